@@ -1,0 +1,13 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>io.batchbus</groupId>
+    <artifactId>batchbus-parent</artifactId>
+    <version>0.1.0</version>
+  </parent>
+
+  <artifactId>batchbus-core</artifactId>
+  <description>Protocol, shared memory, planner, server and the Java reader.</description>
+</project>

@@ -1,0 +1,48 @@
+package io.batchbus.control;
+
+import io.batchbus.StreamClosedException;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ServerLink;
+import io.batchbus.protocol.StreamDirectory;
+import java.time.Duration;
+
+/** Inspects and stops running streams, without becoming their consumer. */
+public final class StreamControl {
+  /** What a stream's server said of itself. */
+  public record Report(int pid, Frame.Status status) {}
+
+  private final StreamDirectory directory;
+  private final Duration timeout;
+
+  public StreamControl(StreamDirectory directory, Duration timeout) {
+    this.directory = directory;
+    this.timeout = timeout;
+  }
+
+  public Report describe(String name) {
+    try (ServerLink link = call(name, new Frame.Describe())) {
+      return new Report(link.serverPid(), link.answer(Frame.Status.class));
+    }
+  }
+
+  /** Returns the server's pid, once the name is free again. */
+  public int stop(String name) {
+    try (ServerLink link = call(name, new Frame.Stop())) {
+      try {
+        while (true) {
+          link.receive();
+        }
+      } catch (StreamClosedException e) {
+        return link.serverPid();
+      }
+    }
+  }
+
+  private ServerLink call(String name, Frame.Request request) {
+    return new ServerLink(
+        name,
+        directory.connect(name).orElseThrow(() -> directory.notFound(name)),
+        timeout,
+        request);
+  }
+}

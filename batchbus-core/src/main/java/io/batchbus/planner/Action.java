@@ -1,0 +1,20 @@
+package io.batchbus.planner;
+
+import java.util.List;
+
+/** What the planner asks of the server, which owns all I/O. */
+public sealed interface Action {
+  /** Fill the block with these samples, then call {@link Planner#prepared}. */
+  record Prepare(int block, long pass, List<Long> samples) implements Action {}
+
+  /** Hand a prepared block to a consumer that has {@code remaining} samples to come after it. */
+  record Offer(int consumer, int block, long remaining, boolean viewable) implements Action {}
+
+  /** The others no longer wait for this consumer. It loses nothing. */
+  record LeftBehind(int consumer, boolean frozen) implements Action {}
+
+  /**
+   * This consumer has waited too long for a free block: fail it, and call {@link Planner#leave}.
+   */
+  record Starved(int consumer) implements Action {}
+}

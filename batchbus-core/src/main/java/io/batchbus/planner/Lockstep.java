@@ -1,0 +1,281 @@
+package io.batchbus.planner;
+
+import io.batchbus.planner.Seat.Standing;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.stream.LongStream;
+
+/**
+ * The pace of the TensorSocket paper: everybody reads the same blocks in the same order.
+ *
+ * <p>One rule yields the paper's behaviours: nobody gets a block more than a buffer past the
+ * slowest consumer of its {@link Cohort}. A newcomer seated at the start of the current pass halts
+ * the others until it has caught up, which is the replay. One seated at the start of the next pass
+ * waits for them. A block's content depends only on the seed and its position (see {@link Seat}),
+ * so whatever is no longer in memory can be prepared again, to the same bytes.
+ *
+ * <p>That is also how a stall ends: the laggard moves to a cohort of its own and reads on from
+ * where it was. Cohorts that meet become one again.
+ */
+final class Lockstep implements Pace {
+  /** Clients send a heartbeat twice a second. */
+  private static final long FROZEN_AFTER_NS = 3_000_000_000L;
+
+  /** How long the others wait for a consumer that has attached but not yet started. */
+  private static final long NEWCOMER_GRACE_NS = 2_000_000_000L;
+
+  private final Plan plan;
+  private final BlockTable blocks;
+  private final long perPass;
+  private final long windowBlocks;
+  private final Map<Account, Seat> seats = new HashMap<>();
+  private final List<Cohort> cohorts = new ArrayList<>();
+  private long firstUnusedPass;
+
+  Lockstep(Plan plan, BlockTable blocks) {
+    this.plan = plan;
+    this.blocks = blocks;
+    perPass = plan.blocksPerPass();
+    windowBlocks = (long) Math.ceil(plan.joinWindow() * perPass);
+  }
+
+  @Override
+  public void attach(Account account) {
+    Seat seat = new Seat(account, plan);
+    seats.put(account, seat);
+    Optional<Cohort> lead = lead();
+    if (lead.isEmpty()) {
+      seat.startAt(firstUnusedPass * perPass);
+      cohorts.add(Cohort.of(plan, List.of(seat)));
+    } else {
+      long front = lead.get().front();
+      seat.startAt((front / perPass + (inWindow(front) ? 0 : 1)) * perPass);
+      lead.get().seats.add(seat);
+    }
+  }
+
+  @Override
+  public void begin(Account account) {
+    if (!seats.containsKey(account)) {
+      attach(account); // It took too long to start, and lost its seat.
+    }
+    Seat seat = seatOf(account);
+    Cohort cohort = cohortOf(seat);
+    boolean first = seat.standing == Standing.NEW;
+    if (first) {
+      seat.standing = Standing.QUEUED;
+    }
+    if (account.joinsNow
+        && seat.standing == Standing.QUEUED
+        && seat.position() >= cohort.horizon()) {
+      startNow(seat, cohort, first);
+      return;
+    }
+    // One that was left behind is replayed the start of a pass like any newcomer.
+    lead()
+        .filter(lead -> lead.front() / perPass == seat.pass && inWindow(lead.front()))
+        .filter(lead -> !lead.seats.contains(seat))
+        .ifPresent(
+            lead -> {
+              unseat(seat);
+              lead.seats.add(seat);
+            });
+  }
+
+  private void startNow(Seat seat, Cohort cohort, boolean first) {
+    if (first && plan.shuffled()) {
+      seat.startAt(cohort.front());
+    } else {
+      // It may not wrap round: that would break the source's order, or repeat augmentations.
+      unseat(seat);
+      cohorts.add(Cohort.of(plan, List.of(seat)));
+    }
+    seat.standing = Standing.MEMBER;
+  }
+
+  @Override
+  public void end(Account account, boolean completed) {
+    Seat seat = seatOf(account);
+    seat.startAt((seat.pass + 1) * perPass);
+    seat.standing = completed ? Standing.MEMBER : Standing.QUEUED;
+  }
+
+  @Override
+  public void leave(Account account) {
+    Seat seat = seats.remove(account);
+    if (seat != null) {
+      unseat(seat);
+    }
+  }
+
+  @Override
+  public void schedule(long nowNs, List<Action> actions) {
+    for (Cohort cohort : List.copyOf(cohorts)) {
+      endStalls(cohort, nowNs, actions);
+    }
+    mergeCohorts();
+    for (Cohort cohort : cohorts) {
+      feed(cohort, nowNs, actions);
+    }
+  }
+
+  private void feed(Cohort cohort, long nowNs, List<Action> actions) {
+    int reach = cohort.reach();
+    long horizon = cohort.horizon();
+    // A block each in turn, so that everybody leases a block before the next one is picked.
+    for (boolean leased = true; leased; ) {
+      leased = false;
+      for (Seat seat : cohort.seats) {
+        if (seat.wantsBlocks() && seat.account.ahead() < reach && seat.nextLease() < horizon) {
+          leased |= leaseNext(seat, actions);
+        }
+      }
+    }
+    for (Seat seat : cohort.seats) {
+      boolean starved = seat.isHungry() && seat.nextLease() < horizon;
+      seat.hungrySinceNs = seat.isHungry() ? Math.min(seat.hungrySinceNs, nowNs) : Seat.NEVER;
+      seat.starvedSinceNs = starved ? Math.min(seat.starvedSinceNs, nowNs) : Seat.NEVER;
+      if (nowNs - seat.starvedSinceNs >= plan.stallTimeoutNs()) {
+        actions.add(new Action.Starved(seat.account.id));
+      }
+    }
+  }
+
+  private boolean leaseNext(Seat seat, List<Action> actions) {
+    long position = seat.nextLease();
+    long start = position % perPass * plan.rowsPerBlock();
+    long end = Math.min(plan.samples(), start + plan.rowsPerBlock());
+    OptionalInt block = blocks.find(position);
+    if (block.isEmpty()) {
+      block = blocks.allocate(position, this::isWanted);
+      if (block.isEmpty()) {
+        return false;
+      }
+      LongStream order = LongStream.range(start, end);
+      if (plan.shuffled()) {
+        order = order.map(new Shuffle(plan.samples(), plan.seed(), seat.pass)::sampleAt);
+      }
+      actions.add(new Action.Prepare(block.getAsInt(), seat.pass, order.boxed().toList()));
+    }
+    blocks.lease(block.getAsInt());
+    seat.lease(block.getAsInt(), (int) (end - start));
+    firstUnusedPass = Math.max(firstUnusedPass, seat.pass + 1);
+    return true;
+  }
+
+  /** Returns whether somebody will soon ask for that block, or a newcomer may be replayed it. */
+  private boolean isWanted(long position) {
+    boolean replayable = inWindow(position) && position % perPass < plan.maxReplayBlocks();
+    for (Cohort cohort : cohorts) {
+      if (cohort.isStalled()) {
+        continue;
+      }
+      int reach = cohort.reach();
+      for (Seat seat : cohort.seats) {
+        if ((position >= seat.nextLease() && position < seat.nextLease() + reach)
+            || (replayable && seat.pass == position / perPass && inWindow(seat.position()))) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  private void endStalls(Cohort cohort, long nowNs, List<Action> actions) {
+    int reach = cohort.reach();
+    long horizon = cohort.horizon();
+    for (Seat waiter : List.copyOf(cohort.seats)) {
+      if (!waiter.isHungry() || waiter.position() < horizon || !cohort.seats.contains(waiter)) {
+        continue;
+      }
+      long waitedNs = Math.max(0, nowNs - waiter.hungrySinceNs);
+      List<Seat> tooSlow = new ArrayList<>();
+      for (Seat other : List.copyOf(cohort.seats)) {
+        if (other.position() + reach <= waiter.position()
+            && !dropIfIdle(other, waiter, waitedNs, nowNs, actions)
+            && waiter.standing == Standing.MEMBER
+            && waitedNs >= plan.stallTimeoutNs()) {
+          tooSlow.add(other);
+          actions.add(new Action.LeftBehind(other.account.id, false));
+        }
+      }
+      if (!tooSlow.isEmpty()) {
+        cohort.seats.removeAll(tooSlow);
+        cohorts.add(Cohort.of(plan, tooSlow));
+      }
+    }
+  }
+
+  /** Stops waiting for a consumer that holds another up and is not moving at all. */
+  private boolean dropIfIdle(Seat seat, Seat waiter, long waitedNs, long nowNs, List<Action> out) {
+    long timeoutNs = plan.stallTimeoutNs();
+    if (seat.standing == Standing.NEW) {
+      if (waitedNs < Math.min(timeoutNs, NEWCOMER_GRACE_NS)) {
+        return false;
+      }
+      leave(seat.account);
+      return true;
+    }
+    boolean frozen = nowNs - seat.account.lastHeardNs >= FROZEN_AFTER_NS;
+    // A member waits out the whole time-out: the other may be about to return from a validation.
+    boolean idle =
+        !seat.isWaiting()
+            && nowNs - seat.account.idleSinceNs >= timeoutNs
+            && (waiter.standing == Standing.QUEUED || waitedNs >= timeoutNs);
+    if (frozen || idle) {
+      unseat(seat);
+      cohorts.add(Cohort.stalled(plan, seat, nowNs));
+      out.add(new Action.LeftBehind(seat.account.id, frozen));
+    }
+    return frozen || idle;
+  }
+
+  private void mergeCohorts() {
+    if (cohorts.size() < 2) {
+      return;
+    }
+    cohorts.sort(Comparator.comparingLong(Cohort::rear));
+    Cohort behind = null;
+    for (Cohort cohort : cohorts) {
+      if (cohort.isStalled()) {
+        continue;
+      }
+      if (behind != null && cohort.front() < behind.horizon()) {
+        behind.absorb(cohort);
+      } else {
+        behind = cohort;
+      }
+    }
+    cohorts.removeIf(cohort -> cohort.seats.isEmpty());
+  }
+
+  private boolean inWindow(long position) {
+    return position % perPass <= windowBlocks;
+  }
+
+  /** Returns the moving cohort that is furthest ahead. */
+  private Optional<Cohort> lead() {
+    return cohorts.stream()
+        .filter(cohort -> !cohort.isStalled())
+        .max(Comparator.comparingLong(Cohort::front));
+  }
+
+  private void unseat(Seat seat) {
+    cohortOf(seat).seats.remove(seat);
+    cohorts.removeIf(cohort -> cohort.seats.isEmpty());
+  }
+
+  private Seat seatOf(Account account) {
+    return Objects.requireNonNull(seats.get(account));
+  }
+
+  private Cohort cohortOf(Seat seat) {
+    return cohorts.stream().filter(cohort -> cohort.seats.contains(seat)).findAny().orElseThrow();
+  }
+}

@@ -1,0 +1,20 @@
+package io.batchbus.planner;
+
+import java.util.List;
+
+/**
+ * The policy half of the planner: which samples go into the next block, and who gets it. It knows
+ * what each consumer is still owed. Leases, offers and the reuse of blocks are not its concern.
+ */
+sealed interface Pace permits Lockstep {
+  void attach(Account account);
+
+  void begin(Account account);
+
+  void end(Account account, boolean completed);
+
+  void leave(Account account);
+
+  /** Adds leases to the accounts' {@code pending}, and the work for them to {@code actions}. */
+  void schedule(long nowNs, List<Action> actions);
+}

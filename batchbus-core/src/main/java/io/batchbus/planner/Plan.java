@@ -1,0 +1,47 @@
+package io.batchbus.planner;
+
+/**
+ * What the planner needs to know of a stream.
+ *
+ * @param maxBlocks the most blocks that the pool may grow to; at least {@link #MIN_BLOCKS}
+ * @param minAhead the fewest blocks prepared ahead of a consumer, so that every worker has work
+ * @param maxReplayBlocks the most blocks kept for replay; the others are prepared again
+ * @param bufferBatches how many batches consumers may drift apart
+ * @param joinWindow the share of an epoch in which a newcomer is still replayed its start
+ */
+public record Plan(
+    long samples,
+    int rowsPerBlock,
+    boolean shuffled,
+    long seed,
+    int maxBlocks,
+    int minAhead,
+    int maxReplayBlocks,
+    int bufferBatches,
+    double joinWindow,
+    long stallTimeoutNs) {
+
+  /** Half the pool may be held as batches and a quarter by one buffer: one block must remain. */
+  public static final int MIN_BLOCKS = 4;
+
+  public Plan {
+    if (samples < 1 || rowsPerBlock < 1 || maxBlocks < MIN_BLOCKS || bufferBatches < 1) {
+      throw new IllegalArgumentException("a stream needs samples, blocks and a buffer");
+    }
+  }
+
+  long blocksPerPass() {
+    return Math.ceilDiv(samples, rowsPerBlock);
+  }
+
+  /** Returns how many blocks may be leased, but not yet taken, for that batch size. */
+  int blocksAhead(int batchSize) {
+    long wanted = Math.ceilDiv(Math.min(samples, (long) batchSize * bufferBatches), rowsPerBlock);
+    return (int) Math.min(Math.max(wanted, minAhead), maxBlocks / 4);
+  }
+
+  /** Returns how many blocks may be in use as views, which last as long as their holder likes. */
+  int maxViewableBlocks() {
+    return maxBlocks / 2;
+  }
+}

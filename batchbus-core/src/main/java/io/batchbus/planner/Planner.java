@@ -1,0 +1,142 @@
+package io.batchbus.planner;
+
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntPredicate;
+
+/**
+ * Decides what is prepared, who gets it, and when a block is reused.
+ *
+ * <p>It is a state machine with no thread, clock or I/O, so that a seeded simulation can stand in
+ * for the server: set the time, report what happened, then carry out what {@link #plan} returns. A
+ * report that cannot be true, such as the release of a block that was never taken, throws {@link
+ * IllegalArgumentException} and harms no other consumer.
+ */
+public final class Planner {
+  private final BlockTable blocks;
+  private final Pace pace;
+  private final Map<Integer, Account> accounts = new LinkedHashMap<>();
+  private long nowNs;
+
+  /**
+   * Starts with no blocks.
+   *
+   * @param reserve tells whether the block of that number, the pool's next, can have memory
+   */
+  public Planner(Plan plan, IntPredicate reserve) {
+    blocks = new BlockTable(plan, reserve);
+    pace = new Lockstep(plan, blocks);
+  }
+
+  /** Sets the time, which starts at 0 and never goes back. */
+  public void setTime(long nowNs) {
+    this.nowNs = nowNs;
+  }
+
+  public void attach(int consumer, int batchSize, boolean joinsNow) {
+    require(batchSize > 0, "the batch size must be at least 1");
+    require(!accounts.containsKey(consumer), "it attached twice");
+    Account account = new Account(consumer, batchSize, joinsNow, nowNs);
+    accounts.put(consumer, account);
+    pace.attach(account);
+  }
+
+  public void begin(int consumer) {
+    Account account = heardFrom(consumer);
+    require(!account.reading && !account.left, "it began an epoch out of turn");
+    account.reading = true;
+    account.moved(nowNs);
+    pace.begin(account);
+  }
+
+  /** The consumer is alive, and took that many of its offers, perhaps none. */
+  public void took(int consumer, int count) {
+    Account account = heardFrom(consumer);
+    require(count <= account.offered.size(), "it took more blocks than it was offered");
+    for (int i = 0; i < count; i++) {
+      account.held.set(account.offered.remove().block());
+      account.moved(nowNs);
+    }
+  }
+
+  public void release(int consumer, int block) {
+    Account account = heardFrom(consumer);
+    require(account.held.get(block), "it released a block that it does not hold");
+    account.held.clear(block);
+    blocks.release(block);
+  }
+
+  public void end(int consumer, boolean completed) {
+    Account account = heardFrom(consumer);
+    require(account.reading, "it ended an epoch that it had not begun");
+    stopReading(account);
+    account.moved(nowNs);
+    pace.end(account, completed);
+  }
+
+  /** The consumer takes no more blocks. It keeps those that it holds. */
+  public void leave(int consumer) {
+    Account account = heardFrom(consumer);
+    if (!account.left) {
+      account.left = true;
+      stopReading(account);
+      pace.leave(account);
+    }
+  }
+
+  /** The consumer's process can no longer read any block. */
+  public void disconnect(int consumer) {
+    leave(consumer);
+    heardFrom(consumer).held.stream().forEach(blocks::release);
+    accounts.remove(consumer);
+  }
+
+  public void prepared(int block) {
+    blocks.prepared(block);
+  }
+
+  /** Returns all that there is to do now. */
+  public List<Action> plan() {
+    List<Action> actions = new ArrayList<>();
+    pace.schedule(nowNs, actions);
+    for (Account account : accounts.values()) {
+      while (!account.pending.isEmpty() && !blocks.isPreparing(account.pending.element().block())) {
+        Account.Lease lease = account.pending.remove();
+        if (account.offered.isEmpty()) {
+          account.idleSinceNs = nowNs;
+        }
+        account.offered.add(lease);
+        actions.add(
+            new Action.Offer(
+                account.id, lease.block(), lease.remaining(), blocks.isViewable(lease.block())));
+      }
+    }
+    return actions;
+  }
+
+  private void stopReading(Account account) {
+    account.reading = false;
+    for (Deque<Account.Lease> untaken : List.of(account.offered, account.pending)) {
+      untaken.forEach(lease -> blocks.release(lease.block()));
+      untaken.clear();
+    }
+  }
+
+  private Account heardFrom(int consumer) {
+    Account account = accounts.get(consumer);
+    if (account == null) {
+      throw new IllegalArgumentException("it has not attached");
+    }
+    account.lastHeardNs = nowNs;
+    return account;
+  }
+
+  private static void require(boolean condition, String otherwise) {
+    if (!condition) {
+      throw new IllegalArgumentException(otherwise);
+    }
+  }
+}

@@ -1,0 +1,146 @@
+package io.batchbus.protocol;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.ElementType;
+import io.batchbus.source.Field;
+import java.nio.BufferUnderflowException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/** Turns bytes into frames. Whatever the bytes, it fails only with a {@link ProtocolException}. */
+final class FrameDecoder {
+  static final int MAX_FRAME_BYTES = 1 << 20;
+
+  private final ByteBuffer body;
+
+  private FrameDecoder(ByteBuffer body) {
+    this.body = body.order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  /** Takes one frame from the input, or returns null if it has not arrived whole. */
+  static @Nullable Frame decode(ByteBuffer input) {
+    if (input.remaining() < Integer.BYTES) {
+      return null;
+    }
+    int length = input.order(ByteOrder.LITTLE_ENDIAN).getInt(input.position());
+    if (length < 1 || length > MAX_FRAME_BYTES) {
+      throw new ProtocolException(
+          "a frame of %s bytes is outside 1 to %d"
+              .formatted(Integer.toUnsignedString(length), MAX_FRAME_BYTES));
+    }
+    int start = input.position() + Integer.BYTES;
+    if (input.limit() - start < length) {
+      return null;
+    }
+    input.position(start + length);
+    FrameDecoder decoder = new FrameDecoder(input.slice(start, length));
+    try {
+      Frame frame = decoder.frame();
+      if (decoder.body.hasRemaining()) {
+        throw new ProtocolException("a frame is longer than its contents");
+      }
+      return frame;
+    } catch (BufferUnderflowException e) {
+      throw new ProtocolException("a frame is shorter than its contents");
+    }
+  }
+
+  private Frame frame() {
+    byte type = body.get();
+    return switch (type) {
+      case FrameType.HELLO -> hello();
+      case FrameType.ATTACH -> new Frame.Attach(u32(), bool(), text());
+      case FrameType.BEGIN -> new Frame.Begin(u32());
+      case FrameType.PROGRESS -> new Frame.Progress(u32(), list(this::u32));
+      case FrameType.END -> new Frame.End(bool());
+      case FrameType.DETACH -> new Frame.Detach();
+      case FrameType.DESCRIBE -> new Frame.Describe();
+      case FrameType.STOP -> new Frame.Stop();
+      case FrameType.CLOSED -> new Frame.Closed(bool(), text());
+      case FrameType.WELCOME -> new Frame.Welcome(u64(), u64(), layout());
+      case FrameType.OFFER -> new Frame.Offer(u32(), u32(), u32(), u64(), bool());
+      case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
+      case FrameType.HEARTBEAT -> new Frame.Heartbeat();
+      case FrameType.STATUS ->
+          new Frame.Status(
+              u64(),
+              u64(),
+              u64(),
+              u64(),
+              list(() -> new Frame.Setting(text(), text())),
+              list(() -> new Frame.ConsumerStatus(u32(), text(), u32(), u32(), u64(), text())));
+      default -> throw new ProtocolException("no frame has the type " + Byte.toUnsignedInt(type));
+    };
+  }
+
+  private Frame hello() {
+    if (body.getInt() != FrameType.MAGIC) {
+      throw new ProtocolException("the caller is not a Batchbus client");
+    }
+    return new Frame.Hello(u32());
+  }
+
+  private PoolLayout layout() {
+    int rowsPerBlock = u32();
+    int blocks = u32();
+    return new PoolLayout(
+        list(() -> new Field(text(), elementType(), list(this::u32))), rowsPerBlock, blocks);
+  }
+
+  private ElementType elementType() {
+    String name = text();
+    for (ElementType type : ElementType.values()) {
+      if (type.toString().equals(name)) {
+        return type;
+      }
+    }
+    throw new ProtocolException("a field has an unknown element type");
+  }
+
+  private boolean bool() {
+    return body.get() != 0;
+  }
+
+  private int u32() {
+    return (int) nonNegative(body.getInt());
+  }
+
+  private long u64() {
+    return nonNegative(body.getLong());
+  }
+
+  private static long nonNegative(long value) {
+    if (value < 0) {
+      throw new ProtocolException("a number has its top bit set");
+    }
+    return value;
+  }
+
+  private String text() {
+    byte[] utf8 = new byte[count()];
+    body.get(utf8);
+    return new String(utf8, UTF_8);
+  }
+
+  private <T> List<T> list(Supplier<T> each) {
+    List<T> values = new ArrayList<>();
+    for (int left = count(); left > 0; left--) {
+      values.add(each.get());
+    }
+    return values;
+  }
+
+  /** Reads a length, and checks it before anything is allocated for it. */
+  private int count() {
+    int count = u32();
+    if (count > body.remaining()) {
+      throw new BufferUnderflowException();
+    }
+    return count;
+  }
+}

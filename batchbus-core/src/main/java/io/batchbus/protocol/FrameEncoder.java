@@ -1,0 +1,104 @@
+package io.batchbus.protocol;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.source.Field;
+import java.io.ByteArrayOutputStream;
+import java.util.List;
+import java.util.function.Consumer;
+
+/** Turns a frame into bytes: {@code u32 length | u8 type | body}, little-endian. */
+final class FrameEncoder {
+  private final ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+
+  private FrameEncoder() {}
+
+  static byte[] encode(Frame frame) {
+    FrameEncoder encoder = new FrameEncoder().u32(0).body(frame);
+    byte[] result = encoder.bytes.toByteArray();
+    for (int i = 0; i < Integer.BYTES; i++) {
+      result[i] = (byte) ((result.length - Integer.BYTES) >> (8 * i));
+    }
+    return result;
+  }
+
+  private FrameEncoder body(Frame frame) {
+    return switch (frame) {
+      case Frame.Hello f -> u8(FrameType.HELLO).u32(FrameType.MAGIC).u32(f.version());
+      case Frame.Attach f ->
+          u8(FrameType.ATTACH).u32(f.batchSize()).bool(f.joinsNow()).text(f.client());
+      case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch());
+      case Frame.Progress f -> u8(FrameType.PROGRESS).u32(f.taken()).list(f.released(), this::u32);
+      case Frame.End f -> u8(FrameType.END).bool(f.completed());
+      case Frame.Detach _ -> u8(FrameType.DETACH);
+      case Frame.Describe _ -> u8(FrameType.DESCRIBE);
+      case Frame.Stop _ -> u8(FrameType.STOP);
+      case Frame.Welcome f ->
+          u8(FrameType.WELCOME).u64(f.samples()).u64(f.skipped()).layout(f.layout());
+      case Frame.Offer f ->
+          u8(FrameType.OFFER)
+              .u32(f.epoch())
+              .u32(f.block())
+              .u32(f.rows())
+              .u64(f.remaining())
+              .bool(f.viewable());
+      case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
+      case Frame.Heartbeat _ -> u8(FrameType.HEARTBEAT);
+      case Frame.Closed f -> u8(FrameType.CLOSED).bool(f.failed()).text(f.message());
+      case Frame.Status f ->
+          u8(FrameType.STATUS)
+              .u64(f.samples())
+              .u64(f.prepared())
+              .u64(f.skipped())
+              .u64(f.poolBytes())
+              .list(f.settings(), setting -> text(setting.name()).text(setting.value()))
+              .list(f.consumers(), this::consumer);
+    };
+  }
+
+  private FrameEncoder layout(PoolLayout layout) {
+    return u32(layout.rowsPerBlock()).u32(layout.blocks()).list(layout.fields(), this::field);
+  }
+
+  private void field(Field field) {
+    text(field.name()).text(field.type().toString()).list(field.shape(), this::u32);
+  }
+
+  private void consumer(Frame.ConsumerStatus consumer) {
+    u32(consumer.pid())
+        .text(consumer.client())
+        .u32(consumer.batchSize())
+        .u32(consumer.epochs())
+        .u64(consumer.samples())
+        .text(consumer.state());
+  }
+
+  private FrameEncoder u8(int value) {
+    bytes.write(value);
+    return this;
+  }
+
+  private FrameEncoder bool(boolean value) {
+    return u8(value ? 1 : 0);
+  }
+
+  private FrameEncoder u32(int value) {
+    return u8(value).u8(value >> 8).u8(value >> 16).u8(value >> 24);
+  }
+
+  private FrameEncoder u64(long value) {
+    return u32((int) value).u32((int) (value >> 32));
+  }
+
+  private FrameEncoder text(String value) {
+    byte[] utf8 = value.getBytes(UTF_8);
+    u32(utf8.length).bytes.writeBytes(utf8);
+    return this;
+  }
+
+  private <T> FrameEncoder list(List<T> values, Consumer<T> each) {
+    u32(values.size());
+    values.forEach(each);
+    return this;
+  }
+}

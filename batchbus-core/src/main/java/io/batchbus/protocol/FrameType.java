@@ -1,0 +1,25 @@
+package io.batchbus.protocol;
+
+/** The numbers that the encoder and the decoder agree on. */
+final class FrameType {
+  /** "BBUS", as it reads on the wire. */
+  static final int MAGIC = 0x53554242;
+
+  static final byte HELLO = 1;
+  static final byte ATTACH = 2;
+  static final byte BEGIN = 3;
+  static final byte PROGRESS = 4;
+  static final byte END = 5;
+  static final byte DETACH = 6;
+  static final byte DESCRIBE = 7;
+  static final byte STOP = 8;
+
+  static final byte CLOSED = 64;
+  static final byte WELCOME = 65;
+  static final byte OFFER = 66;
+  static final byte SKIPPED = 67;
+  static final byte HEARTBEAT = 68;
+  static final byte STATUS = 69;
+
+  private FrameType() {}
+}

@@ -1,0 +1,125 @@
+package io.batchbus.protocol;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.StreamClosedException;
+import io.batchbus.StreamFailedException;
+import io.batchbus.linux.Descriptor;
+import io.batchbus.linux.Poller;
+import io.batchbus.linux.UnixSocket;
+import io.batchbus.text.Units;
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A client's end of a connection. One thread receives; any thread may send or close. Every way in
+ * which the server can go away becomes an exception.
+ */
+public final class ServerLink implements AutoCloseable {
+  /** Waits are cut into slices, to notice an interrupt and to leave out time spent frozen. */
+  private static final int SLICE_MS = 100;
+
+  private final String name;
+  private final int serverPid;
+  private final Duration timeout;
+  private final Connection connection;
+  private final Poller poller = new Poller(1);
+  private Frame.@Nullable Closed farewell;
+
+  /** Takes over the socket, and sends the opening request. */
+  public ServerLink(String name, UnixSocket socket, Duration timeout, Frame.Request request) {
+    this.name = name;
+    this.serverPid = socket.peer().pid();
+    this.timeout = timeout;
+    this.connection = new Connection(socket);
+    connection.queue(new Frame.Hello(Frame.VERSION));
+    send(request);
+  }
+
+  public int serverPid() {
+    return serverPid;
+  }
+
+  public synchronized void send(Frame.Request request) {
+    connection.queue(request);
+    connection.flush();
+  }
+
+  /** Returns whether all that was sent has left this process. */
+  public synchronized boolean flush() {
+    connection.flush();
+    return connection.queuedBytes() == 0;
+  }
+
+  /** Returns the next reply that has already arrived, or null. */
+  public synchronized Frame.@Nullable Reply poll() {
+    Frame frame = farewell != null ? farewell : connection.next();
+    if (frame == null) {
+      connection.fill();
+      frame = connection.next();
+    }
+    return switch (frame) {
+      case null -> {
+        if (connection.peerGone()) {
+          throw new StreamFailedException(
+              "the server of stream \"%s\" (pid %d) died. Start it again with: batchbus serve"
+                  .formatted(name, serverPid));
+        }
+        yield null;
+      }
+      case Frame.Closed last -> {
+        farewell = last;
+        throw last.failed()
+            ? new StreamFailedException(last.message())
+            : new StreamClosedException(last.message());
+      }
+      case Frame.Reply reply -> reply;
+      case Frame.Request _ -> throw new ProtocolException("the server sent a client's frame");
+    };
+  }
+
+  /** Waits for the next reply. A heartbeat is one, so silence means that the server is frozen. */
+  public Frame.Reply receive() {
+    for (long waitedMs = 0; ; waitedMs += SLICE_MS) {
+      Frame.Reply reply = poll();
+      if (reply != null) {
+        return reply;
+      }
+      if (waitedMs >= timeout.toMillis()) {
+        throw new StreamFailedException(
+            ("the server of stream \"%s\" (pid %d) has not answered for %s: it is frozen, or still"
+                    + " listing its source. Resume or restart it, or raise the timeout")
+                .formatted(name, serverPid, Units.seconds(timeout)));
+      }
+      if (Thread.currentThread().isInterrupted()) {
+        throw new BatchbusException("interrupted while waiting for stream \"%s\"".formatted(name));
+      }
+      poller.clear();
+      poller.add(connection.socket().descriptor(), !flush());
+      poller.await(SLICE_MS);
+    }
+  }
+
+  /** Waits for the answer to the opening request. */
+  public <T extends Frame.Reply> T answer(Class<T> expected) {
+    Frame.Reply reply = receive();
+    if (!expected.isInstance(reply)) {
+      throw new ProtocolException("the server sent no " + expected.getSimpleName());
+    }
+    return expected.cast(reply);
+  }
+
+  public synchronized Descriptor takeDescriptor() {
+    return connection.takeDescriptor();
+  }
+
+  /** Makes receiving fail from now on, also for a thread that is waiting. Sending still works. */
+  public synchronized void stopReceiving() {
+    farewell = new Frame.Closed(false, "the reader of stream \"%s\" is closed".formatted(name));
+  }
+
+  @Override
+  public synchronized void close() {
+    stopReceiving();
+    connection.close();
+  }
+}

@@ -1,0 +1,184 @@
+package io.batchbus.protocol;
+
+import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.StreamNotFoundException;
+import io.batchbus.linux.Descriptor;
+import io.batchbus.linux.Platform;
+import io.batchbus.linux.SystemCallException;
+import io.batchbus.linux.UnixSocket;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.locks.LockSupport;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/**
+ * The user's private folder of sockets, one for each stream.
+ *
+ * <p>A name is taken exactly while a process listens on its socket. The kernel ends that when the
+ * process dies, so there is no lock file to go stale.
+ */
+public final class StreamDirectory {
+  private static final Pattern NAME = Pattern.compile("[A-Za-z0-9_][A-Za-z0-9._-]{0,63}");
+  private static final String SUFFIX = ".sock";
+  private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(10);
+  private static final int FILE_TYPE = 0170000;
+  private static final int SOCKET_TYPE = 0140000;
+  private static final int OTHERS_ACCESS = 077;
+
+  private final Path path;
+
+  private StreamDirectory(Path path) {
+    this.path = path;
+  }
+
+  /** Opens the folder that {@code BATCHBUS_DIR} names, or else the user's default one. */
+  public static StreamDirectory ofUser() {
+    Platform.requireLinux();
+    String chosen = System.getenv("BATCHBUS_DIR");
+    // Not TMPDIR or XDG_RUNTIME_DIR: those differ between ssh, cron and a batch job.
+    return at(
+        Path.of(
+            chosen == null || chosen.isEmpty() ? "/tmp/batchbus-" + Platform.userId() : chosen));
+  }
+
+  /** Opens a folder, creates it if need be, and checks that nobody else can reach into it. */
+  public static StreamDirectory at(Path path) {
+    String remedy = ". Set BATCHBUS_DIR to a folder of your own";
+    String shown = "the socket folder " + Printable.of(path);
+    try {
+      Files.createDirectories(
+          path, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+      int user = Platform.userId();
+      if ((int) Files.getAttribute(path, "unix:uid", NOFOLLOW_LINKS) != user
+          || (int) Files.getAttribute(path, "unix:uid") != user) {
+        throw new BatchbusException(shown + " belongs to another user" + remedy);
+      }
+      if (((int) Files.getAttribute(path, "unix:mode") & OTHERS_ACCESS) != 0) {
+        throw new BatchbusException(shown + " is open to other users. Run chmod 700 on it");
+      }
+    } catch (FileAlreadyExistsException e) {
+      throw new BatchbusException(shown + " is not a folder" + remedy, e);
+    } catch (IOException e) {
+      throw new BatchbusException(shown + " cannot be created" + remedy, e);
+    }
+    return new StreamDirectory(path);
+  }
+
+  public static boolean isValidName(String name) {
+    return NAME.matcher(name).matches();
+  }
+
+  public static String checkName(String name) {
+    if (!isValidName(name)) {
+      throw new BatchbusException(
+          "\"%s\" is not a stream name. Use up to 64 letters, digits and . _ - (not . or - first)"
+              .formatted(Printable.of(name)));
+    }
+    return name;
+  }
+
+  /** Connects to a stream, if it is running. */
+  public Optional<UnixSocket> connect(String name) {
+    UnixSocket socket;
+    // Going through the descriptor keeps the address within the 108 bytes that a socket's may have.
+    try (Descriptor folder = Descriptor.open(path)) {
+      socket = UnixSocket.connect(folder.path().resolve(checkName(name) + SUFFIX));
+    } catch (SystemCallException e) {
+      if (e.nobodyListens()) {
+        return Optional.empty();
+      }
+      String cause =
+          e.wouldBlock() ? "its server takes no calls, and may be frozen" : e.getMessage();
+      throw new BatchbusException("cannot reach stream \"%s\": %s".formatted(name, cause), e);
+    }
+    if (socket.peer().userId() != Platform.userId()) {
+      socket.close();
+      throw new BatchbusException(
+          "stream \"%s\" is served by another user. Choose another name".formatted(name));
+    }
+    return Optional.of(socket);
+  }
+
+  /** Takes the name and listens on it, unless it is taken. */
+  public Optional<Claim> claim(String name) {
+    try (Descriptor folder = Descriptor.open(path)) {
+      lock(folder);
+      if (isRunning(name)) {
+        return Optional.empty();
+      }
+      Path file = path.resolve(name + SUFFIX);
+      if (Files.exists(file, NOFOLLOW_LINKS)) {
+        if (((int) Files.getAttribute(file, "unix:mode") & FILE_TYPE) != SOCKET_TYPE) {
+          throw new BatchbusException(
+              Printable.of(file) + " is not a socket. Move it away, or choose another name");
+        }
+        Files.delete(file);
+      }
+      return Optional.of(
+          new Claim(name, file, UnixSocket.listen(folder.path().resolve(name + SUFFIX))));
+    } catch (IOException | SystemCallException e) {
+      throw new BatchbusException(
+          "cannot listen in %s (%s). Set BATCHBUS_DIR to a folder on a local disk"
+              .formatted(Printable.of(path), Printable.of(e)),
+          e);
+    }
+  }
+
+  private void lock(Descriptor folder) {
+    long start = System.nanoTime();
+    while (!folder.tryLock()) {
+      if (System.nanoTime() - start > LOCK_TIMEOUT.toNanos()) {
+        throw new BatchbusException(
+            "a frozen process holds the lock on %s. End it, or set BATCHBUS_DIR to another folder"
+                .formatted(Printable.of(path)));
+      }
+      LockSupport.parkNanos(Duration.ofMillis(2).toNanos());
+    }
+  }
+
+  /** Returns the names of the running streams, sorted. */
+  public List<String> running() {
+    try (Stream<Path> files = Files.list(path)) {
+      return files
+          .map(file -> file.getFileName().toString())
+          .filter(file -> file.endsWith(SUFFIX))
+          .map(file -> file.substring(0, file.length() - SUFFIX.length()))
+          .filter(name -> isValidName(name) && isRunning(name))
+          .sorted()
+          .toList();
+    } catch (IOException e) {
+      throw new BatchbusException("cannot list " + Printable.of(path), e);
+    }
+  }
+
+  private boolean isRunning(String name) {
+    checkName(name);
+    try {
+      Optional<UnixSocket> socket = connect(name);
+      socket.ifPresent(UnixSocket::close);
+      return socket.isPresent();
+    } catch (BatchbusException e) {
+      return true; // Something is there, though it will not talk to us.
+    }
+  }
+
+  public StreamNotFoundException notFound(String name) {
+    List<String> running = running();
+    return new StreamNotFoundException(
+        "no stream named \"%s\" (%s). Start one with: batchbus serve DIR --name %s"
+            .formatted(
+                name,
+                running.isEmpty() ? "none is running" : "running: " + String.join(", ", running),
+                name));
+  }
+}

@@ -1,0 +1,97 @@
+package io.batchbus.reader;
+
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ServerLink;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * Counts the users of each block that a reader holds, and keeps the server informed: with the next
+ * batch, or else with the next heartbeat. The connection is what keeps the leases alive, so it
+ * outlasts the reader until the last of them has ended.
+ */
+final class Leases {
+  private static final Duration HEARTBEAT = Duration.ofMillis(500);
+
+  private final ServerLink link;
+  private final Runnable whenAllEnded;
+  private final Map<Integer, Integer> users = new HashMap<>();
+  private final List<Integer> released = new ArrayList<>();
+  private final Thread heart =
+      Thread.ofPlatform().name("batchbus-heartbeat").daemon().unstarted(this::beat);
+  private int taken;
+  private boolean detached;
+
+  private Leases(ServerLink link, Runnable whenAllEnded) {
+    this.link = link;
+    this.whenAllEnded = whenAllEnded;
+  }
+
+  static Leases start(ServerLink link, Runnable whenAllEnded) {
+    Leases leases = new Leases(link, whenAllEnded);
+    leases.heart.start();
+    return leases;
+  }
+
+  /** Takes an offer, as the block's first user. */
+  synchronized void take(int block) {
+    taken++;
+    retain(block);
+  }
+
+  synchronized void retain(int block) {
+    users.merge(block, 1, Integer::sum);
+  }
+
+  synchronized void release(int block) {
+    if (users.merge(block, -1, Integer::sum) == 0) {
+      users.remove(block);
+      released.add(block);
+      endIfUnused();
+    }
+  }
+
+  /** Tells the server what has changed, if anything has. */
+  synchronized void report() {
+    if (taken > 0 || !released.isEmpty()) {
+      sendProgress();
+    }
+  }
+
+  synchronized void detach() {
+    report();
+    link.send(new Frame.Detach());
+    detached = true;
+    endIfUnused();
+  }
+
+  private void endIfUnused() {
+    if (detached && users.isEmpty()) {
+      heart.interrupt();
+      link.close();
+      whenAllEnded.run();
+    }
+  }
+
+  private synchronized void sendProgress() {
+    link.send(new Frame.Progress(taken, List.copyOf(released)));
+    taken = 0;
+    released.clear();
+  }
+
+  private void beat() {
+    try {
+      while (true) {
+        Thread.sleep(HEARTBEAT);
+        if (link.flush()) { // Heartbeats do not pile up behind a frozen server.
+          sendProgress();
+        }
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

@@ -1,0 +1,161 @@
+package io.batchbus.server;
+
+import io.batchbus.linux.Doorbell;
+import io.batchbus.linux.Platform;
+import io.batchbus.linux.Poller;
+import io.batchbus.linux.UnixSocket;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
+import io.batchbus.server.Session.Stage;
+import java.util.Collection;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * Accepts, greets, reads and writes the server's connections. It waits for no peer, and one that
+ * breaks the protocol is dropped without the others noticing.
+ */
+final class Switchboard implements AutoCloseable {
+  /** Who acts on the requests. */
+  interface Handler {
+    /** May throw {@link ProtocolException} or {@link IllegalArgumentException} to drop the peer. */
+    void handle(Session session, Frame.Request request);
+
+    void disconnected(Session session);
+  }
+
+  private static final int MAX_CONNECTIONS = 512;
+  private static final int MAX_QUEUED_BYTES = 64 << 20;
+  private static final long GREETING_TIMEOUT_NS = 10_000_000_000L;
+  private static final int FIRST_SESSION_ENTRY = 2;
+
+  private final UnixSocket listener;
+  private final Doorbell doorbell = new Doorbell();
+  private final Poller poller = new Poller(FIRST_SESSION_ENTRY + MAX_CONNECTIONS);
+  private final Map<Integer, Session> sessions = new LinkedHashMap<>();
+  private int nextId;
+
+  Switchboard(UnixSocket listener) {
+    this.listener = listener;
+  }
+
+  Collection<Session> sessions() {
+    return sessions.values();
+  }
+
+  Session session(int id) {
+    return Objects.requireNonNull(sessions.get(id));
+  }
+
+  /** Ends the current or next {@link #await}. Any thread may call it. */
+  void wake() {
+    doorbell.ring();
+  }
+
+  void await(int timeoutMs) {
+    poller.clear();
+    poller.add(doorbell.descriptor(), false);
+    poller.add(listener.descriptor(), false);
+    for (Session session : sessions()) {
+      poller.add(session.connection.socket().descriptor(), session.connection.queuedBytes() > 0);
+    }
+    poller.await(timeoutMs);
+    if (poller.readable(0)) {
+      doorbell.silence();
+    }
+  }
+
+  /** Handles what the last {@link #await} found. */
+  void read(long nowNs, Handler handler) {
+    int entry = FIRST_SESSION_ENTRY;
+    for (Session session : List.copyOf(sessions())) {
+      if (poller.readable(entry++)) {
+        read(session, handler);
+      }
+      boolean silent = session.stage == Stage.CONNECTED || session.stage == Stage.GREETED;
+      if (session.connection.peerGone()
+          || session.connection.queuedBytes() > MAX_QUEUED_BYTES
+          || (silent && nowNs - session.connectedAtNs > GREETING_TIMEOUT_NS)) {
+        session.stage = Stage.GONE;
+      }
+      if (session.stage == Stage.GONE) {
+        session.connection.flush();
+        session.connection.close();
+        sessions.remove(session.id);
+        handler.disconnected(session);
+      }
+    }
+    if (poller.readable(1)) {
+      accept(nowNs);
+    }
+  }
+
+  private void read(Session session, Handler handler) {
+    session.connection.fill();
+    try {
+      for (Frame frame; (frame = session.connection.next()) != null; ) {
+        if (!(frame instanceof Frame.Request request)) {
+          throw new ProtocolException("it sent a server's frame");
+        } else if (session.stage == Stage.CONNECTED) {
+          greet(session, request);
+        } else {
+          handler.handle(session, request);
+        }
+      }
+    } catch (ProtocolException | IllegalArgumentException e) {
+      session.connection.queue(
+          new Frame.Closed(true, "the server dropped this client: " + e.getMessage()));
+      session.stage = Stage.GONE;
+    }
+  }
+
+  private static void greet(Session session, Frame.Request request) {
+    if (!(request instanceof Frame.Hello(int version))) {
+      throw new ProtocolException("it did not say hello");
+    }
+    if (version != Frame.VERSION) {
+      throw new ProtocolException(
+          "it speaks protocol %d and the server %d. Use one release of Batchbus for both"
+              .formatted(version, Frame.VERSION));
+    }
+    session.stage = Stage.GREETED;
+  }
+
+  private void accept(long nowNs) {
+    UnixSocket socket = listener.accept();
+    if (socket == null) {
+      return;
+    }
+    Session session = new Session(nextId++, socket, nowNs);
+    if (session.peer.userId() != Platform.userId()) {
+      refuse(session, "this stream belongs to another user. Serve one of your own");
+    } else if (sessions.size() >= MAX_CONNECTIONS) {
+      refuse(
+          session,
+          "the stream has its limit of %d connections. Close some".formatted(MAX_CONNECTIONS));
+    } else {
+      sessions.put(session.id, session);
+    }
+  }
+
+  private static void refuse(Session session, String reason) {
+    session.connection.queue(new Frame.Closed(true, reason));
+    session.connection.flush();
+    session.connection.close();
+  }
+
+  void flush() {
+    for (Session session : sessions()) {
+      session.connection.flush();
+    }
+  }
+
+  @Override
+  public void close() {
+    flush();
+    sessions().forEach(session -> session.connection.close());
+    doorbell.close();
+  }
+}

@@ -1,0 +1,31 @@
+package io.batchbus.source;
+
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/** Samples that can be asked for by number. */
+public interface IndexedSource {
+  long size();
+
+  List<Field> fields();
+
+  /** Names a sample for a person, such as by its path. */
+  String describe(long sample);
+
+  /** Returns a writer for the calling thread alone. */
+  RowWriter newWriter();
+
+  /** Prepares samples, and owns the scratch memory for that. */
+  interface RowWriter extends AutoCloseable {
+    /**
+     * Fills one row.
+     *
+     * @param random the only source of chance
+     * @param row the memory of each field, in the order of {@link #fields()}
+     */
+    void write(long sample, SampleRandom random, List<MemorySegment> row) throws BadSampleException;
+
+    @Override
+    default void close() {}
+  }
+}

@@ -1,0 +1,38 @@
+package io.batchbus.source;
+
+/**
+ * The random numbers of one sample in one pass over the data (SplitMix64). The JDK's generators do
+ * not promise the same numbers in a later JDK, and a seed must.
+ */
+public final class SampleRandom {
+  private static final long GOLDEN_GAMMA = 0x9e3779b97f4a7c15L;
+
+  private long state;
+
+  public SampleRandom(long seed, long pass, long sample) {
+    state = hash(hash(hash(0, seed), pass), sample);
+  }
+
+  /** Returns a well-mixed function of both numbers. */
+  public static long hash(long key, long value) {
+    long z = key + (value + 1) * GOLDEN_GAMMA;
+    z = (z ^ (z >>> 30)) * 0xbf58476d1ce4e5b9L;
+    z = (z ^ (z >>> 27)) * 0x94d049bb133111ebL;
+    return z ^ (z >>> 31);
+  }
+
+  public long nextLong() {
+    state += GOLDEN_GAMMA;
+    return hash(state, 0);
+  }
+
+  /** Returns a number from {@code low} up to, but without, {@code high}. */
+  public double between(double low, double high) {
+    return low + (nextLong() >>> 11) * 0x1p-53 * (high - low);
+  }
+
+  /** Returns a whole number from 0 to {@code most}, both included. */
+  public int upTo(int most) {
+    return (int) Math.unsignedMultiplyHigh(nextLong(), most + 1L);
+  }
+}

@@ -1,0 +1,25 @@
+import org.jspecify.annotations.NullMarked;
+
+/** Reads Batchbus streams. Start at {@link io.batchbus.reader.BatchReader}. */
+@NullMarked
+module io.batchbus {
+  requires static transitive org.jspecify;
+
+  exports io.batchbus;
+  exports io.batchbus.reader;
+  exports io.batchbus.control to
+      io.batchbus.cli;
+  exports io.batchbus.linux to
+      io.batchbus.cli,
+      io.batchbus.pipeline;
+  exports io.batchbus.protocol to
+      io.batchbus.cli;
+  exports io.batchbus.server to
+      io.batchbus.cli;
+  exports io.batchbus.source to
+      io.batchbus.cli,
+      io.batchbus.pipeline;
+  exports io.batchbus.text to
+      io.batchbus.cli,
+      io.batchbus.pipeline;
+}

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Runs Maven on a JDK 25, and finds or fetches both first.
+set -euo pipefail
+root=$(dirname "$(readlink -f "$0")")
+# shellcheck source=scripts/toolchain.sh
+source "$root/scripts/toolchain.sh"
+
+require_linux
+require_jdk
+require_maven
+require_cc
+exec "$maven" "$@"
