@@ -17,6 +17,8 @@
 
   <modules>
     <module>batchbus-core</module>
+    <module>batchbus-pipeline</module>
+    <module>batchbus-cli</module>
   </modules>
 
   <properties>
@@ -148,6 +150,19 @@
         <plugin>
           <artifactId>maven-dependency-plugin</artifactId>
           <version>3.11.0</version>
+          <executions>
+            <!-- The jars that a module needs to run, for the scripts that launch it. -->
+            <execution>
+              <id>gather-libraries</id>
+              <phase>package</phase>
+              <goals>
+                <goal>copy-dependencies</goal>
+              </goals>
+              <configuration>
+                <includeScope>runtime</includeScope>
+              </configuration>
+            </execution>
+          </executions>
         </plugin>
         <plugin>
           <groupId>org.codehaus.mojo</groupId>

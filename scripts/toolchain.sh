@@ -147,11 +147,13 @@ rebuild() {
   require_cc
   echo "batchbus: building $1 (the first build downloads its libraries)" >&2
   # Unlink, never overwrite: a running server still reads the old jars.
-  rm -rf "${root:?}/$1/target/lib"
+  rm -rf "${root:?}/$1"/target/{lib,dependency,*.jar}
   "$root/mvnw" --batch-mode --file "$root/pom.xml" --projects "$1" --also-make -Dmaven.test.skip package \
     >"$log" 2>&1 </dev/null || {
     grep --max-count 15 ERROR "$log" >&2
     die "the build failed. Its whole log is in $log"
   }
+  mv "$root/$1/target/dependency" "$root/$1/target/lib"
+  cp "$root/$1"/target/*.jar "$root/$1/target/lib/"
   touch "$root/$1/target/lib/built"
 }

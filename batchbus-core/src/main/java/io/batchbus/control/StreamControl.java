@@ -5,11 +5,19 @@ import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
 import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.Map;
 
 /** Inspects and stops running streams, without becoming their consumer. */
 public final class StreamControl {
   /** What a stream's server said of itself. */
-  public record Report(int pid, Frame.Status status) {}
+  public record Report(int pid, Frame.Status status) {
+    public Map<String, String> settings() {
+      Map<String, String> settings = new LinkedHashMap<>();
+      status.settings().forEach(setting -> settings.put(setting.name(), setting.value()));
+      return settings;
+    }
+  }
 
   private final StreamDirectory directory;
   private final Duration timeout;

@@ -1,6 +1,7 @@
 package io.batchbus.linux;
 
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 
 /** An anonymous file in memory (a memfd) of fixed size. It ends with its last user. */
 public final class MemoryFile implements AutoCloseable {
@@ -26,6 +27,14 @@ public final class MemoryFile implements AutoCloseable {
       descriptor.close();
       throw e;
     }
+  }
+
+  public static MemoryFile holding(String name, byte[] contents) {
+    MemoryFile file = new MemoryFile(name, contents.length);
+    try (Mapping mapping = Mapping.writable(file.descriptor, contents.length)) {
+      mapping.memory().copyFrom(MemorySegment.ofArray(contents));
+    }
+    return file;
   }
 
   public Descriptor descriptor() {

@@ -1,0 +1,57 @@
+package io.batchbus.cli;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Printable;
+import java.util.Objects;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ScopeType;
+import picocli.CommandLine.UnmatchedArgumentException;
+
+/** Parses the command line. It exits with 0, with 1 after a failure, or with 2 after a misuse. */
+@Command(
+    name = "batchbus",
+    description = "Prepares each training batch once, for every training job on the machine.",
+    mixinStandardHelpOptions = true,
+    versionProvider = Main.Version.class,
+    scope = ScopeType.INHERIT,
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    subcommands = {ServeCommand.class, LsCommand.class, StopCommand.class, DemoCommand.class})
+final class Main {
+  private Main() {}
+
+  static void main(String[] arguments) {
+    CommandLine line =
+        new CommandLine(new Main())
+            .setExpandAtFiles(false)
+            .setCaseInsensitiveEnumValuesAllowed(true)
+            .setUsageHelpLongOptionsMaxWidth(26)
+            .setParameterExceptionHandler((e, _) -> misuse(e))
+            .setExecutionExceptionHandler(
+                (e, _, _) -> {
+                  if (!(e instanceof BatchbusException)) {
+                    throw e;
+                  }
+                  System.err.println("error: " + e.getMessage());
+                  return 1;
+                });
+    System.exit(line.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
+  }
+
+  private static int misuse(ParameterException e) {
+    System.err.println("error: " + Printable.of(String.valueOf(e.getMessage())));
+    UnmatchedArgumentException.printSuggestions(e, e.getCommandLine().getErr());
+    System.err.println("See: " + e.getCommandLine().getCommandSpec().qualifiedName() + " --help");
+    return 2;
+  }
+
+  static final class Version implements CommandLine.IVersionProvider {
+    @Override
+    public String[] getVersion() {
+      String version = Main.class.getPackage().getImplementationVersion();
+      return new String[] {"batchbus " + Objects.requireNonNullElse(version, "(unpackaged)")};
+    }
+  }
+}

@@ -1,0 +1,13 @@
+import org.jspecify.annotations.NullMarked;
+
+/** The {@code batchbus} command. */
+@NullMarked
+module io.batchbus.cli {
+  requires info.picocli;
+  requires io.batchbus;
+  requires io.batchbus.pipeline;
+  requires java.desktop;
+
+  opens io.batchbus.cli to
+      info.picocli;
+}

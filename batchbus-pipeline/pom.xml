@@ -1,0 +1,78 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>io.batchbus</groupId>
+    <artifactId>batchbus-parent</artifactId>
+    <version>0.1.0</version>
+  </parent>
+
+  <artifactId>batchbus-pipeline</artifactId>
+  <description>Image folders, decoders and transforms.</description>
+
+  <properties>
+    <test.jvm.modules>--add-modules jdk.incubator.vector -Djava.awt.headless=true</test.jvm.modules>
+    <leptonica.version>1.87.0-1.5.13</leptonica.version>
+    <leptonica>${project.build.directory}/leptonica/org/bytedeco/leptonica/${bytedeco.platform}</leptonica>
+    <!-- Not a legal package name, so the module system does not hide what is in it. -->
+    <natives>${project.build.outputDirectory}/batchbus-native/${os.arch}</natives>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-core</artifactId>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <plugins>
+      <!-- Leptonica's build holds libjpeg-turbo, libpng, libwebp and libtiff, with their headers. -->
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <configuration>
+          <artifactItems>
+            <artifactItem>
+              <groupId>org.bytedeco</groupId>
+              <artifactId>leptonica</artifactId>
+              <version>${leptonica.version}</version>
+              <classifier>${bytedeco.platform}</classifier>
+            </artifactItem>
+          </artifactItems>
+        </configuration>
+        <executions>
+          <execution>
+            <phase>generate-resources</phase>
+            <goals>
+              <goal>unpack</goal>
+            </goals>
+            <configuration>
+              <outputDirectory>${project.build.directory}/leptonica</outputDirectory>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>exec-maven-plugin</artifactId>
+        <executions>
+          <execution>
+            <phase>process-resources</phase>
+            <goals>
+              <goal>exec</goal>
+            </goals>
+            <configuration>
+              <executable>sh</executable>
+              <arguments>
+                <argument>src/main/c/build.sh</argument>
+                <argument>${leptonica}</argument>
+                <argument>${natives}</argument>
+              </arguments>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
+</project>

@@ -1,0 +1,111 @@
+#include "request.h"
+
+#include <string.h>
+
+#include <tiffio.h>
+
+enum { MAX_EXTRA_SAMPLES = 8, MAX_ALLOCATION_BYTES = 2000000000, ERROR_BYTES = 1024 };
+
+struct input {
+  struct request *request;
+  toff_t at;
+};
+
+static tmsize_t read_bytes(thandle_t handle, void *target, tmsize_t count) {
+  struct input *input = handle;
+  size_t size = input->request->file_bytes;
+  if (input->at >= size || count < 0) {
+    return 0;
+  }
+  size_t copied = (size_t)count < size - input->at ? (size_t)count : size - input->at;
+  memcpy(target, input->request->file + input->at, copied);
+  input->at += copied;
+  return copied;
+}
+
+static toff_t size_of(thandle_t handle) { return ((struct input *)handle)->request->file_bytes; }
+
+static toff_t seek(thandle_t handle, toff_t offset, int from) {
+  struct input *input = handle;
+  return input->at = offset + (from == SEEK_CUR ? input->at : from == SEEK_END ? size_of(handle) : 0);
+}
+
+static int close_nothing(thandle_t handle) {
+  (void)handle;
+  return 0;
+}
+
+static int record(TIFF *tiff, void *data, const char *module, const char *format, va_list values) {
+  (void)tiff;
+  (void)module;
+  struct request *request = data;
+  if (request->message[0] == '\0') {
+    vsnprintf(request->message, sizeof request->message, format, values);
+  }
+  return 1;
+}
+
+/* These codecs only warn of damaged data, and invent pixels. */
+static int warn(TIFF *tiff, void *data, const char *module, const char *format, va_list values) {
+  int damage = module != NULL && (strcmp(module, "JPEGLib") == 0 || strncmp(module, "Fax", 3) == 0);
+  return damage ? record(tiff, data, module, format, values) : 1;
+}
+
+/* libtiff multiplies the colours by an alpha channel, unless it believes that this was done. */
+static void keep_colours(TIFF *tiff) {
+  uint16_t count, *kinds, changed[MAX_EXTRA_SAMPLES];
+  if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0 &&
+      count <= MAX_EXTRA_SAMPLES && kinds[0] == EXTRASAMPLE_UNASSALPHA) {
+    memcpy(changed, kinds, count * sizeof *kinds);
+    changed[0] = EXTRASAMPLE_ASSOCALPHA;
+    TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, count, changed);
+  }
+}
+
+static int decode(TIFF *tiff, struct request *request) {
+  uint32_t width = 0, height = 0;
+  uint16_t orientation, format;
+  request->message[0] = '\0'; /* Errors in tags that libtiff got past do not touch the pixels. */
+  TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &width);
+  TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &height);
+  TIFFGetFieldDefaulted(tiff, TIFFTAG_ORIENTATION, &orientation);
+  TIFFGetFieldDefaulted(tiff, TIFFTAG_SAMPLEFORMAT, &format);
+  if (format != SAMPLEFORMAT_UINT) {
+    return refuse(request, "its samples are signed or floating-point numbers");
+  }
+  char error[ERROR_BYTES];
+  if (!TIFFRGBAImageOK(tiff, error)) {
+    return refuse(request, error);
+  }
+  request->image_width = width;
+  request->image_height = height;
+  request->orientation = orientation;
+  if (request->pixels == NULL) {
+    return 1;
+  }
+  keep_colours(tiff);
+  /* Asking for the file's own orientation gives the rows as they are stored. */
+  return TIFFReadRGBAImageOriented(tiff, width, height, (uint32_t *)request->pixels, orientation, 1) &&
+         request->message[0] == '\0';
+}
+
+/* Reads the first page's size and orientation, and decodes it whole if `pixels` is set. */
+int batchbus_tiff(struct request *request) {
+  struct input input = {request, 0};
+  TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
+  if (options == NULL) {
+    return refuse(request, "there is no memory for it");
+  }
+  TIFFOpenOptionsSetErrorHandlerExtR(options, record, request);
+  TIFFOpenOptionsSetWarningHandlerExtR(options, warn, request);
+  TIFFOpenOptionsSetMaxSingleMemAlloc(options, MAX_ALLOCATION_BYTES);
+  TIFF *tiff = TIFFClientOpenExt("", "rm", &input, read_bytes, read_bytes, seek, close_nothing,
+                                 size_of, NULL, NULL, options);
+  TIFFOpenOptionsFree(options);
+  if (tiff == NULL) {
+    return 0;
+  }
+  int decoded = decode(tiff, request);
+  TIFFClose(tiff);
+  return decoded;
+}

@@ -1,0 +1,125 @@
+package io.batchbus.pipeline.folder;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.function.Consumer;
+import java.util.stream.Collectors;
+
+/**
+ * The images under a folder, numbered and labelled as torchvision's {@code ImageFolder} does it.
+ * Each subfolder is a class. If none of them holds an image, the folder's own images have label 0.
+ */
+public record ImageFolder(List<Image> images, List<String> classes) {
+  private static final int EXAMPLES = 3;
+
+  /** One sample. */
+  public record Image(Path path, int label) {}
+
+  /**
+   * Lists a folder.
+   *
+   * @param pinned the classes that give the labels, if they are not the folder's own
+   * @param warn hears of everything that is left out or could shift a label
+   */
+  public static ImageFolder scan(Path root, Optional<List<String>> pinned, Consumer<String> warn) {
+    Listing top = Listing.of(root);
+    List<String> found = ClassNames.of(top);
+    Map<String, Integer> pinnedLabels = new HashMap<>();
+    pinned.ifPresent(names -> names.forEach(name -> pinnedLabels.put(name, pinnedLabels.size())));
+    List<Image> images = new ArrayList<>();
+    List<Path> foreign = new ArrayList<>(top.foreignImages());
+    Set<String> filled = new HashSet<>();
+    for (int i = 0; i < found.size(); i++) {
+      Integer label = pinned.isPresent() ? pinnedLabels.get(found.get(i)) : Integer.valueOf(i);
+      for (Listing listing : top.enter(top.folders().get(i)).withDescendants()) {
+        foreign.addAll(listing.foreignImages());
+        for (Path path : listing.images()) {
+          if (label == null) {
+            throw notPinned(top.folders().get(i), pinned.orElseThrow());
+          }
+          images.add(new Image(path, label));
+          filled.add(found.get(i));
+        }
+      }
+    }
+    if (!foreign.isEmpty()) {
+      warn.accept(leftOut(foreign, "with an unsupported suffix", "Convert or rename them"));
+    }
+    if (images.isEmpty()) {
+      return withoutClasses(top, pinned.isPresent());
+    }
+    if (!top.images().isEmpty()) {
+      warn.accept(leftOut(top.images(), "beside the class folders", "Move them into one"));
+    }
+    List<String> classes = pinned.orElse(found);
+    List<String> empty = classes.stream().filter(name -> !filled.contains(name)).toList();
+    if (!empty.isEmpty()) {
+      warn.accept("no images for %s, whose labels stay unused".formatted(someOf(empty, "class")));
+    }
+    if (pinned.isEmpty()) {
+      compareWithTraining(root, found).ifPresent(warn);
+    }
+    return new ImageFolder(images, classes);
+  }
+
+  private static ImageFolder withoutClasses(Listing top, boolean pinned) {
+    String root = Printable.of(top.folder());
+    if (top.images().isEmpty()) {
+      throw new BatchbusException(
+          root
+              + " holds no images. Batchbus looks for .jpg, .jpeg, .png, .webp, .bmp, .gif, .tif and .tiff");
+    }
+    if (pinned) {
+      throw new BatchbusException(
+          root + " has no class folders to label. Sort the images into some, or drop --classes");
+    }
+    return new ImageFolder(
+        top.images().stream().map(path -> new Image(path, 0)).toList(), List.of());
+  }
+
+  private static BatchbusException notPinned(Path folder, List<String> pinned) {
+    return new BatchbusException(
+        "the class folder %s is not among the %s of --classes. Add it there, one name to a line"
+            .formatted(Printable.of(folder), someOf(pinned, "class")));
+  }
+
+  /** A validation folder that lacks a class would otherwise shift the labels unnoticed. */
+  private static Optional<String> compareWithTraining(Path root, List<String> found) {
+    Path training = root.toAbsolutePath().normalize().resolveSibling("train");
+    if (!Files.isDirectory(training)
+        || !Files.isReadable(training)
+        || !Files.isExecutable(training)) {
+      return Optional.empty();
+    }
+    List<String> theirs = ClassNames.of(Listing.of(training));
+    if (theirs.equals(found) || theirs.stream().noneMatch(new HashSet<>(found)::contains)) {
+      return Optional.empty();
+    }
+    return Optional.of(
+        "this folder has %s and %s has %d, so their labels may differ. To pin them, add --classes %2$s"
+            .formatted(Units.count(found.size(), "class"), Printable.of(training), theirs.size()));
+  }
+
+  private static String leftOut(List<Path> files, String why, String remedy) {
+    return "left out %s %s. %s".formatted(someOf(files, "image"), why, remedy);
+  }
+
+  private static String someOf(Collection<?> things, String noun) {
+    return "%s (%s%s)"
+        .formatted(
+            Units.count(things.size(), noun),
+            things.stream().limit(EXAMPLES).map(Printable::of).collect(Collectors.joining(", ")),
+            things.size() > EXAMPLES ? ", ..." : "");
+  }
+}

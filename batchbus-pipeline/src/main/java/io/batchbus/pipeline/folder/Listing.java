@@ -1,0 +1,124 @@
+package io.batchbus.pipeline.folder;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.nio.file.AccessDeniedException;
+import java.nio.file.DirectoryIteratorException;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.NotDirectoryException;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Set;
+
+/**
+ * What one folder holds, without junk and without links that lead back up. Paths keep their bytes
+ * and sort by them, which is Python's order for the same names, in any locale.
+ *
+ * @param foreignImages files in an image format that has no decoder
+ * @param above the real paths of this folder and of those that contain it or led to it
+ */
+record Listing(
+    Path folder, List<Path> images, List<Path> foreignImages, List<Path> folders, Set<Path> above) {
+
+  /** torchvision counts PPM and PGM, so they keep their numbers here, and are reported as bad. */
+  private static final Set<String> IMAGE_SUFFIXES =
+      Set.of("jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm");
+
+  private static final Set<String> FOREIGN_SUFFIXES =
+      Set.of("avif", "heic", "heif", "jfif", "jp2", "jpe", "jxl");
+
+  private static final Set<String> JUNK =
+      Set.of(
+          "__MACOSX",
+          "__pycache__",
+          "@eaDir",
+          "$RECYCLE.BIN",
+          "lost+found",
+          "System Volume Information");
+
+  static Listing of(Path folder) {
+    return read(folder, Set.of());
+  }
+
+  Listing enter(Path subfolder) {
+    return read(subfolder, above);
+  }
+
+  private static Listing read(Path folder, Set<Path> cameThrough) {
+    Listing listing =
+        new Listing(
+            folder,
+            new ArrayList<>(),
+            new ArrayList<>(),
+            new ArrayList<>(),
+            new HashSet<>(cameThrough));
+    try (DirectoryStream<Path> entries = Files.newDirectoryStream(folder)) {
+      for (Path real = folder.toRealPath(); real != null; real = real.getParent()) {
+        listing.above.add(real);
+      }
+      for (Path entry : entries) {
+        listing.add(entry);
+      }
+    } catch (NoSuchFileException e) {
+      throw refusal(folder, "does not exist. Check the path", e);
+    } catch (NotDirectoryException e) {
+      throw refusal(folder, "is not a folder. Name the folder that holds the images", e);
+    } catch (AccessDeniedException e) {
+      throw refusal(folder, "may not be read by this user. Check its permissions", e);
+    } catch (IOException | DirectoryIteratorException e) {
+      throw refusal(folder, "cannot be listed: " + Printable.of(e), e);
+    }
+    Collections.sort(listing.images);
+    Collections.sort(listing.folders);
+    return listing;
+  }
+
+  private static BatchbusException refusal(Path folder, String why, Exception cause) {
+    return new BatchbusException(Printable.of(folder) + " " + why, cause);
+  }
+
+  private void add(Path entry) throws IOException {
+    String name = entry.getFileName().toString();
+    if (name.startsWith(".") || JUNK.contains(name)) {
+      return;
+    }
+    boolean isFile;
+    try {
+      BasicFileAttributes attributes = Files.readAttributes(entry, BasicFileAttributes.class);
+      if (attributes.isDirectory() && !above.contains(entry.toRealPath())) {
+        folders.add(entry);
+      }
+      isFile = attributes.isRegularFile(); // Opening a pipe would wait for ever.
+    } catch (AccessDeniedException e) {
+      throw e;
+    } catch (IOException e) {
+      isFile = true; // A broken link stays a sample, so that it is reported by name.
+    }
+    int dot = name.lastIndexOf('.');
+    String suffix = dot < 0 ? "" : name.substring(dot + 1).toLowerCase(Locale.ROOT);
+    if (isFile && IMAGE_SUFFIXES.contains(suffix)) {
+      images.add(entry);
+    } else if (isFile && FOREIGN_SUFFIXES.contains(suffix)) {
+      foreignImages.add(entry);
+    }
+  }
+
+  /** Returns this and all listings below it, in the order of their paths. */
+  List<Listing> withDescendants() {
+    List<Listing> all = new ArrayList<>(List.of(this));
+    for (int i = 0; i < all.size(); i++) {
+      Listing parent = all.get(i);
+      parent.folders.forEach(subfolder -> all.add(parent.enter(subfolder)));
+    }
+    all.sort((a, b) -> a.folder.compareTo(b.folder));
+    return all;
+  }
+}

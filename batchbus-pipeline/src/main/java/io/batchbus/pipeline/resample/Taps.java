@@ -1,0 +1,75 @@
+package io.batchbus.pipeline.resample;
+
+import io.batchbus.pipeline.transform.Axis;
+import java.util.Arrays;
+
+/**
+ * For each output pixel of one axis, the source pixels that it averages and their weights: a
+ * triangle filter that widens when shrinking, which is Pillow's antialiased bilinear resize.
+ * Padding has no taps. It is reused from image to image.
+ */
+final class Taps {
+  /** Each output's first source pixel, counted from {@link #sourceFrom}. */
+  final int[] first;
+
+  final int[] count;
+
+  /** Tap {@code t} of output {@code i} is at {@code t * first.length + i}. Unused ones are 0. */
+  float[] weights = new float[0];
+
+  int maxCount;
+  int sourceFrom;
+  int sourceTo;
+
+  /** Takes the number of outputs, rounded up to whole vectors. */
+  Taps(int capacity) {
+    first = new int[capacity];
+    count = new int[capacity];
+  }
+
+  void compute(Axis axis) {
+    double scale = (double) axis.sourceLength() / (double) axis.scaledLength();
+    double radius = Math.max(1, scale);
+    int needed = (2 * (int) Math.ceil(radius) + 1) * first.length;
+    if (weights.length < needed) {
+      weights = new float[needed];
+    }
+    Arrays.fill(weights, 0, needed, 0);
+    maxCount = 0;
+    int from = Integer.MAX_VALUE;
+    int to = 0;
+    for (int i = 0; i < first.length; i++) {
+      long pixel = i < axis.length() ? axis.scaledPixel(i) : Axis.PADDING;
+      count[i] = 0;
+      if (pixel != Axis.PADDING) {
+        weigh(i, ((double) pixel + 0.5) * scale, radius, axis.sourceLength());
+        maxCount = Math.max(maxCount, count[i]);
+        from = Math.min(from, first[i]);
+        to = Math.max(to, first[i] + count[i]);
+      }
+    }
+    for (int i = 0; i < first.length; i++) {
+      // Padding points at its neighbour's pixels, so that nearby outputs always read nearby.
+      first[i] = count[i] > 0 ? first[i] - from : i > 0 ? first[i - 1] : 0;
+    }
+    sourceFrom = axis.sourceStart() + from;
+    sourceTo = axis.sourceStart() + to;
+  }
+
+  private void weigh(int output, double centre, double radius, int sourceLength) {
+    // Exactly the pixels whose centres are nearer than the radius.
+    int from = Math.max(0, (int) Math.floor(centre - radius + 0.5));
+    int to = Math.min(sourceLength, (int) Math.ceil(centre + radius - 0.5));
+    double sum = 0;
+    for (int pixel = from; pixel < to; pixel++) {
+      sum += radius - Math.abs(pixel + 0.5 - centre);
+    }
+    double share = 1 / sum;
+    for (int pixel = from; pixel < to; pixel++) {
+      weights[(pixel - from) * first.length + output] =
+          (float) ((radius - Math.abs(pixel + 0.5 - centre)) * share);
+    }
+    first[output] = from;
+    count[output] = to - from;
+  }
+}

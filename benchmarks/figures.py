@@ -1,0 +1,154 @@
+"""Measures Batchbus and the PyTorch DataLoader in one run, and compares them with the goals."""
+
+import argparse
+import importlib.metadata
+import itertools
+import os
+import re
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+import trial
+from trial import Measurement, Setup
+
+SAMPLES = 10_000
+TINY_SIZE = 8
+
+
+def _tiny(kind: str) -> Setup:
+    return Setup(kind, jobs=1, batch_size=4, size=TINY_SIZE, workers=1, warm_up_batches=SAMPLES)
+
+
+SETUPS = {
+    "1 DataLoader": Setup("dataloader", jobs=1),
+    "1 consumer": Setup("batchbus", jobs=1),
+    "8 consumers": Setup("batchbus", jobs=8),
+    "4 consumers": Setup("batchbus", jobs=4),
+    "4 DataLoaders": Setup("dataloader", jobs=4),
+    "tiny, DataLoader": _tiny("dataloader"),
+    "tiny, DataLoader of ready tensors": _tiny("tensors"),
+    "tiny, consumer": _tiny("batchbus"),
+}
+
+
+class Figure(NamedTuple):
+    title: str
+    quantity: Callable[[Measurement], float]
+    over: str
+    under: str
+    least: float | None = None
+    most: float | None = None
+
+
+def cpu_ms_per_image(m: Measurement) -> float:
+    return 1000 * m.cpu_seconds / m.images
+
+
+def images_per_second(m: Measurement) -> float:
+    return m.images / m.seconds
+
+
+def batches_per_second(m: Measurement) -> float:
+    return m.batches / m.seconds
+
+
+def memory_mib(m: Measurement) -> float:
+    return m.batch_memory_bytes / 2**20
+
+
+FIGURES = [
+    Figure("CPU per image", cpu_ms_per_image, "1 DataLoader", "1 consumer", least=3),
+    Figure("Images per second", images_per_second, "4 consumers", "4 DataLoaders", least=11),
+    Figure("CPU per epoch", lambda m: m.cpu_seconds, "8 consumers", "1 consumer", most=1.15),
+    Figure("Memory for batches", memory_mib, "8 consumers", "1 consumer", most=2),
+    Figure("Batches per second", batches_per_second, "tiny, consumer", "tiny, DataLoader", least=5),
+    Figure(
+        "Batches per second", batches_per_second, "tiny, consumer", "tiny, DataLoader of ready tensors"
+    ),
+]
+
+
+def link_out(photos: Sequence[Path], folder: Path) -> Path:
+    for number, photo in zip(range(SAMPLES), itertools.cycle(photos)):
+        link = folder / photo.parent.name / f"{number}.jpg"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(photo)
+    return folder
+
+
+def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
+    folder.mkdir()
+    for number, photo in enumerate(photos):
+        Image.open(photo).convert("RGB").resize((TINY_SIZE,) * 2).save(folder / f"{number}.jpg")
+    return sorted(folder.iterdir())
+
+
+def spread(values: Sequence[float], digits: int) -> str:
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
+def report(results: dict[str, list[Measurement]]) -> bool:
+    """Print Markdown tables, and return whether every goal that was measured holds."""
+    print("| Setup | CPU ms per image | Images per second | Memory for batches, MiB |")
+    print("| --- | --- | --- | --- |")
+    for name, runs in results.items():
+        cpu = spread([cpu_ms_per_image(m) for m in runs], 3)
+        rate = spread([images_per_second(m) for m in runs], 0)
+        # A DataLoader's batches are gone once the epoch ends, which is when memory is read.
+        memory = spread([memory_mib(m) for m in runs], 0) if SETUPS[name].kind == "batchbus" else ""
+        print(f"| {name} | {cpu} | {rate} | {memory} |")
+    print("\n| Figure | Ratio | Goal |\n| --- | --- | --- |")
+    all_hold = True
+    for title, quantity, over, under, least, most in FIGURES:
+        if over in results and under in results:
+            pairs = zip(results[over], results[under], strict=True)
+            ratios = [quantity(a) / quantity(b) for a, b in pairs]
+            holds = (least or 0) <= statistics.median(ratios) <= (most or float("inf"))
+            all_hold &= holds
+            goal = f"at least {least}" if least else f"at most {most}" if most else "none"
+            verdict = "" if holds else ": MISSED"
+            print(f"| {title}: {over} / {under} | {spread(ratios, 2)} | {goal}{verdict} |")
+    return all_hold
+
+
+def machine() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = (f"{p} {importlib.metadata.version(p)}" for p in ("torch", "torchvision", "pillow"))
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {models[0] if models else os.uname().machine}; {', '.join(versions)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
+    parser.add_argument("photos", type=Path, help="JPEG photos in class folders")
+    parser.add_argument("--repeats", type=int, default=3, choices=range(1, 100), metavar="N")
+    parser.add_argument("--only", default="", metavar="TEXT", help="the setups with this in the name")
+    options = parser.parse_args()
+    files = options.photos.resolve().glob("*/*")
+    photos = sorted(path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))[:SAMPLES]
+    results: dict[str, list[Measurement]] = {name: [] for name in SETUPS if options.only in name}
+    if not photos:
+        parser.error(f"{str(options.photos)!r} has no JPEG files in subfolders")
+    if not results:
+        parser.error(f"--only matches none of: {'; '.join(SETUPS)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        full = link_out(photos, Path(scratch, "full"))
+        tiny = link_out(shrink(photos, Path(scratch, "shrunk")), Path(scratch, "tiny"))
+        for repeat, name in itertools.product(range(options.repeats), results):
+            setup = SETUPS[name]
+            result = trial.run(setup, tiny if setup.size == TINY_SIZE else full)
+            results[name].append(result)
+            print(f"run {repeat + 1}, {name}: {result.seconds:.1f} s", file=sys.stderr)
+    print(f"{machine()}. Medians of {options.repeats}, with their ranges.\n")
+    sys.exit(0 if report(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""One training job without a model: it reads batches and touches every page of each.
+
+Each line of input is a number of batches to read, or "epoch"; the answer is the batches and the
+images that it read.
+"""
+
+import itertools
+import mmap
+import sys
+from collections.abc import Iterable
+
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+from torchvision import datasets, transforms
+
+import batchbus
+
+Loader = Iterable[tuple[torch.Tensor, torch.Tensor]]
+
+
+def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int) -> Loader:
+    if kind == "batchbus":
+        return batchbus.Consumer(source, batch_size, timeout=120)
+    recipe = transforms.Compose(
+        [
+            transforms.RandomResizedCrop(size),
+            transforms.RandomHorizontalFlip(),
+            transforms.ToTensor(),
+            transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+        ]
+    )
+    dataset = datasets.ImageFolder(source, recipe)
+    if kind == "tensors":
+        dataset = TensorDataset(torch.rand(len(dataset), 3, size, size), torch.tensor(dataset.targets))
+    return DataLoader(dataset, batch_size, shuffle=True, num_workers=workers, persistent_workers=True)
+
+
+def main() -> None:
+    kind, source, *numbers = sys.argv[1:]
+    torch.set_num_threads(1)  # Idle threads of the touching would spin, on either side.
+    loader = open_loader(kind, source, *map(int, numbers))
+    print(0, 0, flush=True)
+    for order in sys.stdin:
+        batches = images_read = 0
+        for images, _ in itertools.islice(loader, None if order == "epoch\n" else int(order)):
+            images.view(-1)[:: mmap.PAGESIZE // images.element_size()].sum()
+            batches += 1
+            images_read += len(images)
+        print(batches, images_read, flush=True)
+
+
+if __name__ == "__main__":
+    main()

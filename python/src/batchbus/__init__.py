@@ -1,0 +1,22 @@
+"""Read batches that a Batchbus stream prepares once for every training job on the machine."""
+
+from batchbus._consumer import Consumer
+from batchbus._errors import (
+    Error,
+    SkippedSampleWarning,
+    StreamClosed,
+    StreamFailed,
+    StreamNotFound,
+)
+
+__all__ = [
+    "Consumer",
+    "Error",
+    "SkippedSampleWarning",
+    "StreamClosed",
+    "StreamFailed",
+    "StreamNotFound",
+]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # Tracebacks and pickles show the public name.

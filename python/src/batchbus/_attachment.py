@@ -1,0 +1,115 @@
+"""What a consumer holds of a stream: the connection, the mapped pool and the leases on it.
+
+The connection is what keeps the leases alive, so all three outlast the consumer until its last
+batch has died. A thread sends heartbeats, and does the work that finalizers must not do themselves.
+"""
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+from batchbus import _directory, _wire
+from batchbus._errors import Error
+from batchbus._leases import Leases
+from batchbus._link import Link
+from batchbus._pool import Pool
+
+_HEARTBEAT_S = 0.5
+_START_UP_GRACE_S = 3.0
+_SILENCE_TIMEOUT_S = 30.0
+_MIN_TIMEOUT_S = 1.0
+
+# Guards every attachment's leases, views and sending. It is held briefly, and across a fork.
+lock = threading.RLock()
+_open: set["Attachment"] = set()
+
+
+class Attachment:
+    def __init__(self, name: str, batch_size: int, joins_now: bool, timeout_s: float | None) -> None:
+        patience_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
+        silence_s = _SILENCE_TIMEOUT_S if timeout_s is None else max(timeout_s, _MIN_TIMEOUT_S)
+        self.link = Link(name, *_directory.connect(name, patience_s), silence_s)
+        self.leases = Leases()
+        self.inherited = False  # By a forked child.
+        self._detached = False
+        self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        try:
+            self.link.send(_wire.hello() + _wire.attach(batch_size, joins_now, "python"))
+            self.welcome, descriptor = self.link.welcome()
+            self.pool = self._map(name, descriptor)
+        except BaseException:
+            self.link.close()
+            raise
+        with lock:
+            _open.add(self)
+        threading.Thread(target=self._beat, name="batchbus-heartbeat", daemon=True).start()
+
+    def _map(self, name: str, descriptor: int) -> Pool:
+        try:
+            return Pool(descriptor, self.welcome, self.leases)
+        except OSError as error:
+            os.close(descriptor)
+            raise Error(
+                f'cannot map stream "{name}": {error.strerror}. '
+                "Raise ulimit -v, or serve it with less --memory"
+            ) from error
+
+    def report(self, then: bytes = b"") -> None:
+        """Tell the server what has changed, and then send those frames."""
+        with lock:
+            self.pool.collect()
+            if self.leases.has_news:
+                then = self.leases.progress() + then
+            if then:
+                self.link.send(then)
+
+    def later(self, chore: Callable[[], object]) -> None:
+        """Have the heartbeat thread do something at once. Safe in finalizers and signal handlers."""
+        self._chores.put(chore)
+
+    def detach(self) -> None:
+        with lock:
+            self.report(_wire.detach())
+            self._detached = True
+            self._close_if_unused()
+        self.later(lambda: None)  # Lets the thread end without waiting for its next beat.
+
+    def _close_if_unused(self) -> None:
+        if self._detached and not self.pool.has_live_views and self in _open:
+            _open.remove(self)
+            self.link.close()
+            self.pool.close()
+
+    def _beat(self) -> None:
+        while self in _open:
+            try:
+                self._chores.get(timeout=_HEARTBEAT_S)()
+            except queue.Empty:
+                with lock:
+                    self.pool.collect()
+                    # Heartbeats do not pile up behind a frozen server.
+                    self.link.send(b"" if self.link.is_backed_up else self.leases.progress())
+                    self._close_if_unused()
+
+
+def _before_fork() -> None:
+    lock.acquire()
+    for attachment in _open:
+        attachment.pool.turn_views_into_copies()
+
+
+def _after_fork_in_child() -> None:
+    # With the socket open here, a dead parent would look alive to the server.
+    for attachment in _open:
+        attachment.inherited = True
+        attachment.link.close()
+        attachment.pool.close_descriptors()
+    _open.clear()
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lock.release, after_in_child=_after_fork_in_child
+    )

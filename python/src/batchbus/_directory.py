@@ -1,0 +1,94 @@
+"""Finds a stream's socket in the user's private folder."""
+
+import os
+import re
+import socket
+import struct
+import sys
+import time
+
+from batchbus._errors import Error, OptionError, StreamNotFound
+
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
+_SUFFIX = ".sock"
+_RETRY_S = 0.02
+
+
+def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
+    """Return a non-blocking socket to the stream, and its server's pid."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise OptionError(
+            f"{name!r} is not a stream name. "
+            "Use up to 64 letters, digits and . _ - (not . or - first)"
+        )
+    deadline = time.monotonic() + patience_s
+    folder = _open_folder()
+    try:
+        while (connection := _try_connect(folder, name)) is None:
+            if time.monotonic() >= deadline:
+                raise _not_found(folder, name)
+            time.sleep(_RETRY_S)
+    except OSError as error:
+        frozen = isinstance(error, BlockingIOError)
+        cause = "its server takes no calls, and may be frozen" if frozen else error.strerror
+        raise Error(f'cannot reach stream "{name}": {cause}') from error
+    finally:
+        os.close(folder)
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    pid, user, _ = struct.unpack("iII", credentials)
+    if user != os.geteuid():
+        connection.close()
+        raise Error(f'stream "{name}" is served by another user. Choose another name')
+    return connection, pid
+
+
+def _open_folder() -> int:
+    if sys.platform != "linux":
+        raise Error(f"Batchbus runs on Linux only, and this is {sys.platform}. Use Linux or WSL 2")
+    user = os.geteuid()
+    # Not TMPDIR or XDG_RUNTIME_DIR: those differ between ssh, cron and a batch job.
+    path = os.environ.get("BATCHBUS_DIR") or f"/tmp/batchbus-{user}"
+    remedy = "Set BATCHBUS_DIR to a folder of your own"
+    try:
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        status = os.stat(path)
+        if os.lstat(path).st_uid != user or status.st_uid != user:
+            raise Error(f"the socket folder {path!r} belongs to another user. {remedy}")
+        if status.st_mode & 0o077:
+            raise Error(f"the socket folder {path!r} is open to other users. Run chmod 700 on it")
+        return os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise Error(f"cannot use the socket folder {path!r}: {error.strerror}. {remedy}") from error
+
+
+def _try_connect(folder: int, name: str) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+    connection.setblocking(False)
+    try:
+        # Going through the descriptor keeps the address within the 108 bytes that it may have.
+        connection.connect(f"/proc/self/fd/{folder}/{name}{_SUFFIX}")
+    except OSError as error:
+        connection.close()
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return None
+        raise
+    return connection
+
+
+def _not_found(folder: int, name: str) -> StreamNotFound:
+    names = (file.removesuffix(_SUFFIX) for file in os.listdir(folder) if file.endswith(_SUFFIX))
+    running = sorted(other for other in names if _NAME.fullmatch(other) and _listens(folder, other))
+    others = f"running: {', '.join(running)}" if running else "none is running"
+    return StreamNotFound(
+        f'no stream named "{name}" ({others}). Start one with: batchbus serve DIR --name {name}'
+    )
+
+
+def _listens(folder: int, name: str) -> bool:
+    try:
+        connection = _try_connect(folder, name)
+    except OSError:
+        return True  # Something is there, though it will not talk to us.
+    if connection is not None:
+        connection.close()
+    return connection is not None

@@ -1,0 +1,34 @@
+"""Counts the users of each block that a consumer holds."""
+
+from batchbus import _wire
+
+
+class Leases:
+    def __init__(self) -> None:
+        self._users: dict[int, int] = {}
+        self._taken = 0
+        self._released: list[int] = []
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._taken or self._released)
+
+    def take(self, block: int) -> None:
+        """Take an offer, as the block's first user."""
+        self._users[block] = 1
+        self._taken += 1
+
+    def retain(self, block: int) -> None:
+        self._users[block] += 1
+
+    def release(self, block: int) -> None:
+        self._users[block] -= 1
+        if not self._users[block]:
+            del self._users[block]
+            self._released.append(block)
+
+    def progress(self) -> bytes:
+        """Return the frame that tells the server what has changed since the last one."""
+        taken, released = self._taken, self._released
+        self._taken, self._released = 0, []
+        return _wire.progress(taken, released)

@@ -1,0 +1,113 @@
+"""A consumer's end of the socket. Every way in which the server can go away becomes an error."""
+
+import array
+import os
+import select
+import socket
+
+from batchbus import _wire
+from batchbus._errors import StreamClosed, StreamFailed
+
+# Waits are cut into slices, to notice a close and to leave out time spent frozen.
+_SLICE_MS = 100
+_READ_BYTES = 4096
+
+
+class Link:
+    """One thread receives. Those that send hold a lock of their own."""
+
+    def __init__(self, name: str, connection: socket.socket, pid: int, timeout_s: float) -> None:
+        self._name = name
+        self._server = f'the server of stream "{name}" (pid {pid})'
+        self._socket = connection
+        self._timeout_s = timeout_s
+        self._poller = select.poll()
+        self._poller.register(connection, select.POLLIN)
+        self._received = bytearray()
+        self._unsent = b""
+        self._descriptor: int | None = None
+        self._welcomed = False
+        self._farewell: _wire.Closed | None = None
+
+    @property
+    def is_backed_up(self) -> bool:
+        return bool(self._unsent)
+
+    def send(self, frames: bytes) -> None:
+        """Send what fits. The rest goes first at the next call."""
+        # Cleared beforehand: a KeyboardInterrupt just after the send must not repeat the bytes.
+        data, self._unsent = self._unsent + frames, b""
+        try:
+            self._unsent = data[self._socket.send(data, socket.MSG_NOSIGNAL) :]
+        except BlockingIOError:
+            self._unsent = data
+        except OSError:
+            pass  # Receiving will tell why the server left.
+
+    def welcome(self) -> tuple[_wire.Welcome, int]:
+        """Return the answer to the attach, and the descriptor of the shared file."""
+        reply = self.receive()
+        descriptor = self._descriptor
+        if not isinstance(reply, _wire.Welcome) or descriptor is None:
+            raise StreamFailed(
+                f'the memory of stream "{self._name}" did not arrive: '
+                "this process may be out of descriptors (ulimit -n)"
+            )
+        self._descriptor, self._welcomed = None, True
+        return reply, descriptor
+
+    def poll(self, wait_ms: int = 0) -> _wire.Reply | None:
+        """Return the next reply, if one comes in that time."""
+        reply = self._farewell or _wire.take_reply(self._received)
+        if reply is None and self._poller.poll(wait_ms):
+            self._fill()
+            reply = self._farewell or _wire.take_reply(self._received)
+        if isinstance(reply, _wire.Closed):
+            self._farewell = reply
+            raise (StreamFailed if reply.failed else StreamClosed)(reply.message)
+        return reply
+
+    def receive(self) -> _wire.Reply:
+        """Wait for the next reply. A heartbeat is one, so silence means a frozen server."""
+        waited_ms = 0
+        while (reply := self.poll(_SLICE_MS)) is None:
+            waited_ms += _SLICE_MS
+            if waited_ms >= self._timeout_s * 1000:
+                raise StreamFailed(
+                    f"{self._server} has not answered for {self._timeout_s:g} s: it is frozen, "
+                    "or still listing its source. Resume or restart it, or raise the timeout"
+                )
+        return reply
+
+    def _fill(self) -> None:
+        try:
+            data = self._socket.recv(_READ_BYTES) if self._welcomed else self._read_descriptor()
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        self._received += data
+        if not data and self._farewell is None:
+            message = f"{self._server} died. Start it again with: batchbus serve"
+            self._farewell = _wire.Closed(True, message)
+
+    def _read_descriptor(self) -> bytes:
+        numbers = array.array("i")
+        room = socket.CMSG_LEN(numbers.itemsize)
+        data, extras, _, _ = self._socket.recvmsg(_READ_BYTES, room, socket.MSG_CMSG_CLOEXEC)
+        for _, _, extra in extras:
+            numbers.frombytes(extra)
+        if numbers:
+            self._descriptor = numbers[0]
+        return data
+
+    def stop_receiving(self) -> None:
+        """Make receiving fail from now on, also for a thread that is waiting."""
+        self._farewell = _wire.Closed(False, f'the consumer of stream "{self._name}" is closed')
+
+    def close(self) -> None:
+        self.stop_receiving()
+        self._socket.close()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

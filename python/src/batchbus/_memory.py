@@ -1,0 +1,119 @@
+"""The memory calls that Python's mmap module lacks: fixed addresses, and the page map."""
+
+import ctypes
+import functools
+import mmap
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PAGE = mmap.PAGESIZE
+
+_PROT_READ, _PROT_READ_WRITE = 1, 3
+_MAP_SHARED, _MAP_PRIVATE, _MAP_FIXED, _MAP_ANONYMOUS, _MAP_NORESERVE = 1, 2, 0x10, 0x20, 0x4000
+_MADV_DONTNEED, _MADV_DONTFORK = 4, 10
+_MREMAP_MAYMOVE_FIXED = 1 | 2
+# The top byte of a page map entry: 0x80 present, 0x40 swapped, 0x20 belongs to a file.
+_UNWRITTEN_TOP_BYTES = bytes(top for top in range(256) if top & 0x20 or not top & 0xC0)
+
+
+@functools.cache
+def _function(name: str, returns_address: bool) -> Callable[..., int]:
+    function = getattr(ctypes.CDLL(None, use_errno=True), name)
+    function.restype = ctypes.c_long if returns_address else ctypes.c_int
+    return function  # type: ignore[no-any-return]
+
+
+def _call(name: str, *arguments: int) -> int:
+    result = _function(name, name in ("mmap", "mremap"))(*map(ctypes.c_long, arguments))
+    if result == -1:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{name} failed: {os.strerror(code)}")
+    return result
+
+
+def map_read_only(descriptor: int, length: int) -> int:
+    address = _call("mmap", 0, length, _PROT_READ, _MAP_SHARED, descriptor, 0)
+    _call("madvise", address, length, _MADV_DONTFORK)
+    return address
+
+
+def reserve(length: int) -> int:
+    """Return the address of a range that nothing else will be mapped into."""
+    return _call("mmap", 0, length, _PROT_READ, _MAP_PRIVATE | _MAP_ANONYMOUS, -1, 0)
+
+
+def map_copy_on_write(address: int, length: int, descriptor: int, offset: int) -> None:
+    """Map a file over a reserved range. It is read-only at first, and no child inherits it."""
+    flags = _MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+    _call("mmap", address, length, _PROT_READ, flags, descriptor, offset)
+    _call("madvise", address, length, _MADV_DONTFORK)
+
+
+def allow_writes(address: int, length: int) -> None:
+    _call("mprotect", address, length, _PROT_READ_WRITE)
+
+
+def discard(address: int, length: int) -> None:
+    """Drop this process's pages: the file shows through again."""
+    _call("madvise", address, length, _MADV_DONTNEED)
+
+
+def replace_with_copy(address: int, length: int) -> None:
+    """Turn a range into ordinary private memory with the same bytes."""
+    copy = _call("mmap", 0, length, _PROT_READ_WRITE, _MAP_PRIVATE | _MAP_ANONYMOUS, -1, 0)
+    ctypes.memmove(copy, address, length)
+    _call("mremap", copy, length, length, _MREMAP_MAYMOVE_FIXED, address)
+
+
+def unmap(address: int, length: int) -> None:
+    _call("munmap", address, length)
+
+
+class _Exporter:
+    """The base of one array and of every view of it, so it dies exactly when the last one does."""
+
+    def __init__(self, interface: dict[str, object], on_end: Callable[[], None] | None) -> None:
+        self.__array_interface__ = interface
+        self._on_end = on_end
+
+    def __del__(self) -> None:
+        if self._on_end is not None:
+            self._on_end()
+
+
+def as_array(
+    address: int, shape: tuple[int, ...], dtype: str, on_end: Callable[[], None] | None = None
+) -> NDArray[Any]:
+    """Return an array over memory. It is writable if its end matters to someone."""
+    data = (address, on_end is None)
+    interface = {"version": 3, "data": data, "shape": shape, "typestr": np.dtype(dtype).str}
+    return np.asarray(_Exporter(interface, on_end))
+
+
+class PageMap:
+    """Asks the kernel which pages of a copy-on-write mapping this process has written."""
+
+    def __init__(self) -> None:
+        try:
+            self._descriptor = os.open("/proc/self/pagemap", os.O_RDONLY)
+        except OSError:
+            self._descriptor = -1  # Some sandboxes have none.
+
+    def written_bytes(self, address: int, length: int) -> int | None:
+        """Return None if the kernel does not tell."""
+        wanted = length // PAGE * 8
+        try:
+            entries = os.pread(self._descriptor, wanted, address // PAGE * 8)
+        except OSError:
+            return None
+        if len(entries) != wanted:
+            return None
+        return len(entries[7::8].translate(None, _UNWRITTEN_TOP_BYTES)) * PAGE
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)

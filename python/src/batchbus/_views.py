@@ -1,0 +1,112 @@
+"""Copy-on-write views of one field.
+
+Mapping a batch afresh costs a third of copying it, so the field's whole region stays mapped, as a
+lane, and a view is a part of that. When a view ends, the pages that its holder wrote are dropped.
+Two live views that touch the same page go into different lanes, or one would see the other's
+private copy of it. Rows that are not neighbours get a mapping of their own.
+"""
+
+from dataclasses import dataclass
+
+from batchbus import _memory
+from batchbus._memory import PAGE
+
+# Under this size a copy is cheaper.
+MIN_VIEW_BYTES = 256 << 10
+
+# A consumer that keeps more batches than this gets copies, and so pins no more of the pool.
+_MAX_LIVE_VIEWS = 3
+
+Span = tuple[int, int]
+
+
+@dataclass(eq=False)
+class View:
+    address: int
+    pages: Span  # Addresses.
+    lane: int | None  # Its address; None for a mapping of its own.
+    blocks: list[int]  # Those that it holds leases on.
+    is_copy: bool = False
+
+
+class FieldViews:
+    def __init__(self, descriptor: int, region: Span, page_map: _memory.PageMap) -> None:
+        self.live: list[View] = []
+        self._descriptor = descriptor
+        self._region_offset = region[0]
+        self._region_bytes = region[1] - region[0]
+        self._page_map = page_map
+        self._lanes: dict[int, int] = {}  # From a lane's address to where its writable part ends.
+        self._copies_are_better = False
+
+    def open(self, spans: list[Span], blocks: list[int]) -> View | None:
+        """Return a view of those bytes of the region, unless they are better copied."""
+        if len(self.live) == _MAX_LIVE_VIEWS or self._copies_are_better:
+            return None
+        try:
+            view = self._in_lane(spans[0], blocks) if len(spans) == 1 else self._stitch(spans, blocks)
+        except OSError:
+            self._copies_are_better = True  # The address space is limited.
+            return None
+        if view is not None:
+            self.live.append(view)
+        return view
+
+    def end(self, view: View) -> None:
+        self.live.remove(view)
+        start, length = view.pages[0], view.pages[1] - view.pages[0]
+        if view.lane is None:
+            _memory.unmap(start, length)
+        elif view.is_copy:
+            self._map(start, length, start - view.lane)
+            _memory.allow_writes(start, length)
+        else:
+            written = self._page_map.written_bytes(start, length)
+            if written != 0:
+                _memory.discard(start, length)
+            # A fault for each page costs several times more than one copy.
+            self._copies_are_better |= written is not None and written > length // 2
+
+    def close(self) -> None:
+        """Call this only when no view is live."""
+        for lane in self._lanes:
+            _memory.unmap(lane, self._region_bytes)
+
+    def _in_lane(self, span: Span, blocks: list[int]) -> View:
+        start, end = _pages_of(span)
+        for lane in self._lanes:
+            if not any(v.pages[0] < lane + end and lane + start < v.pages[1] for v in self.live):
+                break
+        else:
+            lane = _memory.reserve(self._region_bytes)
+            self._lanes[lane] = 0
+            self._map(lane, self._region_bytes, 0)
+        if end > self._lanes[lane]:
+            # Only as far as needed, because strict overcommit charges for every writable byte.
+            _memory.allow_writes(lane, end)
+            self._lanes[lane] = end
+        return View(lane + span[0], (lane + start, lane + end), lane, blocks)
+
+    def _stitch(self, spans: list[Span], blocks: list[int]) -> View | None:
+        joints = [start for start, _ in spans[1:]] + [end for _, end in spans[:-1]]
+        if any(joint % PAGE for joint in joints):
+            return None
+        pages = [_pages_of(span) for span in spans]
+        length = sum(end - start for start, end in pages)
+        at = address = _memory.reserve(length)
+        try:
+            for start, end in pages:
+                self._map(at, end - start, start)
+                at += end - start
+            _memory.allow_writes(address, length)
+        except OSError:
+            _memory.unmap(address, length)
+            raise
+        return View(address + spans[0][0] % PAGE, (address, address + length), None, blocks)
+
+    def _map(self, address: int, length: int, offset: int) -> None:
+        _memory.map_copy_on_write(address, length, self._descriptor, self._region_offset + offset)
+
+
+def _pages_of(span: Span) -> Span:
+    return span[0] // PAGE * PAGE, -(-span[1] // PAGE) * PAGE
