@@ -1,4 +1,4 @@
-#include "request.h"
+#include "huffman.h"
 
 #include <setjmp.h>
 
@@ -48,6 +48,7 @@ static int decode(j_decompress_ptr jpeg, struct request *request) {
   request->cmyk = jpeg->num_components == 4;
   jpeg->out_color_space = request->cmyk ? JCS_CMYK : JCS_EXT_RGBX;
   jpeg_start_decompress(jpeg);
+  shortcut_huffman(jpeg, request);
 
   JDIMENSION left = request->left, width = request->width;
   jpeg_crop_scanline(jpeg, &left, &width);

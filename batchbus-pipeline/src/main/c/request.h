@@ -1,7 +1,7 @@
 /*
  * libjpeg and libpng leave a bad file by longjmp, which must not cross a Java frame, and libtiff
  * reports through variadic callbacks. Each guard wraps one library's calls and returns 1, or 0 with
- * a message. Every decision about an image is made in Java; see NativeCodecs.java.
+ * a message. Java chooses what to decode, and where to; see NativeCodecs.java.
  */
 #ifndef BATCHBUS_REQUEST_H
 #define BATCHBUS_REQUEST_H

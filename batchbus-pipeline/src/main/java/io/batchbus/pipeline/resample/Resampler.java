@@ -22,6 +22,9 @@ import jdk.incubator.vector.VectorSpecies;
  * channels, so that a single load fetches all three. Nothing but that line and one output row is
  * ever stored. The arithmetic is plain multiplies and adds, which give the same bits at any vector
  * width, interpreted or compiled.
+ *
+ * <p>The kernels pass no vector to a method of ours. If the compiler declined to inline it, every
+ * vector would become an object, at four times the cost.
  */
 public final class Resampler {
   private static final VectorSpecies<Integer> INTS = IntVector.SPECIES_PREFERRED;
@@ -98,14 +101,25 @@ public final class Resampler {
       for (int tap = 0; tap < taps; tap++, at += rowBytes) {
         IntVector pixels = IntVector.fromMemorySegment(INTS, memory, at, ByteOrder.nativeOrder());
         FloatVector weight = FloatVector.broadcast(FLOATS, weights[tap * capacity + y]);
-        red = red.add(masked(pixels, 0xff).mul(weight));
-        green = green.add(masked(pixels, 0xff00).mul(weight));
-        blue = blue.add(masked(pixels, 0xff0000).mul(weight));
+        red = red.add(weight.mul((FloatVector) pixels.and(0xff).convert(I2F, 0)));
+        green = green.add(weight.mul((FloatVector) pixels.and(0xff00).convert(I2F, 0)));
+        blue = blue.add(weight.mul((FloatVector) pixels.and(0xff0000).convert(I2F, 0)));
       }
-      rounded(red, STEPS_PER_LEVEL)
+      red.mul(STEPS_PER_LEVEL)
+          .add(ROUNDER)
+          .reinterpretAsInts()
           .and(CHANNEL)
-          .or(rounded(green, STEPS_PER_LEVEL / 0x100).lanewise(LSHL, BITS))
-          .or(rounded(blue, STEPS_PER_LEVEL / 0x10000).lanewise(LSHL, 2 * BITS))
+          .or(
+              green
+                  .mul(STEPS_PER_LEVEL / 0x100)
+                  .add(ROUNDER)
+                  .reinterpretAsInts()
+                  .lanewise(LSHL, BITS))
+          .or(
+              blue.mul(STEPS_PER_LEVEL / 0x10000)
+                  .add(ROUNDER)
+                  .reinterpretAsInts()
+                  .lanewise(LSHL, 2 * BITS))
           .intoArray(line, x);
     }
   }
@@ -120,21 +134,14 @@ public final class Resampler {
       for (int tap = 0; tap < taps; tap++) {
         IntVector pixels = IntVector.fromArray(INTS, line, tap, across.first, x);
         FloatVector weight = FloatVector.fromArray(FLOATS, weights, tap * capacity + x);
-        red = red.add(masked(pixels, CHANNEL).mul(weight));
-        green = green.add(masked(pixels, CHANNEL << BITS).mul(weight));
-        blue = blue.add(masked(pixels, CHANNEL << (2 * BITS)).mul(weight));
+        red = red.add(weight.mul((FloatVector) pixels.and(CHANNEL).convert(I2F, 0)));
+        green = green.add(weight.mul((FloatVector) pixels.and(CHANNEL << BITS).convert(I2F, 0)));
+        blue =
+            blue.add(weight.mul((FloatVector) pixels.and(CHANNEL << (2 * BITS)).convert(I2F, 0)));
       }
       red.mul(scale[0]).add(bias[0]).intoArray(outputRow, x);
       green.mul(scale[1]).add(bias[1]).intoArray(outputRow, capacity + x);
       blue.mul(scale[2]).add(bias[2]).intoArray(outputRow, 2 * capacity + x);
     }
-  }
-
-  private static FloatVector masked(IntVector pixels, int mask) {
-    return (FloatVector) pixels.and(mask).convert(I2F, 0);
-  }
-
-  private static IntVector rounded(FloatVector values, float factor) {
-    return values.mul(factor).add(ROUNDER).reinterpretAsInts();
   }
 }
