@@ -19,6 +19,8 @@
     <module>batchbus-core</module>
     <module>batchbus-pipeline</module>
     <module>batchbus-cli</module>
+    <module>batchbus-djl</module>
+    <module>examples/djl</module>
   </modules>
 
   <properties>

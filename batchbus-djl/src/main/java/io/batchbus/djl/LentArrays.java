@@ -1,0 +1,68 @@
+package io.batchbus.djl;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import io.batchbus.reader.SharedBatch;
+import io.batchbus.reader.SharedTensor;
+import java.util.concurrent.atomic.AtomicInteger;
+
+/**
+ * Makes arrays over a batch's memory, and keeps the batch open for as long as one of them lives. An
+ * engine reads that memory without any check, so closing it early could crash the JVM.
+ */
+final class LentArrays implements AutoCloseable {
+  /** Smaller arrays are copied into the engine, so that even a slice of them is safe to keep. */
+  private static final long MIN_LENT_BYTES = 256 << 10;
+
+  private final SharedBatch batch;
+  private final AtomicInteger users = new AtomicInteger(1);
+
+  LentArrays(SharedBatch batch) {
+    this.batch = batch;
+  }
+
+  NDArray create(String field, NDManager manager) {
+    SharedTensor tensor = batch.tensor(field);
+    DataType type =
+        switch (tensor.type()) {
+          case UINT8 -> DataType.UINT8;
+          case INT64 -> DataType.INT64;
+          case FLOAT16 -> DataType.FLOAT16;
+          case FLOAT32 -> DataType.FLOAT32;
+        };
+    // An engine uses a direct ByteBuffer in place, and would copy any other kind of buffer.
+    NDArray array = manager.create(tensor.asByteBuffer(), new Shape(tensor.shape()), type);
+    if (tensor.data().byteSize() < MIN_LENT_BYTES) {
+      try (array) {
+        return array.duplicate();
+      }
+    }
+    users.incrementAndGet();
+    follow(array);
+    return array;
+  }
+
+  /** Waits for the array's manager to close, and for the next one if the array has moved on. */
+  private void follow(NDArray array) {
+    NDManager manager = array.getManager();
+    AutoCloseable onClose =
+        () -> {
+          if (array.isReleased() || manager.equals(array.getManager())) {
+            close();
+          } else {
+            follow(array);
+          }
+        };
+    manager.attachInternal("batchbus-" + array.getUid(), onClose);
+  }
+
+  /** Ends one use: the creator's, or an array's. */
+  @Override
+  public void close() {
+    if (users.decrementAndGet() == 0) {
+      batch.close();
+    }
+  }
+}

@@ -1,0 +1,10 @@
+import org.jspecify.annotations.NullMarked;
+
+/** Batchbus streams for the Deep Java Library. */
+@NullMarked
+module io.batchbus.djl {
+  requires transitive ai.djl.api;
+  requires transitive io.batchbus;
+
+  exports io.batchbus.djl;
+}
