@@ -69,7 +69,10 @@ FIGURES = [
     Figure("Memory for batches", memory_mib, "8 consumers", "1 consumer", most=2),
     Figure("Batches per second", batches_per_second, "tiny, consumer", "tiny, DataLoader", least=5),
     Figure(
-        "Batches per second", batches_per_second, "tiny, consumer", "tiny, DataLoader of ready tensors"
+        "Batches per second",
+        batches_per_second,
+        "tiny, consumer",
+        "tiny, DataLoader of ready tensors",
     ),
 ]
 
@@ -129,7 +132,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("photos", type=Path, help="JPEG photos in class folders")
     parser.add_argument("--repeats", type=int, default=3, choices=range(1, 100), metavar="N")
-    parser.add_argument("--only", default="", metavar="TEXT", help="the setups with this in the name")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="the setups with this in the name"
+    )
     options = parser.parse_args()
     files = options.photos.resolve().glob("*/*")
     photos = sorted(path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))[:SAMPLES]

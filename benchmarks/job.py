@@ -31,8 +31,12 @@ def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int
     )
     dataset = datasets.ImageFolder(source, recipe)
     if kind == "tensors":
-        dataset = TensorDataset(torch.rand(len(dataset), 3, size, size), torch.tensor(dataset.targets))
-    return DataLoader(dataset, batch_size, shuffle=True, num_workers=workers, persistent_workers=True)
+        dataset = TensorDataset(
+            torch.rand(len(dataset), 3, size, size), torch.tensor(dataset.targets)
+        )
+    return DataLoader(
+        dataset, batch_size, shuffle=True, num_workers=workers, persistent_workers=True
+    )
 
 
 def main() -> None:

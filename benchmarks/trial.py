@@ -65,7 +65,9 @@ def run(setup: Setup, folder: Path) -> Measurement:
 
 
 @contextlib.contextmanager
-def _running(command: list[object], env: dict[str, str], log: Path | None = None) -> Iterator[Process]:
+def _running(
+    command: list[object], env: dict[str, str], log: Path | None = None
+) -> Iterator[Process]:
     with contextlib.ExitStack() as stack:
         output = stack.enter_context(log.open("w")) if log else None
         process = subprocess.Popen(

@@ -80,7 +80,9 @@ def main() -> None:
         for seed in range(options.seeds):
             alone = ("--epochs", options.epochs, "--seed", seed, "--folder", options.folder)
             with running(sys.executable, PYTORCH, *alone) as trainer:
-                rows.append((accuracy(trainer), *train_together(options.folder, options.epochs, seed)))
+                rows.append(
+                    (accuracy(trainer), *train_together(options.folder, options.epochs, seed))
+                )
             print(f"| {seed} |", *(f"{value:.3f} |" for value in rows[-1]), flush=True)
     columns = list(zip(*rows, strict=True))
     print("| Mean |", *(f"{statistics.mean(column):.3f} |" for column in columns))

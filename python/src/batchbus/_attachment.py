@@ -26,7 +26,9 @@ _open: set["Attachment"] = set()
 
 
 class Attachment:
-    def __init__(self, name: str, batch_size: int, joins_now: bool, timeout_s: float | None) -> None:
+    def __init__(
+        self, name: str, batch_size: int, joins_now: bool, timeout_s: float | None
+    ) -> None:
         patience_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
         silence_s = _SILENCE_TIMEOUT_S if timeout_s is None else max(timeout_s, _MIN_TIMEOUT_S)
         self.link = Link(name, *_directory.connect(name, patience_s), silence_s)
@@ -65,7 +67,7 @@ class Attachment:
                 self.link.send(then)
 
     def later(self, chore: Callable[[], object]) -> None:
-        """Have the heartbeat thread do something at once. Safe in finalizers and signal handlers."""
+        """Have the heartbeat thread do it at once. Safe in finalizers and signal handlers."""
         self._chores.put(chore)
 
     def detach(self) -> None:

@@ -149,5 +149,7 @@ def _field_numbers(
     names = list(fields.values() if isinstance(fields, Mapping) else fields)
     for name in names:
         if name not in offered:
-            raise OptionError(f'stream "{stream}" has no field {name!r}. It has: {", ".join(offered)}')
+            raise OptionError(
+                f'stream "{stream}" has no field {name!r}. It has: {", ".join(offered)}'
+            )
     return [offered.index(name) for name in names]

@@ -47,7 +47,9 @@ class Reader:
             try:
                 if cursor.rows_left >= self._least_rows:
                     most = min(self._batch_size, cursor.rows_left)
-                    arrays = assemble(self._attachment, cursor, self._fields, most, self._least_rows)
+                    arrays = assemble(
+                        self._attachment, cursor, self._fields, most, self._least_rows
+                    )
                     loop.batches += arrays is not None
                 if cursor.rows_left < self._least_rows:
                     loop.finished = True

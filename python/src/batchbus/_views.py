@@ -44,7 +44,9 @@ class FieldViews:
         if len(self.live) == _MAX_LIVE_VIEWS or self._copies_are_better:
             return None
         try:
-            view = self._in_lane(spans[0], blocks) if len(spans) == 1 else self._stitch(spans, blocks)
+            view = (
+                self._in_lane(spans[0], blocks) if len(spans) == 1 else self._stitch(spans, blocks)
+            )
         except OSError:
             self._copies_are_better = True  # The address space is limited.
             return None

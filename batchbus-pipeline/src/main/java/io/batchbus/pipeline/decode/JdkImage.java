@@ -92,10 +92,17 @@ final class JdkImage {
         boolean inside =
             across >= 0 && down >= 0 && across < place.width() && down < place.height();
         pixels.set(
-            x, y, Integer.reverseBytes(inside ? image.getRGB(across, down) : background) >>> 8);
+            x, y, Integer.reverseBytes(inside ? rgb(image, across, down) : background) >>> 8);
       }
     }
     return pixels;
+  }
+
+  private static int rgb(BufferedImage image, int x, int y) {
+    // getRGB would take grey levels for linear light, and brighten them.
+    return image.getType() == BufferedImage.TYPE_BYTE_GRAY
+        ? image.getRaster().getSample(x, y, 0) * 0x010101
+        : image.getRGB(x, y);
   }
 
   private static BadSampleException damaged(ImageReader reader, Throwable cause) {

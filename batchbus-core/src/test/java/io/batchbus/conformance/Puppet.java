@@ -1,0 +1,99 @@
+package io.batchbus.conformance;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.reader.BatchReader;
+import io.batchbus.reader.Join;
+import io.batchbus.reader.SharedBatch;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Locale;
+import java.util.zip.CRC32;
+
+/** The Java client in the conformance suite. {@code python/tests/puppet.py} lists the commands. */
+final class Puppet {
+  private final List<SharedBatch> kept = new ArrayList<>();
+  private BatchReader reader;
+  private Iterator<SharedBatch> epoch;
+
+  void main() {
+    for (String line; (line = IO.readln()) != null; ) {
+      try {
+        IO.println(obey(line.split(" ")));
+      } catch (BatchbusException e) {
+        String kind =
+            e.getClass().getSimpleName().replace("Exception", "").replace("Batchbus", "Error");
+        String message = e.getMessage().replace("\\", "\\\\").replace("\"", "\\\"");
+        IO.println("{\"error\": \"%s\", \"message\": \"%s\"}".formatted(kind, message));
+      }
+    }
+  }
+
+  private Object obey(String[] words) {
+    switch (words[0]) {
+      case "open" ->
+          reader =
+              BatchReader.from(words[1])
+                  .batchSize(Integer.parseInt(words[2]))
+                  .dropLast(words[3].equals("True"))
+                  .join(Join.valueOf(words[4].toUpperCase(Locale.ROOT)))
+                  .timeout(Duration.ofSeconds(Integer.parseInt(words[5])))
+                  .open();
+      case "begin" -> epoch = reader.iterator();
+      case "close" -> reader.close();
+      case "drop" -> {
+        kept.forEach(SharedBatch::close);
+        kept.clear();
+      }
+      case "len" -> {
+        return reader.batchCount();
+      }
+      case "kept" -> {
+        return kept.stream().map(Puppet::describe).toList();
+      }
+      case "take" -> {
+        return take(Integer.parseInt(words[1]), List.of(words));
+      }
+      default -> throw new IllegalArgumentException(words[0]);
+    }
+    return null;
+  }
+
+  private Object take(int count, List<String> manners) {
+    List<Object> batches = new ArrayList<>();
+    while (batches.size() < count && epoch.hasNext()) {
+      SharedBatch batch = epoch.next();
+      batches.add(describe(batch));
+      MemorySegment images = batch.tensor("image").data();
+      if (manners.contains("erase")) {
+        images.fill((byte) 0);
+      }
+      if (manners.contains("nick")) {
+        images.asSlice(0, 1).fill((byte) 0xff);
+        images.asSlice(images.byteSize() - 1).fill((byte) 0xff);
+      }
+      if (manners.contains("keep")) {
+        kept.add(batch);
+      } else {
+        batch.close();
+      }
+    }
+    return batches;
+  }
+
+  private static Object describe(SharedBatch batch) {
+    long[] indices = batch.tensor("index").toLongArray();
+    long[] labels = batch.tensor("label").toLongArray();
+    MemorySegment images = batch.tensor("image").data();
+    long rowBytes = images.byteSize() / batch.size();
+    List<Object> rows = new ArrayList<>();
+    for (int row = 0; row < batch.size(); row++) {
+      CRC32 checksum = new CRC32();
+      checksum.update(images.asSlice(row * rowBytes, rowBytes).asByteBuffer());
+      rows.add(List.of(indices[row], labels[row], checksum.getValue()));
+    }
+    return rows;
+  }
+}

@@ -1,0 +1,113 @@
+package io.batchbus.planner;
+
+import static io.batchbus.planner.Simulation.SECOND;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.batchbus.planner.Simulation.Reader;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+
+/** Consumers join, stall, freeze, hoard, give up and die at random. Replay one with -Dseed=N. */
+class RandomLivesTest {
+  private static final long STALL_NS = 10 * SECOND;
+
+  @Test
+  void thePromisesHoldAndWhoeverKeepsReadingFinishes() {
+    Long chosen = Long.getLong("seed");
+    (chosen != null ? LongStream.of(chosen) : LongStream.range(0, 2000))
+        .forEach(
+            seed -> {
+              try {
+                live(new SplittableRandom(seed));
+              } catch (AssertionError | RuntimeException e) {
+                throw new AssertionError("seed " + seed + ": " + e, e);
+              }
+            });
+  }
+
+  private static void live(SplittableRandom random) {
+    boolean roomy = random.nextBoolean();
+    Plan plan =
+        new Plan(
+            random.nextInt(1, 120),
+            random.nextInt(1, 9),
+            random.nextInt(4) > 0,
+            random.nextLong(),
+            roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
+            random.nextInt(1, 3),
+            random.nextInt(4),
+            random.nextInt(1, 4),
+            random.nextDouble(0.3),
+            STALL_NS);
+    Simulation stream = new Simulation(plan);
+    for (int event = 0; event < 600; event++) {
+      happen(stream, random);
+    }
+    finish(stream, random, roomy);
+  }
+
+  private static void happen(Simulation stream, SplittableRandom random) {
+    List<Reader> readers = List.copyOf(stream.readers.values());
+    int dice = random.nextInt(100);
+    if (readers.isEmpty() || (dice < 2 && readers.size() < 6)) {
+      stream.attach(random.nextInt(1, 20), random.nextInt(3) == 0);
+    } else if (dice < 8) {
+      stream.pass(random.nextLong(dice < 4 ? STALL_NS : SECOND));
+    } else if (dice < 35 && !stream.preparing.isEmpty()) {
+      stream.finishPreparing(random.nextInt(stream.preparing.size()));
+    } else {
+      act(readers.get(random.nextInt(readers.size())), random);
+      stream.settle();
+    }
+  }
+
+  private static void act(Reader reader, SplittableRandom random) {
+    int dice = random.nextInt(200);
+    if (dice < 1 || reader.starved) {
+      reader.die();
+    } else if (reader.frozen || dice < 3) {
+      reader.frozen = !reader.frozen || dice > 10;
+    } else if (dice < 15) {
+      reader.releaseAll();
+    } else if (!reader.reading) {
+      reader.begin();
+    } else if (dice < 17) {
+      reader.end(false);
+    } else {
+      reader.take(dice < 50);
+    }
+  }
+
+  /** Some read on, and the rest stay just as they are. */
+  private static void finish(Simulation stream, SplittableRandom random, boolean roomy) {
+    stream.attach(4, false);
+    List<Reader> active =
+        stream.readers.values().stream().filter(r -> !r.starved && random.nextBoolean()).toList();
+    // Each idle one may cost a time-out, and so may each that finds the memory exhausted.
+    int stalls = stream.readers.size() - (roomy ? active.size() : 0);
+    for (Reader reader : active) {
+      reader.frozen = false;
+      reader.epochs.clear();
+    }
+    long start = stream.nowNs;
+    while (active.stream().anyMatch(reader -> reader.epochs.size() < 2 && !reader.starved)) {
+      active.stream().filter(r -> !r.reading && !r.starved).forEach(Reader::begin);
+      Reader[] running = active.stream().filter(r -> !r.starved).toArray(Reader[]::new);
+      stream.runToEnd(running);
+      stream.pass(SECOND);
+      assertTrue(
+          stream.nowNs - start <= (stalls + 1) * (STALL_NS + 2 * SECOND), "an endless stall");
+    }
+    assertFalse(roomy && active.stream().anyMatch(reader -> reader.starved));
+
+    List.copyOf(stream.readers.values()).forEach(Reader::die);
+    Reader last = stream.attach(4, false);
+    last.begin();
+    stream.runToEnd(last);
+    assertEquals(1, last.epochs.size(), "blocks were lost");
+  }
+}

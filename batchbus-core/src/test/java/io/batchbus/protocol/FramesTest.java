@@ -1,0 +1,109 @@
+package io.batchbus.protocol;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.batchbus.ElementType;
+import io.batchbus.source.Field;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.SplittableRandom;
+import java.util.TreeMap;
+import org.junit.jupiter.api.Test;
+
+class FramesTest {
+  private static final List<Field> FIELDS =
+      List.of(
+          new Field("image", ElementType.FLOAT16, List.of(3, 224)),
+          new Field("label", ElementType.INT64, List.of()));
+
+  private static final Map<String, Frame> FRAMES =
+      Map.ofEntries(
+          Map.entry("hello", new Frame.Hello(Frame.VERSION)),
+          Map.entry("attach", new Frame.Attach(64, true, "python")),
+          Map.entry("begin", new Frame.Begin(7)),
+          Map.entry("progress", new Frame.Progress(3, List.of(5, 258))),
+          Map.entry("end", new Frame.End(true)),
+          Map.entry("detach", new Frame.Detach()),
+          Map.entry("describe", new Frame.Describe()),
+          Map.entry("stop", new Frame.Stop()),
+          Map.entry("closed", new Frame.Closed(true, "nö")),
+          Map.entry("welcome", new Frame.Welcome(1L << 32, 2, new PoolLayout(FIELDS, 16, 64))),
+          Map.entry("offer", new Frame.Offer(7, 5, 15, 1L << 32, true)),
+          Map.entry("skipped", new Frame.Skipped(2, "a.jpg")),
+          Map.entry("heartbeat", new Frame.Heartbeat()),
+          Map.entry(
+              "status",
+              new Frame.Status(
+                  200,
+                  400,
+                  1,
+                  1 << 20,
+                  List.of(new Frame.Setting("seed", "7")),
+                  List.of(new Frame.ConsumerStatus(12345, "java", 64, 2, 128, "idle")))));
+
+  private static Map<String, byte[]> golden() throws IOException {
+    Map<String, byte[]> frames = new TreeMap<>();
+    try (InputStream file = FramesTest.class.getResourceAsStream("/golden-frames.txt")) {
+      new String(file.readAllBytes(), UTF_8)
+          .lines()
+          .filter(line -> !line.startsWith("#"))
+          .map(line -> line.split(" ", 2))
+          .forEach(line -> frames.put(line[0], HexFormat.of().parseHex(line[1].replace(" ", ""))));
+    }
+    return frames;
+  }
+
+  @Test
+  void everyFrameHasItsGoldenBytes() throws IOException {
+    assertEquals(FRAMES.keySet(), golden().keySet());
+    golden()
+        .forEach(
+            (name, bytes) -> {
+              assertArrayEquals(bytes, FrameEncoder.encode(FRAMES.get(name)), name);
+              assertEquals(FRAMES.get(name), FrameDecoder.decode(ByteBuffer.wrap(bytes)));
+            });
+  }
+
+  @Test
+  void aFrameThatHasNotArrivedWholeIsLeftInPlace() throws IOException {
+    byte[] frame = golden().get("welcome");
+    for (int length = 0; length < frame.length; length++) {
+      ByteBuffer part = ByteBuffer.wrap(frame, 0, length);
+      assertNull(FrameDecoder.decode(part));
+      assertEquals(0, part.position());
+    }
+  }
+
+  @Test
+  void anOversizedFrameIsRefusedBeforeItArrives() {
+    ByteBuffer length = ByteBuffer.wrap(new byte[] {1, 0, 0x10, 0});
+    assertThrows(ProtocolException.class, () -> FrameDecoder.decode(length));
+  }
+
+  @Test
+  void damagedFramesFailOnlyAsProtocolErrors() throws IOException {
+    SplittableRandom random = new SplittableRandom(1);
+    int refused = 0;
+    for (byte[] frame : golden().values()) {
+      for (int i = 0; i < 5_000; i++) {
+        byte[] damaged = frame.clone();
+        damaged[random.nextInt(damaged.length)] = (byte) random.nextInt();
+        try {
+          FrameDecoder.decode(ByteBuffer.wrap(damaged));
+        } catch (ProtocolException e) {
+          refused++;
+        }
+      }
+    }
+    assertTrue(refused > 10_000, "refused " + refused);
+  }
+}

@@ -1,0 +1,132 @@
+package io.batchbus.djl;
+
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import ai.djl.Model;
+import ai.djl.engine.Engine;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.core.Linear;
+import ai.djl.training.DefaultTrainingConfig;
+import ai.djl.training.EasyTrain;
+import ai.djl.training.Trainer;
+import ai.djl.training.dataset.Batch;
+import ai.djl.training.evaluator.Accuracy;
+import ai.djl.training.listener.TrainingListener;
+import ai.djl.training.loss.Loss;
+import io.batchbus.ElementType;
+import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.StreamServer;
+import io.batchbus.server.StreamSettings;
+import io.batchbus.source.Field;
+import io.batchbus.source.IndexedSource;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.OptionalLong;
+import org.junit.jupiter.api.Test;
+
+class SharedDatasetTest {
+  private static final int SAMPLES = 100;
+  private static final int FEATURES = 8192;
+
+  /** The half of a row that its label names holds a value that tells the sample. */
+  private static final class Halves implements IndexedSource {
+    @Override
+    public long size() {
+      return SAMPLES;
+    }
+
+    @Override
+    public List<Field> fields() {
+      return List.of(
+          new Field("image", ElementType.FLOAT32, List.of(FEATURES)),
+          new Field("label", ElementType.INT64, List.of()),
+          new Field("index", ElementType.INT64, List.of()));
+    }
+
+    @Override
+    public String describe(long sample) {
+      return "sample " + sample;
+    }
+
+    @Override
+    public RowWriter newWriter() {
+      return (sample, _, row) -> {
+        for (int i = 0; i < FEATURES; i++) {
+          row.get(0).setAtIndex(JAVA_FLOAT, i, i % 2 == sample % 2 ? 1 + sample / 128f : 0);
+        }
+        row.get(1).set(JAVA_LONG, 0, sample % 2);
+        row.get(2).set(JAVA_LONG, 0, sample);
+      };
+    }
+  }
+
+  private static StreamServer serve(String name) {
+    StreamSettings settings =
+        new StreamSettings(
+            true, 1, 0, 2, 2, 0, Duration.ofSeconds(5), OptionalLong.empty(), 0, List.of());
+    return StreamServer.start(
+        StreamDirectory.ofUser().claim(name).orElseThrow(), new Halves(), settings);
+  }
+
+  @Test
+  void easyTrainLearnsFromStreamsAndLeavesNoMappingBehind() throws Exception {
+    Engine.getInstance().setRandomSeed(1);
+    DefaultTrainingConfig config =
+        new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss())
+            .addEvaluator(new Accuracy())
+            .addTrainingListeners(TrainingListener.Defaults.basic());
+    try (StreamServer _ = serve("train");
+        StreamServer _ = serve("val");
+        SharedDataset train = SharedDataset.of("train", 16);
+        SharedDataset validation = SharedDataset.of("val", 30);
+        Model model = Model.newInstance("halves")) {
+      model.setBlock(Linear.builder().setUnits(2).build());
+      try (Trainer trainer = model.newTrainer(config)) {
+        trainer.initialize(new Shape(1, FEATURES));
+        EasyTrain.fit(trainer, 3, train, validation);
+        assertEquals(1, trainer.getTrainingResult().getValidateEvaluation("Accuracy"));
+      }
+    }
+    assertEquals(List.of(), poolMappings());
+  }
+
+  @Test
+  void anArrayMovedToAnotherManagerOutlivesItsBatchAndItsStream() throws IOException {
+    try (NDManager keeper = NDManager.newBaseManager()) {
+      List<NDArray> kept = new ArrayList<>();
+      try (StreamServer _ = serve("kept");
+          SharedDataset dataset = SharedDataset.of("kept", 16);
+          NDManager manager = NDManager.newBaseManager()) {
+        for (Batch batch : dataset.getData(manager)) {
+          kept.add(batch.getData().singletonOrThrow());
+          kept.getLast().attach(keeper);
+          batch.close();
+        }
+      }
+      List<Float> values = new ArrayList<>();
+      for (NDArray images : kept) {
+        for (float value : images.max(new int[] {1}).toFloatArray()) {
+          values.add(value);
+        }
+      }
+      assertEquals(SAMPLES, values.stream().distinct().count());
+      assertTrue(!poolMappings().isEmpty(), "the arrays were copies");
+    }
+    assertEquals(List.of(), poolMappings());
+  }
+
+  private static List<String> poolMappings() throws IOException {
+    return Files.readAllLines(Path.of("/proc/self/maps")).stream()
+        .filter(line -> line.contains("memfd:batchbus"))
+        .toList();
+  }
+}

@@ -1,0 +1,85 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from pictures import Swatches
+from processes import Client, Server, cli, rows
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _built():
+    result = cli("--version", timeout=None)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.fixture(autouse=True)
+def sockets(tmp_path, monkeypatch):
+    """Every test has a socket folder of its own, with a path too long for a socket's address."""
+    folder = tmp_path / ("sockets-" + "x" * 100)
+    monkeypatch.setenv("BATCHBUS_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def children():
+    started = []
+    yield started
+    for child in started:
+        child.clean_up()
+
+
+@pytest.fixture
+def serve(children, tmp_path):
+    def start(folder, *options, name="s", wait=True, env=None):
+        server = Server(folder, name, options, tmp_path / f"{len(children)}.log", env)
+        children.append(server)
+        return server.await_start() if wait else server
+
+    return start
+
+
+@pytest.fixture
+def client_in(children, tmp_path):
+    def start(language):
+        children.append(Client(language, tmp_path / f"{len(children)}.log"))
+        return children[-1]
+
+    return start
+
+
+@pytest.fixture(params=["python", "java"])
+def client(request, client_in):
+    """Starts clients of one language. A test that uses it runs once for each."""
+    return lambda: client_in(request.param)
+
+
+@pytest.fixture(scope="session")
+def swatches(tmp_path_factory):
+    return Swatches(tmp_path_factory.mktemp("swatches"))
+
+
+@pytest.fixture
+def stream(serve, swatches):
+    """Starts a stream of swatches. At the default size, rows end in the middle of a page."""
+
+    def start(*options, size=150, **more):
+        server = serve(swatches.folder, "--dtype", "uint8", "--size", size, *options, **more)
+
+        def is_intact(batches):
+            return all(row == swatches.row(row[0], size) for row in rows(batches))
+
+        def is_whole_epoch(batches):
+            return sorted(rows(batches)) == [swatches.row(i, size) for i in range(swatches.count)]
+
+        server.is_intact, server.is_whole_epoch = is_intact, is_whole_epoch
+        return server
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("BATCHBUS_TEST_DATA"):
+        pytest.skip("BATCHBUS_TEST_DATA is not set")
+    return Path(os.environ["BATCHBUS_TEST_DATA"]).resolve()

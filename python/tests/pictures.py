@@ -1,0 +1,55 @@
+"""Image folders whose right answers are known."""
+
+import zlib
+
+import numpy as np
+from PIL import Image
+
+import batchbus
+
+
+def save(picture, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(path, **options)
+    return path
+
+
+def noise(height, width, seed=0, channels=3):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, channels), dtype=np.uint8)
+
+
+def scene(height, width, seed=0):
+    """Return something like a photo: broad shapes and fine grain."""
+    shapes = Image.fromarray(noise(9, 9, seed)).resize((width, height), Image.Resampling.BICUBIC)
+    return (np.asarray(shapes) * 0.8 + noise(height, width, seed) * 0.2).astype(np.uint8)
+
+
+class Swatches:
+    """Each sample is one flat colour, so whatever the crop, every byte of its row is known."""
+
+    count = 203
+    per_class = 50
+
+    def __init__(self, folder):
+        self.folder = folder
+        for index in range(self.count):
+            path = folder / f"class{index // self.per_class}" / f"{index:03}.png"
+            save(Image.new("RGB", (12, 12), self.colour(index)), path)
+
+    @staticmethod
+    def colour(index):
+        return 1 + index, 250 - index, 1 + 7 * index % 250
+
+    def row(self, index, size):
+        planes = b"".join(bytes([level]) * size**2 for level in self.colour(index))
+        return [index, index // self.per_class, zlib.crc32(planes)]
+
+
+def served(server):
+    """Return one epoch as {index: image as height x width x 3}."""
+    with batchbus.Consumer(server.name, 16, framework="numpy", fields=("index", "image")) as loader:
+        return {
+            int(index): image.transpose(1, 2, 0).copy()
+            for batch in loader
+            for index, image in zip(*batch, strict=True)
+        }

@@ -1,0 +1,86 @@
+"""The Python client in the conformance suite. Puppet.java obeys the same commands.
+
+Each line of input is a command, and gets one line of JSON. A batch is a list of rows, and a row is
+[index, label, CRC-32 of the image].
+
+    open NAME BATCH_SIZE DROP_LAST JOIN TIMEOUT
+    begin                    make a new iterator
+    take N [keep] [erase] [nick]
+                             read up to N batches; keep them, zero them, or write their two ends
+    kept | drop              describe the kept batches as they are now, or let go of them
+    len | close
+    fork                     (Python only) start a child that sleeps, and answer with its pid
+"""
+
+import itertools
+import json
+import os
+import sys
+import time
+import zlib
+
+import batchbus
+
+
+def describe(batch):
+    return [[int(i), int(label), zlib.crc32(image)] for image, label, i in zip(*batch, strict=True)]
+
+
+class Puppet:
+    def __init__(self):
+        self.batches = []
+
+    def open(self, name, batch_size, drop_last, join, timeout):
+        self.consumer = batchbus.Consumer(
+            name,
+            int(batch_size),
+            drop_last=drop_last == "True",
+            framework="numpy",
+            fields=("image", "label", "index"),
+            join=join,
+            timeout=int(timeout),
+        )
+
+    def begin(self):
+        self.epoch = iter(self.consumer)
+
+    def take(self, count, *manners):
+        described = []
+        for batch in itertools.islice(self.epoch, int(count)):
+            described.append(describe(batch))
+            if "erase" in manners:
+                batch[0][...] = 0
+            if "nick" in manners:
+                batch[0].flat[[0, -1]] = 0xFF
+            if "keep" in manners:
+                self.batches.append(batch)
+        return described
+
+    def kept(self):
+        return [describe(batch) for batch in self.batches]
+
+    def drop(self):
+        self.batches.clear()
+
+    def len(self):
+        return len(self.consumer)
+
+    def close(self):
+        self.consumer.close()
+
+    def fork(self):
+        if child := os.fork():
+            return child
+        time.sleep(100)
+        return os._exit(0)
+
+
+if __name__ == "__main__":
+    puppet = Puppet()
+    for line in sys.stdin:
+        command, *words = line.split()
+        try:
+            answer = getattr(puppet, command)(*words)
+        except batchbus.Error as error:
+            answer = {"error": type(error).__name__, "message": str(error)}
+        print(json.dumps(answer), flush=True)
