@@ -232,3 +232,49 @@ def test_a_child_does_not_keep_a_dead_parent_looking_alive(stream, client_in):
         assert server.is_whole_epoch(client_in("python").open("s", 8).epoch(ALL))
     finally:
         os.kill(child, signal.SIGKILL)
+
+
+def test_a_fork_loses_none_of_another_threads_writes(stream):
+    stream()
+    with numpy_loader(64) as loader:
+        counters = next(iter(loader))[0].reshape(-1).view(np.uint32)[::4096]
+    counters[:] = 0
+    forking = threading.Thread(
+        target=lambda: [subprocess.run("true", preexec_fn=int) for _ in range(20)]
+    )
+    forking.start()
+    rounds = 0
+    while forking.is_alive():
+        counters += 1
+        rounds += 1
+    assert (counters == rounds).all()
+
+
+INTERRUPTED = """
+import random, signal, batchbus
+loader = batchbus.Consumer("s", 5, framework="numpy", fields=("image", "index"))
+kept = next(iter(loader))[0]
+before = kept.copy()
+def interrupt(*_):
+    global armed
+    armed = False
+    raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
+random.seed(1)
+for _ in range(1500):
+    try:
+        armed = True
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 6e-3))
+        while armed:
+            for _ in loader:
+                pass
+    except KeyboardInterrupt:
+        pass
+assert sorted(i for _, indices in loader for i in indices) == list(range(203))
+assert (kept == before).all()
+"""
+
+
+def test_a_consumer_survives_ctrl_c_at_any_moment(stream):
+    stream()
+    subprocess.run([sys.executable, "-c", INTERRUPTED], check=True, timeout=100)

@@ -13,6 +13,7 @@ from batchbus import _directory, _wire
 from batchbus._errors import Error
 from batchbus._leases import Leases
 from batchbus._link import Link
+from batchbus._memory import Heirloom
 from batchbus._pool import Pool
 
 _HEARTBEAT_S = 0.5
@@ -23,6 +24,8 @@ _MIN_TIMEOUT_S = 1.0
 # Guards every attachment's leases, views and sending. It is held briefly, and across a fork.
 lock = threading.RLock()
 _open: set["Attachment"] = set()
+_attaching: set[Link] = set()
+_heirlooms: list[Heirloom] = []
 
 
 class Attachment:
@@ -37,14 +40,17 @@ class Attachment:
         self._detached = False
         self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         try:
+            _attaching.add(self.link)
             self.link.send(_wire.hello() + _wire.attach(batch_size, joins_now, "python"))
             self.welcome, descriptor = self.link.welcome()
-            self.pool = self._map(name, descriptor)
+            with lock:
+                self.pool = self._map(name, descriptor)
+                _open.add(self)
         except BaseException:
             self.link.close()
             raise
-        with lock:
-            _open.add(self)
+        finally:
+            _attaching.discard(self.link)
         threading.Thread(target=self._beat, name="batchbus-heartbeat", daemon=True).start()
 
     def _map(self, name: str, descriptor: int) -> Pool:
@@ -61,10 +67,8 @@ class Attachment:
         """Tell the server what has changed, and then send those frames."""
         with lock:
             self.pool.collect()
-            if self.leases.has_news:
-                then = self.leases.progress() + then
-            if then:
-                self.link.send(then)
+            if then or self.leases.has_news:
+                self.link.send(self.leases.progress() + then)
 
     def later(self, chore: Callable[[], object]) -> None:
         """Have the heartbeat thread do it at once. Safe in finalizers and signal handlers."""
@@ -98,20 +102,34 @@ class Attachment:
 def _before_fork() -> None:
     lock.acquire()
     for attachment in _open:
-        attachment.pool.turn_views_into_copies()
+        _heirlooms.extend(map(Heirloom, attachment.pool.live_pages()))
+
+
+def _after_fork_in_parent() -> None:
+    try:
+        while _heirlooms:
+            _heirlooms.pop().discard()
+    finally:
+        lock.release()
 
 
 def _after_fork_in_child() -> None:
+    while _heirlooms:
+        _heirlooms.pop().install()
     # With the socket open here, a dead parent would look alive to the server.
     for attachment in _open:
         attachment.inherited = True
         attachment.link.close()
         attachment.pool.close_descriptors()
+    while _attaching:
+        _attaching.pop().close()
     _open.clear()
     lock.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=lock.release, after_in_child=_after_fork_in_child
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
     )

@@ -6,12 +6,12 @@ from batchbus import _wire
 class Leases:
     def __init__(self) -> None:
         self._users: dict[int, int] = {}
-        self._taken = 0
+        self._taken = self._reported_taken = 0
         self._released: list[int] = []
 
     @property
     def has_news(self) -> bool:
-        return bool(self._taken or self._released)
+        return self._taken > self._reported_taken or bool(self._released)
 
     def take(self, block: int) -> None:
         """Take an offer, as the block's first user."""
@@ -28,7 +28,7 @@ class Leases:
             self._released.append(block)
 
     def progress(self) -> bytes:
-        """Return the frame that tells the server what has changed since the last one."""
-        taken, released = self._taken, self._released
-        self._taken, self._released = 0, []
-        return _wire.progress(taken, released)
+        """Return the frame for the server. Losing it, to a KeyboardInterrupt, only delays reuse."""
+        self._reported_taken = self._taken
+        released, self._released = self._released, []
+        return _wire.progress(self._taken, released)

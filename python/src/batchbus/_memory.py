@@ -5,16 +5,14 @@ import functools
 import mmap
 import os
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 PAGE = mmap.PAGESIZE
 
 _PROT_READ, _PROT_READ_WRITE = 1, 3
 _MAP_SHARED, _MAP_PRIVATE, _MAP_FIXED, _MAP_ANONYMOUS, _MAP_NORESERVE = 1, 2, 0x10, 0x20, 0x4000
-_MADV_DONTNEED, _MADV_DONTFORK = 4, 10
+_MADV_DONTNEED, _MADV_DONTFORK, _MADV_DOFORK = 4, 10, 11
 _MREMAP_MAYMOVE_FIXED = 1 | 2
 # The top byte of a page map entry: 0x80 present, 0x40 swapped, 0x20 belongs to a file.
 _UNWRITTEN_TOP_BYTES = bytes(top for top in range(256) if top & 0x20 or not top & 0xC0)
@@ -62,36 +60,44 @@ def discard(address: int, length: int) -> None:
     _call("madvise", address, length, _MADV_DONTNEED)
 
 
-def replace_with_copy(address: int, length: int) -> None:
-    """Turn a range into ordinary private memory with the same bytes."""
-    copy = _call("mmap", 0, length, _PROT_READ_WRITE, _MAP_PRIVATE | _MAP_ANONYMOUS, -1, 0)
-    ctypes.memmove(copy, address, length)
-    _call("mremap", copy, length, length, _MREMAP_MAYMOVE_FIXED, address)
-
-
 def unmap(address: int, length: int) -> None:
     _call("munmap", address, length)
 
 
-class _Exporter:
+class Heirloom:
+    """A copy of some pages, made before a fork, that takes their place in the child.
+
+    The child holds no lease, so what it inherits must not be the shared memory.
+    """
+
+    def __init__(self, pages: tuple[int, int]) -> None:
+        self._address, self._length = pages[0], pages[1] - pages[0]
+        flags = _MAP_PRIVATE | _MAP_ANONYMOUS
+        self._copy = _call("mmap", 0, self._length, _PROT_READ_WRITE, flags, -1, 0)
+        ctypes.memmove(self._copy, self._address, self._length)
+        # Keeps the child from mapping something else there in the meantime.
+        _call("madvise", self._address, self._length, _MADV_DOFORK)
+
+    def install(self) -> None:
+        _call(
+            "mremap", self._copy, self._length, self._length, _MREMAP_MAYMOVE_FIXED, self._address
+        )
+
+    def discard(self) -> None:
+        unmap(self._copy, self._length)
+        _call("madvise", self._address, self._length, _MADV_DONTFORK)
+
+
+class Exporter:
     """The base of one array and of every view of it, so it dies exactly when the last one does."""
 
-    def __init__(self, interface: dict[str, object], on_end: Callable[[], None] | None) -> None:
-        self.__array_interface__ = interface
-        self._on_end = on_end
-
-    def __del__(self) -> None:
-        if self._on_end is not None:
-            self._on_end()
-
-
-def as_array(
-    address: int, shape: tuple[int, ...], dtype: str, on_end: Callable[[], None] | None = None
-) -> NDArray[Any]:
-    """Return an array over memory. It is writable if its end matters to someone."""
-    data = (address, on_end is None)
-    interface = {"version": 3, "data": data, "shape": shape, "typestr": np.dtype(dtype).str}
-    return np.asarray(_Exporter(interface, on_end))
+    def __init__(self, address: int, shape: tuple[int, ...], dtype: str, writable: bool) -> None:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, not writable),
+            "shape": shape,
+            "typestr": np.dtype(dtype).str,
+        }
 
 
 class PageMap:

@@ -1,14 +1,16 @@
 """A stream's shared memory, as one consumer has it mapped."""
 
 import collections
-import functools
 import os
+import weakref
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from batchbus import _memory, _wire
 from batchbus._leases import Leases
+from batchbus._memory import Exporter
 from batchbus._views import MIN_VIEW_BYTES, FieldViews, Span, View
 
 _REGION_ALIGNMENT = 1 << 16
@@ -41,16 +43,17 @@ class Pool:
         self._address = _memory.map_read_only(descriptor, self._bytes)
         self._page_map = _memory.PageMap()
         self._views = [FieldViews(descriptor, region, self._page_map) for region in regions]
-        self._ended: collections.deque[tuple[FieldViews, View]] = collections.deque()
+        self._watched: dict[weakref.ref[Exporter], tuple[FieldViews, View]] = {}
+        self._ended: collections.deque[weakref.ref[Exporter]] = collections.deque()
         # Each field's rows, to copy from.
         self.rows = [
-            _memory.as_array(self._address + start, (rows, *field.shape), field.dtype)
+            np.asarray(Exporter(self._address + start, (rows, *field.shape), field.dtype, False))
             for field, (start, _) in zip(welcome.fields, regions, strict=True)
         ]
 
     @property
     def has_live_views(self) -> bool:
-        return any(views.live for views in self._views)
+        return bool(self._watched)
 
     def view(self, field: int, pieces: list[Piece], rows: int) -> NDArray[Any] | None:
         """Return an array that holds leases on those rows, unless they are better copied."""
@@ -70,29 +73,22 @@ class Pool:
         for block in view.blocks:
             self._leases.retain(block)
         _, dtype, shape = self._fields[field]
-        on_end = functools.partial(self._ended.append, (views, view))
-        return _memory.as_array(view.address, (rows, *shape), dtype, on_end)
+        exporter = Exporter(view.address, (rows, *shape), dtype, True)
+        # The callback is not Python code, so no KeyboardInterrupt can land in it.
+        self._watched[weakref.ref(exporter, self._ended.append)] = views, view
+        return np.asarray(exporter)
 
     def collect(self) -> None:
         """End the views whose arrays have died."""
         while self._ended:
-            views, view = self._ended.popleft()
+            views, view = self._watched.pop(self._ended.popleft())
             views.end(view)
-            self._release(view)
+            for block in view.blocks:
+                self._leases.release(block)
 
-    def turn_views_into_copies(self) -> None:
-        """Prepare for a fork: a child holds no lease, so what it inherits must not need one."""
+    def live_pages(self) -> list[Span]:
         self.collect()
-        for views in self._views:
-            for view in views.live:
-                if not view.is_copy:
-                    _memory.replace_with_copy(view.pages[0], view.pages[1] - view.pages[0])
-                    view.is_copy = True
-                    self._release(view)
-
-    def _release(self, view: View) -> None:
-        while view.blocks:
-            self._leases.release(view.blocks.pop())
+        return [view.pages for _, view in self._watched.values()]
 
     def close_descriptors(self) -> None:
         self._page_map.close()

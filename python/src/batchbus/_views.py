@@ -26,12 +26,11 @@ class View:
     pages: Span  # Addresses.
     lane: int | None  # Its address; None for a mapping of its own.
     blocks: list[int]  # Those that it holds leases on.
-    is_copy: bool = False
 
 
 class FieldViews:
     def __init__(self, descriptor: int, region: Span, page_map: _memory.PageMap) -> None:
-        self.live: list[View] = []
+        self._live: list[View] = []
         self._descriptor = descriptor
         self._region_offset = region[0]
         self._region_bytes = region[1] - region[0]
@@ -41,7 +40,7 @@ class FieldViews:
 
     def open(self, spans: list[Span], blocks: list[int]) -> View | None:
         """Return a view of those bytes of the region, unless they are better copied."""
-        if len(self.live) == _MAX_LIVE_VIEWS or self._copies_are_better:
+        if len(self._live) == _MAX_LIVE_VIEWS or self._copies_are_better:
             return None
         try:
             view = (
@@ -51,17 +50,14 @@ class FieldViews:
             self._copies_are_better = True  # The address space is limited.
             return None
         if view is not None:
-            self.live.append(view)
+            self._live.append(view)
         return view
 
     def end(self, view: View) -> None:
-        self.live.remove(view)
+        self._live.remove(view)
         start, length = view.pages[0], view.pages[1] - view.pages[0]
         if view.lane is None:
             _memory.unmap(start, length)
-        elif view.is_copy:
-            self._map(start, length, start - view.lane)
-            _memory.allow_writes(start, length)
         else:
             written = self._page_map.written_bytes(start, length)
             if written != 0:
@@ -77,7 +73,7 @@ class FieldViews:
     def _in_lane(self, span: Span, blocks: list[int]) -> View:
         start, end = _pages_of(span)
         for lane in self._lanes:
-            if not any(v.pages[0] < lane + end and lane + start < v.pages[1] for v in self.live):
+            if not any(v.pages[0] < lane + end and lane + start < v.pages[1] for v in self._live):
                 break
         else:
             lane = _memory.reserve(self._region_bytes)

@@ -80,7 +80,7 @@ def begin(epoch: int) -> bytes:
 
 
 def progress(taken: int, released: Sequence[int]) -> bytes:
-    return _frame(_PROGRESS, struct.pack(f"<II{len(released)}I", taken, len(released), *released))
+    return _frame(_PROGRESS, struct.pack(f"<QI{len(released)}I", taken, len(released), *released))
 
 
 def end(completed: bool) -> bytes:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from processes import ALL, ClientError, cli
+from processes import ALL, ClientError, cli, eventually
 
 NOBODY = 65534
 HELLO = bytes.fromhex("09000000 01 42425553 01000000")
@@ -102,10 +102,22 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
     assert b"speaks protocol 99" in last_words(call(HELLO[:-4] + struct.pack("<I", 99)))
     assert b"did not say hello" in last_words(call(ATTACH))
     assert b"is outside 1 to" in last_words(call(b"GET / HTTP/1.1\r\n\r\n"))
-    release = struct.pack("<IBIII", 13, 4, 0, 1, 0)
+    release = struct.pack("<IBQII", 17, 4, 0, 1, 0)
     assert b"has not attached" in last_words(call(HELLO + release))
     generator = random.Random(1)
     for _ in range(200):
         body = bytes([generator.randrange(1, 8)]) + generator.randbytes(generator.randrange(14))
         call(HELLO + ATTACH + struct.pack("<I", len(body)) + body + release).close()
     assert server.is_whole_epoch(start + reader.ask("take", ALL))
+
+
+def test_a_dropped_client_keeps_the_blocks_that_it_may_be_reading(stream, client_in, call):
+    server = stream("--stall-timeout", "1h", "--threads", 2)
+    with call(HELLO + ATTACH + struct.pack("<IBI", 5, 3, 1)) as connection:
+        _, (descriptor,), _, _ = socket.recv_fds(connection, 4096, 1)
+        eventually(lambda: server.status()["prepared"] == 32)
+        with open(descriptor, "rb") as pool:
+            offered = os.pread(pool.fileno(), 32 * 3 * 150**2, 0)
+            connection.sendall(b"nonsense")
+            assert server.is_whole_epoch(client_in("python").open("s", 8).epoch())
+            assert os.pread(pool.fileno(), len(offered), 0) == offered

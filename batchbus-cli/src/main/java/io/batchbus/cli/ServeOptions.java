@@ -262,7 +262,7 @@ final class ServeOptions {
   }
 
   private boolean shuffles() {
-    return recipe().shuffles() && !noShuffle;
+    return recipe().augments() && !noShuffle;
   }
 
   private long seed() {

@@ -18,6 +18,9 @@ import java.util.function.LongPredicate;
 final class BlockTable {
   private static final long NOTHING = -1;
 
+  /** Blocks that views can never pin, so that copying goes on if the pool cannot grow. */
+  private static final int SPARE_BLOCKS = 2;
+
   private static final class Block {
     long content = NOTHING;
     int leases;
@@ -79,7 +82,8 @@ final class BlockTable {
   void lease(int number) {
     Block block = blocks.get(number);
     if (block.leases++ == 0) {
-      block.viewable = viewableInUse < plan.maxViewableBlocks();
+      block.viewable =
+          viewableInUse < plan.maxViewableBlocks() && reserve.test(viewableInUse + SPARE_BLOCKS);
       viewableInUse += block.viewable ? 1 : 0;
     }
   }

@@ -21,7 +21,8 @@ import java.util.stream.LongStream;
  * so whatever is no longer in memory can be prepared again, to the same bytes.
  *
  * <p>That is also how a stall ends: the laggard moves to a cohort of its own and reads on from
- * where it was. Cohorts that meet become one again.
+ * where it was. Cohorts become one again when they meet, and the one in front waits for that at the
+ * start of each epoch.
  */
 final class Lockstep implements Pace {
   /** Clients send a heartbeat twice a second. */
@@ -77,15 +78,29 @@ final class Lockstep implements Pace {
       startNow(seat, cohort, first);
       return;
     }
-    // One that was left behind is replayed the start of a pass like any newcomer.
-    lead()
-        .filter(lead -> lead.front() / perPass == seat.pass && inWindow(lead.front()))
-        .filter(lead -> !lead.seats.contains(seat))
-        .ifPresent(
-            lead -> {
-              unseat(seat);
-              lead.seats.add(seat);
-            });
+    if (seat.standing == Standing.MEMBER) {
+      regroup(seat);
+    }
+  }
+
+  /** At equal speeds, cohorts would never meet. The start of an epoch brings them together. */
+  private void regroup(Seat seat) {
+    Cohort lead = lead().orElse(cohortOf(seat));
+    long leadPass = lead.front() / perPass;
+    if (plan.passes() == Plan.Passes.IDENTICAL && seat.pass < leadPass) {
+      seat.startAt(leadPass * perPass); // Nobody can tell which pass it reads.
+    }
+    if (seat.pass == leadPass && inWindow(lead.front()) && !lead.seats.contains(seat)) {
+      unseat(seat);
+      lead.seats.add(seat); // It is replayed the start, like any newcomer.
+    }
+    Cohort own = cohortOf(seat);
+    for (Cohort other : cohorts) {
+      if (!other.equals(own) && !other.isStalled() && other.front() <= seat.position()) {
+        own.absorb(other); // It waits for them, for one more time-out at most.
+      }
+    }
+    cohorts.removeIf(cohort -> cohort.seats.isEmpty());
   }
 
   private void startNow(Seat seat, Cohort cohort, boolean first) {
@@ -103,6 +118,7 @@ final class Lockstep implements Pace {
   public void end(Account account, boolean completed) {
     Seat seat = seatOf(account);
     seat.startAt((seat.pass + 1) * perPass);
+    seat.isInFirstEpoch = false;
     seat.standing = completed ? Standing.MEMBER : Standing.QUEUED;
   }
 
@@ -215,8 +231,12 @@ final class Lockstep implements Pace {
   /** Stops waiting for a consumer that holds another up and is not moving at all. */
   private boolean dropIfIdle(Seat seat, Seat waiter, long waitedNs, long nowNs, List<Action> out) {
     long timeoutNs = plan.stallTimeoutNs();
-    if (seat.standing == Standing.NEW) {
-      if (waitedNs < Math.min(timeoutNs, NEWCOMER_GRACE_NS)) {
+    long idleNs = nowNs - seat.account.idleSinceNs;
+    // A job's first validation does not wait for those who have done theirs and are training again.
+    boolean away =
+        plan.passes() == Plan.Passes.IDENTICAL && waiter.isInFirstEpoch && !seat.account.reading;
+    if (seat.standing == Standing.NEW || away) {
+      if (Math.min(waitedNs, idleNs) < Math.min(timeoutNs, NEWCOMER_GRACE_NS)) {
         return false;
       }
       leave(seat.account);
@@ -226,7 +246,7 @@ final class Lockstep implements Pace {
     // A member waits out the whole time-out: the other may be about to return from a validation.
     boolean idle =
         !seat.isWaiting()
-            && nowNs - seat.account.idleSinceNs >= timeoutNs
+            && idleNs >= timeoutNs
             && (waiter.standing == Standing.QUEUED || waitedNs >= timeoutNs);
     if (frozen || idle) {
       unseat(seat);

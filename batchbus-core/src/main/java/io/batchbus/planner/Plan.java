@@ -12,7 +12,7 @@ package io.batchbus.planner;
 public record Plan(
     long samples,
     int rowsPerBlock,
-    boolean shuffled,
+    Passes passes,
     long seed,
     int maxBlocks,
     int minAhead,
@@ -21,6 +21,15 @@ public record Plan(
     double joinWindow,
     long stallTimeoutNs) {
 
+  /** How one pass over the data differs from the next. */
+  public enum Passes {
+    SHUFFLED,
+    /** In the source's order, with other augmentations. */
+    ORDERED,
+    /** Not at all, as in a validation stream. */
+    IDENTICAL
+  }
+
   /** Half the pool may be held as batches and a quarter by one buffer: one block must remain. */
   public static final int MIN_BLOCKS = 4;
 
@@ -28,6 +37,10 @@ public record Plan(
     if (samples < 1 || rowsPerBlock < 1 || maxBlocks < MIN_BLOCKS || bufferBatches < 1) {
       throw new IllegalArgumentException("a stream needs samples, blocks and a buffer");
     }
+  }
+
+  boolean shuffled() {
+    return passes == Passes.SHUFFLED;
   }
 
   long blocksPerPass() {

@@ -24,7 +24,7 @@ public final class Planner {
   /**
    * Starts with no blocks.
    *
-   * @param reserve tells whether the block of that number, the pool's next, can have memory
+   * @param reserve tells whether the blocks up to that number have memory, or can get it
    */
   public Planner(Plan plan, IntPredicate reserve) {
     blocks = new BlockTable(plan, reserve);

@@ -77,6 +77,10 @@ public final class Connection implements AutoCloseable {
     return FrameDecoder.decode(input);
   }
 
+  public void discardInput() {
+    input.position(input.limit());
+  }
+
   /** Returns whether the peer has closed its end, and all that it sent has been read. */
   public boolean peerGone() {
     return peerGone;

@@ -21,8 +21,8 @@ public sealed interface Frame {
   /** Starts an epoch. The consumer chooses its number, and the offers repeat it. */
   record Begin(int epoch) implements Request {}
 
-  /** Counts the offers taken since the last one, and ends leases. Also the client's heartbeat. */
-  record Progress(int taken, List<Integer> released) implements Request {}
+  /** Counts the offers taken on this connection, and ends leases. Also the client's heartbeat. */
+  record Progress(long taken, List<Integer> released) implements Request {}
 
   /** Ends the epoch, and with it the leases on blocks that were not taken. */
   record End(boolean completed) implements Request {}

@@ -56,7 +56,7 @@ final class FrameDecoder {
       case FrameType.HELLO -> hello();
       case FrameType.ATTACH -> new Frame.Attach(u32(), bool(), text());
       case FrameType.BEGIN -> new Frame.Begin(u32());
-      case FrameType.PROGRESS -> new Frame.Progress(u32(), list(this::u32));
+      case FrameType.PROGRESS -> new Frame.Progress(u64(), list(this::u32));
       case FrameType.END -> new Frame.End(bool());
       case FrameType.DETACH -> new Frame.Detach();
       case FrameType.DESCRIBE -> new Frame.Describe();

@@ -28,7 +28,7 @@ final class FrameEncoder {
       case Frame.Attach f ->
           u8(FrameType.ATTACH).u32(f.batchSize()).bool(f.joinsNow()).text(f.client());
       case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch());
-      case Frame.Progress f -> u8(FrameType.PROGRESS).u32(f.taken()).list(f.released(), this::u32);
+      case Frame.Progress f -> u8(FrameType.PROGRESS).u64(f.taken()).list(f.released(), this::u32);
       case Frame.End f -> u8(FrameType.END).bool(f.completed());
       case Frame.Detach _ -> u8(FrameType.DETACH);
       case Frame.Describe _ -> u8(FrameType.DESCRIBE);

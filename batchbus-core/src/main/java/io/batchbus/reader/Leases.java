@@ -22,7 +22,8 @@ final class Leases {
   private final List<Integer> released = new ArrayList<>();
   private final Thread heart =
       Thread.ofPlatform().name("batchbus-heartbeat").daemon().unstarted(this::beat);
-  private int taken;
+  private long taken;
+  private long reportedTaken;
   private boolean detached;
 
   private Leases(ServerLink link, Runnable whenAllEnded) {
@@ -56,7 +57,7 @@ final class Leases {
 
   /** Tells the server what has changed, if anything has. */
   synchronized void report() {
-    if (taken > 0 || !released.isEmpty()) {
+    if (taken > reportedTaken || !released.isEmpty()) {
       sendProgress();
     }
   }
@@ -78,7 +79,7 @@ final class Leases {
 
   private synchronized void sendProgress() {
     link.send(new Frame.Progress(taken, List.copyOf(released)));
-    taken = 0;
+    reportedTaken = taken;
     released.clear();
   }
 

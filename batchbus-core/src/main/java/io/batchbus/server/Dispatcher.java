@@ -50,16 +50,17 @@ final class Dispatcher implements Switchboard.Handler {
     this.workers = workers;
     this.switchboard = switchboard;
     this.notices = notices;
-    planner = new Planner(plan(source.size(), pool.layout(), settings), pool::reserve);
+    planner = new Planner(plan(source, pool.layout(), settings), pool::reserve);
     skipped = new SkippedSamples(source, settings.maxSkipped());
     rowsInBlock = new int[pool.layout().blocks()];
   }
 
-  private static Plan plan(long samples, PoolLayout layout, StreamSettings settings) {
+  private static Plan plan(IndexedSource source, PoolLayout layout, StreamSettings settings) {
+    Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
     return new Plan(
-        samples,
+        source.size(),
         layout.rowsPerBlock(),
-        settings.shuffled(),
+        settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
         settings.seed(),
         layout.blocks(),
         Math.ceilDiv(settings.threads(), layout.rowsPerBlock()) + 1,
@@ -100,24 +101,29 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Stop _ -> stopRequested = true;
       case Frame.Attach attach -> attach(session, attach);
       case Frame.Detach _ -> leave(session);
+      // A KeyboardInterrupt can lose a frame, so these three put up with a missing predecessor.
       case Frame.Begin(int epoch) -> {
-        // One that has been dismissed learns that from the frame which is waiting for it.
+        end(session, false);
+        // One that has had its last epoch learns that from the frame which is waiting for it.
         if (session.stage != Stage.HOLDING) {
           planner.begin(session.id);
           session.began(epoch);
         }
       }
-      case Frame.Progress(int taken, List<Integer> released) -> {
-        planner.took(session.id, taken);
-        session.took(taken);
+      case Frame.Progress(long taken, List<Integer> released) -> {
+        planner.took(session.id, session.took(taken));
         released.forEach(block -> planner.release(session.id, block));
       }
-      case Frame.End(boolean completed) -> {
-        if (session.stage != Stage.HOLDING) {
-          end(session, completed);
-        }
-      }
+      case Frame.End(boolean completed) -> end(session, completed);
     }
+  }
+
+  @Override
+  public void dismissed(Session session) {
+    if (session.isReading()) {
+      planner.took(session.id, session.openOffers());
+    }
+    planner.leave(session.id);
   }
 
   @Override
@@ -146,6 +152,9 @@ final class Dispatcher implements Switchboard.Handler {
   }
 
   private void end(Session session, boolean completed) {
+    if (!session.isReading()) {
+      return;
+    }
     planner.end(session.id, completed);
     session.ended(completed);
     if (settings.epochs() > 0 && session.completedEpochs == settings.epochs()) {

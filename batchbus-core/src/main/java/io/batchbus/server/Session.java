@@ -3,6 +3,7 @@ package io.batchbus.server;
 import io.batchbus.linux.UnixSocket;
 import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
 import java.util.ArrayDeque;
 import java.util.Queue;
 
@@ -16,6 +17,8 @@ final class Session {
     CONSUMING,
     /** A consumer that reads no more. It stays connected for as long as it holds blocks. */
     HOLDING,
+    /** A consumer that broke the protocol. It may still read its blocks, so they stay leased. */
+    DISMISSED,
     GONE
   }
 
@@ -36,6 +39,7 @@ final class Session {
   boolean attached;
 
   private final Queue<Integer> offeredRows = new ArrayDeque<>();
+  private long takenOffers;
   private long takenRows;
   private boolean reading;
   private boolean owedMore;
@@ -60,11 +64,26 @@ final class Session {
     connection.queue(new Frame.Offer(epoch, block, rows, remaining, viewable));
   }
 
-  void took(int offers) {
+  /** Takes the client's count of all the offers that it took, and returns how many are new. */
+  int took(long total) {
+    long offers = total - takenOffers;
+    if (offers < 0 || offers > offeredRows.size()) {
+      throw new ProtocolException("it miscounts the blocks that it took");
+    }
     unansweredHeartbeats = 0;
+    takenOffers = total;
     for (int i = 0; i < offers; i++) {
       takenRows += offeredRows.remove();
     }
+    return (int) offers;
+  }
+
+  int openOffers() {
+    return offeredRows.size();
+  }
+
+  boolean isReading() {
+    return reading && stage == Stage.CONSUMING;
   }
 
   void ended(boolean completed) {

@@ -23,6 +23,9 @@ final class Switchboard implements AutoCloseable {
     /** May throw {@link ProtocolException} or {@link IllegalArgumentException} to drop the peer. */
     void handle(Session session, Frame.Request request);
 
+    /** An attached peer broke the protocol. Nothing more will be read from it. */
+    void dismissed(Session session);
+
     void disconnected(Session session);
   }
 
@@ -94,6 +97,10 @@ final class Switchboard implements AutoCloseable {
 
   private void read(Session session, Handler handler) {
     session.connection.fill();
+    if (session.stage == Stage.DISMISSED) {
+      session.connection.discardInput();
+      return;
+    }
     try {
       for (Frame frame; (frame = session.connection.next()) != null; ) {
         if (!(frame instanceof Frame.Request request)) {
@@ -107,7 +114,11 @@ final class Switchboard implements AutoCloseable {
     } catch (ProtocolException | IllegalArgumentException e) {
       session.connection.queue(
           new Frame.Closed(true, "the server dropped this client: " + e.getMessage()));
-      session.stage = Stage.GONE;
+      if (session.attached) {
+        handler.dismissed(session);
+      }
+      session.stage = session.attached ? Stage.DISMISSED : Stage.GONE;
+      session.connection.discardInput();
     }
   }
 

@@ -9,6 +9,11 @@ public interface IndexedSource {
 
   List<Field> fields();
 
+  /** Returns whether a row may depend on its random numbers. */
+  default boolean augments() {
+    return true;
+  }
+
   /** Names a sample for a person, such as by its path. */
   String describe(long sample);
 

@@ -12,11 +12,11 @@ import org.junit.jupiter.api.Test;
 
 /** A pass is 100 blocks of 4 rows, the buffer is 2 blocks, and the join window 10. */
 class LockstepTest {
-  private Simulation stream = stream(true, 64, 16);
+  private Simulation stream = stream(Plan.Passes.SHUFFLED, 64, 16);
 
-  private static Simulation stream(boolean shuffled, int maxBlocks, int maxReplayBlocks) {
+  private static Simulation stream(Plan.Passes passes, int maxBlocks, int maxReplayBlocks) {
     return new Simulation(
-        new Plan(400, 4, shuffled, 1, maxBlocks, 1, maxReplayBlocks, 2, 0.1, 60 * SECOND));
+        new Plan(400, 4, passes, 1, maxBlocks, 1, maxReplayBlocks, 2, 0.1, 60 * SECOND));
   }
 
   private Reader started(boolean joinsNow) {
@@ -56,7 +56,7 @@ class LockstepTest {
 
   @Test
   void aReplayThatWasNotKeptIsPreparedAgain() {
-    stream = stream(true, 64, 0);
+    stream = stream(Plan.Passes.SHUFFLED, 64, 0);
     Reader first = started(false);
     stream.run(10, first);
     Reader second = started(false);
@@ -96,7 +96,7 @@ class LockstepTest {
 
   @Test
   void aNewcomerThatJoinsAnUnshuffledStreamNowStillGetsItsOrder() {
-    stream = stream(false, 64, 16);
+    stream = stream(Plan.Passes.ORDERED, 64, 16);
     Reader first = started(false);
     stream.run(30, first);
     assertEquals(100, stream.runToEnd(started(true)));
@@ -135,6 +135,65 @@ class LockstepTest {
   }
 
   @Test
+  void consumersOfEqualSpeedThatWereSeparatedShareAgainFromTheNextEpoch() {
+    Reader paused = started(false);
+    Reader other = started(false);
+    stream.runToEnd(other);
+    stream.pass(60 * SECOND);
+    stream.run(40, other);
+    while (other.reading) {
+      stream.run(2, other, paused);
+    }
+    other.begin();
+    stream.runToEnd(other, paused);
+    long before = stream.preparedSamples;
+    paused.begin();
+    stream.runToEnd(other, paused);
+    assertEquals(other.epochs, paused.epochs);
+    assertEquals(400, stream.preparedSamples - before);
+  }
+
+  @Test
+  void jobsThatReachTheirFirstValidationApartStallBrieflyAndShareTheLaterOnes() {
+    stream = stream(Plan.Passes.IDENTICAL, 64, 16);
+    Reader second = stream.attach(4, false);
+    Reader first = started(false);
+    for (Reader reader : List.of(first, second)) {
+      if (!reader.reading) {
+        reader.begin();
+      }
+      stream.runToEnd(reader);
+      stream.pass(2 * SECOND);
+      assertEquals(98, stream.runToEnd(reader));
+    }
+    for (int epoch = 0; epoch < 3; epoch++) {
+      first.begin();
+      stream.runToEnd(first);
+      stream.pass(10 * SECOND);
+      second.begin();
+      stream.runToEnd(first, second);
+    }
+    assertEquals(5 * 400, stream.preparedSamples);
+    assertEquals(List.of(), stream.warnings);
+  }
+
+  @Test
+  void aConsumerThatHoldsItsWholeBatchGoesOnWhenThePoolCannotGrow() {
+    stream = new Simulation(stream.plan, 12);
+    Reader reader = stream.attach(400, false);
+    reader.begin();
+    hoardAnEpoch(reader);
+    assertEquals(10, reader.held.size());
+  }
+
+  private void hoardAnEpoch(Reader reader) {
+    while (reader.reading) {
+      stream.preparing.stream().toList().forEach(_ -> stream.finishPreparing(0));
+      assertTrue(reader.take(true));
+    }
+  }
+
+  @Test
   void aConsumerThatNeverStartsCostsTheOthersTwoSeconds() {
     stream.attach(4, false);
     Reader reader = started(false);
@@ -158,18 +217,15 @@ class LockstepTest {
 
   @Test
   void hoardersCannotPinTheWholePool() {
-    stream = stream(true, 8, 0);
+    stream = stream(Plan.Passes.SHUFFLED, 8, 0);
     Reader hoarder = started(false);
-    while (hoarder.reading) {
-      stream.preparing.stream().toList().forEach(_ -> stream.finishPreparing(0));
-      assertTrue(hoarder.take(true));
-    }
+    hoardAnEpoch(hoarder);
     assertEquals(4, hoarder.held.size());
   }
 
   @Test
   void aConsumerIsToldWhenFrozenOnesHoldAllMemory() {
-    stream = stream(true, 4, 0);
+    stream = stream(Plan.Passes.SHUFFLED, 4, 0);
     for (int i = 0; i < 4; i++) {
       Reader reader = started(false);
       stream.pass(3 * SECOND);

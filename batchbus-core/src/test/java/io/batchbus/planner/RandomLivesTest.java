@@ -35,7 +35,7 @@ class RandomLivesTest {
         new Plan(
             random.nextInt(1, 120),
             random.nextInt(1, 9),
-            random.nextInt(4) > 0,
+            Plan.Passes.values()[random.nextInt(3)],
             random.nextLong(),
             roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
             random.nextInt(1, 3),

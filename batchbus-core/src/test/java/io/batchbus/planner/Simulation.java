@@ -30,8 +30,12 @@ final class Simulation {
   private int nextId;
 
   Simulation(Plan plan) {
+    this(plan, plan.maxBlocks());
+  }
+
+  Simulation(Plan plan, int blocksWithMemory) {
     this.plan = plan;
-    planner = new Planner(plan, _ -> true);
+    planner = new Planner(plan, block -> block < blocksWithMemory);
   }
 
   /** A consumer that takes whole blocks. */

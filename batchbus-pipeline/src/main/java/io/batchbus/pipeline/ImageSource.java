@@ -47,6 +47,11 @@ public final class ImageSource implements IndexedSource {
   }
 
   @Override
+  public boolean augments() {
+    return recipe.augments();
+  }
+
+  @Override
   public String describe(long sample) {
     return folder.images().get((int) sample).path().toString();
   }

@@ -12,13 +12,13 @@ public final class Recipe {
       List.of("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval");
 
   private final int size;
-  private final boolean shuffles;
+  private final boolean augments;
   private final Normalize normalize;
   private final List<Step> steps;
 
-  private Recipe(int size, boolean shuffles, Normalize normalize, Step... steps) {
+  private Recipe(int size, boolean augments, Normalize normalize, Step... steps) {
     this.size = size;
-    this.shuffles = shuffles;
+    this.augments = augments;
     this.normalize = normalize;
     this.steps = List.of(steps);
   }
@@ -54,9 +54,9 @@ public final class Recipe {
     return size;
   }
 
-  /** Returns whether its stream is shuffled, unless the user says otherwise. */
-  public boolean shuffles() {
-    return shuffles;
+  /** Returns whether it is a training recipe, with random steps. */
+  public boolean augments() {
+    return augments;
   }
 
   public Normalize normalize() {
