@@ -111,6 +111,10 @@
           <version>3.16.0</version>
           <configuration>
             <useModulePath>false</useModulePath>
+            <compilerArgs>
+              <!-- The core exports packages to modules that are compiled after it. -->
+              <arg>-Xlint:-module</arg>
+            </compilerArgs>
           </configuration>
         </plugin>
         <plugin>

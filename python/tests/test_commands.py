@@ -65,14 +65,15 @@ def test_other_settings_under_one_name_are_an_error_that_shows_the_difference(st
         ("serve {}/nowhere", 1, "nowhere does not exist"),
         ("serve {}/class0/000.png", 1, "is not a folder"),
         ("serve {empty} --name s", 1, "holds no images"),
-        ("serve {} --name ../s", 1, "is not a stream name"),
+        ("serve {} --name ../s", 2, "is not a stream name"),
         ("serve {} --memory 1M", 1, "needs at least 2.3 MiB, and --memory allows 1.0 MiB"),
-        ("serve {} --recipe imagenet", 2, "--recipe must be imagenet-train or imagenet-eval or"),
-        ("serve {} --dtype int64", 2, "--dtype must be float32 or float16 or uint8"),
+        ("serve {} --recipe imagenet", 2, "Choose from: imagenet-train, imagenet-eval,"),
+        ("serve {} --dtype int64", 2, "Choose from: float32, float16, uint8"),
         ("serve {} --size 100000 --buffer 0", 2, "to 4,096, not 100000; --buffer must be from 1"),
         ("serve {} --join-window 2", 2, "--join-window must be from 0 to 1"),
         ("serve {} --stall-timeout soon", 2, "should be like 60s"),
         ("serve {} --sead 1", 2, "Possible solutions: --seed"),
+        ("serve {} --batch-size 64", 2, "Each consumer chooses its own batch size"),
         ("stop s", 1, 'no stream named "s" (none is running)'),
     ],
 )
@@ -92,7 +93,7 @@ def test_serve_prints_plain_lines_into_a_file(stream):
     server = stream()
     with batchbus.Consumer("s", 50) as loader:
         next(iter(loader))
-        eventually(lambda: "1 consumer" in server.output)
+        eventually(lambda: "s: 1 consumer" in server.output)
         list(loader)
     cli("stop", "s")
     server.wait()

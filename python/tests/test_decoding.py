@@ -232,8 +232,8 @@ def test_no_damage_to_a_file_ends_the_server(decoded, tmp_path):
 @pytest.mark.parametrize(
     ("good", "bad", "options", "message"),
     [
-        (1, 101, (), r"more than 100 samples are bad\..*raise --max-skipped"),
-        (9, 3, ("--max-skipped", 2), "more than 2 samples are bad"),
+        (1, 101, (), r"over the limit of 100 bad samples\..*raise --max-skipped"),
+        (9, 3, ("--max-skipped", 2), "over the limit of 2 bad samples"),
         (0, 3, (), "every sample is bad"),
     ],
 )

@@ -84,6 +84,10 @@ def test_a_class_missing_from_validation_is_pointed_out(samples, split):
     assert f"add --classes {split.parent / 'train'}" in samples.server.output
 
 
+def test_serving_the_folder_above_the_splits_is_pointed_out(serve, split):
+    assert f"Did you mean to serve {split.parent / 'train'}?" in serve(split.parent).output
+
+
 def test_labels_can_be_pinned_to_the_training_folder(samples, split):
     assert samples(split, "--classes", split.parent / "train") == [(0, 0), (1, 2)]
 

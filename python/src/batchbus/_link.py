@@ -75,7 +75,7 @@ class Link:
             if waited_ms >= self._timeout_s * 1000:
                 raise StreamFailed(
                     f"{self._server} has not answered for {self._timeout_s:g} s: it is frozen, "
-                    "or still listing its source. Resume or restart it, or raise the timeout"
+                    "or still listing its source. Resume it, restart it, or raise the timeout"
                 )
         return reply
 

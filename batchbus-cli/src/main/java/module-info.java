@@ -3,6 +3,7 @@ import org.jspecify.annotations.NullMarked;
 /** The {@code batchbus} command. */
 @NullMarked
 module io.batchbus.cli {
+  requires static org.jspecify;
   requires info.picocli;
   requires io.batchbus;
   requires io.batchbus.pipeline;

@@ -3,7 +3,7 @@ import org.jspecify.annotations.NullMarked;
 /** Reads Batchbus streams. Start at {@link io.batchbus.reader.BatchReader}. */
 @NullMarked
 module io.batchbus {
-  requires static transitive org.jspecify;
+  requires static org.jspecify;
 
   exports io.batchbus;
   exports io.batchbus.reader;

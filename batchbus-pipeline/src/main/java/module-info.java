@@ -3,6 +3,7 @@ import org.jspecify.annotations.NullMarked;
 /** The built-in pipeline: image folders, decoders and transforms. */
 @NullMarked
 module io.batchbus.pipeline {
+  requires static org.jspecify;
   requires io.batchbus;
   requires java.desktop;
   requires jdk.incubator.vector;

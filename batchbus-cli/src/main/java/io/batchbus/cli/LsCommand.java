@@ -39,7 +39,7 @@ final class LsCommand implements Runnable {
               streams.entrySet().stream().map(s -> asJson(s.getKey(), s.getValue())).toList()));
     } else if (names.isEmpty()) {
       System.out.println("no stream is running. Start one with: batchbus serve DIR --name NAME");
-    } else {
+    } else if (!streams.isEmpty()) {
       printTable(streams);
     }
   }

@@ -42,7 +42,11 @@ final class Main {
 
   private static int misuse(ParameterException e) {
     System.err.println("error: " + Printable.of(String.valueOf(e.getMessage())));
-    UnmatchedArgumentException.printSuggestions(e, e.getCommandLine().getErr());
+    if (String.valueOf(e.getMessage()).contains("--batch")) {
+      System.err.println("Each consumer chooses its own batch size.");
+    } else {
+      UnmatchedArgumentException.printSuggestions(e, e.getCommandLine().getErr());
+    }
     System.err.println("See: " + e.getCommandLine().getCommandSpec().qualifiedName() + " --help");
     return 2;
   }

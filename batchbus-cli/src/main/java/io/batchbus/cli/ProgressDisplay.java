@@ -60,21 +60,37 @@ final class ProgressDisplay {
       System.out.print(ERASE_LINE + NO_WRAP + describe(status, true) + WRAP);
       System.out.flush();
       lineIsLive = true;
-    } else if (status.consumers().size() != lastPrintedConsumers
-        || (now.prepared() > lastPrinted.prepared()
-            && now.atNs() - lastPrinted.atNs() >= PLAIN_INTERVAL_NS)) {
-      lineIsLive = false;
-      say(describe(status, false));
-      lastPrinted = now;
+      return;
+    }
+    lineIsLive = false;
+    if (status.consumers().size() != lastPrintedConsumers) {
       lastPrintedConsumers = status.consumers().size();
+      lastPrinted = now;
+      say(attendance(status));
+    } else if (now.prepared() > lastPrinted.prepared()
+        && now.atNs() - lastPrinted.atNs() >= PLAIN_INTERVAL_NS) {
+      lastPrinted = now;
+      say(describe(status, false));
     }
   }
 
+  private String attendance(Frame.Status status) {
+    int consumers = status.consumers().size();
+    return "%s: %s, %s prepared%s"
+        .formatted(
+            name,
+            consumers == 0 ? "waiting for a consumer" : Units.count(consumers, "consumer"),
+            Units.count(status.prepared(), "sample"),
+            skipped(status));
+  }
+
+  private static String skipped(Frame.Status status) {
+    return status.skipped() == 0 ? "" : ", " + Units.count(status.skipped()) + " skipped";
+  }
+
   private String describe(Frame.Status status, boolean withBar) {
-    String skipped = status.skipped() == 0 ? "" : ", " + Units.count(status.skipped()) + " skipped";
     if (status.consumers().isEmpty()) {
-      return "%s: waiting for a consumer, %s prepared%s"
-          .formatted(name, Units.count(status.prepared()), skipped);
+      return attendance(status);
     }
     Frame.ConsumerStatus leader =
         status.consumers().stream()
@@ -95,7 +111,7 @@ final class ProgressDisplay {
             (int) (100 * done),
             Units.count(rate()),
             Units.count(status.consumers().size(), "consumer"),
-            skipped);
+            skipped(status));
   }
 
   private long rate() {

@@ -95,9 +95,7 @@ final class ServeCommand implements Runnable {
                       ? "one folder"
                       : Units.count(folder.classes().size(), "class"),
                   options.summary()));
-      display.say(
-          "read it with batchbus.Consumer(\"%1$s\", batch_size=64) or BatchReader.from(\"%1$s\")"
-              .formatted(claim.name()));
+      display.say("read it with batchbus.Consumer(\"%s\", batch_size=64)".formatted(claim.name()));
       Optional<Frame.Closed> ending;
       do {
         ending = server.awaitEnd(REFRESH);

@@ -169,6 +169,9 @@ final class ServeOptions {
       faults.add(
           "--stall-timeout must be from 100ms to a year, not " + Units.seconds(stallTimeout));
     }
+    if (name != null && !StreamDirectory.isValidName(name)) {
+      faults.add(StreamDirectory.whyNotAName(name));
+    }
     if (source.toString().isEmpty()) {
       faults.add("SOURCE is empty. Name a folder, or . for this one");
     }
@@ -185,13 +188,14 @@ final class ServeOptions {
 
   private static void choice(List<String> faults, String option, String value, List<String> all) {
     if (!all.contains(value)) {
-      faults.add("%s must be %s, not \"%s\"".formatted(option, String.join(" or ", all), value));
+      faults.add(
+          "%s cannot be \"%s\". Choose from: %s".formatted(option, value, String.join(", ", all)));
     }
   }
 
   String name() {
     if (name != null) {
-      return StreamDirectory.checkName(name);
+      return name;
     }
     String folder = Objects.toString(source.toAbsolutePath().normalize().getFileName(), "/");
     if (!StreamDirectory.isValidName(folder)) {

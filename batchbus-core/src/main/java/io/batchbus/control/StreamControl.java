@@ -49,7 +49,7 @@ public final class StreamControl {
   private ServerLink call(String name, Frame.Request request) {
     return new ServerLink(
         name,
-        directory.connect(name).orElseThrow(() -> directory.notFound(name)),
+        directory.connect(name).orElseThrow(() -> directory.notFound(name, "Check the name")),
         timeout,
         request);
   }

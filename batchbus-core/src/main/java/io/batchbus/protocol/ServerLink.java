@@ -87,7 +87,7 @@ public final class ServerLink implements AutoCloseable {
       if (waitedMs >= timeout.toMillis()) {
         throw new StreamFailedException(
             ("the server of stream \"%s\" (pid %d) has not answered for %s: it is frozen, or still"
-                    + " listing its source. Resume or restart it, or raise the timeout")
+                    + " listing its source. Resume it, restart it, or wait longer")
                 .formatted(name, serverPid, Units.seconds(timeout)));
       }
       if (Thread.currentThread().isInterrupted()) {

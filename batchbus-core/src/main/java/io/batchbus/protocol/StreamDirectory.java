@@ -78,11 +78,14 @@ public final class StreamDirectory {
     return NAME.matcher(name).matches();
   }
 
+  public static String whyNotAName(String name) {
+    return "\"%s\" is not a stream name. Use up to 64 letters, digits and . _ - (not . or - first)"
+        .formatted(Printable.of(name));
+  }
+
   public static String checkName(String name) {
     if (!isValidName(name)) {
-      throw new BatchbusException(
-          "\"%s\" is not a stream name. Use up to 64 letters, digits and . _ - (not . or - first)"
-              .formatted(Printable.of(name)));
+      throw new BatchbusException(whyNotAName(name));
     }
     return name;
   }
@@ -172,13 +175,13 @@ public final class StreamDirectory {
     }
   }
 
-  public StreamNotFoundException notFound(String name) {
+  public StreamNotFoundException notFound(String name, String remedy) {
     List<String> running = running();
     return new StreamNotFoundException(
-        "no stream named \"%s\" (%s). Start one with: batchbus serve DIR --name %s"
+        "no stream named \"%s\" (%s). %s"
             .formatted(
                 name,
                 running.isEmpty() ? "none is running" : "running: " + String.join(", ", running),
-                name));
+                remedy));
   }
 }

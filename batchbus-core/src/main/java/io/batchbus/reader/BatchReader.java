@@ -261,7 +261,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
         }
         if (Duration.ofNanos(System.nanoTime() - startNs).compareTo(patience) >= 0
             || Thread.currentThread().isInterrupted()) {
-          throw directory.notFound(stream);
+          throw directory.notFound(stream, "Start one with: batchbus serve DIR --name " + stream);
         }
       }
     }

@@ -43,8 +43,8 @@ final class SkippedSamples {
     }
     if (count > limit) {
       throw new BatchbusException(
-          "more than %s are bad. The last was %s. Mend them, or raise --max-skipped"
-              .formatted(Units.count(limit, "sample"), what));
+          "over the limit of %s. The last was %s. Mend them, or raise --max-skipped"
+              .formatted(Units.count(limit, "bad sample"), what));
     }
     String warning = "skipped " + what;
     if (count <= MAX_NAMED) {

@@ -10,6 +10,7 @@ import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.text.Normalizer;
 import java.util.HashSet;
@@ -62,8 +63,10 @@ public final class ClassNames {
           .toList();
     } catch (CharacterCodingException e) {
       throw refusal(file, "is not UTF-8 text. Save it as UTF-8");
+    } catch (NoSuchFileException e) {
+      throw refusal(file, "does not exist. Check the path");
     } catch (IOException e) {
-      throw refusal(file, "cannot be read. Check the path and its permissions");
+      throw refusal(file, "cannot be read. Check its permissions");
     }
   }
 

@@ -22,6 +22,7 @@ import java.util.stream.Collectors;
  */
 public record ImageFolder(List<Image> images, List<String> classes) {
   private static final int EXAMPLES = 3;
+  private static final Set<String> OTHER_SPLITS = Set.of("val", "valid", "validation", "test");
 
   /** One sample. */
   public record Image(Path path, int label) {}
@@ -66,6 +67,11 @@ public record ImageFolder(List<Image> images, List<String> classes) {
     List<String> empty = classes.stream().filter(name -> !filled.contains(name)).toList();
     if (!empty.isEmpty()) {
       warn.accept("no images for %s, whose labels stay unused".formatted(someOf(empty, "class")));
+    }
+    if (found.contains("train") && found.stream().anyMatch(OTHER_SPLITS::contains)) {
+      warn.accept(
+          "the labels are the %s, which look like splits. Did you mean to serve %s?"
+              .formatted(someOf(found, "folder"), Printable.of(root.resolve("train"))));
     }
     if (pinned.isEmpty()) {
       compareWithTraining(root, found).ifPresent(warn);
