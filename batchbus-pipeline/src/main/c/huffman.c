@@ -3,7 +3,7 @@
  * gives libjpeg-turbo the same coefficients as its own does, sooner, for two reasons:
  *  - An interval is first copied without its escape bytes, so the loop over a block's symbols has
  *    only one branch that is hard to predict: its end.
- *  - Blocks outside the crop are only measured, not decoded.
+ *  - Blocks outside the crop are only measured, and mostly two symbols at a time.
  * Damage is raised as the warning that libjpeg would give, and the guard does not return from it.
  */
 #include "huffman.h"
@@ -40,8 +40,17 @@ struct symbol {
   uint8_t step; /* How far it moves on in its block. */
 };
 
+/* The one or two symbols whose codes lie within a look-up, for passing over them at once. */
+struct leap {
+  uint8_t bits;
+  uint8_t step;
+  uint8_t limit; /* The leap holds before this place in a block, which could end after one. */
+  uint8_t unused; /* Makes the size a power of two. */
+};
+
 struct table {
   struct symbol lookup[1 << LOOKUP_BITS];
+  struct leap leaps[1 << LOOKUP_BITS];
   const uint8_t *values;
   int32_t end_of_length[MAX_CODE_BITS + 1], offset_of_length[MAX_CODE_BITS + 1];
   int is_ac;
@@ -79,6 +88,16 @@ static void load(struct table *table, const JHUFF_TBL *definition, int is_ac) {
     table->end_of_length[length] = code;
   }
   memset(table->lookup + filled, 0, sizeof table->lookup - filled * sizeof(struct symbol));
+}
+
+static void load_leaps(struct table *table) {
+  for (unsigned index = 0; index < 1 << LOOKUP_BITS; index++) {
+    struct symbol first = table->lookup[index];
+    struct symbol second = table->lookup[(index << first.bits) & ((1 << LOOKUP_BITS) - 1)];
+    int both = (first.step != TO_THE_END) & (second.bits != 0) & (first.bits + second.code_bits <= LOOKUP_BITS);
+    table->leaps[index] = (struct leap){first.bits + both * second.bits, first.step + both * second.step,
+                                        first.bits == 0 ? 0 : LAST - both * first.step, 0};
+  }
 }
 
 __attribute__((noinline)) static struct symbol long_symbol(const struct table *table, uint64_t bits) {
@@ -145,6 +164,7 @@ INLINE void read_block(j_decompress_ptr jpeg, struct decoder *decoder, int compo
                        JCOEF *block) {
   const jpeg_component_info *info = jpeg->cur_comp_info[component];
   const struct table *ac = &decoder->ac[info->ac_tbl_no];
+  __asm__("" : "+r"(ac)); /* Or gcc computes this address again between each two look-ups. */
   /* The top bits are the next ones. `held` counts those that lie before `next`. */
   const uint8_t *next = decoder->plain + decoder->bit_at / 8 + 7;
   uint64_t bits = big_endian(next - 7) << decoder->bit_at % 8;
@@ -156,7 +176,13 @@ INLINE void read_block(j_decompress_ptr jpeg, struct decoder *decoder, int compo
     block[0] = (JCOEF)decoder->last_dc[component];
   }
   for (unsigned at = 0; bits <<= symbol.bits, held -= symbol.bits, at < LAST;) {
-    symbol = look_up(jpeg, ac, bits); /* Before the refill, so as not to wait for it. */
+    /* The look-up comes before the refill, so as not to wait for it. */
+    struct leap leap = ac->leaps[bits >> (64 - LOOKUP_BITS)];
+    if (!wanted && __builtin_expect(at < leap.limit, 1)) {
+      symbol = (struct symbol){.bits = leap.bits, .step = leap.step};
+    } else {
+      symbol = look_up(jpeg, ac, bits);
+    }
     bits |= big_endian(next) >> held;
     next += (63 - held) / 8;
     held |= 56;
@@ -215,10 +241,14 @@ void shortcut_huffman(j_decompress_ptr jpeg, const struct request *request) {
   }
   j_common_ptr common = (j_common_ptr)jpeg;
   struct decoder *decoder = jpeg->mem->alloc_large(common, JPOOL_IMAGE, sizeof *decoder);
-  for (int i = 0; i < jpeg->comps_in_scan; i++) {
+  for (int i = 0, last_ac = -1; i < jpeg->comps_in_scan; i++) {
     int dc = jpeg->cur_comp_info[i]->dc_tbl_no, ac = jpeg->cur_comp_info[i]->ac_tbl_no;
     load(&decoder->dc[dc], jpeg->dc_huff_tbl_ptrs[dc], 0);
-    load(&decoder->ac[ac], jpeg->ac_huff_tbl_ptrs[ac], 1);
+    if (ac != last_ac) {
+      load(&decoder->ac[ac], jpeg->ac_huff_tbl_ptrs[ac], 1);
+      load_leaps(&decoder->ac[ac]);
+    }
+    last_ac = ac;
   }
   for (size_t at = 0; at < sizeof decoder->places; at++) {
     decoder->places[at] = at < LAST ? jpeg_natural_order[at] : LAST;
