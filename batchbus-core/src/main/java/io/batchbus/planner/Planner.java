@@ -18,6 +18,7 @@ import java.util.function.IntPredicate;
 public final class Planner {
   private final BlockTable blocks;
   private final Pace pace;
+  private final int rowsPerBlock;
   private final Map<Integer, Account> accounts = new LinkedHashMap<>();
   private long nowNs;
 
@@ -28,6 +29,7 @@ public final class Planner {
    */
   public Planner(Plan plan, IntPredicate reserve) {
     blocks = new BlockTable(plan, reserve);
+    rowsPerBlock = plan.rowsPerBlock();
     pace = new Lockstep(plan, blocks);
   }
 
@@ -103,7 +105,7 @@ public final class Planner {
     List<Action> actions = new ArrayList<>();
     pace.schedule(nowNs, actions);
     for (Account account : accounts.values()) {
-      while (!account.pending.isEmpty() && !blocks.isPreparing(account.pending.element().block())) {
+      for (int ready = readyToOffer(account); ready > 0; ready--) {
         Account.Lease lease = account.pending.remove();
         if (account.offered.isEmpty()) {
           account.idleSinceNs = nowNs;
@@ -115,6 +117,22 @@ public final class Planner {
       }
     }
     return actions;
+  }
+
+  /**
+   * Offers go out a batch at a time, because waking a consumer costs more than all else it does.
+   */
+  private int readyToOffer(Account account) {
+    int ready = 0;
+    for (Account.Lease lease : account.pending) {
+      if (blocks.isPreparing(lease.block())) {
+        return (long) (ready + account.offered.size()) * rowsPerBlock < account.batchSize
+            ? 0
+            : ready;
+      }
+      ready++;
+    }
+    return ready;
   }
 
   private void stopReading(Account account) {
