@@ -1,6 +1,7 @@
 """Measures Batchbus and the PyTorch DataLoader in one run, and compares them with the goals."""
 
 import argparse
+import contextlib
 import importlib.metadata
 import itertools
 import os
@@ -14,15 +15,14 @@ from typing import NamedTuple
 
 from PIL import Image
 
-import trial
-from trial import Measurement, Setup
+from trial import Measurement, Setup, Trial
 
 SAMPLES = 10_000
 TINY_SIZE = 8
 
 
 def _tiny(kind: str) -> Setup:
-    return Setup(kind, jobs=1, batch_size=4, size=TINY_SIZE, workers=1, warm_up_batches=SAMPLES)
+    return Setup(kind, jobs=1, batch_size=4, size=TINY_SIZE, workers=1)
 
 
 SETUPS = {
@@ -143,12 +143,16 @@ def main() -> None:
         parser.error(f"{str(options.photos)!r} has no JPEG files in subfolders")
     if not results:
         parser.error(f"--only matches none of: {'; '.join(SETUPS)}")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         full = link_out(photos, Path(scratch, "full"))
         tiny = link_out(shrink(photos, Path(scratch, "shrunk")), Path(scratch, "tiny"))
+        trials = {
+            name: Trial(SETUPS[name], tiny if SETUPS[name].size == TINY_SIZE else full, stack)
+            for name in results
+        }
+        # The setups take turns, so that a machine whose speed drifts treats them alike.
         for repeat, name in itertools.product(range(options.repeats), results):
-            setup = SETUPS[name]
-            result = trial.run(setup, tiny if setup.size == TINY_SIZE else full)
+            result = trials[name].epoch()
             results[name].append(result)
             print(f"run {repeat + 1}, {name}: {result.seconds:.1f} s", file=sys.stderr)
     print(f"{machine()}. Medians of {options.repeats}, with their ranges.\n")

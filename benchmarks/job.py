@@ -1,10 +1,8 @@
 """One training job without a model: it reads batches and touches every page of each.
 
-Each line of input is a number of batches to read, or "epoch"; the answer is the batches and the
-images that it read.
+Each line of input starts an epoch; the answer is the batches and the images that it read.
 """
 
-import itertools
 import mmap
 import sys
 from collections.abc import Iterable
@@ -44,9 +42,9 @@ def main() -> None:
     torch.set_num_threads(1)  # Idle threads of the touching would spin, on either side.
     loader = open_loader(kind, source, *map(int, numbers))
     print(0, 0, flush=True)
-    for order in sys.stdin:
+    for _ in sys.stdin:
         batches = images_read = 0
-        for images, _ in itertools.islice(loader, None if order == "epoch\n" else int(order)):
+        for images, _ in loader:
             images.view(-1)[:: mmap.PAGESIZE // images.element_size()].sum()
             batches += 1
             images_read += len(images)

@@ -1,4 +1,4 @@
-"""Runs some jobs for a warm-up and then one whole epoch, and measures all their processes."""
+"""Keeps some jobs running, and measures all their processes over one epoch at a time."""
 
 import contextlib
 import os
@@ -26,7 +26,6 @@ class Setup:
     batch_size: int = 64
     size: int = 224
     workers: int = 2  # Of each DataLoader.
-    warm_up_batches: int = 48
 
 
 @dataclass(frozen=True)
@@ -39,29 +38,53 @@ class Measurement:
     batch_memory_bytes: int
 
 
-def run(setup: Setup, folder: Path) -> Measurement:
-    with tempfile.TemporaryDirectory() as sockets, contextlib.ExitStack() as stack:
+class Trial:
+    """Starts the processes, which end with the stack, and warms them up with one epoch."""
+
+    def __init__(self, setup: Setup, folder: Path, stack: contextlib.ExitStack) -> None:
+        sockets = stack.enter_context(tempfile.TemporaryDirectory())
         environment = {**os.environ, "BATCHBUS_DIR": sockets}
-        source = str(folder)
+        source, self._servers = str(folder), []
         if setup.kind == "batchbus":
-            serve = [_LAUNCHER, "serve", folder, "--name", "bench", "--size", setup.size]
-            stack.enter_context(_running(serve, environment, Path(sockets, "log")))
             source = "bench"
+            serve = [_LAUNCHER, "serve", folder, "--name", source, "--size", setup.size]
+            self._servers = [
+                stack.enter_context(_running(serve, environment, Path(sockets, "log")))
+            ]
         command = [sys.executable, _HERE / "job.py", setup.kind, source]
         command += [setup.batch_size, setup.size, setup.workers]
-        jobs = [stack.enter_context(_running(command, environment)) for _ in range(setup.jobs)]
-        _answers(jobs)
-        private_before = _memory([job.pid for job in jobs], "Pss_Anon")
-        _order(jobs, str(setup.warm_up_batches))
-        _wait_until_idle()
+        self._jobs = [
+            stack.enter_context(_running(command, environment)) for _ in range(setup.jobs)
+        ]
+        self._answers()
+        self._private_at_start = _memory([job.pid for job in self._jobs], "Pss_Anon")
+        self.epoch()
 
-        cpu_before, start = _cpu_seconds(), time.perf_counter()
-        batches, images = _order(jobs, "epoch")
-        seconds, cpu_seconds = time.perf_counter() - start, _cpu_seconds() - cpu_before
-
-        private = _memory([job.pid for job in jobs], "Pss_Anon") - private_before
-        shared = _memory([process.pid for process in _descendants()], "Pss_Shmem")
+    def epoch(self) -> Measurement:
+        cpu_before, start = self._cpu_seconds(), time.perf_counter()
+        for job in self._jobs:
+            print(file=job.stdin, flush=True)
+        batches, images = self._answers()
+        seconds, cpu_seconds = time.perf_counter() - start, self._cpu_seconds() - cpu_before
+        private = _memory([job.pid for job in self._jobs], "Pss_Anon") - self._private_at_start
+        shared = _memory([process.pid for process in self._processes()], "Pss_Shmem")
         return Measurement(seconds, cpu_seconds, batches, images, shared + private)
+
+    def _answers(self) -> tuple[int, int]:
+        answers = [job.stdout.readline().split() for job in self._jobs if job.stdout]
+        if not all(answers):
+            sys.exit("error: a job failed; its output is above")
+        return sum(int(answer[0]) for answer in answers), sum(int(answer[1]) for answer in answers)
+
+    def _processes(self) -> list[psutil.Process]:
+        started = [psutil.Process(process.pid) for process in self._servers + self._jobs]
+        return started + [
+            child for process in started for child in process.children(recursive=True)
+        ]
+
+    def _cpu_seconds(self) -> float:
+        times = [process.cpu_times() for process in self._processes()]
+        return sum(each.user + each.system for each in times)
 
 
 @contextlib.contextmanager
@@ -86,36 +109,6 @@ def _running(
                 sys.stderr.write(log.read_text())
             if log or sys.exc_info()[0]:
                 process.terminate()
-
-
-def _order(jobs: list[Process], order: str) -> tuple[int, int]:
-    for job in jobs:
-        print(order, file=job.stdin, flush=True)
-    return _answers(jobs)
-
-
-def _answers(jobs: list[Process]) -> tuple[int, int]:
-    answers = [job.stdout.readline().split() for job in jobs if job.stdout]
-    if not all(answers):
-        sys.exit("error: a job failed; its output is above")
-    return sum(int(answer[0]) for answer in answers), sum(int(answer[1]) for answer in answers)
-
-
-def _descendants() -> list[psutil.Process]:
-    return psutil.Process().children(recursive=True)
-
-
-def _cpu_seconds() -> float:
-    times = [process.cpu_times() for process in _descendants()]
-    return sum(each.user + each.system for each in times)
-
-
-def _wait_until_idle() -> None:
-    """Let prefetching for the warm-up finish, so that it does not count against the epoch."""
-    before = -1.0
-    while (now := _cpu_seconds()) - before > 0.1:
-        before = now
-        time.sleep(0.5)
 
 
 def _memory(pids: list[int], key: str) -> int:
