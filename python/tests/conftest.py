@@ -83,3 +83,11 @@ def data():
     if not os.environ.get("BATCHBUS_TEST_DATA"):
         pytest.skip("BATCHBUS_TEST_DATA is not set")
     return Path(os.environ["BATCHBUS_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def stops_streams(sockets):
+    """Ends the servers that batchbus.load started in the test's socket folder."""
+    yield
+    for socket in sockets.glob("*.sock"):
+        cli("stop", socket.stem)

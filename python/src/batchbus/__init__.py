@@ -8,6 +8,7 @@ from batchbus._errors import (
     StreamFailed,
     StreamNotFound,
 )
+from batchbus._load import load
 
 __all__ = [
     "Consumer",
@@ -16,6 +17,7 @@ __all__ = [
     "StreamClosed",
     "StreamFailed",
     "StreamNotFound",
+    "load",
 ]
 
 for _name in __all__:

@@ -29,6 +29,7 @@ class Consumer:
         framework: The kind of tensor. By default "torch" if it is installed, else "numpy".
         fields: A tuple of names gives tuples; a mapping of new name to field gives dicts.
             By default every field but "index", which for images is ("image", "label").
+        batch_transform: Takes each batch in this process, and returns what the loop gets.
         join: If the others are past the join window of an epoch, "wait" for their next one,
             or start with them "now" and get the missed samples at the end.
         timeout: Seconds to wait for the stream to appear (by default 3) and for a server that has
@@ -43,10 +44,14 @@ class Consumer:
         drop_last: bool = False,
         framework: Literal["torch", "numpy"] | None = None,
         fields: Sequence[str] | Mapping[str, str] | None = None,
+        batch_transform: Callable[[Any], Any] | None = None,
         join: Literal["wait", "now"] = "wait",
         timeout: float | None = None,
     ) -> None:
         _check_options(batch_size, fields, join, timeout)
+        if batch_transform is not None and not callable(batch_transform):
+            raise OptionError(f"batch_transform must be a function, not {batch_transform!r}")
+        self._transform = batch_transform
         self._name = name
         self._batch_size = int(batch_size)
         self._to_tensor = _converter(framework)
@@ -103,7 +108,8 @@ class _Epoch:
             raise StopIteration
         tensors = map(consumer._to_tensor, arrays)
         keys = consumer._keys
-        return tuple(tensors) if keys is None else dict(zip(keys, tensors, strict=True))
+        batch = tuple(tensors) if keys is None else dict(zip(keys, tensors, strict=True))
+        return batch if consumer._transform is None else consumer._transform(batch)
 
     def __del__(self) -> None:
         self._consumer._reader.abandon(self._pass)

@@ -42,12 +42,23 @@ def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
     return connection, pid
 
 
+def is_running(name: str) -> bool:
+    folder = _open_folder()
+    try:
+        return _listens(folder, name)
+    finally:
+        os.close(folder)
+
+
+def folder_path() -> str:
+    # Not TMPDIR or XDG_RUNTIME_DIR: those differ between ssh, cron and a batch job.
+    return os.path.abspath(os.environ.get("BATCHBUS_DIR") or f"/tmp/batchbus-{os.geteuid()}")
+
+
 def _open_folder() -> int:
     if sys.platform != "linux":
         raise Error(f"Batchbus runs on Linux only, and this is {sys.platform}. Use Linux or WSL 2")
-    user = os.geteuid()
-    # Not TMPDIR or XDG_RUNTIME_DIR: those differ between ssh, cron and a batch job.
-    path = os.environ.get("BATCHBUS_DIR") or f"/tmp/batchbus-{user}"
+    user, path = os.geteuid(), folder_path()
     remedy = "Set BATCHBUS_DIR to a folder of your own"
     try:
         os.makedirs(path, mode=0o700, exist_ok=True)

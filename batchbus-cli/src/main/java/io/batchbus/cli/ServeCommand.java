@@ -5,6 +5,7 @@ import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
 import io.batchbus.control.StreamControl;
+import io.batchbus.pipeline.ImageSource;
 import io.batchbus.pipeline.folder.ImageFolder;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
@@ -81,10 +82,10 @@ final class ServeCommand implements Runnable {
   private void serve(Claim claim) {
     ProgressDisplay display = new ProgressDisplay(claim.name());
     ImageFolder folder = options.scan(display::warn);
+    ImageSource source = options.open(folder);
     int samples = folder.images().size();
     CountDownLatch reported = new CountDownLatch(1);
-    try (StreamServer server =
-        StreamServer.start(claim, options.open(folder), options.settings(samples))) {
+    try (StreamServer server = StreamServer.start(claim, source, options.settings(samples))) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
       display.say(
           "serving \"%s\": %s in %s (%s)"
@@ -94,7 +95,7 @@ final class ServeCommand implements Runnable {
                   folder.classes().isEmpty()
                       ? "one folder"
                       : Units.count(folder.classes().size(), "class"),
-                  options.summary()));
+                  options.summary(source.imageSize())));
       display.say("read it with batchbus.Consumer(\"%s\", batch_size=64)".formatted(claim.name()));
       Optional<Frame.Closed> ending;
       do {

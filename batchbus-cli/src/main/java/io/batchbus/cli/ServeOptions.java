@@ -6,6 +6,8 @@ import io.batchbus.pipeline.ImageSource;
 import io.batchbus.pipeline.folder.ClassNames;
 import io.batchbus.pipeline.folder.ImageFolder;
 import io.batchbus.pipeline.transform.Recipe;
+import io.batchbus.pipeline.transform.Size;
+import io.batchbus.pipeline.transform.StepList;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.server.StreamSettings;
@@ -32,11 +34,11 @@ import picocli.CommandLine.Parameters;
  * The options of {@code serve}, their limits, and what they mean to the pipeline and the server.
  */
 final class ServeOptions {
-  private static final int MAX_SIZE = 4096;
+
   private static final int MAX_THREADS = 1024;
   private static final int MAX_BUFFER = 1024;
-  private static final Duration MIN_STALL_TIMEOUT = Duration.ofMillis(100);
-  private static final Duration MAX_STALL_TIMEOUT = Duration.ofDays(365);
+  private static final Duration MIN_TIMEOUT = Duration.ofMillis(100);
+  private static final Duration MAX_TIMEOUT = Duration.ofDays(365);
   private static final List<ElementType> DTYPES =
       List.of(ElementType.FLOAT32, ElementType.FLOAT16, ElementType.UINT8);
 
@@ -56,6 +58,10 @@ final class ServeOptions {
       paramLabel = "NAME",
       description = "imagenet-train (default), imagenet-eval, cifar-train or cifar-eval.")
   private String recipe = "imagenet-train";
+
+  /** Only for the Python client of the same release. */
+  @Option(names = "--steps", hidden = true)
+  private @Nullable String steps;
 
   @Option(
       names = "--size",
@@ -87,8 +93,18 @@ final class ServeOptions {
       description = "Decoding threads. Default: one for each core.")
   private int threads = Math.min(MAX_THREADS, Runtime.getRuntime().availableProcessors());
 
-  @Option(names = "--no-shuffle", description = "Keep the folder's order, as the eval recipes do.")
-  private boolean noShuffle;
+  @Option(
+      names = "--shuffle",
+      negatable = true,
+      description = "Default: training recipes shuffle, and eval recipes keep the folder's order.")
+  private @Nullable Boolean shuffle;
+
+  @Option(
+      names = "--idle-timeout",
+      paramLabel = "TIME",
+      converter = Amounts.Time.class,
+      description = "End after this long without a consumer. Default: never.")
+  private @Nullable Duration idleTimeout;
 
   @Option(
       names = "--pace",
@@ -152,7 +168,7 @@ final class ServeOptions {
 
   void check(CommandLine line) {
     List<String> faults = new ArrayList<>();
-    range(faults, "--size", size, MAX_SIZE);
+    range(faults, "--size", size, Size.MAX_SIDE);
     range(faults, "--epochs", epochs, Integer.MAX_VALUE);
     range(faults, "--threads", threads, MAX_THREADS);
     range(faults, "--buffer", buffer, MAX_BUFFER);
@@ -164,10 +180,10 @@ final class ServeOptions {
     if (joinWindow > 1) {
       faults.add("--join-window must be from 0 to 1, such as 0.02 or 2%, not " + joinWindow);
     }
-    if (stallTimeout.compareTo(MIN_STALL_TIMEOUT) < 0
-        || stallTimeout.compareTo(MAX_STALL_TIMEOUT) > 0) {
-      faults.add(
-          "--stall-timeout must be from 100ms to a year, not " + Units.seconds(stallTimeout));
+    time(faults, "--stall-timeout", stallTimeout);
+    time(faults, "--idle-timeout", idleTimeout);
+    if (steps != null && size != null) {
+      faults.add("--size is for the built-in recipes. Change the recipe's own sizes");
     }
     if (name != null && !StreamDirectory.isValidName(name)) {
       faults.add(StreamDirectory.whyNotAName(name));
@@ -183,6 +199,12 @@ final class ServeOptions {
   private static void range(List<String> faults, String option, @Nullable Number value, long most) {
     if (value != null && (value.longValue() < 1 || value.longValue() > most)) {
       faults.add("%s must be from 1 to %s, not %s".formatted(option, Units.count(most), value));
+    }
+  }
+
+  private static void time(List<String> faults, String option, @Nullable Duration value) {
+    if (value != null && (value.compareTo(MIN_TIMEOUT) < 0 || value.compareTo(MAX_TIMEOUT) > 0)) {
+      faults.add("%s must be from 100ms to a year, not %s".formatted(option, Units.seconds(value)));
     }
   }
 
@@ -206,7 +228,10 @@ final class ServeOptions {
     return folder;
   }
 
-  Recipe recipe() {
+  private Recipe recipe() {
+    if (steps != null) {
+      return StepList.parse(steps);
+    }
     return Recipe.named(recipe, size == null ? OptionalInt.empty() : OptionalInt.of(size));
   }
 
@@ -232,6 +257,9 @@ final class ServeOptions {
         stallTimeout,
         memory == null ? OptionalLong.empty() : OptionalLong.of(memory),
         onError.equals("fail") ? 0 : allowed,
+        Optional.ofNullable(idleTimeout),
+        // A seeded job must get the same bytes whether or not its last run's server is still there.
+        idleTimeout != null && seed != null,
         shown());
   }
 
@@ -242,16 +270,19 @@ final class ServeOptions {
         .toList();
   }
 
-  String summary() {
-    int side = recipe().size();
-    return "%s, %d x %d %s, seed %d".formatted(recipe, side, side, dtype, seed());
+  String summary(Size images) {
+    return "%s, %s %s, seed %d".formatted(Printable.of(recipeText()), images, dtype, seed());
+  }
+
+  private String recipeText() {
+    return Objects.requireNonNullElse(steps, recipe);
   }
 
   private List<Setting> shown() {
     return List.of(
         new Setting("source", real(source)),
-        new Setting("recipe", recipe),
-        new Setting("size", String.valueOf(recipe().size())),
+        new Setting("recipe", recipeText()),
+        new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
         new Setting("dtype", dtype),
         new Setting("seed", String.valueOf(seed())),
         new Setting("epochs", Objects.toString(epochs, "unlimited")),
@@ -266,7 +297,7 @@ final class ServeOptions {
   }
 
   private boolean shuffles() {
-    return recipe().augments() && !noShuffle;
+    return Objects.requireNonNullElse(shuffle, recipe().augments());
   }
 
   private long seed() {

@@ -48,6 +48,9 @@ final class Lockstep implements Pace {
 
   @Override
   public void attach(Account account) {
+    if (plan.rewinds() && seats.isEmpty()) {
+      firstUnusedPass = 0;
+    }
     Seat seat = new Seat(account, plan);
     seats.put(account, seat);
     Optional<Cohort> lead = lead();

@@ -3,6 +3,7 @@ package io.batchbus.planner;
 /**
  * What the planner needs to know of a stream.
  *
+ * @param rewinds whether a consumer that finds nobody else starts at the first pass again
  * @param maxBlocks the most blocks that the pool may grow to; at least {@link #MIN_BLOCKS}
  * @param minAhead the fewest blocks prepared ahead of a consumer, so that every worker has work
  * @param maxReplayBlocks the most blocks kept for replay; the others are prepared again
@@ -14,6 +15,7 @@ public record Plan(
     int rowsPerBlock,
     Passes passes,
     long seed,
+    boolean rewinds,
     int maxBlocks,
     int minAhead,
     int maxReplayBlocks,

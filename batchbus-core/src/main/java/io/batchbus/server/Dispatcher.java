@@ -32,6 +32,7 @@ final class Dispatcher implements Switchboard.Handler {
   private final SkippedSamples skipped;
   private final int[] rowsInBlock;
   private long prepared;
+  private long lastAttendedNs;
   private boolean somebodyFinished;
   private boolean stopRequested;
 
@@ -62,6 +63,7 @@ final class Dispatcher implements Switchboard.Handler {
         layout.rowsPerBlock(),
         settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
         settings.seed(),
+        settings.rewinds(),
         layout.blocks(),
         Math.ceilDiv(settings.threads(), layout.rowsPerBlock()) + 1,
         (int) Math.min(layout.blocks() / 4, MAX_REPLAY_BYTES / layout.blockBytes()),
@@ -81,12 +83,23 @@ final class Dispatcher implements Switchboard.Handler {
   }
 
   /** Returns why the stream is over, if it is. */
-  Optional<String> ending() {
+  Optional<String> ending(long nowNs) {
     if (stopRequested) {
       return Optional.of(stopped());
     }
-    boolean done = somebodyFinished && consumers().isEmpty();
-    return done ? Optional.of(epochsServed()) : Optional.empty();
+    if (!consumers().isEmpty()) {
+      lastAttendedNs = nowNs;
+      return Optional.empty();
+    }
+    if (somebodyFinished) {
+      return Optional.of(epochsServed());
+    }
+    return settings
+        .idleTimeout()
+        .filter(timeout -> nowNs - lastAttendedNs >= timeout.toNanos())
+        .map(
+            timeout ->
+                "stream \"%s\" had no consumer for %s".formatted(name, Units.seconds(timeout)));
   }
 
   String stopped() {

@@ -130,7 +130,7 @@ public final class StreamServer implements AutoCloseable {
         dispatcher.consumers().forEach(Session::reassure);
       }
       switchboard.flush();
-      Optional<String> reason = dispatcher.ending();
+      Optional<String> reason = dispatcher.ending(nowNs);
       if (reason.isPresent()) {
         return reason.get();
       }

@@ -32,7 +32,7 @@ public final class SampleRandom {
   }
 
   /** Returns a whole number from 0 to {@code most}, both included. */
-  public int upTo(int most) {
-    return (int) Math.unsignedMultiplyHigh(nextLong(), most + 1L);
+  public long upTo(long most) {
+    return Math.unsignedMultiplyHigh(nextLong(), most + 1);
   }
 }

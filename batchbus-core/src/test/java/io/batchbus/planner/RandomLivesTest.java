@@ -37,6 +37,7 @@ class RandomLivesTest {
             random.nextInt(1, 9),
             Plan.Passes.values()[random.nextInt(3)],
             random.nextLong(),
+            false,
             roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
             random.nextInt(1, 3),
             random.nextInt(4),

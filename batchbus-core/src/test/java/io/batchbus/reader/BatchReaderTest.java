@@ -20,6 +20,7 @@ import io.batchbus.source.IndexedSource;
 import java.time.Duration;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
@@ -67,7 +68,18 @@ class BatchReaderTest {
         };
     StreamSettings settings =
         new StreamSettings(
-            false, 1, 0, 1, 2, 0, Duration.ofSeconds(1), OptionalLong.empty(), 0, List.of());
+            false,
+            1,
+            0,
+            1,
+            2,
+            0,
+            Duration.ofSeconds(1),
+            OptionalLong.empty(),
+            0,
+            Optional.empty(),
+            false,
+            List.of());
     server =
         StreamServer.start(StreamDirectory.ofUser().claim("unit").orElseThrow(), source, settings);
     return BatchReader.from("unit").batchSize(4);

@@ -30,6 +30,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.OptionalLong;
 import org.junit.jupiter.api.Test;
 
@@ -72,7 +73,18 @@ class SharedDatasetTest {
   private static StreamServer serve(String name) {
     StreamSettings settings =
         new StreamSettings(
-            true, 1, 0, 2, 2, 0, Duration.ofSeconds(5), OptionalLong.empty(), 0, List.of());
+            true,
+            1,
+            0,
+            2,
+            2,
+            0,
+            Duration.ofSeconds(5),
+            OptionalLong.empty(),
+            0,
+            Optional.empty(),
+            false,
+            List.of());
     return StreamServer.start(
         StreamDirectory.ofUser().claim(name).orElseThrow(), new Halves(), settings);
   }

@@ -2,16 +2,20 @@ package io.batchbus.pipeline;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.decode.ImageDecoder;
 import io.batchbus.pipeline.decode.Region;
 import io.batchbus.pipeline.folder.ImageFolder;
 import io.batchbus.pipeline.resample.Resampler;
+import io.batchbus.pipeline.transform.Geometry;
 import io.batchbus.pipeline.transform.Recipe;
+import io.batchbus.pipeline.transform.Size;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.text.Printable;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 
@@ -23,6 +27,7 @@ public final class ImageSource implements IndexedSource {
   private final Recipe recipe;
   private final ElementType type;
   private final boolean appliesOrientation;
+  private final Size imageSize;
 
   public ImageSource(
       ImageFolder folder, Recipe recipe, ElementType type, boolean appliesOrientation) {
@@ -31,6 +36,37 @@ public final class ImageSource implements IndexedSource {
     this.type = type;
     this.appliesOrientation = appliesOrientation;
     ImageDecoder.loadLibraries();
+    imageSize = recipe.size().orElseGet(this::sizeOfFirstImage);
+  }
+
+  private Size sizeOfFirstImage() {
+    String lastFault = "";
+    try (ImageDecoder decoder = new ImageDecoder(appliesOrientation)) {
+      for (ImageFolder.Image file : folder.images()) {
+        try {
+          ImageDecoder.Image image = decoder.open(file.path());
+          Geometry output =
+              recipe.geometry(image.width(), image.height(), new SampleRandom(0, 0, 0));
+          if (Math.max(output.width(), output.height()) > Size.MAX_SIDE) {
+            throw misfit(file, output, "the limit is %d on a side".formatted(Size.MAX_SIDE));
+          }
+          return new Size((int) output.width(), (int) output.height());
+        } catch (BadSampleException e) {
+          lastFault = Printable.of(file.path() + ": " + e.getMessage());
+        }
+      }
+    }
+    throw new BatchbusException("every sample is bad. The last was " + lastFault);
+  }
+
+  private static BatchbusException misfit(ImageFolder.Image file, Geometry output, String but) {
+    return new BatchbusException(
+        "the recipe makes %s %d x %d, and %s. Add a crop, or a Resize to a height and a width"
+            .formatted(Printable.of(file.path()), output.width(), output.height(), but));
+  }
+
+  public Size imageSize() {
+    return imageSize;
   }
 
   @Override
@@ -41,7 +77,7 @@ public final class ImageSource implements IndexedSource {
   @Override
   public List<Field> fields() {
     return List.of(
-        new Field("image", type, List.of(3, recipe.size(), recipe.size())),
+        new Field("image", type, List.of(3, imageSize.height(), imageSize.width())),
         new Field("label", ElementType.INT64, List.of()),
         new Field("index", ElementType.INT64, List.of()));
   }
@@ -63,14 +99,18 @@ public final class ImageSource implements IndexedSource {
 
   private final class Writer implements RowWriter {
     private final ImageDecoder decoder = new ImageDecoder(appliesOrientation);
-    private final Resampler resampler = new Resampler(recipe.size(), type, recipe.normalize());
+    private final Resampler resampler = new Resampler(imageSize, type, recipe.normalize());
 
     @Override
     public void write(long sample, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException {
       ImageFolder.Image file = folder.images().get((int) sample);
       ImageDecoder.Image image = decoder.open(file.path());
-      Region needed = resampler.prepare(recipe.geometry(image.width(), image.height(), random));
+      Geometry output = recipe.geometry(image.width(), image.height(), random);
+      if (output.width() != imageSize.width() || output.height() != imageSize.height()) {
+        throw misfit(file, output, "the first image " + imageSize);
+      }
+      Region needed = resampler.prepare(output);
       resampler.write(image.decode(needed), row.get(0));
       row.get(1).set(JAVA_LONG, 0, file.label());
       row.get(2).set(JAVA_LONG, 0, sample);

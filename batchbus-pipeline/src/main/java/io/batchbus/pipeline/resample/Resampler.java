@@ -8,6 +8,7 @@ import io.batchbus.pipeline.decode.Pixels;
 import io.batchbus.pipeline.decode.Region;
 import io.batchbus.pipeline.transform.Geometry;
 import io.batchbus.pipeline.transform.Normalize;
+import io.batchbus.pipeline.transform.Size;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;
 import jdk.incubator.vector.FloatVector;
@@ -38,7 +39,7 @@ public final class Resampler {
   /** Adding this leaves a small number, rounded, in a float's lowest bits. */
   private static final float ROUNDER = 1 << 23;
 
-  private final int size;
+  private final int height;
   private final int capacity;
   private final Taps across;
   private final Taps down;
@@ -49,11 +50,11 @@ public final class Resampler {
   private int[] line = new int[0];
 
   /** Makes a resampler for one thread. Bytes keep their levels: only floats are normalised. */
-  public Resampler(int size, ElementType type, Normalize normalize) {
-    this.size = size;
-    capacity = Math.ceilDiv(size, LANES) * LANES;
+  public Resampler(Size size, ElementType type, Normalize normalize) {
+    height = size.height();
+    capacity = Math.ceilDiv(size.width(), LANES) * LANES;
     across = new Taps(capacity);
-    down = new Taps(capacity);
+    down = new Taps(height);
     outputRow = new float[3 * capacity];
     writer = new PlanarWriter(size, type);
     boolean raw = type == ElementType.UINT8;
@@ -70,7 +71,7 @@ public final class Resampler {
     across.compute(geometry.x());
     down.compute(geometry.y());
     int width = across.sourceTo - across.sourceFrom;
-    int needed = width + across.maxCount + 2 * LANES;
+    int needed = width + across.maxCount + LANES;
     if (line.length < needed) {
       line = new int[needed];
     }
@@ -78,7 +79,7 @@ public final class Resampler {
   }
 
   public void write(Pixels source, MemorySegment tensor) {
-    for (int y = 0; y < size; y++) {
+    for (int y = 0; y < height; y++) {
       blendRows(source, y);
       blendColumns();
       for (int channel = 0; channel < 3; channel++) {
@@ -100,7 +101,7 @@ public final class Resampler {
       long at = top + (long) x * Pixels.PIXEL_BYTES;
       for (int tap = 0; tap < taps; tap++, at += rowBytes) {
         IntVector pixels = IntVector.fromMemorySegment(INTS, memory, at, ByteOrder.nativeOrder());
-        FloatVector weight = FloatVector.broadcast(FLOATS, weights[tap * capacity + y]);
+        FloatVector weight = FloatVector.broadcast(FLOATS, weights[tap * height + y]);
         red = red.add(weight.mul((FloatVector) pixels.and(0xff).convert(I2F, 0)));
         green = green.add(weight.mul((FloatVector) pixels.and(0xff00).convert(I2F, 0)));
         blue = blue.add(weight.mul((FloatVector) pixels.and(0xff0000).convert(I2F, 0)));

@@ -48,6 +48,10 @@ final class Taps {
         to = Math.max(to, first[i] + count[i]);
       }
     }
+    if (maxCount == 0) { // All is padding, but a decoder needs a pixel to decode.
+      from = 0;
+      to = 1;
+    }
     for (int i = 0; i < first.length; i++) {
       // Padding points at its neighbour's pixels, so that nearby outputs always read nearby.
       first[i] = count[i] > 0 ? first[i] - from : i > 0 ? first[i - 1] : 0;

@@ -54,10 +54,12 @@ public record Axis(
         length);
   }
 
+  boolean isPadded() {
+    return lowest() < shownFrom || lowest() + length > shownTo;
+  }
+
+  /** The axis must be neither padded nor resized already. */
   Axis resize(long newLength) {
-    if (scaledLength != sourceLength || lowest() < shownFrom || lowest() + length > shownTo) {
-      throw new IllegalStateException("a resize cannot follow padding or another resize");
-    }
     return new Axis(
         sourceStart + (int) lowest(),
         (int) length,

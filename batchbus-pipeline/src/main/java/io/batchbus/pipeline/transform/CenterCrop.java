@@ -2,14 +2,20 @@ package io.batchbus.pipeline.transform;
 
 import io.batchbus.source.SampleRandom;
 
-/** Keeps a square from the middle of an image that is at least that large. */
-record CenterCrop(int size) implements Step {
+/** Keeps a rectangle from the middle, and pads an image that is smaller with black. */
+record CenterCrop(Size size) implements Step {
 
   @Override
   public Geometry apply(Geometry image, SampleRandom random) {
+    return image.crop(
+        margin(image.width() - size.width()),
+        margin(image.height() - size.height()),
+        size.width(),
+        size.height());
+  }
+
+  private static long margin(long excess) {
     // Halves round to even, as in Python.
-    long left = (long) Math.rint((image.width() - size) / 2.0);
-    long top = (long) Math.rint((image.height() - size) / 2.0);
-    return image.crop(left, top, size, size);
+    return excess < 0 ? excess / 2 : (long) Math.rint((double) excess / 2);
   }
 }

@@ -6,6 +6,7 @@ import java.util.List;
  * Turns a level from 0 to 255 into {@code (level / 255 - mean) / deviation}, channel by channel.
  */
 public record Normalize(List<Double> mean, List<Double> deviation) {
+  static final Normalize NONE = new Normalize(List.of(0.0, 0.0, 0.0), List.of(1.0, 1.0, 1.0));
   static final Normalize IMAGENET =
       new Normalize(List.of(0.485, 0.456, 0.406), List.of(0.229, 0.224, 0.225));
   static final Normalize CIFAR =

@@ -2,11 +2,11 @@ package io.batchbus.pipeline.transform;
 
 import io.batchbus.source.SampleRandom;
 
-/** Mirrors half of the images. */
-record RandomHorizontalFlip() implements Step {
+/** Mirrors some of the images. */
+record RandomHorizontalFlip(double probability) implements Step {
 
   @Override
   public Geometry apply(Geometry image, SampleRandom random) {
-    return random.upTo(1) == 0 ? image : new Geometry(image.x().flip(), image.y());
+    return random.between(0, 1) < probability ? new Geometry(image.x().flip(), image.y()) : image;
   }
 }

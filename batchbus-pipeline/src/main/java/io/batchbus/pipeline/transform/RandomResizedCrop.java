@@ -1,35 +1,35 @@
 package io.batchbus.pipeline.transform;
 
+import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 
-/** Scales a rectangle of random area and proportions to a square. */
-record RandomResizedCrop(int size) implements Step {
+/** Scales a rectangle of random area and proportions to a size. */
+record RandomResizedCrop(
+    Size size, double minArea, double maxArea, double minRatio, double maxRatio) implements Step {
   private static final int ATTEMPTS = 10;
-  private static final double MIN_AREA = 0.08;
-  private static final double MAX_RATIO = 4.0 / 3;
-  private static final double MAX_LOG_RATIO = StrictMath.log(MAX_RATIO);
 
   @Override
-  public Geometry apply(Geometry image, SampleRandom random) {
+  public Geometry apply(Geometry image, SampleRandom random) throws BadSampleException {
     long fullWidth = image.width();
     long fullHeight = image.height();
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-      double area = (double) (fullWidth * fullHeight) * random.between(MIN_AREA, 1);
+      double area = (double) fullWidth * (double) fullHeight * random.between(minArea, maxArea);
       // StrictMath, because Math may differ between interpreted and compiled code.
-      double ratio = StrictMath.exp(random.between(-MAX_LOG_RATIO, MAX_LOG_RATIO));
+      double ratio =
+          StrictMath.exp(random.between(StrictMath.log(minRatio), StrictMath.log(maxRatio)));
       long width = (long) Math.rint(Math.sqrt(area * ratio));
       long height = (long) Math.rint(Math.sqrt(area / ratio));
       if (width > 0 && width <= fullWidth && height > 0 && height <= fullHeight) {
-        int top = random.upTo((int) (fullHeight - height));
-        int left = random.upTo((int) (fullWidth - width));
-        return image.crop(left, top, width, height).resize(size, size);
+        long top = random.upTo(fullHeight - height);
+        long left = random.upTo(fullWidth - width);
+        return image.crop(left, top, width, height).resize(size.width(), size.height());
       }
     }
     // The largest rectangle of allowed proportions, from the middle.
-    long width = Math.min(fullWidth, (long) Math.rint((double) fullHeight * MAX_RATIO));
-    long height = Math.min(fullHeight, (long) Math.rint((double) fullWidth * MAX_RATIO));
+    long width = Math.clamp((long) Math.rint((double) fullHeight * maxRatio), 1, fullWidth);
+    long height = Math.clamp((long) Math.rint((double) fullWidth / minRatio), 1, fullHeight);
     return image
         .crop((fullWidth - width) / 2, (fullHeight - height) / 2, width, height)
-        .resize(size, size);
+        .resize(size.width(), size.height());
   }
 }

@@ -1,69 +1,73 @@
 package io.batchbus.pipeline.transform;
 
-import io.batchbus.BatchbusException;
+import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
-import io.batchbus.text.Printable;
 import java.util.List;
+import java.util.Optional;
 import java.util.OptionalInt;
 
-/** What is done to each image to make it a square tensor. */
+/** What is done to each image to make it a tensor. */
 public final class Recipe {
   public static final List<String> NAMES =
       List.of("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval");
 
-  private final int size;
-  private final boolean augments;
   private final Normalize normalize;
   private final List<Step> steps;
 
-  private Recipe(int size, boolean augments, Normalize normalize, Step... steps) {
-    this.size = size;
-    this.augments = augments;
+  Recipe(Normalize normalize, Step... steps) {
     this.normalize = normalize;
     this.steps = List.of(steps);
   }
 
-  /** Returns a built-in recipe. With another size, its other lengths keep their proportions. */
-  public static Recipe named(String name, OptionalInt chosenSize) {
-    int size = chosenSize.orElse(name.startsWith("cifar") ? 32 : 224);
-    Step flip = new RandomHorizontalFlip();
+  /** Returns one of {@link #NAMES}. With another size, its other lengths keep their proportions. */
+  public static Recipe named(String name, OptionalInt chosenSide) {
+    int side = chosenSide.orElse(name.startsWith("cifar") ? 32 : 224);
+    Size size = new Size(side, side);
+    Step flip = new RandomHorizontalFlip(0.5);
     Step centre = new CenterCrop(size);
     return switch (name) {
       case "imagenet-train" ->
-          new Recipe(size, true, Normalize.IMAGENET, new RandomResizedCrop(size), flip);
-      case "imagenet-eval" ->
-          new Recipe(size, false, Normalize.IMAGENET, new Resize(size * 256 / 224), centre);
+          new Recipe(
+              Normalize.IMAGENET, new RandomResizedCrop(size, 0.08, 1, 3.0 / 4, 4.0 / 3), flip);
+      case "imagenet-eval" -> new Recipe(Normalize.IMAGENET, new Resize(side * 256 / 224), centre);
       case "cifar-train" ->
           new Recipe(
-              size,
-              true,
-              Normalize.CIFAR,
-              new Resize(size),
-              centre,
-              new RandomCrop(size, size / 8),
-              flip);
-      case "cifar-eval" -> new Recipe(size, false, Normalize.CIFAR, new Resize(size), centre);
-      default ->
-          throw new BatchbusException(
-              "no recipe is named \"%s\". Choose one of: %s"
-                  .formatted(Printable.of(name), String.join(", ", NAMES)));
+              Normalize.CIFAR, new Resize(side), centre, new RandomCrop(size, side / 8), flip);
+      case "cifar-eval" -> new Recipe(Normalize.CIFAR, new Resize(side), centre);
+      default -> throw new IllegalArgumentException("no recipe is named " + name);
     };
   }
 
-  public int size() {
+  /** Returns the size of the output, unless that depends on the image. */
+  public Optional<Size> size() {
+    Optional<Size> size = Optional.empty();
+    for (Step step : steps) {
+      size =
+          switch (step) {
+            case CenterCrop crop -> Optional.of(crop.size());
+            case RandomCrop crop -> Optional.of(crop.size());
+            case RandomResizedCrop crop -> Optional.of(crop.size());
+            case Stretch stretch -> Optional.of(stretch.size());
+            case Resize _ -> Optional.empty();
+            case RandomHorizontalFlip _ -> size;
+          };
+    }
     return size;
   }
 
   /** Returns whether it is a training recipe, with random steps. */
   public boolean augments() {
-    return augments;
+    return steps.stream()
+        .anyMatch(
+            step ->
+                !(step instanceof CenterCrop || step instanceof Resize || step instanceof Stretch));
   }
 
   public Normalize normalize() {
     return normalize;
   }
 
-  public Geometry geometry(int width, int height, SampleRandom random) {
+  public Geometry geometry(int width, int height, SampleRandom random) throws BadSampleException {
     Geometry geometry = new Geometry(Axis.whole(width), Axis.whole(height));
     for (Step step : steps) {
       geometry = step.apply(geometry, random);

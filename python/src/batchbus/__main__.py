@@ -1,0 +1,3 @@
+from batchbus._launcher import main
+
+main()
