@@ -1,7 +1,9 @@
 """Real servers and clients for the tests to drive."""
 
+import contextlib
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -56,7 +58,12 @@ class Child:
         self.process.send_signal(signal.SIGCONT)
 
     def descriptors(self):
-        return [os.readlink(link) for link in Path(f"/proc/{self.pid}/fd").iterdir()]
+        """Return what it has open, apart from the memory figures that a JVM reads now and then."""
+        targets = []
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets.append(os.readlink(link))
+        return [target for target in targets if not re.search("cgroup|meminfo", target)]
 
     def pool_mappings(self):
         lines = Path(f"/proc/{self.pid}/maps").read_text().splitlines()

@@ -99,9 +99,10 @@ def test_an_unshuffled_stream_keeps_its_order_even_for_who_joins_now(stream, cli
     stream(*options)
     first, late = client().open("s", 16), client()
     start = first.epoch(5)
-    late.open("s", 9, join="now").start_epoch()
+    late_start = late.open("s", 9, join="now").epoch(1)
+    late.send("take", ALL)
     assert indices(start + first.ask("take", ALL)) == list(range(203))
-    assert indices(late.answer()) == list(range(203))
+    assert indices(late_start + late.answer()) == list(range(203))
 
 
 def test_exactly_len_batches_and_then_a_new_pass_is_a_whole_epoch(stream, client):
@@ -113,16 +114,19 @@ def test_exactly_len_batches_and_then_a_new_pass_is_a_whole_epoch(stream, client
 
 def test_passes_abandoned_again_and_again_cost_nothing_and_the_next_is_whole(stream, client):
     server, reader = stream(), client().open("s", 10)
+    assert server.is_whole_epoch(reader.epoch())
+    idle_servers = len(server.descriptors())
 
-    def resources_after(passes):
+    def abandon(passes):
         for _ in range(passes):
             assert server.is_intact(reader.epoch(1))
-        return len(reader.descriptors()), len(server.descriptors()), len(reader.pool_mappings())
 
-    descriptors, servers, mappings = resources_after(20)
-    later = resources_after(200)
-    assert later[:2] == (descriptors, servers)
-    assert later[2] <= mappings + 4  # A lane may come into use, in two parts.
+    abandon(20)
+    readers, mappings = len(reader.descriptors()), len(reader.pool_mappings())
+    abandon(200)
+    assert len(reader.descriptors()) == readers
+    assert len(reader.pool_mappings()) <= mappings + 4  # A lane may come into use, in two parts.
+    eventually(lambda: len(server.descriptors()) == idle_servers)  # Workers have images open.
     assert server.status()["memory_bytes"] < 16 << 20
     assert server.is_whole_epoch(reader.epoch())
 
