@@ -1,10 +1,13 @@
 import os
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from pictures import Swatches
-from processes import Client, Server, cli, rows
+from processes import Client, Script, Server, ThreadedProducer, cli, rows, stop
+
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,6 +43,32 @@ def serve(children, tmp_path):
 
 
 @pytest.fixture
+def produce(children):
+    """Starts a Producer on a thread of the test's process."""
+
+    def start(batches, name="s", epochs=None, **options):
+        children.append(ThreadedProducer(batches, name, epochs, options))
+        return children[-1]
+
+    return start
+
+
+@pytest.fixture
+def script(children, tmp_path, stops_streams):
+    """Starts a program, given as its path or its text."""
+
+    def start(program, *arguments, **options):
+        if isinstance(program, str):
+            path = tmp_path / f"script{len(children)}.py"
+            path.write_text(textwrap.dedent(program))
+            program = path
+        children.append(Script(program, arguments, tmp_path / f"{len(children)}.log", **options))
+        return children[-1]
+
+    return start
+
+
+@pytest.fixture
 def client_in(children, tmp_path):
     def start(language):
         children.append(Client(language, tmp_path / f"{len(children)}.log"))
@@ -63,7 +92,7 @@ def swatches(tmp_path_factory):
 def stream(serve, swatches):
     """Starts a stream of swatches. At the default size, rows end in the middle of a page."""
 
-    def start(*options, size=150, **more):
+    def start(*options, size=152, **more):
         server = serve(swatches.folder, "--dtype", "uint8", "--size", size, *options, **more)
 
         def is_intact(batches):
@@ -87,7 +116,7 @@ def data():
 
 @pytest.fixture
 def stops_streams(sockets):
-    """Ends the servers that batchbus.load started in the test's socket folder."""
+    """Ends the servers that load and share started in the test's socket folder."""
     yield
     for socket in sockets.glob("*.sock"):
-        cli("stop", socket.stem)
+        stop(socket.stem)

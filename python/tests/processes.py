@@ -1,5 +1,6 @@
 """Real servers and clients for the tests to drive."""
 
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -10,6 +11,9 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+import batchbus
+from batchbus import _directory, _wire
 
 ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "batchbus"
@@ -87,8 +91,49 @@ class Server(Child):
         return self
 
     def status(self):
-        (status,) = (s for s in json.loads(cli("ls", "--json").stdout) if s["name"] == self.name)
-        return status
+        return status_of(self.name)
+
+
+class Script(Child):
+    """A Python program. The last line of its output is its result, as JSON."""
+
+    def __init__(self, path, arguments, log, launcher=(), env=None):
+        command = [sys.executable, *launcher, path, *arguments]
+        super().__init__(command, log, stdin=subprocess.DEVNULL, env=os.environ | (env or {}))
+
+    def result(self, deadline_s=100):
+        assert self.process.wait(deadline_s) == 0, self.output
+        return json.loads(self.output.splitlines()[-1])
+
+
+class ThreadedProducer:
+    def __init__(self, batches, name, epochs, options):
+        self.name = name
+        self._pool = concurrent.futures.ThreadPoolExecutor(1)
+        self.served = self._pool.submit(batchbus.Producer(batches, name, **options).serve, epochs)
+        eventually(lambda: self._is_running() or self.served.done())
+
+    def _is_running(self):
+        return Path(os.environ["BATCHBUS_DIR"], self.name + ".sock").exists()
+
+    def clean_up(self):
+        if not self.served.done():
+            stop(self.name)
+        self.served.exception(DEADLINE_S)
+        self._pool.shutdown()
+
+
+def stop(name):
+    """Do what `batchbus stop` does, without starting a JVM."""
+    with contextlib.suppress(batchbus.Error, OSError), _directory.connect(name, 0)[0] as connection:
+        connection.settimeout(DEADLINE_S)
+        connection.sendall(_wire.hello() + bytes.fromhex("01000000 08"))
+        connection.recv(1)
+
+
+def status_of(name):
+    (status,) = (s for s in json.loads(cli("ls", "--json").stdout) if s["name"] == name)
+    return status
 
 
 class ClientError(Exception):
@@ -134,8 +179,8 @@ class Client(Child):
         self.send(*words)
         return self.answer()
 
-    def open(self, name, batch_size, drop_last=False, join="wait", timeout=30):
-        self.ask("open", name, batch_size, drop_last, join, timeout)
+    def open(self, name, batch_size, drop_last=False, join="wait", timeout=30, place=()):
+        self.ask("open", name, batch_size, drop_last, join, timeout, *place)
         return self
 
     def start_epoch(self, batches=ALL, *manners):

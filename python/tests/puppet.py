@@ -1,15 +1,17 @@
 """The Python client in the conformance suite. Puppet.java obeys the same commands.
 
 Each line of input is a command, and gets one line of JSON. A batch is a list of rows, and a row is
-[index, label, CRC-32 of the image].
+[index, label, CRC-32 of the image]. The index of a padding row is -1.
 
-    open NAME BATCH_SIZE DROP_LAST JOIN TIMEOUT
+    open NAME BATCH_SIZE DROP_LAST JOIN TIMEOUT [GROUP RANK WORLD_SIZE]
     begin                    make a new iterator
     take N [keep] [erase] [nick]
                              read up to N batches; keep them, zero them, or write their two ends
     kept | drop              describe the kept batches as they are now, or let go of them
     len | close
     fork                     (Python only) start a child that sleeps, and answer with its pid
+    show                     (Java only) read a batch of any structure, and answer with its fields
+    produce NAME             (Java only) serve one epoch of Specimen.java
 """
 
 import itertools
@@ -23,20 +25,25 @@ import batchbus
 
 
 def describe(batch):
-    return [[int(i), int(label), zlib.crc32(image)] for image, label, i in zip(*batch, strict=True)]
+    rows = zip(*batch, strict=True)
+    return [[-1 if pad else int(i), int(label), zlib.crc32(image)] for image, label, i, pad in rows]
 
 
 class Puppet:
     def __init__(self):
         self.batches = []
 
-    def open(self, name, batch_size, drop_last, join, timeout):
+    def open(self, name, batch_size, drop_last, join, timeout, group=None, *place):
+        rank, world_size = map(int, place) if place else (None, None)
         self.consumer = batchbus.Consumer(
             name,
-            int(batch_size),
+            None if batch_size == "None" else int(batch_size),
             drop_last=drop_last == "True",
             framework="numpy",
-            fields=("image", "label", "index"),
+            fields=("image", "label", "index", "padding"),
+            group=group,
+            rank=rank,
+            world_size=world_size,
             join=join,
             timeout=int(timeout),
         )

@@ -56,7 +56,7 @@ def test_other_settings_under_one_name_are_an_error_that_shows_the_difference(st
     stream("--seed", 1)
     second = stream("--seed", 2, "--threads", 1, size=64, wait=False)
     assert second.wait() == 1
-    assert "other settings: size is 150 x 150, not 64 x 64; seed is 1, not 2." in second.output
+    assert "other settings: size is 152 x 152, not 64 x 64; seed is 1, not 2." in second.output
 
 
 @pytest.mark.parametrize(

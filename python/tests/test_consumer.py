@@ -34,7 +34,7 @@ def test_batches_are_torch_images_and_labels_by_default(stream):
     stream()
     with batchbus.Consumer("s", batch_size=64) as loader:
         images, labels = next(iter(loader))
-    assert (images.shape, images.dtype) == ((64, 3, 150, 150), torch.uint8)
+    assert (images.shape, images.dtype) == ((64, 3, 152, 152), torch.uint8)
     assert (labels.shape, labels.dtype) == ((64,), torch.int64)
 
 

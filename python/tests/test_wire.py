@@ -13,28 +13,45 @@ GOLDEN = {
 
 def test_requests_have_their_golden_bytes():
     assert _wire.hello() == GOLDEN["hello"]
-    assert _wire.attach(64, True, "python") == GOLDEN["attach"]
+    assert _wire.attach(64, True, _wire.Group("job", 1, 2), "offset 0", 500) == GOLDEN["attach"]
     assert _wire.begin(7) == GOLDEN["begin"]
-    assert _wire.progress(3, [5, 258]) == GOLDEN["progress"]
+    assert _wire.progress(3, True, [5, 258]) == GOLDEN["progress"]
     assert _wire.end(True) == GOLDEN["end"]
     assert _wire.detach() == GOLDEN["detach"]
+    assert _wire.produce(True) == GOLDEN["produce"]
+    assert _wire.grow(2**32) == GOLDEN["grow"]
+    assert _wire.filled(15, False) == GOLDEN["filled"]
+    assert _wire.pulse() == GOLDEN["pulse"]
+    assert _wire.quit_stream(True, "nö") == GOLDEN["quit"]
 
 
 def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
     received, replies = bytearray(), []
-    for name in ("closed", "welcome", "offer", "skipped", "heartbeat"):
+    for name in (
+        "closed",
+        "welcome",
+        "offer",
+        "skipped",
+        "fell-behind",
+        "fill",
+        "grown",
+        "heartbeat",
+    ):
         for byte in GOLDEN[name]:
             received.append(byte)
             if reply := _wire.take_reply(received):
                 replies.append(reply)
     fields = (("image", "float16", (3, 224)), ("label", "int64", ()))
-    assert replies[:4] == [
+    assert replies[:-1] == [
         (True, "nö"),
-        (2**32, 2, 16, 64, fields),
-        (7, 5, 15, 2**32, True),
+        ((False, True, True, 2**32, None, 1), 2, 2**21, 16, 64, fields, {"seed": "7"}),
+        (7, 5, 65536, 15, 2**32, True),
         (2, "a.jpg"),
+        (7, "nö"),
+        (3, [5, 258], 65536, 4096),
+        (65536,),
     ]
-    assert isinstance(replies[4], _wire.Heartbeat)
+    assert isinstance(replies[-1], _wire.Heartbeat)
 
 
 @pytest.mark.parametrize("frame", ["ffffffff", "00000000", "01000000 7f", "02000000 42 00"])

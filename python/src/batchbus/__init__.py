@@ -3,21 +3,27 @@
 from batchbus._consumer import Consumer
 from batchbus._errors import (
     Error,
+    FellBehind,
     SkippedSampleWarning,
     StreamClosed,
     StreamFailed,
     StreamNotFound,
 )
 from batchbus._load import load
+from batchbus._produce.producer import Producer
+from batchbus._produce.share import share
 
 __all__ = [
     "Consumer",
     "Error",
+    "FellBehind",
+    "Producer",
     "SkippedSampleWarning",
     "StreamClosed",
     "StreamFailed",
     "StreamNotFound",
     "load",
+    "share",
 ]
 
 for _name in __all__:

@@ -24,24 +24,25 @@ _MIN_TIMEOUT_S = 1.0
 # Guards every attachment's leases, views and sending. It is held briefly, and across a fork.
 lock = threading.RLock()
 _open: set["Attachment"] = set()
-_attaching: set[Link] = set()
+# Connections that a forked child must close, apart from those of the open attachments.
+private_links: set[Link] = set()
 _heirlooms: list[Heirloom] = []
 
 
 class Attachment:
-    def __init__(
-        self, name: str, batch_size: int, joins_now: bool, timeout_s: float | None
-    ) -> None:
+    def __init__(self, name: str, request: bytes, timeout_s: float | None) -> None:
         patience_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
         silence_s = _SILENCE_TIMEOUT_S if timeout_s is None else max(timeout_s, _MIN_TIMEOUT_S)
         self.link = Link(name, *_directory.connect(name, patience_s), silence_s)
         self.leases = Leases()
         self.inherited = False  # By a forked child.
+        self.reading = False  # Whether it is in an epoch.
+        self.longest_epoch = 0  # In rows.
         self._detached = False
         self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         try:
-            _attaching.add(self.link)
-            self.link.send(_wire.hello() + _wire.attach(batch_size, joins_now, "python"))
+            private_links.add(self.link)
+            self.link.send(_wire.hello() + request)
             self.welcome, descriptor = self.link.welcome()
             with lock:
                 self.pool = self._map(name, descriptor)
@@ -50,7 +51,7 @@ class Attachment:
             self.link.close()
             raise
         finally:
-            _attaching.discard(self.link)
+            private_links.discard(self.link)
         threading.Thread(target=self._beat, name="batchbus-heartbeat", daemon=True).start()
 
     def _map(self, name: str, descriptor: int) -> Pool:
@@ -68,7 +69,16 @@ class Attachment:
         with lock:
             self.pool.collect()
             if then or self.leases.has_news:
-                self.link.send(self.leases.progress() + then)
+                self.link.send(self._progress() + then)
+
+    def _progress(self) -> bytes:
+        busy = any(other.reading and other._weight() > self._weight() for other in _open)
+        return self.leases.progress(busy)
+
+    def _weight(self) -> tuple[bool, int]:
+        """Rank a training stream above its validation stream."""
+        outline = self.welcome.outline
+        return outline.shuffled, outline.samples or self.longest_epoch
 
     def later(self, chore: Callable[[], object]) -> None:
         """Have the heartbeat thread do it at once. Safe in finalizers and signal handlers."""
@@ -95,7 +105,7 @@ class Attachment:
                 with lock:
                     self.pool.collect()
                     # Heartbeats do not pile up behind a frozen server.
-                    self.link.send(b"" if self.link.is_backed_up else self.leases.progress())
+                    self.link.send(b"" if self.link.is_backed_up else self._progress())
                     self._close_if_unused()
 
 
@@ -121,8 +131,8 @@ def _after_fork_in_child() -> None:
         attachment.inherited = True
         attachment.link.close()
         attachment.pool.close_descriptors()
-    while _attaching:
-        _attaching.pop().close()
+    while private_links:
+        private_links.pop().close()
     _open.clear()
     lock.release()
 

@@ -1,20 +1,24 @@
 """The loader that users iterate."""
 
-import importlib
-import importlib.util
-import numbers
+from __future__ import annotations
+
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NoReturn, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from numpy.typing import NDArray
-
+from batchbus import _group, _options, _wire
 from batchbus._attachment import Attachment
-from batchbus._errors import Error, OptionError
+from batchbus._errors import Error
+from batchbus._lookalike import Sampler, Samples
+from batchbus._options import Options
+from batchbus._present import choose_framework, present
 from batchbus._reader import Pass, Reader
 
-_MAX_BATCH_SIZE = 2**31 - 1
-_Self = TypeVar("_Self", bound="Consumer")
+if TYPE_CHECKING:
+    from typing import Self, Unpack
+
+_MAX_TIMEOUT_MS = 2**31 - 1
+_MIN_TIMEOUT_MS = 1000
 
 
 class Consumer:
@@ -24,50 +28,123 @@ class Consumer:
 
     Args:
         name: The stream's name.
-        batch_size: The rows in a batch.
+        batch_size: The rows in a batch. By default the producer's batches, or 1 for images.
         drop_last: Leave out an epoch's last batch if it is short.
         framework: The kind of tensor. By default "torch" if it is installed, else "numpy".
-        fields: A tuple of names gives tuples; a mapping of new name to field gives dicts.
-            By default every field but "index", which for images is ("image", "label").
+        fields: A tuple of names gives tuples; a mapping of new name to field gives dicts. By
+            default a producer's batch as it is, or ("image", "label").
         batch_transform: Takes each batch in this process, and returns what the loop gets.
+        pad_value: Fills up rows of unequal shape where batches are joined: a number, or a mapping
+            of field to number.
+        offset: Move that many rows from the start of each epoch to its end.
+        reorder: Shuffle neighbouring batches. True, or a seed other than 0.
         join: If the others are past the join window of an epoch, "wait" for their next one,
-            or start with them "now" and get the missed samples at the end.
-        timeout: Seconds to wait for the stream to appear (by default 3) and for a server that has
-            gone silent (by default 30; never under 1). It does not limit the wait for a batch.
+            or start with them "now".
+        timeout: Seconds to wait for the stream to appear (by default 3), for a server that has
+            gone silent (by default 30; never under 1) and for another rank. It does not limit the
+            wait for a batch.
+        distributed: Whether the ranks of a torch.distributed job divide each epoch between them.
+            By default they do, and a process that is no rank reads alone.
+        group, rank, world_size: Form such a group by hand.
     """
 
+    batch_sampler = None
+
     def __init__(
-        self,
-        name: str,
-        batch_size: int = 1,
-        *,
-        drop_last: bool = False,
-        framework: Literal["torch", "numpy"] | None = None,
-        fields: Sequence[str] | Mapping[str, str] | None = None,
-        batch_transform: Callable[[Any], Any] | None = None,
-        join: Literal["wait", "now"] = "wait",
-        timeout: float | None = None,
+        self, name: str, batch_size: int | None = None, **options: Unpack[Options]
     ) -> None:
-        _check_options(batch_size, fields, join, timeout)
-        if batch_transform is not None and not callable(batch_transform):
-            raise OptionError(f"batch_transform must be a function, not {batch_transform!r}")
-        self._transform = batch_transform
+        _options.check(batch_size, options)
+        self._set_up(name, options, choose_framework(options.get("framework")))
+        self._attach(batch_size)
+
+    def _set_up(self, name: str, options: Options, framework: str) -> None:
         self._name = name
-        self._batch_size = int(batch_size)
-        self._to_tensor = _converter(framework)
-        self._keys = tuple(fields) if isinstance(fields, Mapping) else None
-        attachment = Attachment(name, self._batch_size, join == "now", timeout)
+        self._options = options
+        self._framework = framework
+        self._restore: Callable[[Any], Any] | None = None
+        self._dataset: Any = None
+        self._usual_group = _group.ALONE
+        self._is_settled = False
+
+    def _attach(
+        self, batch_size: int | None, adapt: Callable[[_wire.Welcome], int | None] | None = None
+    ) -> None:
+        """Once the stream is known, adapt may refuse it, or choose another batch size."""
+        options, group = self._options, self._find_group()
+        timeout = options.get("timeout")
+        timeout_ms = 0
+        if timeout is not None:
+            timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
+        terms = f"offset {options.get('offset', 0)}" + ", drop_last" * bool(
+            options.get("drop_last")
+        )
+        request = _wire.attach(
+            batch_size or 0, options.get("join") == "now", group, terms, timeout_ms
+        )
+        attachment = Attachment(self._name, request, timeout)
         try:
-            chosen = _field_numbers(name, [f.name for f in attachment.welcome.fields], fields)
-        except Error:
+            chosen = adapt(attachment.welcome) if adapt else batch_size
+            self._reader = Reader(self._name, attachment, chosen and int(chosen), group, options)
+        except BaseException:
             attachment.detach()
             raise
-        self._reader = Reader(attachment, chosen, self._batch_size, drop_last)
+        self._reattach = lambda consumer: consumer._attach(batch_size, adapt)
         weakref.finalize(self, self._reader.close_later)
+
+    def _find_group(self) -> _wire.Group:
+        options = self._options
+        if (name := options.get("group")) is not None:
+            return _wire.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
+        if options.get("distributed") is False:
+            return _group.ALONE
+        group = _group.detect()
+        return self._usual_group if group == _group.ALONE else group
+
+    def _current_reader(self) -> Reader:
+        """A framework may start the other ranks only after the loader was made."""
+        if not self._is_settled and self._find_group()[1:] != self._reader.group[1:]:
+            earlier = self._reader
+            self._reattach(self)  # type: ignore[no-untyped-call]
+            earlier.close()
+        return self._reader
+
+    def _read(self, loop: Pass) -> Any:
+        reader = self._current_reader()
+        self._is_settled = True
+        tree = reader.read(loop, aligned=self._framework == "numpy")
+        if tree is None:
+            raise StopIteration
+        batch = present(tree, self._framework)
+        batch = batch if self._restore is None else self._restore(batch)
+        transform = self._options.get("batch_transform")
+        return batch if transform is None else transform(batch)
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows in a batch; None if they are the producer's, and it does not tell."""
+        return self._reader.batch_size
+
+    @property
+    def dataset(self) -> Any:
+        """That of the loader given to share. Otherwise it has only len(): the stream's samples."""
+        return Samples(self._reader.sample_count) if self._dataset is None else self._dataset
+
+    @property
+    def sampler(self) -> Sampler:
+        """It has only len(), this rank's samples, and a set_epoch that nobody needs to call."""
+        reader = self._current_reader()
+        samples = reader.sample_count()
+        return Sampler(lambda: samples and -(-samples // reader.group.size))
 
     def __len__(self) -> int:
         """Return the batches in an epoch. It falls as bad samples become known."""
-        return self._reader.batch_count()
+        count = self._current_reader().batch_count()
+        if count is None:
+            raise TypeError(f'the length of stream "{self._name}" is unknown at this batch size')
+        return count
+
+    def __bool__(self) -> bool:
+        return True
 
     def __iter__(self) -> Iterator[Any]:
         """Return one epoch. It starts at its first batch, and that ends an unfinished one."""
@@ -75,9 +152,10 @@ class Consumer:
 
     def close(self) -> None:
         """Leave the stream. Batches that you still hold stay valid."""
+        self._is_settled = True
         self._reader.close()
 
-    def __enter__(self: _Self) -> _Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -87,7 +165,7 @@ class Consumer:
         raise Error("a consumer cannot be copied or pickled. Make one in each process")
 
     def __repr__(self) -> str:
-        return f"batchbus.Consumer({self._name!r}, batch_size={self._batch_size})"
+        return f"batchbus.Consumer({self._name!r}, batch_size={self.batch_size})"
 
 
 class _Epoch:
@@ -95,67 +173,14 @@ class _Epoch:
         self._consumer = consumer
         self._pass = Pass()
 
-    def __iter__(self) -> "_Epoch":
+    def __iter__(self) -> _Epoch:
         return self
 
     def __len__(self) -> int:
         return len(self._consumer)
 
     def __next__(self) -> Any:
-        consumer = self._consumer
-        arrays = consumer._reader.read(self._pass)
-        if arrays is None:
-            raise StopIteration
-        tensors = map(consumer._to_tensor, arrays)
-        keys = consumer._keys
-        batch = tuple(tensors) if keys is None else dict(zip(keys, tensors, strict=True))
-        return batch if consumer._transform is None else consumer._transform(batch)
+        return self._consumer._read(self._pass)
 
     def __del__(self) -> None:
         self._consumer._reader.abandon(self._pass)
-
-
-def _check_options(batch_size: object, fields: object, join: object, timeout: object) -> None:
-    if (
-        not isinstance(batch_size, numbers.Integral)
-        or isinstance(batch_size, bool)
-        or not 1 <= int(batch_size) <= _MAX_BATCH_SIZE
-    ):
-        raise OptionError(
-            f"batch_size must be a whole number from 1 to {_MAX_BATCH_SIZE}, not {batch_size!r}"
-        )
-    if fields is not None and (
-        isinstance(fields, str) or not isinstance(fields, Sequence | Mapping) or not fields
-    ):
-        raise OptionError(
-            f'fields must be like ("image", "label") or {{"x": "image"}}, not {fields!r}'
-        )
-    if join not in ("wait", "now"):
-        raise OptionError(f'join must be "wait" or "now", not {join!r}')
-    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
-        raise OptionError(f"timeout must be a number of seconds, not {timeout!r}")
-
-
-def _converter(framework: str | None) -> Callable[[NDArray[Any]], Any]:
-    if framework not in (None, "torch", "numpy"):
-        raise OptionError(f'framework must be "torch" or "numpy", not {framework!r}')
-    if framework != "numpy" and importlib.util.find_spec("torch") is not None:
-        from_numpy: Callable[[NDArray[Any]], Any] = importlib.import_module("torch").from_numpy
-        return from_numpy
-    if framework == "torch":
-        raise OptionError('PyTorch is not installed. Install it, or pass framework="numpy"')
-    return lambda array: array
-
-
-def _field_numbers(
-    stream: str, offered: list[str], fields: Sequence[str] | Mapping[str, str] | None
-) -> list[int]:
-    if fields is None:
-        fields = [name for name in offered if name != "index"]
-    names = list(fields.values() if isinstance(fields, Mapping) else fields)
-    for name in names:
-        if name not in offered:
-            raise OptionError(
-                f'stream "{stream}" has no field {name!r}. It has: {", ".join(offered)}'
-            )
-    return [offered.index(name) for name in names]

@@ -14,13 +14,17 @@ _SUFFIX = ".sock"
 _RETRY_S = 0.02
 
 
-def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
-    """Return a non-blocking socket to the stream, and its server's pid."""
+def check_name(name: str) -> None:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise OptionError(
             f"{name!r} is not a stream name. "
             "Use up to 64 letters, digits and . _ - (not . or - first)"
         )
+
+
+def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
+    """Return a non-blocking socket to the stream, and its server's pid."""
+    check_name(name)
     deadline = time.monotonic() + patience_s
     folder = _open_folder()
     try:

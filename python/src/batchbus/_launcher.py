@@ -1,12 +1,28 @@
-"""Finds the command line: the wheel's own, or that of the checkout which this file lies in."""
+"""Starts servers, with the wheel's command line or that of the checkout around this file."""
 
+import contextlib
 import os
+import re
+import subprocess
 import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
-from batchbus._errors import Error
+from batchbus import _directory
+from batchbus._errors import Error, OptionError, StreamClosed, StreamNotFound, users_frame
+
+# How long a stream that was started for a consumer outlasts the last one.
+IDLE_TIMEOUT_S = 10
 
 _PACKAGE = Path(__file__).resolve().parent
+_ATTEMPTS = 3
+_MISUSE = 2
+
+_T = TypeVar("_T")
 
 
 def command() -> list[str]:
@@ -17,6 +33,53 @@ def command() -> list[str]:
     if checkout.is_file():
         return [str(checkout)]
     raise Error("this copy of the batchbus package lacks its server. Install it again with pip")
+
+
+def start(arguments: list[str], feed: bytes = b"") -> str:
+    """Run a server's command with that input, and return its first line, which means ready."""
+    with tempfile.TemporaryFile("a+b") as log:
+        server = subprocess.Popen(
+            command() + arguments,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env=os.environ | {"BATCHBUS_DIR": _directory.folder_path()},
+            start_new_session=True,  # The caller's Ctrl-C must not reach it.
+        )
+        threading.Thread(target=server.wait, name="batchbus-reaper", daemon=True).start()
+        assert server.stdin is not None
+        assert server.stdout is not None
+        with contextlib.suppress(BrokenPipeError), server.stdin:
+            server.stdin.write(feed)
+        with server.stdout:
+            ready = server.stdout.readline()
+        status = 0 if ready else server.wait()
+        log.seek(0)
+        output = log.read().decode(errors="replace")
+    if not ready:
+        reason = re.search(r"^error: (.*)", output, re.MULTILINE)
+        kind = OptionError if status == _MISUSE else Error
+        raise kind(reason[1] if reason else f"the server ended with status {status}: {output}")
+    for warning in re.findall(r"^warning: (?!skipped )(.*)", output, re.MULTILINE):
+        warnings.warn(warning, stacklevel=users_frame())
+    return ready.decode(errors="replace").strip()
+
+
+def start_or_attach(name: str, start: Callable[[], object], attach: Callable[[], _T]) -> _T:
+    """Of several servers that are started at once, one stays."""
+    attempts = 0
+    while True:
+        if not _directory.is_running(name):
+            start()
+        try:
+            return attach()
+        except Error as error:
+            # It may have ended just now. If another caller's start failed, ours will tell why.
+            gone = isinstance(error, StreamClosed | StreamNotFound)
+            attempts += 1
+            if attempts == _ATTEMPTS or (not gone and _directory.is_running(name)):
+                raise
 
 
 def main() -> None:

@@ -27,8 +27,8 @@ class Leases:
             del self._users[block]
             self._released.append(block)
 
-    def progress(self) -> bytes:
+    def progress(self, busy_elsewhere: bool) -> bytes:
         """Return the frame for the server. Losing it, to a KeyboardInterrupt, only delays reuse."""
         self._reported_taken = self._taken
         released, self._released = self._released, []
-        return _wire.progress(self._taken, released)
+        return _wire.progress(self._taken, busy_elsewhere, released)

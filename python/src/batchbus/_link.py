@@ -1,4 +1,4 @@
-"""A consumer's end of the socket. Every way in which the server can go away becomes an error."""
+"""A client's end of the socket. Every way in which the server can go away becomes an error."""
 
 import array
 import os
@@ -74,10 +74,17 @@ class Link:
             waited_ms += _SLICE_MS
             if waited_ms >= self._timeout_s * 1000:
                 raise StreamFailed(
-                    f"{self._server} has not answered for {self._timeout_s:g} s: it is frozen, "
-                    "or still listing its source. Resume it, restart it, or raise the timeout"
+                    f"{self._server} has not answered for {self._timeout_s:g} s: it or its "
+                    "producer is frozen, or it is still listing its source. Resume it, restart it, "
+                    "or raise the timeout"
                 )
         return reply
+
+    def has_ended(self, wait_s: float) -> bool:
+        """Wait that long at most for the server to hang up. Any thread may ask."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLRDHUP)
+        return bool(poller.poll(wait_s * 1000))
 
     def _fill(self) -> None:
         try:

@@ -1,22 +1,19 @@
 """Starts a stream of the built-in pipeline, or attaches to the one that is running."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import re
-import subprocess
-import tempfile
-import threading
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from batchbus import _compose, _directory, _launcher
+from batchbus import _compose, _launcher, _options
 from batchbus._consumer import Consumer
-from batchbus._errors import Error, OptionError, StreamClosed, StreamNotFound
+from batchbus._options import Options
 
-_IDLE_TIMEOUT_S = 10
-_ATTEMPTS = 3
-_MISUSE = 2
+if TYPE_CHECKING:
+    from typing import Unpack
+
 # These change how a stream is run, not what it gives.
 _NOT_IN_THE_NAME = ("--threads=", "--memory=", "--max-skipped=")
 
@@ -26,12 +23,6 @@ def load(
     recipe: object = "imagenet-train",
     batch_size: int = 1,
     *,
-    drop_last: bool = False,
-    framework: Literal["torch", "numpy"] | None = None,
-    fields: Sequence[str] | Mapping[str, str] | None = None,
-    batch_transform: Callable[[Any], Any] | None = None,
-    join: Literal["wait", "now"] = "wait",
-    timeout: float | None = None,
     size: int | None = None,
     dtype: object = None,
     seed: int | None = None,
@@ -47,6 +38,7 @@ def load(
     classes: str | os.PathLike[str] | None = None,
     ignore_exif: bool = False,
     memory: int | str | None = None,
+    **options: Unpack[Options],
 ) -> Consumer:
     """Return a consumer of an image folder, prepared once for all who load it in the same way.
 
@@ -57,8 +49,9 @@ def load(
         path: A folder of images, with or without class subfolders.
         recipe: The name of a built-in recipe, or a torchvision Compose.
 
-    The options up to timeout are those of Consumer, and the rest those of `batchbus serve`.
+    The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
+    _options.check(batch_size, options)
     source = os.path.realpath(os.path.expanduser(path))
     values = {
         **_recipe_options(recipe, dtype),
@@ -79,29 +72,11 @@ def load(
     arguments += [] if shuffle is None else ["--shuffle" if shuffle else "--no-shuffle"]
     arguments += ["--ignore-exif"] * bool(ignore_exif) + [source]
     name = _name_for(source, arguments)
-    attempts = 0
-    while True:
-        if not _directory.is_running(name):
-            _start(name, arguments)
-        try:
-            return Consumer(
-                name,
-                batch_size,
-                drop_last=drop_last,
-                framework=framework,
-                fields=fields,
-                batch_transform=batch_transform,
-                join=join,
-                timeout=timeout,
-            )
-        except Error as error:
-            # It may have ended just now. If another caller's start failed, ours will tell why.
-            gone = isinstance(error, StreamClosed | StreamNotFound) or not _directory.is_running(
-                name
-            )
-            attempts += 1
-            if not gone or attempts == _ATTEMPTS:
-                raise
+    command = ["serve", f"--name={name}", f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *arguments]
+    command[1:1] = ["--rewind"] * (seed is not None)
+    return _launcher.start_or_attach(
+        name, lambda: _launcher.start(command), lambda: Consumer(name, batch_size, **options)
+    )
 
 
 def _recipe_options(recipe: object, dtype: object) -> dict[str, object]:
@@ -118,31 +93,3 @@ def _name_for(source: str, arguments: list[str]) -> str:
     defining = [argument for argument in arguments if not argument.startswith(_NOT_IN_THE_NAME)]
     digest = hashlib.sha256(os.fsencode("\0".join(defining))).hexdigest()
     return re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(source) or "/")[:40] + "-" + digest[:12]
-
-
-def _start(name: str, arguments: list[str]) -> None:
-    """Return once a server of that name is ready. Of several started at once, one stays."""
-    command = [*_launcher.command(), "serve", f"--name={name}", f"--idle-timeout={_IDLE_TIMEOUT_S}"]
-    with tempfile.TemporaryFile("a+b") as log:
-        server = subprocess.Popen(
-            command + arguments,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd="/",
-            env=os.environ | {"BATCHBUS_DIR": _directory.folder_path()},
-            start_new_session=True,  # The caller's Ctrl-C must not reach it.
-        )
-        threading.Thread(target=server.wait, name="batchbus-reaper", daemon=True).start()
-        assert server.stdout is not None
-        with server.stdout:
-            ready = server.stdout.readline()
-        status = 0 if ready else server.wait()
-        log.seek(0)
-        output = log.read().decode(errors="replace")
-    if not ready:
-        reason = re.search(r"^error: (.*)", output, re.MULTILINE)
-        kind = OptionError if status == _MISUSE else Error
-        raise kind(reason[1] if reason else f"the server ended with status {status}: {output}")
-    for warning in re.findall(r"^warning: (?!skipped )(.*)", output, re.MULTILINE):
-        warnings.warn(warning, stacklevel=3)

@@ -4,9 +4,12 @@ import ctypes
 import functools
 import mmap
 import os
+import weakref
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 PAGE = mmap.PAGESIZE
 
@@ -33,8 +36,9 @@ def _call(name: str, *arguments: int) -> int:
     return result
 
 
-def map_read_only(descriptor: int, length: int) -> int:
-    address = _call("mmap", 0, length, _PROT_READ, _MAP_SHARED, descriptor, 0)
+def map_shared(descriptor: int, length: int, writable: bool) -> int:
+    protection = _PROT_READ_WRITE if writable else _PROT_READ
+    address = _call("mmap", 0, length, protection, _MAP_SHARED, descriptor, 0)
     _call("madvise", address, length, _MADV_DONTFORK)
     return address
 
@@ -64,6 +68,13 @@ def unmap(address: int, length: int) -> None:
     _call("munmap", address, length)
 
 
+def retire(address: int, length: int, array: NDArray[Any]) -> None:
+    """Let go of a mapped file. Its array reads as zeros from now on: a traceback may hold it."""
+    flags = _MAP_PRIVATE | _MAP_ANONYMOUS | _MAP_FIXED
+    _call("mmap", address, length, _PROT_READ, flags, -1, 0)
+    weakref.finalize(array, unmap, address, length).atexit = False
+
+
 class Heirloom:
     """A copy of some pages, made before a fork, that takes their place in the child.
 
@@ -91,12 +102,14 @@ class Heirloom:
 class Exporter:
     """The base of one array and of every view of it, so it dies exactly when the last one does."""
 
-    def __init__(self, address: int, shape: tuple[int, ...], dtype: str, writable: bool) -> None:
+    def __init__(
+        self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool
+    ) -> None:
         self.__array_interface__ = {
             "version": 3,
             "data": (address, not writable),
             "shape": shape,
-            "typestr": np.dtype(dtype).str,
+            "typestr": dtype.str,
         }
 
 

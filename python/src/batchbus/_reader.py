@@ -1,14 +1,19 @@
 """Cuts a stream into epochs and batches."""
 
+import random
 import threading
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from batchbus._assembly import assemble
+from batchbus import _wire
+from batchbus._assembly import Assembly
 from batchbus._attachment import Attachment
 from batchbus._cursor import RowCursor
-from batchbus._errors import Error, StreamClosed
+from batchbus._dealer import Dealer, Hand, Rules
+from batchbus._errors import Error, OptionError, StreamClosed
+from batchbus._fields import Selection
+from batchbus._nodes import ARRAY, TORCH, Branch, Node, Tensor
+from batchbus._options import Options
 
 
 class Pass:
@@ -21,21 +26,43 @@ class Pass:
 
 class Reader:
     def __init__(
-        self, attachment: Attachment, fields: list[int], batch_size: int, drop_last: bool
+        self,
+        name: str,
+        attachment: Attachment,
+        batch_size: int | None,
+        group: _wire.Group,
+        options: Options,
     ) -> None:
+        self.welcome = welcome = attachment.welcome
+        self.group = group
         self._attachment = attachment
-        self._cursor = RowCursor(attachment)
-        self._fields = fields
-        self._batch_size = batch_size
-        self._least_rows = batch_size if drop_last else 1
+        self._options = options
+        whole = _takes_whole_batches(name, welcome.outline, batch_size)
+        self.batch_size = batch_size or welcome.outline.batch_size or None
+        usual = [field.name for field in welcome.fields if field.name != "index"]
+        self._selection = Selection(name, options.get("fields") or usual)
+        self._cursor = RowCursor(attachment, self._selection, whole)
+        reorder = options.get("reorder")
+        rules = Rules(
+            1 if whole else self.batch_size or 1,
+            bool(options.get("drop_last")),
+            group,
+            int(options.get("offset", 0)),
+            random.Random(None if reorder is True else int(reorder)) if reorder else None,
+        )
+        self._dealer = Dealer(self._cursor, welcome.outline, rules)
         self._current: Pass | None = None
         self._closed = False
         self._turn = threading.Lock()  # Held while a batch is awaited.
 
-    def batch_count(self) -> int:
-        return (self._cursor.good_samples + self._batch_size - self._least_rows) // self._batch_size
+    def batch_count(self) -> int | None:
+        return self._dealer.batch_count()
 
-    def read(self, loop: Pass) -> list[NDArray[Any]] | None:
+    def sample_count(self) -> int | None:
+        samples = self.welcome.outline.samples
+        return None if samples is None else samples - self._cursor.skipped
+
+    def read(self, loop: Pass, aligned: bool) -> Node | None:
         """Return the next batch of that pass, or None at its end."""
         if loop.finished:
             return None
@@ -43,22 +70,31 @@ class Reader:
             raise Error("this consumer belongs to the parent process. Make a new one after a fork")
         with self._turn:
             self._enter(loop)
-            cursor, arrays = self._cursor, None
             try:
-                if cursor.rows_left >= self._least_rows:
-                    most = min(self._batch_size, cursor.rows_left)
-                    arrays = assemble(
-                        self._attachment, cursor, self._fields, most, self._least_rows
-                    )
-                    loop.batches += arrays is not None
-                if cursor.rows_left < self._least_rows:
+                hand = self._dealer.next()
+                batch = hand and self._assemble(hand, aligned)
+                loop.batches += batch is not None
+                if self._dealer.is_spent:
                     loop.finished = True
-                    cursor.end(completed=True)
+                    self._dealer.end(completed=True)
                 self._attachment.report()
             except BaseException:
-                self._end_epoch()  # Rows were lost with the batch, so this epoch cannot go on.
+                self._end_epoch(failed=True)  # Rows were lost, so this epoch cannot go on.
                 raise
-            return arrays
+            return batch
+
+    def _assemble(self, hand: Hand, aligned: bool) -> Node:
+        whole, pad_value = self._cursor.whole, self._options.get("pad_value")
+        try:
+            batch = Assembly(self._attachment.pool, whole, pad_value, aligned).join(hand.pieces)
+        finally:
+            self._cursor.release(hand.pieces)
+        for place in self._selection.padding_places:
+            assert isinstance(batch, Branch)
+            mask = np.arange(hand.rows) >= hand.rows - hand.padding
+            mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
+            batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
+        return batch
 
     def _enter(self, loop: Pass) -> None:
         if self._closed:
@@ -66,7 +102,7 @@ class Reader:
         if not loop.started:
             self._end_epoch()
             loop.started, self._current = True, loop
-            self._cursor.begin()
+            self._dealer.begin()
         elif loop is not self._current:
             raise Error(
                 "this pass was ended by an error or a later pass. Use one consumer for each loop"
@@ -88,8 +124,8 @@ class Reader:
     def close(self) -> None:
         if self._attachment.inherited:
             return
-        self._attachment.link.stop_receiving()
         if self._turn.locked():
+            self._attachment.link.stop_receiving()
             self.close_later()  # This may be a signal handler that interrupted a read.
         else:
             self._close_in_turn()
@@ -105,7 +141,29 @@ class Reader:
                 self._end_epoch()
                 self._attachment.detach()
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self, failed: bool = False) -> None:
         if self._current is not None:
-            self._cursor.end(completed=self._current.batches >= self.batch_count())
+            self._dealer.end(completed=not failed and self._had_every_batch(self._current))
             self._current = None
+
+    def _had_every_batch(self, loop: Pass) -> bool:
+        """A loop may take the last batch, and never ask for the end."""
+        count = self.batch_count()
+        if count is not None:
+            return loop.batches >= count
+        return self._cursor.is_at_its_end() and self._dealer.is_spent
+
+
+def _takes_whole_batches(name: str, outline: _wire.Outline, batch_size: int | None) -> bool:
+    if not outline.rows and batch_size not in (None, outline.batch_size):
+        raise OptionError(
+            f'stream "{name}" is delivered in whole batches, since those of its loader need not be '
+            "rows. Leave batch_size out, or pass split_rows=True to its producer"
+        )
+    return outline.sequential and (batch_size is None or not outline.rows)
+
+
+def _has_torch(node: Node) -> bool:
+    if isinstance(node, Branch):
+        return any(map(_has_torch, node.children))
+    return isinstance(node, Tensor) and node.origin == TORCH

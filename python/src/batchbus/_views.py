@@ -1,6 +1,6 @@
-"""Copy-on-write views of one field.
+"""Copy-on-write views of one region of the pool.
 
-Mapping a batch afresh costs a third of copying it, so the field's whole region stays mapped, as a
+Mapping a batch afresh costs a third of copying it, so the whole region stays mapped, as a
 lane, and a view is a part of that. When a view ends, the pages that its holder wrote are dropped.
 Two live views that touch the same page go into different lanes, or one would see the other's
 private copy of it. Rows that are not neighbours get a mapping of their own.
@@ -15,7 +15,7 @@ from batchbus._memory import PAGE
 MIN_VIEW_BYTES = 256 << 10
 
 # A consumer that keeps more batches than this gets copies, and so pins no more of the pool.
-_MAX_LIVE_VIEWS = 3
+_MAX_LIVE_BATCHES = 3
 
 Span = tuple[int, int]
 
@@ -26,9 +26,10 @@ class View:
     pages: Span  # Addresses.
     lane: int | None  # Its address; None for a mapping of its own.
     blocks: list[int]  # Those that it holds leases on.
+    batch: object = None
 
 
-class FieldViews:
+class RegionViews:
     def __init__(self, descriptor: int, region: Span, page_map: _memory.PageMap) -> None:
         self._live: list[View] = []
         self._descriptor = descriptor
@@ -38,10 +39,12 @@ class FieldViews:
         self._lanes: dict[int, int] = {}  # From a lane's address to where its writable part ends.
         self._copies_are_better = False
 
-    def open(self, spans: list[Span], blocks: list[int]) -> View | None:
-        """Return a view of those bytes of the region, unless they are better copied."""
-        if len(self._live) == _MAX_LIVE_VIEWS or self._copies_are_better:
+    def open(self, spans: list[Span], blocks: list[int], batch: object) -> View | None:
+        """Return a view of those bytes of the file, unless they are better copied."""
+        batches = {view.batch for view in self._live} | {batch}
+        if len(batches) > _MAX_LIVE_BATCHES or self._copies_are_better:
             return None
+        spans = [(start - self._region_offset, end - self._region_offset) for start, end in spans]
         try:
             view = (
                 self._in_lane(spans[0], blocks) if len(spans) == 1 else self._stitch(spans, blocks)
@@ -50,6 +53,7 @@ class FieldViews:
             self._copies_are_better = True  # The address space is limited.
             return None
         if view is not None:
+            view.batch = batch
             self._live.append(view)
         return view
 

@@ -5,7 +5,7 @@ import pytest
 from processes import ALL, rows, together
 
 # Rows of whole pages can be mapped side by side from anywhere; other rows share their end pages.
-sizes = pytest.mark.parametrize("size", [128, 150], ids=["whole pages", "shared pages"])
+sizes = pytest.mark.parametrize("size", [128, 152], ids=["whole pages", "shared pages"])
 
 
 @sizes

@@ -138,8 +138,8 @@ def test_bad_samples_shorten_the_epoch_and_are_named_to_each_consumer(
     bad = [0, *range(16, 32), 100, *range(192, 203)]  # Two blocks have no good row at all.
     for index in bad:
         next(folder.glob(f"*/{index:03}.png")).write_bytes(b"")
-    serve(folder, "--dtype", "uint8", "--size", 150, "--no-shuffle")
-    good = [swatches.row(index, 150) for index in range(203) if index not in bad]
+    serve(folder, "--dtype", "uint8", "--size", 152, "--no-shuffle")
+    good = [swatches.row(index, 152) for index in range(203) if index not in bad]
     for reader in (client(), client()):
         reader.open("s", 6)
         for _ in range(2):

@@ -117,7 +117,7 @@ def test_a_dropped_client_keeps_the_blocks_that_it_may_be_reading(stream, client
         _, (descriptor,), _, _ = socket.recv_fds(connection, 4096, 1)
         eventually(lambda: server.status()["prepared"] == 32)
         with open(descriptor, "rb") as pool:
-            offered = os.pread(pool.fileno(), 32 * 3 * 150**2, 0)
+            offered = os.pread(pool.fileno(), 32 * 3 * 152**2, 0)
             connection.sendall(b"nonsense")
             assert server.is_whole_epoch(client_in("python").open("s", 8).epoch())
             assert os.pread(pool.fileno(), len(offered), 0) == offered

@@ -1,11 +1,15 @@
 import org.jspecify.annotations.NullMarked;
 
-/** Reads Batchbus streams. Start at {@link io.batchbus.reader.BatchReader}. */
+/**
+ * Reads and serves Batchbus streams. Start at {@link io.batchbus.reader.BatchReader} and {@link
+ * io.batchbus.producer.BatchProducer}.
+ */
 @NullMarked
 module io.batchbus {
   requires static org.jspecify;
 
   exports io.batchbus;
+  exports io.batchbus.producer;
   exports io.batchbus.reader;
   exports io.batchbus.control to
       io.batchbus.cli;

@@ -71,7 +71,9 @@ final class DemoProcess {
         rows += batch.size();
       }
     }
-    if (rows != reader.sampleCount() || seen.cardinality() != rows || !Float.isFinite(sum)) {
+    if (rows != reader.sampleCount().orElseThrow()
+        || seen.cardinality() != rows
+        || !Float.isFinite(sum)) {
       throw new BatchbusException("an epoch did not hold every sample once");
     }
     return rows;

@@ -3,6 +3,7 @@ package io.batchbus.cli;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.OptionalLong;
 import java.util.stream.Collectors;
 
 /** Writes maps, lists, whole numbers and text as JSON, in ASCII. */
@@ -20,6 +21,7 @@ final class Json {
 
   static String write(Object value) {
     return switch (value) {
+      case OptionalLong count -> count.isPresent() ? write(count.getAsLong()) : "null";
       case Number number -> number.toString();
       case List<?> list ->
           list.stream().map(Json::write).collect(Collectors.joining(", ", "[", "]"));

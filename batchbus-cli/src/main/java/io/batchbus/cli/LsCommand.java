@@ -63,7 +63,7 @@ final class LsCommand implements Runnable {
           table.row(
               name,
               report.pid(),
-              Units.count(status.samples()),
+              status.samples().isPresent() ? Units.count(status.samples().getAsLong()) : "?",
               Units.count(status.prepared()),
               Units.count(status.skipped()),
               status.consumers().size(),

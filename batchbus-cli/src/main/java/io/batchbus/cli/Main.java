@@ -18,7 +18,13 @@ import picocli.CommandLine.UnmatchedArgumentException;
     scope = ScopeType.INHERIT,
     sortOptions = false,
     abbreviateSynopsis = true,
-    subcommands = {ServeCommand.class, LsCommand.class, StopCommand.class, DemoCommand.class})
+    subcommands = {
+      ServeCommand.class,
+      LsCommand.class,
+      StopCommand.class,
+      DemoCommand.class,
+      HostCommand.class
+    })
 final class Main {
   private Main() {}
 

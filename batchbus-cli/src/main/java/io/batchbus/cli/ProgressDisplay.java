@@ -101,7 +101,8 @@ final class ProgressDisplay {
     double done =
         Math.min(
             1,
-            (double) leader.samples() / (double) Math.max(1, status.samples() - status.skipped()));
+            (double) leader.samples()
+                / (double) Math.max(1, status.samples().orElseThrow() - status.skipped()));
     int filled = (int) (done * BAR_WIDTH);
     return "%s: epoch %d %s%d%%, %s samples/s, %s%s"
         .formatted(

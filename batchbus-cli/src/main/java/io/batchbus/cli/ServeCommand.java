@@ -85,7 +85,8 @@ final class ServeCommand implements Runnable {
     ImageSource source = options.open(folder);
     int samples = folder.images().size();
     CountDownLatch reported = new CountDownLatch(1);
-    try (StreamServer server = StreamServer.start(claim, source, options.settings(samples))) {
+    try (StreamServer server =
+        StreamServer.start(claim, options.pipeline(source), options.settings())) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
       display.say(
           "serving \"%s\": %s in %s (%s)"

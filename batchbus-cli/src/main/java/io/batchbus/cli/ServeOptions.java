@@ -10,24 +10,20 @@ import io.batchbus.pipeline.transform.Size;
 import io.batchbus.pipeline.transform.StepList;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Printable;
-import io.batchbus.text.Units;
 import java.io.IOException;
 import java.nio.file.Path;
-import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
-import java.util.OptionalLong;
-import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine;
+import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Parameters;
 
 /**
@@ -36,9 +32,6 @@ import picocli.CommandLine.Parameters;
 final class ServeOptions {
 
   private static final int MAX_THREADS = 1024;
-  private static final int MAX_BUFFER = 1024;
-  private static final Duration MIN_TIMEOUT = Duration.ofMillis(100);
-  private static final Duration MAX_TIMEOUT = Duration.ofDays(365);
   private static final List<ElementType> DTYPES =
       List.of(ElementType.FLOAT32, ElementType.FLOAT16, ElementType.UINT8);
 
@@ -76,18 +69,6 @@ final class ServeOptions {
   private String dtype = "float32";
 
   @Option(
-      names = "--seed",
-      paramLabel = "N",
-      description = "Fixes the order and the augmentation. Default: a random one.")
-  private @Nullable Long seed;
-
-  @Option(
-      names = "--epochs",
-      paramLabel = "N",
-      description = "Give each consumer this many, and end when all have had them.")
-  private @Nullable Integer epochs;
-
-  @Option(
       names = "--threads",
       paramLabel = "N",
       description = "Decoding threads. Default: one for each core.")
@@ -98,40 +79,6 @@ final class ServeOptions {
       negatable = true,
       description = "Default: training recipes shuffle, and eval recipes keep the folder's order.")
   private @Nullable Boolean shuffle;
-
-  @Option(
-      names = "--idle-timeout",
-      paramLabel = "TIME",
-      converter = Amounts.Time.class,
-      description = "End after this long without a consumer. Default: never.")
-  private @Nullable Duration idleTimeout;
-
-  @Option(
-      names = "--pace",
-      paramLabel = "PACE",
-      description = "lockstep: consumers stay within --buffer of each other.")
-  private String pace = "lockstep";
-
-  @Option(
-      names = "--buffer",
-      paramLabel = "N",
-      description = "How many batches are prepared ahead of the slowest consumer. Default: 2.")
-  private int buffer = 2;
-
-  @Option(
-      names = "--join-window",
-      paramLabel = "SHARE",
-      converter = Amounts.Share.class,
-      description =
-          "A consumer that joins in this first part of an epoch is replayed its start. Default: 0.02.")
-  private double joinWindow = 0.02;
-
-  @Option(
-      names = "--stall-timeout",
-      paramLabel = "TIME",
-      converter = Amounts.Time.class,
-      description = "The longest that one consumer can hold up the others. Default: 60s.")
-  private Duration stallTimeout = Duration.ofSeconds(60);
 
   @Option(
       names = "--on-error",
@@ -156,32 +103,17 @@ final class ServeOptions {
       description = "Leave pictures as they are stored, whatever their EXIF orientation.")
   private boolean ignoreExif;
 
-  @Option(
-      names = "--memory",
-      paramLabel = "SIZE",
-      converter = Amounts.Size.class,
-      description =
-          "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G.")
-  private @Nullable Long memory;
-
-  private final long randomSeed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
+  @Mixin private final StreamOptions stream = new StreamOptions();
 
   void check(CommandLine line) {
-    List<String> faults = new ArrayList<>();
-    range(faults, "--size", size, Size.MAX_SIDE);
-    range(faults, "--epochs", epochs, Integer.MAX_VALUE);
-    range(faults, "--threads", threads, MAX_THREADS);
-    range(faults, "--buffer", buffer, MAX_BUFFER);
-    range(faults, "--max-skipped", maxSkipped, Integer.MAX_VALUE);
-    choice(faults, "--recipe", recipe, Recipe.NAMES);
-    choice(faults, "--dtype", dtype, DTYPES.stream().map(ElementType::toString).toList());
-    choice(faults, "--pace", pace, List.of("lockstep"));
-    choice(faults, "--on-error", onError, List.of("skip", "fail"));
-    if (joinWindow > 1) {
-      faults.add("--join-window must be from 0 to 1, such as 0.02 or 2%, not " + joinWindow);
-    }
-    time(faults, "--stall-timeout", stallTimeout);
-    time(faults, "--idle-timeout", idleTimeout);
+    Faults faults = new Faults();
+    stream.check(faults);
+    faults.range("--size", size, Size.MAX_SIDE);
+    faults.range("--threads", threads, MAX_THREADS);
+    faults.range("--max-skipped", maxSkipped, Integer.MAX_VALUE);
+    faults.choice("--recipe", recipe, Recipe.NAMES);
+    faults.choice("--dtype", dtype, DTYPES.stream().map(ElementType::toString).toList());
+    faults.choice("--on-error", onError, List.of("skip", "fail"));
     if (steps != null && size != null) {
       faults.add("--size is for the built-in recipes. Change the recipe's own sizes");
     }
@@ -191,28 +123,7 @@ final class ServeOptions {
     if (source.toString().isEmpty()) {
       faults.add("SOURCE is empty. Name a folder, or . for this one");
     }
-    if (!faults.isEmpty()) {
-      throw new ParameterException(line, String.join("; ", faults));
-    }
-  }
-
-  private static void range(List<String> faults, String option, @Nullable Number value, long most) {
-    if (value != null && (value.longValue() < 1 || value.longValue() > most)) {
-      faults.add("%s must be from 1 to %s, not %s".formatted(option, Units.count(most), value));
-    }
-  }
-
-  private static void time(List<String> faults, String option, @Nullable Duration value) {
-    if (value != null && (value.compareTo(MIN_TIMEOUT) < 0 || value.compareTo(MAX_TIMEOUT) > 0)) {
-      faults.add("%s must be from 100ms to a year, not %s".formatted(option, Units.seconds(value)));
-    }
-  }
-
-  private static void choice(List<String> faults, String option, String value, List<String> all) {
-    if (!all.contains(value)) {
-      faults.add(
-          "%s cannot be \"%s\". Choose from: %s".formatted(option, value, String.join(", ", all)));
-    }
+    faults.throwIfAny(line);
   }
 
   String name() {
@@ -245,33 +156,24 @@ final class ServeOptions {
     return new ImageSource(folder, recipe(), type, !ignoreExif);
   }
 
-  StreamSettings settings(long samples) {
-    long allowed = Objects.requireNonNullElse(maxSkipped, Math.max(100, samples / 100));
-    return new StreamSettings(
-        shuffles(),
-        seed(),
-        Objects.requireNonNullElse(epochs, 0),
-        threads,
-        buffer,
-        joinWindow,
-        stallTimeout,
-        memory == null ? OptionalLong.empty() : OptionalLong.of(memory),
-        onError.equals("fail") ? 0 : allowed,
-        Optional.ofNullable(idleTimeout),
-        // A seeded job must get the same bytes whether or not its last run's server is still there.
-        idleTimeout != null && seed != null,
-        shown());
+  Pipeline pipeline(ImageSource images) {
+    long allowed = Objects.requireNonNullElse(maxSkipped, Math.max(100, images.size() / 100));
+    return new Pipeline(images, threads, onError.equals("fail") ? 0 : allowed);
+  }
+
+  StreamSettings settings() {
+    return stream.settings(shuffles(), shown());
   }
 
   /** Returns the settings that another stream must share to serve as this one. */
   List<Setting> required() {
-    return shown().stream()
-        .filter(setting -> seed != null || !setting.name().equals("seed"))
+    return stream.shown(shuffles(), shown()).stream()
+        .filter(setting -> stream.isSeeded() || !setting.name().equals("seed"))
         .toList();
   }
 
   String summary(Size images) {
-    return "%s, %s %s, seed %d".formatted(Printable.of(recipeText()), images, dtype, seed());
+    return "%s, %s %s, seed %d".formatted(Printable.of(recipeText()), images, dtype, stream.seed());
   }
 
   private String recipeText() {
@@ -284,13 +186,6 @@ final class ServeOptions {
         new Setting("recipe", recipeText()),
         new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
         new Setting("dtype", dtype),
-        new Setting("seed", String.valueOf(seed())),
-        new Setting("epochs", Objects.toString(epochs, "unlimited")),
-        new Setting("shuffle", shuffles() ? "yes" : "no"),
-        new Setting("pace", pace),
-        new Setting("buffer", String.valueOf(buffer)),
-        new Setting("join-window", String.valueOf(joinWindow)),
-        new Setting("stall-timeout", Units.seconds(stallTimeout)),
         new Setting("on-error", onError),
         new Setting("classes", classes == null ? "its own" : real(classes)),
         new Setting("exif", ignoreExif ? "ignored" : "applied"));
@@ -298,10 +193,6 @@ final class ServeOptions {
 
   private boolean shuffles() {
     return Objects.requireNonNullElse(shuffle, recipe().augments());
-  }
-
-  private long seed() {
-    return Objects.requireNonNullElse(seed, randomSeed);
   }
 
   private static String real(Path path) {

@@ -8,6 +8,7 @@ public final class MemoryFile implements AutoCloseable {
   private static final int MFD_CLOEXEC_ALLOW_SEALING = 1 | 2;
   private static final int F_ADD_SEALS = 1033;
   private static final int SEAL_SEAL_SHRINK_GROW = 1 | 2 | 4;
+  private static final int PUNCH_HOLE_KEEP_SIZE = 2 | 1;
   private static final int OWNER_READ_ONLY = 0400;
 
   private final Descriptor descriptor;
@@ -44,6 +45,11 @@ public final class MemoryFile implements AutoCloseable {
   /** Backs a range with memory now, so that writing it cannot fail. Returns whether it could. */
   public boolean reserve(long offset, long bytes) {
     return Libc.FALLOCATE.attempt(descriptor.number(), 0, offset, bytes) == 0;
+  }
+
+  /** Gives a range's memory back. It reads as zeros from now on. */
+  public void release(long offset, long bytes) {
+    Libc.FALLOCATE.call(descriptor.number(), PUNCH_HOLE_KEEP_SIZE, offset, bytes);
   }
 
   public Descriptor openReadOnly() {

@@ -25,6 +25,9 @@ final class Account {
   /** Whether it reads no more, and only holds blocks. */
   boolean left;
 
+  /** Whether its process is in an epoch of a longer stream: training, where this one validates. */
+  boolean busyElsewhere;
+
   long lastHeardNs;
   long lastMovedNs;
 

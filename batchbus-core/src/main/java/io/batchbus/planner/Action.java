@@ -4,7 +4,10 @@ import java.util.List;
 
 /** What the planner asks of the server, which owns all I/O. */
 public sealed interface Action {
-  /** Fill the block with these samples, then call {@link Planner#prepared}. */
+  /**
+   * Fill the block with these samples, or else with the next batch, then call {@link
+   * Planner#prepared}.
+   */
   record Prepare(int block, long pass, List<Long> samples) implements Action {}
 
   /** Hand a prepared block to a consumer that has {@code remaining} samples to come after it. */
@@ -12,6 +15,9 @@ public sealed interface Action {
 
   /** The others no longer wait for this consumer. It loses nothing. */
   record LeftBehind(int consumer, boolean frozen) implements Action {}
+
+  /** This consumer held a sequential source up, and gets no more blocks in this epoch. */
+  record FellBehind(int consumer) implements Action {}
 
   /**
    * This consumer has waited too long for a free block: fail it, and call {@link Planner#leave}.

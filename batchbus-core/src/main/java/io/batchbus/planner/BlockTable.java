@@ -5,7 +5,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
-import java.util.function.IntPredicate;
 import java.util.function.LongPredicate;
 
 /**
@@ -29,15 +28,19 @@ final class BlockTable {
   }
 
   private final Plan plan;
-  private final IntPredicate reserve;
+  private final Capacity capacity;
   private final List<Block> blocks = new ArrayList<>();
   private final Map<Long, Integer> byContent = new HashMap<>();
   private int last = -1;
   private int viewableInUse;
 
-  BlockTable(Plan plan, IntPredicate reserve) {
+  BlockTable(Plan plan, Capacity capacity) {
     this.plan = plan;
-    this.reserve = reserve;
+    this.capacity = capacity;
+  }
+
+  int replayBlocks() {
+    return capacity.replayBlocks();
   }
 
   /** Returns the block that holds, or will hold, what the pace knows by this number. */
@@ -46,10 +49,15 @@ final class BlockTable {
     return block == null ? OptionalInt.empty() : OptionalInt.of(block);
   }
 
+  /** Picks a block to prepare, whose content nobody will look for. */
+  OptionalInt allocate() {
+    return allocate(NOTHING, _ -> false);
+  }
+
   /** Picks a block to prepare. Content that is still wanted goes only if the pool cannot grow. */
   OptionalInt allocate(long content, LongPredicate wanted) {
     int number = nextFree(old -> old == NOTHING || !wanted.test(old));
-    if (number < 0 && blocks.size() < plan.maxBlocks() && reserve.test(blocks.size())) {
+    if (number < 0 && blocks.size() < plan.maxBlocks() && capacity.reserve(blocks.size())) {
       number = blocks.size();
       blocks.add(new Block());
     }
@@ -72,7 +80,10 @@ final class BlockTable {
     for (int step = 1; step <= blocks.size(); step++) {
       int number = (last + step) % blocks.size();
       Block block = blocks.get(number);
-      if (block.leases == 0 && !block.preparing && replaceable.test(block.content)) {
+      if (block.leases == 0
+          && !block.preparing
+          && replaceable.test(block.content)
+          && capacity.reserve(number)) {
         return number;
       }
     }
@@ -83,7 +94,8 @@ final class BlockTable {
     Block block = blocks.get(number);
     if (block.leases++ == 0) {
       block.viewable =
-          viewableInUse < plan.maxViewableBlocks() && reserve.test(viewableInUse + SPARE_BLOCKS);
+          viewableInUse < plan.maxViewableBlocks()
+              && capacity.reserve(viewableInUse + SPARE_BLOCKS);
       viewableInUse += block.viewable ? 1 : 0;
     }
   }

@@ -25,12 +25,6 @@ import java.util.stream.LongStream;
  * start of each epoch.
  */
 final class Lockstep implements Pace {
-  /** Clients send a heartbeat twice a second. */
-  private static final long FROZEN_AFTER_NS = 3_000_000_000L;
-
-  /** How long the others wait for a consumer that has attached but not yet started. */
-  private static final long NEWCOMER_GRACE_NS = 2_000_000_000L;
-
   private final Plan plan;
   private final BlockTable blocks;
   private final long perPass;
@@ -190,7 +184,7 @@ final class Lockstep implements Pace {
 
   /** Returns whether somebody will soon ask for that block, or a newcomer may be replayed it. */
   private boolean isWanted(long position) {
-    boolean replayable = inWindow(position) && position % perPass < plan.maxReplayBlocks();
+    boolean replayable = inWindow(position) && position % perPass < blocks.replayBlocks();
     for (Cohort cohort : cohorts) {
       if (cohort.isStalled()) {
         continue;
@@ -237,15 +231,17 @@ final class Lockstep implements Pace {
     long idleNs = nowNs - seat.account.idleSinceNs;
     // A job's first validation does not wait for those who have done theirs and are training again.
     boolean away =
-        plan.passes() == Plan.Passes.IDENTICAL && waiter.isInFirstEpoch && !seat.account.reading;
+        !seat.account.reading
+            && (seat.account.busyElsewhere
+                || (plan.passes() == Plan.Passes.IDENTICAL && waiter.isInFirstEpoch));
     if (seat.standing == Standing.NEW || away) {
-      if (Math.min(waitedNs, idleNs) < Math.min(timeoutNs, NEWCOMER_GRACE_NS)) {
+      if (Math.min(waitedNs, idleNs) < Math.min(timeoutNs, Patience.GRACE_NS)) {
         return false;
       }
       leave(seat.account);
       return true;
     }
-    boolean frozen = nowNs - seat.account.lastHeardNs >= FROZEN_AFTER_NS;
+    boolean frozen = nowNs - seat.account.lastHeardNs >= Patience.FROZEN_AFTER_NS;
     // A member waits out the whole time-out: the other may be about to return from a validation.
     boolean idle =
         !seat.isWaiting()

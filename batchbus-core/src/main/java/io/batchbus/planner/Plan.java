@@ -3,10 +3,10 @@ package io.batchbus.planner;
 /**
  * What the planner needs to know of a stream.
  *
+ * @param samples for a sequential source, the batches that it is expected to have; 0 if unknown
  * @param rewinds whether a consumer that finds nobody else starts at the first pass again
  * @param maxBlocks the most blocks that the pool may grow to; at least {@link #MIN_BLOCKS}
  * @param minAhead the fewest blocks prepared ahead of a consumer, so that every worker has work
- * @param maxReplayBlocks the most blocks kept for replay; the others are prepared again
  * @param bufferBatches how many batches consumers may drift apart
  * @param joinWindow the share of an epoch in which a newcomer is still replayed its start
  */
@@ -18,7 +18,6 @@ public record Plan(
     boolean rewinds,
     int maxBlocks,
     int minAhead,
-    int maxReplayBlocks,
     int bufferBatches,
     double joinWindow,
     long stallTimeoutNs) {
@@ -29,14 +28,19 @@ public record Plan(
     /** In the source's order, with other augmentations. */
     ORDERED,
     /** Not at all, as in a validation stream. */
-    IDENTICAL
+    IDENTICAL,
+    /** As the source likes: it gives only "the next batch". */
+    SEQUENTIAL
   }
 
   /** Half the pool may be held as batches and a quarter by one buffer: one block must remain. */
   public static final int MIN_BLOCKS = 4;
 
   public Plan {
-    if (samples < 1 || rowsPerBlock < 1 || maxBlocks < MIN_BLOCKS || bufferBatches < 1) {
+    if ((samples < 1 && passes != Passes.SEQUENTIAL)
+        || rowsPerBlock < 1
+        || maxBlocks < MIN_BLOCKS
+        || bufferBatches < 1) {
       throw new IllegalArgumentException("a stream needs samples, blocks and a buffer");
     }
   }

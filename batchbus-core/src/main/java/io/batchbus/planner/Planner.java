@@ -5,7 +5,6 @@ import java.util.Deque;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.IntPredicate;
 
 /**
  * Decides what is prepared, who gets it, and when a block is reused.
@@ -22,15 +21,13 @@ public final class Planner {
   private final Map<Integer, Account> accounts = new LinkedHashMap<>();
   private long nowNs;
 
-  /**
-   * Starts with no blocks.
-   *
-   * @param reserve tells whether the blocks up to that number have memory, or can get it
-   */
-  public Planner(Plan plan, IntPredicate reserve) {
-    blocks = new BlockTable(plan, reserve);
+  public Planner(Plan plan, Capacity capacity) {
+    blocks = new BlockTable(plan, capacity);
     rowsPerBlock = plan.rowsPerBlock();
-    pace = new Lockstep(plan, blocks);
+    pace =
+        plan.passes() == Plan.Passes.SEQUENTIAL
+            ? new Procession(plan, blocks)
+            : new Lockstep(plan, blocks);
   }
 
   /** Sets the time, which starts at 0 and never goes back. */
@@ -54,7 +51,12 @@ public final class Planner {
     pace.begin(account);
   }
 
-  /** The consumer is alive, and took that many of its offers, perhaps none. */
+  /** The consumer is alive. It is busy elsewhere while its process reads a longer stream. */
+  public void heard(int consumer, boolean busyElsewhere) {
+    heardFrom(consumer).busyElsewhere = busyElsewhere;
+  }
+
+  /** The consumer took that many of its offers. */
   public void took(int consumer, int count) {
     Account account = heardFrom(consumer);
     require(count <= account.offered.size(), "it took more blocks than it was offered");
@@ -96,8 +98,10 @@ public final class Planner {
     accounts.remove(consumer);
   }
 
-  public void prepared(int block) {
+  /** A block is ready. {@code last} marks the empty one that ends a sequential pass. */
+  public void prepared(int block, int rows, boolean last) {
     blocks.prepared(block);
+    pace.prepared(block, rows, last);
   }
 
   /** Returns all that there is to do now. */

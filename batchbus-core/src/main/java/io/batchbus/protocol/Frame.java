@@ -1,6 +1,7 @@
 package io.batchbus.protocol;
 
 import java.util.List;
+import java.util.OptionalLong;
 
 /** One message on a stream's socket. {@code docs/protocol.md} gives the bytes and the rules. */
 public sealed interface Frame {
@@ -9,26 +10,41 @@ public sealed interface Frame {
   /** A frame from a client. */
   sealed interface Request extends Frame {}
 
+  /** A request from a client that has attached. */
+  sealed interface FromConsumer extends Request {}
+
+  /** A request from a process that runs the user's loader. */
+  sealed interface FromProducer extends Request {}
+
   /** A frame from the server. */
   sealed interface Reply extends Frame {}
 
   /** Opens every connection. */
   record Hello(int version) implements Request {}
 
-  /** Makes this connection a consumer. */
-  record Attach(int batchSize, boolean joinsNow, String client) implements Request {}
+  /** Makes this connection a consumer. A batch size of 0 means that of the producer. */
+  record Attach(int batchSize, boolean joinsNow, String client, Group group) implements Request {}
+
+  /**
+   * A consumer's place in a data-parallel job. Alone, it is rank 0 of 1.
+   *
+   * @param terms options that all ranks must agree on, in words
+   * @param timeoutMs how long it waits for another rank; 0 leaves that to the server
+   */
+  record Group(String name, int rank, int size, String terms, int timeoutMs) {}
 
   /** Starts an epoch. The consumer chooses its number, and the offers repeat it. */
-  record Begin(int epoch) implements Request {}
+  record Begin(int epoch) implements FromConsumer {}
 
   /** Counts the offers taken on this connection, and ends leases. Also the client's heartbeat. */
-  record Progress(long taken, List<Integer> released) implements Request {}
+  record Progress(long taken, boolean busyElsewhere, List<Integer> released)
+      implements FromConsumer {}
 
   /** Ends the epoch, and with it the leases on blocks that were not taken. */
-  record End(boolean completed) implements Request {}
+  record End(boolean completed) implements FromConsumer {}
 
   /** The consumer reads no more, but still holds blocks. */
-  record Detach() implements Request {}
+  record Detach() implements FromConsumer {}
 
   /** Asks for the {@link Status}. */
   record Describe() implements Request {}
@@ -36,16 +52,45 @@ public sealed interface Frame {
   /** Ends the stream. */
   record Stop() implements Request {}
 
-  /** Answers {@link Attach}, and carries the descriptor of the shared file. */
-  record Welcome(long samples, long skipped, PoolLayout layout) implements Reply {}
+  /** Makes this connection part of the producer. One that does not fill only awaits the end. */
+  record Produce(boolean fills) implements FromProducer {}
+
+  /** Asks for a larger extent for the block that is being filled. */
+  record Grow(long bytes) implements FromProducer {}
+
+  /** Answers {@link Fill}. At the end of a sequential pass, the block is empty and the last. */
+  record Filled(int rows, boolean last) implements FromProducer {}
+
+  /** The producer is alive. */
+  record Pulse() implements FromProducer {}
+
+  /** Ends the stream: on purpose, or because the loader failed. */
+  record Quit(boolean failed, String message) implements FromProducer {}
+
+  /** Answers {@link Attach} and {@link Produce}, and carries the descriptor of the shared file. */
+  record Welcome(
+      Outline outline, long skipped, long fileBytes, PoolLayout layout, List<Setting> settings)
+      implements Reply {}
+
+  /** Asks for those samples, or the pass's next batch, in that extent of the file. */
+  record Fill(long pass, List<Long> samples, long offset, long bytes) implements Reply {}
+
+  /** Answers {@link Grow}. */
+  record Grown(long offset) implements Reply {}
+
+  /** No more offers will come in that epoch. */
+  record FellBehind(int epoch, String message) implements Reply {}
 
   /**
    * Leases a block.
    *
-   * @param remaining the samples of this epoch that come after this block
+   * @param offset where the block starts in the file, if it is a producer's
+   * @param remaining the samples of this epoch that come after this block; on a sequential stream
+   *     1, until the empty block at the end
    * @param viewable false if memory is short: copy the rows, and release the block at once
    */
-  record Offer(int epoch, int block, int rows, long remaining, boolean viewable) implements Reply {}
+  record Offer(int epoch, int block, long offset, int rows, long remaining, boolean viewable)
+      implements Reply {}
 
   /** Reports a bad sample, and how many are known. The message may be empty. */
   record Skipped(long total, String message) implements Reply {}
@@ -58,7 +103,7 @@ public sealed interface Frame {
 
   /** Answers {@link Describe}. */
   record Status(
-      long samples,
+      OptionalLong samples,
       long prepared,
       long skipped,
       long poolBytes,

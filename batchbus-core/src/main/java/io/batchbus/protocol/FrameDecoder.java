@@ -9,6 +9,7 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -54,25 +55,35 @@ final class FrameDecoder {
     byte type = body.get();
     return switch (type) {
       case FrameType.HELLO -> hello();
-      case FrameType.ATTACH -> new Frame.Attach(u32(), bool(), text());
+      case FrameType.ATTACH ->
+          new Frame.Attach(
+              u32(), bool(), text(), new Frame.Group(text(), u32(), u32(), text(), u32()));
       case FrameType.BEGIN -> new Frame.Begin(u32());
-      case FrameType.PROGRESS -> new Frame.Progress(u64(), list(this::u32));
+      case FrameType.PROGRESS -> new Frame.Progress(u64(), bool(), list(this::u32));
       case FrameType.END -> new Frame.End(bool());
       case FrameType.DETACH -> new Frame.Detach();
       case FrameType.DESCRIBE -> new Frame.Describe();
       case FrameType.STOP -> new Frame.Stop();
       case FrameType.CLOSED -> new Frame.Closed(bool(), text());
-      case FrameType.WELCOME -> new Frame.Welcome(u64(), u64(), layout());
-      case FrameType.OFFER -> new Frame.Offer(u32(), u32(), u32(), u64(), bool());
+      case FrameType.PRODUCE -> new Frame.Produce(bool());
+      case FrameType.GROW -> new Frame.Grow(u64());
+      case FrameType.FILLED -> new Frame.Filled(u32(), bool());
+      case FrameType.PULSE -> new Frame.Pulse();
+      case FrameType.QUIT -> new Frame.Quit(bool(), text());
+      case FrameType.WELCOME -> new Frame.Welcome(outline(), u64(), u64(), layout(), settings());
+      case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u64(), u64());
+      case FrameType.GROWN -> new Frame.Grown(u64());
+      case FrameType.FELL_BEHIND -> new Frame.FellBehind(u32(), text());
+      case FrameType.OFFER -> new Frame.Offer(u32(), u32(), u64(), u32(), u64(), bool());
       case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
       case FrameType.HEARTBEAT -> new Frame.Heartbeat();
       case FrameType.STATUS ->
           new Frame.Status(
+              optional(),
               u64(),
               u64(),
               u64(),
-              u64(),
-              list(() -> new Frame.Setting(text(), text())),
+              settings(),
               list(() -> new Frame.ConsumerStatus(u32(), text(), u32(), u32(), u64(), text())));
       default -> throw new ProtocolException("no frame has the type " + Byte.toUnsignedInt(type));
     };
@@ -83,6 +94,19 @@ final class FrameDecoder {
       throw new ProtocolException("the caller is not a Batchbus client");
     }
     return new Frame.Hello(u32());
+  }
+
+  private Outline outline() {
+    return new Outline(bool(), bool(), bool(), optional(), optional(), u32());
+  }
+
+  private List<Frame.Setting> settings() {
+    return list(() -> new Frame.Setting(text(), text()));
+  }
+
+  private OptionalLong optional() {
+    long stored = u64();
+    return stored == 0 ? OptionalLong.empty() : OptionalLong.of(stored - 1);
   }
 
   private PoolLayout layout() {

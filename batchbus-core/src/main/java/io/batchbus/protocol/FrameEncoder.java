@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.source.Field;
 import java.io.ByteArrayOutputStream;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.function.Consumer;
 
 /** Turns a frame into bytes: {@code u32 length | u8 type | body}, little-endian. */
@@ -26,19 +27,46 @@ final class FrameEncoder {
     return switch (frame) {
       case Frame.Hello f -> u8(FrameType.HELLO).u32(FrameType.MAGIC).u32(f.version());
       case Frame.Attach f ->
-          u8(FrameType.ATTACH).u32(f.batchSize()).bool(f.joinsNow()).text(f.client());
+          u8(FrameType.ATTACH)
+              .u32(f.batchSize())
+              .bool(f.joinsNow())
+              .text(f.client())
+              .group(f.group());
       case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch());
-      case Frame.Progress f -> u8(FrameType.PROGRESS).u64(f.taken()).list(f.released(), this::u32);
+      case Frame.Progress f ->
+          u8(FrameType.PROGRESS)
+              .u64(f.taken())
+              .bool(f.busyElsewhere())
+              .list(f.released(), this::u32);
       case Frame.End f -> u8(FrameType.END).bool(f.completed());
       case Frame.Detach _ -> u8(FrameType.DETACH);
       case Frame.Describe _ -> u8(FrameType.DESCRIBE);
       case Frame.Stop _ -> u8(FrameType.STOP);
+      case Frame.Produce f -> u8(FrameType.PRODUCE).bool(f.fills());
+      case Frame.Grow f -> u8(FrameType.GROW).u64(f.bytes());
+      case Frame.Filled f -> u8(FrameType.FILLED).u32(f.rows()).bool(f.last());
+      case Frame.Pulse _ -> u8(FrameType.PULSE);
+      case Frame.Quit f -> u8(FrameType.QUIT).bool(f.failed()).text(f.message());
       case Frame.Welcome f ->
-          u8(FrameType.WELCOME).u64(f.samples()).u64(f.skipped()).layout(f.layout());
+          u8(FrameType.WELCOME)
+              .outline(f.outline())
+              .u64(f.skipped())
+              .u64(f.fileBytes())
+              .layout(f.layout())
+              .list(f.settings(), this::setting);
+      case Frame.Fill f ->
+          u8(FrameType.FILL)
+              .u64(f.pass())
+              .list(f.samples(), this::u64)
+              .u64(f.offset())
+              .u64(f.bytes());
+      case Frame.Grown f -> u8(FrameType.GROWN).u64(f.offset());
+      case Frame.FellBehind f -> u8(FrameType.FELL_BEHIND).u32(f.epoch()).text(f.message());
       case Frame.Offer f ->
           u8(FrameType.OFFER)
               .u32(f.epoch())
               .u32(f.block())
+              .u64(f.offset())
               .u32(f.rows())
               .u64(f.remaining())
               .bool(f.viewable());
@@ -47,13 +75,38 @@ final class FrameEncoder {
       case Frame.Closed f -> u8(FrameType.CLOSED).bool(f.failed()).text(f.message());
       case Frame.Status f ->
           u8(FrameType.STATUS)
-              .u64(f.samples())
+              .optional(f.samples())
               .u64(f.prepared())
               .u64(f.skipped())
               .u64(f.poolBytes())
-              .list(f.settings(), setting -> text(setting.name()).text(setting.value()))
+              .list(f.settings(), this::setting)
               .list(f.consumers(), this::consumer);
     };
+  }
+
+  private FrameEncoder group(Frame.Group group) {
+    return text(group.name())
+        .u32(group.rank())
+        .u32(group.size())
+        .text(group.terms())
+        .u32(group.timeoutMs());
+  }
+
+  private FrameEncoder outline(Outline outline) {
+    return bool(outline.sequential())
+        .bool(outline.shuffled())
+        .bool(outline.rows())
+        .optional(outline.samples())
+        .optional(outline.batches())
+        .u32(outline.batchSize());
+  }
+
+  private void setting(Frame.Setting setting) {
+    text(setting.name()).text(setting.value());
+  }
+
+  private FrameEncoder optional(OptionalLong count) {
+    return u64(count.orElse(-1) + 1);
   }
 
   private FrameEncoder layout(PoolLayout layout) {

@@ -13,6 +13,11 @@ final class FrameType {
   static final byte DETACH = 6;
   static final byte DESCRIBE = 7;
   static final byte STOP = 8;
+  static final byte PRODUCE = 9;
+  static final byte GROW = 10;
+  static final byte FILLED = 11;
+  static final byte PULSE = 12;
+  static final byte QUIT = 13;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;
@@ -20,6 +25,9 @@ final class FrameType {
   static final byte SKIPPED = 67;
   static final byte HEARTBEAT = 68;
   static final byte STATUS = 69;
+  static final byte FELL_BEHIND = 70;
+  static final byte FILL = 71;
+  static final byte GROWN = 72;
 
   private FrameType() {}
 }

@@ -19,6 +19,9 @@ public record PoolLayout(List<Field> fields, int rowsPerBlock, int blocks) {
   /** Regions start at multiples of this, which every page size divides. */
   private static final long ALIGNMENT = 1 << 16;
 
+  /** That of a producer's stream, whose blocks describe themselves. */
+  public static final PoolLayout PARCELS = new PoolLayout(List.of(), 0, 0);
+
   public PoolLayout {
     fields = List.copyOf(fields);
   }

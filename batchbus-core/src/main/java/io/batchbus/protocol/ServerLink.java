@@ -24,6 +24,7 @@ public final class ServerLink implements AutoCloseable {
   private final Connection connection;
   private final Poller poller = new Poller(1);
   private Frame.@Nullable Closed farewell;
+  private volatile boolean mayWait = true;
 
   /** Takes over the socket, and sends the opening request. */
   public ServerLink(String name, UnixSocket socket, Duration timeout, Frame.Request request) {
@@ -84,10 +85,13 @@ public final class ServerLink implements AutoCloseable {
       if (reply != null) {
         return reply;
       }
+      if (!mayWait) {
+        throw new StreamClosedException(closedHere().message());
+      }
       if (waitedMs >= timeout.toMillis()) {
         throw new StreamFailedException(
-            ("the server of stream \"%s\" (pid %d) has not answered for %s: it is frozen, or still"
-                    + " listing its source. Resume it, restart it, or wait longer")
+            ("the server of stream \"%s\" (pid %d) has not answered for %s: it or its producer is frozen,"
+                    + " or it is still listing its source. Resume it, restart it, or wait longer")
                 .formatted(name, serverPid, Units.seconds(timeout)));
       }
       if (Thread.currentThread().isInterrupted()) {
@@ -99,7 +103,7 @@ public final class ServerLink implements AutoCloseable {
     }
   }
 
-  /** Waits for the answer to the opening request. */
+  /** Waits for the next reply, which must be of that kind. */
   public <T extends Frame.Reply> T answer(Class<T> expected) {
     Frame.Reply reply = receive();
     if (!expected.isInstance(reply)) {
@@ -112,14 +116,18 @@ public final class ServerLink implements AutoCloseable {
     return connection.takeDescriptor();
   }
 
-  /** Makes receiving fail from now on, also for a thread that is waiting. Sending still works. */
-  public synchronized void stopReceiving() {
-    farewell = new Frame.Closed(false, "the reader of stream \"%s\" is closed".formatted(name));
+  /** Makes waiting fail from now on, also for a thread that is at it. The rest still works. */
+  public void stopWaiting() {
+    mayWait = false;
+  }
+
+  private Frame.Closed closedHere() {
+    return new Frame.Closed(false, "the reader of stream \"%s\" is closed".formatted(name));
   }
 
   @Override
   public synchronized void close() {
-    stopReceiving();
+    farewell = closedHere();
     connection.close();
   }
 }

@@ -1,107 +1,220 @@
 package io.batchbus.reader;
 
-import io.batchbus.source.Field;
+import io.batchbus.BatchbusException;
+import io.batchbus.ElementType;
+import io.batchbus.parcel.Node;
+import io.batchbus.text.Printable;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
-import java.util.HashMap;
-import java.util.LinkedHashMap;
+import java.util.Arrays;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
-/** Collects the pieces of one batch, and makes each field a view or a copy of them. */
-final class BatchAssembly implements AutoCloseable {
+/** Joins pieces into one batch, and makes each tensor a view or a copy of them. */
+final class BatchAssembly {
   private static final int ALIGNMENT = 64;
 
-  private final MappedPool pool;
-  private final Leases leases;
-  private final List<Integer> fields;
-  private final int maxRows;
-  private final Arena arena = Arena.ofShared();
-  private final List<Piece> pieces = new ArrayList<>();
-  private final Map<Integer, MemorySegment> copies = new HashMap<>();
-  private int rows;
-  private int copiedRows;
-  private boolean handedOver;
-
-  BatchAssembly(MappedPool pool, Leases leases, List<Integer> fields, int maxRows) {
-    this.pool = pool;
-    this.leases = leases;
-    this.fields = fields;
-    this.maxRows = maxRows;
+  /** Lends rows of the pool for as long as an arena lives, unless they are better copied. */
+  interface Lender {
+    Optional<MemorySegment> view(List<RegionViews.Span> spans, List<Piece> pieces, Arena batch);
   }
 
-  int rows() {
-    return rows;
+  private final Arena arena;
+  private final @Nullable Lender lender;
+  private final boolean whole;
+  private final Padding padding;
+  private final List<String> trail = new ArrayList<>();
+
+  /** Without a lender it only copies. */
+  BatchAssembly(Arena arena, @Nullable Lender lender, boolean whole, Padding padding) {
+    this.arena = arena;
+    this.lender = lender;
+    this.whole = whole;
+    this.padding = padding;
   }
 
-  void add(Piece piece) {
-    pieces.add(piece);
-    rows += piece.rows();
-    if (!piece.viewable() || copiedRows > 0) {
-      // Memory is short, and the next piece may need this very block.
-      fields.forEach(this::copyPieces);
-      copiedRows = rows;
-      releasePieces();
-    }
+  Node join(List<Piece> pieces) {
+    Piece first = pieces.getFirst();
+    return whole
+        ? keep(first.content(), first)
+        : join(pieces.stream().map(Piece::content).toList(), pieces);
   }
 
-  SharedBatch finish() {
-    Map<String, SharedTensor> tensors = new LinkedHashMap<>();
-    for (int number : fields) {
-      Field field = pool.layout().fields().get(number);
-      long[] shape = new long[1 + field.shape().size()];
-      for (int axis = 0; axis < shape.length; axis++) {
-        shape[axis] = axis == 0 ? rows : field.shape().get(axis - 1);
+  /** Returns all of a node. */
+  private Node keep(Node node, Piece piece) {
+    return switch (node) {
+      case Node.Value value -> value;
+      case Node.Branch branch ->
+          branch.with(branch.children().stream().map(child -> keep(child, piece)).toList());
+      case Node.Tensor tensor -> gather(List.of(tensor), List.of(piece), tensor.shape());
+    };
+  }
+
+  private Node join(List<Node> nodes, List<Piece> pieces) {
+    Node first = nodes.getFirst();
+    for (Node other : nodes) {
+      if (!other.equals(first) && !form(first).equals(form(other))) {
+        throw mismatch(
+            "is %s in one and %s in the next. Set no batch size to get whole batches, or leave that"
+                    .formatted(form(first), form(other))
+                + " part out with fields()");
       }
-      MemorySegment data =
-          view(number).orElseGet(() -> copyPieces(number).asSlice(0, rows * field.rowBytes()));
-      tensors.put(field.name(), new SharedTensor(field.type(), shape, data));
     }
-    handedOver = true;
-    return new SharedBatch(rows, tensors, arena);
+    if (first instanceof Node.Tensor tensor && !tensor.shape().isEmpty()) {
+      return joinRows(nodes, pieces);
+    }
+    if (!(first instanceof Node.Branch branch)) {
+      return keep(first, pieces.getFirst());
+    }
+    List<Node> children = new ArrayList<>();
+    for (int i = 0; i < (branch.perRow() ? nodes.size() : branch.children().size()); i++) {
+      int number = i;
+      if (branch.perRow()) {
+        Piece piece = pieces.get(i);
+        childrenOf(nodes.get(i)).stream()
+            .skip(piece.start())
+            .limit(piece.rows())
+            .forEach(row -> children.add(keep(row, piece)));
+      } else {
+        trail.add(branch.label(i));
+        children.add(
+            join(nodes.stream().map(node -> childrenOf(node).get(number)).toList(), pieces));
+        trail.removeLast();
+      }
+    }
+    return branch.with(children);
   }
 
-  private Optional<MemorySegment> view(int field) {
-    List<Piece> viewed = List.copyOf(pieces);
-    return pool.views(field)
-        .view(viewed)
-        .map(
-            view -> {
-              viewed.forEach(piece -> leases.retain(piece.block()));
-              return view.memory()
-                  .reinterpret(
-                      arena,
-                      _ -> {
-                        view.end().run();
-                        viewed.forEach(piece -> leases.release(piece.block()));
-                      });
-            });
+  private static List<Node> childrenOf(Node branch) {
+    return ((Node.Branch) branch).children();
   }
 
-  private MemorySegment copyPieces(int field) {
-    long rowBytes = pool.layout().fields().get(field).rowBytes();
-    MemorySegment copy =
-        copies.computeIfAbsent(field, _ -> arena.allocate(maxRows * rowBytes, ALIGNMENT));
-    long row = copiedRows;
+  private Node joinRows(List<Node> nodes, List<Piece> pieces) {
+    List<Node.Tensor> parts = new ArrayList<>();
+    List<Long> shape = new ArrayList<>(((Node.Tensor) nodes.getFirst()).shape());
+    shape.set(0, 0L);
     for (Piece piece : pieces) {
-      copy.asSlice(row * rowBytes).copyFrom(pool.rows(field, piece));
-      row += piece.rows();
+      Node.Tensor part = rowsOf((Node.Tensor) nodes.get(parts.size()), piece);
+      parts.add(part);
+      shape.set(0, shape.getFirst() + piece.rows());
+      for (int axis = 1; axis < shape.size(); axis++) {
+        shape.set(axis, Math.max(shape.get(axis), part.shape().get(axis)));
+      }
+    }
+    List<Long> row = shape.subList(1, shape.size());
+    boolean even =
+        parts.stream().allMatch(part -> part.shape().subList(1, shape.size()).equals(row));
+    return even ? gather(parts, pieces, shape) : pad(parts, shape);
+  }
+
+  private static Node.Tensor rowsOf(Node.Tensor tensor, Piece piece) {
+    List<Long> shape = new ArrayList<>(tensor.shape());
+    shape.set(0, (long) piece.rows());
+    long skipped = piece.start() * tensor.rowBytes();
+    return new Node.Tensor(
+        tensor.type(),
+        shape,
+        tensor.data().asSlice(skipped, piece.rows() * tensor.rowBytes()),
+        tensor.offset() == Node.Tensor.PRIVATE ? Node.Tensor.PRIVATE : tensor.offset() + skipped);
+  }
+
+  /** Puts the parts side by side. */
+  private Node gather(List<Node.Tensor> parts, List<Piece> pieces, List<Long> shape) {
+    Optional<MemorySegment> view = Optional.empty();
+    if (lender != null && parts.stream().noneMatch(part -> part.offset() == Node.Tensor.PRIVATE)) {
+      List<RegionViews.Span> spans =
+          parts.stream()
+              .map(part -> new RegionViews.Span(part.offset(), part.offset() + part.tensorBytes()))
+              .toList();
+      view = lender.view(spans, pieces, arena);
+    }
+    MemorySegment data = view.orElseGet(() -> copy(parts));
+    return new Node.Tensor(parts.getFirst().type(), shape, data, Node.Tensor.PRIVATE);
+  }
+
+  private MemorySegment copy(List<Node.Tensor> parts) {
+    MemorySegment copy =
+        arena.allocate(parts.stream().mapToLong(Node::tensorBytes).sum(), ALIGNMENT);
+    long at = 0;
+    for (Node.Tensor part : parts) {
+      copy.asSlice(at).copyFrom(part.data());
+      at += part.tensorBytes();
     }
     return copy;
   }
 
-  private void releasePieces() {
-    pieces.forEach(piece -> leases.release(piece.block()));
-    pieces.clear();
+  private Node pad(List<Node.Tensor> parts, List<Long> shape) {
+    ElementType type = parts.getFirst().type();
+    String field = String.join(".", trail);
+    double value =
+        padding
+            .of(field)
+            .orElseThrow(
+                () ->
+                    mismatch(
+                        "has rows of unequal shape. To pad them at the end, set padValue(\"%s\", 0);"
+                                .formatted(field)
+                            + " or set no batch size"));
+    MemorySegment element =
+        Padding.element(type, value)
+            .orElseThrow(() -> mismatch("is %s, which cannot hold %s".formatted(type, value)));
+    long bytes = shape.stream().reduce((long) type.byteSize(), Math::multiplyExact);
+    Node.Tensor padded =
+        new Node.Tensor(type, shape, arena.allocate(bytes, ALIGNMENT), Node.Tensor.PRIVATE);
+    for (long at = 0; at < bytes; at += type.byteSize()) {
+      MemorySegment.copy(element, 0, padded.data(), at, type.byteSize());
+    }
+    long row = 0;
+    for (Node.Tensor part : parts) {
+      long rows = part.shape().getFirst();
+      List<Long> room = new ArrayList<>(shape);
+      room.set(0, rows);
+      MemorySegment target =
+          padded.data().asSlice(row * padded.rowBytes(), rows * padded.rowBytes());
+      copyIntoCorner(part.data(), part.shape(), target, room);
+      row += rows;
+    }
+    return padded;
   }
 
-  @Override
-  public void close() {
-    if (!handedOver) {
-      arena.close();
+  private static void copyIntoCorner(
+      MemorySegment from, List<Long> shape, MemorySegment to, List<Long> room) {
+    if (shape.size() == 1 || from.byteSize() == 0) {
+      to.copyFrom(from);
+      return;
     }
-    releasePieces();
+    long fromBytes = from.byteSize() / shape.getFirst();
+    long toBytes = to.byteSize() / room.getFirst();
+    for (long i = 0; i < shape.getFirst(); i++) {
+      copyIntoCorner(
+          from.asSlice(i * fromBytes, fromBytes),
+          shape.subList(1, shape.size()),
+          to.asSlice(i * toBytes, toBytes),
+          room.subList(1, room.size()));
+    }
+  }
+
+  /** Describes all that must agree between the batches whose rows are joined. */
+  private static String form(Node node) {
+    return switch (node) {
+      case Node.Value(Node.Bytes(ByteBuffer bytes)) -> "bytes #" + bytes.hashCode();
+      case Node.Value value -> String.valueOf(value.value());
+      case Node.Tensor tensor when tensor.shape().isEmpty() ->
+          tensor.type() + " " + Arrays.toString(tensor.data().toArray(ValueLayout.JAVA_BYTE));
+      case Node.Tensor tensor -> "%d-d %s".formatted(tensor.shape().size(), tensor.type());
+      case Node.Branch branch -> branch.perRow() ? "a list of rows" : "made of " + branch.labels();
+    };
+  }
+
+  private BatchbusException mismatch(String problem) {
+    String path = trail.stream().map(label -> "." + label).collect(Collectors.joining());
+    return new BatchbusException(
+        Printable.of(
+            "cannot join the rows of two of the producer's batches: batch" + path + " " + problem));
   }
 }

@@ -2,17 +2,23 @@ package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.linux.UnixSocket;
+import io.batchbus.parcel.Node;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.source.Field;
+import java.lang.foreign.Arena;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Map;
 import java.util.NoSuchElementException;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.OptionalLong;
 import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,25 +39,33 @@ import org.jspecify.annotations.Nullable;
  * BatchbusException} if the stream ends or fails.
  */
 public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
-  private final int batchSize;
-  private final boolean dropLast;
-  private final List<Integer> fields;
   private final ServerLink link;
+  private final Outline outline;
+  private final Selection selection;
+  private final Padding padding;
   private final MappedPool pool;
   private final Leases leases;
   private final RowCursor cursor;
+  private final Dealer dealer;
   private @Nullable Epoch current;
   private boolean closed;
 
   private BatchReader(Builder options, ServerLink link) {
     this.link = link;
-    batchSize = options.batchSize;
-    dropLast = options.dropLast;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
-    fields = options.fieldNumbers(welcome.layout().fields());
-    pool = new MappedPool(link.takeDescriptor(), welcome.layout());
-    leases = Leases.start(link, pool::close);
-    cursor = new RowCursor(link, leases, welcome);
+    outline = welcome.outline();
+    boolean whole = options.takesWholeBatches(outline);
+    selection = new Selection(options.stream, options.fields);
+    padding = new Padding(Map.copyOf(options.padValues), options.padValue);
+    pool = new MappedPool(link.takeDescriptor(), welcome);
+    leases = Leases.start(link, Activity.register(outline), pool::close);
+    try {
+      cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
+    } catch (RuntimeException e) {
+      leases.detach();
+      throw e;
+    }
+    dealer = new Dealer(cursor, leases, outline, options.rules(outline, whole));
   }
 
   /** Starts to describe a reader of the stream with that name. */
@@ -59,14 +73,14 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     return new Builder(StreamDirectory.checkName(stream));
   }
 
-  /** Returns the samples in an epoch. It falls as bad samples become known. */
-  public long sampleCount() {
-    return cursor.goodSamples();
+  /** Returns the samples in an epoch, if its producer tells. It falls as bad ones become known. */
+  public OptionalLong sampleCount() {
+    return outline.samples().stream().map(all -> all - cursor.skipped()).findAny();
   }
 
-  /** Returns the batches in an epoch. */
-  public long batchCount() {
-    return dropLast ? sampleCount() / batchSize : Math.ceilDiv(sampleCount(), batchSize);
+  /** Returns the batches in an epoch, if that follows from what its producer tells. */
+  public OptionalLong batchCount() {
+    return dealer.batchCount();
   }
 
   @Override
@@ -77,7 +91,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
   /** Leaves the stream. Batches that are still open stay valid. */
   @Override
   public void close() {
-    link.stopReceiving();
+    link.stopWaiting();
     synchronized (this) {
       if (!closed) {
         closed = true;
@@ -89,10 +103,17 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   private void endEpoch() {
     if (current != null) {
-      current.discardUpcoming();
-      cursor.end(current.batches >= batchCount());
+      dealer.end(!current.discardUpcoming() && hadEveryBatch(current));
       current = null;
     }
+  }
+
+  /** A loop may take the last batch, and never ask for the end. */
+  private boolean hadEveryBatch(Epoch epoch) {
+    OptionalLong count = batchCount();
+    return count.isPresent()
+        ? epoch.batches >= count.getAsLong()
+        : cursor.isAtItsEnd() && dealer.isSpent();
   }
 
   private synchronized @Nullable SharedBatch read(Epoch epoch) {
@@ -103,37 +124,42 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       endEpoch();
       epoch.started = true;
       current = epoch;
-      cursor.begin();
+      dealer.begin();
     } else if (!epoch.equals(current)) {
       throw new IllegalStateException(
           "this pass was ended by an error or a later pass. Use one reader for each loop");
     }
     try {
-      SharedBatch batch = hasRowsForABatch() ? assemble() : null;
-      epoch.finished = batch == null || !hasRowsForABatch();
+      Dealer.Hand hand = dealer.next();
+      SharedBatch batch = hand == null ? null : assemble(hand);
+      epoch.finished = dealer.isSpent();
       if (epoch.finished) {
-        cursor.end(true);
+        dealer.end(true);
       }
       leases.report();
       return batch;
     } catch (RuntimeException e) {
-      endEpoch(); // Rows were lost with the batch, so this epoch cannot go on.
+      dealer.end(false); // Rows were lost with the batch, so this epoch cannot go on.
+      current = null;
       throw e;
     }
   }
 
-  private boolean hasRowsForABatch() {
-    return cursor.rowsLeft() >= (dropLast ? batchSize : 1);
-  }
-
-  private @Nullable SharedBatch assemble() {
-    int maxRows = (int) Math.min(batchSize, cursor.rowsLeft());
-    try (BatchAssembly batch = new BatchAssembly(pool, leases, fields, maxRows)) {
-      for (Piece piece;
-          batch.rows() < maxRows && (piece = cursor.next(maxRows - batch.rows())) != null; ) {
-        batch.add(piece);
-      }
-      return batch.rows() >= (dropLast ? batchSize : 1) ? batch.finish() : null;
+  @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
+  private SharedBatch assemble(Dealer.Hand hand) {
+    Arena arena = Arena.ofShared();
+    try {
+      Node content =
+          new BatchAssembly(arena, pool.lender(leases), cursor.whole, padding).join(hand.pieces());
+      int scale = cursor.whole ? hand.pieces().getFirst().batchRows() : 1;
+      int rows = hand.rows() * scale;
+      return new SharedBatch(
+          rows, selection.markPadding(content, rows, hand.padding() * scale, arena), arena);
+    } catch (RuntimeException e) {
+      arena.close();
+      throw e;
+    } finally {
+      leases.release(hand.pieces());
     }
   }
 
@@ -166,12 +192,15 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       }
     }
 
-    void discardUpcoming() {
-      if (upcoming != null) {
-        upcoming.close();
-        upcoming = null;
-        finished = false;
+    /** Returns whether there was a batch that the loop has not had. */
+    boolean discardUpcoming() {
+      if (upcoming == null) {
+        return false;
       }
+      upcoming.close();
+      upcoming = null;
+      finished = false;
+      return true;
     }
   }
 
@@ -183,7 +212,14 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     private static final Duration RETRY = Duration.ofMillis(20);
 
     private final String stream;
-    private int batchSize = 1;
+    private final Map<String, Double> padValues = new HashMap<>();
+    private Optional<Double> padValue = Optional.empty();
+    private int batchSize;
+    private int offset;
+    private long reorderSeed;
+    private String group = "";
+    private int rank;
+    private int worldSize = 1;
     private boolean dropLast;
     private List<String> fields = List.of();
     private Join join = Join.WAIT;
@@ -193,7 +229,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       this.stream = stream;
     }
 
-    /** Sets the rows in a batch. The default is 1. */
+    /** Sets the rows in a batch. By default they are the producer's batches, or 1 for images. */
     public Builder batchSize(int batchSize) {
       if (batchSize < 1) {
         throw new IllegalArgumentException("the batch size must be at least 1, not " + batchSize);
@@ -208,12 +244,55 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return this;
     }
 
-    /** Limits batches to these fields. The default is all of the stream's. */
+    /**
+     * Limits batches to these fields. The default is all of the stream's. The field {@code padding}
+     * is there on request, and marks the rows that a group repeats.
+     */
     public Builder fields(String... fields) {
       if (fields.length == 0) {
         throw new IllegalArgumentException("name at least one field");
       }
-      this.fields = List.of(fields);
+      this.fields = Stream.of(fields).distinct().toList();
+      return this;
+    }
+
+    /** Fills up rows of unequal shape with this number, where batches are joined. */
+    public Builder padValue(double value) {
+      padValue = Optional.of(value);
+      return this;
+    }
+
+    /** Fills up one field's rows of unequal shape with this number. */
+    public Builder padValue(String field, double value) {
+      padValues.put(field, value);
+      return this;
+    }
+
+    /** Moves that many rows from the start of each epoch to its end. */
+    public Builder offset(int rows) {
+      if (rows < 0) {
+        throw new IllegalArgumentException("the offset must not be negative: " + rows);
+      }
+      offset = rows;
+      return this;
+    }
+
+    /** Shuffles neighbouring batches by this seed. The default, 0, keeps their order. */
+    public Builder reorder(long seed) {
+      reorderSeed = seed;
+      return this;
+    }
+
+    /** Makes this one rank of a data-parallel job, whose ranks divide each epoch between them. */
+    public Builder group(String name, int rank, int worldSize) {
+      if (name.isEmpty() || rank < 0 || rank >= worldSize) {
+        throw new IllegalArgumentException(
+            "a group needs a name, and a rank from 0 to under its world size, not %d of %d"
+                .formatted(rank, worldSize));
+      }
+      group = name;
+      this.rank = rank;
+      this.worldSize = worldSize;
       return this;
     }
 
@@ -225,7 +304,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
     /**
      * Sets how long to wait for the stream to appear (by default 3 seconds) and for a server that
-     * has gone silent (by default 30; never under 1). It does not limit the wait for a batch.
+     * has gone silent (by default 30; never under 1), and for another rank. It does not limit the
+     * wait for a batch.
      */
     public Builder timeout(Duration timeout) {
       if (timeout.isNegative()) {
@@ -237,13 +317,18 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
     /** Attaches to the stream. */
     public BatchReader open() {
-      Duration silence = Objects.requireNonNullElse(timeout, SILENCE_TIMEOUT);
+      Duration wanted = Objects.requireNonNullElse(timeout, SILENCE_TIMEOUT);
+      Duration silence = wanted.compareTo(MIN_TIMEOUT) < 0 ? MIN_TIMEOUT : wanted;
+      int rankTimeoutMs =
+          timeout == null ? 0 : (int) Math.min(Integer.MAX_VALUE, silence.toMillis());
+      String terms = "offset " + offset + (dropLast ? ", drop_last" : "");
+      Frame.Group place = new Frame.Group(group, rank, worldSize, terms, rankTimeoutMs);
       ServerLink link =
           new ServerLink(
               stream,
               connect(Objects.requireNonNullElse(timeout, START_UP_GRACE)),
-              silence.compareTo(MIN_TIMEOUT) < 0 ? MIN_TIMEOUT : silence,
-              new Frame.Attach(batchSize, join == Join.NOW, "java"));
+              silence,
+              new Frame.Attach(batchSize, join == Join.NOW, "java", place));
       try {
         return new BatchReader(this, link);
       } catch (RuntimeException e) {
@@ -266,16 +351,19 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       }
     }
 
-    private List<Integer> fieldNumbers(List<Field> offered) {
-      List<String> names = offered.stream().map(Field::name).toList();
-      for (String field : fields) {
-        if (!names.contains(field)) {
-          throw new BatchbusException(
-              "stream \"%s\" has no field \"%s\". It has: %s"
-                  .formatted(stream, field, String.join(", ", names)));
-        }
+    private boolean takesWholeBatches(Outline outline) {
+      if (!outline.rows() && batchSize != 0 && batchSize != outline.batchSize()) {
+        throw new BatchbusException(
+            "stream \"%s\" is delivered in whole batches, since those of its loader need not be rows."
+                    .formatted(stream)
+                + " Set no batch size, or let its producer split rows");
       }
-      return (fields.isEmpty() ? names : fields).stream().distinct().map(names::indexOf).toList();
+      return outline.sequential() && (batchSize == 0 || !outline.rows());
+    }
+
+    private Dealer.Rules rules(Outline outline, boolean whole) {
+      int rows = whole ? 1 : batchSize > 0 ? batchSize : outline.batchSize();
+      return new Dealer.Rules(rows, dropLast, rank, worldSize, offset, reorderSeed);
     }
   }
 }

@@ -16,6 +16,8 @@ import java.util.Map;
 final class Leases {
   private static final Duration HEARTBEAT = Duration.ofMillis(500);
 
+  final Activity activity;
+
   private final ServerLink link;
   private final Runnable whenAllEnded;
   private final Map<Integer, Integer> users = new HashMap<>();
@@ -26,13 +28,14 @@ final class Leases {
   private long reportedTaken;
   private boolean detached;
 
-  private Leases(ServerLink link, Runnable whenAllEnded) {
+  private Leases(ServerLink link, Activity activity, Runnable whenAllEnded) {
     this.link = link;
+    this.activity = activity;
     this.whenAllEnded = whenAllEnded;
   }
 
-  static Leases start(ServerLink link, Runnable whenAllEnded) {
-    Leases leases = new Leases(link, whenAllEnded);
+  static Leases start(ServerLink link, Activity activity, Runnable whenAllEnded) {
+    Leases leases = new Leases(link, activity, whenAllEnded);
     leases.heart.start();
     return leases;
   }
@@ -40,11 +43,23 @@ final class Leases {
   /** Takes an offer, as the block's first user. */
   synchronized void take(int block) {
     taken++;
-    retain(block);
+    users.put(block, 1);
   }
 
-  synchronized void retain(int block) {
-    users.merge(block, 1, Integer::sum);
+  /** Makes that piece one more user of its block. */
+  synchronized Piece share(Piece piece) {
+    if (piece.block() != Piece.PRIVATE) {
+      users.merge(piece.block(), 1, Integer::sum);
+    }
+    return piece;
+  }
+
+  synchronized void release(List<Piece> pieces) {
+    for (Piece piece : pieces) {
+      if (piece.block() != Piece.PRIVATE) {
+        release(piece.block());
+      }
+    }
   }
 
   synchronized void release(int block) {
@@ -66,6 +81,7 @@ final class Leases {
     report();
     link.send(new Frame.Detach());
     detached = true;
+    activity.close();
     endIfUnused();
   }
 
@@ -78,7 +94,7 @@ final class Leases {
   }
 
   private synchronized void sendProgress() {
-    link.send(new Frame.Progress(taken, List.copyOf(released)));
+    link.send(new Frame.Progress(taken, activity.isBusyElsewhere(), List.copyOf(released)));
     reportedTaken = taken;
     released.clear();
   }

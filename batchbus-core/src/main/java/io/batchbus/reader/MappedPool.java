@@ -3,10 +3,19 @@ package io.batchbus.reader;
 import io.batchbus.linux.Descriptor;
 import io.batchbus.linux.Mapping;
 import io.batchbus.linux.PageMap;
+import io.batchbus.parcel.Node;
+import io.batchbus.parcel.Parcel;
+import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.PoolLayout;
+import io.batchbus.source.Field;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.IntStream;
+import java.util.NavigableMap;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.stream.Stream;
 
 /** A stream's shared memory, as one reader has it mapped. */
 final class MappedPool implements AutoCloseable {
@@ -14,37 +23,64 @@ final class MappedPool implements AutoCloseable {
   private final PoolLayout layout;
   private final Mapping readOnly;
   private final PageMap pageMap;
-  private final List<FieldViews> views;
+  private final NavigableMap<Long, RegionViews> regions = new TreeMap<>();
 
   /** Takes over the descriptor. */
-  MappedPool(Descriptor file, PoolLayout layout) {
+  MappedPool(Descriptor file, Frame.Welcome welcome) {
     this.file = file;
-    this.layout = layout;
-    readOnly = Mapping.readOnly(file, layout.fileBytes());
+    layout = welcome.layout();
+    readOnly = Mapping.readOnly(file, welcome.fileBytes());
     pageMap = new PageMap();
-    views =
-        IntStream.range(0, layout.fields().size())
-            .mapToObj(field -> new FieldViews(file, pageMap, layout, field))
-            .toList();
+    int fields = layout.fields().size();
+    for (int field = 0; field < Math.max(1, fields); field++) {
+      long start = layout.regionOffset(field);
+      long end = fields == 0 ? welcome.fileBytes() : layout.regionOffset(field + 1);
+      regions.put(start, new RegionViews(file, pageMap, new RegionViews.Span(start, end)));
+    }
   }
 
-  PoolLayout layout() {
-    return layout;
+  /** Returns the rows of all blocks, unless those hold parcels. */
+  Optional<Node.Branch> table() {
+    long rows = (long) layout.blocks() * layout.rowsPerBlock();
+    List<Node> columns = new ArrayList<>();
+    for (Field field : layout.fields()) {
+      long start = layout.regionOffset(columns.size());
+      List<Long> shape =
+          Stream.concat(Stream.of(rows), field.shape().stream().map(Integer::longValue)).toList();
+      MemorySegment data = readOnly.memory().asSlice(start, rows * field.rowBytes());
+      columns.add(new Node.Tensor(field.type(), shape, data, start));
+    }
+    List<String> names = layout.fields().stream().map(Field::name).toList();
+    return columns.isEmpty() ? Optional.empty() : Optional.of(Node.Branch.dict(names, columns));
   }
 
-  /** Returns rows to copy from. */
-  MemorySegment rows(int field, Piece piece) {
-    long bytes = piece.rows() * layout.fields().get(field).rowBytes();
-    return readOnly.memory().asSlice(layout.offset(field, piece.block(), piece.firstRow()), bytes);
+  Parcel parcelAt(long offset) {
+    return Parcel.at(readOnly.memory(), offset);
   }
 
-  FieldViews views(int field) {
-    return views.get(field);
+  /** Returns a lender whose views hold those leases. */
+  BatchAssembly.Lender lender(Leases leases) {
+    return (spans, pieces, batch) ->
+        Objects.requireNonNull(regions.floorEntry(spans.getFirst().start()))
+            .getValue()
+            .view(spans, batch)
+            .map(
+                view -> {
+                  List<Piece> viewed = List.copyOf(pieces);
+                  viewed.forEach(leases::share);
+                  return view.memory()
+                      .reinterpret(
+                          batch,
+                          _ -> {
+                            view.end().run();
+                            leases.release(viewed);
+                          });
+                });
   }
 
   @Override
   public void close() {
-    views.forEach(FieldViews::close);
+    regions.values().forEach(RegionViews::close);
     pageMap.close();
     readOnly.close();
     file.close();

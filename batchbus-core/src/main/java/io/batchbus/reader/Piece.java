@@ -1,4 +1,27 @@
 package io.batchbus.reader;
 
-/** Some rows of one block. Whoever has a piece is one user of that block's lease. */
-record Piece(int block, int firstRow, int rows, boolean viewable) {}
+import io.batchbus.parcel.Node;
+import java.lang.foreign.Arena;
+import java.util.List;
+
+/**
+ * Some rows of a tree. Whoever has a piece is one user of its block's lease. A reader of whole
+ * batches counts each as one row.
+ *
+ * @param block or {@link #PRIVATE} for a copy
+ * @param batchRows the true rows of a whole batch
+ */
+record Piece(int block, Node content, long start, int rows, int batchRows) {
+  static final int PRIVATE = -1;
+
+  /** Returns some of its rows, counted from its first. */
+  Piece cut(int from, int to) {
+    return new Piece(block, content, start + from, to - from, batchRows);
+  }
+
+  /** Returns the same rows in memory that the garbage collector frees. */
+  Piece privateCopy(boolean whole) {
+    Node copy = new BatchAssembly(Arena.ofAuto(), null, whole, Padding.NONE).join(List.of(this));
+    return new Piece(PRIVATE, copy, 0, rows, batchRows);
+  }
+}

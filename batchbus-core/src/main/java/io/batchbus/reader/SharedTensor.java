@@ -6,6 +6,7 @@ import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
+import java.util.stream.LongStream;
 
 /**
  * One field of a batch, in row-major order. You may write to it: nobody else sees that. Once its
@@ -16,10 +17,21 @@ public final class SharedTensor {
   private final long[] shape;
   private final MemorySegment data;
 
-  SharedTensor(ElementType type, long[] shape, MemorySegment data) {
+  private SharedTensor(ElementType type, long[] shape, MemorySegment data) {
     this.type = type;
     this.shape = shape;
     this.data = data;
+  }
+
+  /** Describes memory, on the heap or off it, for a producer to share. It is not copied here. */
+  public static SharedTensor of(ElementType type, MemorySegment data, long... shape) {
+    long bytes = LongStream.of(shape).reduce(type.byteSize(), Math::multiplyExact);
+    if (bytes != data.byteSize() || LongStream.of(shape).anyMatch(length -> length < 0)) {
+      throw new IllegalArgumentException(
+          "%s%s does not describe %d bytes"
+              .formatted(type, Arrays.toString(shape), data.byteSize()));
+    }
+    return new SharedTensor(type, shape.clone(), data);
   }
 
   public ElementType type() {
@@ -41,30 +53,51 @@ public final class SharedTensor {
     return data.asByteBuffer().order(ByteOrder.nativeOrder());
   }
 
-  /** Returns a copy of an {@code int64} tensor, such as the labels. */
+  /** Returns a copy of a tensor of whole numbers or truths, such as the labels. */
   public long[] toLongArray() {
-    if (type != ElementType.INT64) {
-      throw new IllegalStateException("the tensor is " + type + ", not int64: use toFloatArray()");
+    if (type == ElementType.INT64) {
+      return data.toArray(ValueLayout.JAVA_LONG_UNALIGNED);
     }
-    return data.toArray(ValueLayout.JAVA_LONG);
+    return LongStream.range(0, data.byteSize() / type.byteSize()).map(this::wholeAt).toArray();
   }
 
   /** Returns a copy with each element converted to a float. */
   public float[] toFloatArray() {
     if (type == ElementType.FLOAT32) {
-      return data.toArray(ValueLayout.JAVA_FLOAT);
+      return data.toArray(ValueLayout.JAVA_FLOAT_UNALIGNED);
     }
     float[] values = new float[Math.toIntExact(data.byteSize() / type.byteSize())];
     for (int i = 0; i < values.length; i++) {
       values[i] =
           switch (type) {
-            case UINT8 -> Byte.toUnsignedInt(data.getAtIndex(ValueLayout.JAVA_BYTE, i));
-            case INT64 -> (float) data.getAtIndex(ValueLayout.JAVA_LONG, i);
-            case FLOAT16 -> Float.float16ToFloat(data.getAtIndex(ValueLayout.JAVA_SHORT, i));
-            case FLOAT32 -> data.getAtIndex(ValueLayout.JAVA_FLOAT, i);
+            case FLOAT16 -> Float.float16ToFloat(shortAt(i));
+            case BFLOAT16 -> Float.intBitsToFloat(shortAt(i) << Short.SIZE);
+            case FLOAT64 -> (float) data.getAtIndex(ValueLayout.JAVA_DOUBLE_UNALIGNED, i);
+            case UINT64 -> (float) wholeAt(i) + (wholeAt(i) < 0 ? 0x1p64f : 0);
+            default -> (float) wholeAt(i);
           };
     }
     return values;
+  }
+
+  private long wholeAt(long i) {
+    return switch (type) {
+      case BOOL, UINT8 -> Byte.toUnsignedLong(data.get(ValueLayout.JAVA_BYTE, i));
+      case INT8 -> data.get(ValueLayout.JAVA_BYTE, i);
+      case UINT16 -> Short.toUnsignedLong(shortAt(i));
+      case INT16 -> shortAt(i);
+      case UINT32 -> Integer.toUnsignedLong(data.getAtIndex(ValueLayout.JAVA_INT_UNALIGNED, i));
+      case INT32 -> data.getAtIndex(ValueLayout.JAVA_INT_UNALIGNED, i);
+      case UINT64, INT64 -> data.getAtIndex(ValueLayout.JAVA_LONG_UNALIGNED, i);
+      case FLOAT16, BFLOAT16, FLOAT32, FLOAT64 ->
+          throw new IllegalStateException("the tensor is " + type + ": use toFloatArray()");
+      case COMPLEX64, COMPLEX128 ->
+          throw new IllegalStateException("the tensor is " + type + ": use data()");
+    };
+  }
+
+  private short shortAt(long i) {
+    return data.getAtIndex(ValueLayout.JAVA_SHORT_UNALIGNED, i);
   }
 
   @Override

@@ -20,12 +20,12 @@ final class BlockPool implements AutoCloseable {
   private static final int ROWS_PER_BLOCK = 16;
 
   private static final long MAX_BLOCK_BYTES = 32 << 20;
-  private static final long MAX_DEFAULT_BYTES = 16L << 30;
+  static final long MAX_DEFAULT_BYTES = 16L << 30;
   private static final int MAX_BLOCKS = 1 << 16;
   private static final int COMFORTABLE_BLOCKS = 16;
 
   /** Growing stops short of the last free memory, where the kernel starts to kill. */
-  private static final long HEADROOM_BYTES = 64 << 20;
+  static final long HEADROOM_BYTES = 64 << 20;
 
   private final PoolLayout layout;
   private final LongSupplier freeBytes;

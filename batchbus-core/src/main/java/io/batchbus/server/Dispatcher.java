@@ -1,109 +1,82 @@
 package io.batchbus.server;
 
-import io.batchbus.BatchbusException;
 import io.batchbus.planner.Action;
-import io.batchbus.planner.Plan;
 import io.batchbus.planner.Planner;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.PoolLayout;
 import io.batchbus.protocol.ProtocolException;
-import io.batchbus.server.Session.Stage;
-import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
-/** Tells the planner what consumers and workers did, and carries out what it decides. */
+/** Tells the planner what consumers and the supply did, and carries out what it decides. */
 final class Dispatcher implements Switchboard.Handler {
   private static final int MAX_CONSUMERS = 256;
   private static final int MAX_CLIENT_NAME = 32;
-  private static final long MAX_REPLAY_BYTES = 256 << 20;
 
   private final String name;
-  private final IndexedSource source;
   private final StreamSettings settings;
-  private final BlockPool pool;
-  private final Workers workers;
+  private final Supply supply;
   private final Switchboard switchboard;
   private final Consumer<String> notices;
   private final Planner planner;
-  private final SkippedSamples skipped;
-  private final int[] rowsInBlock;
+  private final Map<Integer, Party> parties = new LinkedHashMap<>();
+  private final Map<Integer, Supply.Prepared> contents = new HashMap<>();
   private long prepared;
   private long lastAttendedNs;
   private boolean somebodyFinished;
-  private boolean stopRequested;
+  private @Nullable String ending;
 
   Dispatcher(
       String name,
-      IndexedSource source,
       StreamSettings settings,
-      BlockPool pool,
-      Workers workers,
+      Supply supply,
       Switchboard switchboard,
       Consumer<String> notices) {
     this.name = name;
-    this.source = source;
     this.settings = settings;
-    this.pool = pool;
-    this.workers = workers;
+    this.supply = supply;
     this.switchboard = switchboard;
     this.notices = notices;
-    planner = new Planner(plan(source, pool.layout(), settings), pool::reserve);
-    skipped = new SkippedSamples(source, settings.maxSkipped());
-    rowsInBlock = new int[pool.layout().blocks()];
-  }
-
-  private static Plan plan(IndexedSource source, PoolLayout layout, StreamSettings settings) {
-    Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
-    return new Plan(
-        source.size(),
-        layout.rowsPerBlock(),
-        settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
-        settings.seed(),
-        settings.rewinds(),
-        layout.blocks(),
-        Math.ceilDiv(settings.threads(), layout.rowsPerBlock()) + 1,
-        (int) Math.min(layout.blocks() / 4, MAX_REPLAY_BYTES / layout.blockBytes()),
-        settings.bufferBatches(),
-        settings.joinWindow(),
-        settings.stallTimeout().toNanos());
+    planner = new Planner(supply.plan(), supply);
   }
 
   /** Handles everything that has happened. Throws if the stream must fail. */
   void step(long nowNs) {
     planner.setTime(nowNs);
     switchboard.read(nowNs, this);
-    for (Workers.Outcome outcome; (outcome = workers.nextOutcome()) != null; ) {
-      record(outcome);
-    }
+    supply.poll(nowNs).forEach(this::record);
     planner.plan().forEach(this::carryOut);
+    parties.values().forEach(party -> party.checkRanks(nowNs));
+    endIfUnattended(nowNs);
   }
 
   /** Returns why the stream is over, if it is. */
-  Optional<String> ending(long nowNs) {
-    if (stopRequested) {
-      return Optional.of(stopped());
-    }
-    if (!consumers().isEmpty()) {
-      lastAttendedNs = nowNs;
-      return Optional.empty();
-    }
-    if (somebodyFinished) {
-      return Optional.of(epochsServed());
-    }
-    return settings
-        .idleTimeout()
-        .filter(timeout -> nowNs - lastAttendedNs >= timeout.toNanos())
-        .map(
-            timeout ->
-                "stream \"%s\" had no consumer for %s".formatted(name, Units.seconds(timeout)));
+  Optional<String> ending() {
+    return Optional.ofNullable(ending);
   }
 
-  String stopped() {
-    return "stream \"%s\" was stopped".formatted(name);
+  void stop() {
+    ending = "stream \"%s\" was stopped".formatted(name);
+  }
+
+  private void endIfUnattended(long nowNs) {
+    Optional<Duration> timeout = settings.idleTimeout();
+    if (!consumers().isEmpty()) {
+      lastAttendedNs = nowNs;
+    } else if (somebodyFinished) {
+      ending = settings.epochsServed(name);
+    } else if (timeout.isPresent() && nowNs - lastAttendedNs >= timeout.get().toNanos()) {
+      ending = "stream \"%s\" had no consumer for %s".formatted(name, Units.seconds(timeout.get()));
+    }
   }
 
   @Override
@@ -111,139 +84,165 @@ final class Dispatcher implements Switchboard.Handler {
     switch (request) {
       case Frame.Hello _ -> throw new ProtocolException("it said hello twice");
       case Frame.Describe _ -> session.connection.queue(status());
-      case Frame.Stop _ -> stopRequested = true;
+      case Frame.Stop _ -> stop();
       case Frame.Attach attach -> attach(session, attach);
-      case Frame.Detach _ -> leave(session);
-      // A KeyboardInterrupt can lose a frame, so these three put up with a missing predecessor.
-      case Frame.Begin(int epoch) -> {
-        end(session, false);
-        // One that has had its last epoch learns that from the frame which is waiting for it.
-        if (session.stage != Stage.HOLDING) {
-          planner.begin(session.id);
-          session.began(epoch);
-        }
-      }
-      case Frame.Progress(long taken, List<Integer> released) -> {
-        planner.took(session.id, session.took(taken));
-        released.forEach(block -> planner.release(session.id, block));
-      }
-      case Frame.End(boolean completed) -> end(session, completed);
+      case Frame.FromProducer frame -> supply.handle(session, frame);
+      case Frame.FromConsumer frame -> handle(memberOf(session), frame);
     }
   }
 
-  @Override
-  public void dismissed(Session session) {
-    if (session.isReading()) {
-      planner.took(session.id, session.openOffers());
+  private void handle(Member member, Frame.FromConsumer request) {
+    Party party = member.party;
+    switch (request) {
+      case Frame.Begin(int epoch) -> party.begin(member, epoch);
+      case Frame.Progress progress -> party.progress(member, progress);
+      case Frame.End(boolean completed) -> party.end(member, completed);
+      case Frame.Detach _ -> party.leave(member);
     }
-    planner.leave(session.id);
+    somebodyFinished |= party.hasHadItsEpochs();
+  }
+
+  private static Member memberOf(Session session) {
+    Member member = session.member;
+    if (member == null) {
+      throw new ProtocolException("it has not attached");
+    }
+    return member;
+  }
+
+  @Override
+  public void dismissed(Member member) {
+    member.takeAll();
+    member.party.leave(member);
   }
 
   @Override
   public void disconnected(Session session) {
-    if (session.attached) {
-      planner.disconnect(session.id);
+    Member member = session.member;
+    if (member != null && member.party.disconnect(member)) {
+      parties.remove(member.party.id);
+    } else if (session.stage == Session.Stage.PRODUCING) {
+      supply.lost(session);
     }
   }
 
   private void attach(Session session, Frame.Attach request) {
-    if (consumers().size() >= MAX_CONSUMERS) {
+    Frame.Group group = request.group();
+    if (session.stage != Session.Stage.GREETED) {
+      throw new ProtocolException("it attached twice");
+    }
+    if (consumers().size() >= MAX_CONSUMERS || group.size() > MAX_CONSUMERS) {
       throw new ProtocolException(
           "the stream has its limit of %d consumers. Close some".formatted(MAX_CONSUMERS));
     }
     if (request.client().length() > MAX_CLIENT_NAME) {
       throw new ProtocolException("its name has over %d characters".formatted(MAX_CLIENT_NAME));
     }
-    planner.attach(session.id, request.batchSize(), request.joinsNow());
-    session.attached = true;
-    session.stage = Stage.CONSUMING;
-    session.client = Printable.of(request.client());
-    session.batchSize = request.batchSize();
-    session.connection.queue(
-        new Frame.Welcome(source.size(), skipped.count(), pool.layout()), pool.readOnly());
-    skipped.named().forEach(session.connection::queue);
-  }
-
-  private void end(Session session, boolean completed) {
-    if (!session.isReading()) {
-      return;
+    if (group.rank() >= group.size()) {
+      throw new ProtocolException("its rank is outside its group");
     }
-    planner.end(session.id, completed);
-    session.ended(completed);
-    if (settings.epochs() > 0 && session.completedEpochs == settings.epochs()) {
-      somebodyFinished = true;
-      leave(session);
-      session.connection.queue(new Frame.Closed(false, epochsServed()));
+    Party party = partyFor(session, request);
+    session.member = party.admit(session, request);
+    supply.welcome(session.connection);
+    party.advance();
+  }
+
+  private Party partyFor(Session session, Frame.Attach request) {
+    for (Party party : parties.values()) {
+      if (party.hasRoomFor(request.group())) {
+        if (!termsOf(party.terms).equals(termsOf(request))) {
+          throw new ProtocolException(
+              "rank %d has %s, and the others of its group have %s. Give all ranks the same options"
+                  .formatted(request.group().rank(), termsOf(request), termsOf(party.terms)));
+        }
+        return party;
+      }
     }
+    Party party = new Party(session.id, request, name, planner, settings);
+    parties.put(party.id, party);
+    return party;
   }
 
-  private void leave(Session session) {
-    planner.leave(session.id);
-    session.stage = Stage.HOLDING;
+  private static String termsOf(Frame.Attach request) {
+    return "world size %d, batch size %s, %s"
+        .formatted(
+            request.group().size(),
+            request.batchSize() == 0 ? "unset" : request.batchSize(),
+            Printable.of(request.group().terms()));
   }
 
-  private String epochsServed() {
-    return "stream \"%s\" has served its %s (--epochs)"
-        .formatted(name, Units.count(settings.epochs(), "epoch"));
-  }
-
-  private void record(Workers.Outcome outcome) {
-    switch (outcome) {
-      case Workers.Outcome.Prepared(int block, int rows) -> {
-        prepared += rows;
-        rowsInBlock[block] = rows;
-        planner.prepared(block);
+  private void record(Supply.Event event) {
+    switch (event) {
+      case Supply.Prepared content -> {
+        prepared += content.rows();
+        contents.put(content.block(), content);
+        planner.prepared(content.block(), content.rows(), content.last());
       }
-      case Workers.Outcome.Bad(long sample, String reason) -> {
-        notices.accept(skipped.add(sample, reason));
-        consumers().forEach(consumer -> consumer.connection.queue(skipped.latest()));
+      case Supply.Skipped(String warning, Frame.Skipped frame) -> {
+        notices.accept(warning);
+        consumers().forEach(consumer -> consumer.session.connection.queue(frame));
       }
-      case Workers.Outcome.Crashed(Throwable cause) ->
-          throw cause instanceof BatchbusException known
-              ? known
-              : new IllegalStateException("a worker crashed: " + cause, cause);
+      case Supply.Ended(String reason) -> ending = "stream \"%s\" %s".formatted(name, reason);
     }
   }
 
   private void carryOut(Action action) {
+
     switch (action) {
-      case Action.Prepare order -> workers.submit(order);
-      case Action.Offer(int consumer, int block, long remaining, boolean viewable) ->
-          switchboard.session(consumer).offer(block, rowsInBlock[block], remaining, viewable);
+      case Action.Prepare order -> supply.submit(order);
+      case Action.Offer offer ->
+          party(offer.consumer()).offer(offer, Objects.requireNonNull(contents.get(offer.block())));
       case Action.LeftBehind(int consumer, boolean frozen) ->
           notices.accept(
               "%s %s. The others go on; it loses nothing, but shares less until it catches up"
                   .formatted(
-                      switchboard.session(consumer),
-                      frozen
-                          ? "is frozen"
-                          : "held the others up for " + Units.seconds(settings.stallTimeout())));
+                      party(consumer),
+                      frozen ? "is frozen" : "held the others up for " + timeout()));
+      case Action.FellBehind(int consumer) -> {
+        String message =
+            ("%s held stream \"%s\" up for %s, and has lost the rest of its epoch: a sequential"
+                    + " source cannot give a batch twice. Start a new pass, or raise the producer's"
+                    + " stall time-out")
+                .formatted(party(consumer), name, timeout());
+        notices.accept(message);
+        party(consumer).cutPass(message);
+      }
       case Action.Starved(int consumer) -> {
         String message =
             ("stream \"%s\" has no free memory: paused consumers hold all %s of it. Resume or end"
                     + " them, or serve with more --memory")
-                .formatted(name, Units.bytes(pool.reservedBytes()));
-        Session session = switchboard.session(consumer);
+                .formatted(name, Units.bytes(supply.reservedBytes()));
         notices.accept(message);
-        leave(session);
-        session.connection.queue(new Frame.Closed(true, message));
+        party(consumer).breakUp(new Frame.Closed(true, message));
       }
     }
   }
 
-  List<Session> consumers() {
-    return switchboard.sessions().stream()
-        .filter(session -> session.stage == Stage.CONSUMING)
-        .toList();
+  private String timeout() {
+    return Units.seconds(settings.stallTimeout());
+  }
+
+  private Party party(int id) {
+    return Objects.requireNonNull(parties.get(id));
+  }
+
+  List<Member> consumers() {
+    List<Member> consumers = new ArrayList<>();
+    for (Session session : switchboard.sessions()) {
+      if (session.member != null && session.member.isConsuming()) {
+        consumers.add(session.member);
+      }
+    }
+    return consumers;
   }
 
   Frame.Status status() {
     return new Frame.Status(
-        source.size(),
+        supply.outline().samples(),
         prepared,
-        skipped.count(),
-        pool.reservedBytes(),
+        supply.skipped(),
+        supply.reservedBytes(),
         settings.shown(),
-        consumers().stream().map(Session::status).toList());
+        consumers().stream().map(Member::status).toList());
   }
 }

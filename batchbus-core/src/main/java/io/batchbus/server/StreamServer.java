@@ -1,19 +1,17 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.linux.FreeMemory;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
-import io.batchbus.source.IndexedSource;
+import io.batchbus.protocol.Outline;
 import io.batchbus.text.Printable;
-import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
-import java.util.OptionalLong;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
+import java.util.function.Function;
 
 /**
  * Serves one stream. A single thread owns the sockets and the planner, and never waits for a
@@ -27,16 +25,12 @@ public final class StreamServer implements AutoCloseable {
   /** A longer step of the clock means that this process was frozen, which is nobody's stall. */
   private static final long MAX_CLOCK_STEP_NS = Duration.ofMillis(500).toNanos();
 
-  private static final long MIN_SAMPLE_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
-  private static final Duration STOP_PATIENCE = Duration.ofSeconds(2);
+  private static final Duration STOP_PATIENCE = Duration.ofSeconds(4);
   private static final int MAX_NOTICES = 10_000;
 
   private final Claim claim;
-  private final IndexedSource source;
-  private final long sampleTimeoutNs;
-  private final BlockPool pool;
   private final Switchboard switchboard;
-  private final Workers workers;
+  private final Supply supply;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
   private final Thread thread = Thread.ofPlatform().name("batchbus-server").unstarted(this::run);
@@ -44,22 +38,30 @@ public final class StreamServer implements AutoCloseable {
   private volatile boolean stopRequested;
   private volatile Optional<Frame.Closed> ending = Optional.empty();
 
-  private StreamServer(Claim claim, IndexedSource source, StreamSettings settings) {
+  private StreamServer(Claim claim, StreamSettings settings, Function<Runnable, Supply> supplier) {
     this.claim = claim;
-    this.source = source;
-    sampleTimeoutNs = Math.max(settings.stallTimeout().toNanos(), MIN_SAMPLE_TIMEOUT_NS);
-    pool = new BlockPool(claim.name(), source.fields(), settings.memoryBytes(), FreeMemory::bytes);
     switchboard = new Switchboard(claim.listener());
-    workers = new Workers(source, pool, settings.seed(), switchboard::wake);
-    dispatcher =
-        new Dispatcher(claim.name(), source, settings, pool, workers, switchboard, notices::offer);
+    supply = supplier.apply(switchboard::wake);
+    dispatcher = new Dispatcher(claim.name(), settings, supply, switchboard, notices::offer);
     status = dispatcher.status();
   }
 
-  /** Starts serving. The server gives the claim up when it ends. */
-  public static StreamServer start(Claim claim, IndexedSource source, StreamSettings settings) {
-    StreamServer server = new StreamServer(claim, source, settings);
-    server.workers.start(settings.threads());
+  /** Starts serving what its own threads prepare. The server gives the claim up when it ends. */
+  public static StreamServer start(Claim claim, Pipeline pipeline, StreamSettings settings) {
+    return start(
+        claim, settings, wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
+  }
+
+  /** Starts serving what a producer, with that many workers, will connect and fill in. */
+  public static StreamServer start(
+      Claim claim, Outline outline, int workers, StreamSettings settings) {
+    return start(
+        claim, settings, _ -> new ProducerSupply(claim.name(), outline, workers, settings));
+  }
+
+  private static StreamServer start(
+      Claim claim, StreamSettings settings, Function<Runnable, Supply> supplier) {
+    StreamServer server = new StreamServer(claim, settings, supplier);
     server.thread.start();
     return server;
   }
@@ -91,7 +93,11 @@ public final class StreamServer implements AutoCloseable {
   public void close() {
     stopRequested = true;
     switchboard.wake();
-    awaitEnd(STOP_PATIENCE.multipliedBy(2));
+    boolean interrupted = Thread.interrupted();
+    awaitEnd(STOP_PATIENCE);
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
   }
 
   private void run() {
@@ -114,7 +120,7 @@ public final class StreamServer implements AutoCloseable {
     long lastReadingNs = System.nanoTime();
     long lastTickNs = 0;
     long lastHeartbeatNs = 0;
-    while (!stopRequested) {
+    while (dispatcher.ending().isEmpty()) {
       switchboard.await(TICK_MS);
       long readingNs = System.nanoTime();
       nowNs += Math.min(readingNs - lastReadingNs, MAX_CLOCK_STEP_NS);
@@ -123,30 +129,18 @@ public final class StreamServer implements AutoCloseable {
       if (nowNs - lastTickNs >= TICK_NS) {
         lastTickNs = nowNs;
         status = dispatcher.status();
-        checkWorkers(nowNs);
       }
-      if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS) {
+      // Silence lets each consumer's own time-out decide how long it waits for a frozen producer.
+      if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS && !supply.isFrozen(nowNs)) {
         lastHeartbeatNs = nowNs;
-        dispatcher.consumers().forEach(Session::reassure);
+        dispatcher.consumers().forEach(Member::reassure);
       }
       switchboard.flush();
-      Optional<String> reason = dispatcher.ending(nowNs);
-      if (reason.isPresent()) {
-        return reason.get();
+      if (stopRequested) {
+        dispatcher.stop();
       }
     }
-    return dispatcher.stopped();
-  }
-
-  private void checkWorkers(long nowNs) {
-    OptionalLong stuck = workers.stuckSample(nowNs, sampleTimeoutNs);
-    if (stuck.isPresent()) {
-      throw new BatchbusException(
-          "%s has not loaded in %s. Check its storage, or raise --stall-timeout"
-              .formatted(
-                  Printable.of(source.describe(stuck.getAsLong())),
-                  Units.seconds(Duration.ofNanos(sampleTimeoutNs))));
-    }
+    return dispatcher.ending().orElseThrow();
   }
 
   private void finish(Frame.Closed last) {
@@ -155,8 +149,6 @@ public final class StreamServer implements AutoCloseable {
     claim.close(); // First, so that whoever hears of the end finds the name free.
     switchboard.sessions().forEach(session -> session.connection.queue(last));
     switchboard.close();
-    if (workers.stop(STOP_PATIENCE)) {
-      pool.close();
-    }
+    supply.close();
   }
 }

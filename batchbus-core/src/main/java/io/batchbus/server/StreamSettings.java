@@ -1,17 +1,18 @@
 package io.batchbus.server;
 
+import io.batchbus.planner.Plan;
 import io.batchbus.protocol.Frame;
+import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
 
 /**
- * How a stream is served.
+ * How a stream is served, whatever its source.
  *
  * @param epochs how many each consumer gets; 0 for no limit
  * @param memoryBytes the most that the blocks may take; half of what is free if empty
- * @param maxSkipped how many bad samples are skipped before the stream fails
  * @param idleTimeout how long the stream goes on without a consumer; for ever if empty
  * @param rewinds whether a consumer that finds nobody else starts at the first pass again
  * @param shown the options as the user knows them, for those who ask
@@ -20,12 +21,36 @@ public record StreamSettings(
     boolean shuffled,
     long seed,
     int epochs,
-    int threads,
     int bufferBatches,
     double joinWindow,
     Duration stallTimeout,
     OptionalLong memoryBytes,
-    long maxSkipped,
     Optional<Duration> idleTimeout,
     boolean rewinds,
-    List<Frame.Setting> shown) {}
+    List<Frame.Setting> shown) {
+  public static final int DEFAULT_BUFFER = 2;
+  public static final int MAX_BUFFER = 1024;
+  public static final double DEFAULT_JOIN_WINDOW = 0.02;
+  public static final Duration DEFAULT_STALL_TIMEOUT = Duration.ofSeconds(60);
+  public static final Duration MIN_TIMEOUT = Duration.ofMillis(100);
+  public static final Duration MAX_TIMEOUT = Duration.ofDays(365);
+
+  String epochsServed(String name) {
+    return "stream \"%s\" has served its %s (--epochs)"
+        .formatted(name, Units.count(epochs, "epoch"));
+  }
+
+  Plan plan(long samples, int rowsPerBlock, Plan.Passes passes, int maxBlocks, int minAhead) {
+    return new Plan(
+        samples,
+        rowsPerBlock,
+        passes,
+        seed,
+        rewinds,
+        maxBlocks,
+        minAhead,
+        bufferBatches,
+        joinWindow,
+        stallTimeout.toNanos());
+  }
+}

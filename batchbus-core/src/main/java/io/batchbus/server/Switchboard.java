@@ -24,7 +24,7 @@ final class Switchboard implements AutoCloseable {
     void handle(Session session, Frame.Request request);
 
     /** An attached peer broke the protocol. Nothing more will be read from it. */
-    void dismissed(Session session);
+    void dismissed(Member member);
 
     void disconnected(Session session);
   }
@@ -78,12 +78,10 @@ final class Switchboard implements AutoCloseable {
         read(session, handler);
       }
       boolean silent = session.stage == Stage.CONNECTED || session.stage == Stage.GREETED;
-      if (session.connection.peerGone()
+      if (session.gone
+          || session.connection.peerGone()
           || session.connection.queuedBytes() > MAX_QUEUED_BYTES
           || (silent && nowNs - session.connectedAtNs > GREETING_TIMEOUT_NS)) {
-        session.stage = Stage.GONE;
-      }
-      if (session.stage == Stage.GONE) {
         session.connection.flush();
         session.connection.close();
         sessions.remove(session.id);
@@ -114,10 +112,12 @@ final class Switchboard implements AutoCloseable {
     } catch (ProtocolException | IllegalArgumentException e) {
       session.connection.queue(
           new Frame.Closed(true, "the server dropped this client: " + e.getMessage()));
-      if (session.attached) {
-        handler.dismissed(session);
+      if (session.member == null) {
+        session.gone = true;
+      } else {
+        handler.dismissed(session.member);
+        session.stage = Stage.DISMISSED;
       }
-      session.stage = session.attached ? Stage.DISMISSED : Stage.GONE;
       session.connection.discardInput();
     }
   }

@@ -1,6 +1,7 @@
 package io.batchbus.conformance;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.producer.BatchProducer;
 import io.batchbus.reader.BatchReader;
 import io.batchbus.reader.Join;
 import io.batchbus.reader.SharedBatch;
@@ -10,6 +11,7 @@ import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.zip.CRC32;
 
 /** The Java client in the conformance suite. {@code python/tests/puppet.py} lists the commands. */
@@ -25,22 +27,20 @@ final class Puppet {
       } catch (BatchbusException e) {
         String kind =
             e.getClass().getSimpleName().replace("Exception", "").replace("Batchbus", "Error");
-        String message = e.getMessage().replace("\\", "\\\\").replace("\"", "\\\"");
-        IO.println("{\"error\": \"%s\", \"message\": \"%s\"}".formatted(kind, message));
+        IO.println(Json.of(Map.of("error", kind, "message", e.getMessage())));
       }
     }
   }
 
   private Object obey(String[] words) {
     switch (words[0]) {
-      case "open" ->
-          reader =
-              BatchReader.from(words[1])
-                  .batchSize(Integer.parseInt(words[2]))
-                  .dropLast(words[3].equals("True"))
-                  .join(Join.valueOf(words[4].toUpperCase(Locale.ROOT)))
-                  .timeout(Duration.ofSeconds(Integer.parseInt(words[5])))
-                  .open();
+      case "open" -> reader = open(words);
+      case "show" -> {
+        try (SharedBatch batch = epoch.next()) {
+          return Json.of(batch.fields().stream().map(batch::get).toList());
+        }
+      }
+      case "produce" -> BatchProducer.of(Specimen.BATCHES, words[1]).serve(1);
       case "begin" -> epoch = reader.iterator();
       case "close" -> reader.close();
       case "drop" -> {
@@ -48,7 +48,7 @@ final class Puppet {
         kept.clear();
       }
       case "len" -> {
-        return reader.batchCount();
+        return reader.batchCount().orElse(-1);
       }
       case "kept" -> {
         return kept.stream().map(Puppet::describe).toList();
@@ -59,6 +59,23 @@ final class Puppet {
       default -> throw new IllegalArgumentException(words[0]);
     }
     return null;
+  }
+
+  private static BatchReader open(String[] words) {
+    BatchReader.Builder reader =
+        BatchReader.from(words[1])
+            .dropLast(words[3].equals("True"))
+            .join(Join.valueOf(words[4].toUpperCase(Locale.ROOT)))
+            .timeout(Duration.ofSeconds(Integer.parseInt(words[5])));
+    if (!words[2].equals("None")) {
+      reader.batchSize(Integer.parseInt(words[2]));
+    }
+    if (words.length > 6) {
+      reader
+          .group(words[6], Integer.parseInt(words[7]), Integer.parseInt(words[8]))
+          .fields("image", "label", "index", "padding");
+    }
+    return reader.open();
   }
 
   private Object take(int count, List<String> manners) {
@@ -92,7 +109,9 @@ final class Puppet {
     for (int row = 0; row < batch.size(); row++) {
       CRC32 checksum = new CRC32();
       checksum.update(images.asSlice(row * rowBytes, rowBytes).asByteBuffer());
-      rows.add(List.of(indices[row], labels[row], checksum.getValue()));
+      boolean repeated =
+          batch.fields().contains("padding") && batch.tensor("padding").toLongArray()[row] == 1;
+      rows.add(List.of(repeated ? -1 : indices[row], labels[row], checksum.getValue()));
     }
     return rows;
   }

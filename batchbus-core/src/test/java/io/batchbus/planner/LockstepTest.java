@@ -16,7 +16,7 @@ class LockstepTest {
 
   private static Simulation stream(Plan.Passes passes, int maxBlocks, int maxReplayBlocks) {
     return new Simulation(
-        new Plan(400, 4, passes, 1, false, maxBlocks, 1, maxReplayBlocks, 2, 0.1, 60 * SECOND));
+        new Plan(400, 4, passes, 1, false, maxBlocks, 1, 2, 0.1, 60 * SECOND), maxReplayBlocks);
   }
 
   private Reader started(boolean joinsNow) {
@@ -179,7 +179,7 @@ class LockstepTest {
 
   @Test
   void aConsumerThatHoldsItsWholeBatchGoesOnWhenThePoolCannotGrow() {
-    stream = new Simulation(stream.plan, 12);
+    stream = new Simulation(stream.plan, 16, 12);
     Reader reader = stream.attach(400, false);
     reader.begin();
     hoardAnEpoch(reader);

@@ -31,20 +31,20 @@ class RandomLivesTest {
 
   private static void live(SplittableRandom random) {
     boolean roomy = random.nextBoolean();
+    Plan.Passes passes = Plan.Passes.values()[random.nextInt(4)];
     Plan plan =
         new Plan(
             random.nextInt(1, 120),
-            random.nextInt(1, 9),
-            Plan.Passes.values()[random.nextInt(3)],
+            passes == Plan.Passes.SEQUENTIAL ? 1 : random.nextInt(1, 9),
+            passes,
             random.nextLong(),
             false,
             roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
             random.nextInt(1, 3),
-            random.nextInt(4),
             random.nextInt(1, 4),
             random.nextDouble(0.3),
             STALL_NS);
-    Simulation stream = new Simulation(plan);
+    Simulation stream = new Simulation(plan, random.nextInt(4));
     for (int event = 0; event < 600; event++) {
       happen(stream, random);
     }

@@ -27,15 +27,23 @@ final class Simulation {
   long nowNs;
 
   private final Map<Integer, Action.Prepare> contents = new HashMap<>();
+  private final Map<Long, Long> batchesMade = new HashMap<>();
   private int nextId;
 
-  Simulation(Plan plan) {
-    this(plan, plan.maxBlocks());
+  private record Memory(int blocks, int replayBlocks) implements Capacity {
+    @Override
+    public boolean reserve(int block) {
+      return block < blocks;
+    }
   }
 
-  Simulation(Plan plan, int blocksWithMemory) {
+  Simulation(Plan plan, int replayBlocks) {
+    this(plan, replayBlocks, plan.maxBlocks());
+  }
+
+  Simulation(Plan plan, int replayBlocks, int blocksWithMemory) {
     this.plan = plan;
-    planner = new Planner(plan, block -> block < blocksWithMemory);
+    planner = new Planner(plan, new Memory(blocksWithMemory, replayBlocks));
   }
 
   /** A consumer that takes whole blocks. */
@@ -49,6 +57,8 @@ final class Simulation {
     boolean reading;
     boolean frozen;
     boolean starved;
+    boolean joinsNow;
+    boolean fellBehind;
 
     void begin() {
       reading = true;
@@ -61,6 +71,10 @@ final class Simulation {
     boolean take(boolean keep) {
       Action.Offer offer = offers.poll();
       if (offer == null) {
+        if (fellBehind) {
+          end(false);
+          settle();
+        }
         return false;
       }
       planner.took(id, 1);
@@ -71,14 +85,16 @@ final class Simulation {
       }
       assertEquals(passes.getLast(), content.pass(), "an epoch mixes passes");
       samples.addAll(content.samples());
-      assertEquals(plan.samples() - samples.size(), offer.remaining());
+      long remaining = plan.samples() - samples.size();
+      assertEquals(isSequential() ? content.samples().size() : remaining, offer.remaining());
       if (keep && offer.viewable()) {
         held.add(offer.block());
       } else {
         planner.release(id, offer.block());
       }
       if (offer.remaining() == 0) {
-        List<Long> all = LongStream.range(0, plan.samples()).boxed().toList();
+        long first = isSequential() && joinsNow ? plan.samples() - samples.size() : 0;
+        List<Long> all = LongStream.range(first, plan.samples()).boxed().toList();
         assertEquals(all, plan.shuffled() ? samples.stream().sorted().toList() : samples);
         epochs.add(List.copyOf(samples));
         end(true);
@@ -89,6 +105,7 @@ final class Simulation {
 
     void end(boolean completed) {
       reading = false;
+      fellBehind = false;
       offers.clear();
       planner.end(id, completed);
     }
@@ -107,6 +124,7 @@ final class Simulation {
 
   Reader attach(int batchSize, boolean joinsNow) {
     Reader reader = new Reader();
+    reader.joinsNow = joinsNow;
     readers.put(reader.id, reader);
     planner.attach(reader.id, batchSize, joinsNow);
     settle();
@@ -122,7 +140,8 @@ final class Simulation {
   }
 
   void finishPreparing(int which) {
-    planner.prepared(preparing.remove(which).block());
+    Action.Prepare order = preparing.remove(which);
+    planner.prepared(order.block(), order.samples().size(), order.samples().isEmpty());
     settle();
   }
 
@@ -148,7 +167,8 @@ final class Simulation {
   void settle() {
     for (Action action : planner.plan()) {
       switch (action) {
-        case Action.Prepare order -> {
+        case Action.Prepare asked -> {
+          Action.Prepare order = isSequential() ? nextBatch(asked) : asked;
           assertTrue(order.block() < plan.maxBlocks(), "the pool is over its limit");
           assertFalse(inUse().get(order.block()), "a block was reused while in use");
           contents.put(order.block(), order);
@@ -161,6 +181,10 @@ final class Simulation {
           readers.get(offer.consumer()).offers.add(offer);
         }
         case Action.LeftBehind _ -> warnings.add(action);
+        case Action.FellBehind(int consumer) -> {
+          warnings.add(action);
+          readers.get(consumer).fellBehind = true;
+        }
         case Action.Starved(int consumer) -> {
           warnings.add(action);
           readers.get(consumer).starved = true;
@@ -168,6 +192,18 @@ final class Simulation {
         }
       }
     }
+  }
+
+  private boolean isSequential() {
+    return plan.passes() == Plan.Passes.SEQUENTIAL;
+  }
+
+  /** A sequential source has one sample in each batch, and none in the block that ends a pass. */
+  private Action.Prepare nextBatch(Action.Prepare asked) {
+    long number = batchesMade.merge(asked.pass(), 1L, Long::sum) - 1;
+    assertTrue(number <= plan.samples(), "it was asked for more after its end");
+    return new Action.Prepare(
+        asked.block(), asked.pass(), number < plan.samples() ? List.of(number) : List.of());
   }
 
   private BitSet inUse() {

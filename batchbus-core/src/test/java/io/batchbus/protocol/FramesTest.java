@@ -15,6 +15,7 @@ import java.nio.ByteBuffer;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.OptionalLong;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
 import org.junit.jupiter.api.Test;
@@ -28,22 +29,40 @@ class FramesTest {
   private static final Map<String, Frame> FRAMES =
       Map.ofEntries(
           Map.entry("hello", new Frame.Hello(Frame.VERSION)),
-          Map.entry("attach", new Frame.Attach(64, true, "python")),
+          Map.entry(
+              "attach",
+              new Frame.Attach(64, true, "python", new Frame.Group("job", 1, 2, "offset 0", 500))),
           Map.entry("begin", new Frame.Begin(7)),
-          Map.entry("progress", new Frame.Progress(3, List.of(5, 258))),
+          Map.entry("progress", new Frame.Progress(3, true, List.of(5, 258))),
           Map.entry("end", new Frame.End(true)),
           Map.entry("detach", new Frame.Detach()),
           Map.entry("describe", new Frame.Describe()),
           Map.entry("stop", new Frame.Stop()),
           Map.entry("closed", new Frame.Closed(true, "nö")),
-          Map.entry("welcome", new Frame.Welcome(1L << 32, 2, new PoolLayout(FIELDS, 16, 64))),
-          Map.entry("offer", new Frame.Offer(7, 5, 15, 1L << 32, true)),
+          Map.entry("produce", new Frame.Produce(true)),
+          Map.entry("grow", new Frame.Grow(1L << 32)),
+          Map.entry("filled", new Frame.Filled(15, false)),
+          Map.entry("pulse", new Frame.Pulse()),
+          Map.entry("quit", new Frame.Quit(true, "nö")),
+          Map.entry("fell-behind", new Frame.FellBehind(7, "nö")),
+          Map.entry("fill", new Frame.Fill(3, List.of(5L, 258L), 65536, 4096)),
+          Map.entry("grown", new Frame.Grown(65536)),
+          Map.entry(
+              "welcome",
+              new Frame.Welcome(
+                  new Outline(
+                      false, true, true, OptionalLong.of(1L << 32), OptionalLong.empty(), 1),
+                  2,
+                  1 << 21,
+                  new PoolLayout(FIELDS, 16, 64),
+                  List.of(new Frame.Setting("seed", "7")))),
+          Map.entry("offer", new Frame.Offer(7, 5, 65536, 15, 1L << 32, true)),
           Map.entry("skipped", new Frame.Skipped(2, "a.jpg")),
           Map.entry("heartbeat", new Frame.Heartbeat()),
           Map.entry(
               "status",
               new Frame.Status(
-                  200,
+                  OptionalLong.of(200),
                   400,
                   1,
                   1 << 20,

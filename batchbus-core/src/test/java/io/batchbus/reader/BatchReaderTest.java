@@ -13,6 +13,7 @@ import io.batchbus.ElementType;
 import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.source.Field;
@@ -71,17 +72,18 @@ class BatchReaderTest {
             false,
             1,
             0,
-            1,
             2,
             0,
             Duration.ofSeconds(1),
             OptionalLong.empty(),
-            0,
             Optional.empty(),
             false,
             List.of());
     server =
-        StreamServer.start(StreamDirectory.ofUser().claim("unit").orElseThrow(), source, settings);
+        StreamServer.start(
+            StreamDirectory.ofUser().claim("unit").orElseThrow(),
+            new Pipeline(source, 1, 0),
+            settings);
     return BatchReader.from("unit").batchSize(4);
   }
 
@@ -105,7 +107,7 @@ class BatchReaderTest {
       assertArrayEquals(new long[] {4, ROW_BYTES}, batch.tensor("image").shape());
       assertEquals(201, batch.tensor("image").toFloatArray()[ROW_BYTES]);
       assertEquals(3, batch.tensor("label").asByteBuffer().getLong(24));
-      assertThrows(IllegalStateException.class, () -> batch.tensor("image").toLongArray());
+      assertEquals(201, batch.tensor("image").toLongArray()[ROW_BYTES]);
       assertThrows(IllegalArgumentException.class, () -> batch.tensor("lable"));
     }
   }

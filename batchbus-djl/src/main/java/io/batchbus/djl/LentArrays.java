@@ -4,6 +4,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import io.batchbus.BatchbusException;
 import io.batchbus.reader.SharedBatch;
 import io.batchbus.reader.SharedTensor;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -23,15 +24,11 @@ final class LentArrays implements AutoCloseable {
     this.batch = batch;
   }
 
-  NDArray create(String field, NDManager manager) {
-    SharedTensor tensor = batch.tensor(field);
-    DataType type =
-        switch (tensor.type()) {
-          case UINT8 -> DataType.UINT8;
-          case INT64 -> DataType.INT64;
-          case FLOAT16 -> DataType.FLOAT16;
-          case FLOAT32 -> DataType.FLOAT32;
-        };
+  NDArray create(SharedTensor tensor, NDManager manager) {
+    DataType type = DataTypes.toDataType(tensor.type()).orElse(null);
+    if (type == null) {
+      return widen(tensor, manager);
+    }
     // An engine uses a direct ByteBuffer in place, and would copy any other kind of buffer.
     NDArray array = manager.create(tensor.asByteBuffer(), new Shape(tensor.shape()), type);
     if (tensor.data().byteSize() < MIN_LENT_BYTES) {
@@ -42,6 +39,19 @@ final class LentArrays implements AutoCloseable {
     users.incrementAndGet();
     follow(array);
     return array;
+  }
+
+  /** Copies a type that engines lack into one that holds its values. */
+  private static NDArray widen(SharedTensor tensor, NDManager manager) {
+    Shape shape = new Shape(tensor.shape());
+    return switch (tensor.type()) {
+      case BFLOAT16 -> manager.create(tensor.toFloatArray(), shape);
+      case INT16, UINT16, UINT32 -> manager.create(tensor.toLongArray(), shape);
+      default ->
+          throw new BatchbusException(
+              "DJL cannot take %s. Leave that field out with BatchReader.Builder.fields()"
+                  .formatted(tensor));
+    };
   }
 
   /** Waits for the array's manager to close, and for the next one if the array has moved on. */

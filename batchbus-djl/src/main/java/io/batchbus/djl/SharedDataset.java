@@ -8,12 +8,18 @@ import ai.djl.translate.Batchifier;
 import ai.djl.util.Progress;
 import io.batchbus.reader.BatchReader;
 import io.batchbus.reader.SharedBatch;
+import io.batchbus.reader.SharedTensor;
 import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.OptionalLong;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A stream as a DJL dataset. The field {@code label} is a batch's labels, and the other fields but
- * {@code index} are its data.
+ * A stream as a DJL dataset. The tensors in the field {@code label} or {@code labels} are a batch's
+ * labels, or else those in the last of several unnamed fields. Those in the other fields but {@code
+ * index} are its data.
  *
  * {@snippet :
  * EasyTrain.fit(trainer, epochs, SharedDataset.of("train", 64), SharedDataset.of("val", 256));
@@ -40,8 +46,8 @@ public final class SharedDataset implements Dataset, AutoCloseable {
     return new SharedDataset(reader);
   }
 
-  /** Returns the samples in an epoch. */
-  public long size() {
+  /** Returns the samples in an epoch, if its producer tells. */
+  public OptionalLong size() {
     return reader.sampleCount();
   }
 
@@ -59,6 +65,21 @@ public final class SharedDataset implements Dataset, AutoCloseable {
   @Override
   public void close() {
     reader.close();
+  }
+
+  private static boolean isLabel(String field, List<String> fields) {
+    return field.equals("label")
+        || field.equals("labels")
+        || (fields.size() > 1 && field.equals(fields.getLast()) && fields.getFirst().equals("0"));
+  }
+
+  private static Stream<SharedTensor> tensorsIn(@Nullable Object value) {
+    return switch (value) {
+      case SharedTensor tensor -> Stream.of(tensor);
+      case List<?> list -> list.stream().flatMap(SharedDataset::tensorsIn);
+      case Map<?, ?> map -> map.values().stream().flatMap(SharedDataset::tensorsIn);
+      case null, default -> Stream.empty();
+    };
   }
 
   private final class Epoch implements Iterator<Batch> {
@@ -82,9 +103,12 @@ public final class SharedDataset implements Dataset, AutoCloseable {
         NDManager manager = parent.newSubManager();
         NDList data = new NDList();
         NDList labels = new NDList();
-        for (String field : shared.fields()) {
+        List<String> fields = shared.fields();
+        for (String field : fields) {
           if (!field.equals("index")) {
-            (field.equals("label") ? labels : data).add(arrays.create(field, manager));
+            NDList target = isLabel(field, fields) ? labels : data;
+            tensorsIn(shared.get(field))
+                .forEach(tensor -> target.add(arrays.create(tensor, manager)));
           }
         }
         samples += shared.size();
@@ -96,7 +120,7 @@ public final class SharedDataset implements Dataset, AutoCloseable {
             Batchifier.STACK,
             Batchifier.STACK,
             samples,
-            size());
+            size().orElse(Math.max(samples, 1)));
       }
     }
   }

@@ -9,17 +9,21 @@ import ai.djl.Model;
 import ai.djl.engine.Engine;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.core.Linear;
 import ai.djl.training.DefaultTrainingConfig;
 import ai.djl.training.EasyTrain;
 import ai.djl.training.Trainer;
+import ai.djl.training.dataset.ArrayDataset;
 import ai.djl.training.dataset.Batch;
 import ai.djl.training.evaluator.Accuracy;
 import ai.djl.training.listener.TrainingListener;
 import ai.djl.training.loss.Loss;
 import io.batchbus.ElementType;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.reader.BatchReader;
+import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.source.Field;
@@ -32,6 +36,8 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 class SharedDatasetTest {
@@ -77,16 +83,16 @@ class SharedDatasetTest {
             1,
             0,
             2,
-            2,
             0,
             Duration.ofSeconds(5),
             OptionalLong.empty(),
-            0,
             Optional.empty(),
             false,
             List.of());
     return StreamServer.start(
-        StreamDirectory.ofUser().claim(name).orElseThrow(), new Halves(), settings);
+        StreamDirectory.ofUser().claim(name).orElseThrow(),
+        new Pipeline(new Halves(), 2, 0),
+        settings);
   }
 
   @Test
@@ -134,6 +140,39 @@ class SharedDatasetTest {
       assertTrue(!poolMappings().isEmpty(), "the arrays were copies");
     }
     assertEquals(List.of(), poolMappings());
+  }
+
+  @Test
+  void aDjlDatasetIsServedAndReadAtAnotherBatchSize() throws Exception {
+    try (NDManager manager = NDManager.newBaseManager()) {
+      ArrayDataset source =
+          new ArrayDataset.Builder()
+              .setData(manager.arange(20f).reshape(10, 2), manager.arange(10).gt(4))
+              .optLabels(manager.arange(10))
+              .setSampling(4, true)
+              .build();
+      CompletableFuture<Void> served =
+          CompletableFuture.runAsync(() -> DatasetProducer.of(source, manager, "djl").serve(2));
+      try (SharedDataset shared =
+          SharedDataset.of(
+              BatchReader.from("djl").batchSize(3).timeout(Duration.ofSeconds(20)).open())) {
+        assertEquals(OptionalLong.of(10), shared.size());
+        for (int epoch = 0; epoch < 2; epoch++) {
+          List<Integer> seen = new ArrayList<>();
+          for (Batch batch : shared.getData(manager)) {
+            try (batch) {
+              NDArray labels = batch.getLabels().singletonOrThrow();
+              assertEquals(
+                  labels.mul(2).toType(DataType.FLOAT32, true), batch.getData().get(0).get(":, 0"));
+              assertEquals(labels.gt(4), batch.getData().get(1));
+              IntStream.of(labels.toIntArray()).forEach(seen::add);
+            }
+          }
+          assertEquals(IntStream.range(0, 10).boxed().toList(), seen.stream().sorted().toList());
+        }
+      }
+      served.get();
+    }
   }
 
   private static List<String> poolMappings() throws IOException {

@@ -40,7 +40,7 @@ final class PlanarWriter {
         }
         MemorySegment.copy(bytes, 0, tensor, JAVA_BYTE, at, width);
       }
-      case INT64 -> throw new IllegalArgumentException("an image cannot be " + type);
+      default -> throw new IllegalArgumentException("an image cannot be " + type);
     }
   }
 }

@@ -41,7 +41,7 @@ final class TrainCifar {
         SharedDataset test = SharedDataset.of("cifar-test", 250);
         Model model = Model.newInstance("cifar")) {
       model.setBlock(network());
-      int steps = epochs * (int) Math.ceilDiv(train.size(), BATCH_SIZE);
+      int steps = epochs * (int) Math.ceilDiv(train.size().orElseThrow(), BATCH_SIZE);
       try (Trainer trainer = model.newTrainer(config(steps))) {
         trainer.initialize(new Shape(BATCH_SIZE, 3, 32, 32));
         EasyTrain.fit(trainer, epochs, train, test);

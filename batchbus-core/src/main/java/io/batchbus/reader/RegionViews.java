@@ -5,85 +5,90 @@ import io.batchbus.linux.Mapping;
 import io.batchbus.linux.PageMap;
 import io.batchbus.linux.Platform;
 import io.batchbus.linux.SystemCallException;
-import io.batchbus.protocol.PoolLayout;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.Set;
 
 /**
- * Copy-on-write views of one field.
+ * Copy-on-write views of one region of the pool.
  *
- * <p>Mapping a batch afresh costs a third of copying it, so the field's whole region stays mapped,
- * as a <i>lane</i>, and a view is a part of that. When a view ends, the pages that its holder wrote
- * are dropped. Two live views that touch the same page go into different lanes, or one would see
- * the other's private copy of it. Rows that are not neighbours get a mapping of their own.
+ * <p>Mapping a batch afresh costs a third of copying it, so the whole region stays mapped, as a
+ * <i>lane</i>, and a view is a part of that. When a view ends, the pages that its holder wrote are
+ * dropped. Two live views that touch the same page go into different lanes, or one would see the
+ * other's private copy of it. Rows that are not neighbours get a mapping of their own.
  */
-final class FieldViews implements AutoCloseable {
+final class RegionViews implements AutoCloseable {
   /** Under this size a copy is cheaper. */
   private static final long MIN_VIEW_BYTES = 256 << 10;
 
   /** A reader that keeps more batches than this gets copies, and so pins no more of the pool. */
-  private static final int MAX_LIVE_VIEWS = 3;
+  private static final int MAX_LIVE_BATCHES = 3;
 
   /** Memory, and what to do once nobody can reach it. */
   record View(MemorySegment memory, Runnable end) {}
 
-  private record Span(long start, long end) {}
+  /** Bytes of the file. */
+  record Span(long start, long end) {}
 
   private record Lane(Mapping mapping, List<Span> livePages) {}
 
   private final Descriptor file;
   private final PageMap pageMap;
-  private final PoolLayout layout;
-  private final int field;
+  private final Span region;
   private final long pageBytes = Platform.pageBytes();
   private final List<Lane> lanes = new ArrayList<>();
-  private int liveViews;
+
+  /** The batch of each live view. */
+  private final List<Object> liveBatches = new ArrayList<>();
+
   private boolean copiesAreBetter;
 
-  FieldViews(Descriptor file, PageMap pageMap, PoolLayout layout, int field) {
+  RegionViews(Descriptor file, PageMap pageMap, Span region) {
     this.file = file;
     this.pageMap = pageMap;
-    this.layout = layout;
-    this.field = field;
+    this.region = region;
   }
 
   /** Returns a view of those rows, unless they are better copied. */
-  synchronized Optional<View> view(List<Piece> pieces) {
-    long rowBytes = layout.fields().get(field).rowBytes();
+  synchronized Optional<View> view(List<Span> rows, Object batch) {
     List<Span> spans = new ArrayList<>();
     long bytes = 0;
-    for (Piece piece : pieces) {
-      long start = layout.offset(field, piece.block(), piece.firstRow());
-      boolean adjoins = !spans.isEmpty() && spans.getLast().end() == start;
-      spans.add(
-          new Span(adjoins ? spans.removeLast().start() : start, start + piece.rows() * rowBytes));
-      bytes += piece.rows() * rowBytes;
+    for (Span span : rows) {
+      boolean adjoins = !spans.isEmpty() && spans.getLast().end() == span.start();
+      spans.add(new Span(adjoins ? spans.removeLast().start() : span.start(), span.end()));
+      bytes += span.end() - span.start();
     }
-    if (bytes < MIN_VIEW_BYTES || liveViews == MAX_LIVE_VIEWS || copiesAreBetter) {
+    if (bytes < MIN_VIEW_BYTES
+        || copiesAreBetter
+        || (!liveBatches.contains(batch) && Set.copyOf(liveBatches).size() == MAX_LIVE_BATCHES)) {
       return Optional.empty();
     }
     try {
       Optional<View> view =
           spans.size() == 1 ? Optional.of(inLane(spans.getFirst())) : stitched(spans, bytes);
-      liveViews += view.isPresent() ? 1 : 0;
-      return view;
+      view.ifPresent(_ -> liveBatches.add(batch));
+      return view.map(made -> new View(made.memory(), () -> end(made, batch)));
     } catch (SystemCallException e) {
       copiesAreBetter = true; // The address space is limited.
       return Optional.empty();
     }
   }
 
+  private synchronized void end(View view, Object batch) {
+    view.end().run();
+    liveBatches.remove(batch);
+  }
+
   private View inLane(Span rows) {
-    long region = layout.regionOffset(field);
-    Span pages = pagesOf(new Span(rows.start() - region, rows.end() - region));
+    Span pages = pagesOf(new Span(rows.start() - region.start(), rows.end() - region.start()));
     Lane lane = laneFreeAt(pages);
     lane.mapping().allowWrites(pages.end());
     lane.livePages().add(pages);
     return new View(
-        lane.mapping().memory().asSlice(rows.start() - region, rows.end() - rows.start()),
+        lane.mapping().memory().asSlice(rows.start() - region.start(), rows.end() - rows.start()),
         () -> endInLane(lane, pages));
   }
 
@@ -94,13 +99,12 @@ final class FieldViews implements AutoCloseable {
         return lane;
       }
     }
-    long region = layout.regionOffset(field);
-    Mapping.Range all = new Mapping.Range(region, layout.regionOffset(field + 1) - region);
+    Mapping.Range all = new Mapping.Range(region.start(), region.end() - region.start());
     lanes.add(new Lane(Mapping.copyOnWrite(file, List.of(all)), new ArrayList<>()));
     return lanes.getLast();
   }
 
-  private synchronized void endInLane(Lane lane, Span pages) {
+  private void endInLane(Lane lane, Span pages) {
     long bytes = pages.end() - pages.start();
     OptionalLong written =
         pageMap.writtenBytes(lane.mapping().memory().address() + pages.start(), bytes);
@@ -110,7 +114,6 @@ final class FieldViews implements AutoCloseable {
     // A fault for each page costs several times more than one copy.
     copiesAreBetter |= written.orElse(0) > bytes / 2;
     lane.livePages().remove(pages);
-    liveViews--;
   }
 
   private Optional<View> stitched(List<Span> spans, long bytes) {
@@ -132,12 +135,7 @@ final class FieldViews implements AutoCloseable {
       throw e;
     }
     MemorySegment memory = mapping.memory().asSlice(spans.getFirst().start() % pageBytes, bytes);
-    return Optional.of(new View(memory, () -> endStitched(mapping)));
-  }
-
-  private synchronized void endStitched(Mapping mapping) {
-    mapping.close();
-    liveViews--;
+    return Optional.of(new View(memory, mapping::close));
   }
 
   private Span pagesOf(Span span) {

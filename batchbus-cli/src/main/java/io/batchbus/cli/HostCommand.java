@@ -1,0 +1,98 @@
+package io.batchbus.cli;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.protocol.Claim;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Outline;
+import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.StreamServer;
+import io.batchbus.server.StreamSettings;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.time.temporal.ChronoUnit;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Spec;
+
+/**
+ * The server of a Python producer of the same release. It reads the settings to show from its
+ * input, as names and values that each end in a zero byte, and prints {@code ready} or {@code
+ * taken}.
+ */
+@Command(name = "host", hidden = true)
+final class HostCommand implements Runnable {
+  private static final int MAX_WORKERS = 200;
+
+  @Option(names = "--name")
+  private String name = "";
+
+  @Option(names = "--sequential")
+  private boolean sequential;
+
+  @Option(names = "--shuffled")
+  private boolean shuffled;
+
+  @Option(names = "--rows")
+  private boolean rows;
+
+  @Option(names = "--samples")
+  private long samples = -1;
+
+  @Option(names = "--batches")
+  private long batches = -1;
+
+  @Option(names = "--batch-size")
+  private int batchSize;
+
+  @Option(names = "--workers")
+  private int workers = 1;
+
+  @Mixin private final StreamOptions options = new StreamOptions();
+  @Spec private @Nullable CommandSpec spec;
+
+  @Override
+  public void run() {
+    Faults faults = new Faults();
+    options.check(faults);
+    faults.range("num_workers", workers, MAX_WORKERS);
+    faults.throwIfAny(Objects.requireNonNull(spec).commandLine());
+    StreamSettings settings = options.settings(shuffled, readSettings());
+    Outline outline =
+        new Outline(sequential, shuffled, rows, known(samples), known(batches), batchSize);
+    Optional<Claim> claim = StreamDirectory.ofUser().claim(name);
+    if (claim.isEmpty()) {
+      System.out.println("taken");
+      return;
+    }
+    try (Claim held = claim.get();
+        StreamServer server = StreamServer.start(held, outline, workers, settings)) {
+      Runtime.getRuntime().addShutdownHook(new Thread(server::close));
+      System.out.println("ready");
+      server.awaitEnd(ChronoUnit.MILLENNIA.getDuration());
+    }
+  }
+
+  private static OptionalLong known(long count) {
+    return count < 0 ? OptionalLong.empty() : OptionalLong.of(count);
+  }
+
+  private static List<Frame.Setting> readSettings() {
+    try {
+      String[] texts = new String(System.in.readAllBytes(), UTF_8).split("\0", -1);
+      return IntStream.range(0, texts.length / 2)
+          .mapToObj(i -> new Frame.Setting(texts[2 * i], texts[2 * i + 1]))
+          .toList();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}

@@ -1,0 +1,89 @@
+package io.batchbus.parcel;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.ElementType;
+import java.lang.foreign.MemorySegment;
+import java.math.BigInteger;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.Supplier;
+
+/** Reads one parcel's index. */
+final class Unpacking {
+  private final MemorySegment pool;
+  private final long start;
+  private final ByteBuffer index;
+
+  Unpacking(MemorySegment pool, long start) {
+    this.pool = pool;
+    this.start = start;
+    index =
+        pool.asSlice(start + pool.get(Parcel.U64, start), pool.get(Parcel.U64, start + Long.BYTES))
+            .asByteBuffer()
+            .order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  Parcel parcel() {
+    int rows = index.getInt();
+    String whyNotRows = text();
+    return new Parcel(node(), rows, whyNotRows);
+  }
+
+  private Node node() {
+    byte tag = index.get();
+    return switch (tag) {
+      case Parcel.TENSOR -> tensor();
+      case Parcel.BRANCH -> {
+        Node.Kind kind = Parcel.KINDS.get(index.get());
+        boolean perRow = index.get() != 0;
+        yield new Node.Branch(
+            kind, text(), list(() -> value(index.get())), list(this::node), perRow);
+      }
+      default -> value(tag);
+    };
+  }
+
+  private Node tensor() {
+    index.get(); // What it was to a Python producer.
+    ElementType type = ElementType.valueOf(text().toUpperCase(Locale.ROOT));
+    List<Long> shape = list(index::getLong);
+    long offset = start + index.getLong();
+    long bytes = shape.stream().reduce((long) type.byteSize(), Math::multiplyExact);
+    return new Node.Tensor(type, shape, pool.asSlice(offset, bytes), offset);
+  }
+
+  private Node.Value value(byte tag) {
+    return new Node.Value(
+        switch (tag) {
+          case Parcel.BOOL -> index.get() != 0;
+          case Parcel.INT -> index.getLong();
+          case Parcel.BIG_INT -> new BigInteger(text(), 16);
+          case Parcel.FLOAT -> index.getDouble();
+          case Parcel.TEXT -> text();
+          case Parcel.BYTES -> new Node.Bytes(ByteBuffer.wrap(bytes()));
+          default -> null;
+        });
+  }
+
+  private byte[] bytes() {
+    byte[] bytes = new byte[index.getInt()];
+    index.get(bytes);
+    return bytes;
+  }
+
+  private String text() {
+    return new String(bytes(), UTF_8);
+  }
+
+  private <T> List<T> list(Supplier<T> each) {
+    List<T> values = new ArrayList<>();
+    for (int left = index.getInt(); left > 0; left--) {
+      values.add(each.get());
+    }
+    return values;
+  }
+}

@@ -1,0 +1,12 @@
+package io.batchbus.planner;
+
+/** How long any pace waits for a consumer that is plainly not coming. */
+final class Patience {
+  /** Clients send a heartbeat twice a second. */
+  static final long FROZEN_AFTER_NS = 3_000_000_000L;
+
+  /** For one that has attached but not started, or whose process reads a longer stream. */
+  static final long GRACE_NS = 2_000_000_000L;
+
+  private Patience() {}
+}

@@ -1,0 +1,175 @@
+package io.batchbus.producer;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.StreamClosedException;
+import io.batchbus.protocol.Claim;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Outline;
+import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.StreamServer;
+import io.batchbus.server.StreamSettings;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.time.Duration;
+import java.util.Collection;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalLong;
+
+/**
+ * Serves any iterable of batches as a stream, from this process. Each pass over it is an epoch.
+ *
+ * {@snippet :
+ * record Rows(SharedTensor image, long[] label) {}
+ * Iterable<Rows> batches = load();
+ * BatchProducer.of(batches, "train").serve(10);
+ * }
+ *
+ * <p>A batch may hold {@link io.batchbus.reader.SharedTensor}s, arrays, numbers, strings and null,
+ * and lists, maps and records of them. It is copied before the next one is asked for, and then
+ * closed if it is {@link AutoCloseable}, as is each iterator.
+ */
+public final class BatchProducer {
+  private static final Duration FAREWELL = Duration.ofSeconds(5);
+
+  private final Iterable<?> batches;
+  private final String name;
+  private boolean splitRows = true;
+  private OptionalLong samples = OptionalLong.empty();
+  private int buffer = StreamSettings.DEFAULT_BUFFER;
+  private double joinWindow = StreamSettings.DEFAULT_JOIN_WINDOW;
+  private Duration stallTimeout = StreamSettings.DEFAULT_STALL_TIMEOUT;
+  private OptionalLong memoryBytes = OptionalLong.empty();
+
+  private BatchProducer(Iterable<?> batches, String name) {
+    this.batches = batches;
+    this.name = name;
+  }
+
+  /** Starts to describe a stream of that name. */
+  public static BatchProducer of(Iterable<?> batches, String stream) {
+    return new BatchProducer(Objects.requireNonNull(batches), StreamDirectory.checkName(stream));
+  }
+
+  /** Sets whether readers may cut batches that look like rows to their own size. They may. */
+  public BatchProducer splitRows(boolean splitRows) {
+    this.splitRows = splitRows;
+    return this;
+  }
+
+  /** Tells readers how many rows an epoch will have, so that they know its length. */
+  public BatchProducer sampleCount(long samples) {
+    require(samples >= 0, "the sample count must not be negative", samples);
+    this.samples = OptionalLong.of(samples);
+    return this;
+  }
+
+  /** Sets how many batches are made ahead of the slowest reader. The default is 2. */
+  public BatchProducer buffer(int batches) {
+    int most = StreamSettings.MAX_BUFFER;
+    require(batches >= 1 && batches <= most, "the buffer must be from 1 to " + most, batches);
+    buffer = batches;
+    return this;
+  }
+
+  /** Sets the share of an epoch in which a newcomer is replayed its start. The default is 0.02. */
+  public BatchProducer joinWindow(double share) {
+    require(share >= 0 && share <= 1, "the join window must be from 0 to 1", share);
+    joinWindow = share;
+    return this;
+  }
+
+  /** Sets the longest that one reader can hold up the others. The default is 60 seconds. */
+  public BatchProducer stallTimeout(Duration timeout) {
+    require(
+        timeout.compareTo(StreamSettings.MIN_TIMEOUT) >= 0
+            && timeout.compareTo(StreamSettings.MAX_TIMEOUT) <= 0,
+        "the stall time-out must be from 100 ms to a year",
+        timeout);
+    stallTimeout = timeout;
+    return this;
+  }
+
+  /** Limits the shared memory. The default is half of what is free, up to 16 GiB. */
+  public BatchProducer memory(long bytes) {
+    require(bytes > 0, "the memory must be over 0", bytes);
+    memoryBytes = OptionalLong.of(bytes);
+    return this;
+  }
+
+  /** Blocks until the stream is stopped, or this thread is interrupted. */
+  public void serve() {
+    host(0);
+  }
+
+  /**
+   * Blocks until every reader has had that many epochs, or until it is stopped or interrupted. An
+   * exception of the iterable reaches the readers, and is then thrown here.
+   */
+  public void serve(int epochs) {
+    require(epochs >= 1, "the epochs must be at least 1", epochs);
+    host(epochs);
+  }
+
+  private void host(int epochs) {
+    StreamDirectory directory = StreamDirectory.ofUser();
+    try (Claim claim = directory.claim(name).orElseThrow(this::taken);
+        StreamServer server = StreamServer.start(claim, outline(), 1, settings(epochs));
+        Filler filler = new Filler(directory, name)) {
+      try (Passes passes = new Passes(batches, filler)) {
+        passes.run();
+      } catch (RuntimeException | Error e) {
+        boolean interrupted = Thread.interrupted();
+        filler.quit(!interrupted, interrupted ? "was stopped by its producer" : describe(e));
+        boolean failed = server.awaitEnd(FAREWELL).map(Frame.Closed::failed).orElse(true);
+        if (interrupted) {
+          Thread.currentThread().interrupt();
+        } else if (failed || !(e instanceof StreamClosedException)) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  private static String describe(Throwable failure) {
+    if (failure instanceof BatchbusException) {
+      return String.valueOf(failure.getMessage());
+    }
+    StringWriter trace = new StringWriter();
+    failure.printStackTrace(new PrintWriter(trace));
+    return "its loader threw " + trace.toString().replace("\t", "  ").strip();
+  }
+
+  private BatchbusException taken() {
+    return new BatchbusException(
+        "stream \"%s\" is already running. Choose another name, or run: batchbus stop %1$s"
+            .formatted(name));
+  }
+
+  private Outline outline() {
+    OptionalLong count =
+        batches instanceof Collection<?> all ? OptionalLong.of(all.size()) : OptionalLong.empty();
+    return new Outline(true, false, splitRows, samples, count, 0);
+  }
+
+  private StreamSettings settings(int epochs) {
+    return new StreamSettings(
+        false,
+        0,
+        epochs,
+        buffer,
+        joinWindow,
+        stallTimeout,
+        memoryBytes,
+        Optional.empty(),
+        false,
+        List.of(new Frame.Setting("source", "a Java iterable")));
+  }
+
+  private static void require(boolean condition, String rule, Object value) {
+    if (!condition) {
+      throw new IllegalArgumentException(rule + ", not " + value);
+    }
+  }
+}

@@ -1,0 +1,20 @@
+package io.batchbus.protocol;
+
+import java.util.OptionalLong;
+
+/**
+ * What is known of a stream's epochs before the first batch. The lengths of a sequential source are
+ * what its producer expects; an epoch lasts until the source ends.
+ *
+ * @param sequential whether the source gives only "the next batch"
+ * @param rows whether its batches may be split and joined
+ * @param batches those of the producer, in an epoch
+ * @param batchSize that of the producer; 0 if it is unknown
+ */
+public record Outline(
+    boolean sequential,
+    boolean shuffled,
+    boolean rows,
+    OptionalLong samples,
+    OptionalLong batches,
+    int batchSize) {}

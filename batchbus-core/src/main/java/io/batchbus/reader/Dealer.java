@@ -1,0 +1,155 @@
+package io.batchbus.reader;
+
+import io.batchbus.protocol.Outline;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.OptionalLong;
+import java.util.SplittableRandom;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides which rows make each of a reader's batches.
+ *
+ * <p>Every rank of a group walks through all rows, a step of the whole group at a time, and keeps
+ * its share. The ranks see the same offers, so they agree without a word.
+ */
+final class Dealer {
+  private static final int REORDER_WINDOW = 4;
+
+  /** A batch size of 1 goes with whole batches, and a seed of 0 with no reordering. */
+  record Rules(int batchSize, boolean dropLast, int rank, int ranks, int offset, long seed) {}
+
+  /** The last {@code padding} of its rows are repeats. */
+  record Hand(List<Piece> pieces, int rows, int padding) {}
+
+  private final RowCursor cursor;
+  private final Leases leases;
+  private final Outline outline;
+  private final Rules rules;
+  private final long stepRows;
+  private final long leastRows;
+
+  /** A group's steps are fixed in advance where they can be: bad samples leave gaps in them. */
+  private final long fixedSamples;
+
+  private final SplittableRandom shuffler;
+  private final List<Hand> window = new ArrayList<>();
+  private @Nullable Rotation rows;
+  private @Nullable Piece spare;
+  private long steps;
+
+  Dealer(RowCursor cursor, Leases leases, Outline outline, Rules rules) {
+    this.cursor = cursor;
+    this.leases = leases;
+    this.outline = outline;
+    this.rules = rules;
+    stepRows = (long) rules.batchSize() * rules.ranks();
+    leastRows = rules.dropLast() ? stepRows : 1;
+    fixedSamples = rules.ranks() > 1 && !outline.sequential() ? outline.samples().orElse(0) : 0;
+    shuffler = new SplittableRandom(rules.seed());
+  }
+
+  OptionalLong batchCount() {
+    OptionalLong all = cursor.whole ? outline.batches() : outline.samples();
+    return all.isEmpty()
+        ? all
+        : OptionalLong.of(
+            stepsFor(fixedSamples > 0 ? fixedSamples : all.getAsLong() - cursor.skipped()));
+  }
+
+  private long stepsFor(long rows) {
+    return (rows + stepRows - leastRows) / stepRows;
+  }
+
+  void begin() {
+    cursor.begin();
+    rows = new Rotation(cursor, leases, rules.offset());
+    steps = 0;
+  }
+
+  void end(boolean completed) {
+    rows = null;
+    window.forEach(hand -> leases.release(hand.pieces()));
+    window.clear();
+    cursor.end(completed);
+  }
+
+  boolean isSpent() {
+    return window.isEmpty() && !hasAStep();
+  }
+
+  private boolean hasAStep() {
+    return rows != null
+        && (fixedSamples > 0 ? steps < stepsFor(fixedSamples) : rows.rowsLeft() >= leastRows);
+  }
+
+  /** Returns the next batch's pieces, which the caller releases; null at the epoch's end. */
+  @Nullable Hand next() {
+    while (window.size() < (rules.seed() == 0 ? 1 : REORDER_WINDOW) && hasAStep()) {
+      deal(Objects.requireNonNull(rows));
+    }
+    if (window.isEmpty()) {
+      return null;
+    }
+    int shortOnes = window.getLast().rows() < rules.batchSize() ? 1 : 0; // It stays the last.
+    return window.remove(shuffler.nextInt(Math.max(1, window.size() - shortOnes)));
+  }
+
+  private void deal(Rotation epoch) {
+    long later = Math.max(0, fixedSamples - (steps + 1) * stepRows);
+    List<Piece> pieces = new ArrayList<>();
+    long count = 0;
+    try {
+      while (count < stepRows) {
+        long wanted =
+            Math.min(stepRows - count, Math.max(epoch.rowsLeft() - later, count == 0 ? 1 : 0));
+        Piece piece = wanted == 0 ? null : epoch.next((int) Math.min(wanted, Integer.MAX_VALUE));
+        if (piece == null) {
+          break;
+        }
+        pieces.add(piece);
+        count += piece.rows();
+      }
+      long due = fixedSamples > 0 ? Math.min(stepRows, fixedSamples - steps * stepRows) : count;
+      steps++;
+      if (due >= leastRows) {
+        window.add(shareOf(pieces, (int) Math.ceilDiv(due, rules.ranks())));
+      }
+    } finally {
+      leases.release(pieces);
+    }
+  }
+
+  private Hand shareOf(List<Piece> pieces, int share) {
+    if (fixedSamples > 0 && spare == null && !pieces.isEmpty()) {
+      spare = pieces.getFirst().cut(0, 1).privateCopy(false);
+    }
+    long first = (long) rules.rank() * share;
+    List<Piece> mine = between(pieces, first, first + share);
+    int padding = share - rowsIn(mine);
+    // If all samples of this step were bad, an earlier step had some.
+    List<Piece> fillers = pieces.isEmpty() ? List.of(Objects.requireNonNull(spare)) : pieces;
+    while (rowsIn(mine) < share) {
+      mine.addAll(between(fillers, 0, share - rowsIn(mine)));
+    }
+    mine.forEach(leases::share);
+    return new Hand(mine, share, padding);
+  }
+
+  private static int rowsIn(List<Piece> pieces) {
+    return pieces.stream().mapToInt(Piece::rows).sum();
+  }
+
+  private static List<Piece> between(List<Piece> pieces, long start, long end) {
+    List<Piece> found = new ArrayList<>();
+    long at = 0;
+    for (Piece piece : pieces) {
+      if (start < at + piece.rows() && end > at) {
+        found.add(piece.cut((int) Math.max(start - at, 0), (int) Math.min(end - at, piece.rows())));
+      }
+      at += piece.rows();
+    }
+    return found;
+  }
+}

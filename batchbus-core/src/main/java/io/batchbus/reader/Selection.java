@@ -1,0 +1,51 @@
+package io.batchbus.reader;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.ElementType;
+import io.batchbus.parcel.Node;
+import io.batchbus.text.Printable;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+
+/** Picks a reader's fields from a batch. Without fields it keeps the batch as it is. */
+record Selection(String stream, List<String> fields) {
+  private static final String PADDING = "padding";
+
+  /** Stands for the mask until it is known. A batch's own field of that name comes first. */
+  private static final Node MASK = new Node.Value(Selection.class);
+
+  Node pick(Node root) {
+    if (fields.isEmpty()) {
+      return root;
+    }
+    List<Node> children = new ArrayList<>();
+    for (String field : fields) {
+      Optional<Node> found = root.find(field);
+      if (found.isEmpty() && !field.equals(PADDING)) {
+        String offered =
+            root instanceof Node.Branch branch ? String.join(", ", branch.labels()) : "none";
+        throw new BatchbusException(
+            Printable.of(
+                "stream \"%s\" has no field \"%s\". It has: %s".formatted(stream, field, offered)));
+      }
+      children.add(found.orElse(MASK));
+    }
+    return Node.Branch.dict(fields, children);
+  }
+
+  /** Puts in the mask, if it was asked for. */
+  Node markPadding(Node batch, int rows, int padding, Arena arena) {
+    if (!(batch instanceof Node.Branch branch) || !branch.children().contains(MASK)) {
+      return batch;
+    }
+    MemorySegment truths = arena.allocate(rows);
+    truths.asSlice(rows - padding).fill((byte) 1);
+    Node mask =
+        new Node.Tensor(ElementType.BOOL, List.of((long) rows), truths, Node.Tensor.PRIVATE);
+    return branch.with(
+        branch.children().stream().map(child -> child.equals(MASK) ? mask : child).toList());
+  }
+}

@@ -1,0 +1,166 @@
+package io.batchbus.server;
+
+import io.batchbus.planner.Action;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
+import io.batchbus.text.Printable;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/** One connection's part in a {@link Party}: what it was offered, has taken, and holds. */
+final class Member {
+  /** Where it is in the party's pass. */
+  enum Turn {
+    /** It has not begun. Its offers wait. */
+    DUE,
+    READING,
+    /** It has ended it, or there is none. */
+    DONE
+  }
+
+  private static final int MAX_UNANSWERED_HEARTBEATS = 100;
+
+  final Session session;
+  final Frame.Attach terms;
+  final Party party;
+  Turn turn = Turn.DONE;
+
+  /** Whether it is between its own {@code Begin} and {@code End}. */
+  boolean asking;
+
+  boolean hasAsked;
+  boolean busyElsewhere;
+
+  private final Deque<Loan> unsent = new ArrayDeque<>();
+  private final Deque<Loan> open = new ArrayDeque<>();
+  private final Map<Integer, Loan> held = new HashMap<>();
+  private int epoch;
+  private long takenOffers;
+  private long takenRows;
+  private boolean owedMore;
+  private long unansweredHeartbeats;
+
+  Member(Session session, Frame.Attach terms, Party party) {
+    this.session = session;
+    this.terms = terms;
+    this.party = party;
+  }
+
+  boolean isConsuming() {
+    return session.stage == Session.Stage.CONSUMING;
+  }
+
+  void ask(int epoch) {
+    this.epoch = epoch;
+    asking = true;
+    hasAsked = true;
+    owedMore = true;
+    takenRows = 0;
+  }
+
+  void lend(Loan loan) {
+    loan.untaken++;
+    loan.users++;
+    unsent.add(loan);
+  }
+
+  void sendOffers() {
+    for (Loan loan; (loan = unsent.poll()) != null; ) {
+      open.add(loan);
+      Action.Offer offer = loan.offer;
+      owedMore = offer.remaining() > 0;
+      session.connection.queue(
+          new Frame.Offer(
+              epoch,
+              offer.block(),
+              loan.content.offset(),
+              loan.content.rows(),
+              offer.remaining(),
+              offer.viewable()));
+    }
+  }
+
+  /** Tells it, once, that no more offers will come in this epoch. */
+  void cutShort(String message) {
+    if (owedMore) {
+      owedMore = false;
+      session.connection.queue(new Frame.FellBehind(epoch, message));
+    }
+  }
+
+  /** Takes the client's count of all the offers that it took, and returns whether it has grown. */
+  boolean took(long total) {
+    long offers = total - takenOffers;
+    if (offers < 0 || offers > open.size()) {
+      throw new ProtocolException("it miscounts the blocks that it took");
+    }
+    unansweredHeartbeats = 0;
+    takenOffers = total;
+    for (int i = 0; i < offers; i++) {
+      Loan loan = open.remove();
+      loan.untaken--;
+      takenRows += loan.content.rows();
+      held.put(loan.offer.block(), loan);
+    }
+    return offers > 0;
+  }
+
+  void takeAll() {
+    took(takenOffers + open.size());
+  }
+
+  Loan release(int block) {
+    Loan loan = held.remove(block);
+    if (loan == null) {
+      throw new ProtocolException("it released a block that it does not hold");
+    }
+    return loan;
+  }
+
+  List<Integer> heldBlocks() {
+    return List.copyOf(held.keySet());
+  }
+
+  /** Ends its turn, and returns the loans that it will not take. */
+  List<Loan> decline() {
+    List<Loan> declined = Stream.concat(open.stream(), unsent.stream()).toList();
+    declined.forEach(loan -> loan.untaken--);
+    open.clear();
+    unsent.clear();
+    turn = Turn.DONE;
+    return declined;
+  }
+
+  boolean hasUntaken() {
+    return !open.isEmpty() || !unsent.isEmpty();
+  }
+
+  boolean mayBeWaiting() {
+    return asking && open.isEmpty() && owedMore;
+  }
+
+  /**
+   * Sends a heartbeat if it may be waiting. To one that is not reading its socket, heartbeats would
+   * pile up and leave no room for the frame that says why the stream ended.
+   */
+  void reassure() {
+    if (mayBeWaiting() && unansweredHeartbeats++ < MAX_UNANSWERED_HEARTBEATS) {
+      session.connection.queue(new Frame.Heartbeat());
+    }
+  }
+
+  Frame.ConsumerStatus status() {
+    boolean started = takenRows > 0 || !open.isEmpty();
+    return new Frame.ConsumerStatus(
+        session.peer.pid(),
+        Printable.of(terms.client()),
+        terms.batchSize(),
+        party.completedEpochs(),
+        asking ? takenRows : 0,
+        !asking ? "idle" : started ? "reading" : "waiting");
+  }
+}

@@ -1,0 +1,309 @@
+package io.batchbus.server;
+
+import io.batchbus.planner.Action;
+import io.batchbus.planner.Planner;
+import io.batchbus.protocol.Frame;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.NavigableMap;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What the planner knows as one consumer: a single client, or all the ranks of a group.
+ *
+ * <p>Every member is offered the same blocks, and picks its own rows from them. To the planner, an
+ * offer is taken when all have taken it, and released when all have released it. The members'
+ * passes are matched by count: the next starts when each has ended this one.
+ */
+final class Party {
+  /** A rank that has been reading may be validating, or saving a checkpoint. */
+  private static final int STALL_TIMEOUTS_FOR_A_BUSY_RANK = 10;
+
+  final int id;
+  final Frame.Attach terms;
+  private final String stream;
+  private final Planner planner;
+  private final StreamSettings settings;
+  private final NavigableMap<Integer, Member> members = new TreeMap<>();
+  private final Deque<Loan> unsettled = new ArrayDeque<>();
+  private int connections;
+  private int completedEpochs;
+  private boolean started;
+  private boolean inPass;
+  private boolean allCompleted;
+  private boolean moved;
+  private long blockedSinceNs;
+  private @Nullable String whyPassIsCut;
+  private Frame.@Nullable Closed farewell;
+
+  Party(int id, Frame.Attach terms, String stream, Planner planner, StreamSettings settings) {
+    this.id = id;
+    this.terms = terms;
+    this.stream = stream;
+    this.planner = planner;
+    this.settings = settings;
+    long rows = (long) Math.max(1, terms.batchSize()) * terms.group().size();
+    planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), terms.joinsNow());
+  }
+
+  boolean hasRoomFor(Frame.Group group) {
+    return !started
+        && farewell == null
+        && group.size() > 1
+        && group.name().equals(terms.group().name())
+        && !members.containsKey(group.rank());
+  }
+
+  Member admit(Session session, Frame.Attach request) {
+    Member member = new Member(session, request, this);
+    session.stage = Session.Stage.CONSUMING;
+    members.put(request.group().rank(), member);
+    connections++;
+    return member;
+  }
+
+  int completedEpochs() {
+    return completedEpochs;
+  }
+
+  boolean hasHadItsEpochs() {
+    return settings.epochs() > 0 && completedEpochs >= settings.epochs();
+  }
+
+  void begin(Member member, int epoch) {
+    end(member, false); // A KeyboardInterrupt can lose that frame.
+    member.ask(epoch);
+    moved = true;
+    advance();
+  }
+
+  void progress(Member member, Frame.Progress progress) {
+    moved |= member.took(progress.taken());
+    member.busyElsewhere = progress.busyElsewhere();
+    settle();
+    progress.released().forEach(block -> giveBack(member.release(block)));
+    planner.heard(id, members.values().stream().allMatch(rank -> rank.busyElsewhere));
+  }
+
+  void end(Member member, boolean completed) {
+    member.asking = false;
+    if (member.turn == Member.Turn.READING) {
+      allCompleted &= completed;
+      endTurn(member);
+      advance();
+    }
+  }
+
+  /** The member takes no more blocks. It keeps those that it holds. */
+  void leave(Member member) {
+    boolean wasNeeded = inPass && (member.turn != Member.Turn.DONE || !allCompleted);
+    member.asking = false;
+    member.session.stage = Session.Stage.HOLDING;
+    endTurn(member);
+    if (members.remove(member.terms.group().rank(), member)) {
+      if (members.isEmpty() || wasNeeded) {
+        breakUp(whoLeft());
+      }
+      advance();
+    }
+  }
+
+  /** Returns whether that was the party's last connection. */
+  boolean disconnect(Member member) {
+    leave(member);
+    member.heldBlocks().forEach(block -> giveBack(member.release(block)));
+    if (--connections == 0) {
+      planner.disconnect(id);
+    }
+    return connections == 0;
+  }
+
+  void offer(Action.Offer offer, Supply.Prepared content) {
+    Loan loan = new Loan(offer, content);
+    unsettled.add(loan);
+    moved = true;
+    for (Member member : members.values()) {
+      if (member.turn != Member.Turn.DONE) {
+        member.lend(loan);
+      }
+    }
+    advance();
+  }
+
+  /** Ends the pass after the offers that have been made. */
+  void cutPass(String why) {
+    whyPassIsCut = why;
+    advance();
+  }
+
+  /** Ends all reading after the offers that have been made. */
+  void breakUp(Frame.Closed last) {
+    if (farewell == null) {
+      farewell = last;
+      settle();
+      planner.leave(id);
+      advance();
+    }
+  }
+
+  /** Fails the group if a rank has kept another waiting for too long. */
+  void checkRanks(long nowNs) {
+    Optional<Member> waiter =
+        terms.group().size() == 1 || farewell != null
+            ? Optional.empty()
+            : members.values().stream().filter(Member::mayBeWaiting).findFirst();
+    List<Integer> late = waiter.map(this::ranksHoldingUp).orElse(List.of());
+    if (late.isEmpty() || moved) {
+      moved = false;
+      blockedSinceNs = nowNs;
+      return;
+    }
+    boolean busy = late.stream().map(members::get).allMatch(m -> m != null && m.hasAsked);
+    Duration limit =
+        settings.stallTimeout().multipliedBy(busy ? STALL_TIMEOUTS_FOR_A_BUSY_RANK : 1);
+    if (waiter.orElseThrow().terms.group().timeoutMs() > 0) {
+      limit = Duration.ofMillis(waiter.orElseThrow().terms.group().timeoutMs());
+    }
+    if (nowNs - blockedSinceNs >= limit.toNanos()) {
+      breakUp(
+          failure(
+              late,
+              "did not %s within %s. Every rank must make the same passes. To read on one rank alone,"
+                      .formatted(started ? "read" : "attach", Units.seconds(limit))
+                  + " pass distributed=False; if it is only slow, raise the timeout"));
+    }
+  }
+
+  private List<Integer> ranksHoldingUp(Member waiter) {
+    if (!inPass) {
+      return absentRanks();
+    }
+    return members.values().stream()
+        .filter(m -> waiter.turn == Member.Turn.DONE ? m.turn != waiter.turn : m.hasUntaken())
+        .map(m -> m.terms.group().rank())
+        .toList();
+  }
+
+  private List<Integer> absentRanks() {
+    return IntStream.range(0, terms.group().size())
+        .boxed()
+        .filter(rank -> !members.containsKey(rank))
+        .toList();
+  }
+
+  private Frame.Closed whoLeft() {
+    return failure(absentRanks(), "closed or died before the others. See its own output");
+  }
+
+  private Frame.Closed failure(List<Integer> ranks, String what) {
+    return new Frame.Closed(
+        true,
+        "on stream \"%s\", %s %s of a group of %d %s"
+            .formatted(
+                stream,
+                ranks.size() == 1 ? "rank" : "ranks",
+                ranks.stream().map(String::valueOf).collect(Collectors.joining(", ")),
+                terms.group().size(),
+                what));
+  }
+
+  /** Ends and starts passes, and sends each member what is due to it. */
+  void advance() {
+    settle();
+    if (farewell == null && inPass && allAre(Member.Turn.DONE)) {
+      endPass();
+    }
+    if (farewell == null && !inPass && members.values().stream().anyMatch(m -> m.asking)) {
+      startPass();
+    }
+    for (Member member : members.values()) {
+      if (member.asking && member.turn == Member.Turn.DUE) {
+        member.turn = Member.Turn.READING;
+      }
+      if (member.turn == Member.Turn.READING) {
+        member.sendOffers();
+        if (whyPassIsCut != null) {
+          member.cutShort(whyPassIsCut);
+        }
+      }
+      boolean offersWait = member.turn == Member.Turn.DUE && member.hasUntaken();
+      if (farewell != null && member.isConsuming() && !offersWait) {
+        member.session.stage = Session.Stage.HOLDING;
+        member.session.connection.queue(farewell);
+      }
+    }
+  }
+
+  private boolean allAre(Member.Turn turn) {
+    return members.values().stream().allMatch(member -> member.turn == turn);
+  }
+
+  private void startPass() {
+    if (members.size() == terms.group().size()) {
+      started = true;
+      inPass = true;
+      allCompleted = true;
+      whyPassIsCut = null;
+      members.values().forEach(member -> member.turn = Member.Turn.DUE);
+      planner.begin(id);
+    } else if (started) {
+      breakUp(whoLeft());
+    }
+  }
+
+  private void endPass() {
+    inPass = false;
+    planner.end(id, allCompleted);
+    completedEpochs += allCompleted ? 1 : 0;
+    if (hasHadItsEpochs()) {
+      breakUp(new Frame.Closed(false, settings.epochsServed(stream)));
+    }
+  }
+
+  private void endTurn(Member member) {
+    moved = true;
+    List<Loan> declined = member.decline();
+    settle();
+    declined.forEach(this::giveBack);
+  }
+
+  /** Tells the planner of the offers that all have taken, or that outlast the party. */
+  private void settle() {
+    while (!unsettled.isEmpty() && (unsettled.element().untaken == 0 || farewell != null)) {
+      Loan loan = unsettled.remove();
+      loan.settled = true;
+      planner.took(id, 1);
+      releaseIfUnused(loan);
+    }
+  }
+
+  private void giveBack(Loan loan) {
+    loan.users--;
+    releaseIfUnused(loan);
+  }
+
+  private void releaseIfUnused(Loan loan) {
+    if (loan.settled && loan.users == 0) {
+      planner.release(id, loan.offer.block());
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "the %s %s with pid %s"
+        .formatted(
+            Printable.of(terms.client()),
+            terms.group().size() == 1 ? "consumer" : "group",
+            members.values().stream()
+                .map(member -> String.valueOf(member.session.peer.pid()))
+                .collect(Collectors.joining(", ")));
+  }
+}

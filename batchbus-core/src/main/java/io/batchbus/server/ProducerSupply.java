@@ -1,0 +1,252 @@
+package io.batchbus.server;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.linux.FreeMemory;
+import io.batchbus.planner.Action;
+import io.batchbus.planner.Plan;
+import io.batchbus.protocol.Connection;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Outline;
+import io.batchbus.protocol.PoolLayout;
+import io.batchbus.protocol.ProtocolException;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Blocks that the user's own loader fills, from one or more connections. A block holds one of the
+ * loader's batches, which the server never looks into. Losing any connection fails the stream.
+ */
+final class ProducerSupply implements Supply {
+  /** So that an order fits into a frame. */
+  private static final int MAX_ROWS_PER_BLOCK = 1 << 16;
+
+  private static final long CONNECT_TIMEOUT_NS = Duration.ofSeconds(30).toNanos();
+  private static final long FROZEN_AFTER_NS = Duration.ofSeconds(2).toNanos();
+  private static final long MIN_BATCH_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
+
+  /** A first batch may have to fill a shuffle buffer, or to load a model. */
+  private static final int STALL_TIMEOUTS_PER_BATCH = 10;
+
+  private static final class Filler {
+    Action.@Nullable Prepare order;
+    long heardNs;
+  }
+
+  private final Outline outline;
+  private final int workers;
+  private final StreamSettings settings;
+  private final ParcelPool pool;
+  private final Map<Session, Filler> fillers = new LinkedHashMap<>();
+  private final Deque<Action.Prepare> unassigned = new ArrayDeque<>();
+
+  /** The blocks that have been ordered, oldest first. */
+  private final Set<Integer> unfinished = new LinkedHashSet<>();
+
+  private final List<Event> events = new ArrayList<>();
+  private @Nullable String failure;
+  private boolean hasConnected;
+  private long oldestSinceNs;
+  private long nowNs;
+
+  ProducerSupply(String name, Outline outline, int workers, StreamSettings settings) {
+    this.outline = outline;
+    this.workers = workers;
+    this.settings = settings;
+    pool = new ParcelPool(name, settings.memoryBytes(), FreeMemory::bytes);
+  }
+
+  @Override
+  public Plan plan() {
+    if (outline.sequential()) {
+      long batches = outline.batches().orElse(0);
+      return settings.plan(batches, 1, Plan.Passes.SEQUENTIAL, ParcelPool.MAX_BLOCKS, 1);
+    }
+    return settings.plan(
+        outline.samples().orElseThrow(),
+        Math.min(outline.batchSize(), MAX_ROWS_PER_BLOCK),
+        outline.shuffled() ? Plan.Passes.SHUFFLED : Plan.Passes.ORDERED,
+        ParcelPool.MAX_BLOCKS,
+        2 * workers);
+  }
+
+  @Override
+  public boolean reserve(int block) {
+    return pool.reserve(block);
+  }
+
+  @Override
+  public int replayBlocks() {
+    return pool.replayBlocks();
+  }
+
+  @Override
+  public void welcome(Connection connection) {
+    connection.queue(welcome(), pool.readOnly());
+  }
+
+  private Frame.Welcome welcome() {
+    return new Frame.Welcome(outline, 0, pool.fileBytes(), PoolLayout.PARCELS, settings.shown());
+  }
+
+  @Override
+  public Outline outline() {
+    return outline;
+  }
+
+  @Override
+  public long skipped() {
+    return 0;
+  }
+
+  @Override
+  public long reservedBytes() {
+    return pool.reservedBytes();
+  }
+
+  @Override
+  public void submit(Action.Prepare order) {
+    unfinished.add(order.block());
+    unassigned.add(order);
+    assign();
+  }
+
+  private void assign() {
+    fillers.forEach(
+        (session, filler) -> {
+          if (filler.order == null && !unassigned.isEmpty()) {
+            Action.Prepare order = unassigned.remove();
+            filler.order = order;
+            ParcelPool.Extent extent = pool.extent(order.block());
+            session.connection.queue(
+                new Frame.Fill(order.pass(), order.samples(), extent.offset(), extent.bytes()));
+          }
+        });
+  }
+
+  @Override
+  public void handle(Session session, Frame.FromProducer request) {
+    if (request instanceof Frame.Produce == (session.stage == Session.Stage.PRODUCING)) {
+      throw new ProtocolException("it produces out of turn");
+    }
+    switch (request) {
+      case Frame.Produce(boolean fills) -> admit(session, fills);
+      case Frame.Pulse _ -> fillerOf(session).heardNs = nowNs;
+      case Frame.Grow(long bytes) -> {
+        ParcelPool.Extent extent = pool.grow(orderOf(session).block(), bytes);
+        session.connection.queue(new Frame.Grown(extent.offset()));
+      }
+      case Frame.Filled(int rows, boolean last) -> filled(session, rows, last);
+      case Frame.Quit(boolean failed, String message) -> {
+        String shown = message.lines().map(Printable::of).collect(Collectors.joining("\n"));
+        if (failed) {
+          fail(shown);
+        } else {
+          events.add(new Ended(shown));
+        }
+      }
+    }
+  }
+
+  private void admit(Session session, boolean fills) {
+    if (session.stage != Session.Stage.GREETED || (fills && fillers.size() == workers)) {
+      throw new ProtocolException("the stream has its producer. Choose another name");
+    }
+    hasConnected = true;
+    session.stage = Session.Stage.PRODUCING;
+    session.connection.queue(welcome(), pool.writable());
+    if (fills) {
+      fillers.put(session, new Filler());
+      fillerOf(session).heardNs = nowNs;
+      assign();
+    }
+  }
+
+  private void filled(Session session, int rows, boolean last) {
+    int block = orderOf(session).block();
+    if (unfinished.iterator().next() == block) {
+      oldestSinceNs = nowNs;
+    }
+    unfinished.remove(block);
+    events.add(new Prepared(block, pool.extent(block).offset(), rows, last));
+    fillerOf(session).order = null;
+    assign();
+  }
+
+  private Filler fillerOf(Session session) {
+    Filler filler = fillers.get(session);
+    if (filler == null) {
+      throw new ProtocolException("it does not fill blocks");
+    }
+    return filler;
+  }
+
+  private Action.Prepare orderOf(Session session) {
+    Action.Prepare order = fillerOf(session).order;
+    if (order == null) {
+      throw new ProtocolException("it fills a block that nobody asked for");
+    }
+    return order;
+  }
+
+  @Override
+  public void lost(Session session) {
+    if (events.stream().noneMatch(Ended.class::isInstance)) {
+      fail(
+          ("its producer (pid %d) died. If the system killed it, it may be short of memory."
+                  + " Start it again")
+              .formatted(session.peer.pid()));
+    }
+  }
+
+  private void fail(String cause) {
+    failure = Objects.requireNonNullElse(failure, cause);
+  }
+
+  @Override
+  public List<Event> poll(long nowNs) {
+    this.nowNs = nowNs;
+    long limitNs =
+        Math.max(
+            MIN_BATCH_TIMEOUT_NS, STALL_TIMEOUTS_PER_BATCH * settings.stallTimeout().toNanos());
+    if (unfinished.isEmpty()) {
+      oldestSinceNs = nowNs;
+    } else if (nowNs - oldestSinceNs >= limitNs) {
+      fail(
+          "its producer has given no batch for %s. Check the loader, or raise the stall time-out"
+              .formatted(Units.seconds(Duration.ofNanos(limitNs))));
+    }
+    if (!hasConnected && nowNs >= CONNECT_TIMEOUT_NS) {
+      fail("its producer never connected. Start it again");
+    }
+    // Blocks that were finished before a failure are delivered first.
+    if (failure != null && events.isEmpty()) {
+      throw new BatchbusException(failure);
+    }
+    List<Event> news = List.copyOf(events);
+    events.clear();
+    return news;
+  }
+
+  @Override
+  public boolean isFrozen(long nowNs) {
+    return fillers.values().stream()
+        .anyMatch(filler -> filler.order != null && nowNs - filler.heardNs >= FROZEN_AFTER_NS);
+  }
+
+  @Override
+  public void close() {
+    pool.close();
+  }
+}

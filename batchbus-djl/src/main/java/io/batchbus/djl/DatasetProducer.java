@@ -1,0 +1,95 @@
+package io.batchbus.djl;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.training.dataset.Batch;
+import ai.djl.training.dataset.Dataset;
+import ai.djl.training.dataset.RandomAccessDataset;
+import ai.djl.translate.TranslateException;
+import io.batchbus.BatchbusException;
+import io.batchbus.producer.BatchProducer;
+import io.batchbus.reader.SharedTensor;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.util.Iterator;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Serves any DJL dataset as a stream. Its batches have the fields {@code data} and {@code label},
+ * each a tensor, or a list if there is not exactly one.
+ *
+ * {@snippet :
+ * DatasetProducer.of(dataset, manager, "train").serve(10);
+ * }
+ */
+public final class DatasetProducer {
+  private DatasetProducer() {}
+
+  /** Prepares the dataset, and returns a producer on which more options can be set. */
+  public static BatchProducer of(Dataset dataset, NDManager manager, String stream) {
+    try {
+      dataset.prepare();
+    } catch (IOException | TranslateException e) {
+      throw new BatchbusException("the dataset cannot be prepared: " + e, e);
+    }
+    Iterable<Rows> batches = () -> new Epoch(dataset, manager.newSubManager());
+    BatchProducer producer = BatchProducer.of(batches, stream);
+    return dataset instanceof RandomAccessDataset sized
+        ? producer.sampleCount(sized.size())
+        : producer;
+  }
+
+  /** Python sees it as a named tuple. */
+  record Rows(Object data, Object label) {}
+
+  private static final class Epoch implements Iterator<Rows>, AutoCloseable {
+    private final NDManager manager;
+    private final Iterator<Batch> batches;
+    private @Nullable Batch latest;
+
+    Epoch(Dataset dataset, NDManager manager) {
+      this.manager = manager;
+      try {
+        batches = dataset.getData(manager).iterator();
+      } catch (IOException | TranslateException e) {
+        manager.close();
+        throw new IllegalStateException("the dataset gives no data", e);
+      }
+    }
+
+    @Override
+    public boolean hasNext() {
+      return batches.hasNext();
+    }
+
+    @Override
+    public Rows next() {
+      if (latest != null) {
+        latest.close(); // Only now: the last batch's tensors were its memory.
+      }
+      Batch batch = batches.next();
+      latest = batch;
+      return new Rows(tensors(batch.getData()), tensors(batch.getLabels()));
+    }
+
+    private static Object tensors(@Nullable NDList arrays) {
+      List<SharedTensor> tensors =
+          arrays == null ? List.of() : arrays.stream().map(Epoch::tensor).toList();
+      return tensors.size() == 1 ? tensors.getFirst() : tensors;
+    }
+
+    private static SharedTensor tensor(NDArray array) {
+      return SharedTensor.of(
+          DataTypes.toElementType(array.getDataType()),
+          MemorySegment.ofBuffer(array.toByteBuffer()),
+          array.getShape().getShape());
+    }
+
+    @Override
+    public void close() {
+      manager.close();
+    }
+  }
+}

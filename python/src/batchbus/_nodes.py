@@ -1,0 +1,79 @@
+"""A batch as a tree that both languages understand."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# From an element type's name to how numpy holds it. numpy has no bfloat16.
+STORAGE: dict[str, np.dtype[Any]] = {
+    name: np.dtype("int16" if name == "bfloat16" else name)
+    for name in (
+        *("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
+        *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    )
+}
+
+# What a tensor was to its producer.
+ARRAY, TORCH, SCALAR = range(3)
+
+LIST, TUPLE, NAMED_TUPLE, DICT = range(4)
+
+Plain = bool | int | float | str | bytes | None
+
+
+@dataclass(slots=True)
+class Value:
+    value: Plain
+
+
+@dataclass(slots=True)
+class Tensor:
+    array: NDArray[Any]
+    dtype: str
+    origin: int
+    offset: int | None = None  # In the pool, if it lies there.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.array.shape[1:]) * self.array.itemsize
+
+
+@dataclass(slots=True)
+class Stack:
+    """A tensor whose rows are still apart, so that they are copied only once: into the pool."""
+
+    rows: list[Tensor]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.rows[0].shape)
+
+
+@dataclass(slots=True)
+class Branch:
+    kind: int
+    children: list["Node"]
+    keys: tuple[Plain, ...] = ()  # Those of a dict or a named tuple.
+    name: str = ""  # That of a named tuple, with its module.
+    per_row: bool = False  # Whether it is a list or tuple with one item for each row.
+
+    def labels(self) -> list[str]:
+        """Return the names of the children as fields."""
+        return list(map(str, self.keys or range(len(self.children))))
+
+
+Node = Value | Tensor | Stack | Branch
+
+
+def child_path(path: str, branch: Branch, number: int) -> str:
+    """Spell a child as Python code would reach it."""
+    if branch.kind == NAMED_TUPLE:
+        return f"{path}.{branch.keys[number]!s}"
+    return f"{path}[{branch.keys[number] if branch.keys else number!r}]"

@@ -1,0 +1,85 @@
+"""The options that Consumer, load and share have in common, and their limits."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from batchbus._assembly import PadValue
+from batchbus._errors import OptionError
+from batchbus._fields import Fields
+
+_MAX_NUMBER = 2**31 - 1
+_MAX_WORLD_SIZE = 256
+_MAX_GROUP_NAME = 200
+
+
+class Options(TypedDict, total=False):
+    drop_last: bool
+    framework: Literal["torch", "numpy"] | None
+    fields: Fields | None
+    batch_transform: Callable[[Any], Any] | None
+    pad_value: PadValue
+    offset: int
+    reorder: bool | int
+    join: Literal["wait", "now"]
+    timeout: float | None
+    distributed: bool | None
+    group: str | None
+    rank: int | None
+    world_size: int | None
+
+
+def check(batch_size: int | None, options: Options) -> None:
+    if unknown := sorted(options.keys() - Options.__optional_keys__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    if batch_size is not None:
+        require_whole("batch_size", batch_size, 1)
+    require_whole("offset", options.get("offset", 0), 0)
+    expected: dict[str, tuple[Callable[[Any], bool], str]] = {
+        "framework": (lambda value: value in ("torch", "numpy"), '"torch" or "numpy"'),
+        "fields": (_are_fields, 'like ("image", "label") or {"x": "image"}'),
+        "batch_transform": (callable, "a function"),
+        "pad_value": (_is_pad_value, 'a number, or like {"input_ids": 0, "labels": -100}'),
+        "reorder": (lambda value: isinstance(value, numbers.Integral), "True, False or a seed"),
+        "join": (lambda value: value in ("wait", "now"), '"wait" or "now"'),
+        "timeout": (lambda value: _is_number(value) and value >= 0, "a number of seconds"),
+        "distributed": (lambda value: isinstance(value, bool), "True or False"),
+    }
+    for name, (fits, description) in expected.items():
+        value = options.get(name)
+        if value is not None and not fits(value):
+            raise OptionError(f"{name} must be {description}, not {value!r}")
+    _check_group(options)
+
+
+def require_whole(name: str, value: object, least: int, most: int = _MAX_NUMBER) -> None:
+    if (
+        not isinstance(value, numbers.Integral)
+        or isinstance(value, bool)
+        or not least <= int(value) <= most
+    ):
+        raise OptionError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+
+
+def _check_group(options: Options) -> None:
+    name, rank, size = options.get("group"), options.get("rank"), options.get("world_size")
+    if name is None and rank is None and size is None:
+        return
+    if name is None or rank is None or size is None or options.get("distributed") is False:
+        raise OptionError("pass group, rank and world_size together, and not distributed=False")
+    if not isinstance(name, str) or not 0 < len(name) <= _MAX_GROUP_NAME:
+        raise OptionError(f"group must be a name of up to {_MAX_GROUP_NAME} characters")
+    require_whole("world_size", size, 1, _MAX_WORLD_SIZE)
+    require_whole("rank", rank, 0, size - 1)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real)
+
+
+def _are_fields(value: object) -> bool:
+    return isinstance(value, Sequence | Mapping) and not isinstance(value, str) and bool(value)
+
+
+def _is_pad_value(value: object) -> bool:
+    return all(map(_is_number, value.values() if isinstance(value, Mapping) else [value]))

@@ -1,0 +1,1 @@
+"""Runs the user's own loader as the producer of a stream."""

@@ -1,0 +1,110 @@
+"""Turns whatever a loader yields into a tree, or refuses it by its path in the batch."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batchbus import _nodes
+from batchbus._errors import Error
+from batchbus._nodes import STORAGE, Branch, Node, Plain, Stack, Tensor, Value
+
+_MAX_DEPTH = 32
+_SHAREABLE = "tensors, arrays, numbers, strings, bytes, None, and tuples, lists and dicts of them"
+
+NEEDS_A_PRODUCER = (
+    "share() runs the loader in a forked process, which cannot use CUDA. Serve it from a process "
+    "of its own with batchbus.Producer(loader, name).serve(), and read it with batchbus.Consumer"
+)
+
+
+class Unstacked:
+    """Equal tensors that the default collation would have stacked."""
+
+    def __init__(self, tensors: list[Any]) -> None:
+        self.tensors = tensors
+
+
+class Refusal(Error):
+    """A batch cannot be shared. No traceback would help."""
+
+
+def capture(batch: object, allow_gpu: bool = True) -> Node:
+    return _Capture(allow_gpu).node(batch, "batch", 0)
+
+
+class _Capture:
+    def __init__(self, allow_gpu: bool) -> None:
+        self._allow_gpu = allow_gpu
+        self._torch = sys.modules.get("torch")
+
+    def node(self, value: Any, path: str, depth: int) -> Node:
+        if self._torch is not None and isinstance(value, self._torch.Tensor):
+            return self._from_torch(value, path)
+        if isinstance(value, Unstacked):
+            return Stack([self._from_torch(row, path) for row in value.tensors])
+        if isinstance(value, np.generic) and not isinstance(value, str | bytes):
+            return _from_numpy(np.asarray(value), _nodes.SCALAR, path)
+        if value is None or isinstance(value, bool | int | float | str | bytes):
+            return Value(value)
+        if isinstance(value, list | tuple | Mapping):
+            return self._branch(value, path, depth)
+        if isinstance(value, np.ma.MaskedArray):
+            raise _refused(path, "a masked array", "Yield its data and its mask apart")
+        if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__"):
+            array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+            return _from_numpy(array, _nodes.ARRAY, path)
+        kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+        raise _refused(path, f"a {kind}", f"A batch may hold {_SHAREABLE}")
+
+    def _branch(self, value: Any, path: str, depth: int) -> Branch:
+        if depth == _MAX_DEPTH:
+            raise _refused(path, f"nested over {_MAX_DEPTH} deep", "Does it contain itself?")
+        kind = type(value)
+        if isinstance(value, Mapping):
+            branch = Branch(_nodes.DICT, [], tuple(_key(key, path) for key in value))
+            value = value.values()
+        elif hasattr(value, "_fields"):
+            name = f"{kind.__module__}:{kind.__qualname__}"
+            branch = Branch(_nodes.NAMED_TUPLE, [], tuple(value._fields), name)
+        else:
+            branch = Branch(_nodes.LIST if isinstance(value, list) else _nodes.TUPLE, [])
+        for number, child in enumerate(value):
+            where = _nodes.child_path(path, branch, number)
+            branch.children.append(self.node(child, where, depth + 1))
+        return branch
+
+    def _from_torch(self, tensor: Any, path: str) -> Tensor:
+        torch = self._torch
+        assert torch is not None
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        if tensor.is_cuda and not self._allow_gpu:
+            raise Refusal(f"{path} is on the GPU. {NEEDS_A_PRODUCER}")
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
+            raise _refused(path, "a sparse, nested or meta tensor", "Make it a dense one")
+        if dtype not in STORAGE:
+            raise _refused(path, f"a tensor of {dtype}", f"Use one of: {', '.join(STORAGE)}")
+        plain = tensor.detach().as_subclass(torch.Tensor).cpu().resolve_conj().resolve_neg()
+        plain = plain.view(torch.int16) if dtype == "bfloat16" else plain
+        return Tensor(plain.numpy(), dtype, _nodes.TORCH)
+
+
+def _from_numpy(array: Any, origin: int, path: str) -> Tensor:
+    dtype = array.dtype.name
+    if dtype not in STORAGE:
+        raise _refused(path, f"an array of {array.dtype}", "Make it numbers, or call tolist()")
+    storage = STORAGE[dtype]
+    array = array.view(storage) if dtype == "bfloat16" else array.astype(storage, copy=False)
+    return Tensor(array, dtype, origin)
+
+
+def _key(key: object, path: str) -> Plain:
+    key = key.item() if isinstance(key, np.generic) else key
+    if key is None or isinstance(key, bool | int | float | str | bytes):
+        return key
+    raise _refused(path, f"a dict with the key {key!r}", "Use strings or numbers as keys")
+
+
+def _refused(path: str, what: str, remedy: str) -> Refusal:
+    return Refusal(f"cannot share {path}: it is {what}. {remedy}")

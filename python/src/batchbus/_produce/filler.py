@@ -1,0 +1,124 @@
+"""A producer's connection to its server: it takes orders, and writes batches into the pool."""
+
+import contextlib
+import math
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from batchbus import _directory, _memory, _parcel, _wire
+from batchbus._attachment import private_links
+from batchbus._link import Link
+from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
+
+_PULSE_S = 0.5
+_MAX_MESSAGE = 20_000
+
+
+class Filler:
+    """One that does not fill only keeps the stream alive, and awaits its end.
+
+    Args:
+        when_ended: Called on another thread once the server has gone, in case the loader hangs.
+    """
+
+    def __init__(
+        self, name: str, fills: bool, when_ended: Callable[[], object] | None = None
+    ) -> None:
+        self._link = Link(name, *_directory.connect(name, 0), math.inf)
+        self._sending = threading.Lock()
+        self._is_closed = False
+        private_links.add(self._link)
+        self._send(_wire.hello() + _wire.produce(fills))
+        welcome, descriptor = self._link.welcome()
+        try:
+            self._size = welcome.file_bytes
+            self._address = _memory.map_shared(descriptor, self._size, writable=True)
+        finally:
+            os.close(descriptor)
+        exporter = _memory.Exporter(self._address, (self._size,), np.dtype("uint8"), True)
+        self._pool = np.asarray(exporter)
+        threading.Thread(
+            target=self._pulse, args=(fills, when_ended), name="batchbus-pulse", daemon=True
+        ).start()
+
+    def next_order(self) -> _wire.Fill:
+        """Raise StreamClosed or StreamFailed once the stream has ended."""
+        order = self._link.receive()
+        assert isinstance(order, _wire.Fill)
+        return order
+
+    def has_order_within(self, seconds: float) -> bool:
+        return self._link.poll(int(seconds * 1000)) is not None
+
+    def fill(self, order: _wire.Fill, parcel: _parcel.Parcel) -> None:
+        packing, offset = _parcel.Packing(parcel), order.offset
+        if packing.size > order.size:
+            self._send(_wire.grow(packing.size))
+            grown = self._link.receive()
+            assert isinstance(grown, _wire.Grown)
+            offset = grown.offset
+        packing.write(self._pool[offset : offset + packing.size])
+        self._send(_wire.filled(parcel.rows, last=False))
+
+    def end_pass(self) -> None:
+        self._send(_wire.filled(0, last=True))
+
+    def end_stream(self, reason: str) -> None:
+        """End the stream on purpose. The reason follows its name in a sentence."""
+        self._quit(False, reason)
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Pass on to the consumers why the producer stops, if it does."""
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self.end_stream("was stopped by its producer")
+            elif not self._link.has_ended(0):
+                self._quit(True, describe(error))
+            raise
+
+    def _quit(self, failed: bool, message: str) -> None:
+        if len(message) > _MAX_MESSAGE:
+            message = f"{message[: _MAX_MESSAGE // 2]}\n...\n{message[-_MAX_MESSAGE // 2 :]}"
+        self._send(_wire.quit_stream(failed, message))
+        self._link.has_ended(5)  # Then the name is free again.
+
+    def _send(self, frames: bytes) -> None:
+        with self._sending:
+            self._link.send(frames)
+            while self._link.is_backed_up:
+                time.sleep(0.01)
+                self._link.send(b"")
+
+    def _pulse(self, fills: bool, when_ended: Callable[[], object] | None) -> None:
+        with contextlib.suppress(ValueError):  # The socket has been closed.
+            while not self._is_closed and not self._link.has_ended(_PULSE_S):
+                if fills:
+                    self._send(_wire.pulse())
+        if when_ended is not None and not self._is_closed:
+            when_ended()
+
+    def close(self) -> None:
+        with self._sending:
+            if not self._is_closed:
+                self._is_closed = True
+                private_links.discard(self._link)
+                self._link.close()
+                _memory.retire(self._address, self._size, self._pool)
+
+
+def describe(error: Exception) -> str:
+    """Say why a loader failed, for its consumers."""
+    if isinstance(error, Refusal):
+        return str(error)
+    lines = "".join(traceback.format_exception(error)).rstrip()
+    if "re-initialize CUDA in forked" in lines or "CUDA error: initialization error" in lines:
+        return f"its loader uses CUDA. {NEEDS_A_PRODUCER}\n{lines}"
+    return f"its loader raised {type(error).__name__}\n{lines}"

@@ -1,0 +1,134 @@
+"""A map-style DataLoader, whose samples the server asks for by number.
+
+Its workers are real DataLoader workers, with their seeds and get_worker_info(). But each stays in
+its worker_init_fn: there it takes orders from the server, and collates straight into the pool.
+"""
+
+import contextlib
+import functools
+import importlib
+import os
+import signal
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from batchbus._parcel import Parcel
+from batchbus._produce.capture import Refusal, Unstacked, capture
+from batchbus._produce.filler import Filler
+from batchbus._produce.rows import RowFinder
+from batchbus._wire import Outline
+
+
+class IndexedSource:
+    """The indices are what the dataset calls each of the stream's samples."""
+
+    is_repeatable = True
+
+    def __init__(self, loader: Any, indices: Sequence[int], shuffled: bool, rows: int) -> None:
+        self.outline = Outline(False, shuffled, True, len(indices), None, rows)
+        self.workers = max(1, loader.num_workers)
+        self._loader = loader
+        self._indices = indices
+
+    def connect(self, name: str, when_ended: Callable[[], object] | None) -> Filler:
+        return Filler(name, fills=not self._loader.num_workers, when_ended=when_ended)
+
+    def run(self, name: str, filler: Filler, allow_gpu: bool) -> None:
+        """Fill blocks until the stream's end raises."""
+        loader = self._loader
+        job = _Job(name, self._indices, loader.collate_fn, loader.worker_init_fn, allow_gpu)
+        if not loader.num_workers:
+            job.serve(loader.dataset, filler)
+        workers = iter(
+            _data().DataLoader(
+                loader.dataset,
+                sampler=[],
+                num_workers=loader.num_workers,
+                worker_init_fn=job.work,
+                multiprocessing_context=loader.multiprocessing_context or "fork",
+                generator=loader.generator,
+            )
+        )
+        try:
+            filler.next_order()
+        finally:
+            with contextlib.suppress(RuntimeError):  # The death of a worker has been reported.
+                next(workers, None)  # It has no batch, so this ends the workers.
+
+
+class _Job:
+    def __init__(
+        self,
+        name: str,
+        indices: Sequence[int],
+        collate: Callable[[list[Any]], Any],
+        init: Callable[[int], object] | None,
+        allow_gpu: bool,
+    ) -> None:
+        self._name = name
+        self._indices = indices
+        self._is_default = collate is _data().default_collate
+        self._collate = _collate_unstacked if self._is_default else collate
+        self._init = init
+        self._allow_gpu = allow_gpu
+
+    def work(self, worker: int) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The producer ends the stream, and so this.
+        leave = functools.partial(os._exit, 0)
+        try:
+            filler = Filler(self._name, fills=True, when_ended=leave)
+            with filler.reporting():
+                if self._init is not None:
+                    self._init(worker)
+                self.serve(_data().get_worker_info().dataset, filler)
+        finally:
+            leave()
+
+    def serve(self, dataset: Any, filler: Filler) -> None:
+        finder = RowFinder(self._is_default)
+        while True:
+            order = filler.next_order()
+            indices = [self._indices[sample] for sample in order.samples]
+            filler.fill(order, self._parcel(dataset, indices, finder))
+
+    def _parcel(self, dataset: Any, indices: list[int], finder: RowFinder) -> Parcel:
+        def mark(indices: list[int]) -> Parcel:
+            batch = self._collate(fetch(dataset, indices))
+            return finder.mark(capture(batch, self._allow_gpu), len(indices))
+
+        parcel = mark(indices)
+        if finder.had_to_guess:
+            mark(indices + indices[:1])  # Another size tells lists of rows from lists of fields.
+            parcel = mark(indices)
+        if parcel.why_not_rows:
+            raise Refusal(
+                f"its batches are not one row for each sample: {parcel.why_not_rows}. "
+                "Pass split_rows=False to share them whole"
+            )
+        return parcel
+
+
+def fetch(dataset: Any, indices: list[int]) -> Any:
+    several = getattr(dataset, "__getitems__", None)
+    return several(indices) if several else [dataset[index] for index in indices]
+
+
+def _data() -> Any:
+    return importlib.import_module("torch.utils.data")
+
+
+def _collate_unstacked(samples: list[Any]) -> Any:
+    torch = importlib.import_module("torch")
+    collation = importlib.import_module("torch.utils.data._utils.collate")
+    rules = dict(collation.default_collate_fn_map)
+    usual = rules[torch.Tensor]
+
+    def stack_later(tensors: list[Any], *, collate_fn_map: object = None) -> Any:
+        kinds = {(type(row), getattr(row, "dtype", None)) for row in tensors}
+        if len(kinds) == 1 and tensors[0].dim() and len({row.shape for row in tensors}) == 1:
+            return Unstacked(list(tensors))
+        return usual(tensors, collate_fn_map=collate_fn_map)
+
+    if usual is collation.collate_tensor_fn:
+        rules[torch.Tensor] = stack_later
+    return collation.collate(samples, collate_fn_map=rules)

@@ -1,0 +1,76 @@
+"""An explicit producer."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from batchbus import _directory, _options
+from batchbus._errors import Error, OptionError, StreamClosed
+from batchbus._produce import server
+from batchbus._produce.filler import Filler
+from batchbus._produce.loaders import Source, source_for
+
+
+class Producer:
+    """Serves any iterable of batches as a stream. It runs in this process, so it may use a GPU.
+
+    Args:
+        batches: An iterable, of which each pass is an epoch, or a function that returns one for
+            each epoch. An iterator, such as a generator, is a single epoch.
+        name: What consumers call the stream.
+        split_rows: Whether consumers may cut the batches to their own batch size. By default they
+            may if the batches look like rows and no collate_fn made them.
+        seed: Fixes the order of a map-style DataLoader.
+
+    The other options are those of `batchbus serve`.
+    """
+
+    def __init__(
+        self,
+        batches: Iterable[Any] | Callable[[], Iterable[Any]],
+        name: str,
+        *,
+        split_rows: bool | None = None,
+        seed: int | None = None,
+        buffer: int | None = None,
+        join_window: float | None = None,
+        stall_timeout: float | str | None = None,
+        memory: int | str | None = None,
+    ) -> None:
+        _directory.check_name(name)
+        self._name = name
+        self._shown = {"source": server.source_text(batches)}
+        self._source = source_for(batches, split_rows)
+        self._tuning = server.Tuning(seed, buffer, join_window, stall_timeout, memory)
+
+    def serve(self, epochs: int | None = None) -> None:
+        """Block until every consumer has had that many epochs, or until the stream is stopped.
+
+        An exception of the loader reaches the consumers, and is then raised here.
+        """
+        if epochs is not None:
+            _options.require_whole("epochs", epochs, 1)
+        if not self._source.is_repeatable:
+            if epochs not in (None, 1):
+                raise OptionError(
+                    f"an iterator has one epoch, not {epochs}. Pass a function that returns a new "
+                    "one, such as the generator function itself"
+                )
+            epochs = 1
+        tuning = self._tuning._replace(epochs=epochs)
+        filler = open_stream(self._name, self._source, tuning, self._shown)
+        run(self._name, self._source, filler, allow_gpu=True)
+
+
+def open_stream(name: str, source: Source, tuning: server.Tuning, shown: dict[str, str]) -> Filler:
+    if not server.start(name, source, tuning, shown):
+        raise Error(
+            f'stream "{name}" is already running. Choose another name, or run: batchbus stop {name}'
+        )
+    return source.connect(name, None)
+
+
+def run(name: str, source: Source, filler: Filler, allow_gpu: bool) -> None:
+    """Return when the stream has ended on purpose."""
+    with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
+        source.run(name, filler, allow_gpu)

@@ -1,0 +1,50 @@
+"""Starts the server of a producer's stream."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from batchbus import _launcher
+from batchbus._produce.loaders import Source, is_data_loader
+
+_MAX_SETTING = 2000
+
+
+class Tuning(NamedTuple):
+    """The options that a producer has in common with `batchbus serve`."""
+
+    seed: int | None = None
+    buffer: int | None = None
+    join_window: float | None = None
+    stall_timeout: float | str | None = None
+    memory: int | str | None = None
+    epochs: int | None = None
+    idle_timeout: float | None = None
+
+
+def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -> bool:
+    """Return False if the name is taken."""
+    outline = source.outline
+    values = {
+        **tuning._asdict(),
+        "samples": outline.samples,
+        "batches": outline.batches,
+        "batch_size": outline.batch_size,
+        "workers": source.workers,
+    }
+    arguments = ["host", f"--name={name}"]
+    arguments += [f"--{k.replace('_', '-')}={v}" for k, v in values.items() if v is not None]
+    flags = {"sequential": outline.sequential, "shuffled": outline.shuffled, "rows": outline.rows}
+    arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]
+    # Not as arguments, which every user of the machine can read.
+    texts = [text for pair in shown.items() for text in pair]
+    feed = "".join(text[:_MAX_SETTING].replace("\0", "") + "\0" for text in texts)
+    return _launcher.start(arguments, feed.encode(errors="replace")) == "ready"
+
+
+def source_text(loader: object) -> str:
+    """Name the source for `batchbus ls`."""
+    kind = type(loader).__name__
+    if is_data_loader(loader):
+        kind += f"({type(vars(loader)['dataset']).__name__})"
+    return f"{kind} in pid {os.getpid()}"
