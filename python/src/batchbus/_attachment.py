@@ -34,6 +34,7 @@ class Attachment:
         patience_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
         silence_s = _SILENCE_TIMEOUT_S if timeout_s is None else max(timeout_s, _MIN_TIMEOUT_S)
         self.link = Link(name, *_directory.connect(name, patience_s), silence_s)
+        self._name = name
         self.leases = Leases()
         self.inherited = False  # By a forked child.
         self.reading = False  # Whether it is in an epoch.
@@ -72,8 +73,12 @@ class Attachment:
                 self.link.send(self._progress() + then)
 
     def _progress(self) -> bytes:
-        busy = any(other.reading and other._weight() > self._weight() for other in _open)
+        busy = any(other.reading and other._outweighs(self) for other in _open if other is not self)
         return self.leases.progress(busy)
+
+    def _outweighs(self, other: "Attachment") -> bool:
+        """On one stream, the idle consumer may be all that is left of an earlier trial."""
+        return self._name == other._name or self._weight() > other._weight()
 
     def _weight(self) -> tuple[bool, int]:
         """Rank a training stream above its validation stream."""

@@ -25,8 +25,11 @@ final class Account {
   /** Whether it reads no more, and only holds blocks. */
   boolean left;
 
-  /** Whether its process is in an epoch of a longer stream: training, where this one validates. */
+  /** Whether its process is in an epoch of a longer stream, or in another of this one. */
   boolean busyElsewhere;
+
+  /** It has had, or abandoned, the pass before this one. */
+  long firstNewPass;
 
   long lastHeardNs;
   long lastMovedNs;

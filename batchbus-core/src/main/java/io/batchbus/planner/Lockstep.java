@@ -49,11 +49,12 @@ final class Lockstep implements Pace {
     seats.put(account, seat);
     Optional<Cohort> lead = lead();
     if (lead.isEmpty()) {
-      seat.startAt(firstUnusedPass * perPass);
+      seat.startAt(Math.max(firstUnusedPass, account.firstNewPass) * perPass);
       cohorts.add(Cohort.of(plan, List.of(seat)));
     } else {
       long front = lead.get().front();
-      seat.startAt((front / perPass + (inWindow(front) ? 0 : 1)) * perPass);
+      long pass = front / perPass + (inWindow(front) ? 0 : 1);
+      seat.startAt(Math.max(pass, account.firstNewPass) * perPass);
       lead.get().seats.add(seat);
     }
   }
@@ -72,7 +73,7 @@ final class Lockstep implements Pace {
     if (account.joinsNow
         && seat.standing == Standing.QUEUED
         && seat.position() >= cohort.horizon()) {
-      startNow(seat, cohort, first);
+      startNow(seat, cohort, first && account.firstNewPass == 0);
       return;
     }
     if (seat.standing == Standing.MEMBER) {
@@ -115,7 +116,7 @@ final class Lockstep implements Pace {
   public void end(Account account, boolean completed) {
     Seat seat = seatOf(account);
     seat.startAt((seat.pass + 1) * perPass);
-    seat.isInFirstEpoch = false;
+    account.firstNewPass = seat.pass;
     seat.standing = completed ? Standing.MEMBER : Standing.QUEUED;
   }
 
@@ -233,7 +234,8 @@ final class Lockstep implements Pace {
     boolean away =
         !seat.account.reading
             && (seat.account.busyElsewhere
-                || (plan.passes() == Plan.Passes.IDENTICAL && waiter.isInFirstEpoch));
+                || seat.standing == Standing.QUEUED
+                || (plan.passes() == Plan.Passes.IDENTICAL && waiter.account.firstNewPass == 0));
     if (seat.standing == Standing.NEW || away) {
       if (Math.min(waitedNs, idleNs) < Math.min(timeoutNs, Patience.GRACE_NS)) {
         return false;

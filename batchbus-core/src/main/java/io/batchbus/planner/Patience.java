@@ -5,7 +5,7 @@ final class Patience {
   /** Clients send a heartbeat twice a second. */
   static final long FROZEN_AFTER_NS = 3_000_000_000L;
 
-  /** For one that has attached but not started, or whose process reads a longer stream. */
+  /** For one that has not started, has abandoned a pass, or is busy elsewhere. */
   static final long GRACE_NS = 2_000_000_000L;
 
   private Patience() {}

@@ -51,7 +51,7 @@ public final class Planner {
     pace.begin(account);
   }
 
-  /** The consumer is alive. It is busy elsewhere while its process reads a longer stream. */
+  /** The consumer is alive. It is busy elsewhere while its process has better things to read. */
   public void heard(int consumer, boolean busyElsewhere) {
     heardFrom(consumer).busyElsewhere = busyElsewhere;
   }

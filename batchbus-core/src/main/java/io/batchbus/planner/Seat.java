@@ -21,7 +21,6 @@ final class Seat {
   private final Plan plan;
   Standing standing = Standing.NEW;
   long pass;
-  boolean isInFirstEpoch = true;
 
   /** Since when it has had nothing to take. */
   long hungrySinceNs = NEVER;

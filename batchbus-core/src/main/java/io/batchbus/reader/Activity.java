@@ -17,15 +17,17 @@ final class Activity implements AutoCloseable {
 
   volatile boolean reading;
 
+  private final String stream;
   private final Outline outline;
   private final AtomicLong longestEpoch = new AtomicLong();
 
-  private Activity(Outline outline) {
+  private Activity(String stream, Outline outline) {
+    this.stream = stream;
     this.outline = outline;
   }
 
-  static Activity register(Outline outline) {
-    Activity activity = new Activity(outline);
+  static Activity register(String stream, Outline outline) {
+    Activity activity = new Activity(stream, outline);
     ALL.add(activity);
     return activity;
   }
@@ -35,7 +37,12 @@ final class Activity implements AutoCloseable {
   }
 
   boolean isBusyElsewhere() {
-    return ALL.stream().anyMatch(other -> other.reading && WEIGHT.compare(other, this) > 0);
+    return ALL.stream().anyMatch(other -> other.reading && other.outweighs(this));
+  }
+
+  /** On one stream, the idle reader may be all that is left of an earlier trial. */
+  private boolean outweighs(Activity other) {
+    return !equals(other) && (stream.equals(other.stream) || WEIGHT.compare(this, other) > 0);
   }
 
   @Override

@@ -58,7 +58,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     selection = new Selection(options.stream, options.fields);
     padding = new Padding(Map.copyOf(options.padValues), options.padValue);
     pool = new MappedPool(link.takeDescriptor(), welcome);
-    leases = Leases.start(link, Activity.register(outline), pool::close);
+    leases = Leases.start(link, Activity.register(options.stream, outline), pool::close);
     try {
       cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
     } catch (RuntimeException e) {
