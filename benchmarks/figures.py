@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+import first_batch
 from trial import Measurement, Setup, Trial
 
 SAMPLES = 10_000
@@ -27,6 +28,7 @@ def _tiny(kind: str) -> Setup:
 
 SETUPS = {
     "1 DataLoader": Setup("dataloader", jobs=1),
+    "4 sharing 1 DataLoader": Setup("share", jobs=4),
     "1 consumer": Setup("batchbus", jobs=1),
     "8 consumers": Setup("batchbus", jobs=8),
     "4 consumers": Setup("batchbus", jobs=4),
@@ -66,6 +68,9 @@ FIGURES = [
     Figure("CPU per image", cpu_ms_per_image, "1 DataLoader", "1 consumer", least=3),
     Figure("Images per second", images_per_second, "4 consumers", "4 DataLoaders", least=11),
     Figure("CPU per epoch", lambda m: m.cpu_seconds, "8 consumers", "1 consumer", most=1.15),
+    Figure(
+        "CPU per epoch", lambda m: m.cpu_seconds, "4 sharing 1 DataLoader", "1 DataLoader", most=1.1
+    ),
     Figure("Memory for batches", memory_mib, "8 consumers", "1 consumer", most=2),
     Figure("Batches per second", batches_per_second, "tiny, consumer", "tiny, DataLoader", least=5),
     Figure(
@@ -75,6 +80,9 @@ FIGURES = [
         "tiny, DataLoader of ready tensors",
     ),
 ]
+
+
+FIRST_BATCH = {"load(), from cold": 1.5, "load(), attaching": 0.1, "A new DataLoader": None}
 
 
 def link_out(photos: Sequence[Path], folder: Path) -> Path:
@@ -105,7 +113,11 @@ def report(results: dict[str, list[Measurement]]) -> bool:
         cpu = spread([cpu_ms_per_image(m) for m in runs], 3)
         rate = spread([images_per_second(m) for m in runs], 0)
         # A DataLoader's batches are gone once the epoch ends, which is when memory is read.
-        memory = spread([memory_mib(m) for m in runs], 0) if SETUPS[name].kind == "batchbus" else ""
+        memory = (
+            spread([memory_mib(m) for m in runs], 0)
+            if SETUPS[name].kind in ("batchbus", "share")
+            else ""
+        )
         print(f"| {name} | {cpu} | {rate} | {memory} |")
     print("\n| Figure | Ratio | Goal |\n| --- | --- | --- |")
     all_hold = True
@@ -118,6 +130,17 @@ def report(results: dict[str, list[Measurement]]) -> bool:
             goal = f"at least {least}" if least else f"at most {most}" if most else "none"
             verdict = "" if holds else ": MISSED"
             print(f"| {title}: {over} / {under} | {spread(ratios, 2)} | {goal}{verdict} |")
+    return all_hold
+
+
+def report_starts(starts: list[first_batch.Times]) -> bool:
+    print("| First batch of 64 | Seconds | Goal |\n| --- | --- | --- |")
+    all_hold = True
+    for (title, most), seconds in zip(FIRST_BATCH.items(), zip(*starts, strict=True), strict=True):
+        holds = most is None or statistics.median(seconds) <= most
+        all_hold &= holds
+        goal = "none" if most is None else f"at most {most}"
+        print(f"| {title} | {spread(seconds, 3)} | {goal}{'' if holds else ': MISSED'} |")
     return all_hold
 
 
@@ -141,8 +164,12 @@ def main() -> None:
     results: dict[str, list[Measurement]] = {name: [] for name in SETUPS if options.only in name}
     if not photos:
         parser.error(f"{str(options.photos)!r} has no JPEG files in subfolders")
-    if not results:
-        parser.error(f"--only matches none of: {'; '.join(SETUPS)}")
+    times_starts = options.only in "first batch"
+    if not results and not times_starts:
+        parser.error(f"--only matches none of: {'; '.join(SETUPS)}; first batch")
+    starts = [
+        first_batch.measure(options.photos) for _ in range(3 * options.repeats * times_starts)
+    ]
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         full = link_out(photos, Path(scratch, "full"))
         tiny = link_out(shrink(photos, Path(scratch, "shrunk")), Path(scratch, "tiny"))
@@ -156,7 +183,9 @@ def main() -> None:
             results[name].append(result)
             print(f"run {repeat + 1}, {name}: {result.seconds:.1f} s", file=sys.stderr)
     print(f"{machine()}. Medians of {options.repeats}, with their ranges.\n")
-    sys.exit(0 if report(results) else 1)
+    holds = not results or report(results)
+    print()
+    sys.exit(0 if (not starts or report_starts(starts)) and holds else 1)
 
 
 if __name__ == "__main__":

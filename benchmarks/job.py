@@ -32,9 +32,10 @@ def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int
         dataset = TensorDataset(
             torch.rand(len(dataset), 3, size, size), torch.tensor(dataset.targets)
         )
-    return DataLoader(
+    own = DataLoader(
         dataset, batch_size, shuffle=True, num_workers=workers, persistent_workers=True
     )
+    return batchbus.share(own, "bench") if kind == "share" else own
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Keeps some jobs running, and measures all their processes over one epoch at a time."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -21,7 +22,8 @@ Process = subprocess.Popen[str]
 
 @dataclass(frozen=True)
 class Setup:
-    kind: str  # "batchbus", "dataloader", or "tensors": a DataLoader with nothing to decode.
+    # "batchbus", "dataloader", "share" over that, or "tensors": a DataLoader with nothing to decode.
+    kind: str
     jobs: int
     batch_size: int = 64
     size: int = 224
@@ -57,6 +59,11 @@ class Trial:
             stack.enter_context(_running(command, environment)) for _ in range(setup.jobs)
         ]
         self._answers()
+        self._hosts = []
+        if setup.kind == "share":
+            stack.callback(_batchbus, environment, "stop", "bench")
+            (stream,) = json.loads(_batchbus(environment, "ls", "--json"))
+            self._hosts = [psutil.Process(stream["pid"]).ppid()]
         self._private_at_start = _memory([job.pid for job in self._jobs], "Pss_Anon")
         self.epoch()
 
@@ -77,7 +84,9 @@ class Trial:
         return sum(int(answer[0]) for answer in answers), sum(int(answer[1]) for answer in answers)
 
     def _processes(self) -> list[psutil.Process]:
-        started = [psutil.Process(process.pid) for process in self._servers + self._jobs]
+        started = [
+            psutil.Process(pid) for pid in self._hosts + [p.pid for p in self._servers + self._jobs]
+        ]
         return started + [
             child for process in started for child in process.children(recursive=True)
         ]
@@ -85,6 +94,10 @@ class Trial:
     def _cpu_seconds(self) -> float:
         times = [process.cpu_times() for process in self._processes()]
         return sum(each.user + each.system for each in times)
+
+
+def _batchbus(env: dict[str, str], *arguments: str) -> bytes:
+    return subprocess.check_output([_LAUNCHER, *arguments], env=env)
 
 
 @contextlib.contextmanager

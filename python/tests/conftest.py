@@ -8,6 +8,7 @@ from pictures import Swatches
 from processes import Client, Script, Server, ThreadedProducer, cli, rows, stop
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,8 @@
 """Each way of installing gives a package that works from anywhere, on a machine without Java."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -17,6 +19,7 @@ import sys, batchbus
 assert batchbus.__file__.startswith(sys.prefix)
 with batchbus.load(sys.argv[1], "imagenet-train", batch_size=64) as loader:
     print([(type(images).__name__, len(images)) for images, _ in loader])
+print(list(batchbus.share([{"text": "a"}, None], "own")))
 """
 
 
@@ -55,6 +58,67 @@ def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_
         return subprocess.check_output(command, env=bare, cwd=tmp_path, text=True, timeout=60)
 
     batches = run("python", "-c", JOB, swatches.folder)
-    assert batches == f"{[('ndarray', 64)] * 3 + [('ndarray', 11)]}\n"
+    assert batches == f"{[('ndarray', 64)] * 3 + [('ndarray', 11)]}\n[{{'text': 'a'}}, None]\n"
     assert swatches.folder.name in run("python", home / "bin/batchbus", "ls")
     assert os.access(home / "bin/batchbus", os.X_OK)
+
+
+POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>outside</groupId><artifactId>job</artifactId><version>1</version>
+  <properties><maven.compiler.release>25</maven.compiler.release></properties>
+  <dependencies><dependency>
+    <groupId>io.batchbus</groupId><artifactId>batchbus-djl</artifactId><version>0.1.0</version>
+  </dependency></dependencies>
+  <build><plugins>{plugins}</plugins></build>
+</project>"""
+
+MAIN = """
+import io.batchbus.djl.SharedDataset;
+import io.batchbus.producer.BatchProducer;
+import io.batchbus.reader.*;
+
+void main() throws Exception {
+  Thread.ofPlatform().start(() -> BatchProducer.of(List.of(new long[5]), "own").serve(1));
+  for (String name : List.of("s", "own")) {
+    try (BatchReader reader = BatchReader.from(name).batchSize(128).open()) {
+      for (SharedBatch batch : reader) {
+        try (batch) { IO.print(batch.size() + " "); }
+      }
+    }
+  }
+  try (SharedDataset dataset = SharedDataset.of("s", 1)) { IO.print(dataset.size().orElse(0)); }
+}
+"""
+
+
+@pytest.mark.timeout(400)
+def test_a_java_project_outside_the_checkout_uses_the_installed_artifacts(stream, tmp_path):
+    def maven(folder, *arguments):
+        command = [ROOT / "mvnw", "--batch-mode", "--quiet", "--file", folder / "pom.xml"]
+        subprocess.run([*command, *arguments], check=True, timeout=180)
+
+    checkout = copy_of_checkout(tmp_path)
+    maven(checkout, "install", "-Dmaven.test.skip", "--projects", "batchbus-djl", "--also-make")
+    pinned = (
+        r"<artifactId>maven-(?:compiler|dependency|resources)-plugin</artifactId>\s*<version>.*"
+    )
+    plugins = [
+        f"<plugin>{pin}</plugin>" for pin in re.findall(pinned, (ROOT / "pom.xml").read_text())
+    ]
+    project = tmp_path / "project"
+    (project / "src/main/java").mkdir(parents=True)
+    (project / "pom.xml").write_text(POM.format(plugins="".join(plugins)))
+    (project / "src/main/java/Main.java").write_text(MAIN)
+    maven(project, "compile", "dependency:copy-dependencies")
+    stream()
+    java = [Path(os.environ["JAVA_HOME"], "bin/java"), "--enable-native-access=ALL-UNNAMED"]
+    command = [*java, "-cp", "target/classes:target/dependency/*", "Main"]
+    assert subprocess.check_output(command, cwd=project, text=True, timeout=60) == "128 75 5 203"
+
+
+def copy_of_checkout(folder):
+    """A build there disturbs no test that runs beside this one."""
+    return shutil.copytree(
+        ROOT, folder / "checkout", ignore=shutil.ignore_patterns("target", ".git")
+    )

@@ -15,7 +15,8 @@ import batchbus
 from processes import cli, eventually, status_of
 
 PRODUCER = """
-import itertools, numpy, batchbus
+import itertools, signal, numpy, batchbus
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 batchbus.Producer((numpy.full(4, n) for n in itertools.count()), "s").serve()
 """
 

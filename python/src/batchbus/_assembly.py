@@ -61,7 +61,7 @@ class Assembly:
             span = node.offset, node.offset + node.array.nbytes
             array = self._view([span], [block], node.shape, node.dtype)
         if array is None:
-            array = _allocate(node.shape, node.dtype)
+            array = allocate(node.shape, node.dtype)
             array[...] = node.array
         return Tensor(array, node.dtype, node.origin)
 
@@ -92,7 +92,7 @@ class Assembly:
         shape = (sum(p.end - p.start for p in pieces), *map(max, zip(*row_shapes, strict=True)))
         if len(row_shapes) == 1 and (view := self._view_rows(tensors, pieces, shape)) is not None:
             return view
-        target = _allocate(shape, first.dtype)
+        target = allocate(shape, first.dtype)
         if len(row_shapes) > 1:
             target[...] = self._filling(first.dtype, sorted(row_shapes))
         row = 0
@@ -171,7 +171,7 @@ def _form(node: Node) -> str:
     return "a list of rows" if node.per_row else f"made of {node.labels()}"
 
 
-def _allocate(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+def allocate(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
     storage = STORAGE[dtype]
     raw = np.empty(math.prod(shape) * storage.itemsize + _ALIGNMENT, "uint8")
     return np.ndarray(shape, storage, raw.data, -raw.__array_interface__["data"][0] % _ALIGNMENT)

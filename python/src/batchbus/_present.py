@@ -6,8 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-import numpy as np
-
+from batchbus._assembly import allocate
 from batchbus._errors import OptionError
 from batchbus._nodes import DICT, LIST, NAMED_TUPLE, SCALAR, TORCH, Branch, Node, Tensor, Value
 
@@ -53,7 +52,10 @@ def _as_numpy(tensor: Tensor) -> Any:
         return tensor.array
     if importlib.util.find_spec("ml_dtypes") is not None:
         return tensor.array.view(importlib.import_module("ml_dtypes").bfloat16)
-    return np.asarray(tensor.array.astype("int32") << 16).view("float32")
+    widened = allocate(tensor.shape, "int32")
+    widened[...] = tensor.array
+    widened <<= 16
+    return widened.view("float32")
 
 
 @functools.lru_cache(maxsize=256)

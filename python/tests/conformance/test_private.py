@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from batchbus import _wire
 from processes import ALL, ClientError, cli, eventually
 
 NOBODY = 65534
 HELLO = bytes.fromhex("09000000 01 42425553 01000000")
-ATTACH = bytes.fromhex("0a000000 02 01000000 00 00000000")
+ATTACH = _wire.attach(1, False, _wire.Group("", 0, 1), "", 0)
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 

@@ -107,10 +107,11 @@ final class ServeOptions {
 
   void check(CommandLine line) {
     Faults faults = new Faults();
-    stream.check(faults);
+
     faults.range("--size", size, Size.MAX_SIDE);
     faults.range("--threads", threads, MAX_THREADS);
     faults.range("--max-skipped", maxSkipped, Integer.MAX_VALUE);
+    stream.check(faults);
     faults.choice("--recipe", recipe, Recipe.NAMES);
     faults.choice("--dtype", dtype, DTYPES.stream().map(ElementType::toString).toList());
     faults.choice("--on-error", onError, List.of("skip", "fail"));

@@ -249,6 +249,10 @@ final class Lockstep implements Pace {
         !seat.isWaiting()
             && idleNs >= timeoutNs
             && (waiter.standing == Standing.QUEUED || waitedNs >= timeoutNs);
+    idle |=
+        seat.account.busyElsewhere
+            && !seat.isWaiting()
+            && Math.min(waitedNs, idleNs) >= Patience.GRACE_NS;
     if (frozen || idle) {
       unseat(seat);
       cohorts.add(Cohort.stalled(plan, seat, nowNs));

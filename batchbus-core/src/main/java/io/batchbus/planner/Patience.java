@@ -8,5 +8,8 @@ final class Patience {
   /** For one that has not started, has abandoned a pass, or is busy elsewhere. */
   static final long GRACE_NS = 2_000_000_000L;
 
+  /** For a sequential pass left open by one that is busy elsewhere, as after a sanity check. */
+  static final long FORGOTTEN_AFTER_NS = 10_000_000_000L;
+
   private Patience() {}
 }

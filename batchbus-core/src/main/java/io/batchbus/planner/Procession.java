@@ -237,7 +237,9 @@ final class Procession implements Pace {
     long idleNs = Math.min(waitedNs, nowNs - account.idleSinceNs);
     if (place.isMidPass()) {
       // One who only waits for the next pass is not held up by a consumer that is moving.
-      if (account.ahead() > 0 && (waiter.seated ? waitedNs : idleNs) >= timeoutNs) {
+      boolean late = (waiter.seated ? waitedNs : idleNs) >= timeoutNs;
+      boolean forgotten = account.busyElsewhere && idleNs >= Patience.FORGOTTEN_AFTER_NS;
+      if (account.ahead() > 0 && (late || forgotten)) {
         unseat(place);
         place.done = true;
         actions.add(new Action.FellBehind(account.id));

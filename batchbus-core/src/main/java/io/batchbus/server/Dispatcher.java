@@ -195,15 +195,13 @@ final class Dispatcher implements Switchboard.Handler {
       case Action.LeftBehind(int consumer, boolean frozen) ->
           notices.accept(
               "%s %s. The others go on; it loses nothing, but shares less until it catches up"
-                  .formatted(
-                      party(consumer),
-                      frozen ? "is frozen" : "held the others up for " + timeout()));
+                  .formatted(party(consumer), frozen ? "is frozen" : "held the others up"));
       case Action.FellBehind(int consumer) -> {
         String message =
-            ("%s held stream \"%s\" up for %s, and has lost the rest of its epoch: a sequential"
+            ("%s held stream \"%s\" up for too long, and has lost the rest of its epoch: a sequential"
                     + " source cannot give a batch twice. Start a new pass, or raise the producer's"
                     + " stall time-out")
-                .formatted(party(consumer), name, timeout());
+                .formatted(party(consumer), name);
         notices.accept(message);
         party(consumer).cutPass(message);
       }
@@ -216,10 +214,6 @@ final class Dispatcher implements Switchboard.Handler {
         party(consumer).breakUp(new Frame.Closed(true, message));
       }
     }
-  }
-
-  private String timeout() {
-    return Units.seconds(settings.stallTimeout());
   }
 
   private Party party(int id) {

@@ -1,0 +1,65 @@
+package io.batchbus.pipeline.resample;
+
+import static io.batchbus.pipeline.resample.Blend.BITS;
+import static io.batchbus.pipeline.resample.Blend.CHANNEL;
+import static io.batchbus.pipeline.resample.Blend.ROUNDER;
+import static io.batchbus.pipeline.resample.Blend.STEPS_PER_LEVEL;
+
+import io.batchbus.pipeline.decode.Pixels;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.util.Arrays;
+
+/** The two halves of a {@link Blend} as plain loops, with the same bits as on vectors. */
+final class PlainKernels {
+  private int[] pixels = new int[0];
+  private float[] sums = new float[0];
+
+  void blendRows(Blend blend, Pixels source, int y) {
+    int width = source.width();
+    if (pixels.length < width) {
+      pixels = new int[width];
+      sums = new float[3 * width];
+    }
+    Arrays.fill(sums, 0, 3 * width, 0);
+    for (int tap = 0; tap < blend.down.count[y]; tap++) {
+      long at = source.offset(0, blend.down.first[y] + tap);
+      MemorySegment.copy(source.memory(), ValueLayout.JAVA_INT_UNALIGNED, at, pixels, 0, width);
+      addRow(blend.down.weights[tap * blend.height + y], width);
+    }
+    for (int x = 0; x < width; x++) {
+      int red = Float.floatToRawIntBits(sums[3 * x] * STEPS_PER_LEVEL + ROUNDER);
+      int green = Float.floatToRawIntBits(sums[3 * x + 1] * (STEPS_PER_LEVEL / 0x100) + ROUNDER);
+      int blue = Float.floatToRawIntBits(sums[3 * x + 2] * (STEPS_PER_LEVEL / 0x10000) + ROUNDER);
+      blend.line[x] = (red & CHANNEL) | (green << BITS) | (blue << (2 * BITS));
+    }
+  }
+
+  private void addRow(float weight, int width) {
+    for (int x = 0; x < width; x++) {
+      sums[3 * x] += weight * (float) (pixels[x] & 0xff);
+      sums[3 * x + 1] += weight * (float) (pixels[x] & 0xff00);
+      sums[3 * x + 2] += weight * (float) (pixels[x] & 0xff0000);
+    }
+  }
+
+  void blendColumns(Blend blend) {
+    Taps across = blend.across;
+    int capacity = blend.capacity;
+    for (int x = 0; x < blend.width; x++) {
+      float red = 0;
+      float green = 0;
+      float blue = 0;
+      for (int tap = 0; tap < across.maxCount; tap++) {
+        int pixel = blend.line[across.first[x] + tap];
+        float weight = across.weights[tap * capacity + x];
+        red += weight * (float) (pixel & CHANNEL);
+        green += weight * (float) (pixel & (CHANNEL << BITS));
+        blue += weight * (float) (pixel & (CHANNEL << (2 * BITS)));
+      }
+      blend.outputRow[x] = red * blend.scale[0] + blend.bias[0];
+      blend.outputRow[capacity + x] = green * blend.scale[1] + blend.bias[1];
+      blend.outputRow[2 * capacity + x] = blue * blend.scale[2] + blend.bias[2];
+    }
+  }
+}
