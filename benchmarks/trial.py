@@ -22,7 +22,7 @@ Process = subprocess.Popen[str]
 
 @dataclass(frozen=True)
 class Setup:
-    # "batchbus", "dataloader", "share" over that, or "tensors": a DataLoader with nothing to decode.
+    # "batchbus", "dataloader", "share" over that, or "tensors": one with nothing to decode.
     kind: str
     jobs: int
     batch_size: int = 64

@@ -9,6 +9,8 @@ Each line of input is a command, and gets one line of JSON. A batch is a list of
                              read up to N batches; keep them, zero them, or write their two ends
     kept | drop              describe the kept batches as they are now, or let go of them
     len | close
+    subset [N... | CLASS...] use that subset in each later open
+    state | restore STATE    answer with the state, or load one, as JSON text
     fork                     (Python only) start a child that sleeps, and answer with its pid
     show                     (Java only) read a batch of any structure, and answer with its fields
     produce NAME             (Java only) serve one epoch of Specimen.java
@@ -32,6 +34,16 @@ def describe(batch):
 class Puppet:
     def __init__(self):
         self.batches = []
+        self.chosen = None
+
+    def subset(self, *chosen):
+        self.chosen = [int(word) if word.isdigit() else word for word in chosen] or None
+
+    def state(self):
+        return json.dumps(self.consumer.state_dict())
+
+    def restore(self, *words):
+        self.consumer.load_state_dict(json.loads(" ".join(words)))
 
     def open(self, name, batch_size, drop_last, join, timeout, group=None, *place):
         rank, world_size = map(int, place) if place else (None, None)
@@ -41,6 +53,7 @@ class Puppet:
             drop_last=drop_last == "True",
             framework="numpy",
             fields=("image", "label", "index", "padding"),
+            subset=self.chosen,
             group=group,
             rank=rank,
             world_size=world_size,

@@ -42,13 +42,22 @@ def loader(name, count, shuffle):
     return batchbus.share(own, name, stall_timeout=1000)
 
 kind, devices, output = sys.argv[1], int(sys.argv[2]), pathlib.Path(sys.argv[3])
-train, val, model = loader("train", 102, True), loader("val", 30, False), Model()
-for epochs, checkpoint in (2, None), (3, f"{output}.ckpt"):
-    trainer = lightning.Trainer(
-        max_epochs=epochs, accelerator="cpu", devices=devices, default_root_dir=output, logger=False
+model = Model()
+first_steps = 52 // devices - 7 * (kind == "indexed")  # A sequential source resumes between epochs.
+for steps, checkpoint in (first_steps, None), (-1, f"{output}.ckpt"):
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(
+        output.parent, output.name, every_n_train_steps=first_steps, enable_version_counter=False
     )
-    trainer.fit(model, train, val, ckpt_path=checkpoint)
-    trainer.save_checkpoint(f"{output}.ckpt")
+    trainer = lightning.Trainer(
+        max_epochs=3,
+        max_steps=steps,
+        accelerator="cpu",
+        devices=devices,
+        callbacks=[saver],
+        logger=False,
+    )
+    with loader("train", 102, True) as train, loader("val", 30, False) as val:
+        trainer.fit(model, train, val, ckpt_path=checkpoint)
 report = {"loss": float(trainer.callback_metrics["val"]), **model.seen}
 output.with_suffix(f".{trainer.global_rank}").write_text(json.dumps(report))
 """
@@ -65,9 +74,8 @@ def test_lightning_trains_validates_and_resumes(script, tmp_path, kind, devices)
         assert len(ranks[0]["sanity 0"]) == 8
         assert ranks[0]["loss"] < 0.05
         for epoch in range(3):
-            for stage, count in ("train", 102), ("val", 30):
-                seen = [index for rank in ranks for index in rank[f"{stage} {epoch}"]]
-                assert sorted(seen) == [*range(count)]
+            assert sorted(i for rank in ranks for i in rank[f"train {epoch}"]) == [*range(102)]
+        assert sorted(index for rank in ranks for index in rank["val 2"]) == [*range(30)]
 
 
 def test_the_hugging_face_trainer_accumulates_gradients_as_on_its_own_loader(tmp_path):
@@ -107,6 +115,40 @@ def test_the_hugging_face_trainer_accumulates_gradients_as_on_its_own_loader(tmp
     with batchbus.share(own, "s") as shared:
         assert isinstance(next(iter(shared)), transformers.BatchEncoding)
         assert train(shared) == train(own)
+
+
+def test_the_hugging_face_trainer_resumes_in_the_middle_of_an_epoch(tmp_path):
+    import transformers
+
+    from batchbus.huggingface import Trainer
+
+    class Model(torch.nn.Linear):
+        def forward(self, index):
+            seen.extend(index.tolist() if self.training else [])
+            return {"loss": super().forward(index[:, None] / 50).square().mean()}
+
+    def train(name, checkpoint):
+        rows = [{"index": index} for index in range(50)]
+        arguments = transformers.TrainingArguments(
+            tmp_path,
+            num_train_epochs=3,
+            gradient_accumulation_steps=2,
+            save_steps=10,
+            eval_strategy="epoch",
+            use_cpu=True,
+            report_to="none",
+        )
+        data = batchbus.share(DataLoader(rows, 4, shuffle=True), name)
+        val = batchbus.share(DataLoader(rows, 8), "val")
+        trainer = Trainer(Model(1, 1), arguments, train_dataset=data, eval_dataset=val)
+        assert trainer.train(checkpoint).global_step == 21
+
+    seen = []
+    train("first", None)
+    del seen[50 + 3 * 8 :]  # What came after step 10 is lost.
+    train("fresh", str(tmp_path / "checkpoint-10"))
+    assert [sorted(seen[start : start + 50]) for start in (0, 50, 100)] == [[*range(50)]] * 3
+    assert len(seen) == 150
 
 
 def test_timms_mixup_writes_in_place_and_no_other_job_notices(serve, swatches):

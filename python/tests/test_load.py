@@ -185,3 +185,17 @@ class MyResize(transforms.Resize):
 def test_what_the_pipeline_cannot_do_is_refused_by_name(photos, steps, message):
     with pytest.raises(batchbus.Error, match=message):
         batchbus.load(photos, transforms.Compose([*steps, transforms.ToTensor()]))
+
+
+def test_load_starts_a_killed_server_again_but_not_a_stopped_one(swatches):
+    loader = batchbus.load(swatches.folder, "cifar-train", 8, fields=["index"], offset=3, reorder=1)
+    seen = []
+    for step, (batch,) in enumerate(loader):
+        seen += batch.tolist()
+        if step in (2, 12):
+            (stream,) = json.loads(cli("ls", "--json").stdout)
+            os.kill(stream["pid"], signal.SIGKILL)
+    assert sorted(seen) == [*range(203)]
+    cli("stop", stream["name"])
+    with pytest.raises(batchbus.StreamClosed, match="was stopped"):
+        list(loader)

@@ -207,8 +207,8 @@ def test_jobs_that_validate_on_different_schedules_do_not_wait_each_other_out(
     def source(count):
         return torch.utils.data.DataLoader(range(count), 2) if indexed else numbers(count // 2, 2)
 
-    produce(source(200), "train", stall_timeout=1000)
-    produce(source(40), "val", stall_timeout=1000)
+    produce(source(200), "train", pace="lockstep", stall_timeout=1000)
+    produce(source(40), "val", pace="lockstep", stall_timeout=1000)
     job = """
     import json, pathlib, sys, time, batchbus
     train, val = (batchbus.Consumer(name, framework="numpy") for name in ("train", "val"))

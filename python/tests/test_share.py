@@ -70,7 +70,7 @@ def test_eight_runs_of_one_script_prepare_the_data_once(script, tmp_path):
 
     def run(number):
         own = torch.utils.data.DataLoader(Logged(), 5 + number, True, num_workers=1 + number % 2)
-        loader = batchbus.share(own, "train")
+        loader = batchbus.share(own, "train", pace="lockstep")
         everybody.wait()
         epochs = [list(loader) for _ in range(2)]
         assert len(epochs[0]) == len(own) == len(loader) and len(epochs[0][0][0]) == 5 + number
@@ -150,6 +150,8 @@ def test_samplers_keep_their_meaning():
     assert sorted(labels(shared("subset", sampler=data.SubsetRandomSampler([9, 3])))) == [3, 9]
     weighted = data.WeightedRandomSampler([0, 1] + [0] * 48, 20)
     assert labels(shared("weighted", sampler=weighted)) == [1] * 20
+    uneven = shared("uneven", sampler=data.WeightedRandomSampler([1, 3] + [0] * 48, 2000))
+    assert 1400 < sum(labels(uneven)) < 1600
     orders = [
         labels(shared(name, shuffle=True, generator=torch.Generator().manual_seed(seed)))
         for name, seed in zip("abc", (1, 1, 2), strict=True)
@@ -244,17 +246,24 @@ def test_an_exception_in_the_dataset_reaches_every_consumer_with_its_traceback(o
 
 
 @pytest.mark.parametrize("victim", ["host", "worker", "server"])
-def test_a_killed_process_fails_the_consumers_takes_the_rest_along_and_frees_the_name(victim):
-    own = data.DataLoader(Numbers(5000), 4, num_workers=2)
-    batches = iter(batchbus.share(own, "s"))
-    next(batches)
+def test_a_killed_process_takes_the_rest_along_and_the_epoch_goes_on_in_a_new_host(victim):
+    own = data.DataLoader(Numbers(2000, lambda value: torch.rand(1).double()), 4, num_workers=2)
+    loader = batchbus.share(own, "s")
+    first, batches = list(loader), iter(loader)
+    start = [next(batches) for _ in range(5)]
     host, server = host_of("s"), psutil.Process(status_of("s")["pid"])
     workers = [child for child in host.children() if child != server]
     os.kill({"host": host, "worker": workers[0], "server": server}[victim].pid, signal.SIGKILL)
-    with pytest.raises(batchbus.StreamFailed, match="died"):
-        list(batches)
+    second = start + list(batches)
+    assert labels(second) == [*range(2000)]
+    assert not any(torch.equal(a, b) for (a, _), (b, _) in zip(first, second, strict=True))
     eventually(lambda: all(map(is_gone, [host, server, *workers])))
-    assert len(labels(batchbus.share(own, "s"))) == 5000
+
+
+def test_a_dataset_that_keeps_killing_its_worker_is_an_error():
+    own = data.DataLoader(Numbers(8, lambda _: os._exit(1)), 4, num_workers=1)
+    with pytest.raises(batchbus.StreamFailed, match=r"its producer \(pid \d+\) died"):
+        list(batchbus.share(own, "s", fingerprint="deadly"))
 
 
 def test_a_loader_that_uses_cuda_is_told_to_use_a_producer():

@@ -13,8 +13,10 @@ GOLDEN = {
 
 def test_requests_have_their_golden_bytes():
     assert _wire.hello() == GOLDEN["hello"]
-    assert _wire.attach(64, True, _wire.Group("job", 1, 2), "offset 0", 500) == GOLDEN["attach"]
-    assert _wire.begin(7) == GOLDEN["begin"]
+    request = _wire.Attach(64, True, _wire.Group("job", 1, 2), "offset 0", 500, ["cat"], 3)
+    assert _wire.samples(bytes([5, 1])) == GOLDEN["samples"]
+    assert _wire.attach(request) == GOLDEN["attach"]
+    assert _wire.begin(7, 9) == GOLDEN["begin"]
     assert _wire.progress(3, True, [5, 258]) == GOLDEN["progress"]
     assert _wire.end(True) == GOLDEN["end"]
     assert _wire.detach() == GOLDEN["detach"]
@@ -35,6 +37,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         "fell-behind",
         "fill",
         "grown",
+        "sized",
         "heartbeat",
     ):
         for byte in GOLDEN[name]:
@@ -44,12 +47,13 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
     fields = (("image", "float16", (3, 224)), ("label", "int64", ()))
     assert replies[:-1] == [
         (True, "nö"),
-        ((False, True, True, 2**32, None, 1), 2, 2**21, 16, 64, fields, {"seed": "7"}),
-        (7, 5, 65536, 15, 2**32, True),
+        ((False, True, True, 2**32, None, 1, True, "id"), 2, 2**21, 16, 64, fields, {"seed": "7"}),
+        (7, 5, 65536, 15, 9, 2**32, True, (1,), (5, 258)),
         (2, "a.jpg"),
         (7, "nö"),
         (3, [5, 258], 65536, 4096),
         (65536,),
+        (7, 200, 50),
     ]
     assert isinstance(replies[-1], _wire.Heartbeat)
 

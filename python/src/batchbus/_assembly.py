@@ -179,7 +179,8 @@ def allocate(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
 
 def private_copy(piece: Piece, whole: bool) -> Piece:
     """Return the same rows, without a lease."""
-    return Piece(None, Assembly(None, whole).join([piece]), 0, piece.rows, piece.batch_rows)
+    content = Assembly(None, whole).join([piece])
+    return piece._replace(block=None, content=content, start=0, end=piece.rows)
 
 
 def size_of(node: Node) -> int:

@@ -44,6 +44,7 @@ class Attachment:
         try:
             private_links.add(self.link)
             self.link.send(_wire.hello() + request)
+            self.link.drain(lock)
             self.welcome, descriptor = self.link.welcome()
             with lock:
                 self.pool = self._map(name, descriptor)

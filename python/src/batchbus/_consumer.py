@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from batchbus import _group, _options, _wire
-from batchbus._attachment import Attachment
-from batchbus._errors import Error
+from batchbus import _options
+from batchbus._bookmark import Bookmark
+from batchbus._connector import Connector
+from batchbus._errors import Error, StreamFailed
 from batchbus._lookalike import Sampler, Samples
+from batchbus._nodes import Node
 from batchbus._options import Options
 from batchbus._present import choose_framework, present
 from batchbus._reader import Pass, Reader
@@ -17,8 +19,7 @@ from batchbus._reader import Pass, Reader
 if TYPE_CHECKING:
     from typing import Self, Unpack
 
-_MAX_TIMEOUT_MS = 2**31 - 1
-_MIN_TIMEOUT_MS = 1000
+_MAX_LOSSES_IN_A_ROW = 3
 
 
 class Consumer:
@@ -34,15 +35,16 @@ class Consumer:
         fields: A tuple of names gives tuples; a mapping of new name to field gives dicts. By
             default a producer's batch as it is, or ("image", "label").
         batch_transform: Takes each batch in this process, and returns what the loop gets.
+        subset: The numbers of the samples that its epochs have, or the names of their classes.
         pad_value: Fills up rows of unequal shape where batches are joined: a number, or a mapping
             of field to number.
         offset: Move that many rows from the start of each epoch to its end.
         reorder: Shuffle neighbouring batches. True, or a seed other than 0.
-        join: If the others are past the join window of an epoch, "wait" for their next one,
-            or start with them "now".
-        timeout: Seconds to wait for the stream to appear (by default 3), for a server that has
-            gone silent (by default 30; never under 1) and for another rank. It does not limit the
-            wait for a batch.
+        join: In lockstep, if the others are past the join window of an epoch, "wait" for their next
+            one, or start with them "now".
+        timeout: Seconds to wait for the stream to appear (by default 3) or to return after a crash
+            (10), for a server that has gone silent (30; never under 1), and for another rank. It
+            does not limit the wait for a batch.
         distributed: Whether the ranks of a torch.distributed job divide each epoch between them.
             By default they do, and a process that is no rank reads alone.
         group, rank, world_size: Form such a group by hand.
@@ -54,70 +56,66 @@ class Consumer:
         self, name: str, batch_size: int | None = None, **options: Unpack[Options]
     ) -> None:
         _options.check(batch_size, options)
-        self._set_up(name, options, choose_framework(options.get("framework")))
-        self._attach(batch_size)
+        self._open(Connector(name, batch_size, options), choose_framework(options.get("framework")))
 
-    def _set_up(self, name: str, options: Options, framework: str) -> None:
-        self._name = name
-        self._options = options
+    def _open(self, connector: Connector, framework: str) -> None:
+        self._connector = connector
         self._framework = framework
         self._restore: Callable[[Any], Any] | None = None
         self._dataset: Any = None
-        self._usual_group = _group.ALONE
         self._is_settled = False
+        self._bookmark = Bookmark()
+        self._use(connector.connect(self._bookmark, connector.group()))
 
-    def _attach(
-        self, batch_size: int | None, adapt: Callable[[_wire.Welcome], int | None] | None = None
-    ) -> None:
-        """Once the stream is known, adapt may refuse it, or choose another batch size."""
-        options, group = self._options, self._find_group()
-        timeout = options.get("timeout")
-        timeout_ms = 0
-        if timeout is not None:
-            timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
-        terms = f"offset {options.get('offset', 0)}" + ", drop_last" * bool(
-            options.get("drop_last")
-        )
-        request = _wire.attach(
-            batch_size or 0, options.get("join") == "now", group, terms, timeout_ms
-        )
-        attachment = Attachment(self._name, request, timeout)
-        try:
-            chosen = adapt(attachment.welcome) if adapt else batch_size
-            self._reader = Reader(self._name, attachment, chosen and int(chosen), group, options)
-        except BaseException:
-            attachment.detach()
-            raise
-        self._reattach = lambda consumer: consumer._attach(batch_size, adapt)
-        weakref.finalize(self, self._reader.close_later)
+    def _use(self, reader: Reader) -> None:
+        self._reader = reader
+        self._finalizer = weakref.finalize(self, reader.close_later)
 
-    def _find_group(self) -> _wire.Group:
-        options = self._options
-        if (name := options.get("group")) is not None:
-            return _wire.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
-        if options.get("distributed") is False:
-            return _group.ALONE
-        group = _group.detect()
-        return self._usual_group if group == _group.ALONE else group
+    def _replace_reader(self, reader: Reader) -> None:
+        self._finalizer.detach()
+        self._reader.close()
+        self._use(reader)
 
     def _current_reader(self) -> Reader:
         """A framework may start the other ranks only after the loader was made."""
-        if not self._is_settled and self._find_group()[1:] != self._reader.group[1:]:
-            earlier = self._reader
-            self._reattach(self)  # type: ignore[no-untyped-call]
-            earlier.close()
+        if (
+            not self._is_settled
+            and (group := self._connector.group())[1:] != self._reader.group[1:]
+        ):
+            self._replace_reader(self._connector.connect(self._bookmark, group))
         return self._reader
 
     def _read(self, loop: Pass) -> Any:
-        reader = self._current_reader()
+        self._current_reader()
         self._is_settled = True
-        tree = reader.read(loop, aligned=self._framework == "numpy")
+        tree = self._read_surviving(loop)
         if tree is None:
             raise StopIteration
         batch = present(tree, self._framework)
         batch = batch if self._restore is None else self._restore(batch)
-        transform = self._options.get("batch_transform")
+        transform = self._connector.options.get("batch_transform")
         return batch if transform is None else transform(batch)
+
+    def _read_surviving(self, loop: Pass) -> Node | None:
+        losses = 0
+        while True:
+            try:
+                return self._reader.read(loop, aligned=self._framework == "numpy")
+            except StreamFailed as error:
+                losses += 1
+                if not self._reader.can_be_replaced or losses > _MAX_LOSSES_IN_A_ROW:
+                    raise
+                self._replace_reader(self._connector.reconnect(self._reader, self._bookmark, error))
+            self._bookmark.lose_server()
+            loop.started = False
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return its place after the batches that it has handed over. It holds only JSON values."""
+        return self._reader.state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass the rest of that state's epoch, at this batch size and world size."""
+        self._reader.restore(state)
 
     @property
     def batch_size(self) -> int | None:
@@ -140,7 +138,7 @@ class Consumer:
         """Return the batches in an epoch. It falls as bad samples become known."""
         count = self._current_reader().batch_count()
         if count is None:
-            raise TypeError(f'the length of stream "{self._name}" is unknown at this batch size')
+            raise TypeError(f"the length of {self!r} is unknown")
         return count
 
     def __bool__(self) -> bool:
@@ -165,7 +163,7 @@ class Consumer:
         raise Error("a consumer cannot be copied or pickled. Make one in each process")
 
     def __repr__(self) -> str:
-        return f"batchbus.Consumer({self._name!r}, batch_size={self.batch_size})"
+        return f"batchbus.Consumer({self._connector.name!r}, batch_size={self.batch_size})"
 
 
 class _Epoch:
@@ -184,3 +182,10 @@ class _Epoch:
 
     def __del__(self) -> None:
         self._consumer._reader.abandon(self._pass)
+
+
+def open_consumer(connector: Connector, framework: str) -> Consumer:
+    """Return a consumer whose connector may start its stream."""
+    consumer = Consumer.__new__(Consumer)
+    consumer._open(connector, framework)
+    return consumer

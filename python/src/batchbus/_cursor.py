@@ -1,5 +1,7 @@
 """Walks through the rows of an epoch's offers, so that any batch size can be cut from them."""
 
+import collections
+import itertools
 import sys
 import warnings
 from collections.abc import Iterable
@@ -7,6 +9,7 @@ from collections.abc import Iterable
 from batchbus import _parcel, _wire
 from batchbus._assembly import private_copy
 from batchbus._attachment import Attachment, lock
+from batchbus._bookmark import Bookmark
 from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning, users_frame
 from batchbus._fields import Selection
 from batchbus._piece import Piece
@@ -16,38 +19,48 @@ _UNKNOWN = sys.maxsize // 2
 
 
 class RowCursor:
-    def __init__(self, attachment: Attachment, selection: Selection, whole: bool) -> None:
+    def __init__(
+        self, attachment: Attachment, bookmark: Bookmark, selection: Selection, whole: bool
+    ) -> None:
         self.whole = whole  # Whether each of the producer's batches counts as one row.
         self.rows_left = 0  # The most that this epoch can still give.
         self.skipped = attachment.welcome.skipped
+        self.samples = attachment.welcome.outline.samples  # Of a whole epoch, bad ones too.
         self._attachment = attachment
+        self._bookmark = bookmark
         self._selection = selection
         self._outline = attachment.welcome.outline
         self._table = selection.pick(attachment.pool.table) if attachment.welcome.fields else None
         self._epoch = 0
         self._rows_seen = 0
-        self._open: Piece | None = None
+        self._is_sized = False
+        self._open: collections.deque[Piece] = collections.deque()
 
     def begin(self) -> None:
         self._epoch += 1
         self._rows_seen = 0
         self._attachment.reading = True
-        self.rows_left = _UNKNOWN if self._outline.sequential else self._outline.samples or 0
-        self._attachment.report(_wire.begin(self._epoch))
+        self.rows_left = _UNKNOWN if self._outline.sequential else self.samples or 0
+        had, least_pass = self._bookmark.begin()
+        self._attachment.report(_wire.samples(had) + _wire.begin(self._epoch, least_pass))
+        self._attachment.link.drain(lock)
+        self._is_sized = not (had or self._outline.grows)
+        while not self._is_sized:
+            self._handle(self._receive())
 
     def end(self, completed: bool) -> None:
         """End the epoch, unless it has ended."""
         if self._attachment.reading:
             self._attachment.reading, self.rows_left = False, 0
-            rest, self._open = self._open, None
+            rest, self._open = self._open, collections.deque()
             with lock:
-                self.release([rest] if rest else [])
+                self.release(rest)
                 self._attachment.report(_wire.end(completed))
 
     def is_at_its_end(self) -> bool:
         """Tell, without waiting, whether a sequential source's epoch has no more rows."""
         try:
-            while self._open is None and self.rows_left and (reply := self._attachment.link.poll()):
+            while not self._open and self.rows_left and (reply := self._attachment.link.poll()):
                 self._handle(reply)
         except Error:
             return False
@@ -55,15 +68,13 @@ class RowCursor:
 
     def next(self, wanted: int) -> Piece | None:
         """Return up to that many rows; None at the end of the epoch."""
-        while self._open is None:
+        while not self._open:
             if not self.rows_left:
                 return None
             self._handle(self._receive())
-        piece = self._open
-        if piece.rows <= wanted:
-            self._open = None
-        else:
-            self._open = piece.cut(wanted, piece.rows)
+        piece = self._open.popleft()
+        if piece.rows > wanted:
+            self._open.appendleft(piece.cut(wanted, piece.rows))
             piece = self.share(piece.cut(0, wanted))
         self.rows_left -= piece.rows
         return piece
@@ -93,6 +104,8 @@ class RowCursor:
             self._take(reply)
         elif isinstance(reply, _wire.FellBehind) and reply.epoch == self._epoch:
             raise FellBehind(reply.message)
+        elif isinstance(reply, _wire.Sized) and reply.epoch == self._epoch:
+            self._is_sized, self.samples, self.rows_left = True, reply.samples, reply.owed
         elif isinstance(reply, _wire.Skipped):
             self.skipped = max(self.skipped, reply.total)
             if reply.message:
@@ -103,21 +116,37 @@ class RowCursor:
         with lock:
             leases.take(offer.block)
         try:
-            piece = None if sequential and not offer.remaining else self._piece_of(offer)
-            if piece is not None and piece.rows:
+            for piece in [] if sequential and not offer.remaining else self._pieces_of(offer):
                 # If memory is short, the next offer may need this very block.
-                self._open = (
+                self._open.append(
                     self.share(piece) if offer.viewable else private_copy(piece, self.whole)
                 )
         finally:
             with lock:
                 leases.release(offer.block)
         later = _UNKNOWN if sequential and offer.remaining else offer.remaining
-        self.rows_left = later + (piece.rows if piece else 0)
+        self.rows_left = later + sum(piece.rows for piece in self._open)
+        self._bookmark.saw_pass(offer.pass_number)
+        if bad := offer.samples[len(offer.picks) :]:
+            self._bookmark.mark([bad])
         self._rows_seen += offer.rows
         self._attachment.longest_epoch = max(self._attachment.longest_epoch, self._rows_seen)
 
-    def _piece_of(self, offer: _wire.Offer) -> Piece:
+    def _pieces_of(self, offer: _wire.Offer) -> list[Piece]:
+        """Return a piece for each run of neighbouring rows."""
+        whole, picks = self._block_of(offer), offer.picks
+        if self._outline.sequential or not picks:
+            return [whole] if self._outline.sequential and whole.rows else []
+        cuts = [0, len(picks)]
+        if picks[-1] - picks[0] >= len(picks):
+            cuts[1:1] = [at for at in range(1, len(picks)) if picks[at] != picks[at - 1] + 1]
+        block, content, first = whole[:3]
+        return [
+            Piece(block, content, first + picks[a], first + picks[b - 1] + 1, 0, offer.samples[a:b])
+            for a, b in itertools.pairwise(cuts)
+        ]
+
+    def _block_of(self, offer: _wire.Offer) -> Piece:
         if self._table is not None:
             start = offer.block * self._attachment.welcome.rows_per_block
             return Piece(offer.block, self._table, start, start + offer.rows)

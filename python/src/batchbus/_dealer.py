@@ -28,6 +28,7 @@ class Hand(NamedTuple):
     pieces: list[Piece]
     rows: int
     padding: int  # How many of the last rows are repeats.
+    samples: list[tuple[int, ...]]  # Those of all ranks.
 
 
 class Dealer:
@@ -38,19 +39,18 @@ class Dealer:
         self._step_rows = rules.batch_size * rules.group.size
         self._least_rows = self._step_rows if rules.drop_last else 1
         # A group's steps are fixed in advance where they can be: bad samples leave gaps in them.
+        self._has_fixed_steps = rules.group.size > 1 and not outline.sequential
         self._fixed_samples = 0
-        if rules.group.size > 1 and not outline.sequential:
-            self._fixed_samples = outline.samples or 0
         self._rows: Rotation | None = None
         self._steps = 0
         self._window: list[Hand] = []
         self._spare: Piece | None = None
 
     def batch_count(self) -> int | None:
-        rows = self._outline.batches if self._cursor.whole else self._outline.samples
+        rows = self._outline.batches if self._cursor.whole else self._cursor.samples
         if rows is None:
             return None
-        return self._steps_for(self._fixed_samples or rows - self._cursor.skipped)
+        return self._steps_for(rows if self._has_fixed_steps else rows - self._cursor.skipped)
 
     def _steps_for(self, rows: int) -> int:
         return (rows + self._step_rows - self._least_rows) // self._step_rows
@@ -58,7 +58,12 @@ class Dealer:
     def begin(self) -> None:
         self._cursor.begin()
         self._rows = Rotation(self._cursor, self._rules.offset)
+        self._fixed_samples = self._cursor.rows_left if self._has_fixed_steps else 0
         self._steps = 0
+
+    def continue_from(self, lost: "Dealer", batches: int) -> None:
+        """Go on with the steps of a dealer whose server has died, after that many batches."""
+        self._fixed_samples, self._steps, self._spare = lost._fixed_samples, batches, lost._spare
 
     def end(self, completed: bool) -> None:
         self._rows = None
@@ -108,7 +113,7 @@ class Dealer:
                 return None
             if self._rules.group.size > 1:
                 return self._share_of(pieces, -(-due // self._rules.group.size))
-            hand, pieces = Hand(pieces, rows, 0), []
+            hand, pieces = Hand(pieces, rows, 0, [piece.samples for piece in pieces]), []
             return hand
         finally:
             self._cursor.release(pieces)
@@ -116,6 +121,7 @@ class Dealer:
     def _share_of(self, pieces: list[Piece], share: int) -> Hand:
         if self._fixed_samples and self._spare is None and pieces:
             self._spare = private_copy(pieces[0].cut(0, 1), whole=False)
+        samples = [piece.samples for piece in pieces]
         first = self._rules.group.rank * share
         mine = _between(pieces, first, first + share)
         padding = missing = share - sum(piece.rows for piece in mine)
@@ -126,7 +132,7 @@ class Dealer:
             repeats = _between(pieces, 0, missing)
             mine += repeats
             missing -= sum(piece.rows for piece in repeats)
-        return Hand([self._cursor.share(piece) for piece in mine], share, padding)
+        return Hand([self._cursor.share(piece) for piece in mine], share, padding, samples)
 
 
 def _between(pieces: list[Piece], start: int, end: int) -> list[Piece]:

@@ -4,12 +4,14 @@ import array
 import os
 import select
 import socket
+from contextlib import AbstractContextManager
 
 from batchbus import _wire
 from batchbus._errors import StreamClosed, StreamFailed
 
 # Waits are cut into slices, to notice a close and to leave out time spent frozen.
 _SLICE_MS = 100
+_MAX_WAIT_S = 86_400
 _READ_BYTES = 4096
 
 
@@ -17,6 +19,7 @@ class Link:
     """One thread receives. Those that send hold a lock of their own."""
 
     def __init__(self, name: str, connection: socket.socket, pid: int, timeout_s: float) -> None:
+        self.is_lost = False  # Whether the server or its producer has died.
         self._name = name
         self._server = f'the server of stream "{name}" (pid {pid})'
         self._socket = connection
@@ -44,6 +47,14 @@ class Link:
         except OSError:
             pass  # Receiving will tell why the server left.
 
+    def drain(self, lock: AbstractContextManager[object]) -> None:
+        """Wait until all has been sent, or the server has stopped reading for the time-out."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLOUT)
+        while self._unsent and poller.poll(min(self._timeout_s, _MAX_WAIT_S) * 1000):
+            with lock:
+                self.send(b"")
+
     def welcome(self) -> tuple[_wire.Welcome, int]:
         """Return the answer to the attach, and the descriptor of the shared file."""
         reply = self.receive()
@@ -62,6 +73,9 @@ class Link:
         if reply is None and self._poller.poll(wait_ms):
             self._fill()
             reply = self._farewell or _wire.take_reply(self._received)
+        if isinstance(reply, _wire.Orphaned):
+            self.is_lost = True
+            return self.poll(wait_ms)
         if isinstance(reply, _wire.Closed):
             self._farewell = reply
             raise (StreamFailed if reply.failed else StreamClosed)(reply.message)
@@ -95,6 +109,7 @@ class Link:
             data = b""
         self._received += data
         if not data and self._farewell is None:
+            self.is_lost = True
             message = f"{self._server} died. Start it again with: batchbus serve"
             self._farewell = _wire.Closed(True, message)
 

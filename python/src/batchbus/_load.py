@@ -7,9 +7,15 @@ import os
 import re
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from batchbus import _compose, _launcher, _options
-from batchbus._consumer import Consumer
+from batchbus._connector import Connector
+from batchbus._consumer import Consumer, open_consumer
+from batchbus._errors import OptionError
 from batchbus._options import Options
+from batchbus._present import choose_framework
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -38,6 +44,9 @@ def load(
     classes: str | os.PathLike[str] | None = None,
     ignore_exif: bool = False,
     memory: int | str | None = None,
+    weights: ArrayLike | os.PathLike[str] | None = None,
+    balance_classes: bool = False,
+    rescan: bool = False,
     **options: Unpack[Options],
 ) -> Consumer:
     """Return a consumer of an image folder, prepared once for all who load it in the same way.
@@ -53,6 +62,7 @@ def load(
     """
     _options.check(batch_size, options)
     source = os.path.realpath(os.path.expanduser(path))
+    weights_file, feed = _weight_options(weights)
     values = {
         **_recipe_options(recipe, dtype),
         "size": size,
@@ -67,16 +77,30 @@ def load(
         "max-skipped": max_skipped,
         "classes": None if classes is None else os.path.realpath(os.path.expanduser(classes)),
         "memory": memory,
+        "weights": weights_file,
     }
     arguments = [f"--{option}={value}" for option, value in values.items() if value is not None]
     arguments += [] if shuffle is None else ["--shuffle" if shuffle else "--no-shuffle"]
-    arguments += ["--ignore-exif"] * bool(ignore_exif) + [source]
-    name = _name_for(source, arguments)
+    flags = {"ignore-exif": ignore_exif, "balance-classes": balance_classes, "rescan": rescan}
+    arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set] + [source]
+    name = _name_for(source, [*arguments, feed])
     command = ["serve", f"--name={name}", f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *arguments]
     command[1:1] = ["--rewind"] * (seed is not None)
-    return _launcher.start_or_attach(
-        name, lambda: _launcher.start(command), lambda: Consumer(name, batch_size, **options)
-    )
+    connector = Connector(name, batch_size, options)
+    connector.start = lambda: _launcher.start(command, feed.encode())
+    return open_consumer(connector, choose_framework(options.get("framework")))
+
+
+def _weight_options(weights: object) -> tuple[str | None, str]:
+    """Return the file of the weights, and the server's input."""
+    if weights is None:
+        return None, ""
+    if isinstance(weights, str | os.PathLike):
+        return os.path.realpath(os.path.expanduser(weights)), ""
+    try:
+        return "-", "\n".join(map(str, np.asarray(weights, "float64").reshape(-1).tolist()))
+    except (TypeError, ValueError):
+        raise OptionError("weights must be a number for each image, or a file of them") from None
 
 
 def _recipe_options(recipe: object, dtype: object) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """The options that Consumer, load and share have in common, and their limits."""
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from batchbus._assembly import PadValue
@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     framework: Literal["torch", "numpy"] | None
     fields: Fields | None
     batch_transform: Callable[[Any], Any] | None
+    subset: Iterable[int] | Iterable[str] | None
     pad_value: PadValue
     offset: int
     reorder: bool | int

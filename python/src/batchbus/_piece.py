@@ -16,6 +16,7 @@ class Piece(NamedTuple):
     start: int
     end: int
     batch_rows: int = 0  # The true rows of a whole batch.
+    samples: tuple[int, ...] = ()  # One for each row; none on a sequential stream.
 
     @property
     def rows(self) -> int:
@@ -23,6 +24,5 @@ class Piece(NamedTuple):
 
     def cut(self, start: int, end: int) -> "Piece":
         """Return some of its rows, counted from its first."""
-        return Piece(
-            self.block, self.content, self.start + start, self.start + end, self.batch_rows
-        )
+        block, content, first, _, batch_rows, samples = self
+        return Piece(block, content, first + start, first + end, batch_rows, samples[start:end])

@@ -1,13 +1,17 @@
 """Cuts a stream into epochs and batches."""
 
+import copy
 import random
 import threading
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from batchbus import _wire
 from batchbus._assembly import Assembly
 from batchbus._attachment import Attachment
+from batchbus._bookmark import Bookmark
 from batchbus._cursor import RowCursor
 from batchbus._dealer import Dealer, Hand, Rules
 from batchbus._errors import Error, OptionError, StreamClosed
@@ -22,6 +26,7 @@ class Pass:
     started = False
     finished = False
     batches = 0
+    dealer: Dealer | None = None  # The one that gave its latest batch.
 
 
 class Reader:
@@ -29,38 +34,49 @@ class Reader:
         self,
         name: str,
         attachment: Attachment,
+        bookmark: Bookmark,
         batch_size: int | None,
         group: _wire.Group,
         options: Options,
     ) -> None:
         self.welcome = welcome = attachment.welcome
         self.group = group
+        self.completed_epochs = 0
+        self.is_closed = False
+        self._bookmark = bookmark
         self._attachment = attachment
         self._options = options
+        batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.outline, batch_size)
         self.batch_size = batch_size or welcome.outline.batch_size or None
         usual = [field.name for field in welcome.fields if field.name != "index"]
         self._selection = Selection(name, options.get("fields") or usual)
-        self._cursor = RowCursor(attachment, self._selection, whole)
+        self._cursor = RowCursor(attachment, bookmark, self._selection, whole)
         reorder = options.get("reorder")
+        # The ranks of a group must reorder alike, or their states would differ.
+        own_seed = group.name if group.size > 1 else None
         rules = Rules(
             1 if whole else self.batch_size or 1,
             bool(options.get("drop_last")),
             group,
             int(options.get("offset", 0)),
-            random.Random(None if reorder is True else int(reorder)) if reorder else None,
+            random.Random(own_seed if reorder is True else int(reorder)) if reorder else None,
         )
         self._dealer = Dealer(self._cursor, welcome.outline, rules)
         self._current: Pass | None = None
-        self._closed = False
         self._turn = threading.Lock()  # Held while a batch is awaited.
 
     def batch_count(self) -> int | None:
         return self._dealer.batch_count()
 
     def sample_count(self) -> int | None:
-        samples = self.welcome.outline.samples
+        samples = self._cursor.samples
         return None if samples is None else samples - self._cursor.skipped
+
+    @property
+    def can_be_replaced(self) -> bool:
+        """Whether its server has died, and another could go on with the epoch."""
+        return self._attachment.link.is_lost and not self.welcome.outline.sequential
 
     def read(self, loop: Pass, aligned: bool) -> Node | None:
         """Return the next batch of that pass, or None at its end."""
@@ -69,17 +85,24 @@ class Reader:
         if self._attachment.inherited:
             raise Error("this consumer belongs to the parent process. Make a new one after a fork")
         with self._turn:
-            self._enter(loop)
+            starts = self._enter(loop)
             try:
-                hand = self._dealer.next()
-                batch = hand and self._assemble(hand, aligned)
-                loop.batches += batch is not None
+                if starts:
+                    self._dealer.begin()
+                    if loop.dealer is not None:
+                        self._dealer.continue_from(loop.dealer, loop.batches)
+                batch = None
+                if hand := self._dealer.next():
+                    batch = self._assemble(hand, aligned)
+                    self._bookmark.mark(hand.samples)
+                    self._bookmark.batches += 1
+                    loop.batches, loop.dealer = loop.batches + 1, self._dealer
                 if self._dealer.is_spent:
                     loop.finished = True
-                    self._dealer.end(completed=True)
+                    self._end_epoch(completed=True)
                 self._attachment.report()
             except BaseException:
-                self._end_epoch(failed=True)  # Rows were lost, so this epoch cannot go on.
+                self._end_epoch(completed=False)  # Rows were lost, so this epoch cannot go on.
                 raise
             return batch
 
@@ -96,17 +119,32 @@ class Reader:
             batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
         return batch
 
-    def _enter(self, loop: Pass) -> None:
-        if self._closed:
+    def _enter(self, loop: Pass) -> bool:
+        """Return whether that pass starts here."""
+        if self.is_closed:
             raise StreamClosed("this consumer is closed. Make a new one")
         if not loop.started:
             self._end_epoch()
             loop.started, self._current = True, loop
-            self._dealer.begin()
-        elif loop is not self._current:
+            return True
+        if loop is not self._current:
             raise Error(
                 "this pass was ended by an error or a later pass. Use one consumer for each loop"
             )
+        return False
+
+    def state(self) -> dict[str, Any]:
+        with self._turn:
+            bookmark = self._bookmark
+            if self._current is not None and self._had_every_batch(self._current):
+                bookmark = copy.copy(bookmark)
+                bookmark.complete_epoch()
+            return bookmark.state()
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        with self._turn:
+            self._end_epoch()
+            self._bookmark.restore(state, self.welcome.outline)
 
     def abandon(self, loop: Pass) -> None:
         """End a pass that nobody can continue, so that nobody waits for it. Safe in a finalizer."""
@@ -136,15 +174,19 @@ class Reader:
 
     def _close_in_turn(self) -> None:
         with self._turn:
-            if not self._closed:
-                self._closed = True
+            if not self.is_closed:
+                self.is_closed = True
                 self._end_epoch()
                 self._attachment.detach()
 
-    def _end_epoch(self, failed: bool = False) -> None:
-        if self._current is not None:
-            self._dealer.end(completed=not failed and self._had_every_batch(self._current))
-            self._current = None
+    def _end_epoch(self, completed: bool | None = None) -> None:
+        loop, self._current = self._current, None
+        if loop is not None:
+            completed = self._had_every_batch(loop) if completed is None else completed
+            self._dealer.end(completed)
+            if completed:
+                self.completed_epochs += 1
+                self._bookmark.complete_epoch()
 
     def _had_every_batch(self, loop: Pass) -> bool:
         """A loop may take the last batch, and never ask for the end."""

@@ -15,7 +15,7 @@ class Rotation:
 
     def __init__(self, cursor: RowCursor, offset: int) -> None:
         self._cursor = cursor
-        self._offset = offset % cursor.rows_left
+        self._offset = offset % max(1, cursor.rows_left)
         self._held: collections.deque[Piece] = collections.deque()
         self._held_rows = 0
 

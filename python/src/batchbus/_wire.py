@@ -3,7 +3,7 @@
 import builtins
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from batchbus._errors import StreamFailed
@@ -12,18 +12,29 @@ from batchbus._nodes import STORAGE
 VERSION = 1
 
 _HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH = range(1, 7)
-_PRODUCE, _GROW, _FILLED, _PULSE, _QUIT = range(9, 14)
+_PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES = range(9, 15)
 _CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT = range(64, 69)
-_FELL_BEHIND, _FILL, _GROWN = range(70, 73)
+_FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED = range(70, 75)
 _MAX_FRAME_BYTES = 1 << 20
 _U32 = struct.Struct("<I")
-_OFFER_BODY = struct.Struct("<IIQIQ?")
+_OFFER_BODY = struct.Struct("<IIQIQQ?I")
+_SAMPLE_BYTES_PER_FRAME = 1 << 19
 
 
 class Group(NamedTuple):
     name: str
     rank: int
     size: int
+
+
+class Attach(NamedTuple):
+    batch_size: int
+    joins_now: bool
+    group: Group
+    terms: str
+    timeout_ms: int
+    classes: Sequence[str]
+    epochs: int
 
 
 class Field(NamedTuple):
@@ -43,6 +54,8 @@ class Outline(NamedTuple):
     samples: int | None
     batches: int | None
     batch_size: int  # The producer's; 0 if it is unknown.
+    grows: bool
+    identity: str
 
 
 class Welcome(NamedTuple):
@@ -60,8 +73,21 @@ class Offer(NamedTuple):
     block: int
     offset: int
     rows: int
+    pass_number: int
     remaining: int
     viewable: bool
+    picks: tuple[int, ...]  # The rows that are for this consumer.
+    samples: tuple[int, ...]  # Theirs, and then the bad ones that should have been among them.
+
+
+class Sized(NamedTuple):
+    epoch: int
+    samples: int
+    owed: int
+
+
+class Orphaned:
+    pass
 
 
 class Skipped(NamedTuple):
@@ -94,7 +120,9 @@ class Heartbeat:
     pass
 
 
-Reply = Welcome | Offer | Skipped | Closed | Heartbeat | FellBehind | Fill | Grown
+Reply = (
+    Welcome | Offer | Skipped | Closed | Heartbeat | FellBehind | Fill | Grown | Sized | Orphaned
+)
 
 
 def _frame(kind: int, body: bytes = b"") -> bytes:
@@ -110,14 +138,22 @@ def hello() -> bytes:
     return _frame(_HELLO, b"BBUS" + _U32.pack(VERSION))
 
 
-def attach(batch_size: int, joins_now: bool, group: Group, terms: str, timeout_ms: int) -> bytes:
-    place = text(group.name) + struct.pack("<II", group.rank, group.size)
+def attach(request: Attach) -> bytes:
+    batch_size, joins_now, group, terms, timeout_ms, classes, epochs = request
     body = struct.pack("<I?", batch_size, joins_now) + text("python")
-    return _frame(_ATTACH, body + place + text(terms) + _U32.pack(timeout_ms))
+    body += text(group.name) + struct.pack("<II", group.rank, group.size)
+    body += text(terms) + struct.pack("<II", timeout_ms, len(classes))
+    return _frame(_ATTACH, body + b"".join(map(text, classes)) + _U32.pack(epochs))
 
 
-def begin(epoch: int) -> bytes:
-    return _frame(_BEGIN, _U32.pack(epoch))
+def samples(bitmap: bytes) -> bytes:
+    starts = range(0, len(bitmap), _SAMPLE_BYTES_PER_FRAME)
+    parts = (bitmap[start : start + _SAMPLE_BYTES_PER_FRAME] for start in starts)
+    return b"".join(_frame(_SAMPLES, _U32.pack(len(part)) + part) for part in parts)
+
+
+def begin(epoch: int, least_pass: int) -> bytes:
+    return _frame(_BEGIN, struct.pack("<IQ", epoch, least_pass))
 
 
 def progress(taken: int, busy_elsewhere: bool, released: Sequence[int]) -> bytes:
@@ -172,30 +208,25 @@ def take_reply(received: bytearray) -> Reply | None:
 
 def _decode(frame: bytes) -> Reply:
     kind = frame[0]
-    if kind == _OFFER:
-        return Offer._make(_OFFER_BODY.unpack_from(frame, 1))
-    body = Body(frame[1:])
-    if kind == _HEARTBEAT:
-        return Heartbeat()
-    if kind == _FILL:
-        return Fill(body.number("Q"), body.numbers("Q"), body.number("Q"), body.number("Q"))
-    if kind == _GROWN:
-        return Grown(body.number("Q"))
-    if kind == _SKIPPED:
-        return Skipped(body.number("Q"), body.text())
-    if kind == _FELL_BEHIND:
-        return FellBehind(body.number("I"), body.text())
-    if kind == _CLOSED:
-        return Closed(bool(body.number("B")), body.text())
-    if kind == _WELCOME:
-        return _welcome(body)
-    raise _garbled(f"a frame of type {kind}")
+    return _offer(frame) if kind == _OFFER else _READERS.get(kind, _unknown)(Body(frame[1:]))
+
+
+def _offer(frame: bytes) -> Offer:
+    *head, count = _OFFER_BODY.unpack_from(frame, 1)
+    start = 1 + _OFFER_BODY.size
+    lists = struct.unpack_from(f"<{(len(frame) - start) // _U32.size}I", frame, start)
+    return Offer._make((*head, lists[:count], lists[count + 1 :]))
+
+
+def _unknown(_: "Body") -> Reply:
+    raise _garbled("a frame of an unknown type")
 
 
 def _welcome(body: "Body") -> Welcome:
     sequential, shuffled, rows = (bool(body.number("B")) for _ in range(3))
     samples, batches = (count - 1 if count else None for count in map(body.number, "QQ"))
-    outline = Outline(sequential, shuffled, rows, samples, batches, body.number("I"))
+    batch_size, grows, identity = body.number("I"), bool(body.number("B")), body.text()
+    outline = Outline(sequential, shuffled, rows, samples, batches, batch_size, grows, identity)
     skipped, file_bytes, rows_per_block, blocks, count = map(body.number, "QQIII")
     fields = tuple(Field(body.text(), body.text(), tuple(body.numbers("I"))) for _ in range(count))
     for field in fields:
@@ -203,6 +234,19 @@ def _welcome(body: "Body") -> Welcome:
             raise _garbled(f"the element type {field.dtype!r}")
     settings = {body.text(): body.text() for _ in range(body.number("I"))}
     return Welcome(outline, skipped, file_bytes, rows_per_block, blocks, fields, settings)
+
+
+_READERS: dict[int, Callable[["Body"], Reply]] = {
+    _HEARTBEAT: lambda _: Heartbeat(),
+    _ORPHANED: lambda _: Orphaned(),
+    _FILL: lambda b: Fill(b.number("Q"), b.numbers("Q"), b.number("Q"), b.number("Q")),
+    _GROWN: lambda b: Grown(b.number("Q")),
+    _SIZED: lambda b: Sized(*map(b.number, "IQQ")),
+    _SKIPPED: lambda b: Skipped(b.number("Q"), b.text()),
+    _FELL_BEHIND: lambda b: FellBehind(b.number("I"), b.text()),
+    _CLOSED: lambda b: Closed(bool(b.number("B")), b.text()),
+    _WELCOME: _welcome,
+}
 
 
 class Body:

@@ -20,7 +20,7 @@ def real(epochs):
 
 
 def test_groups_in_both_languages_and_a_single_consumer_share_one_stream(stream, client_in):
-    server = stream()
+    server = stream("--pace", "lockstep")
     languages = iter(["python", "java", "python", "java", "python"])
     three = ranks(lambda: client_in(next(languages)), 3, 8, "three")
     two = ranks(lambda: client_in(next(languages)), 2, 50, "two", drop_last=True)

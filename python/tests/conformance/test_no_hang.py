@@ -12,7 +12,7 @@ from processes import ALL, ClientError, cli, eventually, indices
 
 
 def test_a_killed_consumer_frees_its_blocks_and_holds_nobody_up(stream, client):
-    server = stream("--stall-timeout", "1h", "--memory", "5M")
+    server = stream("--pace", "lockstep", "--stall-timeout", "1h", "--memory", "5M")
     survivor = client().open("s", 8)
     for _ in range(4):  # Together they would hold more than the pool.
         victim = client().open("s", 8)
@@ -25,7 +25,7 @@ def test_a_killed_consumer_frees_its_blocks_and_holds_nobody_up(stream, client):
 
 
 def test_a_frozen_consumer_is_left_behind_and_reads_on_when_it_wakes(stream, client):
-    server = stream("--stall-timeout", "1h")
+    server = stream("--pace", "lockstep", "--stall-timeout", "1h")
     sleeper, other = client().open("s", 8), client().open("s", 16)
     start = sleeper.epoch(2, "keep")
     sleeper.freeze()
@@ -40,7 +40,7 @@ def test_a_frozen_consumer_is_left_behind_and_reads_on_when_it_wakes(stream, cli
 
 
 def test_a_consumer_that_stops_reading_holds_others_up_only_until_the_time_out(stream, client):
-    server = stream("--stall-timeout", "1s")
+    server = stream("--pace", "lockstep", "--stall-timeout", "1s")
     idler, other = client().open("s", 8), client().open("s", 16)
     start = idler.epoch(2)
     assert server.is_whole_epoch(other.epoch())
@@ -48,7 +48,7 @@ def test_a_consumer_that_stops_reading_holds_others_up_only_until_the_time_out(s
 
 
 def test_a_consumer_that_never_starts_holds_nobody_up(stream, client):
-    server = stream("--stall-timeout", "1h")
+    server = stream("--pace", "lockstep", "--stall-timeout", "1h")
     idler = client().open("s", 8)
     with_others = client().open("s", 16)
     assert server.is_whole_epoch(with_others.epoch())
@@ -56,12 +56,15 @@ def test_a_consumer_that_never_starts_holds_nobody_up(stream, client):
     assert server.is_whole_epoch(idler.epoch())
 
 
-def test_a_killed_server_is_an_error_for_all_and_its_name_is_free_at_once(stream, client):
-    server = stream()
-    reader, waiter = client().open("s", 8), client()
+def test_a_killed_server_that_stays_away_is_an_error_and_its_name_is_free(stream, client):
+    server = stream(
+        "--pace",
+        "lockstep",
+    )
+    reader, waiter = client().open("s", 8, timeout=2), client()
     start = reader.epoch(5)
     start += reader.ask("take", 1, "keep")
-    waiter.open("s", 8).start_epoch()
+    waiter.open("s", 8, timeout=2).start_epoch()
     assert not waiter.answers_within(0.3)
     server.kill()
     reader.send("take", ALL)

@@ -30,7 +30,10 @@ def test_drop_last_leaves_out_only_the_short_batch(stream, client):
 
 
 def test_both_languages_share_one_preparation_at_different_batch_sizes(stream, client_in):
-    server = stream()
+    server = stream(
+        "--pace",
+        "lockstep",
+    )
     sizes = [("java", 7), ("java", 64), ("python", 16), ("python", 50)]
     readers = [client_in(language).open("s", size) for language, size in sizes]
     for _ in range(3):
@@ -51,7 +54,7 @@ def test_nothing_is_prepared_until_a_batch_is_asked_for_and_then_only_a_buffer(s
 
 
 def test_a_fast_consumer_stays_within_the_buffer_of_a_slow_one(stream, client):
-    stream("--buffer", 3, "--threads", 2)
+    stream("--pace", "lockstep", "--buffer", 3, "--threads", 2)
     fast, slow = client().open("s", 16), client().open("s", 16)
     slow.epoch(1)
     assert len(fast.epoch(4)) == 4
@@ -62,7 +65,7 @@ def test_a_fast_consumer_stays_within_the_buffer_of_a_slow_one(stream, client):
 
 
 def test_a_consumer_that_joins_in_the_window_is_replayed_the_start(stream, client):
-    server = stream("--join-window", "50%")
+    server = stream("--pace", "lockstep", "--join-window", "50%")
     first, second = client().open("s", 16), client()
     start = first.epoch(5)
     second.open("s", 10).start_epoch()
@@ -73,7 +76,10 @@ def test_a_consumer_that_joins_in_the_window_is_replayed_the_start(stream, clien
 
 
 def test_a_late_consumer_waits_for_the_next_epoch(stream, client):
-    server = stream()
+    server = stream(
+        "--pace",
+        "lockstep",
+    )
     first, late = client().open("s", 16), client()
     first.epoch(5)
     late.open("s", 10, timeout=1).start_epoch()
@@ -85,7 +91,10 @@ def test_a_late_consumer_waits_for_the_next_epoch(stream, client):
 
 
 def test_a_consumer_that_joins_now_starts_mid_epoch_and_still_gets_everything(stream, client):
-    server = stream()
+    server = stream(
+        "--pace",
+        "lockstep",
+    )
     first, late = client().open("s", 16), client()
     first.epoch(5)
     start = late.open("s", 16, join="now").epoch(1)
@@ -96,7 +105,7 @@ def test_a_consumer_that_joins_now_starts_mid_epoch_and_still_gets_everything(st
 
 @pytest.mark.parametrize("options", [("--no-shuffle",), ("--recipe", "imagenet-eval")])
 def test_an_unshuffled_stream_keeps_its_order_even_for_who_joins_now(stream, client, options):
-    stream(*options)
+    stream("--pace", "lockstep", *options)
     first, late = client().open("s", 16), client()
     start = first.epoch(5)
     late_start = late.open("s", 9, join="now").epoch(1)
@@ -150,7 +159,7 @@ def test_bad_samples_shorten_the_epoch_and_are_named_to_each_consumer(
 
 
 def test_epochs_count_for_each_consumer_and_then_the_server_ends(stream, client):
-    server = stream("--epochs", 2)
+    server = stream("--pace", "lockstep", "--epochs", 2)
     first, second = client().open("s", 64), client()
     first.epoch(1)  # An abandoned pass does not count.
     first.epoch()

@@ -13,7 +13,7 @@ import json, jax, jax.numpy as jnp, batchbus
 @jax.value_and_grad
 def loss(weights, images, labels):
     features = images.mean((2, 3)) / 255
-    return jnp.mean((jnp.pad(features, ((0, 0), (0, 1)), constant_values=1) @ weights - labels) ** 2)
+    return jnp.mean((features @ weights[:3] + weights[3] - labels) ** 2)
 
 weights, losses, shared, rows = jnp.zeros(4), [], [], 0
 with batchbus.Consumer("s", 7, framework="numpy") as loader:

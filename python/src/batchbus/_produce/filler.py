@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 
@@ -35,6 +34,7 @@ class Filler:
         private_links.add(self._link)
         self._send(_wire.hello() + _wire.produce(fills))
         welcome, descriptor = self._link.welcome()
+        self.seed = int(welcome.settings["seed"])
         try:
             self._size = welcome.file_bytes
             self._address = _memory.map_shared(descriptor, self._size, writable=True)
@@ -93,9 +93,7 @@ class Filler:
     def _send(self, frames: bytes) -> None:
         with self._sending:
             self._link.send(frames)
-            while self._link.is_backed_up:
-                time.sleep(0.01)
-                self._link.send(b"")
+            self._link.drain(contextlib.nullcontext())
 
     def _pulse(self, fills: bool, when_ended: Callable[[], object] | None) -> None:
         with contextlib.suppress(ValueError):  # The socket has been closed.

@@ -8,10 +8,14 @@ import contextlib
 import functools
 import importlib
 import os
+import random
 import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from batchbus._errors import OptionError
 from batchbus._parcel import Parcel
 from batchbus._produce.capture import Refusal, Unstacked, capture
 from batchbus._produce.filler import Filler
@@ -19,13 +23,32 @@ from batchbus._produce.rows import RowFinder
 from batchbus._wire import Outline
 
 
+class Lottery:
+    """Stands in for the indices of a weighted sampler: each look-up is a new draw."""
+
+    def __init__(self, weights: Any, draws: int) -> None:
+        self._totals = np.cumsum(np.asarray(weights, "float64"))
+        self._draws = draws
+        if not 0 < self._totals[-1] < np.inf or np.asarray(weights).min() < 0:
+            raise OptionError("the sampler's weights must be finite, 0 or more, and not all 0")
+
+    def __len__(self) -> int:
+        return self._draws
+
+    def __getitem__(self, ticket: int) -> int:
+        return int(np.searchsorted(self._totals, random.random() * self._totals[-1], "right"))
+
+
 class IndexedSource:
     """The indices are what the dataset calls each of the stream's samples."""
 
     is_repeatable = True
 
-    def __init__(self, loader: Any, indices: Sequence[int], shuffled: bool, rows: int) -> None:
-        self.outline = Outline(False, shuffled, True, len(indices), None, rows)
+    def __init__(
+        self, loader: Any, indices: Sequence[int] | Lottery, shuffled: bool, rows: int
+    ) -> None:
+        self.outline = Outline(False, shuffled, True, len(indices), None, rows, False, "")
+        self.is_weighted = isinstance(indices, Lottery)
         self.workers = max(1, loader.num_workers)
         self._loader = loader
         self._indices = indices
@@ -38,7 +61,8 @@ class IndexedSource:
         loader = self._loader
         job = _Job(name, self._indices, loader.collate_fn, loader.worker_init_fn, allow_gpu)
         if not loader.num_workers:
-            job.serve(loader.dataset, filler)
+            # An explicit producer is the user's own process, whose random numbers are left alone.
+            job.serve(loader.dataset, filler, reseeds=not allow_gpu)
         workers = iter(
             _data().DataLoader(
                 loader.dataset,
@@ -60,7 +84,7 @@ class _Job:
     def __init__(
         self,
         name: str,
-        indices: Sequence[int],
+        indices: Sequence[int] | Lottery,
         collate: Callable[[list[Any]], Any],
         init: Callable[[int], object] | None,
         allow_gpu: bool,
@@ -70,6 +94,7 @@ class _Job:
         self._is_default = collate is _data().default_collate
         self._collate = _collate_unstacked if self._is_default else collate
         self._init = init
+        self._salt = importlib.import_module("torch").initial_seed()
         self._allow_gpu = allow_gpu
 
     def work(self, worker: int) -> None:
@@ -80,14 +105,16 @@ class _Job:
             with filler.reporting():
                 if self._init is not None:
                     self._init(worker)
-                self.serve(_data().get_worker_info().dataset, filler)
+                self.serve(_data().get_worker_info().dataset, filler, reseeds=True)
         finally:
             leave()
 
-    def serve(self, dataset: Any, filler: Filler) -> None:
+    def serve(self, dataset: Any, filler: Filler, reseeds: bool) -> None:
         finder = RowFinder(self._is_default)
         while True:
             order = filler.next_order()
+            if reseeds:
+                _seed(hash((filler.seed, self._salt, order.pass_number, order.samples[0])))
             indices = [self._indices[sample] for sample in order.samples]
             filler.fill(order, self._parcel(dataset, indices, finder))
 
@@ -106,6 +133,13 @@ class _Job:
                 "Pass split_rows=False to share them whole"
             )
         return parcel
+
+
+def _seed(number: int) -> None:
+    """A restarted host must not repeat the augmentations of the one before it."""
+    random.seed(number)
+    np.random.seed([number % 2**32, (number >> 32) % 2**32])
+    importlib.import_module("torch").default_generator.manual_seed(number % 2**63)
 
 
 def fetch(dataset: Any, indices: list[int]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from batchbus._errors import OptionError
 from batchbus._produce.capture import Refusal, capture
-from batchbus._produce.indexed import IndexedSource
+from batchbus._produce.indexed import IndexedSource, Lottery
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.sequential import SequentialSource
 from batchbus._wire import Outline
@@ -28,8 +28,11 @@ def source_for(loader: Any, split_rows: bool | None, may_index: bool = True) -> 
     by_default = loader.collate_fn is data.default_collate
     rows = (by_default or loader.batch_sampler is None) if split_rows is None else split_rows
     sampler, batch_size, drop_last = batching(loader)
+    indices: Sequence[int] | Lottery | None
     indices, shuffled = selection(sampler)
     is_plain = type(loader).__iter__ is data.DataLoader.__iter__
+    if type(sampler) is data.WeightedRandomSampler and sampler.replacement:
+        indices = Lottery(sampler.weights, len(sampler))
     if may_index and rows and is_plain and batch_size and indices is not None:
         if not len(indices):
             raise OptionError("the loader's dataset is empty. Check its path and its filters")
@@ -41,7 +44,7 @@ def source_for(loader: Any, split_rows: bool | None, may_index: bool = True) -> 
         samples = length(loader.dataset if is_iterable else sampler)
     if samples and drop_last:
         samples -= samples % batch_size
-    outline = Outline(True, shuffled, rows, samples, length(loader), batch_size)
+    outline = Outline(True, shuffled, rows, samples, length(loader), batch_size, False, "")
     return SequentialSource(lambda: loader, outline, RowFinder(by_default, batch_size))
 
 
@@ -103,7 +106,7 @@ def _from_iterable(loader: Any, rows: bool) -> SequentialSource:
             f"not a {type(loader).__name__}. For a folder of images, use batchbus.load"
         )
     samples = _count_rows(loader) if rows and isinstance(loader, list | tuple) else None
-    outline = Outline(True, False, rows, samples, length(loader), 0)
+    outline = Outline(True, False, rows, samples, length(loader), 0, False, "")
     if not _is_iterable(loader):
         return SequentialSource(loader, outline, RowFinder(False))
     # DALI's iterators are their own iterators, but start again; so does any that has a length.

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 from batchbus import _directory, _options
 from batchbus._errors import Error, OptionError, StreamClosed
@@ -32,6 +32,7 @@ class Producer:
         *,
         split_rows: bool | None = None,
         seed: int | None = None,
+        pace: Literal["free", "lockstep"] | None = None,
         buffer: int | None = None,
         join_window: float | None = None,
         stall_timeout: float | str | None = None,
@@ -41,7 +42,7 @@ class Producer:
         self._name = name
         self._shown = {"source": server.source_text(batches)}
         self._source = source_for(batches, split_rows)
-        self._tuning = server.Tuning(seed, buffer, join_window, stall_timeout, memory)
+        self._tuning = server.Tuning(seed, pace, buffer, join_window, stall_timeout, memory)
 
     def serve(self, epochs: int | None = None) -> None:
         """Block until every consumer has had that many epochs, or until the stream is stopped.

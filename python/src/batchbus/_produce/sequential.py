@@ -15,6 +15,7 @@ class SequentialSource:
     """Calls batches for each pass. An iterator is not repeatable: it has only one."""
 
     workers = 1
+    is_weighted = False
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ class Tuning(NamedTuple):
     """The options that a producer has in common with `batchbus serve`."""
 
     seed: int | None = None
+    pace: str | None = None
     buffer: int | None = None
     join_window: float | None = None
     stall_timeout: float | str | None = None
@@ -35,6 +36,7 @@ def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -
     arguments = ["host", f"--name={name}"]
     arguments += [f"--{k.replace('_', '-')}={v}" for k, v in values.items() if v is not None]
     flags = {"sequential": outline.sequential, "shuffled": outline.shuffled, "rows": outline.rows}
+    flags |= {"weighted": source.is_weighted, "rewind": tuning.idle_timeout is not None}
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]
     # Not as arguments, which every user of the machine can read.
     texts = [text for pair in shown.items() for text in pair]

@@ -9,10 +9,11 @@ import time
 import warnings
 from collections import UserDict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from batchbus import _directory, _group, _launcher, _options, _wire
-from batchbus._consumer import Consumer
+from batchbus._connector import Connector
+from batchbus._consumer import Consumer, open_consumer
 from batchbus._errors import Error, users_frame
 from batchbus._options import Options
 from batchbus._present import AS_PRODUCED, choose_framework
@@ -35,6 +36,7 @@ def share(
     split_rows: bool | None = None,
     fingerprint: str | None = None,
     seed: int | None = None,
+    pace: Literal["free", "lockstep"] | None = None,
     buffer: int | None = None,
     join_window: float | None = None,
     stall_timeout: float | str | None = None,
@@ -66,24 +68,28 @@ def share(
         seed = _seed_of(sampler) if seed is None else seed
     options.setdefault("drop_last", drop_last)
     tuning = server.Tuning(
-        seed, buffer, join_window, stall_timeout, memory, idle_timeout=_launcher.IDLE_TIMEOUT_S
+        seed,
+        pace,
+        buffer,
+        join_window,
+        stall_timeout,
+        memory,
+        idle_timeout=_launcher.IDLE_TIMEOUT_S,
     )
 
     def adapt(welcome: _wire.Welcome) -> int | None:
         _require_same(name, marks, welcome.settings)
         return batch_size or _batch_size(name, own_size, welcome.outline, bool(split_rows))
 
-    def attach() -> Consumer:
-        consumer = Consumer.__new__(Consumer)
-        consumer._set_up(name, options, choose_framework(options.get("framework") or AS_PRODUCED))
-        consumer._dataset = getattr(loader, "dataset", None)
-        consumer._usual_group = _group_of(sampler)
-        consumer._restore = None if options.get("fields") else _mapping_class(marks.batch_class)
-        consumer._attach(batch_size or own_size or None, adapt)
-        return consumer
-
     host = functools.partial(_host, name, loader, source, tuning, marks.parts)
-    return _launcher.start_or_attach(name, lambda: ask_child(host, detached=True), attach)
+    connector = Connector(name, batch_size or own_size or None, options)
+    connector.start = lambda: ask_child(host, detached=True)
+    connector.adapt = adapt
+    connector.usual_group = _group_of(sampler)
+    consumer = open_consumer(connector, choose_framework(options.get("framework") or AS_PRODUCED))
+    consumer._dataset = getattr(loader, "dataset", None)
+    consumer._restore = None if options.get("fields") else _mapping_class(marks.batch_class)
+    return consumer
 
 
 def _host(

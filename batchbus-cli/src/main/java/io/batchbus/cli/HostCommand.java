@@ -6,6 +6,7 @@ import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Producer;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import java.io.IOException;
@@ -44,6 +45,9 @@ final class HostCommand implements Runnable {
   @Option(names = "--rows")
   private boolean rows;
 
+  @Option(names = "--weighted")
+  private boolean weighted;
+
   @Option(names = "--samples")
   private long samples = -1;
 
@@ -64,21 +68,35 @@ final class HostCommand implements Runnable {
     Faults faults = new Faults();
     options.check(faults);
     faults.range("num_workers", workers, MAX_WORKERS);
+    faults.range("the number of samples", sequential ? 1 : samples, Integer.MAX_VALUE - 1);
     faults.throwIfAny(Objects.requireNonNull(spec).commandLine());
     StreamSettings settings = options.settings(shuffled, readSettings());
     Outline outline =
-        new Outline(sequential, shuffled, rows, known(samples), known(batches), batchSize);
+        new Outline(
+            sequential,
+            shuffled,
+            rows,
+            known(samples),
+            known(batches),
+            batchSize,
+            false,
+            identity());
     Optional<Claim> claim = StreamDirectory.ofUser().claim(name);
     if (claim.isEmpty()) {
       System.out.println("taken");
       return;
     }
     try (Claim held = claim.get();
-        StreamServer server = StreamServer.start(held, outline, workers, settings)) {
+        StreamServer server =
+            StreamServer.start(held, new Producer(outline, workers, weighted), settings)) {
       Runtime.getRuntime().addShutdownHook(new Thread(server::close));
       System.out.println("ready");
       server.awaitEnd(ChronoUnit.MILLENNIA.getDuration());
     }
+  }
+
+  private String identity() {
+    return sequential ? "sequential" : samples + " samples" + (weighted ? ", weighted" : "");
   }
 
   private static OptionalLong known(long count) {

@@ -10,6 +10,7 @@ import io.batchbus.pipeline.transform.Size;
 import io.batchbus.pipeline.transform.StepList;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Lottery;
 import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Printable;
@@ -103,6 +104,20 @@ final class ServeOptions {
       description = "Leave pictures as they are stored, whatever their EXIF orientation.")
   private boolean ignoreExif;
 
+  @Option(
+      names = "--weights",
+      paramLabel = "FILE",
+      description = "Draw each epoch with replacement, by this file's number for each image.")
+  private @Nullable Path weights;
+
+  @Option(
+      names = "--balance-classes",
+      description = "Draw each epoch with replacement, every class equally often.")
+  private boolean balances;
+
+  @Option(names = "--rescan", description = "Look for new images before each epoch.")
+  private boolean rescans;
+
   @Mixin private final StreamOptions stream = new StreamOptions();
 
   void check(CommandLine line) {
@@ -115,6 +130,13 @@ final class ServeOptions {
     faults.choice("--recipe", recipe, Recipe.NAMES);
     faults.choice("--dtype", dtype, DTYPES.stream().map(ElementType::toString).toList());
     faults.choice("--on-error", onError, List.of("skip", "fail"));
+    if (isWeighted()
+        && (rescans || Objects.equals(shuffle, false) || (weights != null && balances))) {
+      faults.add("--weights and --balance-classes exclude each other, --rescan and --no-shuffle");
+    }
+    if (rescans && stream.isLockstep()) {
+      faults.add("--rescan needs --pace free");
+    }
     if (steps != null && size != null) {
       faults.add("--size is for the built-in recipes. Change the recipe's own sizes");
     }
@@ -154,12 +176,21 @@ final class ServeOptions {
   ImageSource open(ImageFolder folder) {
     ElementType type =
         DTYPES.stream().filter(t -> t.toString().equals(dtype)).findAny().orElseThrow();
-    return new ImageSource(folder, recipe(), type, !ignoreExif);
+    return new ImageSource(folder, () -> scan(_ -> {}), recipe(), type, !ignoreExif);
   }
 
   Pipeline pipeline(ImageSource images) {
     long allowed = Objects.requireNonNullElse(maxSkipped, Math.max(100, images.size() / 100));
-    return new Pipeline(images, threads, onError.equals("fail") ? 0 : allowed);
+    Optional<double[]> odds =
+        Optional.ofNullable(weights)
+            .map(file -> Weights.read(file, images.size()))
+            .or(() -> balances ? Optional.of(Weights.balancing(images)) : Optional.empty());
+    return new Pipeline(
+        images, threads, onError.equals("fail") ? 0 : allowed, odds.map(Lottery::new), rescans);
+  }
+
+  private boolean isWeighted() {
+    return weights != null || balances;
   }
 
   StreamSettings settings() {
@@ -187,16 +218,21 @@ final class ServeOptions {
         new Setting("recipe", recipeText()),
         new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
         new Setting("dtype", dtype),
+        new Setting("weights", weights != null ? real(weights) : balances ? "by class" : "none"),
+        new Setting("rescan", rescans ? "yes" : "no"),
         new Setting("on-error", onError),
         new Setting("classes", classes == null ? "its own" : real(classes)),
         new Setting("exif", ignoreExif ? "ignored" : "applied"));
   }
 
   private boolean shuffles() {
-    return Objects.requireNonNullElse(shuffle, recipe().augments());
+    return Objects.requireNonNullElse(shuffle, isWeighted() || recipe().augments());
   }
 
   private static String real(Path path) {
+    if (path.equals(Weights.INPUT)) {
+      return "its input";
+    }
     try {
       return path.toRealPath().toString();
     } catch (IOException e) {

@@ -41,13 +41,14 @@ final class StreamOptions {
   @Option(
       names = "--pace",
       paramLabel = "PACE",
-      description = "lockstep: consumers stay within --buffer of each other.")
-  private String pace = "lockstep";
+      description =
+          "free (default): nobody waits. lockstep: consumers stay within --buffer of each other.")
+  private String pace = "free";
 
   @Option(
       names = "--buffer",
       paramLabel = "N",
-      description = "How many batches are prepared ahead of the slowest consumer. Default: 2.")
+      description = "How many batches are prepared ahead of a consumer. Default: 2.")
   private int buffer = StreamSettings.DEFAULT_BUFFER;
 
   @Option(
@@ -55,14 +56,15 @@ final class StreamOptions {
       paramLabel = "SHARE",
       converter = Amounts.Share.class,
       description =
-          "A consumer that joins in this first part of an epoch is replayed its start. Default: 0.02.")
+          "In lockstep, a consumer that joins in this first part of an epoch is replayed its start. Default: 0.02.")
   private double joinWindow = StreamSettings.DEFAULT_JOIN_WINDOW;
 
   @Option(
       names = "--stall-timeout",
       paramLabel = "TIME",
       converter = Amounts.Time.class,
-      description = "The longest that one consumer can hold up the others. Default: 60s.")
+      description =
+          "In lockstep, the longest that one consumer can hold up the others. Default: 60s.")
   private Duration stallTimeout = StreamSettings.DEFAULT_STALL_TIMEOUT;
 
   @Option(
@@ -78,7 +80,7 @@ final class StreamOptions {
   void check(Faults faults) {
     faults.range("--epochs", epochs, Integer.MAX_VALUE);
     faults.range("--buffer", buffer, StreamSettings.MAX_BUFFER);
-    faults.choice("--pace", pace, List.of("lockstep"));
+    faults.choice("--pace", pace, List.of("free", "lockstep"));
     if (joinWindow > 1) {
       faults.add("--join-window must be from 0 to 1, such as 0.02 or 2%, not " + joinWindow);
     }
@@ -90,6 +92,10 @@ final class StreamOptions {
     return Objects.requireNonNullElse(seed, randomSeed);
   }
 
+  boolean isLockstep() {
+    return pace.equals("lockstep");
+  }
+
   boolean isSeeded() {
     return seed != null;
   }
@@ -97,6 +103,7 @@ final class StreamOptions {
   StreamSettings settings(boolean shuffled, List<Frame.Setting> ofSource) {
     return new StreamSettings(
         shuffled,
+        isLockstep(),
         seed(),
         Objects.requireNonNullElse(epochs, 0),
         buffer,

@@ -1,16 +1,23 @@
 package io.batchbus.planner;
 
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.Deque;
+import java.util.List;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One consumer's leases, whatever the pace. A lease moves from {@code pending} (its block is being
  * prepared) to {@code offered} (the consumer's buffer) to {@code held} (the consumer took it).
  */
 final class Account {
-  /** A place in the consumer's order, with the samples that are owed after it. */
-  record Lease(int block, long remaining) {}
+  /** A place in the consumer's order, with its samples and the number owed after them. */
+  record Lease(int block, List<Long> samples, long remaining) {}
+
+  /** What {@link #nextWanted} returns at the end. */
+  static final int NONE = Integer.MAX_VALUE;
 
   final int id;
   final int batchSize;
@@ -18,6 +25,8 @@ final class Account {
   final Deque<Lease> pending = new ArrayDeque<>();
   final Deque<Lease> offered = new ArrayDeque<>();
   final BitSet held = new BitSet();
+
+  Optional<BitSet> subset = Optional.empty();
 
   /** Whether it is inside an epoch. */
   boolean reading;
@@ -30,6 +39,18 @@ final class Account {
 
   /** It has had, or abandoned, the pass before this one. */
   long firstNewPass;
+
+  /** The samples of this epoch that it has no lease on yet. */
+  long owed;
+
+  /** See {@link Demand}. */
+  long leastPass;
+
+  /** Its subset, without what it had of this epoch before it resumed. Null for all. */
+  private @Nullable BitSet wanted;
+
+  /** The size of the source when its epoch began. */
+  private int limit = NONE;
 
   long lastHeardNs;
   long lastMovedNs;
@@ -44,6 +65,46 @@ final class Account {
     lastHeardNs = nowNs;
     lastMovedNs = nowNs;
     idleSinceNs = nowNs;
+  }
+
+  /** Sets what it wants of a source of that size; of any size, between its epochs. */
+  void want(Optional<BitSet> samples, int size) {
+    wanted = samples.orElse(null);
+    limit = size;
+    owed = wanted == null ? size : wanted.cardinality();
+  }
+
+  boolean wants(long sample) {
+    return sample < limit && (wanted == null || wanted.get((int) sample));
+  }
+
+  List<Long> wantedOf(List<Long> samples) {
+    List<Long> found = new ArrayList<>(samples.size());
+    for (Long sample : samples) {
+      if (wants(sample)) {
+        found.add(sample);
+      }
+    }
+    return found;
+  }
+
+  int nextWanted(int from) {
+    int next = wanted == null ? from : wanted.nextSetBit(from);
+    return next < 0 || next >= limit ? NONE : next;
+  }
+
+  boolean wantsAllOf(int size) {
+    return wanted == null && limit >= size;
+  }
+
+  @SuppressWarnings("ReferenceEquality") // The planner keeps one copy of equal subsets.
+  boolean wantsTheSameAs(Account other) {
+    return wanted == other.wanted && limit == other.limit;
+  }
+
+  void lease(int block, List<Long> samples) {
+    owed -= samples.size();
+    pending.add(new Lease(block, samples, owed));
   }
 
   /** It began or ended an epoch, or took a block. */

@@ -10,8 +10,14 @@ public sealed interface Action {
    */
   record Prepare(int block, long pass, List<Long> samples) implements Action {}
 
-  /** Hand a prepared block to a consumer that has {@code remaining} samples to come after it. */
-  record Offer(int consumer, int block, long remaining, boolean viewable) implements Action {}
+  /**
+   * Hand those samples of a prepared block to a consumer that has {@code remaining} more to come.
+   */
+  record Offer(int consumer, int block, List<Long> samples, long remaining, boolean viewable)
+      implements Action {}
+
+  /** There is more to do: call {@link Planner#plan} again soon. */
+  record Continue() implements Action {}
 
   /** The others no longer wait for this consumer. It loses nothing. */
   record LeftBehind(int consumer, boolean frozen) implements Action {}

@@ -31,6 +31,8 @@ final class Lockstep implements Pace {
   private final long windowBlocks;
   private final Map<Account, Seat> seats = new HashMap<>();
   private final List<Cohort> cohorts = new ArrayList<>();
+  private final Map<Long, Integer> blockAt = new HashMap<>();
+  private final Map<Integer, Long> positionOf = new HashMap<>();
   private long firstUnusedPass;
 
   Lockstep(Plan plan, BlockTable blocks) {
@@ -65,6 +67,12 @@ final class Lockstep implements Pace {
       attach(account); // It took too long to start, and lost its seat.
     }
     Seat seat = seatOf(account);
+    if (seat.pass
+        < account.leastPass) { // It resumes, and has had the passes that the others are in.
+      unseat(seat);
+      seat.startAt(account.leastPass * perPass);
+      cohorts.add(Cohort.of(plan, List.of(seat)));
+    }
     Cohort cohort = cohortOf(seat);
     boolean first = seat.standing == Standing.NEW;
     if (first) {
@@ -73,7 +81,7 @@ final class Lockstep implements Pace {
     if (account.joinsNow
         && seat.standing == Standing.QUEUED
         && seat.position() >= cohort.horizon()) {
-      startNow(seat, cohort, first && account.firstNewPass == 0);
+      startNow(seat, cohort, first && account.firstNewPass == 0 && account.leastPass == 0);
       return;
     }
     if (seat.standing == Standing.MEMBER) {
@@ -165,22 +173,40 @@ final class Lockstep implements Pace {
     long position = seat.nextLease();
     long start = position % perPass * plan.rowsPerBlock();
     long end = Math.min(plan.samples(), start + plan.rowsPerBlock());
-    OptionalInt block = blocks.find(position);
-    if (block.isEmpty()) {
-      block = blocks.allocate(position, this::isWanted);
-      if (block.isEmpty()) {
+    LongStream order = LongStream.range(start, end);
+    if (plan.shuffled()) {
+      order = order.map(new Shuffle(plan.samples(), plan.seed(), seat.pass)::sampleAt);
+    }
+    List<Long> samples = order.boxed().toList();
+    List<Long> wanted = seat.account.wantedOf(samples);
+    if (wanted.isEmpty()) {
+      if (seat.account.ahead() > 0) {
         return false;
       }
-      LongStream order = LongStream.range(start, end);
-      if (plan.shuffled()) {
-        order = order.map(new Shuffle(plan.samples(), plan.seed(), seat.pass)::sampleAt);
-      }
-      actions.add(new Action.Prepare(block.getAsInt(), seat.pass, order.boxed().toList()));
+      seat.advance();
+      actions.add(new Action.Continue());
+      return true;
     }
-    blocks.lease(block.getAsInt());
-    seat.lease(block.getAsInt(), (int) (end - start));
+    if (!blockAt.containsKey(position) && !prepare(position, samples, actions)) {
+      return false;
+    }
+    int block = Objects.requireNonNull(blockAt.get(position));
+    blocks.lease(block);
+    seat.lease(block, wanted);
     firstUnusedPass = Math.max(firstUnusedPass, seat.pass + 1);
     return true;
+  }
+
+  private boolean prepare(long position, List<Long> samples, List<Action> actions) {
+    OptionalInt picked = blocks.pick(block -> isWanted(positionOf.getOrDefault(block, -1L)));
+    picked.ifPresent(
+        block -> {
+          blockAt.remove(positionOf.put(block, position));
+          blockAt.put(position, block);
+          blocks.prepare(block);
+          actions.add(new Action.Prepare(block, position / perPass, samples));
+        });
+    return picked.isPresent();
   }
 
   /** Returns whether somebody will soon ask for that block, or a newcomer may be replayed it. */

@@ -14,6 +14,7 @@ public record Plan(
     long samples,
     int rowsPerBlock,
     Passes passes,
+    boolean lockstep,
     long seed,
     boolean rewinds,
     int maxBlocks,

@@ -1,10 +1,12 @@
 package io.batchbus.planner;
 
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.Deque;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 
 /**
  * Decides what is prepared, who gets it, and when a block is reused.
@@ -19,15 +21,18 @@ public final class Planner {
   private final Pace pace;
   private final int rowsPerBlock;
   private final Map<Integer, Account> accounts = new LinkedHashMap<>();
+  private int size;
   private long nowNs;
 
   public Planner(Plan plan, Capacity capacity) {
     blocks = new BlockTable(plan, capacity);
     rowsPerBlock = plan.rowsPerBlock();
-    pace =
-        plan.passes() == Plan.Passes.SEQUENTIAL
-            ? new Procession(plan, blocks)
-            : new Lockstep(plan, blocks);
+    size = (int) Math.min(plan.samples(), Account.NONE - 1);
+    if (plan.passes() == Plan.Passes.SEQUENTIAL) {
+      pace = new Procession(plan, blocks);
+    } else {
+      pace = plan.lockstep() ? new Lockstep(plan, blocks) : new FreePace(plan, blocks);
+    }
   }
 
   /** Sets the time, which starts at 0 and never goes back. */
@@ -35,18 +40,41 @@ public final class Planner {
     this.nowNs = nowNs;
   }
 
-  public void attach(int consumer, int batchSize, boolean joinsNow) {
+  /** The subset is what it is likely to ask for, so that blocks can be kept for it. */
+  public void attach(int consumer, int batchSize, boolean joinsNow, Optional<BitSet> subset) {
     require(batchSize > 0, "the batch size must be at least 1");
     require(!accounts.containsKey(consumer), "it attached twice");
     Account account = new Account(consumer, batchSize, joinsNow, nowNs);
+    account.subset = intern(subset);
+    account.want(account.subset, Account.NONE);
     accounts.put(consumer, account);
     pace.attach(account);
   }
 
-  public void begin(int consumer) {
+  private Optional<BitSet> intern(Optional<BitSet> samples) {
+    return accounts.values().stream()
+        .map(account -> account.subset)
+        .filter(samples::equals)
+        .findAny()
+        .orElse(samples);
+  }
+
+  /** The source now has that many samples. */
+  public void grow(int size) {
+    if (size > this.size) {
+      pace.grow(this.size, size);
+      this.size = size;
+    }
+  }
+
+  public void begin(int consumer, Demand demand) {
     Account account = heardFrom(consumer);
     require(!account.reading && !account.left, "it began an epoch out of turn");
+    Optional<BitSet> samples = intern(demand.samples());
+    require(samples.map(BitSet::length).orElse(0) <= size, "it wants samples that do not exist");
     account.reading = true;
+    account.leastPass = demand.leastPass();
+    account.want(samples, size);
     account.moved(nowNs);
     pace.begin(account);
   }
@@ -78,6 +106,7 @@ public final class Planner {
     require(account.reading, "it ended an epoch that it had not begun");
     stopReading(account);
     account.moved(nowNs);
+    account.want(account.subset, Account.NONE);
     pace.end(account, completed);
   }
 
@@ -117,7 +146,11 @@ public final class Planner {
         account.offered.add(lease);
         actions.add(
             new Action.Offer(
-                account.id, lease.block(), lease.remaining(), blocks.isViewable(lease.block())));
+                account.id,
+                lease.block(),
+                lease.samples(),
+                lease.remaining(),
+                blocks.isViewable(lease.block())));
       }
     }
     return actions;

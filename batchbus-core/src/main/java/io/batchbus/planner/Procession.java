@@ -157,7 +157,7 @@ final class Procession implements Pace {
         place.done = ended && place.next == made();
         place.seated = !place.done;
         blocks.lease(block);
-        account.pending.add(new Account.Lease(block, place.done ? 0 : 1));
+        account.pending.add(new Account.Lease(block, List.of(), place.done ? 0 : 1));
       }
       if (place.served) {
         front = Math.max(front, place.position());
@@ -189,12 +189,13 @@ final class Procession implements Pace {
   }
 
   private boolean order(List<Action> actions) {
-    OptionalInt block = blocks.allocate();
+    OptionalInt block = blocks.pick(_ -> false);
     if (block.isEmpty()) {
       forgetTaken(); // The replay gives way.
-      block = blocks.allocate();
+      block = blocks.pick(_ -> false);
     }
     if (block.isPresent()) {
+      blocks.prepare(block.getAsInt());
       blocks.lease(block.getAsInt());
       preparing = true;
       actions.add(new Action.Prepare(block.getAsInt(), pass, List.of()));

@@ -1,5 +1,7 @@
 package io.batchbus.planner;
 
+import java.util.List;
+
 /**
  * A consumer's place in the lockstep order. That order is one endless row of blocks, pass after
  * pass over the data, and a <i>position</i> counts along it. An epoch is one pass; a consumer that
@@ -30,7 +32,6 @@ final class Seat {
 
   private long firstBlock;
   private long leasedBlocks;
-  private long owedSamples;
 
   Seat(Account account, Plan plan) {
     this.account = account;
@@ -42,22 +43,26 @@ final class Seat {
     pass = position / plan.blocksPerPass();
     firstBlock = position % plan.blocksPerPass();
     leasedBlocks = 0;
-    owedSamples = plan.samples();
+
     hungrySinceNs = NEVER;
     starvedSinceNs = NEVER;
   }
 
-  void lease(int block, int samples) {
+  void lease(int block, List<Long> samples) {
+    account.lease(block, samples);
+    advance();
+  }
+
+  /** Moves past the next block. Without a lease on it, its buffer must be empty. */
+  void advance() {
     leasedBlocks++;
-    owedSamples -= samples;
-    account.pending.add(new Account.Lease(block, owedSamples));
     standing = Standing.MEMBER;
     hungrySinceNs = NEVER;
     starvedSinceNs = NEVER;
   }
 
   boolean wantsBlocks() {
-    return account.reading && owedSamples > 0;
+    return account.reading && account.owed > 0;
   }
 
   boolean isHungry() {

@@ -28,6 +28,10 @@ final class Shuffle {
     }
   }
 
+  long size() {
+    return size;
+  }
+
   long sampleAt(long position) {
     long mask = (1L << halfBits) - 1;
     long value = position;

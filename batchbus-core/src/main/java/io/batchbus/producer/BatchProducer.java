@@ -6,6 +6,7 @@ import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Producer;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import java.io.PrintWriter;
@@ -115,7 +116,8 @@ public final class BatchProducer {
   private void host(int epochs) {
     StreamDirectory directory = StreamDirectory.ofUser();
     try (Claim claim = directory.claim(name).orElseThrow(this::taken);
-        StreamServer server = StreamServer.start(claim, outline(), 1, settings(epochs));
+        StreamServer server =
+            StreamServer.start(claim, new Producer(outline(), 1, false), settings(epochs));
         Filler filler = new Filler(directory, name)) {
       try (Passes passes = new Passes(batches, filler)) {
         passes.run();
@@ -150,12 +152,13 @@ public final class BatchProducer {
   private Outline outline() {
     OptionalLong count =
         batches instanceof Collection<?> all ? OptionalLong.of(all.size()) : OptionalLong.empty();
-    return new Outline(true, false, splitRows, samples, count, 0);
+    return new Outline(true, false, splitRows, samples, count, 0, false, "sequential");
   }
 
   private StreamSettings settings(int epochs) {
     return new StreamSettings(
         false,
+        true,
         0,
         epochs,
         buffer,

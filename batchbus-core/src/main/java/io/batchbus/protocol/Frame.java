@@ -1,5 +1,6 @@
 package io.batchbus.protocol;
 
+import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.OptionalLong;
 
@@ -22,8 +23,20 @@ public sealed interface Frame {
   /** Opens every connection. */
   record Hello(int version) implements Request {}
 
-  /** Makes this connection a consumer. A batch size of 0 means that of the producer. */
-  record Attach(int batchSize, boolean joinsNow, String client, Group group) implements Request {}
+  /**
+   * The next bytes of a set of samples, a bit for each, that the next Attach or Begin refers to.
+   */
+  record Samples(ByteBuffer bits) implements Request {}
+
+  /**
+   * Makes this connection a consumer: of the samples sent before, if any, or of those classes.
+   *
+   * @param batchSize 0 for that of the producer
+   * @param epochs those that it completed before it lost its server
+   */
+  record Attach(
+      int batchSize, boolean joinsNow, String client, Group group, List<String> classes, int epochs)
+      implements Request {}
 
   /**
    * A consumer's place in a data-parallel job. Alone, it is rank 0 of 1.
@@ -33,8 +46,13 @@ public sealed interface Frame {
    */
   record Group(String name, int rank, int size, String terms, int timeoutMs) {}
 
-  /** Starts an epoch. The consumer chooses its number, and the offers repeat it. */
-  record Begin(int epoch) implements FromConsumer {}
+  /**
+   * Starts an epoch, without the samples sent before. The consumer counts its epochs, and the
+   * offers repeat the number.
+   *
+   * @param leastPass earlier passes may hold augmentations that it got from another server
+   */
+  record Begin(int epoch, long leastPass) implements FromConsumer {}
 
   /** Counts the offers taken on this connection, and ends leases. Also the client's heartbeat. */
   record Progress(long taken, boolean busyElsewhere, List<Integer> released)
@@ -78,6 +96,12 @@ public sealed interface Frame {
   /** Answers {@link Grow}. */
   record Grown(long offset) implements Reply {}
 
+  /** Opens an epoch that resumes, or whose source grows: the size of a whole one, and of this. */
+  record Sized(int epoch, long samples, long owed) implements Reply {}
+
+  /** The producer has died, and the stream is about to close. Another may take its name. */
+  record Orphaned() implements Reply {}
+
   /** No more offers will come in that epoch. */
   record FellBehind(int epoch, String message) implements Reply {}
 
@@ -85,11 +109,23 @@ public sealed interface Frame {
    * Leases a block.
    *
    * @param offset where the block starts in the file, if it is a producer's
+   * @param rows all that the block has
+   * @param picks the rows that are for this consumer; none on a sequential stream, where all are
+   * @param samples those of the picks, and then the bad ones that should have been among them
    * @param remaining the samples of this epoch that come after this block; on a sequential stream
    *     1, until the empty block at the end
    * @param viewable false if memory is short: copy the rows, and release the block at once
    */
-  record Offer(int epoch, int block, long offset, int rows, long remaining, boolean viewable)
+  record Offer(
+      int epoch,
+      int block,
+      long offset,
+      int rows,
+      long pass,
+      long remaining,
+      boolean viewable,
+      List<Integer> picks,
+      List<Integer> samples)
       implements Reply {}
 
   /** Reports a bad sample, and how many are known. The message may be empty. */

@@ -57,8 +57,16 @@ final class FrameDecoder {
       case FrameType.HELLO -> hello();
       case FrameType.ATTACH ->
           new Frame.Attach(
-              u32(), bool(), text(), new Frame.Group(text(), u32(), u32(), text(), u32()));
-      case FrameType.BEGIN -> new Frame.Begin(u32());
+              u32(),
+              bool(),
+              text(),
+              new Frame.Group(text(), u32(), u32(), text(), u32()),
+              list(this::text),
+              u32());
+      case FrameType.SAMPLES -> new Frame.Samples(ByteBuffer.wrap(raw()));
+      case FrameType.SIZED -> new Frame.Sized(u32(), u64(), u64());
+      case FrameType.ORPHANED -> new Frame.Orphaned();
+      case FrameType.BEGIN -> new Frame.Begin(u32(), u64());
       case FrameType.PROGRESS -> new Frame.Progress(u64(), bool(), list(this::u32));
       case FrameType.END -> new Frame.End(bool());
       case FrameType.DETACH -> new Frame.Detach();
@@ -74,7 +82,9 @@ final class FrameDecoder {
       case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u64(), u64());
       case FrameType.GROWN -> new Frame.Grown(u64());
       case FrameType.FELL_BEHIND -> new Frame.FellBehind(u32(), text());
-      case FrameType.OFFER -> new Frame.Offer(u32(), u32(), u64(), u32(), u64(), bool());
+      case FrameType.OFFER ->
+          new Frame.Offer(
+              u32(), u32(), u64(), u32(), u64(), u64(), bool(), list(this::u32), list(this::u32));
       case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
       case FrameType.HEARTBEAT -> new Frame.Heartbeat();
       case FrameType.STATUS ->
@@ -97,7 +107,7 @@ final class FrameDecoder {
   }
 
   private Outline outline() {
-    return new Outline(bool(), bool(), bool(), optional(), optional(), u32());
+    return new Outline(bool(), bool(), bool(), optional(), optional(), u32(), bool(), text());
   }
 
   private List<Frame.Setting> settings() {
@@ -146,9 +156,13 @@ final class FrameDecoder {
   }
 
   private String text() {
-    byte[] utf8 = new byte[count()];
-    body.get(utf8);
-    return new String(utf8, UTF_8);
+    return new String(raw(), UTF_8);
+  }
+
+  private byte[] raw() {
+    byte[] bytes = new byte[count()];
+    body.get(bytes);
+    return bytes;
   }
 
   private <T> List<T> list(Supplier<T> each) {

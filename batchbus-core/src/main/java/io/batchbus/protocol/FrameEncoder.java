@@ -4,6 +4,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.source.Field;
 import java.io.ByteArrayOutputStream;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.Consumer;
@@ -31,8 +33,15 @@ final class FrameEncoder {
               .u32(f.batchSize())
               .bool(f.joinsNow())
               .text(f.client())
-              .group(f.group());
-      case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch());
+              .group(f.group())
+              .list(f.classes(), this::text)
+              .u32(f.epochs());
+      case Frame.Samples f ->
+          u8(FrameType.SAMPLES)
+              .raw(MemorySegment.ofBuffer(f.bits()).toArray(ValueLayout.JAVA_BYTE));
+      case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).u64(f.samples()).u64(f.owed());
+      case Frame.Orphaned _ -> u8(FrameType.ORPHANED);
+      case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch()).u64(f.leastPass());
       case Frame.Progress f ->
           u8(FrameType.PROGRESS)
               .u64(f.taken())
@@ -68,8 +77,11 @@ final class FrameEncoder {
               .u32(f.block())
               .u64(f.offset())
               .u32(f.rows())
+              .u64(f.pass())
               .u64(f.remaining())
-              .bool(f.viewable());
+              .bool(f.viewable())
+              .list(f.picks(), this::u32)
+              .list(f.samples(), this::u32);
       case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
       case Frame.Heartbeat _ -> u8(FrameType.HEARTBEAT);
       case Frame.Closed f -> u8(FrameType.CLOSED).bool(f.failed()).text(f.message());
@@ -98,7 +110,9 @@ final class FrameEncoder {
         .bool(outline.rows())
         .optional(outline.samples())
         .optional(outline.batches())
-        .u32(outline.batchSize());
+        .u32(outline.batchSize())
+        .bool(outline.grows())
+        .text(outline.identity());
   }
 
   private void setting(Frame.Setting setting) {
@@ -144,8 +158,11 @@ final class FrameEncoder {
   }
 
   private FrameEncoder text(String value) {
-    byte[] utf8 = value.getBytes(UTF_8);
-    u32(utf8.length).bytes.writeBytes(utf8);
+    return raw(value.getBytes(UTF_8));
+  }
+
+  private FrameEncoder raw(byte[] value) {
+    u32(value.length).bytes.writeBytes(value);
     return this;
   }
 

@@ -18,6 +18,7 @@ final class FrameType {
   static final byte FILLED = 11;
   static final byte PULSE = 12;
   static final byte QUIT = 13;
+  static final byte SAMPLES = 14;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;
@@ -28,6 +29,8 @@ final class FrameType {
   static final byte FELL_BEHIND = 70;
   static final byte FILL = 71;
   static final byte GROWN = 72;
+  static final byte SIZED = 73;
+  static final byte ORPHANED = 74;
 
   private FrameType() {}
 }

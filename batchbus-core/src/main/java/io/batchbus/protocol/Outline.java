@@ -10,6 +10,8 @@ import java.util.OptionalLong;
  * @param rows whether its batches may be split and joined
  * @param batches those of the producer, in an epoch
  * @param batchSize that of the producer; 0 if it is unknown
+ * @param grows whether each epoch starts with its size
+ * @param identity equal for sources whose samples have the same numbers
  */
 public record Outline(
     boolean sequential,
@@ -17,4 +19,10 @@ public record Outline(
     boolean rows,
     OptionalLong samples,
     OptionalLong batches,
-    int batchSize) {}
+    int batchSize,
+    boolean grows,
+    String identity) {
+  public Outline withSamples(OptionalLong count) {
+    return new Outline(sequential, shuffled, rows, count, batches, batchSize, grows, identity);
+  }
+}

@@ -7,7 +7,10 @@ import io.batchbus.linux.Descriptor;
 import io.batchbus.linux.Poller;
 import io.batchbus.linux.UnixSocket;
 import io.batchbus.text.Units;
+import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.BitSet;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,22 +21,30 @@ public final class ServerLink implements AutoCloseable {
   /** Waits are cut into slices, to notice an interrupt and to leave out time spent frozen. */
   private static final int SLICE_MS = 100;
 
+  private static final int SAMPLE_BYTES_PER_FRAME = 1 << 19;
+
   private final String name;
   private final int serverPid;
   private final Duration timeout;
   private final Connection connection;
   private final Poller poller = new Poller(1);
   private Frame.@Nullable Closed farewell;
+  private volatile boolean isLost;
   private volatile boolean mayWait = true;
 
-  /** Takes over the socket, and sends the opening request. */
-  public ServerLink(String name, UnixSocket socket, Duration timeout, Frame.Request request) {
+  /** Takes over the socket, and sends the opening requests. */
+  public ServerLink(String name, UnixSocket socket, Duration timeout, Frame.Request... requests) {
     this.name = name;
     this.serverPid = socket.peer().pid();
     this.timeout = timeout;
     this.connection = new Connection(socket);
     connection.queue(new Frame.Hello(Frame.VERSION));
-    send(request);
+    Stream.of(requests).forEach(this::send);
+  }
+
+  /** Returns whether the server or its producer has died, so that another may take its place. */
+  public boolean isLost() {
+    return isLost;
   }
 
   public int serverPid() {
@@ -43,6 +54,16 @@ public final class ServerLink implements AutoCloseable {
   public synchronized void send(Frame.Request request) {
     connection.queue(request);
     connection.flush();
+  }
+
+  /** Sends a set of samples for the next request to refer to. */
+  public void sendSamples(BitSet samples) {
+    byte[] bits = samples.toByteArray();
+    for (int at = 0; at < bits.length; at += SAMPLE_BYTES_PER_FRAME) {
+      send(
+          new Frame.Samples(
+              ByteBuffer.wrap(bits, at, Math.min(SAMPLE_BYTES_PER_FRAME, bits.length - at))));
+    }
   }
 
   /** Returns whether all that was sent has left this process. */
@@ -61,6 +82,7 @@ public final class ServerLink implements AutoCloseable {
     return switch (frame) {
       case null -> {
         if (connection.peerGone()) {
+          isLost = true;
           throw new StreamFailedException(
               "the server of stream \"%s\" (pid %d) died. Start it again with: batchbus serve"
                   .formatted(name, serverPid));
@@ -73,6 +95,10 @@ public final class ServerLink implements AutoCloseable {
             ? new StreamFailedException(last.message())
             : new StreamClosedException(last.message());
       }
+      case Frame.Orphaned _ -> {
+        isLost = true;
+        yield poll();
+      }
       case Frame.Reply reply -> reply;
       case Frame.Request _ -> throw new ProtocolException("the server sent a client's frame");
     };
@@ -80,7 +106,7 @@ public final class ServerLink implements AutoCloseable {
 
   /** Waits for the next reply. A heartbeat is one, so silence means that the server is frozen. */
   public Frame.Reply receive() {
-    for (long waitedMs = 0; ; waitedMs += SLICE_MS) {
+    for (long waitedMs = 0; ; ) {
       Frame.Reply reply = poll();
       if (reply != null) {
         return reply;
@@ -99,7 +125,9 @@ public final class ServerLink implements AutoCloseable {
       }
       poller.clear();
       poller.add(connection.socket().descriptor(), !flush());
+      long startNs = System.nanoTime();
       poller.await(SLICE_MS);
+      waitedMs += Math.min(SLICE_MS, Duration.ofNanos(System.nanoTime() - startNs).toMillis());
     }
   }
 

@@ -1,14 +1,12 @@
 package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.linux.UnixSocket;
-import io.batchbus.parcel.Node;
-import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.Outline;
-import io.batchbus.protocol.ServerLink;
+import io.batchbus.StreamFailedException;
+import io.batchbus.StreamNotFoundException;
 import io.batchbus.protocol.StreamDirectory;
-import java.lang.foreign.Arena;
+import io.batchbus.text.Units;
 import java.time.Duration;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
@@ -17,7 +15,6 @@ import java.util.NoSuchElementException;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
-import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -39,33 +36,22 @@ import org.jspecify.annotations.Nullable;
  * BatchbusException} if the stream ends or fails.
  */
 public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
-  private final ServerLink link;
-  private final Outline outline;
-  private final Selection selection;
-  private final Padding padding;
-  private final MappedPool pool;
-  private final Leases leases;
-  private final RowCursor cursor;
-  private final Dealer dealer;
+  private static final Duration START_UP_GRACE = Duration.ofSeconds(3);
+  private static final Duration RETURN_PATIENCE = Duration.ofSeconds(10);
+  private static final int MAX_LOSSES_IN_A_ROW = 3;
+
+  private final ReaderOptions options;
+  private volatile Attachment attachment;
+  private volatile boolean closing;
+  private Bookmark bookmark = new Bookmark();
+  private int completedEpochs;
   private @Nullable Epoch current;
   private boolean closed;
 
-  private BatchReader(Builder options, ServerLink link) {
-    this.link = link;
-    Frame.Welcome welcome = link.answer(Frame.Welcome.class);
-    outline = welcome.outline();
-    boolean whole = options.takesWholeBatches(outline);
-    selection = new Selection(options.stream, options.fields);
-    padding = new Padding(Map.copyOf(options.padValues), options.padValue);
-    pool = new MappedPool(link.takeDescriptor(), welcome);
-    leases = Leases.start(link, Activity.register(options.stream, outline), pool::close);
-    try {
-      cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
-    } catch (RuntimeException e) {
-      leases.detach();
-      throw e;
-    }
-    dealer = new Dealer(cursor, leases, outline, options.rules(outline, whole));
+  private BatchReader(ReaderOptions options) {
+    this.options = options;
+    attachment = Attachment.open(options, 0, options.timeout().orElse(START_UP_GRACE), () -> true);
+    bookmark.source = attachment.outline.identity();
   }
 
   /** Starts to describe a reader of the stream with that name. */
@@ -75,12 +61,13 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   /** Returns the samples in an epoch, if its producer tells. It falls as bad ones become known. */
   public OptionalLong sampleCount() {
-    return outline.samples().stream().map(all -> all - cursor.skipped()).findAny();
+    RowCursor cursor = attachment.cursor;
+    return cursor.samples().stream().map(all -> all - cursor.skipped()).findAny();
   }
 
   /** Returns the batches in an epoch, if that follows from what its producer tells. */
   public OptionalLong batchCount() {
-    return dealer.batchCount();
+    return attachment.dealer.batchCount();
   }
 
   @Override
@@ -88,24 +75,46 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     return new Epoch();
   }
 
+  /** Returns its place after the batches that it has handed over, as JSON that Python reads too. */
+  public synchronized String state() {
+    return bookmark.state();
+  }
+
+  /** Makes the next pass the rest of that state's epoch, at this reader's batch size. */
+  public synchronized void restore(String state) {
+    Bookmark place = Bookmark.of(state, attachment.outline);
+    endEpoch();
+    bookmark = place;
+  }
+
   /** Leaves the stream. Batches that are still open stay valid. */
   @Override
   public void close() {
-    link.stopWaiting();
+    closing = true;
+    attachment.link.stopWaiting();
     synchronized (this) {
       if (!closed) {
         closed = true;
         endEpoch();
-        leases.detach();
+        attachment.leases.detach();
       }
     }
   }
 
   private void endEpoch() {
     if (current != null) {
-      dealer.end(!current.discardUpcoming() && hadEveryBatch(current));
+      boolean completed = !current.discardUpcoming() && !current.finished && hadEveryBatch(current);
+      attachment.dealer.end(completed);
+      if (completed) {
+        completeEpoch();
+      }
       current = null;
     }
+  }
+
+  private void completeEpoch() {
+    completedEpochs++;
+    bookmark.completeEpoch();
   }
 
   /** A loop may take the last batch, and never ask for the end. */
@@ -113,58 +122,85 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     OptionalLong count = batchCount();
     return count.isPresent()
         ? epoch.batches >= count.getAsLong()
-        : cursor.isAtItsEnd() && dealer.isSpent();
+        : attachment.cursor.isAtItsEnd() && attachment.dealer.isSpent();
   }
 
-  private synchronized @Nullable SharedBatch read(Epoch epoch) {
+  /** Puts the next batch, if there is one, into the epoch. */
+  private void read(Epoch epoch) {
     if (closed) {
       throw new IllegalStateException("the reader is closed. Open another");
     }
     if (!epoch.started) {
       endEpoch();
-      epoch.started = true;
       current = epoch;
-      dealer.begin();
     } else if (!epoch.equals(current)) {
       throw new IllegalStateException(
           "this pass was ended by an error or a later pass. Use one reader for each loop");
     }
     try {
-      Dealer.Hand hand = dealer.next();
-      SharedBatch batch = hand == null ? null : assemble(hand);
-      epoch.finished = dealer.isSpent();
-      if (epoch.finished) {
-        dealer.end(true);
-      }
-      leases.report();
-      return batch;
+      readSurviving(epoch);
     } catch (RuntimeException e) {
-      dealer.end(false); // Rows were lost with the batch, so this epoch cannot go on.
+      attachment.dealer.end(false); // Rows were lost with the batch, so this epoch cannot go on.
       current = null;
       throw e;
     }
   }
 
-  @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
-  private SharedBatch assemble(Dealer.Hand hand) {
-    Arena arena = Arena.ofShared();
+  private void readSurviving(Epoch epoch) {
+    Dealer first = attachment.dealer;
+    for (int losses = 0; ; losses++) {
+      try {
+        Dealer dealer = attachment.dealer;
+        if (!epoch.started || losses > 0) {
+          epoch.started = true;
+          dealer.begin(bookmark);
+          dealer.continueFrom(first, epoch.batches);
+        }
+        epoch.take(dealer.next());
+        if (dealer.isSpent()) {
+          dealer.end(true);
+          epoch.finish();
+        }
+        attachment.leases.report();
+        return;
+      } catch (StreamFailedException e) {
+        boolean survivable = attachment.link.isLost() && !attachment.outline.sequential();
+        if (!survivable || losses == MAX_LOSSES_IN_A_ROW) {
+          throw e;
+        }
+        reconnect(e);
+      }
+    }
+  }
+
+  private void reconnect(StreamFailedException cause) {
+    Duration patience = options.timeout().orElse(RETURN_PATIENCE);
+    Attachment next;
     try {
-      Node content =
-          new BatchAssembly(arena, pool.lender(leases), cursor.whole, padding).join(hand.pieces());
-      int scale = cursor.whole ? hand.pieces().getFirst().batchRows() : 1;
-      int rows = hand.rows() * scale;
-      return new SharedBatch(
-          rows, selection.markPadding(content, rows, hand.padding() * scale, arena), arena);
-    } catch (RuntimeException e) {
-      arena.close();
-      throw e;
-    } finally {
-      leases.release(hand.pieces());
+      next = Attachment.open(options, completedEpochs, patience, () -> !closing);
+    } catch (StreamNotFoundException e) {
+      throw new StreamFailedException(
+          "%s (it did not return within %s)"
+              .formatted(cause.getMessage(), Units.seconds(patience)));
+    }
+    if (!next.outline.identity().equals(bookmark.source)) {
+      next.leases.detach();
+      throw new BatchbusException(
+          "stream \"%s\" had %s, and has come back with %s, so its samples have other numbers. Open a new reader"
+              .formatted(options.stream(), bookmark.source, next.outline.identity()));
+    }
+    attachment.dealer.end(false);
+    attachment.leases.detach();
+    attachment = next;
+    bookmark.loseServer();
+    if (closing) {
+      next.link.stopWaiting();
     }
   }
 
   private final class Epoch implements Iterator<SharedBatch> {
     private @Nullable SharedBatch upcoming;
+    private List<Integer> upcomingSamples = List.of();
     private boolean started;
     private boolean finished;
     private long batches;
@@ -173,7 +209,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     public boolean hasNext() {
       synchronized (BatchReader.this) {
         if (upcoming == null && !finished) {
-          upcoming = read(this);
+          read(this);
         }
         return upcoming != null;
       }
@@ -188,7 +224,27 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
         SharedBatch batch = Objects.requireNonNull(upcoming);
         upcoming = null;
         batches++;
+        bookmark.batches++;
+        bookmark.mark(upcomingSamples);
+        if (finished) {
+          completeEpoch();
+        }
         return batch;
+      }
+    }
+
+    void take(Dealer.@Nullable Hand hand) {
+      if (hand != null) {
+        upcoming = attachment.assemble(hand);
+        upcomingSamples = hand.samples();
+      }
+    }
+
+    /** To the bookmark, the epoch is complete only when the loop has its last batch. */
+    void finish() {
+      finished = true;
+      if (upcoming == null) {
+        completeEpoch();
       }
     }
 
@@ -206,11 +262,6 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   /** The options of a reader. */
   public static final class Builder {
-    private static final Duration START_UP_GRACE = Duration.ofSeconds(3);
-    private static final Duration SILENCE_TIMEOUT = Duration.ofSeconds(30);
-    private static final Duration MIN_TIMEOUT = Duration.ofSeconds(1);
-    private static final Duration RETRY = Duration.ofMillis(20);
-
     private final String stream;
     private final Map<String, Double> padValues = new HashMap<>();
     private Optional<Double> padValue = Optional.empty();
@@ -220,6 +271,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     private String group = "";
     private int rank;
     private int worldSize = 1;
+    private BitSet subset = new BitSet();
+    private List<String> classes = List.of();
     private boolean dropLast;
     private List<String> fields = List.of();
     private Join join = Join.WAIT;
@@ -296,7 +349,38 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return this;
     }
 
-    /** Sets what happens if the others are in the middle of an epoch. The default is to wait. */
+    /** Limits its epochs to the samples with these numbers. */
+    public Builder subset(long... samples) {
+      BitSet chosen = new BitSet();
+      for (long sample : samples) {
+        if (sample < 0 || sample >= Integer.MAX_VALUE || chosen.get((int) sample)) {
+          throw new IllegalArgumentException(
+              "the subset has sample %d twice, or no stream has it. Leave it out"
+                  .formatted(sample));
+        }
+        chosen.set((int) sample);
+      }
+      return choose(chosen, List.of());
+    }
+
+    /** Limits its epochs to the images of these classes. */
+    public Builder subset(String... classes) {
+      return choose(new BitSet(), Stream.of(classes).distinct().sorted().toList());
+    }
+
+    private Builder choose(BitSet samples, List<String> names) {
+      if (samples.isEmpty() && names.isEmpty()) {
+        throw new IllegalArgumentException("the subset has no samples. Choose some");
+      }
+      subset = samples;
+      classes = names;
+      return this;
+    }
+
+    /**
+     * Sets what happens in lockstep if the others are in the middle of an epoch. The default is to
+     * wait.
+     */
     public Builder join(Join join) {
       this.join = Objects.requireNonNull(join);
       return this;
@@ -304,8 +388,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
     /**
      * Sets how long to wait for the stream to appear (by default 3 seconds) and for a server that
-     * has gone silent (by default 30; never under 1), and for another rank. It does not limit the
-     * wait for a batch.
+     * has gone silent (by default 30; never under 1), for one that has died to return (by default
+     * 10), and for another rank. It does not limit the wait for a batch.
      */
     public Builder timeout(Duration timeout) {
       if (timeout.isNegative()) {
@@ -317,53 +401,23 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
     /** Attaches to the stream. */
     public BatchReader open() {
-      Duration wanted = Objects.requireNonNullElse(timeout, SILENCE_TIMEOUT);
-      Duration silence = wanted.compareTo(MIN_TIMEOUT) < 0 ? MIN_TIMEOUT : wanted;
-      int rankTimeoutMs =
-          timeout == null ? 0 : (int) Math.min(Integer.MAX_VALUE, silence.toMillis());
-      String terms = "offset " + offset + (dropLast ? ", drop_last" : "");
-      Frame.Group place = new Frame.Group(group, rank, worldSize, terms, rankTimeoutMs);
-      ServerLink link =
-          new ServerLink(
+      Padding padding = new Padding(Map.copyOf(padValues), padValue);
+      return new BatchReader(
+          new ReaderOptions(
               stream,
-              connect(Objects.requireNonNullElse(timeout, START_UP_GRACE)),
-              silence,
-              new Frame.Attach(batchSize, join == Join.NOW, "java", place));
-      try {
-        return new BatchReader(this, link);
-      } catch (RuntimeException e) {
-        link.close();
-        throw e;
-      }
-    }
-
-    private UnixSocket connect(Duration patience) {
-      StreamDirectory directory = StreamDirectory.ofUser();
-      for (long startNs = System.nanoTime(); ; LockSupport.parkNanos(RETRY.toNanos())) {
-        Optional<UnixSocket> socket = directory.connect(stream);
-        if (socket.isPresent()) {
-          return socket.get();
-        }
-        if (Duration.ofNanos(System.nanoTime() - startNs).compareTo(patience) >= 0
-            || Thread.currentThread().isInterrupted()) {
-          throw directory.notFound(stream, "Start one with: batchbus serve DIR --name " + stream);
-        }
-      }
-    }
-
-    private boolean takesWholeBatches(Outline outline) {
-      if (!outline.rows() && batchSize != 0 && batchSize != outline.batchSize()) {
-        throw new BatchbusException(
-            "stream \"%s\" is delivered in whole batches, since those of its loader need not be rows."
-                    .formatted(stream)
-                + " Set no batch size, or let its producer split rows");
-      }
-      return outline.sequential() && (batchSize == 0 || !outline.rows());
-    }
-
-    private Dealer.Rules rules(Outline outline, boolean whole) {
-      int rows = whole ? 1 : batchSize > 0 ? batchSize : outline.batchSize();
-      return new Dealer.Rules(rows, dropLast, rank, worldSize, offset, reorderSeed);
+              batchSize,
+              dropLast,
+              fields,
+              padding,
+              offset,
+              reorderSeed,
+              join,
+              Optional.ofNullable(timeout),
+              group,
+              rank,
+              worldSize,
+              subset,
+              classes));
     }
   }
 }

@@ -20,8 +20,8 @@ final class Dealer {
   /** A batch size of 1 goes with whole batches, and a seed of 0 with no reordering. */
   record Rules(int batchSize, boolean dropLast, int rank, int ranks, int offset, long seed) {}
 
-  /** The last {@code padding} of its rows are repeats. */
-  record Hand(List<Piece> pieces, int rows, int padding) {}
+  /** The last {@code padding} of its rows are repeats. The samples are those of all ranks. */
+  record Hand(List<Piece> pieces, int rows, int padding, List<Integer> samples) {}
 
   private final RowCursor cursor;
   private final Leases leases;
@@ -31,12 +31,13 @@ final class Dealer {
   private final long leastRows;
 
   /** A group's steps are fixed in advance where they can be: bad samples leave gaps in them. */
-  private final long fixedSamples;
+  private final boolean hasFixedSteps;
 
   private final SplittableRandom shuffler;
   private final List<Hand> window = new ArrayList<>();
   private @Nullable Rotation rows;
   private @Nullable Piece spare;
+  private long fixedSamples;
   private long steps;
 
   Dealer(RowCursor cursor, Leases leases, Outline outline, Rules rules) {
@@ -46,26 +47,35 @@ final class Dealer {
     this.rules = rules;
     stepRows = (long) rules.batchSize() * rules.ranks();
     leastRows = rules.dropLast() ? stepRows : 1;
-    fixedSamples = rules.ranks() > 1 && !outline.sequential() ? outline.samples().orElse(0) : 0;
+    hasFixedSteps = rules.ranks() > 1 && !outline.sequential();
     shuffler = new SplittableRandom(rules.seed());
   }
 
   OptionalLong batchCount() {
-    OptionalLong all = cursor.whole ? outline.batches() : outline.samples();
+    OptionalLong all = cursor.whole ? outline.batches() : cursor.samples();
     return all.isEmpty()
         ? all
-        : OptionalLong.of(
-            stepsFor(fixedSamples > 0 ? fixedSamples : all.getAsLong() - cursor.skipped()));
+        : OptionalLong.of(stepsFor(all.getAsLong() - (hasFixedSteps ? 0 : cursor.skipped())));
   }
 
   private long stepsFor(long rows) {
     return (rows + stepRows - leastRows) / stepRows;
   }
 
-  void begin() {
-    cursor.begin();
+  void begin(Bookmark place) {
+    cursor.begin(place);
+    fixedSamples = hasFixedSteps ? cursor.rowsLeft() : 0;
     rows = new Rotation(cursor, leases, rules.offset());
     steps = 0;
+  }
+
+  /** Goes on with the steps of a dealer whose server has died, after that many batches. */
+  void continueFrom(Dealer lost, long batches) {
+    if (batches > 0) {
+      fixedSamples = lost.fixedSamples;
+      steps = batches;
+      spare = lost.spare;
+    }
   }
 
   void end(boolean completed) {
@@ -134,7 +144,8 @@ final class Dealer {
       mine.addAll(between(fillers, 0, share - rowsIn(mine)));
     }
     mine.forEach(leases::share);
-    return new Hand(mine, share, padding);
+    return new Hand(
+        mine, share, padding, pieces.stream().flatMap(piece -> piece.samples().stream()).toList());
   }
 
   private static int rowsIn(List<Piece> pieces) {

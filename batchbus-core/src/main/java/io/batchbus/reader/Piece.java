@@ -10,18 +10,25 @@ import java.util.List;
  *
  * @param block or {@link #PRIVATE} for a copy
  * @param batchRows the true rows of a whole batch
+ * @param samples one for each row; none on a sequential stream
  */
-record Piece(int block, Node content, long start, int rows, int batchRows) {
+record Piece(int block, Node content, long start, int rows, int batchRows, List<Integer> samples) {
   static final int PRIVATE = -1;
 
   /** Returns some of its rows, counted from its first. */
   Piece cut(int from, int to) {
-    return new Piece(block, content, start + from, to - from, batchRows);
+    return new Piece(
+        block,
+        content,
+        start + from,
+        to - from,
+        batchRows,
+        samples.isEmpty() ? samples : samples.subList(from, to));
   }
 
   /** Returns the same rows in memory that the garbage collector frees. */
   Piece privateCopy(boolean whole) {
     Node copy = new BatchAssembly(Arena.ofAuto(), null, whole, Padding.NONE).join(List.of(this));
-    return new Piece(PRIVATE, copy, 0, rows, batchRows);
+    return new Piece(PRIVATE, copy, 0, rows, batchRows, samples);
   }
 }

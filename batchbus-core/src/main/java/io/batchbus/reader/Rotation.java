@@ -19,7 +19,7 @@ final class Rotation {
   Rotation(RowCursor cursor, Leases leases, int offset) {
     this.cursor = cursor;
     this.leases = leases;
-    toHold = (int) (offset % cursor.rowsLeft());
+    toHold = (int) (offset % Math.max(1, cursor.rowsLeft()));
   }
 
   long rowsLeft() {

@@ -5,11 +5,14 @@ import io.batchbus.FellBehindException;
 import io.batchbus.parcel.Node;
 import io.batchbus.parcel.Parcel;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.text.Printable;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
+import java.util.OptionalLong;
 import org.jspecify.annotations.Nullable;
 
 /** Walks through the rows of an epoch's offers, so that any batch size can be cut from them. */
@@ -31,7 +34,10 @@ final class RowCursor {
   private volatile long skipped;
   private int epoch;
   private boolean reading;
-  private @Nullable Piece open;
+  private final Deque<Piece> open = new ArrayDeque<>();
+  private Bookmark bookmark = new Bookmark();
+  private volatile OptionalLong samples;
+  private boolean isSized;
   private long rowsLeft;
   private long rowsSeen;
 
@@ -50,6 +56,12 @@ final class RowCursor {
     this.whole = whole;
     table = pool.table().map(selection::pick);
     skipped = welcome.skipped();
+    samples = welcome.outline().samples();
+  }
+
+  /** Returns the samples of a whole epoch, bad ones too. */
+  OptionalLong samples() {
+    return samples;
   }
 
   /** Returns how many bad samples are known. */
@@ -62,13 +74,20 @@ final class RowCursor {
     return rowsLeft;
   }
 
-  void begin() {
+  void begin(Bookmark place) {
+    bookmark = place;
     reading = true;
     rowsSeen = 0;
-    Outline outline = welcome.outline();
-    rowsLeft = outline.sequential() ? UNKNOWN : outline.samples().orElseThrow();
     leases.activity.reading = true;
-    link.send(new Frame.Begin(++epoch));
+    Bookmark.Start start = place.begin();
+    link.sendSamples(start.had());
+    link.send(new Frame.Begin(++epoch, start.leastPass()));
+    for (isSized = false; !isSized && (welcome.outline().grows() || !start.had().isEmpty()); ) {
+      handle(link.receive());
+    }
+    if (!isSized) {
+      rowsLeft = welcome.outline().sequential() ? UNKNOWN : samples.orElseThrow();
+    }
   }
 
   /** Ends the epoch, unless it has ended. */
@@ -77,10 +96,8 @@ final class RowCursor {
       reading = false;
       rowsLeft = 0;
       leases.activity.reading = false;
-      if (open != null) {
-        leases.release(List.of(open));
-        open = null;
-      }
+      leases.release(List.copyOf(open));
+      open.clear();
       leases.report();
       link.send(new Frame.End(completed));
     }
@@ -89,7 +106,7 @@ final class RowCursor {
   /** Tells, without waiting, whether a sequential source's epoch has no more rows. */
   boolean isAtItsEnd() {
     try {
-      for (Frame.Reply reply; open == null && rowsLeft > 0 && (reply = link.poll()) != null; ) {
+      for (Frame.Reply reply; open.isEmpty() && rowsLeft > 0 && (reply = link.poll()) != null; ) {
         handle(reply);
       }
       return rowsLeft == 0;
@@ -100,7 +117,7 @@ final class RowCursor {
 
   /** Returns up to that many rows, and waits for them if need be; null at the end of the epoch. */
   @Nullable Piece next(int wanted) {
-    while (open == null) {
+    while (open.isEmpty()) {
       if (rowsLeft == 0) {
         return null;
       }
@@ -111,10 +128,9 @@ final class RowCursor {
       }
       handle(reply);
     }
-    Piece piece = open;
-    open = null;
+    Piece piece = open.remove();
     if (piece.rows() > wanted) {
-      open = piece.cut(wanted, piece.rows());
+      open.addFirst(piece.cut(wanted, piece.rows()));
       piece = leases.share(piece.cut(0, wanted));
     }
     rowsLeft -= piece.rows();
@@ -126,6 +142,11 @@ final class RowCursor {
       case Frame.Offer offer when offer.epoch() == epoch -> take(offer);
       case Frame.FellBehind news when news.epoch() == epoch ->
           throw new FellBehindException(news.message());
+      case Frame.Sized size when size.epoch() == epoch -> {
+        isSized = true;
+        samples = OptionalLong.of(size.samples());
+        rowsLeft = size.owed();
+      }
       case Frame.Skipped(long total, String message) -> {
         skipped = Math.max(skipped, total);
         if (!message.isEmpty()) {
@@ -140,24 +161,51 @@ final class RowCursor {
     boolean sequential = welcome.outline().sequential();
     leases.take(offer.block());
     try {
-      Piece piece = sequential && offer.remaining() == 0 ? null : pieceOf(offer);
-      if (piece != null && piece.rows() > 0) {
+      for (Piece piece :
+          sequential && offer.remaining() == 0 ? List.<Piece>of() : piecesOf(offer)) {
         // If memory is short, the next offer may need this very block.
-        open = offer.viewable() ? leases.share(piece) : piece.privateCopy(whole);
+        open.add(offer.viewable() ? leases.share(piece) : piece.privateCopy(whole));
       }
     } finally {
       leases.release(offer.block());
     }
     long later = sequential && offer.remaining() > 0 ? UNKNOWN : offer.remaining();
-    rowsLeft = later + (open == null ? 0 : open.rows());
+    rowsLeft = later + open.stream().mapToInt(Piece::rows).sum();
+    bookmark.sawPass(offer.pass());
+    bookmark.mark(offer.samples().subList(offer.picks().size(), offer.samples().size()));
     rowsSeen += offer.rows();
     leases.activity.saw(rowsSeen);
   }
 
-  private Piece pieceOf(Frame.Offer offer) {
+  /** Returns a piece for each run of neighbouring rows. */
+  private List<Piece> piecesOf(Frame.Offer offer) {
+    Piece all = blockOf(offer);
+    if (welcome.outline().sequential()) {
+      return all.rows() == 0 ? List.of() : List.of(all);
+    }
+    List<Integer> picks = offer.picks();
+    List<Piece> pieces = new ArrayList<>();
+    int from = 0;
+    for (int to = 1; to <= picks.size(); to++) {
+      if (to == picks.size() || picks.get(to) != picks.get(to - 1) + 1) {
+        pieces.add(
+            new Piece(
+                all.block(),
+                all.content(),
+                all.start() + picks.get(from),
+                to - from,
+                0,
+                offer.samples().subList(from, to)));
+        from = to;
+      }
+    }
+    return pieces;
+  }
+
+  private Piece blockOf(Frame.Offer offer) {
     if (table.isPresent()) {
       long start = (long) offer.block() * welcome.layout().rowsPerBlock();
-      return new Piece(offer.block(), table.get(), start, offer.rows(), 0);
+      return new Piece(offer.block(), table.get(), start, offer.rows(), 0, List.of());
     }
     Parcel parcel = pool.parcelAt(offer.offset());
     if (!whole && !parcel.whyNotRows().isEmpty()) {
@@ -166,6 +214,11 @@ final class RowCursor {
               .formatted(Printable.of(parcel.whyNotRows())));
     }
     return new Piece(
-        offer.block(), selection.pick(parcel.root()), 0, whole ? 1 : parcel.rows(), parcel.rows());
+        offer.block(),
+        selection.pick(parcel.root()),
+        0,
+        whole ? 1 : parcel.rows(),
+        parcel.rows(),
+        List.of());
   }
 }

@@ -110,8 +110,8 @@ final class BlockPool implements AutoCloseable {
     return fields;
   }
 
-  /** Moves the good rows of a block to its start, in order, and returns how many there are. */
-  int closeGaps(int block, boolean[] good) {
+  /** Moves the good rows of a block to its start, in order. */
+  void closeGaps(int block, boolean[] good) {
     int rows = 0;
     for (int row = 0; row < good.length; row++) {
       if (good[row] && rows++ < row) {
@@ -122,7 +122,6 @@ final class BlockPool implements AutoCloseable {
         }
       }
     }
-    return rows;
   }
 
   /** Call this only when no thread can write a row any more. */

@@ -8,6 +8,7 @@ import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -85,6 +86,7 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Hello _ -> throw new ProtocolException("it said hello twice");
       case Frame.Describe _ -> session.connection.queue(status());
       case Frame.Stop _ -> stop();
+      case Frame.Samples part -> session.addSamples(part, supply.outline().samples().orElse(0));
       case Frame.Attach attach -> attach(session, attach);
       case Frame.FromProducer frame -> supply.handle(session, frame);
       case Frame.FromConsumer frame -> handle(memberOf(session), frame);
@@ -94,7 +96,7 @@ final class Dispatcher implements Switchboard.Handler {
   private void handle(Member member, Frame.FromConsumer request) {
     Party party = member.party;
     switch (request) {
-      case Frame.Begin(int epoch) -> party.begin(member, epoch);
+      case Frame.Begin begin -> party.begin(member, begin, member.session.takeSamples());
       case Frame.Progress progress -> party.progress(member, progress);
       case Frame.End(boolean completed) -> party.end(member, completed);
       case Frame.Detach _ -> party.leave(member);
@@ -143,22 +145,28 @@ final class Dispatcher implements Switchboard.Handler {
     }
     Party party = partyFor(session, request);
     session.member = party.admit(session, request);
-    supply.welcome(session.connection);
+    supply.welcome(session.connection, party.samples);
     party.advance();
   }
 
   private Party partyFor(Session session, Frame.Attach request) {
+    Subset subset = new Subset(session.takeSamples(), request.classes());
     for (Party party : parties.values()) {
       if (party.hasRoomFor(request.group())) {
+        if (!party.subset.equals(subset)) {
+          throw ProtocolException.refusal(
+              "the ranks of a group have different subsets. Give all the same: the group divides it");
+        }
         if (!termsOf(party.terms).equals(termsOf(request))) {
-          throw new ProtocolException(
+          throw ProtocolException.refusal(
               "rank %d has %s, and the others of its group have %s. Give all ranks the same options"
                   .formatted(request.group().rank(), termsOf(request), termsOf(party.terms)));
         }
         return party;
       }
     }
-    Party party = new Party(session.id, request, name, planner, settings);
+    Party party =
+        new Party(session.id, request, subset, new Party.Setting(name, planner, settings, supply));
     parties.put(party.id, party);
     return party;
   }
@@ -175,12 +183,22 @@ final class Dispatcher implements Switchboard.Handler {
     switch (event) {
       case Supply.Prepared content -> {
         prepared += content.rows();
-        contents.put(content.block(), content);
-        planner.prepared(content.block(), content.rows(), content.last());
+        contents.put(content.order().block(), content);
+        planner.prepared(content.order().block(), content.rows(), content.last());
       }
-      case Supply.Skipped(String warning, Frame.Skipped frame) -> {
-        notices.accept(warning);
-        consumers().forEach(consumer -> consumer.session.connection.queue(frame));
+      case Supply.Skipped bad -> {
+        notices.accept(bad.warning());
+        for (Member member : consumers()) {
+          Optional<BitSet> subset = member.party.samples;
+          if (subset.map(chosen -> chosen.get((int) bad.sample())).orElse(true)) {
+            member.session.connection.queue(
+                new Frame.Skipped(supply.missing(subset), bad.forConsumers()));
+          }
+        }
+      }
+      case Supply.Rescanned(long number, int size) -> {
+        planner.grow(size);
+        parties.values().forEach(party -> party.rescanned(number));
       }
       case Supply.Ended(String reason) -> ending = "stream \"%s\" %s".formatted(name, reason);
     }
@@ -189,6 +207,7 @@ final class Dispatcher implements Switchboard.Handler {
   private void carryOut(Action action) {
 
     switch (action) {
+      case Action.Continue _ -> switchboard.wake();
       case Action.Prepare order -> supply.submit(order);
       case Action.Offer offer ->
           party(offer.consumer()).offer(offer, Objects.requireNonNull(contents.get(offer.block())));

@@ -1,21 +1,24 @@
 package io.batchbus.server;
 
-import io.batchbus.planner.Action;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
 import io.batchbus.text.Printable;
 import java.util.ArrayDeque;
+import java.util.BitSet;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.Stream;
+import java.util.Optional;
 
 /** One connection's part in a {@link Party}: what it was offered, has taken, and holds. */
 final class Member {
   /** Where it is in the party's pass. */
   enum Turn {
-    /** It has not begun. Its offers wait. */
+    /**
+     * It has not begun. It is sent its offers all the same, so that a crash leaves all ranks with
+     * the same.
+     */
     DUE,
     READING,
     /** It has ended it, or there is none. */
@@ -35,7 +38,11 @@ final class Member {
   boolean hasAsked;
   boolean busyElsewhere;
 
-  private final Deque<Loan> unsent = new ArrayDeque<>();
+  /** What it has had of the epoch that it asks for. */
+  Optional<BitSet> had = Optional.empty();
+
+  long leastPass;
+
   private final Deque<Loan> open = new ArrayDeque<>();
   private final Map<Integer, Loan> held = new HashMap<>();
   private int epoch;
@@ -54,34 +61,35 @@ final class Member {
     return session.stage == Session.Stage.CONSUMING;
   }
 
-  void ask(int epoch) {
-    this.epoch = epoch;
+  void ask(Frame.Begin request, Optional<BitSet> had) {
+    if (turn == Turn.DUE && request.epoch() != epoch) {
+      throw new ProtocolException("it miscounts its epochs");
+    }
+    owedMore |= turn != Turn.DUE;
+    this.had = had;
+    epoch = request.epoch();
+    leastPass = request.leastPass();
     asking = true;
     hasAsked = true;
-    owedMore = true;
     takenRows = 0;
+  }
+
+  void startTurn() {
+    turn = asking ? Turn.READING : Turn.DUE;
+    epoch += asking ? 0 : 1;
+    owedMore = true;
+  }
+
+  void tellSize(long samples, long owed) {
+    session.connection.queue(new Frame.Sized(epoch, samples, owed));
   }
 
   void lend(Loan loan) {
     loan.untaken++;
     loan.users++;
-    unsent.add(loan);
-  }
-
-  void sendOffers() {
-    for (Loan loan; (loan = unsent.poll()) != null; ) {
-      open.add(loan);
-      Action.Offer offer = loan.offer;
-      owedMore = offer.remaining() > 0;
-      session.connection.queue(
-          new Frame.Offer(
-              epoch,
-              offer.block(),
-              loan.content.offset(),
-              loan.content.rows(),
-              offer.remaining(),
-              offer.viewable()));
-    }
+    open.add(loan);
+    owedMore = loan.offer.remaining() > 0;
+    session.connection.queue(loan.frame(epoch));
   }
 
   /** Tells it, once, that no more offers will come in this epoch. */
@@ -103,7 +111,7 @@ final class Member {
     for (int i = 0; i < offers; i++) {
       Loan loan = open.remove();
       loan.untaken--;
-      takenRows += loan.content.rows();
+      takenRows += loan.rows();
       held.put(loan.offer.block(), loan);
     }
     return offers > 0;
@@ -127,16 +135,16 @@ final class Member {
 
   /** Ends its turn, and returns the loans that it will not take. */
   List<Loan> decline() {
-    List<Loan> declined = Stream.concat(open.stream(), unsent.stream()).toList();
+    List<Loan> declined = List.copyOf(open);
     declined.forEach(loan -> loan.untaken--);
     open.clear();
-    unsent.clear();
+
     turn = Turn.DONE;
     return declined;
   }
 
   boolean hasUntaken() {
-    return !open.isEmpty() || !unsent.isEmpty();
+    return !open.isEmpty();
   }
 
   boolean mayBeWaiting() {

@@ -1,12 +1,14 @@
 package io.batchbus.server;
 
 import io.batchbus.planner.Action;
+import io.batchbus.planner.Demand;
 import io.batchbus.planner.Planner;
 import io.batchbus.protocol.Frame;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayDeque;
+import java.util.BitSet;
 import java.util.Deque;
 import java.util.List;
 import java.util.NavigableMap;
@@ -24,14 +26,23 @@ import org.jspecify.annotations.Nullable;
  * passes are matched by count: the next starts when each has ended this one.
  */
 final class Party {
+  /** What all parties of a stream have in common. */
+  record Setting(String stream, Planner planner, StreamSettings settings, Supply supply) {}
+
   /** A rank that has been reading may be validating, or saving a checkpoint. */
   private static final int STALL_TIMEOUTS_FOR_A_BUSY_RANK = 10;
 
   final int id;
   final Frame.Attach terms;
+  final Subset subset;
+
+  /** The subset as of its latest pass. */
+  Optional<BitSet> samples;
+
   private final String stream;
   private final Planner planner;
   private final StreamSettings settings;
+  private final Supply supply;
   private final NavigableMap<Integer, Member> members = new TreeMap<>();
   private final Deque<Loan> unsettled = new ArrayDeque<>();
   private int connections;
@@ -41,17 +52,27 @@ final class Party {
   private boolean allCompleted;
   private boolean moved;
   private long blockedSinceNs;
-  private @Nullable String whyPassIsCut;
+  private Optional<BitSet> hadOfPass = Optional.empty();
+
+  /** The look for new samples that its next pass waits for, and the latest that has ended. */
+  private long awaitedRescan;
+
+  private long endedRescan;
+
   private Frame.@Nullable Closed farewell;
 
-  Party(int id, Frame.Attach terms, String stream, Planner planner, StreamSettings settings) {
+  Party(int id, Frame.Attach terms, Subset subset, Setting setting) {
     this.id = id;
     this.terms = terms;
-    this.stream = stream;
-    this.planner = planner;
-    this.settings = settings;
+    this.subset = subset;
+    stream = setting.stream();
+    planner = setting.planner();
+    settings = setting.settings();
+    supply = setting.supply();
+    samples = subset.resolve(supply);
+    completedEpochs = terms.epochs();
     long rows = (long) Math.max(1, terms.batchSize()) * terms.group().size();
-    planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), terms.joinsNow());
+    planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), terms.joinsNow(), samples);
   }
 
   boolean hasRoomFor(Frame.Group group) {
@@ -78,10 +99,18 @@ final class Party {
     return settings.epochs() > 0 && completedEpochs >= settings.epochs();
   }
 
-  void begin(Member member, int epoch) {
+  void begin(Member member, Frame.Begin request, Optional<BitSet> had) {
     end(member, false); // A KeyboardInterrupt can lose that frame.
-    member.ask(epoch);
+    member.ask(request, had);
     moved = true;
+    if (member.turn == Member.Turn.DUE) {
+      member.turn = Member.Turn.READING;
+    }
+    advance();
+  }
+
+  void rescanned(long number) {
+    endedRescan = number;
     advance();
   }
 
@@ -135,13 +164,14 @@ final class Party {
         member.lend(loan);
       }
     }
-    advance();
+    settle();
   }
 
   /** Ends the pass after the offers that have been made. */
   void cutPass(String why) {
-    whyPassIsCut = why;
-    advance();
+    members.values().stream()
+        .filter(member -> member.turn != Member.Turn.DONE)
+        .forEach(member -> member.cutShort(why));
   }
 
   /** Ends all reading after the offers that have been made. */
@@ -225,17 +255,13 @@ final class Party {
       startPass();
     }
     for (Member member : members.values()) {
-      if (member.asking && member.turn == Member.Turn.DUE) {
-        member.turn = Member.Turn.READING;
+      if (member.turn == Member.Turn.READING && !member.had.equals(hadOfPass)) {
+        breakUp(
+            failure(
+                List.of(member.terms.group().rank()),
+                "resumes at another place than the others. Load the same checkpoint on every rank"));
       }
-      if (member.turn == Member.Turn.READING) {
-        member.sendOffers();
-        if (whyPassIsCut != null) {
-          member.cutShort(whyPassIsCut);
-        }
-      }
-      boolean offersWait = member.turn == Member.Turn.DUE && member.hasUntaken();
-      if (farewell != null && member.isConsuming() && !offersWait) {
+      if (farewell != null && member.isConsuming()) {
         member.session.stage = Session.Stage.HOLDING;
         member.session.connection.queue(farewell);
       }
@@ -247,16 +273,48 @@ final class Party {
   }
 
   private void startPass() {
-    if (members.size() == terms.group().size()) {
-      started = true;
-      inPass = true;
-      allCompleted = true;
-      whyPassIsCut = null;
-      members.values().forEach(member -> member.turn = Member.Turn.DUE);
-      planner.begin(id);
-    } else if (started) {
-      breakUp(whoLeft());
+    if (members.size() < terms.group().size()) {
+      if (started) {
+        breakUp(whoLeft());
+      }
+      return;
     }
+    if (hasHadItsEpochs()) { // From a server that has died since.
+      breakUp(new Frame.Closed(false, settings.epochsServed(stream)));
+      return;
+    }
+    boolean grows = supply.outline().grows();
+    awaitedRescan = grows && awaitedRescan == 0 ? supply.rescan() : awaitedRescan;
+    if (endedRescan < awaitedRescan) {
+      return;
+    }
+    awaitedRescan = 0;
+    samples = grows ? subset.resolve(supply) : samples;
+    Member first = members.values().stream().filter(m -> m.asking).findFirst().orElseThrow();
+    hadOfPass = first.had;
+    Optional<BitSet> owed = hadOfPass.map(this::samplesWithout).or(() -> samples);
+    planner.begin(id, new Demand(owed, first.leastPass));
+    started = true;
+    inPass = true;
+    allCompleted = true;
+    for (Member member : members.values()) {
+      member.startTurn();
+      if (grows || hadOfPass.isPresent()) {
+        member.tellSize(count(samples), count(owed));
+      }
+    }
+  }
+
+  private long count(Optional<BitSet> some) {
+    return supply.outline(some).samples().orElse(0);
+  }
+
+  private BitSet samplesWithout(BitSet had) {
+    BitSet rest = new BitSet();
+    samples.ifPresentOrElse(
+        rest::or, () -> rest.set(0, (int) supply.outline().samples().orElse(0)));
+    rest.andNot(had);
+    return rest;
   }
 
   private void endPass() {

@@ -1,10 +1,21 @@
 package io.batchbus.server;
 
 import io.batchbus.source.IndexedSource;
+import java.util.Optional;
 
 /**
  * A source that the server prepares itself.
  *
  * @param maxSkipped how many bad samples are skipped before the stream fails
+ * @param rescans whether it looks for new samples before each epoch
  */
-public record Pipeline(IndexedSource source, int threads, long maxSkipped) {}
+public record Pipeline(
+    IndexedSource source,
+    int threads,
+    long maxSkipped,
+    Optional<Lottery> lottery,
+    boolean rescans) {
+  public Pipeline(IndexedSource source, int threads, long maxSkipped) {
+    this(source, threads, maxSkipped, Optional.empty(), false);
+  }
+}

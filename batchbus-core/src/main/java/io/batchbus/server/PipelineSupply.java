@@ -8,34 +8,48 @@ import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.PoolLayout;
+import io.batchbus.protocol.ProtocolException;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 
 /** Blocks of equal rows, which the server's own threads prepare from an indexed source. */
 final class PipelineSupply implements Supply {
   private static final long MIN_SAMPLE_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
+  private static final int CLASSES_SHOWN = 10;
   private static final Duration STOP_PATIENCE = Duration.ofSeconds(2);
 
   private final IndexedSource source;
   private final StreamSettings settings;
-  private final int threads;
+  private final Pipeline pipeline;
+  private final Rescans rescans;
+  private final String identity;
   private final BlockPool pool;
   private final Workers workers;
   private final SkippedSamples skipped;
 
+  /** As the planner knows it. The source may be ahead. */
+  private long size;
+
   PipelineSupply(String name, Pipeline pipeline, StreamSettings settings, Runnable wakeServer) {
     this.settings = settings;
     source = pipeline.source();
-    threads = pipeline.threads();
+    this.pipeline = pipeline;
+    size = source.size();
+    identity = source.identity() + (isWeighted() ? ", weighted" : "");
+    rescans = new Rescans(source, wakeServer);
     pool = new BlockPool(name, source.fields(), settings.memoryBytes(), FreeMemory::bytes);
     skipped = new SkippedSamples(source, pipeline.maxSkipped());
-    workers = new Workers(source, pool, settings.seed(), wakeServer);
-    workers.start(threads);
+    workers = new Workers(pipeline, pool, settings.seed(), wakeServer);
+    workers.start(pipeline.threads());
   }
 
   @Override
@@ -47,7 +61,7 @@ final class PipelineSupply implements Supply {
         layout.rowsPerBlock(),
         settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
         layout.blocks(),
-        Math.ceilDiv(threads, layout.rowsPerBlock()) + 1);
+        Math.ceilDiv(pipeline.threads(), layout.rowsPerBlock()) + 1);
   }
 
   @Override
@@ -62,18 +76,67 @@ final class PipelineSupply implements Supply {
   }
 
   @Override
-  public void welcome(Connection connection) {
+  public void welcome(Connection connection, Optional<BitSet> subset) {
     PoolLayout layout = pool.layout();
+    long missing = missing(subset);
     connection.queue(
-        new Frame.Welcome(outline(), skipped(), layout.fileBytes(), layout, settings.shown()),
+        new Frame.Welcome(outline(subset), missing, layout.fileBytes(), layout, settings.shown()),
         pool.readOnly());
-    skipped.named().forEach(connection::queue);
+    skipped.named().stream()
+        .filter(bad -> subset.map(chosen -> chosen.get((int) bad.sample())).orElse(true))
+        .forEach(bad -> connection.queue(new Frame.Skipped(missing, bad.forConsumers())));
   }
 
   @Override
   public Outline outline() {
     return new Outline(
-        false, settings.shuffled(), true, OptionalLong.of(source.size()), OptionalLong.empty(), 1);
+        false,
+        settings.shuffled(),
+        true,
+        OptionalLong.of(size),
+        OptionalLong.empty(),
+        1,
+        pipeline.rescans(),
+        identity);
+  }
+
+  @Override
+  public long missing(Optional<BitSet> subset) {
+    return isWeighted() ? 0 : subset.map(skipped::countIn).orElse(skipped.count());
+  }
+
+  @Override
+  public boolean isWeighted() {
+    return pipeline.lottery().isPresent();
+  }
+
+  @Override
+  public BitSet samplesOf(List<String> classes) {
+    List<String> known = source.classes();
+    BitSet labels = new BitSet();
+    for (String name : classes) {
+      if (!known.contains(name)) {
+        throw ProtocolException.refusal(
+            Printable.of(
+                "the stream has no class \"%s\". Its %s are: %s%s"
+                    .formatted(
+                        name,
+                        Units.count(known.size(), "class"),
+                        known.stream().limit(CLASSES_SHOWN).collect(Collectors.joining(", ")),
+                        known.size() > CLASSES_SHOWN ? ", ..." : "")));
+      }
+      labels.set(known.indexOf(name));
+    }
+    BitSet samples = new BitSet();
+    IntStream.range(0, (int) size)
+        .filter(sample -> labels.get(source.label(sample)))
+        .forEach(samples::set);
+    return samples;
+  }
+
+  @Override
+  public long rescan() {
+    return rescans.request();
   }
 
   @Override
@@ -95,13 +158,19 @@ final class PipelineSupply implements Supply {
   public List<Event> poll(long nowNs) {
     checkWorkers(nowNs);
     List<Event> events = new ArrayList<>();
+    rescans
+        .poll()
+        .ifPresent(
+            news -> {
+              size = news.size();
+              events.add(news);
+            });
     for (Workers.Outcome outcome; (outcome = workers.nextOutcome()) != null; ) {
       events.add(
           switch (outcome) {
-            case Workers.Outcome.Prepared(int block, int rows) ->
-                new Prepared(block, 0, rows, false);
-            case Workers.Outcome.Bad(long sample, String reason) ->
-                new Skipped(skipped.add(sample, reason), skipped.latest());
+            case Workers.Outcome.Prepared(Action.Prepare order, List<Long> good) ->
+                new Prepared(order, good, 0, good.size(), false);
+            case Workers.Outcome.Bad(long sample, String reason) -> skipped.add(sample, reason);
             case Workers.Outcome.Crashed(Throwable cause) ->
                 throw cause instanceof BatchbusException known
                     ? known

@@ -14,12 +14,14 @@ import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.Deque;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
@@ -45,7 +47,7 @@ final class ProducerSupply implements Supply {
   }
 
   private final Outline outline;
-  private final int workers;
+  private final Producer producer;
   private final StreamSettings settings;
   private final ParcelPool pool;
   private final Map<Session, Filler> fillers = new LinkedHashMap<>();
@@ -57,12 +59,13 @@ final class ProducerSupply implements Supply {
   private final List<Event> events = new ArrayList<>();
   private @Nullable String failure;
   private boolean hasConnected;
+  private boolean isOrphaned;
   private long oldestSinceNs;
   private long nowNs;
 
-  ProducerSupply(String name, Outline outline, int workers, StreamSettings settings) {
-    this.outline = outline;
-    this.workers = workers;
+  ProducerSupply(String name, Producer producer, StreamSettings settings) {
+    this.producer = producer;
+    outline = producer.outline();
     this.settings = settings;
     pool = new ParcelPool(name, settings.memoryBytes(), FreeMemory::bytes);
   }
@@ -78,7 +81,7 @@ final class ProducerSupply implements Supply {
         Math.min(outline.batchSize(), MAX_ROWS_PER_BLOCK),
         outline.shuffled() ? Plan.Passes.SHUFFLED : Plan.Passes.ORDERED,
         ParcelPool.MAX_BLOCKS,
-        2 * workers);
+        2 * producer.workers());
   }
 
   @Override
@@ -92,12 +95,12 @@ final class ProducerSupply implements Supply {
   }
 
   @Override
-  public void welcome(Connection connection) {
-    connection.queue(welcome(), pool.readOnly());
+  public void welcome(Connection connection, Optional<BitSet> subset) {
+    connection.queue(welcome(outline(subset)), pool.readOnly());
   }
 
-  private Frame.Welcome welcome() {
-    return new Frame.Welcome(outline, 0, pool.fileBytes(), PoolLayout.PARCELS, settings.shown());
+  private Frame.Welcome welcome(Outline seen) {
+    return new Frame.Welcome(seen, 0, pool.fileBytes(), PoolLayout.PARCELS, settings.shown());
   }
 
   @Override
@@ -106,8 +109,13 @@ final class ProducerSupply implements Supply {
   }
 
   @Override
-  public long skipped() {
-    return 0;
+  public boolean isWeighted() {
+    return producer.weighted();
+  }
+
+  @Override
+  public boolean isOrphaned() {
+    return isOrphaned;
   }
 
   @Override
@@ -160,12 +168,12 @@ final class ProducerSupply implements Supply {
   }
 
   private void admit(Session session, boolean fills) {
-    if (session.stage != Session.Stage.GREETED || (fills && fillers.size() == workers)) {
+    if (session.stage != Session.Stage.GREETED || (fills && fillers.size() == producer.workers())) {
       throw new ProtocolException("the stream has its producer. Choose another name");
     }
     hasConnected = true;
     session.stage = Session.Stage.PRODUCING;
-    session.connection.queue(welcome(), pool.writable());
+    session.connection.queue(welcome(outline), pool.writable());
     if (fills) {
       fillers.put(session, new Filler());
       fillerOf(session).heardNs = nowNs;
@@ -174,12 +182,16 @@ final class ProducerSupply implements Supply {
   }
 
   private void filled(Session session, int rows, boolean last) {
-    int block = orderOf(session).block();
+    Action.Prepare order = orderOf(session);
+    int block = order.block();
+    if (!outline.sequential() && rows != order.samples().size()) {
+      throw new ProtocolException("it did not fill a row for each sample");
+    }
     if (unfinished.iterator().next() == block) {
       oldestSinceNs = nowNs;
     }
     unfinished.remove(block);
-    events.add(new Prepared(block, pool.extent(block).offset(), rows, last));
+    events.add(new Prepared(order, order.samples(), pool.extent(block).offset(), rows, last));
     fillerOf(session).order = null;
     assign();
   }
@@ -203,6 +215,7 @@ final class ProducerSupply implements Supply {
   @Override
   public void lost(Session session) {
     if (events.stream().noneMatch(Ended.class::isInstance)) {
+      isOrphaned |= failure == null;
       fail(
           ("its producer (pid %d) died. If the system killed it, it may be short of memory."
                   + " Start it again")

@@ -2,6 +2,13 @@ package io.batchbus.server;
 
 import io.batchbus.linux.UnixSocket;
 import io.batchbus.protocol.Connection;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
+import java.io.ByteArrayOutputStream;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.util.BitSet;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** The server's record of one connection. */
@@ -31,10 +38,29 @@ final class Session {
   /** Whether the connection is about to be closed. */
   boolean gone;
 
+  private final ByteArrayOutputStream sampleBits = new ByteArrayOutputStream();
+
   Session(int id, UnixSocket socket, long nowNs) {
     this.id = id;
     connection = new Connection(socket);
     peer = socket.peer();
     connectedAtNs = nowNs;
+  }
+
+  void addSamples(Frame.Samples part, long sourceSize) {
+    // A little more than the source has, so that a subset that is only too large can be told so.
+    if (sampleBits.size() > sourceSize / Byte.SIZE) {
+      throw ProtocolException.refusal(
+          "the subset or state has samples past the stream's %d. Check that it is for this source"
+              .formatted(sourceSize));
+    }
+    sampleBits.writeBytes(MemorySegment.ofBuffer(part.bits()).toArray(ValueLayout.JAVA_BYTE));
+  }
+
+  /** Returns the samples that it has sent since the last call, if it has sent any. */
+  Optional<BitSet> takeSamples() {
+    byte[] bits = sampleBits.toByteArray();
+    sampleBits.reset();
+    return bits.length == 0 ? Optional.empty() : Optional.of(BitSet.valueOf(bits));
   }
 }

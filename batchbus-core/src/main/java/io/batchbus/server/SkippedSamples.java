@@ -1,11 +1,11 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.protocol.Frame;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 
 /** Counts a stream's bad samples, words their warnings, and knows when there are too many. */
@@ -15,7 +15,8 @@ final class SkippedSamples {
 
   private final IndexedSource source;
   private final long limit;
-  private final List<Frame.Skipped> named = new ArrayList<>();
+  private final BitSet all = new BitSet();
+  private final List<Supply.Skipped> named = new ArrayList<>();
   private long count;
 
   SkippedSamples(IndexedSource source, long limit) {
@@ -27,13 +28,17 @@ final class SkippedSamples {
     return count;
   }
 
+  long countIn(BitSet subset) {
+    return all.stream().filter(subset::get).count();
+  }
+
   /** Returns the warnings that a newcomer has missed. */
-  List<Frame.Skipped> named() {
+  List<Supply.Skipped> named() {
     return named;
   }
 
-  /** Returns the warning for a bad sample, or throws if the stream must fail. */
-  String add(long sample, String reason) {
+  /** Returns the warnings for a bad sample, or throws if the stream must fail. */
+  Supply.Skipped add(long sample, String reason) {
     String what = Printable.of(source.describe(sample) + ": " + reason);
     if (limit == 0) {
       throw new BatchbusException(what + ". Mend or remove it, or serve with --on-error skip");
@@ -47,15 +52,12 @@ final class SkippedSamples {
               .formatted(Units.count(limit, "bad sample"), what));
     }
     String warning = "skipped " + what;
-    if (count <= MAX_NAMED) {
-      String more = count < MAX_NAMED ? "" : " (only the server's output names further ones)";
-      named.add(new Frame.Skipped(count, warning + more));
+    all.set(Math.toIntExact(sample));
+    if (count > MAX_NAMED) {
+      return new Supply.Skipped(sample, warning, "");
     }
-    return warning;
-  }
-
-  /** Returns what consumers are told of the latest one. */
-  Frame.Skipped latest() {
-    return count <= MAX_NAMED ? named.getLast() : new Frame.Skipped(count, "");
+    String more = count < MAX_NAMED ? "" : " (only the server's output names further ones)";
+    named.add(new Supply.Skipped(sample, warning, warning + more));
+    return named.getLast();
   }
 }

@@ -3,7 +3,6 @@ package io.batchbus.server;
 import io.batchbus.BatchbusException;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.Outline;
 import io.batchbus.text.Printable;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -52,11 +51,9 @@ public final class StreamServer implements AutoCloseable {
         claim, settings, wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
   }
 
-  /** Starts serving what a producer, with that many workers, will connect and fill in. */
-  public static StreamServer start(
-      Claim claim, Outline outline, int workers, StreamSettings settings) {
-    return start(
-        claim, settings, _ -> new ProducerSupply(claim.name(), outline, workers, settings));
+  /** Starts serving what a producer fills in. */
+  public static StreamServer start(Claim claim, Producer producer, StreamSettings settings) {
+    return start(claim, settings, _ -> new ProducerSupply(claim.name(), producer, settings));
   }
 
   private static StreamServer start(
@@ -147,6 +144,11 @@ public final class StreamServer implements AutoCloseable {
     ending = Optional.of(last);
     status = dispatcher.status();
     claim.close(); // First, so that whoever hears of the end finds the name free.
+    if (supply.isOrphaned()) {
+      dispatcher
+          .consumers()
+          .forEach(member -> member.session.connection.queue(new Frame.Orphaned()));
+    }
     switchboard.sessions().forEach(session -> session.connection.queue(last));
     switchboard.close();
     supply.close();

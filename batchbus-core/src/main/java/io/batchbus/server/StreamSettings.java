@@ -19,6 +19,7 @@ import java.util.OptionalLong;
  */
 public record StreamSettings(
     boolean shuffled,
+    boolean lockstep,
     long seed,
     int epochs,
     int bufferBatches,
@@ -45,6 +46,7 @@ public record StreamSettings(
         samples,
         rowsPerBlock,
         passes,
+        lockstep,
         seed,
         rewinds,
         maxBlocks,

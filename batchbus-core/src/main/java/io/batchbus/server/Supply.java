@@ -7,7 +7,10 @@ import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ProtocolException;
+import java.util.BitSet;
 import java.util.List;
+import java.util.Optional;
+import java.util.OptionalLong;
 
 /** A pool, and whatever fills its blocks. Only the server's thread calls it. */
 sealed interface Supply extends Capacity, AutoCloseable permits PipelineSupply, ProducerSupply {
@@ -17,27 +20,69 @@ sealed interface Supply extends Capacity, AutoCloseable permits PipelineSupply, 
   /** What has happened since the last {@link #poll}. */
   sealed interface Event {}
 
-  /** A block is ready. {@code last} marks the empty one that ends a sequential pass. */
-  record Prepared(int block, long offset, int rows, boolean last) implements Event {}
+  /**
+   * A block is ready, with those of the ordered samples that were good. {@code last} marks the
+   * empty one that ends a sequential pass.
+   */
+  record Prepared(Action.Prepare order, List<Long> samples, long offset, int rows, boolean last)
+      implements Event {}
 
   /** A sample is bad. Comes once for it, and before the block that lacks it. */
-  record Skipped(String warning, Frame.Skipped frame) implements Event {}
+  record Skipped(long sample, String warning, String forConsumers) implements Event {}
+
+  /** The look for new samples with that number has ended. */
+  record Rescanned(long number, int size) implements Event {}
 
   /** The producer has ended the stream on purpose. */
   record Ended(String reason) implements Event {}
 
   Plan plan();
 
-  /** Queues what a new consumer needs: the welcome, the pool, and the warnings so far. */
-  void welcome(Connection connection);
+  /**
+   * Queues what a new consumer of that subset needs: the welcome, the pool, and the warnings so
+   * far.
+   */
+  void welcome(Connection connection, Optional<BitSet> subset);
 
   Outline outline();
 
-  long skipped();
+  default long skipped() {
+    return 0;
+  }
+
+  /** Returns by how many bad samples the epochs of that subset are short. */
+  default long missing(Optional<BitSet> subset) {
+    return 0;
+  }
+
+  /** Returns whether its sample numbers are tickets in a weighted draw. */
+  boolean isWeighted();
+
+  default BitSet samplesOf(List<String> classes) {
+    throw ProtocolException.refusal(
+        "only image streams know their classes. Give the subset as sample numbers");
+  }
+
+  /** Starts a look for new samples, and returns its number. */
+  default long rescan() {
+    return 0;
+  }
+
+  /** Returns whether the stream fails only because a process has died. */
+  default boolean isOrphaned() {
+    return false;
+  }
 
   long reservedBytes();
 
   void submit(Action.Prepare order);
+
+  /** Returns the outline as a consumer of that subset sees it. */
+  default Outline outline(Optional<BitSet> subset) {
+    return subset
+        .map(chosen -> outline().withSamples(OptionalLong.of(chosen.cardinality())))
+        .orElseGet(this::outline);
+  }
 
   /** Returns the news. Throws if the stream must fail. */
   List<Event> poll(long nowNs);

@@ -110,8 +110,9 @@ final class Switchboard implements AutoCloseable {
         }
       }
     } catch (ProtocolException | IllegalArgumentException e) {
-      session.connection.queue(
-          new Frame.Closed(true, "the server dropped this client: " + e.getMessage()));
+      boolean refused = e instanceof ProtocolException known && known.isRefusal();
+      String preface = refused ? "" : "the server dropped this client: ";
+      session.connection.queue(new Frame.Closed(true, preface + e.getMessage()));
       if (session.member == null) {
         session.gone = true;
       } else {

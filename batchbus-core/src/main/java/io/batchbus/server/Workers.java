@@ -1,5 +1,6 @@
 package io.batchbus.server;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.planner.Action;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.IndexedSource;
@@ -7,6 +8,7 @@ import io.batchbus.source.SampleRandom;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.Queue;
 import java.util.Set;
@@ -15,6 +17,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,7 +27,7 @@ import org.jspecify.annotations.Nullable;
 final class Workers {
   /** What the workers tell the server's thread. */
   sealed interface Outcome {
-    record Prepared(int block, int rows) implements Outcome {}
+    record Prepared(Action.Prepare order, List<Long> good) implements Outcome {}
 
     /** Comes once for a sample, and before the block that lacks it. */
     record Bad(long sample, String reason) implements Outcome {}
@@ -42,6 +45,13 @@ final class Workers {
       good = new boolean[order.samples().size()];
       unfinished = new AtomicInteger(good.length);
     }
+
+    List<Long> goodSamples() {
+      return IntStream.range(0, good.length)
+          .filter(row -> good[row])
+          .mapToObj(order.samples()::get)
+          .toList();
+    }
   }
 
   private record Row(Job job, int number) {
@@ -50,7 +60,10 @@ final class Workers {
     }
   }
 
+  private static final int MAX_REDRAWS = 10_000;
+
   private final IndexedSource source;
+  private final Optional<Lottery> lottery;
   private final BlockPool pool;
   private final long seed;
   private final Runnable wakeServer;
@@ -61,8 +74,9 @@ final class Workers {
   /** A bad sample stays bad, so that an epoch's length settles. */
   private final Set<Long> bad = ConcurrentHashMap.newKeySet();
 
-  Workers(IndexedSource source, BlockPool pool, long seed, Runnable wakeServer) {
-    this.source = source;
+  Workers(Pipeline pipeline, BlockPool pool, long seed, Runnable wakeServer) {
+    source = pipeline.source();
+    lottery = pipeline.lottery();
     this.pool = pool;
     this.seed = seed;
     this.wakeServer = wakeServer;
@@ -95,7 +109,7 @@ final class Workers {
         worker.seen = row;
         worker.seenAtNs = nowNs;
       } else if (nowNs - worker.seenAtNs >= limitNs) {
-        return OptionalLong.of(row.sample());
+        return OptionalLong.of(worker.sample);
       }
     }
     return OptionalLong.empty();
@@ -120,6 +134,7 @@ final class Workers {
   private final class Worker {
     final Thread thread;
     volatile @Nullable Row current;
+    volatile long sample;
     @Nullable Row seen;
     long seenAtNs;
 
@@ -135,8 +150,8 @@ final class Workers {
           write(writer, row);
           current = null;
           if (row.job.unfinished.decrementAndGet() == 0) {
-            int block = row.job.order.block();
-            report(new Outcome.Prepared(block, pool.closeGaps(block, row.job.good)));
+            pool.closeGaps(row.job.order.block(), row.job.good);
+            report(new Outcome.Prepared(row.job.order, row.job.goodSamples()));
           }
         }
       } catch (InterruptedException e) {
@@ -147,16 +162,26 @@ final class Workers {
     }
 
     private void write(IndexedSource.RowWriter writer, Row row) {
-      long sample = row.sample();
+      SampleRandom random = new SampleRandom(seed, row.job.order.pass(), row.sample());
+      if (lottery.isEmpty()) {
+        write(writer, row, row.sample(), random);
+        return;
+      }
+      for (int draws = 0; !row.job.good[row.number]; draws++) {
+        if (draws == MAX_REDRAWS) {
+          throw new BatchbusException("nearly all of the weight is on bad samples. Mend them");
+        }
+        write(writer, row, lottery.get().draw(random), random);
+      }
+    }
+
+    private void write(IndexedSource.RowWriter writer, Row row, long sample, SampleRandom random) {
       if (bad.contains(sample)) {
         return;
       }
-      Action.Prepare order = row.job.order;
+      this.sample = sample;
       try {
-        writer.write(
-            sample,
-            new SampleRandom(seed, order.pass(), sample),
-            pool.row(order.block(), row.number));
+        writer.write(sample, random, pool.row(row.job.order.block(), row.number));
         row.job.good[row.number] = true;
       } catch (BadSampleException e) {
         // The report goes first: another worker may act on the set at once.

@@ -14,6 +14,25 @@ public interface IndexedSource {
     return true;
   }
 
+  /** Returns a text that is equal for sources whose samples have the same numbers. */
+  default String identity() {
+    return size() + " samples";
+  }
+
+  /** Returns the names of the classes, in the order of their labels. */
+  default List<String> classes() {
+    return List.of();
+  }
+
+  default int label(long sample) {
+    return 0;
+  }
+
+  /** Looks for new samples, numbers them after the known ones, and returns the new size. */
+  default long rescan() {
+    return size();
+  }
+
   /** Names a sample for a person, such as by its path. */
   String describe(long sample);
 

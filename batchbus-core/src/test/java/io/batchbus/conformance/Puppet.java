@@ -8,15 +8,18 @@ import io.batchbus.reader.SharedBatch;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.stream.Stream;
 import java.util.zip.CRC32;
 
 /** The Java client in the conformance suite. {@code python/tests/puppet.py} lists the commands. */
 final class Puppet {
   private final List<SharedBatch> kept = new ArrayList<>();
+  private String[] subset = {};
   private BatchReader reader;
   private Iterator<SharedBatch> epoch;
 
@@ -41,6 +44,12 @@ final class Puppet {
         }
       }
       case "produce" -> BatchProducer.of(Specimen.BATCHES, words[1]).serve(1);
+      case "subset" -> subset = Arrays.copyOfRange(words, 1, words.length);
+      case "state" -> {
+        return Json.of(reader.state());
+      }
+      case "restore" ->
+          reader.restore(String.join(" ", Arrays.copyOfRange(words, 1, words.length)));
       case "begin" -> epoch = reader.iterator();
       case "close" -> reader.close();
       case "drop" -> {
@@ -61,7 +70,7 @@ final class Puppet {
     return null;
   }
 
-  private static BatchReader open(String[] words) {
+  private BatchReader open(String[] words) {
     BatchReader.Builder reader =
         BatchReader.from(words[1])
             .dropLast(words[3].equals("True"))
@@ -69,6 +78,11 @@ final class Puppet {
             .timeout(Duration.ofSeconds(Integer.parseInt(words[5])));
     if (!words[2].equals("None")) {
       reader.batchSize(Integer.parseInt(words[2]));
+    }
+    if (subset.length > 0 && subset[0].matches("[0-9]+")) {
+      reader.subset(Stream.of(subset).mapToLong(Long::parseLong).toArray());
+    } else if (subset.length > 0) {
+      reader.subset(subset);
     }
     if (words.length > 6) {
       reader

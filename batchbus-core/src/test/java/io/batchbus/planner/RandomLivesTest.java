@@ -6,19 +6,24 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import java.util.BitSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.SplittableRandom;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 
-/** Consumers join, stall, freeze, hoard, give up and die at random. Replay one with -Dseed=N. */
+/**
+ * Consumers join, stall, freeze, hoard, give up and die at random, and the server crashes. Replay
+ * one with -Dseed=N.
+ */
 class RandomLivesTest {
   private static final long STALL_NS = 10 * SECOND;
 
   @Test
   void thePromisesHoldAndWhoeverKeepsReadingFinishes() {
     Long chosen = Long.getLong("seed");
-    (chosen != null ? LongStream.of(chosen) : LongStream.range(0, 2000))
+    (chosen != null ? LongStream.of(chosen) : LongStream.range(0, 3000))
         .forEach(
             seed -> {
               try {
@@ -37,6 +42,7 @@ class RandomLivesTest {
             random.nextInt(1, 120),
             passes == Plan.Passes.SEQUENTIAL ? 1 : random.nextInt(1, 9),
             passes,
+            random.nextBoolean(),
             random.nextLong(),
             false,
             roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
@@ -55,7 +61,9 @@ class RandomLivesTest {
     List<Reader> readers = List.copyOf(stream.readers.values());
     int dice = random.nextInt(100);
     if (readers.isEmpty() || (dice < 2 && readers.size() < 6)) {
-      stream.attach(random.nextInt(1, 20), random.nextInt(3) == 0);
+      stream.attach(random.nextInt(1, 20), random.nextInt(3) == 0, subset(stream, random));
+    } else if (dice == 2 && !stream.isSequential() && random.nextInt(3) == 0) {
+      stream.crash();
     } else if (dice < 8) {
       stream.pass(random.nextLong(dice < 4 ? STALL_NS : SECOND));
     } else if (dice < 35 && !stream.preparing.isEmpty()) {
@@ -64,6 +72,13 @@ class RandomLivesTest {
       act(readers.get(random.nextInt(readers.size())), random);
       stream.settle();
     }
+  }
+
+  private static Optional<BitSet> subset(Simulation stream, SplittableRandom random) {
+    int size = (int) stream.plan.samples();
+    BitSet chosen = new BitSet();
+    random.ints(random.nextInt(1, 2 * size), 0, size).forEach(chosen::set);
+    return stream.isSequential() || random.nextBoolean() ? Optional.empty() : Optional.of(chosen);
   }
 
   private static void act(Reader reader, SplittableRandom random) {
@@ -90,6 +105,8 @@ class RandomLivesTest {
         stream.readers.values().stream().filter(r -> !r.starved && random.nextBoolean()).toList();
     // Each idle one may cost a time-out, and so may each that finds the memory exhausted.
     int stalls = stream.readers.size() - (roomy ? active.size() : 0);
+    boolean nobodyWaits = roomy && !stream.plan.lockstep() && !stream.isSequential();
+    long limitNs = nobodyWaits ? 2 * SECOND : (stalls + 1) * (STALL_NS + 2 * SECOND);
     for (Reader reader : active) {
       reader.frozen = false;
       reader.epochs.clear();
@@ -100,8 +117,7 @@ class RandomLivesTest {
       Reader[] running = active.stream().filter(r -> !r.starved).toArray(Reader[]::new);
       stream.runToEnd(running);
       stream.pass(SECOND);
-      assertTrue(
-          stream.nowNs - start <= (stalls + 1) * (STALL_NS + 2 * SECOND), "an endless stall");
+      assertTrue(stream.nowNs - start <= limitNs, "an endless stall");
     }
     assertFalse(roomy && active.stream().anyMatch(reader -> reader.starved));
 

@@ -9,17 +9,20 @@ import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.Deque;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.LongStream;
+import java.util.Optional;
+import java.util.Set;
+import java.util.stream.IntStream;
 
 /** Stands in for the server, its workers and its consumers, and checks the promises as it goes. */
 final class Simulation {
   static final long SECOND = 1_000_000_000L;
 
   final Plan plan;
-  final Planner planner;
+  Planner planner;
   final Map<Integer, Reader> readers = new LinkedHashMap<>();
   final List<Action.Prepare> preparing = new ArrayList<>();
   final List<Action> warnings = new ArrayList<>();
@@ -28,9 +31,11 @@ final class Simulation {
 
   private final Map<Integer, Action.Prepare> contents = new HashMap<>();
   private final Map<Long, Long> batchesMade = new HashMap<>();
+  private final Memory memory;
+  private int size;
   private int nextId;
 
-  private record Memory(int blocks, int replayBlocks) implements Capacity {
+  record Memory(int blocks, int replayBlocks) implements Capacity {
     @Override
     public boolean reserve(int block) {
       return block < blocks;
@@ -43,7 +48,9 @@ final class Simulation {
 
   Simulation(Plan plan, int replayBlocks, int blocksWithMemory) {
     this.plan = plan;
-    planner = new Planner(plan, new Memory(blocksWithMemory, replayBlocks));
+    memory = new Memory(blocksWithMemory, replayBlocks);
+    planner = new Planner(plan, memory);
+    size = (int) plan.samples();
   }
 
   /** A consumer that takes whole blocks. */
@@ -59,12 +66,44 @@ final class Simulation {
     boolean starved;
     boolean joinsNow;
     boolean fellBehind;
+    int batchSize;
+    long rowsTaken;
+    Optional<BitSet> subset;
+
+    private final Map<Long, Set<Long>> passesOfSample = new HashMap<>();
+    private List<Long> expected = List.of();
+    private long firstPass;
+    private long nextPass;
+    private long nextForeignPass;
 
     void begin() {
       reading = true;
       samples.clear();
-      planner.begin(id);
+      firstPass = nextPass;
+      expected =
+          subset
+              .map(BitSet::stream)
+              .orElseGet(() -> IntStream.range(0, size))
+              .asLongStream()
+              .boxed()
+              .toList();
+      planner.begin(id, new Demand(subset, nextForeignPass));
       settle();
+    }
+
+    /** Attaches to a new planner, and asks for what it has not had. */
+    private void reconnect() {
+      offers.clear();
+      held.clear();
+      starved = false;
+      nextForeignPass = nextPass;
+      planner.attach(id, batchSize, joinsNow, subset);
+      if (reading) {
+        BitSet owed = new BitSet();
+        expected.forEach(sample -> owed.set(sample.intValue()));
+        samples.forEach(sample -> owed.clear(sample.intValue()));
+        planner.begin(id, new Demand(Optional.of(owed), firstPass));
+      }
     }
 
     /** Takes one block if there is one, and keeps it if asked and allowed. */
@@ -80,21 +119,27 @@ final class Simulation {
       planner.took(id, 1);
       Action.Prepare content = contents.get(offer.block());
       if (samples.isEmpty()) {
-        assertTrue(passes.isEmpty() || content.pass() > passes.getLast(), "a pass came twice");
         passes.add(content.pass());
       }
-      assertEquals(passes.getLast(), content.pass(), "an epoch mixes passes");
-      samples.addAll(content.samples());
-      long remaining = plan.samples() - samples.size();
-      assertEquals(isSequential() ? content.samples().size() : remaining, offer.remaining());
+      List<Long> rows = isSequential() ? content.samples() : offer.samples();
+      assertTrue(content.samples().containsAll(rows), "the block lacks an offered sample");
+      for (long sample : plan.passes() == Plan.Passes.IDENTICAL ? List.<Long>of() : rows) {
+        Set<Long> had = passesOfSample.computeIfAbsent(sample, _ -> new HashSet<>());
+        assertTrue(had.add(content.pass()), "an augmentation came twice");
+      }
+      nextPass = Math.max(nextPass, content.pass() + 1);
+      samples.addAll(rows);
+      rowsTaken += rows.size();
+      assertEquals(
+          isSequential() ? rows.size() : expected.size() - samples.size(), offer.remaining());
       if (keep && offer.viewable()) {
         held.add(offer.block());
       } else {
         planner.release(id, offer.block());
       }
       if (offer.remaining() == 0) {
-        long first = isSequential() && joinsNow ? plan.samples() - samples.size() : 0;
-        List<Long> all = LongStream.range(first, plan.samples()).boxed().toList();
+        int missed = isSequential() && joinsNow ? expected.size() - samples.size() : 0;
+        List<Long> all = expected.subList(missed, expected.size());
         assertEquals(all, plan.shuffled() ? samples.stream().sorted().toList() : samples);
         epochs.add(List.copyOf(samples));
         end(true);
@@ -122,11 +167,31 @@ final class Simulation {
     }
   }
 
+  void grow(int samples) {
+    size = samples;
+    planner.grow(samples);
+  }
+
+  /** The server dies, and another takes its place. */
+  void crash() {
+    planner = new Planner(plan, memory);
+    planner.setTime(nowNs);
+    preparing.clear();
+    readers.values().forEach(Reader::reconnect);
+    settle();
+  }
+
   Reader attach(int batchSize, boolean joinsNow) {
+    return attach(batchSize, joinsNow, Optional.empty());
+  }
+
+  Reader attach(int batchSize, boolean joinsNow, Optional<BitSet> subset) {
     Reader reader = new Reader();
     reader.joinsNow = joinsNow;
     readers.put(reader.id, reader);
-    planner.attach(reader.id, batchSize, joinsNow);
+    reader.batchSize = batchSize;
+    reader.subset = subset;
+    planner.attach(reader.id, batchSize, joinsNow, subset);
     settle();
     return reader;
   }
@@ -165,8 +230,10 @@ final class Simulation {
   }
 
   void settle() {
-    for (Action action : planner.plan()) {
+    List<Action> actions = planner.plan();
+    for (Action action : actions) {
       switch (action) {
+        case Action.Continue _ -> {}
         case Action.Prepare asked -> {
           Action.Prepare order = isSequential() ? nextBatch(asked) : asked;
           assertTrue(order.block() < plan.maxBlocks(), "the pool is over its limit");
@@ -192,9 +259,12 @@ final class Simulation {
         }
       }
     }
+    if (actions.contains(new Action.Continue())) {
+      settle();
+    }
   }
 
-  private boolean isSequential() {
+  boolean isSequential() {
     return plan.passes() == Plan.Passes.SEQUENTIAL;
   }
 

@@ -70,6 +70,7 @@ class BatchReaderTest {
     StreamSettings settings =
         new StreamSettings(
             false,
+            false,
             1,
             0,
             2,

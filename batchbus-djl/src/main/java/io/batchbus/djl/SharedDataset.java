@@ -51,6 +51,16 @@ public final class SharedDataset implements Dataset, AutoCloseable {
     return reader.sampleCount();
   }
 
+  /** See {@link BatchReader#state}. */
+  public String state() {
+    return reader.state();
+  }
+
+  /** See {@link BatchReader#restore}. */
+  public void restore(String state) {
+    reader.restore(state);
+  }
+
   /** Returns batches of which each pass is one epoch. */
   @Override
   public Iterable<Batch> getData(NDManager manager) {

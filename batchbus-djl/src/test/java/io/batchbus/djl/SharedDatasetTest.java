@@ -78,8 +78,7 @@ class SharedDatasetTest {
 
   private static StreamServer serve(String name) {
     StreamSettings settings =
-        new StreamSettings(
-            true,
+        new StreamSettings( true, false,
             1,
             0,
             2,

@@ -18,20 +18,28 @@ import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Printable;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.function.Supplier;
 
 /**
  * An image folder seen through a recipe: rows of {@code image}, {@code label} and {@code index}.
  */
 public final class ImageSource implements IndexedSource {
-  private final ImageFolder folder;
+  private final Supplier<ImageFolder> lister;
+  private volatile ImageFolder folder;
   private final Recipe recipe;
   private final ElementType type;
   private final boolean appliesOrientation;
   private final Size imageSize;
 
+  /** The lister finds what the folder holds at a later time. */
   public ImageSource(
-      ImageFolder folder, Recipe recipe, ElementType type, boolean appliesOrientation) {
+      ImageFolder folder,
+      Supplier<ImageFolder> lister,
+      Recipe recipe,
+      ElementType type,
+      boolean appliesOrientation) {
     this.folder = folder;
+    this.lister = lister;
     this.recipe = recipe;
     this.type = type;
     this.appliesOrientation = appliesOrientation;
@@ -80,6 +88,28 @@ public final class ImageSource implements IndexedSource {
         new Field("image", type, List.of(3, imageSize.height(), imageSize.width())),
         new Field("label", ElementType.INT64, List.of()),
         new Field("index", ElementType.INT64, List.of()));
+  }
+
+  @Override
+  public String identity() {
+    return folder.identity();
+  }
+
+  @Override
+  public List<String> classes() {
+    return folder.classes();
+  }
+
+  @Override
+  public int label(long sample) {
+    return folder.images().get((int) sample).label();
+  }
+
+  @Override
+  public long rescan() {
+    ImageFolder grown = folder.withNewOf(lister.get());
+    folder = grown;
+    return grown.images().size();
   }
 
   @Override

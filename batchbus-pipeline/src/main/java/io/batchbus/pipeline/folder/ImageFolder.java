@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.folder;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.batchbus.BatchbusException;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -15,6 +17,8 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.function.Consumer;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import java.util.zip.CRC32;
 
 /**
  * The images under a folder, numbered and labelled as torchvision's {@code ImageFolder} does it.
@@ -77,6 +81,34 @@ public record ImageFolder(List<Image> images, List<String> classes) {
       compareWithTraining(root, found).ifPresent(warn);
     }
     return new ImageFolder(images, classes);
+  }
+
+  /** Appends the images and classes of a later listing that are new. None is dropped or moved. */
+  public ImageFolder withNewOf(ImageFolder later) {
+    Set<Path> known = images.stream().map(Image::path).collect(Collectors.toSet());
+    List<String> allClasses =
+        Stream.concat(classes.stream(), later.classes.stream()).distinct().toList();
+    List<Image> all = new ArrayList<>(images);
+    for (Image image : later.images) {
+      if (!known.contains(image.path())) {
+        all.add(
+            new Image(
+                image.path(),
+                later.classes.isEmpty()
+                    ? 0
+                    : allClasses.indexOf(later.classes.get(image.label()))));
+      }
+    }
+    return new ImageFolder(all, allClasses);
+  }
+
+  /**
+   * Returns a text that changes with the images' names and order, but not with the folder's place.
+   */
+  public String identity() {
+    CRC32 names = new CRC32();
+    images.forEach(image -> names.update((image.path().getFileName() + "/").getBytes(UTF_8)));
+    return "%d images #%08x".formatted(images.size(), names.getValue());
   }
 
   private static ImageFolder withoutClasses(Listing top, boolean pinned) {

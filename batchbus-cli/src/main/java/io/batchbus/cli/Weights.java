@@ -1,0 +1,85 @@
+package io.batchbus.cli;
+
+import static java.nio.charset.StandardCharsets.UTF_16;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+
+/** A weight for each sample of a source. */
+final class Weights {
+  /** The name of the standard input. */
+  static final Path INPUT = Path.of("-");
+
+  private static final Pattern NUMBER =
+      Pattern.compile("\\+?(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?");
+  private static final int MAX_BYTES_PER_SAMPLE = 100;
+  private static final int SHOWN = 40;
+
+  private Weights() {}
+
+  static double[] balancing(IndexedSource source) {
+    int[] counts = new int[Math.max(1, source.classes().size())];
+    LongStream.range(0, source.size()).forEach(sample -> counts[source.label(sample)]++);
+    return LongStream.range(0, source.size())
+        .mapToDouble(sample -> 1.0 / counts[source.label(sample)])
+        .toArray();
+  }
+
+  /** Reads one number from each line that is not blank. */
+  static double[] read(Path file, long samples) {
+    String shown = file.equals(INPUT) ? "the weights" : Printable.of(file);
+    List<String> lines = text(file, shown, samples).lines().map(String::strip).toList();
+    double[] weights =
+        IntStream.range(0, lines.size())
+            .filter(line -> !lines.get(line).isEmpty())
+            .mapToDouble(line -> number(lines.get(line), shown, line + 1))
+            .toArray();
+    if (weights.length != samples || Arrays.stream(weights).allMatch(weight -> weight == 0)) {
+      throw new BatchbusException(
+          "%s: %s for %s. Give one for each, in the order of the field index, and not all 0"
+              .formatted(
+                  shown, Units.count(weights.length, "weight"), Units.count(samples, "image")));
+    }
+    return weights;
+  }
+
+  private static String text(Path file, String shown, long samples) {
+    int most =
+        (int) Math.min(Integer.MAX_VALUE - Byte.MAX_VALUE, (samples + 100) * MAX_BYTES_PER_SAMPLE);
+    try (InputStream input = file.equals(INPUT) ? System.in : Files.newInputStream(file)) {
+      byte[] bytes = input.readNBytes(most);
+      if (bytes.length == most) {
+        throw new BatchbusException(
+            "%s: too long for %s. Give one number to a line"
+                .formatted(shown, Units.count(samples, "weight")));
+      }
+      boolean wide = bytes.length > 1 && bytes[0] + bytes[1] == (byte) 0xff + (byte) 0xfe;
+      return new String(bytes, wide ? UTF_16 : UTF_8).replace("\ufeff", "");
+    } catch (IOException e) {
+      throw new BatchbusException("cannot read %s. Name a text file".formatted(shown), e);
+    }
+  }
+
+  private static double number(String text, String shown, int line) {
+    double weight = NUMBER.matcher(text).matches() ? Double.parseDouble(text) : Double.NaN;
+    if (!Double.isFinite(weight)) {
+      throw new BatchbusException(
+          "%s, line %d: \"%s\" is not a weight. Give one number, 0 or more, such as 0.5, and no header"
+              .formatted(
+                  shown, line, Printable.of(text.substring(0, Math.min(text.length(), SHOWN)))));
+    }
+    return weight;
+  }
+}

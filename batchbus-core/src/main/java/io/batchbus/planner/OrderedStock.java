@@ -1,0 +1,154 @@
+package io.batchbus.planner;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalInt;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The free pace of an unshuffled stream. Each consumer walks through the source's order, and a
+ * block is kept for those who are a little behind. Consumers that are far apart share nothing.
+ */
+final class OrderedStock implements Stock {
+  private static final class Walker {
+    final Account account;
+
+    /** The first sample that it has not been given. */
+    int next;
+
+    /** Blocks of earlier passes may hold augmentations that it has had. */
+    long leastPass;
+
+    long newestPass = -1;
+
+    Walker(Account account) {
+      this.account = account;
+    }
+  }
+
+  private record Lot(int block, long pass, List<Long> samples) {}
+
+  private final Plan plan;
+  private final BlockTable blocks;
+  private final PassNumbers passes;
+  private final Map<Account, Walker> walkers = new LinkedHashMap<>();
+  private final Map<Integer, Lot> byBlock = new HashMap<>();
+  private final Map<Long, Lot> bySample = new HashMap<>();
+
+  OrderedStock(Plan plan, BlockTable blocks) {
+    this.plan = plan;
+    this.blocks = blocks;
+    passes = new PassNumbers(plan.rewinds());
+  }
+
+  @Override
+  public void attach(Account account) {
+    walkers.put(account, new Walker(account));
+    passes.attach();
+  }
+
+  @Override
+  public void begin(Account account) {
+    Walker walker = walkerOf(account);
+    walker.leastPass = Math.max(walker.leastPass, account.leastPass);
+    passes.begin(account);
+    if (walkers.size() == 1) { // Alone, its bytes depend on nothing but the seed and the pass.
+      byBlock.clear();
+      bySample.clear();
+    }
+  }
+
+  @Override
+  public void end(Account account) {
+    Walker walker = walkerOf(account);
+    walker.next = 0;
+    walker.leastPass = Math.max(walker.leastPass, walker.newestPass + 1);
+  }
+
+  @Override
+  public void leave(Account account) {
+    walkers.remove(account);
+    passes.leave();
+  }
+
+  @Override
+  public void grow(int from, int to) {}
+
+  @Override
+  public Optional<Share> next(Account account, List<Action> actions) {
+    Walker walker = walkerOf(account);
+    walker.next = account.nextWanted(walker.next);
+    Lot lot = bySample.get((long) walker.next);
+    if (lot == null || !isFresh(lot, walker)) {
+      lot = make(walker, actions);
+    }
+    if (lot == null) {
+      return Optional.empty();
+    }
+    List<Long> samples = new ArrayList<>();
+    for (long sample : lot.samples()) {
+      if (sample == walker.next) {
+        samples.add(sample);
+        walker.next = account.nextWanted(walker.next + 1);
+      }
+    }
+    walker.newestPass = Math.max(walker.newestPass, lot.pass());
+    blocks.lease(lot.block());
+    return Optional.of(new Share(lot.block(), samples));
+  }
+
+  private @Nullable Lot make(Walker hungry, List<Action> actions) {
+    OptionalInt block = blocks.pick(number -> isAwaited(byBlock.get(number)));
+    if (block.isEmpty()) {
+      return null;
+    }
+    List<Account> close =
+        walkers.values().stream()
+            .filter(walker -> isJustBehind(walker, hungry.next))
+            .map(walker -> walker.account)
+            .toList();
+    List<Long> samples = new ArrayList<>();
+    for (int sample = hungry.next;
+        sample != Account.NONE && samples.size() < plan.rowsPerBlock(); ) {
+      samples.add((long) sample);
+      int from = sample + 1;
+      sample = close.stream().mapToInt(account -> account.nextWanted(from)).min().orElseThrow();
+    }
+    Lot lot = new Lot(block.getAsInt(), passes.next(), samples);
+    Lot old = byBlock.put(lot.block(), lot);
+    if (old != null) {
+      old.samples().forEach(sample -> bySample.remove(sample, old));
+    }
+    samples.forEach(sample -> bySample.put(sample, lot));
+    blocks.prepare(lot.block());
+    actions.add(new Action.Prepare(lot.block(), lot.pass(), samples));
+    return lot;
+  }
+
+  private boolean isAwaited(@Nullable Lot lot) {
+    return lot != null
+        && walkers.values().stream()
+            .anyMatch(w -> isJustBehind(w, lot.samples().getLast()) && isFresh(lot, w));
+  }
+
+  /** The windows of all walkers together are what the pool may keep. */
+  private boolean isJustBehind(Walker walker, long sample) {
+    int kept = Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS);
+    long windows = walkers.values().stream().mapToInt(other -> other.next).distinct().count();
+    long window = kept / Math.max(1, windows - 1) + plan.blocksAhead(walker.account.batchSize);
+    return walker.next <= sample && sample - walker.next < window * plan.rowsPerBlock();
+  }
+
+  private boolean isFresh(Lot lot, Walker walker) {
+    return plan.passes() == Plan.Passes.IDENTICAL || lot.pass() >= walker.leastPass;
+  }
+
+  private Walker walkerOf(Account account) {
+    return Objects.requireNonNull(walkers.get(account));
+  }
+}

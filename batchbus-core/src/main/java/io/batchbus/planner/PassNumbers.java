@@ -1,0 +1,39 @@
+package io.batchbus.planner;
+
+/**
+ * Numbers the free pace's blocks for augmentation. A consumer that has been alone since its epoch
+ * began gets one number for all of it, as in lockstep. Otherwise each block has a new one, so that
+ * no sample is prepared twice alike.
+ */
+final class PassNumbers {
+  private final boolean rewinds;
+  private int consumers;
+  private long firstUnused;
+  private long ofLoneEpoch = -1;
+
+  PassNumbers(boolean rewinds) {
+    this.rewinds = rewinds;
+  }
+
+  void attach() {
+    firstUnused = consumers++ == 0 && rewinds ? 0 : firstUnused;
+    ofLoneEpoch = -1;
+  }
+
+  void leave() {
+    consumers--;
+  }
+
+  /** Returns the number of the epoch's first new block. */
+  long begin(Account account) {
+    firstUnused = Math.max(firstUnused, account.leastPass);
+    ofLoneEpoch = consumers == 1 ? firstUnused : -1;
+    return firstUnused;
+  }
+
+  long next() {
+    long pass = ofLoneEpoch >= 0 ? ofLoneEpoch : firstUnused;
+    firstUnused = pass + 1;
+    return pass;
+  }
+}

@@ -1,0 +1,329 @@
+package io.batchbus.planner;
+
+import io.batchbus.source.SampleRandom;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.Deque;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.Set;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The free pace of a shuffled stream.
+ *
+ * <p>Every consumer has a numbered seat, and is owed every sample from the moment it attaches or
+ * ends an epoch. A sample lies either in the {@link Ledger} or in a {@link Lot}, which is a block
+ * in memory. A hungry consumer takes the oldest lot that it is owed. If there is none, a new one is
+ * drawn from the bag that it shares with the most others, who find it there when they get hungry. A
+ * lot that is overwritten first goes back into the ledger, so a slow consumer skips it and stays
+ * owed.
+ *
+ * <p>No choice looks at a sample's number, which is why every order is uniform. Subsets only filter
+ * the draws: a consumer gets rows of a lot only if all its samples among those draws went in.
+ */
+final class ShuffledStock implements Stock {
+  /** Bounds the time of one step, where subsets want few of the samples. */
+  private static final int MAX_DRAWS = 1 << 18;
+
+  private static final class Seat {
+    final int number;
+    final Account account;
+
+    /** The lots that it may be owed, oldest first. */
+    final Deque<Lot> backlog = new ArrayDeque<>();
+
+    /** How many lots had been made when it last got one. */
+    long fedAt;
+
+    Seat(int number, Account account, long fedAt) {
+      this.number = number;
+      this.account = account;
+      this.fedAt = fedAt;
+    }
+  }
+
+  /** Rows from one bag. They are for the seats that are both owed and allowed them. */
+  private record Part(List<Long> samples, BitSet owed, BitSet allowed, boolean isUnfiltered) {
+    boolean isFor(Seat seat) {
+      return owed.get(seat.number) && allowed.get(seat.number);
+    }
+  }
+
+  private static final class Lot {
+    final int block;
+    final List<Part> parts = new ArrayList<>();
+    long pass;
+
+    /** How many backlogs it is in. */
+    int awaitedBy;
+
+    Lot(int block) {
+      this.block = block;
+    }
+
+    boolean isFor(Seat seat) {
+      for (Part part : parts) {
+        if (part.isFor(seat)) {
+          return pass >= seat.account.leastPass;
+        }
+      }
+      return false;
+    }
+  }
+
+  private final Plan plan;
+  private final BlockTable blocks;
+  private final PassNumbers passes;
+  private final Ledger ledger = new Ledger();
+  private final Map<Account, Seat> seats = new LinkedHashMap<>();
+  private final BitSet taken = new BitSet();
+  private final Map<Integer, Lot> lots = new LinkedHashMap<>();
+  private final Set<Lot> awaited = new LinkedHashSet<>();
+  private final SampleRandom random;
+  private int size;
+  private long made;
+
+  ShuffledStock(Plan plan, BlockTable blocks) {
+    this.plan = plan;
+    this.blocks = blocks;
+    passes = new PassNumbers(plan.rewinds());
+    random = new SampleRandom(plan.seed(), -1, -1);
+    size = Math.toIntExact(plan.samples());
+    ledger.reset(new Shuffle(size, plan.seed(), 0), taken);
+  }
+
+  @Override
+  public void attach(Account account) {
+    Seat seat = new Seat(taken.nextClearBit(0), account, made);
+    taken.set(seat.number);
+    seats.put(account, seat);
+    passes.attach();
+    forEachPart(part -> part.allowed().set(seat.number, part.isUnfiltered()));
+    setAll(seat, true);
+  }
+
+  @Override
+  public void begin(Account account) {
+    long pass = passes.begin(account);
+    seatOf(account).fedAt = made;
+    if (seats.size() == 1) { // Alone, its order depends on nothing but the seed and the pass.
+      clearBacklog(seatOf(account));
+      lots.clear();
+      ledger.reset(new Shuffle(size, plan.seed(), pass), taken);
+    }
+  }
+
+  @Override
+  public void end(Account account) {
+    setAll(seatOf(account), true);
+  }
+
+  @Override
+  public void leave(Account account) {
+    Seat seat = Objects.requireNonNull(seats.remove(account));
+    taken.clear(seat.number);
+    passes.leave();
+    setAll(seat, false);
+  }
+
+  @Override
+  public void grow(int from, int to) {
+    size = to;
+    IntStream.range(from, to).forEach(ledger.bagFor(taken)::add); // Epochs under way filter them.
+  }
+
+  private void setAll(Seat seat, boolean owed) {
+    ledger.setAll(seat.number, owed);
+    forEachPart(part -> part.owed().set(seat.number, owed));
+    clearBacklog(seat);
+    lots.values().forEach(lot -> queue(lot, seat));
+  }
+
+  @Override
+  public Optional<Share> next(Account account, List<Action> actions) {
+    Seat seat = seatOf(account);
+    seat.fedAt = made;
+    while (!seat.backlog.isEmpty() || make(seat, actions)) {
+      Lot lot = dequeue(seat);
+      List<Long> samples = lot.isFor(seat) ? take(lot, seat) : List.of();
+      if (!samples.isEmpty()) {
+        blocks.lease(lot.block);
+        return Optional.of(new Share(lot.block, samples));
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static List<Long> take(Lot lot, Seat seat) {
+    List<Long> samples = new ArrayList<>();
+    for (Part part : lot.parts) {
+      if (part.isFor(seat)) {
+        part.owed().clear(seat.number);
+        samples.addAll(seat.account.wantedOf(part.samples()));
+        part.allowed().clear(seat.number); // Its next epoch needs another augmentation.
+      }
+    }
+    return samples;
+  }
+
+  /** Returns whether the seat has a new lot. */
+  private boolean make(Seat hungry, List<Action> actions) {
+    OptionalInt block = blocks.pick(number -> awaited.contains(lots.get(number)));
+    if (block.isEmpty()) {
+      return false;
+    }
+    retire(lots.get(block.getAsInt()));
+    Lot lot = new Lot(block.getAsInt());
+    List<Long> samples = fill(lot, hungry);
+    if (samples.isEmpty()) {
+      actions.add(new Action.Continue());
+      return false;
+    }
+    made++;
+    lot.pass = passes.next();
+    lots.put(lot.block, lot);
+    blocks.prepare(lot.block);
+    actions.add(new Action.Prepare(lot.block, lot.pass, samples));
+    seats.values().forEach(seat -> queue(lot, seat));
+    while (awaited.size() > keptBlocks()) {
+      retire(awaited.iterator().next());
+    }
+    return true;
+  }
+
+  private List<Long> fill(Lot lot, Seat hungry) {
+    BitSet close = new BitSet();
+    BitSet moving = new BitSet();
+    int kept = keptBlocks();
+    for (Seat seat : seats.values()) {
+      moving.set(seat.number, made - seat.fedAt <= kept);
+      close.set(seat.number, moving.get(seat.number) && 2 * seat.backlog.size() <= kept);
+    }
+    close.set(hungry.number);
+    List<Long> rows = new ArrayList<>();
+    int[] draws = {0};
+    while (rows.size() < plan.rowsPerBlock() && draws[0] < MAX_DRAWS) {
+      Optional<BitSet> bag =
+          ledger.best(
+              hungry.number, owed -> common(owed, close) * seats.size() + common(owed, moving));
+      if (bag.isEmpty()) {
+        break;
+      }
+      List<Account> drivers = accountsIn(bag.get(), close);
+      Part part = partFor(bag.get(), drivers);
+      BitSet others = (BitSet) bag.get().clone();
+      others.andNot(part.allowed());
+      ledger.draw(
+          bag.get(),
+          random,
+          sample -> {
+            if (isWanted(sample, drivers)) {
+              part.samples().add((long) sample);
+              rows.add((long) sample);
+            } else {
+              ledger.bagFor(others).add(sample);
+            }
+            return rows.size() < plan.rowsPerBlock() && ++draws[0] < MAX_DRAWS;
+          });
+      lot.parts.add(part);
+    }
+    return rows;
+  }
+
+  /** The drivers' subsets choose the rows. Others may come along if those cover their own. */
+  private Part partFor(BitSet owed, List<Account> drivers) {
+    boolean isUnfiltered = drivers.stream().anyMatch(driver -> driver.wantsAllOf(size));
+    BitSet allowed = new BitSet();
+    for (Seat seat : seats.values()) {
+      allowed.set(
+          seat.number, isUnfiltered || drivers.stream().anyMatch(seat.account::wantsTheSameAs));
+    }
+    return new Part(new ArrayList<>(), (BitSet) owed.clone(), allowed, isUnfiltered);
+  }
+
+  private List<Account> accountsIn(BitSet some, BitSet others) {
+    List<Account> accounts = new ArrayList<>();
+    for (Seat seat : seats.values()) {
+      if (some.get(seat.number) && others.get(seat.number)) {
+        accounts.add(seat.account);
+      }
+    }
+    return accounts;
+  }
+
+  private static boolean isWanted(int sample, List<Account> accounts) {
+    for (Account account : accounts) {
+      if (account.wants(sample)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  private static int common(BitSet some, BitSet others) {
+    BitSet both = (BitSet) some.clone();
+    both.and(others);
+    return both.cardinality();
+  }
+
+  private int keptBlocks() {
+    int reach = 1;
+    for (Account account : seats.keySet()) {
+      reach = Math.max(reach, plan.blocksAhead(account.batchSize));
+    }
+    return Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + reach;
+  }
+
+  /** Puts a lot's samples back into the ledger. Its block stays as it is for those who lease it. */
+  private void retire(@Nullable Lot lot) {
+    if (lot == null) {
+      return;
+    }
+    for (Part part : lot.parts) {
+      part.samples().forEach(sample -> ledger.bagFor(part.owed()).add(sample.intValue()));
+    }
+    lots.remove(lot.block);
+    if (awaited.remove(lot)) {
+      seats.values().forEach(seat -> seat.backlog.remove(lot));
+    }
+  }
+
+  private void queue(Lot lot, Seat seat) {
+    if (lot.isFor(seat)) {
+      seat.backlog.add(lot);
+      lot.awaitedBy++;
+      awaited.add(lot);
+    }
+  }
+
+  private Lot dequeue(Seat seat) {
+    Lot lot = seat.backlog.remove();
+    if (--lot.awaitedBy == 0) {
+      awaited.remove(lot);
+    }
+    return lot;
+  }
+
+  private void clearBacklog(Seat seat) {
+    while (!seat.backlog.isEmpty()) {
+      dequeue(seat);
+    }
+  }
+
+  private void forEachPart(Consumer<Part> action) {
+    lots.values().forEach(lot -> lot.parts.forEach(action));
+  }
+
+  private Seat seatOf(Account account) {
+    return Objects.requireNonNull(seats.get(account));
+  }
+}

@@ -1,0 +1,27 @@
+package io.batchbus.planner;
+
+import java.util.List;
+import java.util.Optional;
+
+/** What the free pace gives out: blocks that are in memory already, or else new ones. */
+sealed interface Stock permits ShuffledStock, OrderedStock {
+  /** The most blocks that are kept for consumers who have not reached them. */
+  int MAX_KEPT_BLOCKS = 1024;
+
+  /** Some samples of a block. */
+  record Share(int block, List<Long> samples) {}
+
+  void attach(Account account);
+
+  void begin(Account account);
+
+  /** From now on it is owed its next epoch. */
+  void end(Account account);
+
+  void leave(Account account);
+
+  void grow(int from, int to);
+
+  /** Returns more of what it is owed; nothing if no block is free, or the search must go on. */
+  Optional<Share> next(Account account, List<Action> actions);
+}

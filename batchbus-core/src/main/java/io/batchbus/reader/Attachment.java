@@ -1,0 +1,90 @@
+package io.batchbus.reader;
+
+import io.batchbus.linux.UnixSocket;
+import io.batchbus.parcel.Node;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Outline;
+import io.batchbus.protocol.ServerLink;
+import io.batchbus.protocol.StreamDirectory;
+import java.lang.foreign.Arena;
+import java.time.Duration;
+import java.util.Optional;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
+
+/** One connection of a reader, with its pool and its leases. A new server needs a new one. */
+final class Attachment {
+  private static final Duration RETRY = Duration.ofMillis(20);
+
+  final ServerLink link;
+  final Outline outline;
+  final RowCursor cursor;
+  final Dealer dealer;
+  final Leases leases;
+  private final ReaderOptions options;
+  private final Selection selection;
+  private final MappedPool pool;
+
+  private Attachment(ReaderOptions options, ServerLink link) {
+    this.options = options;
+    this.link = link;
+    Frame.Welcome welcome = link.answer(Frame.Welcome.class);
+    outline = welcome.outline();
+    boolean whole = options.takesWholeBatches(outline);
+    selection = new Selection(options.stream(), options.fields());
+    pool = new MappedPool(link.takeDescriptor(), welcome);
+    leases = Leases.start(link, Activity.register(options.stream(), outline), pool::close);
+    try {
+      cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
+    } catch (RuntimeException e) {
+      leases.detach();
+      throw e;
+    }
+    dealer = new Dealer(cursor, leases, outline, options.rules(outline, whole));
+  }
+
+  /** Waits for the stream to appear, for that long and while the caller still wants it. */
+  static Attachment open(
+      ReaderOptions options, int completedEpochs, Duration patience, BooleanSupplier isWanted) {
+    String stream = options.stream();
+    StreamDirectory directory = StreamDirectory.ofUser();
+    Optional<UnixSocket> socket = directory.connect(stream);
+    for (long startNs = System.nanoTime(); socket.isEmpty(); socket = directory.connect(stream)) {
+      if (Duration.ofNanos(System.nanoTime() - startNs).compareTo(patience) >= 0
+          || Thread.currentThread().isInterrupted()
+          || !isWanted.getAsBoolean()) {
+        throw directory.notFound(stream, "Start one with: batchbus serve DIR --name " + stream);
+      }
+      LockSupport.parkNanos(RETRY.toNanos());
+    }
+    ServerLink link = new ServerLink(stream, socket.get(), options.silence());
+    try {
+      link.sendSamples(options.subset());
+      link.send(options.request(completedEpochs));
+      return new Attachment(options, link);
+    } catch (RuntimeException e) {
+      link.close();
+      throw e;
+    }
+  }
+
+  /** Makes a batch of a hand, and releases the hand. */
+  @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
+  SharedBatch assemble(Dealer.Hand hand) {
+    Arena arena = Arena.ofShared();
+    try {
+      Node content =
+          new BatchAssembly(arena, pool.lender(leases), cursor.whole, options.padding())
+              .join(hand.pieces());
+      int scale = cursor.whole ? hand.pieces().getFirst().batchRows() : 1;
+      int rows = hand.rows() * scale;
+      return new SharedBatch(
+          rows, selection.markPadding(content, rows, hand.padding() * scale, arena), arena);
+    } catch (RuntimeException e) {
+      arena.close();
+      throw e;
+    } finally {
+      leases.release(hand.pieces());
+    }
+  }
+}

@@ -1,0 +1,62 @@
+package io.batchbus.reader;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Outline;
+import java.time.Duration;
+import java.util.BitSet;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * What a reader's builder has collected.
+ *
+ * @param batchSize 0 for that of the producer
+ * @param subset no bit is set if it has no subset by number
+ */
+record ReaderOptions(
+    String stream,
+    int batchSize,
+    boolean dropLast,
+    List<String> fields,
+    Padding padding,
+    int offset,
+    long reorderSeed,
+    Join join,
+    Optional<Duration> timeout,
+    String group,
+    int rank,
+    int worldSize,
+    BitSet subset,
+    List<String> classes) {
+  private static final Duration SILENCE_TIMEOUT = Duration.ofSeconds(30);
+  private static final Duration MIN_TIMEOUT = Duration.ofSeconds(1);
+
+  Duration silence() {
+    Duration wanted = timeout.orElse(SILENCE_TIMEOUT);
+    return wanted.compareTo(MIN_TIMEOUT) < 0 ? MIN_TIMEOUT : wanted;
+  }
+
+  Frame.Attach request(int completedEpochs) {
+    int timeoutMs = timeout.isEmpty() ? 0 : (int) Math.min(Integer.MAX_VALUE, silence().toMillis());
+    String terms =
+        "offset %d, reorder %d%s".formatted(offset, reorderSeed, dropLast ? ", drop_last" : "");
+    Frame.Group place = new Frame.Group(group, rank, worldSize, terms, timeoutMs);
+    return new Frame.Attach(batchSize, join == Join.NOW, "java", place, classes, completedEpochs);
+  }
+
+  boolean takesWholeBatches(Outline outline) {
+    if (!outline.rows() && batchSize != 0 && batchSize != outline.batchSize()) {
+      throw new BatchbusException(
+          ("stream \"%s\" is delivered in whole batches, since those of its loader need not be rows."
+                  + " Set no batch size, or let its producer split rows")
+              .formatted(stream));
+    }
+    return outline.sequential() && (batchSize == 0 || !outline.rows());
+  }
+
+  Dealer.Rules rules(Outline outline, boolean whole) {
+    int rows = whole ? 1 : batchSize > 0 ? batchSize : outline.batchSize();
+    return new Dealer.Rules(rows, dropLast, rank, worldSize, offset, reorderSeed);
+  }
+}

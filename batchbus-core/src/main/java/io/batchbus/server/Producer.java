@@ -1,0 +1,11 @@
+package io.batchbus.server;
+
+import io.batchbus.protocol.Outline;
+
+/**
+ * A user's loader, which will connect and fill the blocks.
+ *
+ * @param workers how many of its connections fill blocks
+ * @param weighted whether it draws a sample by weight for each that it is asked for
+ */
+public record Producer(Outline outline, int workers, boolean weighted) {}

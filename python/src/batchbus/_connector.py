@@ -1,0 +1,97 @@
+"""Attaches a consumer to its stream: at first, and again when the server has died."""
+
+import time
+from collections.abc import Callable
+
+from batchbus import _directory, _group, _launcher, _subset, _wire
+from batchbus._attachment import Attachment
+from batchbus._bookmark import Bookmark
+from batchbus._errors import Error, StreamFailed, StreamNotFound
+from batchbus._options import Options
+from batchbus._reader import Reader
+
+_MAX_TIMEOUT_MS = 2**31 - 1
+_MIN_TIMEOUT_MS = 1000
+_RETURN_PATIENCE_S = 10
+_RETRY_S = 0.05
+
+
+class Connector:
+    """Connects to a stream that somebody else serves, unless it is told how to start one."""
+
+    def __init__(self, name: str, batch_size: int | None, options: Options) -> None:
+        self.name = name
+        self.options = options
+        self.start: Callable[[], object] | None = None
+        # Once the stream is known, this may refuse it, or choose another batch size.
+        self.adapt: Callable[[_wire.Welcome], int | None] = lambda _: batch_size
+        self.usual_group = _group.ALONE
+        self._batch_size = batch_size
+        self._subset = _subset.parse(options.get("subset"))
+
+    def group(self) -> _wire.Group:
+        options = self.options
+        if (name := options.get("group")) is not None:
+            return _wire.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
+        if options.get("distributed") is False:
+            return _group.ALONE
+        group = _group.detect()
+        return self.usual_group if group == _group.ALONE else group
+
+    def connect(self, bookmark: Bookmark, group: _wire.Group, epochs: int = 0) -> Reader:
+        if self.start is None:
+            return self._attach(bookmark, group, epochs)
+        return _launcher.start_or_attach(
+            self.name, self.start, lambda: self._attach(bookmark, group, epochs)
+        )
+
+    def reconnect(self, lost: Reader, bookmark: Bookmark, cause: Error) -> Reader:
+        timeout = self.options.get("timeout")
+        patience_s = _RETURN_PATIENCE_S if timeout is None else timeout
+        deadline = time.monotonic() + patience_s
+        while not lost.is_closed:
+            if self.start is not None or _directory.is_running(self.name):
+                try:
+                    return self.connect(bookmark, lost.group, lost.completed_epochs)
+                except (StreamNotFound, StreamFailed):
+                    if self.start is not None:
+                        raise
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(_RETRY_S)
+        raise StreamFailed(f"{cause} (it did not return within {patience_s:g} s)") from None
+
+    def _attach(self, bookmark: Bookmark, group: _wire.Group, epochs: int) -> Reader:
+        options, timeout_ms = self.options, 0
+        if (timeout := options.get("timeout")) is not None:
+            timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
+        terms = f"offset {options.get('offset', 0)}, reorder {options.get('reorder') or 0}"
+        terms += ", drop_last" * bool(options.get("drop_last"))
+        request = _wire.Attach(
+            self._batch_size or 0,
+            options.get("join") == "now",
+            group,
+            terms,
+            timeout_ms,
+            self._subset.classes,
+            epochs,
+        )
+        frames = _wire.samples(self._subset.bitmap) + _wire.attach(request)
+        attachment = Attachment(self.name, frames, timeout)
+        try:
+            batch_size = self.adapt(attachment.welcome)
+            self._require_same_source(bookmark, attachment.welcome.outline.identity)
+            reader = Reader(self.name, attachment, bookmark, batch_size, group, options)
+        except BaseException:
+            attachment.detach()
+            raise
+        reader.completed_epochs = epochs
+        return reader
+
+    def _require_same_source(self, bookmark: Bookmark, identity: str) -> None:
+        if bookmark.source not in ("", identity):
+            raise Error(
+                f'stream "{self.name}" had {bookmark.source}, and has come back with {identity}, '
+                "so its samples have other numbers. Make a new consumer"
+            )
+        bookmark.source = identity
