@@ -1,6 +1,8 @@
 """batchbus.load: the built-in pipeline with no server to start by hand."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 

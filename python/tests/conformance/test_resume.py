@@ -117,8 +117,21 @@ def test_a_server_that_comes_back_with_other_samples_is_refused(stream, serve, s
     reader.epoch(1)
     server.kill()
     serve(swatches.folder / "class1")
-    with pytest.raises(ClientError, match="had 203 images .* has come back with 41 images"):
+    with pytest.raises(ClientError, match=r"had 203 images .* has come back with 41 images"):
         reader.ask("take", ALL)
+
+
+def count_whole_epochs(server, lives):
+    whole = 0
+    for reader, (epoch, subset) in lives.items():
+        assert server.is_intact(epoch)
+        if len(rows(epoch)) >= len(subset):
+            assert sorted(indices(epoch)) == list(subset)
+            whole += 1
+            epoch.clear()
+            reader.ask("drop")
+            reader.ask("begin")
+    return whole
 
 
 def test_chaos_leaves_every_epoch_whole(stream, client_in):
@@ -161,12 +174,5 @@ def test_chaos_leaves_every_epoch_whole(stream, client_in):
             epoch += reader.ask(
                 "take", chance.randint(1, 4), chance.choice(["erase", "nick", "keep"])
             )
-        for reader, (epoch, subset) in lives.items():
-            assert server.is_intact(epoch)
-            if len(rows(epoch)) >= len(subset):
-                assert sorted(indices(epoch)) == list(subset)
-                whole += 1
-                epoch.clear()
-                reader.ask("drop")
-                reader.ask("begin")
+        whole += count_whole_epochs(server, lives)
     assert whole >= 20

@@ -6,6 +6,7 @@ import java.util.BitSet;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -46,6 +47,9 @@ final class Account {
   /** See {@link Demand}. */
   long leastPass;
 
+  /** Whether its latest beginning or end changed the samples that it wants. */
+  boolean wantsOthersNow;
+
   /** Its subset, without what it had of this epoch before it resumed. Null for all. */
   private @Nullable BitSet wanted;
 
@@ -68,7 +72,9 @@ final class Account {
   }
 
   /** Sets what it wants of a source of that size; of any size, between its epochs. */
+  @SuppressWarnings("ReferenceEquality") // The planner keeps one copy of equal subsets.
   void want(Optional<BitSet> samples, int size) {
+    wantsOthersNow = wanted != samples.orElse(null);
     wanted = samples.orElse(null);
     limit = size;
     owed = wanted == null ? size : wanted.cardinality();
@@ -105,6 +111,12 @@ final class Account {
   void lease(int block, List<Long> samples) {
     owed -= samples.size();
     pending.add(new Lease(block, samples, owed));
+  }
+
+  boolean hasLeaseOn(int block) {
+    return held.get(block)
+        || Stream.concat(pending.stream(), offered.stream())
+            .anyMatch(lease -> lease.block() == block);
   }
 
   /** It began or ended an epoch, or took a block. */

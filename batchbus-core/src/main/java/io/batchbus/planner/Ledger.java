@@ -37,14 +37,9 @@ final class Ledger {
         });
   }
 
-  /** Returns the bag of those seats, to which the caller must add. */
-  Bag bagFor(BitSet seats) {
-    Bag bag = bags.get(seats);
-    if (bag == null) {
-      bag = new Bag();
-      bags.put((BitSet) seats.clone(), bag);
-    }
-    return bag;
+  /** Takes that bag over. */
+  void add(BitSet seats, Bag samples) {
+    bags.merge((BitSet) seats.clone(), samples, Bag::merge);
   }
 
   /** Returns the best-scoring set of seats that has that seat in it, and a bag. */

@@ -84,7 +84,7 @@ final class OrderedStock implements Stock {
     Walker walker = walkerOf(account);
     walker.next = account.nextWanted(walker.next);
     Lot lot = bySample.get((long) walker.next);
-    if (lot == null || !isFresh(lot, walker)) {
+    if (lot == null || !isFresh(lot, walker) || account.hasLeaseOn(lot.block())) {
       lot = make(walker, actions);
     }
     if (lot == null) {

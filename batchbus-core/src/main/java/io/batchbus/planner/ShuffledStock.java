@@ -44,6 +44,8 @@ final class ShuffledStock implements Stock {
     /** How many lots had been made when it last got one. */
     long fedAt;
 
+    int sizeAtBegin;
+
     Seat(int number, Account account, long fedAt) {
       this.number = number;
       this.account = account;
@@ -51,8 +53,12 @@ final class ShuffledStock implements Stock {
     }
   }
 
-  /** Rows from one bag. They are for the seats that are both owed and allowed them. */
-  private record Part(List<Long> samples, BitSet owed, BitSet allowed, boolean isUnfiltered) {
+  /**
+   * Draws from one bag, for the seats that are both owed and allowed them. Those that nobody wanted
+   * stay with the others, so that a sample's way through the bags does not depend on who wants it.
+   */
+  private record Part(
+      List<Long> samples, Bag unwanted, BitSet owed, BitSet allowed, boolean isUnfiltered) {
     boolean isFor(Seat seat) {
       return owed.get(seat.number) && allowed.get(seat.number);
     }
@@ -61,6 +67,10 @@ final class ShuffledStock implements Stock {
   private static final class Lot {
     final int block;
     final List<Part> parts = new ArrayList<>();
+
+    /** Their next epochs need other augmentations. */
+    final BitSet takenBy = new BitSet();
+
     long pass;
 
     /** How many backlogs it is in. */
@@ -70,10 +80,14 @@ final class ShuffledStock implements Stock {
       this.block = block;
     }
 
+    boolean isOwedTo(Seat seat) {
+      return parts.stream().anyMatch(part -> part.owed().get(seat.number));
+    }
+
     boolean isFor(Seat seat) {
       for (Part part : parts) {
         if (part.isFor(seat)) {
-          return pass >= seat.account.leastPass;
+          return pass >= seat.account.leastPass && !takenBy.get(seat.number);
         }
       }
       return false;
@@ -107,7 +121,8 @@ final class ShuffledStock implements Stock {
     taken.set(seat.number);
     seats.put(account, seat);
     passes.attach();
-    forEachPart(part -> part.allowed().set(seat.number, part.isUnfiltered()));
+    allowOnlyUnfiltered(seat);
+    lots.values().forEach(lot -> lot.takenBy.clear(seat.number));
     setAll(seat, true);
   }
 
@@ -115,6 +130,10 @@ final class ShuffledStock implements Stock {
   public void begin(Account account) {
     long pass = passes.begin(account);
     seatOf(account).fedAt = made;
+    seatOf(account).sizeAtBegin = size;
+    if (account.wantsOthersNow) {
+      allowOnlyUnfiltered(seatOf(account));
+    }
     if (seats.size() == 1) { // Alone, its order depends on nothing but the seed and the pass.
       clearBacklog(seatOf(account));
       lots.clear();
@@ -124,7 +143,11 @@ final class ShuffledStock implements Stock {
 
   @Override
   public void end(Account account) {
-    setAll(seatOf(account), true);
+    Seat seat = seatOf(account);
+    if (account.wantsOthersNow || seat.sizeAtBegin < size) {
+      allowOnlyUnfiltered(seat);
+    }
+    setAll(seat, true);
   }
 
   @Override
@@ -138,7 +161,14 @@ final class ShuffledStock implements Stock {
   @Override
   public void grow(int from, int to) {
     size = to;
-    IntStream.range(from, to).forEach(ledger.bagFor(taken)::add); // Epochs under way filter them.
+    Bag added = new Bag();
+    IntStream.range(from, to).forEach(added::add);
+    ledger.add(taken, added); // Epochs under way filter them.
+  }
+
+  /** The filtered parts may lack samples that it wants from now on. */
+  private void allowOnlyUnfiltered(Seat seat) {
+    forEachPart(part -> part.allowed().set(seat.number, part.isUnfiltered()));
   }
 
   private void setAll(Seat seat, boolean owed) {
@@ -164,12 +194,12 @@ final class ShuffledStock implements Stock {
   }
 
   private static List<Long> take(Lot lot, Seat seat) {
+    lot.takenBy.set(seat.number);
     List<Long> samples = new ArrayList<>();
     for (Part part : lot.parts) {
       if (part.isFor(seat)) {
         part.owed().clear(seat.number);
         samples.addAll(seat.account.wantedOf(part.samples()));
-        part.allowed().clear(seat.number); // Its next epoch needs another augmentation.
       }
     }
     return samples;
@@ -185,6 +215,8 @@ final class ShuffledStock implements Stock {
     Lot lot = new Lot(block.getAsInt());
     List<Long> samples = fill(lot, hungry);
     if (samples.isEmpty()) {
+      lot.parts.forEach(part -> part.owed().andNot(part.allowed()));
+      putBack(lot);
       actions.add(new Action.Continue());
       return false;
     }
@@ -206,7 +238,7 @@ final class ShuffledStock implements Stock {
     int kept = keptBlocks();
     for (Seat seat : seats.values()) {
       moving.set(seat.number, made - seat.fedAt <= kept);
-      close.set(seat.number, moving.get(seat.number) && 2 * seat.backlog.size() <= kept);
+      close.set(seat.number, moving.get(seat.number) && 4 * seat.backlog.size() <= 3 * kept);
     }
     close.set(hungry.number);
     List<Long> rows = new ArrayList<>();
@@ -215,13 +247,18 @@ final class ShuffledStock implements Stock {
       Optional<BitSet> bag =
           ledger.best(
               hungry.number, owed -> common(owed, close) * seats.size() + common(owed, moving));
-      if (bag.isEmpty()) {
-        break;
+      if (bag.isEmpty()) { // What it is still owed lies in lots that it cannot use.
+        Optional<Lot> old =
+            lots.values().stream().filter(other -> other.isOwedTo(hungry)).findFirst();
+        if (old.isEmpty()) {
+          break;
+        }
+        retire(old.get());
+        continue;
       }
       List<Account> drivers = accountsIn(bag.get(), close);
       Part part = partFor(bag.get(), drivers);
-      BitSet others = (BitSet) bag.get().clone();
-      others.andNot(part.allowed());
+
       ledger.draw(
           bag.get(),
           random,
@@ -230,7 +267,7 @@ final class ShuffledStock implements Stock {
               part.samples().add((long) sample);
               rows.add((long) sample);
             } else {
-              ledger.bagFor(others).add(sample);
+              part.unwanted().add(sample);
             }
             return rows.size() < plan.rowsPerBlock() && ++draws[0] < MAX_DRAWS;
           });
@@ -247,7 +284,7 @@ final class ShuffledStock implements Stock {
       allowed.set(
           seat.number, isUnfiltered || drivers.stream().anyMatch(seat.account::wantsTheSameAs));
     }
-    return new Part(new ArrayList<>(), (BitSet) owed.clone(), allowed, isUnfiltered);
+    return new Part(new ArrayList<>(), new Bag(), (BitSet) owed.clone(), allowed, isUnfiltered);
   }
 
   private List<Account> accountsIn(BitSet some, BitSet others) {
@@ -288,12 +325,17 @@ final class ShuffledStock implements Stock {
     if (lot == null) {
       return;
     }
-    for (Part part : lot.parts) {
-      part.samples().forEach(sample -> ledger.bagFor(part.owed()).add(sample.intValue()));
-    }
+    putBack(lot);
     lots.remove(lot.block);
     if (awaited.remove(lot)) {
       seats.values().forEach(seat -> seat.backlog.remove(lot));
+    }
+  }
+
+  private void putBack(Lot lot) {
+    for (Part part : lot.parts) {
+      part.samples().forEach(sample -> part.unwanted().add(sample.intValue()));
+      ledger.add(part.owed(), part.unwanted());
     }
   }
 

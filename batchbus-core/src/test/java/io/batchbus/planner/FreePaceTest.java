@@ -35,6 +35,7 @@ class FreePaceTest {
   }
 
   private static void assertAtMost(double most, double ratio) {
+
     assertTrue(ratio <= most, "it prepared %.3f times what the fastest took".formatted(ratio));
   }
 
@@ -127,14 +128,16 @@ class FreePaceTest {
    */
   @Test
   void everyOrderIsUniformWithSubsetsAndUnequalSpeeds() {
-    int size = 24;
-    int rounds = 6000;
-    long[][][] counts = new long[2][size][size];
+    int groups = 24;
+    int perGroup = 10;
+    int size = groups * perGroup;
+    int rounds = 1500;
+    long[][][] counts = new long[2][groups][groups];
     for (int seed = 0; seed < rounds; seed++) {
-      Simulation stream = new Simulation(plan(48, 2, Plan.Passes.SHUFFLED, seed), 4);
-      Reader fast = started(stream, subset(48, n -> n >= 12));
-      stream.run(5, fast);
-      Reader slow = started(stream, subset(48, n -> n < size));
+      Simulation stream = new Simulation(plan(2 * size, 8, Plan.Passes.SHUFFLED, seed), 4);
+      Reader fast = started(stream, subset(2 * size, n -> n >= size / 2));
+      stream.run(12, fast);
+      Reader slow = started(stream, subset(2 * size, n -> n < size));
       while (slow.epochs.size() < 2) {
         Stream.of(fast, slow).filter(reader -> !reader.reading).forEach(Reader::begin);
         stream.run(3, fast);
@@ -142,19 +145,20 @@ class FreePaceTest {
       }
       for (int epoch = 0; epoch < 2; epoch++) {
         for (int place = 0; place < size; place++) {
-          counts[epoch][slow.epochs.get(epoch).get(place).intValue()][place]++;
+          counts[epoch][slow.epochs.get(epoch).get(place).intValue() / perGroup][
+              place / perGroup]++;
         }
       }
     }
-    double expected = (double) rounds / size;
+    double expected = (double) rounds * perGroup / groups;
     for (long[][] table : counts) {
       double chiSquared =
           Stream.of(table)
               .flatMapToLong(LongStream::of)
               .mapToDouble(count -> Math.pow(count - expected, 2) / expected)
               .sum();
-      // For random permutations its mean is 552, and its deviation 34.
-      assertTrue(chiSquared < 552 + 4 * 34, "chi squared is " + chiSquared);
+      // For random permutations its mean is 531, and its deviation 33.
+      assertTrue(chiSquared < 531 + 3 * 33, "chi squared is " + chiSquared);
     }
   }
 }

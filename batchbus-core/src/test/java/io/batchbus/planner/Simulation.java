@@ -230,6 +230,12 @@ final class Simulation {
   }
 
   void settle() {
+    for (int steps = 0; step(); steps++) {
+      assertTrue(steps < 1000, "it searches for ever");
+    }
+  }
+
+  private boolean step() {
     List<Action> actions = planner.plan();
     for (Action action : actions) {
       switch (action) {
@@ -259,9 +265,7 @@ final class Simulation {
         }
       }
     }
-    if (actions.contains(new Action.Continue())) {
-      settle();
-    }
+    return actions.contains(new Action.Continue());
   }
 
   boolean isSequential() {

@@ -78,7 +78,9 @@ class SharedDatasetTest {
 
   private static StreamServer serve(String name) {
     StreamSettings settings =
-        new StreamSettings( true, false,
+        new StreamSettings(
+            true,
+            false,
             1,
             0,
             2,
