@@ -6,7 +6,6 @@ import importlib.metadata
 import itertools
 import os
 import re
-import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -16,6 +15,9 @@ from typing import NamedTuple
 from PIL import Image
 
 import first_batch
+import goals
+import pacing
+from goals import Result, spread
 from trial import Measurement, Setup, Trial
 
 SAMPLES = 10_000
@@ -82,7 +84,7 @@ FIGURES = [
 ]
 
 
-FIRST_BATCH = {"load(), from cold": 1.5, "load(), attaching": 0.1, "A new DataLoader": None}
+PARTS = ("loaders", "start", "pace")
 
 
 def link_out(photos: Sequence[Path], folder: Path) -> Path:
@@ -100,11 +102,6 @@ def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-def spread(values: Sequence[float], digits: int) -> str:
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
-
-
 def report(results: dict[str, list[Measurement]]) -> bool:
     """Print Markdown tables, and return whether every goal that was measured holds."""
     print("| Setup | CPU ms per image | Images per second | Memory for batches, MiB |")
@@ -119,29 +116,39 @@ def report(results: dict[str, list[Measurement]]) -> bool:
             else ""
         )
         print(f"| {name} | {cpu} | {rate} | {memory} |")
-    print("\n| Figure | Ratio | Goal |\n| --- | --- | --- |")
-    all_hold = True
-    for title, quantity, over, under, least, most in FIGURES:
-        if over in results and under in results:
-            pairs = zip(results[over], results[under], strict=True)
-            ratios = [quantity(a) / quantity(b) for a, b in pairs]
-            holds = (least or 0) <= statistics.median(ratios) <= (most or float("inf"))
-            all_hold &= holds
-            goal = f"at least {least}" if least else f"at most {most}" if most else "none"
-            verdict = "" if holds else ": MISSED"
-            print(f"| {title}: {over} / {under} | {spread(ratios, 2)} | {goal}{verdict} |")
-    return all_hold
+    print()
+    return goals.report(
+        (
+            Result(
+                f"{title}: {over} / {under}",
+                [
+                    quantity(a) / quantity(b)
+                    for a, b in zip(results[over], results[under], strict=True)
+                ],
+                least,
+                most,
+            )
+            for title, quantity, over, under, least, most in FIGURES
+            if over in results and under in results
+        ),
+        digits=2,
+    )
 
 
-def report_starts(starts: list[first_batch.Times]) -> bool:
-    print("| First batch of 64 | Seconds | Goal |\n| --- | --- | --- |")
-    all_hold = True
-    for (title, most), seconds in zip(FIRST_BATCH.items(), zip(*starts, strict=True), strict=True):
-        holds = most is None or statistics.median(seconds) <= most
-        all_hold &= holds
-        goal = "none" if most is None else f"at most {most}"
-        print(f"| {title} | {spread(seconds, 3)} | {goal}{'' if holds else ': MISSED'} |")
-    return all_hold
+def against_the_data_loader(photos: list[Path], full: Path, repeats: int, only: str) -> bool:
+    results: dict[str, list[Measurement]] = {name: [] for name in SETUPS if only in name}
+    with contextlib.ExitStack() as stack:
+        tiny = link_out(shrink(photos, full.with_name("shrunk")), full.with_name("tiny"))
+        trials = {
+            name: Trial(SETUPS[name], tiny if SETUPS[name].size == TINY_SIZE else full, stack)
+            for name in results
+        }
+        # The setups take turns, so that a machine whose speed drifts treats them alike.
+        for repeat, name in itertools.product(range(repeats), results):
+            result = trials[name].epoch()
+            results[name].append(result)
+            print(f"run {repeat + 1}, {name}: {result.seconds:.1f} s", file=sys.stderr)
+    return report(results)
 
 
 def machine() -> str:
@@ -155,37 +162,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("photos", type=Path, help="JPEG photos in class folders")
     parser.add_argument("--repeats", type=int, default=3, choices=range(1, 100), metavar="N")
+    parser.add_argument("--part", choices=PARTS, action="append", help="by default, all")
     parser.add_argument(
-        "--only", default="", metavar="TEXT", help="the setups with this in the name"
+        "--only", default="", metavar="TEXT", help="the loaders with this in the name"
     )
     options = parser.parse_args()
     files = options.photos.resolve().glob("*/*")
     photos = sorted(path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))[:SAMPLES]
-    results: dict[str, list[Measurement]] = {name: [] for name in SETUPS if options.only in name}
     if not photos:
         parser.error(f"{str(options.photos)!r} has no JPEG files in subfolders")
-    times_starts = options.only in "first batch"
-    if not results and not times_starts:
-        parser.error(f"--only matches none of: {'; '.join(SETUPS)}; first batch")
-    starts = [
-        first_batch.measure(options.photos) for _ in range(3 * options.repeats * times_starts)
-    ]
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+    if not any(options.only in name for name in SETUPS):
+        parser.error(f"--only matches none of: {'; '.join(SETUPS)}")
+    print(f"{machine()}. Medians, with their ranges.\n")
+    with tempfile.TemporaryDirectory() as scratch:
         full = link_out(photos, Path(scratch, "full"))
-        tiny = link_out(shrink(photos, Path(scratch, "shrunk")), Path(scratch, "tiny"))
-        trials = {
-            name: Trial(SETUPS[name], tiny if SETUPS[name].size == TINY_SIZE else full, stack)
-            for name in results
+        parts: dict[str, Callable[[], bool]] = {
+            "loaders": lambda: against_the_data_loader(photos, full, options.repeats, options.only),
+            "start": lambda: goals.report(first_batch.measure(options.photos, 3 * options.repeats)),
+            "pace": lambda: goals.report(pacing.measure(full, SAMPLES)),
         }
-        # The setups take turns, so that a machine whose speed drifts treats them alike.
-        for repeat, name in itertools.product(range(options.repeats), results):
-            result = trials[name].epoch()
-            results[name].append(result)
-            print(f"run {repeat + 1}, {name}: {result.seconds:.1f} s", file=sys.stderr)
-    print(f"{machine()}. Medians of {options.repeats}, with their ranges.\n")
-    holds = not results or report(results)
-    print()
-    sys.exit(0 if (not starts or report_starts(starts)) and holds else 1)
+        verdicts = [parts[part]() for part in options.part or PARTS]
+    sys.exit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

@@ -6,22 +6,25 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import batchbus
+from goals import Result
 from job import Loader, open_loader
 
 _LAUNCHER = Path(__file__).resolve().parents[1] / "batchbus"
 _BATCH_SIZE = 64
 
 
-class Times(NamedTuple):
-    cold: float
-    attaching: float
-    data_loader: float
+def measure(photos: Path, repeats: int) -> list[Result]:
+    cold, attaching, own = zip(*(_measure_once(photos) for _ in range(repeats)), strict=True)
+    return [
+        Result("Seconds to the first batch: load(), from cold", cold, most=1.5),
+        Result("Seconds to the first batch: load(), attaching", attaching, most=0.1),
+        Result("Seconds to the first batch: a new DataLoader", own),
+    ]
 
 
-def measure(photos: Path) -> Times:
+def _measure_once(photos: Path) -> tuple[float, float, float]:
     def load() -> batchbus.Consumer:
         return batchbus.load(photos, "imagenet-train", _BATCH_SIZE)
 
@@ -38,7 +41,7 @@ def measure(photos: Path) -> Times:
             for socket in Path(sockets).glob("*.sock"):
                 subprocess.run([_LAUNCHER, "stop", socket.stem], check=True, capture_output=True)
     own = _seconds(lambda: open_loader("dataloader", str(photos), _BATCH_SIZE, 224, 2))
-    return Times(cold, attaching, own)
+    return cold, attaching, own
 
 
 def _seconds(open_one: Callable[[], Loader]) -> float:

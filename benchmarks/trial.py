@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -49,10 +50,7 @@ class Trial:
         source, self._servers = str(folder), []
         if setup.kind == "batchbus":
             source = "bench"
-            serve = [_LAUNCHER, "serve", folder, "--name", source, "--size", setup.size]
-            self._servers = [
-                stack.enter_context(_running(serve, environment, Path(sockets, "log")))
-            ]
+            self._servers = [stack.enter_context(serving(folder, sockets, "--size", setup.size))]
         command = [sys.executable, _HERE / "job.py", setup.kind, source]
         command += [setup.batch_size, setup.size, setup.workers]
         self._jobs = [
@@ -62,8 +60,7 @@ class Trial:
         self._hosts = []
         if setup.kind == "share":
             stack.callback(_batchbus, environment, "stop", "bench")
-            (stream,) = json.loads(_batchbus(environment, "ls", "--json"))
-            self._hosts = [psutil.Process(stream["pid"]).ppid()]
+            self._hosts = [psutil.Process(status(sockets)["pid"]).ppid()]
         self._private_at_start = _memory([job.pid for job in self._jobs], "Pss_Anon")
         self.epoch()
 
@@ -94,6 +91,19 @@ class Trial:
     def _cpu_seconds(self) -> float:
         times = [process.cpu_times() for process in self._processes()]
         return sum(each.user + each.system for each in times)
+
+
+def serving(
+    source: object, sockets: str, *options: object
+) -> contextlib.AbstractContextManager[Process]:
+    """Serve that source as the stream "bench"."""
+    command = [_LAUNCHER, "serve", source, "--name", "bench", *options]
+    return _running(command, {**os.environ, "BATCHBUS_DIR": sockets}, Path(sockets, "log"))
+
+
+def status(sockets: str) -> Any:
+    (stream,) = json.loads(_batchbus({**os.environ, "BATCHBUS_DIR": sockets}, "ls", "--json"))
+    return stream
 
 
 def _batchbus(env: dict[str, str], *arguments: str) -> bytes:

@@ -17,9 +17,12 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.Function;
 
 /**
- * Serves any iterable of batches as a stream, from this process. Each pass over it is an epoch.
+ * Serves batches as a stream, from this process: any iterable of them, of which each pass is an
+ * epoch, or samples that can be fetched by number.
  *
  * {@snippet :
  * record Rows(SharedTensor image, long[] label) {}
@@ -34,32 +37,73 @@ import java.util.OptionalLong;
 public final class BatchProducer {
   private static final Duration FAREWELL = Duration.ofSeconds(5);
 
-  private final Iterable<?> batches;
+  private final Loader loader;
   private final String name;
   private boolean splitRows = true;
+  private boolean shuffle = true;
+  private boolean lockstep;
+  private long seed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
   private OptionalLong samples = OptionalLong.empty();
   private int buffer = StreamSettings.DEFAULT_BUFFER;
   private double joinWindow = StreamSettings.DEFAULT_JOIN_WINDOW;
   private Duration stallTimeout = StreamSettings.DEFAULT_STALL_TIMEOUT;
   private OptionalLong memoryBytes = OptionalLong.empty();
 
-  private BatchProducer(Iterable<?> batches, String name) {
-    this.batches = batches;
-    this.name = name;
+  private BatchProducer(Loader loader, String name) {
+    this.loader = loader;
+    this.name = StreamDirectory.checkName(name);
   }
 
   /** Starts to describe a stream of that name. */
   public static BatchProducer of(Iterable<?> batches, String stream) {
-    return new BatchProducer(Objects.requireNonNull(batches), StreamDirectory.checkName(stream));
+    return new BatchProducer(new Loader.Sequential(Objects.requireNonNull(batches)), stream);
   }
 
-  /** Sets whether readers may cut batches that look like rows to their own size. They may. */
+  /**
+   * Starts to describe a stream of numbered samples, whose readers need not wait for each other.
+   *
+   * @param batchSize the most samples that are fetched at once, and the readers' default
+   * @param fetch returns a batch with one row for each of those numbers, in their order
+   */
+  public static BatchProducer indexed(
+      long samples, int batchSize, Function<List<Long>, ?> fetch, String stream) {
+    require(
+        samples >= 1 && samples < Integer.MAX_VALUE,
+        "the samples must be from 1 to 2^31 - 2",
+        samples);
+    require(batchSize >= 1, "the batch size must be at least 1", batchSize);
+    return new BatchProducer(
+        new Loader.Indexed(samples, batchSize, Objects.requireNonNull(fetch)), stream);
+  }
+
+  /** Sets whether numbered samples come in a random order. They do. */
+  public BatchProducer shuffle(boolean shuffle) {
+    this.shuffle = shuffle;
+    return this;
+  }
+
+  /** Fixes that order. The default is a random seed. */
+  public BatchProducer seed(long seed) {
+    this.seed = seed;
+    return this;
+  }
+
+  /** Makes readers of numbered samples move together, as those of an iterable always do. */
+  public BatchProducer lockstep(boolean lockstep) {
+    this.lockstep = lockstep;
+    return this;
+  }
+
+  /**
+   * Sets whether readers may cut an iterable's batches that look like rows to their own size. They
+   * may.
+   */
   public BatchProducer splitRows(boolean splitRows) {
     this.splitRows = splitRows;
     return this;
   }
 
-  /** Tells readers how many rows an epoch will have, so that they know its length. */
+  /** Tells readers how many rows an iterable will give, so that they know its length. */
   public BatchProducer sampleCount(long samples) {
     require(samples >= 0, "the sample count must not be negative", samples);
     this.samples = OptionalLong.of(samples);
@@ -119,8 +163,8 @@ public final class BatchProducer {
         StreamServer server =
             StreamServer.start(claim, new Producer(outline(), 1, false), settings(epochs));
         Filler filler = new Filler(directory, name)) {
-      try (Passes passes = new Passes(batches, filler)) {
-        passes.run();
+      try {
+        loader.serve(filler);
       } catch (RuntimeException | Error e) {
         boolean interrupted = Thread.interrupted();
         filler.quit(!interrupted, interrupted ? "was stopped by its producer" : describe(e));
@@ -150,16 +194,32 @@ public final class BatchProducer {
   }
 
   private Outline outline() {
-    OptionalLong count =
-        batches instanceof Collection<?> all ? OptionalLong.of(all.size()) : OptionalLong.empty();
-    return new Outline(true, false, splitRows, samples, count, 0, false, "sequential");
+    return switch (loader) {
+      case Loader.Sequential(Iterable<?> batches) -> {
+        OptionalLong count =
+            batches instanceof Collection<?> all
+                ? OptionalLong.of(all.size())
+                : OptionalLong.empty();
+        yield new Outline(true, false, splitRows, samples, count, 0, false, "sequential");
+      }
+      case Loader.Indexed(long size, int batchSize, var _) ->
+          new Outline(
+              false,
+              shuffle,
+              true,
+              OptionalLong.of(size),
+              OptionalLong.empty(),
+              batchSize,
+              false,
+              size + " samples");
+    };
   }
 
   private StreamSettings settings(int epochs) {
     return new StreamSettings(
-        false,
-        true,
-        0,
+        outline().shuffled(),
+        lockstep,
+        seed,
         epochs,
         buffer,
         joinWindow,
@@ -167,7 +227,7 @@ public final class BatchProducer {
         memoryBytes,
         Optional.empty(),
         false,
-        List.of(new Frame.Setting("source", "a Java iterable")));
+        List.of(new Frame.Setting("source", "a Java producer")));
   }
 
   private static void require(boolean condition, String rule, Object value) {

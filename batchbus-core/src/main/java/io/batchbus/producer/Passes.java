@@ -55,7 +55,7 @@ final class Passes implements AutoCloseable {
     closeIfCloseable(old);
   }
 
-  private static void closeIfCloseable(@Nullable Object thing) {
+  static void closeIfCloseable(@Nullable Object thing) {
     if (thing instanceof AutoCloseable resource) {
       try {
         resource.close();

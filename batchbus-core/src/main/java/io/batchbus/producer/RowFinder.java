@@ -31,8 +31,16 @@ final class RowFinder {
   private final Map<String, Boolean> isPerRow = new HashMap<>();
 
   Parcel mark(Node root) {
+    return mark(root, counts(root));
+  }
+
+  Parcel mark(Node root, long rows) {
+    return mark(root, List.of(rows));
+  }
+
+  private Parcel mark(Node root, List<Long> counts) {
     String why = null;
-    for (long rows : counts(root)) {
+    for (long rows : counts) {
       Map<String, Boolean> learnt = new HashMap<>();
       try {
         Node marked = check(root, rows, "batch", learnt);

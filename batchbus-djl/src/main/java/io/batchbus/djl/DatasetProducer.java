@@ -6,6 +6,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.training.dataset.Batch;
 import ai.djl.training.dataset.Dataset;
 import ai.djl.training.dataset.RandomAccessDataset;
+import ai.djl.training.dataset.Sampler;
 import ai.djl.translate.TranslateException;
 import io.batchbus.BatchbusException;
 import io.batchbus.producer.BatchProducer;
@@ -14,11 +15,13 @@ import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.Iterator;
 import java.util.List;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Serves any DJL dataset as a stream. Its batches have the fields {@code data} and {@code label},
- * each a tensor, or a list if there is not exactly one.
+ * each a tensor, or a list if there is not exactly one. A {@link RandomAccessDataset} with the
+ * usual sampling and batchifiers is an {@linkplain BatchProducer#indexed indexed} source.
  *
  * {@snippet :
  * DatasetProducer.of(dataset, manager, "train").serve(10);
@@ -34,11 +37,57 @@ public final class DatasetProducer {
     } catch (IOException | TranslateException e) {
       throw new BatchbusException("the dataset cannot be prepared: " + e, e);
     }
-    Iterable<Rows> batches = () -> new Epoch(dataset, manager.newSubManager());
-    BatchProducer producer = BatchProducer.of(batches, stream);
-    return dataset instanceof RandomAccessDataset sized
-        ? producer.sampleCount(sized.size())
-        : producer;
+    Iterable<Rows> batches = () -> new Epoch(dataset::getData, manager.newSubManager());
+    if (!(dataset instanceof RandomAccessDataset sized)) {
+      return BatchProducer.of(batches, stream);
+    }
+    return Sampling.of(sized)
+        .map(
+            sampling ->
+                BatchProducer.indexed(
+                        sized.size(), sampling.batchSize(), new Fetcher(sized, manager), stream)
+                    .shuffle(sampling.shuffled()))
+        .orElseGet(() -> BatchProducer.of(batches, stream).sampleCount(sized.size()));
+  }
+
+  /**
+   * Fetches samples by number. A batch's memory lasts until the next fetch, or the manager's end.
+   */
+  private static final class Fetcher implements Function<List<Long>, Rows> {
+    private final RandomAccessDataset dataset;
+    private final NDManager manager;
+    private @Nullable Epoch latest;
+
+    Fetcher(RandomAccessDataset dataset, NDManager manager) {
+      this.dataset = dataset;
+      this.manager = manager;
+    }
+
+    @Override
+    public Rows apply(List<Long> samples) {
+      if (latest != null) {
+        latest.close();
+      }
+      latest =
+          new Epoch(own -> dataset.getData(own, new OneBatch(samples)), manager.newSubManager());
+      return latest.next();
+    }
+  }
+
+  private record OneBatch(List<Long> samples) implements Sampler {
+    @Override
+    public Iterator<List<Long>> sample(RandomAccessDataset dataset) {
+      return List.of(samples).iterator();
+    }
+
+    @Override
+    public int getBatchSize() {
+      return samples.size();
+    }
+  }
+
+  private interface Opener {
+    Iterable<Batch> open(NDManager manager) throws IOException, TranslateException;
   }
 
   /** Python sees it as a named tuple. */
@@ -49,10 +98,10 @@ public final class DatasetProducer {
     private final Iterator<Batch> batches;
     private @Nullable Batch latest;
 
-    Epoch(Dataset dataset, NDManager manager) {
+    Epoch(Opener dataset, NDManager manager) {
       this.manager = manager;
       try {
-        batches = dataset.getData(manager).iterator();
+        batches = dataset.open(manager).iterator();
       } catch (IOException | TranslateException e) {
         manager.close();
         throw new IllegalStateException("the dataset gives no data", e);

@@ -176,6 +176,33 @@ class SharedDatasetTest {
     }
   }
 
+  @Test
+  void aRandomAccessDatasetServesSubsetsAndResumesWithoutWaitingForAnybody() throws Exception {
+    try (NDManager manager = NDManager.newBaseManager()) {
+      ArrayDataset source =
+          new ArrayDataset.Builder()
+              .setData(manager.arange(40))
+              .optLabels(manager.arange(40))
+              .setSampling(4, false)
+              .build();
+      CompletableFuture<Void> served =
+          CompletableFuture.runAsync(
+              () -> DatasetProducer.of(source.subDataset(10, 40), manager, "indexed").serve(1));
+      BatchReader.Builder options = BatchReader.from("indexed").timeout(Duration.ofSeconds(20));
+      try (SharedDataset paused = SharedDataset.of(options.open());
+          SharedDataset resumed = SharedDataset.of(options.subset(1, 2, 5, 29).open())) {
+        paused.getData(manager).iterator().next().close();
+        resumed.restore(paused.state());
+        List<Integer> seen = new ArrayList<>();
+        for (Batch batch : resumed.getData(manager)) {
+          IntStream.of(batch.getLabels().head().toIntArray()).forEach(seen::add);
+        }
+        assertEquals(List.of(15, 39), seen);
+      }
+      served.get();
+    }
+  }
+
   private static List<String> poolMappings() throws IOException {
     return Files.readAllLines(Path.of("/proc/self/maps")).stream()
         .filter(line -> line.contains("memfd:batchbus"))
