@@ -127,14 +127,14 @@ def test_a_pass_that_a_later_one_replaced_says_so(stream):
 
 
 def test_one_thread_can_read_two_consumers_side_by_side(stream):
-    stream("--stall-timeout", "1h")
+    stream("--pace", "lockstep", "--stall-timeout", "1h")
     with numpy_loader() as left, numpy_loader() as right:
         for _ in range(3):
             assert all((a[1] == b[1]).all() for a, b in zip(left, right, strict=True))
 
 
 def test_breaking_out_of_a_loop_lets_the_others_finish_their_epoch(stream, client_in):
-    server = stream("--stall-timeout", "1h")
+    server = stream("--pace", "lockstep", "--stall-timeout", "1h")
     other = client_in("python").open("s", 8)
     with numpy_loader() as loader:
         for _ in loader:
@@ -152,7 +152,7 @@ def test_a_forgotten_consumer_leaves_the_stream(stream):
 
 @pytest.mark.parametrize("by", ["thread", "signal handler", "KeyboardInterrupt"])
 def test_a_consumer_that_waits_can_be_woken(stream, client_in, by):
-    stream("--stall-timeout", "1h")
+    stream("--pace", "lockstep", "--stall-timeout", "1h")
     other = client_in("python").open("s", 16)
     other.epoch(5)
     with numpy_loader() as loader:

@@ -53,9 +53,10 @@ class Connector:
             if self.start is not None or _directory.is_running(self.name):
                 try:
                     return self.connect(bookmark, lost.group, lost.completed_epochs)
-                except (StreamNotFound, StreamFailed):
-                    if self.start is not None:
-                        raise
+                except StreamFailed as error:  # A dying server may still have taken the call.
+                    cause = error
+                except StreamNotFound:
+                    pass
             if time.monotonic() >= deadline:
                 break
             time.sleep(_RETRY_S)

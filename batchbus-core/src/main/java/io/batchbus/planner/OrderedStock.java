@@ -83,8 +83,8 @@ final class OrderedStock implements Stock {
   public Optional<Share> next(Account account, List<Action> actions) {
     Walker walker = walkerOf(account);
     walker.next = account.nextWanted(walker.next);
-    Lot lot = bySample.get((long) walker.next);
-    if (lot == null || !isFresh(lot, walker) || account.hasLeaseOn(lot.block())) {
+    Lot lot = usableLot(walker, walker.next);
+    if (lot == null) {
       lot = make(walker, actions);
     }
     if (lot == null) {
@@ -114,7 +114,9 @@ final class OrderedStock implements Stock {
             .toList();
     List<Long> samples = new ArrayList<>();
     for (int sample = hungry.next;
-        sample != Account.NONE && samples.size() < plan.rowsPerBlock(); ) {
+        sample != Account.NONE
+            && samples.size() < plan.rowsPerBlock()
+            && usableLot(hungry, sample) == null; ) {
       samples.add((long) sample);
       int from = sample + 1;
       sample = close.stream().mapToInt(account -> account.nextWanted(from)).min().orElseThrow();
@@ -128,6 +130,13 @@ final class OrderedStock implements Stock {
     blocks.prepare(lot.block());
     actions.add(new Action.Prepare(lot.block(), lot.pass(), samples));
     return lot;
+  }
+
+  private @Nullable Lot usableLot(Walker walker, int sample) {
+    Lot lot = bySample.get((long) sample);
+    return lot != null && isFresh(lot, walker) && !walker.account.hasLeaseOn(lot.block())
+        ? lot
+        : null;
   }
 
   private boolean isAwaited(@Nullable Lot lot) {

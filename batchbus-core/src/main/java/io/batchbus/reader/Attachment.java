@@ -1,11 +1,14 @@
 package io.batchbus.reader;
 
+import io.batchbus.StreamFailedException;
+import io.batchbus.StreamNotFoundException;
 import io.batchbus.linux.UnixSocket;
 import io.batchbus.parcel.Node;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.text.Units;
 import java.lang.foreign.Arena;
 import java.time.Duration;
 import java.util.Optional;
@@ -15,6 +18,7 @@ import java.util.function.BooleanSupplier;
 /** One connection of a reader, with its pool and its leases. A new server needs a new one. */
 final class Attachment {
   private static final Duration RETRY = Duration.ofMillis(20);
+  private static final Duration RETURN_PATIENCE = Duration.ofSeconds(10);
 
   final ServerLink link;
   final Outline outline;
@@ -66,6 +70,27 @@ final class Attachment {
       link.close();
       throw e;
     }
+  }
+
+  /** Waits for another server to take the place of one that has died. */
+  static Attachment reopen(
+      ReaderOptions options,
+      int completedEpochs,
+      StreamFailedException cause,
+      BooleanSupplier isWanted) {
+    Duration patience = options.timeout().orElse(RETURN_PATIENCE);
+    long startNs = System.nanoTime();
+    do {
+      try {
+        return open(options, completedEpochs, Duration.ZERO, isWanted);
+      } catch (StreamNotFoundException | StreamFailedException e) {
+        LockSupport.parkNanos(RETRY.toNanos()); // A dying server may still have taken the call.
+      }
+    } while (Duration.ofNanos(System.nanoTime() - startNs).compareTo(patience) < 0
+        && !Thread.currentThread().isInterrupted()
+        && isWanted.getAsBoolean());
+    throw new StreamFailedException(
+        "%s (it did not return within %s)".formatted(cause.getMessage(), Units.seconds(patience)));
   }
 
   /** Makes a batch of a hand, and releases the hand. */

@@ -2,9 +2,7 @@ package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.StreamFailedException;
-import io.batchbus.StreamNotFoundException;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.BitSet;
 import java.util.HashMap;
@@ -37,7 +35,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
   private static final Duration START_UP_GRACE = Duration.ofSeconds(3);
-  private static final Duration RETURN_PATIENCE = Duration.ofSeconds(10);
+
   private static final int MAX_LOSSES_IN_A_ROW = 3;
 
   private final ReaderOptions options;
@@ -174,15 +172,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
   }
 
   private void reconnect(StreamFailedException cause) {
-    Duration patience = options.timeout().orElse(RETURN_PATIENCE);
-    Attachment next;
-    try {
-      next = Attachment.open(options, completedEpochs, patience, () -> !closing);
-    } catch (StreamNotFoundException e) {
-      throw new StreamFailedException(
-          "%s (it did not return within %s)"
-              .formatted(cause.getMessage(), Units.seconds(patience)));
-    }
+    Attachment next = Attachment.reopen(options, completedEpochs, cause, () -> !closing);
     if (!next.outline.identity().equals(bookmark.source)) {
       next.leases.detach();
       throw new BatchbusException(
