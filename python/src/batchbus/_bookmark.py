@@ -77,7 +77,8 @@ class Bookmark:
         named = dict(zip(_NUMBERS, numbers, strict=True))
         return {"format": _FORMAT, "source": self.source, **named, "had": had}
 
-    def restore(self, state: Mapping[str, Any], outline: Outline) -> None:
+    @staticmethod
+    def of(state: Mapping[str, Any], outline: Outline) -> "Bookmark":
         numbers, had = _parse(state)
         if state["source"] != outline.identity:
             raise OptionError(
@@ -85,17 +86,20 @@ class Bookmark:
                 f"{outline.identity!r}, so its samples have other numbers. Serve the same data, or "
                 "start a new epoch without the state"
             )
-        self.epoch, self.batches, self._first_pass, self._next_pass = numbers
-        self._had, self._pending = np.frombuffer(had, "uint8"), []
-        self.lose_server()
+        place = Bookmark()
+        place.source = outline.identity
+        place.epoch, place.batches, place._first_pass, place._next_pass = numbers
+        place._had = np.frombuffer(had, "uint8")
+        place.lose_server()
         if outline.sequential:
-            self.resumes = False
-            if self.batches:
+            place.resumes = False
+            if place.batches:
                 warnings.warn(
                     "a sequential source cannot resume in the middle of an epoch: the next pass is "
-                    f"a whole one, and repeats {self.batches} batches",
+                    f"a whole one, and repeats {place.batches} batches",
                     stacklevel=users_frame(),
                 )
+        return place
 
 
 def _parse(state: Any) -> tuple[list[int], bytes]:

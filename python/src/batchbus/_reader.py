@@ -142,9 +142,10 @@ class Reader:
             return bookmark.state()
 
     def restore(self, state: Mapping[str, Any]) -> None:
+        place = Bookmark.of(state, self.welcome.outline)
         with self._turn:
             self._end_epoch()
-            self._bookmark.restore(state, self.welcome.outline)
+            vars(self._bookmark).update(vars(place))
 
     def abandon(self, loop: Pass) -> None:
         """End a pass that nobody can continue, so that nobody waits for it. Safe in a finalizer."""

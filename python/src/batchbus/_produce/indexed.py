@@ -138,8 +138,8 @@ class _Job:
 def _seed(number: int) -> None:
     """A restarted host must not repeat the augmentations of the one before it."""
     random.seed(number)
-    np.random.seed([number % 2**32, (number >> 32) % 2**32])
-    importlib.import_module("torch").default_generator.manual_seed(number % 2**63)
+    np.random.seed([random.getrandbits(32) for _ in range(2)])  # One seed would give equal numbers.
+    importlib.import_module("torch").default_generator.manual_seed(random.getrandbits(63))
 
 
 def fetch(dataset: Any, indices: list[int]) -> Any:

@@ -39,8 +39,10 @@ final class OrderedStock implements Stock {
   private final Map<Account, Walker> walkers = new LinkedHashMap<>();
   private final Map<Integer, Lot> byBlock = new HashMap<>();
   private final Map<Long, Lot> bySample = new HashMap<>();
+  private int size;
 
   OrderedStock(Plan plan, BlockTable blocks) {
+    size = Math.toIntExact(plan.samples());
     this.plan = plan;
     this.blocks = blocks;
     passes = new PassNumbers(plan.rewinds());
@@ -77,7 +79,9 @@ final class OrderedStock implements Stock {
   }
 
   @Override
-  public void grow(int from, int to) {}
+  public void grow(int from, int to) {
+    size = to;
+  }
 
   @Override
   public Optional<Share> next(Account account, List<Action> actions) {
@@ -114,7 +118,7 @@ final class OrderedStock implements Stock {
             .toList();
     List<Long> samples = new ArrayList<>();
     for (int sample = hungry.next;
-        sample != Account.NONE
+        sample < size
             && samples.size() < plan.rowsPerBlock()
             && usableLot(hungry, sample) == null; ) {
       samples.add((long) sample);

@@ -156,6 +156,7 @@ final class Procession implements Pace {
         place.served = true;
         place.done = ended && place.next == made();
         place.seated = !place.done;
+        place.regular |= place.done; // It may validate before it asks for the end.
         blocks.lease(block);
         account.pending.add(new Account.Lease(block, List.of(), place.done ? 0 : 1));
       }

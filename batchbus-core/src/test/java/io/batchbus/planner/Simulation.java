@@ -244,6 +244,7 @@ final class Simulation {
           Action.Prepare order = isSequential() ? nextBatch(asked) : asked;
           assertTrue(order.block() < plan.maxBlocks(), "the pool is over its limit");
           assertFalse(inUse().get(order.block()), "a block was reused while in use");
+          assertTrue(order.samples().stream().allMatch(sample -> sample < size), "no such sample");
           contents.put(order.block(), order);
           preparing.add(order);
           preparedSamples += order.samples().size();
