@@ -18,6 +18,7 @@
   <modules>
     <module>batchbus-core</module>
     <module>batchbus-pipeline</module>
+    <module>batchbus-cuda</module>
     <module>batchbus-cli</module>
     <module>batchbus-djl</module>
     <module>examples/djl</module>
@@ -44,6 +45,11 @@
       <dependency>
         <groupId>io.batchbus</groupId>
         <artifactId>batchbus-pipeline</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.batchbus</groupId>
+        <artifactId>batchbus-cuda</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

@@ -14,6 +14,10 @@
   <dependencies>
     <dependency>
       <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-cuda</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.batchbus</groupId>
       <artifactId>batchbus-pipeline</artifactId>
     </dependency>
     <dependency>

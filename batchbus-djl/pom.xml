@@ -14,6 +14,10 @@
   <dependencies>
     <dependency>
       <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-cuda</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.batchbus</groupId>
       <artifactId>batchbus-core</artifactId>
     </dependency>
     <dependency>
@@ -42,4 +46,30 @@
       <scope>test</scope>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <!-- A test in Python runs a program of this module against the test driver. -->
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>gather-libraries</id>
+            <phase>none</phase>
+          </execution>
+          <execution>
+            <id>for-tests</id>
+            <phase>test-compile</phase>
+            <goals>
+              <goal>build-classpath</goal>
+            </goals>
+            <configuration>
+              <skip>${maven.test.skip}</skip>
+              <outputFile>${project.build.directory}/test-classpath</outputFile>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
 </project>

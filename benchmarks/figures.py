@@ -2,10 +2,7 @@
 
 import argparse
 import contextlib
-import importlib.metadata
 import itertools
-import os
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -17,10 +14,10 @@ from PIL import Image
 import first_batch
 import goals
 import pacing
+from folders import SAMPLES, find_photos, link_out
 from goals import Result, spread
 from trial import Measurement, Setup, Trial
 
-SAMPLES = 10_000
 TINY_SIZE = 8
 
 
@@ -87,14 +84,6 @@ FIGURES = [
 PARTS = ("loaders", "start", "pace")
 
 
-def link_out(photos: Sequence[Path], folder: Path) -> Path:
-    for number, photo in zip(range(SAMPLES), itertools.cycle(photos)):
-        link = folder / photo.parent.name / f"{number}.jpg"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(photo)
-    return folder
-
-
 def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
     folder.mkdir()
     for number, photo in enumerate(photos):
@@ -151,13 +140,6 @@ def against_the_data_loader(photos: list[Path], full: Path, repeats: int, only: 
     return report(results)
 
 
-def machine() -> str:
-    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = (f"{p} {importlib.metadata.version(p)}" for p in ("torch", "torchvision", "pillow"))
-    cores = len(os.sched_getaffinity(0))
-    return f"{cores} cores of {models[0] if models else os.uname().machine}; {', '.join(versions)}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("photos", type=Path, help="JPEG photos in class folders")
@@ -167,13 +149,10 @@ def main() -> None:
         "--only", default="", metavar="TEXT", help="the loaders with this in the name"
     )
     options = parser.parse_args()
-    files = options.photos.resolve().glob("*/*")
-    photos = sorted(path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))[:SAMPLES]
-    if not photos:
-        parser.error(f"{str(options.photos)!r} has no JPEG files in subfolders")
+    photos = find_photos(options.photos)
     if not any(options.only in name for name in SETUPS):
         parser.error(f"--only matches none of: {'; '.join(SETUPS)}")
-    print(f"{machine()}. Medians, with their ranges.\n")
+    print(f"{goals.machine()}. Medians, with their ranges.\n")
     with tempfile.TemporaryDirectory() as scratch:
         full = link_out(photos, Path(scratch, "full"))
         parts: dict[str, Callable[[], bool]] = {

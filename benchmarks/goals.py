@@ -1,7 +1,11 @@
 """Figures, their goals, and how both are printed."""
 
+import importlib.metadata
+import os
+import re
 import statistics
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -38,3 +42,10 @@ def report(results: Iterable[Result], digits: int = 3) -> bool:
         verdicts.append(result.holds)
     print()
     return all(verdicts)
+
+
+def machine() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = (f"{p} {importlib.metadata.version(p)}" for p in ("torch", "torchvision", "pillow"))
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {models[0] if models else os.uname().machine}; {', '.join(versions)}"

@@ -1,11 +1,13 @@
+import importlib.metadata
 import os
+import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from pictures import Swatches
-from processes import Client, Script, Server, ThreadedProducer, cli, rows, stop
+from processes import TEST_GPU, Client, Script, Server, ThreadedProducer, cli, rows, stop
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
@@ -23,6 +25,40 @@ def sockets(tmp_path, monkeypatch):
     folder = tmp_path / ("sockets-" + "x" * 100)
     monkeypatch.setenv("BATCHBUS_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(scope="session")
+def fake_driver(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    files = importlib.metadata.files("nvidia-cuda-runtime")
+    (header,) = (file.locate() for file in files if file.name == "cuda.h")
+    flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1"]
+    source = Path(__file__).with_name("fake_gpu") / "driver.c"
+    command = [os.environ["CC"], *flags, f"-I{header.parent}", source, "-o", "libcuda.so.1"]
+    subprocess.run(command, cwd=folder, check=True, timeout=60)
+    return folder
+
+
+@pytest.fixture
+def gpu(request, tmp_path, monkeypatch):
+    """Gives the processes that the test starts a GPU. On the test driver, returns its log."""
+    paths = [Path(__file__).with_name("fake_gpu"), os.environ["PYTHONPATH"]]
+    monkeypatch.setenv("PYTHONPATH", ":".join(map(str, paths)))
+    if TEST_GPU == "real":
+        return None
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(request.getfixturevalue("fake_driver")), ":")
+    monkeypatch.setenv("FAKE_CUDA_LOG", str(tmp_path / "copies"))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return tmp_path / "copies"
+
+
+@pytest.fixture
+def on_gpu(request):
+    """Whether the stream and its Python clients are on a GPU."""
+    wanted = bool(TEST_GPU) or request.node.get_closest_marker("on_gpu") is not None
+    if wanted:
+        request.getfixturevalue("gpu")
+    return wanted
 
 
 @pytest.fixture
@@ -70,9 +106,11 @@ def script(children, tmp_path, stops_streams):
 
 
 @pytest.fixture
-def client_in(children, tmp_path):
-    def start(language):
-        children.append(Client(language, tmp_path / f"{len(children)}.log"))
+def client_in(children, tmp_path, on_gpu):
+    def start(language, env=None, **options):
+        if on_gpu:
+            options.setdefault("device", "cuda")
+        children.append(Client(language, tmp_path / f"{len(children)}.log", env, options))
         return children[-1]
 
     return start
@@ -90,10 +128,11 @@ def swatches(tmp_path_factory):
 
 
 @pytest.fixture
-def stream(serve, swatches):
+def stream(serve, swatches, on_gpu):
     """Starts a stream of swatches. At the default size, rows end in the middle of a page."""
 
     def start(*options, size=152, **more):
+        options += ("--device", "cuda") * on_gpu
         server = serve(swatches.folder, "--dtype", "uint8", "--size", size, *options, **more)
 
         def is_intact(batches):

@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "batchbus"
 DEADLINE_S = 40
 ALL = 10**6
+# "real" or "fake" moves the whole conformance suite onto that kind of GPU.
+TEST_GPU = os.environ.get("BATCHBUS_TEST_GPU")
 
 
 def cli(*arguments, **options):
@@ -143,9 +145,9 @@ class ClientError(Exception):
 class Client(Child):
     """A consumer in a process of its own. See puppet.py for the commands."""
 
-    def __init__(self, language, log):
+    def __init__(self, language, log, env, options):
         if language == "python":
-            command = [sys.executable, Path(__file__).with_name("puppet.py")]
+            command = [sys.executable, Path(__file__).with_name("puppet.py"), json.dumps(options)]
         else:
             classes = [ROOT / "batchbus-core/target" / name for name in ("classes", "test-classes")]
             command = [
@@ -159,7 +161,8 @@ class Client(Child):
                 "-XX:-UsePerfData",
             ]
             command += ["-XX:TieredStopAtLevel=1", "io.batchbus.conformance.Puppet"]
-        super().__init__(command, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        env = os.environ | (env or {})
+        super().__init__(command, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
 
     def send(self, *words):
         self.process.stdin.write(" ".join(map(str, words)).encode() + b"\n")

@@ -1,7 +1,8 @@
 """The Python client in the conformance suite. Puppet.java obeys the same commands.
 
 Each line of input is a command, and gets one line of JSON. A batch is a list of rows, and a row is
-[index, label, CRC-32 of the image]. The index of a padding row is -1.
+[index, label, CRC-32 of the image]. The index of a padding row is -1. The argument holds more
+options for the consumer, as JSON.
 
     open NAME BATCH_SIZE DROP_LAST JOIN TIMEOUT [GROUP RANK WORLD_SIZE]
     begin                    make a new iterator
@@ -25,8 +26,15 @@ import zlib
 
 import batchbus
 
+OPTIONS = json.loads(sys.argv[1])
+if "device" in OPTIONS:
+    import fake_torch_cuda  # noqa: F401
+
 
 def describe(batch):
+    if "device" in OPTIONS:
+        assert all(tensor.is_cuda for tensor in batch)
+        batch = [tensor.cpu().numpy() for tensor in batch]
     rows = zip(*batch, strict=True)
     return [[-1 if pad else int(i), int(label), zlib.crc32(image)] for image, label, i, pad in rows]
 
@@ -51,7 +59,6 @@ class Puppet:
             name,
             None if batch_size == "None" else int(batch_size),
             drop_last=drop_last == "True",
-            framework="numpy",
             fields=("image", "label", "index", "padding"),
             subset=self.chosen,
             group=group,
@@ -59,6 +66,7 @@ class Puppet:
             world_size=world_size,
             join=join,
             timeout=int(timeout),
+            **(OPTIONS or {"framework": "numpy"}),
         )
 
     def begin(self):
@@ -71,7 +79,9 @@ class Puppet:
             if "erase" in manners:
                 batch[0][...] = 0
             if "nick" in manners:
-                batch[0].flat[[0, -1]] = 0xFF
+                flat = batch[0].reshape(-1)
+                flat[0] = flat[-1] = 0xFF
+                del flat
             if "keep" in manners:
                 self.batches.append(batch)
         return described

@@ -22,7 +22,8 @@ def test_requests_have_their_golden_bytes():
     assert _wire.detach() == GOLDEN["detach"]
     assert _wire.produce(True) == GOLDEN["produce"]
     assert _wire.grow(2**32) == GOLDEN["grow"]
-    assert _wire.filled(15, False) == GOLDEN["filled"]
+    assert _wire.filled(15, False, 16, 256) == GOLDEN["filled"]
+    assert _wire.import_pool("GPU") == GOLDEN["import"]
     assert _wire.pulse() == GOLDEN["pulse"]
     assert _wire.quit_stream(True, "nö") == GOLDEN["quit"]
 
@@ -38,6 +39,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         "fill",
         "grown",
         "sized",
+        "exported",
         "heartbeat",
     ):
         for byte in GOLDEN[name]:
@@ -54,6 +56,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (3, [5, 258], 65536, 4096),
         (65536,),
         (7, 200, 50),
+        (b"\5", b"\1\2", "no"),
     ]
     assert isinstance(replies[-1], _wire.Heartbeat)
 

@@ -1,21 +1,15 @@
-"""Joins pieces into one batch, and makes each tensor a view or a copy of them."""
+"""Joins pieces into one batch, tensor by tensor."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from batchbus._attachment import lock
 from batchbus._errors import Error
-from batchbus._nodes import STORAGE, Branch, Node, Tensor, Value, child_path
+from batchbus._gather import Memory, Order, Part, Scaling
+from batchbus._nodes import Branch, Node, Tensor, Value, child_path
 from batchbus._piece import Piece
-from batchbus._pool import Pool
-from batchbus._views import MIN_VIEW_BYTES, Span
-
-# TensorFlow takes nothing less through DLPack.
-_ALIGNMENT = 64
 
 PadValue = float | Mapping[str | int, float] | None
 
@@ -25,14 +19,21 @@ class _Mismatch(Exception):
 
 
 class Assembly:
-    """Makes one batch. Without a pool it only copies."""
+    """Makes one batch. A private one has no views of the pool."""
 
     def __init__(
-        self, pool: Pool | None, whole: bool, pad_value: PadValue = None, aligned: bool = False
+        self,
+        memory: Memory,
+        whole: bool,
+        pad_value: PadValue = None,
+        scaling: Scaling | None = None,
+        private: bool = False,
     ) -> None:
-        self._pool = pool
+        self.has_scaled = False
+        self._memory = memory
         self._whole = whole
-        self._aligned = aligned
+        self._scaling = scaling
+        self._batch = None if private else object()
         self._pad_value = pad_value
         self._trail: list[tuple[Branch, int]] = []
 
@@ -56,14 +57,15 @@ class Assembly:
             return Branch(node.kind, children, node.keys, node.name, node.per_row)
         if not isinstance(node, Tensor):
             return node
-        array = None
-        if node.offset is not None and block is not None:
-            span = node.offset, node.offset + node.array.nbytes
-            array = self._view([span], [block], node.shape, node.dtype)
-        if array is None:
-            array = allocate(node.shape, node.dtype)
-            array[...] = node.array
-        return Tensor(array, node.dtype, node.origin)
+        return self._gather(
+            node, Order([Part(node.array, node.offset, block)], node.shape, node.dtype)
+        )
+
+    def _gather(self, model: Tensor, order: Order) -> Tensor:
+        dtype = order.dtype
+        if self._scaling is not None and self._scaling.fits(order.shape, dtype):
+            order, dtype, self.has_scaled = order._replace(scaling=self._scaling), "float32", True
+        return Tensor(self._memory.gather(order, self._batch), dtype, model.origin)
 
     def _join(self, nodes: Sequence[Any], pieces: list[Piece]) -> Node:
         first = nodes[0]
@@ -71,7 +73,7 @@ class Assembly:
             if other is not first:
                 _check_alike(first, other)
         if isinstance(first, Tensor) and first.shape:
-            return Tensor(self._join_rows(nodes, pieces), first.dtype, first.origin)
+            return self._join_rows(nodes, pieces)
         if not isinstance(first, Branch):
             return self._keep(first, pieces[0].block)
         children = []
@@ -86,53 +88,20 @@ class Assembly:
                 self._trail.pop()
         return Branch(first.kind, children, first.keys, first.name, first.per_row)
 
-    def _join_rows(self, tensors: Sequence[Tensor], pieces: list[Piece]) -> NDArray[Any]:
+    def _join_rows(self, tensors: Sequence[Tensor], pieces: list[Piece]) -> Tensor:
         first = tensors[0]
-        row_shapes = {tensor.array.shape[1:] for tensor in tensors}
+        row_shapes = {tensor.shape[1:] for tensor in tensors}
         shape = (sum(p.end - p.start for p in pieces), *map(max, zip(*row_shapes, strict=True)))
-        if len(row_shapes) == 1 and (view := self._view_rows(tensors, pieces, shape)) is not None:
-            return view
-        target = allocate(shape, first.dtype)
-        if len(row_shapes) > 1:
-            target[...] = self._filling(first.dtype, sorted(row_shapes))
-        row = 0
-        for tensor, piece in zip(tensors, pieces, strict=True):
-            rows = tensor.array[piece.start : piece.end]
-            part = target[row : row + len(rows)]
-            part[tuple(map(slice, rows.shape)) if len(row_shapes) > 1 else ...] = rows
-            row += len(rows)
-        return target
-
-    def _view_rows(
-        self, tensors: Sequence[Tensor], pieces: list[Piece], shape: tuple[int, ...]
-    ) -> NDArray[Any] | None:
-        row_bytes = tensors[0].row_bytes
-        if shape[0] * row_bytes < MIN_VIEW_BYTES:
-            return None
-        spans: list[Span] = []
-        blocks = []
-        for tensor, piece in zip(tensors, pieces, strict=True):
-            if tensor.offset is None or piece.block is None:
-                return None
-            start = tensor.offset + piece.start * row_bytes
-            if spans and spans[-1][1] == start:
-                start = spans.pop()[0]
-            spans.append((start, tensor.offset + piece.end * row_bytes))
-            blocks.append(piece.block)
-        return self._view(spans, blocks, shape, tensors[0].dtype)
-
-    def _view(
-        self, spans: list[Span], blocks: list[int], shape: tuple[int, ...], dtype: str
-    ) -> NDArray[Any] | None:
-        if (
-            self._pool is None
-            or sum(end - start for start, end in spans) < MIN_VIEW_BYTES
-            or (self._aligned and spans[0][0] % _ALIGNMENT)
-        ):
-            return None
-        with lock:
-            self._pool.collect()
-            return self._pool.view(spans, blocks, self, shape, STORAGE[dtype])
+        filling = self._filling(first.dtype, sorted(row_shapes)) if len(row_shapes) > 1 else None
+        parts = [
+            Part(
+                tensor.array[piece.start : piece.end],
+                None if tensor.offset is None else tensor.offset + piece.start * tensor.row_bytes,
+                piece.block,
+            )
+            for tensor, piece in zip(tensors, pieces, strict=True)
+        ]
+        return self._gather(first, Order(parts, shape, first.dtype, filling))
 
     def _filling(self, dtype: str, row_shapes: list[tuple[int, ...]]) -> NDArray[Any]:
         field = ".".join(branch.labels()[number] for branch, number in self._trail)
@@ -171,20 +140,8 @@ def _form(node: Node) -> str:
     return "a list of rows" if node.per_row else f"made of {node.labels()}"
 
 
-def allocate(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
-    storage = STORAGE[dtype]
-    raw = np.empty(math.prod(shape) * storage.itemsize + _ALIGNMENT, "uint8")
-    return np.ndarray(shape, storage, raw.data, -raw.__array_interface__["data"][0] % _ALIGNMENT)
-
-
-def private_copy(piece: Piece, whole: bool) -> Piece:
-    """Return the same rows, without a lease."""
-    content = Assembly(None, whole).join([piece])
-    return piece._replace(block=None, content=content, start=0, end=piece.rows)
-
-
 def size_of(node: Node) -> int:
     """Return the bytes in its tensors."""
     if isinstance(node, Branch):
         return sum(map(size_of, node.children))
-    return node.array.nbytes if isinstance(node, Tensor) else 0
+    return int(node.array.nbytes) if isinstance(node, Tensor) else 0

@@ -8,6 +8,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable
+from typing import Protocol
 
 from batchbus import _directory, _wire
 from batchbus._errors import Error
@@ -29,6 +30,17 @@ private_links: set[Link] = set()
 _heirlooms: list[Heirloom] = []
 
 
+class Lender(Protocol):
+    """A mapping of the pool, on the host or a GPU, that batches may be views of."""
+
+    @property
+    def has_live_views(self) -> bool: ...
+
+    def collect(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Attachment:
     def __init__(self, name: str, request: bytes, timeout_s: float | None) -> None:
         patience_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
@@ -48,6 +60,7 @@ class Attachment:
             self.welcome, descriptor = self.link.welcome()
             with lock:
                 self.pool = self._map(name, descriptor)
+                self.lenders: list[Lender] = [self.pool]
                 _open.add(self)
         except BaseException:
             self.link.close()
@@ -69,9 +82,13 @@ class Attachment:
     def report(self, then: bytes = b"") -> None:
         """Tell the server what has changed, and then send those frames."""
         with lock:
-            self.pool.collect()
+            self._collect()
             if then or self.leases.has_news:
                 self.link.send(self._progress() + then)
+
+    def _collect(self) -> None:
+        for lender in self.lenders:
+            lender.collect()
 
     def _progress(self) -> bytes:
         busy = any(other.reading and other._outweighs(self) for other in _open if other is not self)
@@ -98,10 +115,11 @@ class Attachment:
         self.later(lambda: None)  # Lets the thread end without waiting for its next beat.
 
     def _close_if_unused(self) -> None:
-        if self._detached and not self.pool.has_live_views and self in _open:
+        if self._detached and self in _open and not any(x.has_live_views for x in self.lenders):
             _open.remove(self)
             self.link.close()
-            self.pool.close()
+            for lender in self.lenders:
+                lender.close()
 
     def _beat(self) -> None:
         while self in _open:
@@ -109,7 +127,7 @@ class Attachment:
                 self._chores.get(timeout=_HEARTBEAT_S)()
             except queue.Empty:
                 with lock:
-                    self.pool.collect()
+                    self._collect()
                     # Heartbeats do not pile up behind a frozen server.
                     self.link.send(b"" if self.link.is_backed_up else self._progress())
                     self._close_if_unused()

@@ -36,6 +36,11 @@ class Consumer:
             default a producer's batch as it is, or ("image", "label").
         batch_transform: Takes each batch in this process, and returns what the loop gets.
         subset: The numbers of the samples that its epochs have, or the names of their classes.
+        device: Where the tensors are: "cpu", "cuda:N", or "cuda" for the GPU that is current at the
+            first batch.
+        normalize: Turn uint8 images into float32 in this process: True for the recipe's mean and
+            std, or (mean, std).
+        shared_view: On a GPU, give the stream's own memory and no copy. Nobody may write to it.
         pad_value: Fills up rows of unequal shape where batches are joined: a number, or a mapping
             of field to number.
         offset: Move that many rows from the start of each epoch to its end.

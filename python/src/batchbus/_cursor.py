@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Iterable
 
 from batchbus import _parcel, _wire
-from batchbus._assembly import private_copy
+from batchbus._assembly import Assembly
 from batchbus._attachment import Attachment, lock
 from batchbus._bookmark import Bookmark
 from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning, users_frame
 from batchbus._fields import Selection
+from batchbus._gather import Memory
 from batchbus._piece import Piece
 
 # What is left of a sequential source until its end has come.
@@ -36,7 +37,8 @@ class RowCursor:
         self._is_sized = False
         self._open: collections.deque[Piece] = collections.deque()
 
-    def begin(self) -> None:
+    def begin(self, memory: Memory) -> None:
+        self._memory = memory
         self._epoch += 1
         self._rows_seen = 0
         self._attachment.reading = True
@@ -86,6 +88,12 @@ class RowCursor:
                 self._attachment.leases.retain(piece.block)
         return piece
 
+    def private_copy(self, piece: Piece) -> Piece:
+        """Return the same rows, without a lease."""
+        with self._memory.making():
+            content = Assembly(self._memory, self.whole, private=True).join([piece])
+        return piece._replace(block=None, content=content, start=0, end=piece.rows)
+
     def release(self, pieces: Iterable[Piece]) -> None:
         with lock:
             for piece in pieces:
@@ -118,9 +126,7 @@ class RowCursor:
         try:
             for piece in [] if sequential and not offer.remaining else self._pieces_of(offer):
                 # If memory is short, the next offer may need this very block.
-                self._open.append(
-                    self.share(piece) if offer.viewable else private_copy(piece, self.whole)
-                )
+                self._open.append(self.share(piece) if offer.viewable else self.private_copy(piece))
         finally:
             with lock:
                 leases.release(offer.block)

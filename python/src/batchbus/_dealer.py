@@ -7,8 +7,8 @@ share. The ranks see the same offers, so they agree without a word.
 import random
 from typing import NamedTuple
 
-from batchbus._assembly import private_copy
 from batchbus._cursor import RowCursor
+from batchbus._gather import Memory
 from batchbus._piece import Piece
 from batchbus._rotation import Rotation
 from batchbus._wire import Group, Outline
@@ -55,8 +55,8 @@ class Dealer:
     def _steps_for(self, rows: int) -> int:
         return (rows + self._step_rows - self._least_rows) // self._step_rows
 
-    def begin(self) -> None:
-        self._cursor.begin()
+    def begin(self, memory: Memory) -> None:
+        self._cursor.begin(memory)
         self._rows = Rotation(self._cursor, self._rules.offset)
         self._fixed_samples = self._cursor.rows_left if self._has_fixed_steps else 0
         self._steps = 0
@@ -120,7 +120,7 @@ class Dealer:
 
     def _share_of(self, pieces: list[Piece], share: int) -> Hand:
         if self._fixed_samples and self._spare is None and pieces:
-            self._spare = private_copy(pieces[0].cut(0, 1), whole=False)
+            self._spare = self._cursor.private_copy(pieces[0].cut(0, 1))
         samples = [piece.samples for piece in pieces]
         first = self._rules.group.rank * share
         mine = _between(pieces, first, first + share)

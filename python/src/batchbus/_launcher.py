@@ -44,7 +44,7 @@ def start(arguments: list[str], feed: bytes = b"") -> str:
             stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
-            env=os.environ | {"BATCHBUS_DIR": _directory.folder_path()},
+            env=_environment(),
             start_new_session=True,  # The caller's Ctrl-C must not reach it.
         )
         threading.Thread(target=server.wait, name="batchbus-reaper", daemon=True).start()
@@ -64,6 +64,14 @@ def start(arguments: list[str], feed: bytes = b"") -> str:
     for warning in re.findall(r"^warning: (?!skipped )(.*)", output, re.MULTILINE):
         warnings.warn(warning, stacklevel=users_frame())
     return ready.decode(errors="replace").strip()
+
+
+def _environment() -> dict[str, str]:
+    """The server must see the GPUs of other jobs too. It uses only those that a job names."""
+    environment = {**os.environ, "BATCHBUS_DIR": _directory.folder_path()}
+    if "MIG" not in environment.get("CUDA_VISIBLE_DEVICES", ""):
+        environment.pop("CUDA_VISIBLE_DEVICES", None)
+    return environment
 
 
 def start_or_attach(name: str, start: Callable[[], object], attach: Callable[[], _T]) -> _T:

@@ -5,6 +5,7 @@ import os
 import select
 import socket
 from contextlib import AbstractContextManager
+from typing import NoReturn
 
 from batchbus import _wire
 from batchbus._errors import StreamClosed, StreamFailed
@@ -93,6 +94,11 @@ class Link:
                     "or raise the timeout"
                 )
         return reply
+
+    def raise_ending(self) -> NoReturn:
+        """Call this once the server has hung up."""
+        while True:
+            self.receive()
 
     def has_ended(self, wait_s: float) -> bool:
         """Wait that long at most for the server to hang up. Any thread may ask."""

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from batchbus import _compose, _launcher, _options
 from batchbus._connector import Connector
 from batchbus._consumer import Consumer, open_consumer
+from batchbus._cuda import choice
 from batchbus._errors import OptionError
 from batchbus._options import Options
 from batchbus._present import choose_framework
@@ -64,7 +65,7 @@ def load(
     source = os.path.realpath(os.path.expanduser(path))
     weights_file, feed = _weight_options(weights)
     values = {
-        **_recipe_options(recipe, dtype),
+        **_recipe_options(recipe, dtype or ("uint8" if options.get("normalize") else None)),
         "size": size,
         "seed": seed,
         "epochs": epochs,
@@ -86,6 +87,8 @@ def load(
     name = _name_for(source, [*arguments, feed])
     command = ["serve", f"--name={name}", f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *arguments]
     command[1:1] = ["--rewind"] * (seed is not None)
+    if gpu := choice.id_of(options.get("device")):  # Jobs on other devices share the stream too.
+        command[1:1] = [f"--device={gpu}", "--device-if-possible"]
     connector = Connector(name, batch_size, options)
     connector.start = lambda: _launcher.start(command, feed.encode())
     return open_consumer(connector, choose_framework(options.get("framework")))

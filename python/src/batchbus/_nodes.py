@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 # From an element type's name to how numpy holds it. numpy has no bfloat16.
 STORAGE: dict[str, np.dtype[Any]] = {
@@ -31,18 +30,18 @@ class Value:
 
 @dataclass(slots=True)
 class Tensor:
-    array: NDArray[Any]
+    array: Any  # numpy's, or PyTorch's on a GPU.
     dtype: str
     origin: int
     offset: int | None = None  # In the pool, if it lies there.
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.array.shape
+        return tuple(self.array.shape)
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.array.shape[1:]) * self.array.itemsize
+        return math.prod(self.shape[1:]) * STORAGE[self.dtype].itemsize
 
 
 @dataclass(slots=True)

@@ -4,7 +4,10 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+import numpy as np
+
 from batchbus._assembly import PadValue
+from batchbus._cuda import choice
 from batchbus._errors import OptionError
 from batchbus._fields import Fields
 
@@ -19,6 +22,9 @@ class Options(TypedDict, total=False):
     fields: Fields | None
     batch_transform: Callable[[Any], Any] | None
     subset: Iterable[int] | Iterable[str] | None
+    device: object
+    normalize: bool | tuple[Sequence[float], Sequence[float]] | None
+    shared_view: bool
     pad_value: PadValue
     offset: int
     reorder: bool | int
@@ -41,6 +47,7 @@ def check(batch_size: int | None, options: Options) -> None:
         "fields": (_are_fields, 'like ("image", "label") or {"x": "image"}'),
         "batch_transform": (callable, "a function"),
         "pad_value": (_is_pad_value, 'a number, or like {"input_ids": 0, "labels": -100}'),
+        "normalize": (_is_scaling, "True, or (mean, std) with a number for each channel"),
         "reorder": (lambda value: isinstance(value, numbers.Integral), "True, False or a seed"),
         "join": (lambda value: value in ("wait", "now"), '"wait" or "now"'),
         "timeout": (lambda value: _is_number(value) and value >= 0, "a number of seconds"),
@@ -51,6 +58,7 @@ def check(batch_size: int | None, options: Options) -> None:
         if value is not None and not fits(value):
             raise OptionError(f"{name} must be {description}, not {value!r}")
     _check_group(options)
+    _check_device(options)
 
 
 def require_whole(name: str, value: object, least: int, most: int = _MAX_NUMBER) -> None:
@@ -72,6 +80,23 @@ def _check_group(options: Options) -> None:
         raise OptionError(f"group must be a name of up to {_MAX_GROUP_NAME} characters")
     require_whole("world_size", size, 1, _MAX_WORLD_SIZE)
     require_whole("rank", rank, 0, size - 1)
+
+
+def _check_device(options: Options) -> None:
+    on_gpu = choice.number_of(options.get("device")) is not None
+    if on_gpu and options.get("framework") == "numpy":
+        raise OptionError('numpy has no arrays on a GPU. Leave framework="numpy" or device out')
+    if options.get("shared_view") and (not on_gpu or options.get("normalize")):
+        raise OptionError("shared_view needs a device, and excludes normalize, which makes a copy")
+
+
+def _is_scaling(value: Any) -> bool:
+    try:
+        pair = np.array(value, float)
+    except (TypeError, ValueError):
+        return False
+    is_pair = pair.ndim == 2 and len(pair) == 2 and pair.size > 0
+    return isinstance(value, bool) or bool(is_pair and np.isfinite(pair).all() and pair[1].all())
 
 
 def _is_number(value: object) -> bool:

@@ -13,6 +13,7 @@ from batchbus._wire import Body, text
 
 _NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH = range(9)
 _PREFACE = struct.Struct("<QQ")
+_OFFSET = struct.Struct("<Q")
 _ALIGNMENT = 64
 _VIEW_ALIGNMENT = 4096
 
@@ -29,10 +30,14 @@ class Packing:
     """Lays a parcel out, so that its size is known before it is written."""
 
     def __init__(self, parcel: Parcel) -> None:
-        self._tensors: list[tuple[int, NDArray[Any]]] = []
         self._end = _PREFACE.size
         self._index = bytearray(struct.pack("<I", parcel.rows) + text(parcel.why_not_rows))
+        self._slots: list[tuple[int, list[Tensor]]] = []  # Where the index has each one's offset.
         self._add(parcel.root)
+        self._tensors = self._place(on_host=True)
+        self.host_bytes = self._end
+        self.on_device = self._place(on_host=False)
+        self.device_bytes = self._end - self.host_bytes
         self.size = self._end + len(self._index)
 
     def write(self, extent: Bytes) -> None:
@@ -55,13 +60,21 @@ class Packing:
 
     def _add_tensor(self, parts: list[Tensor], shape: tuple[int, ...]) -> None:
         first = parts[0]
-        large = first.array.nbytes * len(parts) >= MIN_VIEW_BYTES
-        self._end += -self._end % (_VIEW_ALIGNMENT if large else _ALIGNMENT)
         self._index += bytes([_TENSOR, first.origin]) + text(first.dtype)
-        self._index += struct.pack(f"<I{len(shape)}QQ", len(shape), *shape, self._end)
-        for part in parts:
-            self._tensors.append((self._end, part.array))
-            self._end += part.array.nbytes
+        self._index += struct.pack(f"<I{len(shape)}QQ", len(shape), *shape, 0)
+        self._slots.append((len(self._index) - _OFFSET.size, parts))
+
+    def _place(self, on_host: bool) -> list[tuple[int, Any]]:
+        placed = []
+        for slot, parts in self._slots:
+            if isinstance(parts[0].array, np.ndarray) == on_host:
+                large = parts[0].array.nbytes * len(parts) >= MIN_VIEW_BYTES
+                self._end += -self._end % (_VIEW_ALIGNMENT if large else _ALIGNMENT)
+                _OFFSET.pack_into(self._index, slot, self._end)
+                for part in parts:
+                    placed.append((self._end, part.array))
+                    self._end += part.array.nbytes
+        return placed
 
 
 def _value(value: Plain) -> bytes:

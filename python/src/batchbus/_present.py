@@ -6,8 +6,10 @@ import importlib
 import importlib.util
 from typing import Any
 
-from batchbus._assembly import allocate
+import numpy as np
+
 from batchbus._errors import OptionError
+from batchbus._gather import allocate
 from batchbus._nodes import DICT, LIST, NAMED_TUPLE, SCALAR, TORCH, Branch, Node, Tensor, Value
 
 # A framework for share(): each tensor is what it was to the loader.
@@ -27,8 +29,9 @@ def present(node: Node, framework: str) -> Any:
     if isinstance(node, Tensor):
         if node.origin == SCALAR:
             return _as_numpy(node)[()]
-        if framework == "torch" or (framework == AS_PRODUCED and node.origin == TORCH):
-            tensor = _torch().from_numpy(node.array)
+        on_gpu = not isinstance(node.array, np.ndarray)
+        if on_gpu or framework == "torch" or (framework == AS_PRODUCED and node.origin == TORCH):
+            tensor = node.array if on_gpu else _torch().from_numpy(node.array)
             return tensor.view(_torch().bfloat16) if node.dtype == "bfloat16" else tensor
         return _as_numpy(node)
     if isinstance(node, Value):

@@ -12,10 +12,13 @@ from batchbus import _wire
 from batchbus._assembly import Assembly
 from batchbus._attachment import Attachment
 from batchbus._bookmark import Bookmark
+from batchbus._cuda import choice, shared_pool
+from batchbus._cuda.memory import DeviceMemory
 from batchbus._cursor import RowCursor
 from batchbus._dealer import Dealer, Hand, Rules
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._fields import Selection
+from batchbus._gather import HostMemory, Memory, Scaling
 from batchbus._nodes import ARRAY, TORCH, Branch, Node, Tensor
 from batchbus._options import Options
 
@@ -45,7 +48,10 @@ class Reader:
         self.is_closed = False
         self._bookmark = bookmark
         self._attachment = attachment
+        self._name = name
         self._options = options
+        self._scaling = _scaling_for(name, options.get("normalize"), welcome)
+        self._memory: Memory | None = None
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.outline, batch_size)
         self.batch_size = batch_size or welcome.outline.batch_size or None
@@ -76,7 +82,21 @@ class Reader:
     @property
     def can_be_replaced(self) -> bool:
         """Whether its server has died, and another could go on with the epoch."""
-        return self._attachment.link.is_lost and not self.welcome.outline.sequential
+        # What a view on a GPU showed after that death is unknown, so its loop must be told.
+        had_views = isinstance(self._memory, DeviceMemory) and self._memory.has_given_views
+        return self._attachment.link.is_lost and not (self.welcome.outline.sequential or had_views)
+
+    def _open_memory(self, aligned: bool) -> Memory:
+        """As late as the first batch, since a framework may choose the GPU after the loader."""
+        attachment, number = self._attachment, choice.number_of(self._options.get("device"))
+        if number is None:
+            shared_pool.complete_host(self._name, attachment.link, self.welcome)
+            return HostMemory(attachment.pool, aligned)
+        memory = DeviceMemory(
+            self._name, attachment, number, bool(self._options.get("shared_view"))
+        )
+        attachment.lenders.append(memory)
+        return memory
 
     def read(self, loop: Pass, aligned: bool) -> Node | None:
         """Return the next batch of that pass, or None at its end."""
@@ -87,13 +107,14 @@ class Reader:
         with self._turn:
             starts = self._enter(loop)
             try:
+                memory = self._memory = self._memory or self._open_memory(aligned)
                 if starts:
-                    self._dealer.begin()
+                    self._dealer.begin(memory)
                     if loop.dealer is not None:
                         self._dealer.continue_from(loop.dealer, loop.batches)
                 batch = None
                 if hand := self._dealer.next():
-                    batch = self._assemble(hand, aligned)
+                    batch = self._assemble(hand, memory)
                     self._bookmark.mark(hand.samples)
                     self._bookmark.batches += 1
                     loop.batches, loop.dealer = loop.batches + 1, self._dealer
@@ -106,17 +127,27 @@ class Reader:
                 raise
             return batch
 
-    def _assemble(self, hand: Hand, aligned: bool) -> Node:
-        whole, pad_value = self._cursor.whole, self._options.get("pad_value")
+    def _assemble(self, hand: Hand, memory: Memory) -> Node:
+        whole = self._cursor.whole
+        assembly = Assembly(memory, whole, self._options.get("pad_value"), self._scaling)
         try:
-            batch = Assembly(self._attachment.pool, whole, pad_value, aligned).join(hand.pieces)
+            with memory.making():
+                batch = assembly.join(hand.pieces)
+                for place in self._selection.padding_places:
+                    assert isinstance(batch, Branch)
+                    mask = np.arange(hand.rows) >= hand.rows - hand.padding
+                    mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
+                    batch.children[place] = Tensor(
+                        mask, "bool", TORCH if _has_torch(batch) else ARRAY
+                    )
+                memory.adopt(batch)
         finally:
             self._cursor.release(hand.pieces)
-        for place in self._selection.padding_places:
-            assert isinstance(batch, Branch)
-            mask = np.arange(hand.rows) >= hand.rows - hand.padding
-            mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
-            batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
+        if self._scaling is not None and not assembly.has_scaled:
+            raise OptionError(
+                f"normalize finds no uint8 tensor of {len(self._scaling.mean)} channels x height x "
+                "width in the batch. Serve with --dtype uint8, or leave normalize out"
+            )
         return batch
 
     def _enter(self, loop: Pass) -> bool:
@@ -204,6 +235,16 @@ def _takes_whole_batches(name: str, outline: _wire.Outline, batch_size: int | No
             "rows. Leave batch_size out, or pass split_rows=True to its producer"
         )
     return outline.sequential and (batch_size is None or not outline.rows)
+
+
+def _scaling_for(name: str, normalize: Any, welcome: _wire.Welcome) -> Scaling | None:
+    if normalize is True:
+        if "normalize" not in welcome.settings:
+            raise OptionError(f'stream "{name}" has no recipe. Pass normalize=(mean, std)')
+        normalize = np.array(welcome.settings["normalize"].split(), float).reshape(2, -1)
+    elif normalize is None or normalize is False:
+        return None
+    return Scaling(*(tuple(map(float, values)) for values in normalize))
 
 
 def _has_torch(node: Node) -> bool:

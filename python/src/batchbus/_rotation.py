@@ -2,7 +2,7 @@
 
 import collections
 
-from batchbus._assembly import private_copy, size_of
+from batchbus._assembly import size_of
 from batchbus._cursor import RowCursor
 from batchbus._errors import OptionError
 from batchbus._piece import Piece
@@ -40,7 +40,7 @@ class Rotation:
         self._offset = 0
         while self._held_rows < offset and (piece := cursor.next(offset - self._held_rows)):
             try:
-                self._held.append(private_copy(piece, cursor.whole))
+                self._held.append(cursor.private_copy(piece))
             finally:
                 cursor.release([piece])
             self._held_rows += piece.rows

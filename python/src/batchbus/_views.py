@@ -15,7 +15,7 @@ from batchbus._memory import PAGE
 MIN_VIEW_BYTES = 256 << 10
 
 # A consumer that keeps more batches than this gets copies, and so pins no more of the pool.
-_MAX_LIVE_BATCHES = 3
+MAX_LIVE_BATCHES = 3
 
 Span = tuple[int, int]
 
@@ -42,7 +42,7 @@ class RegionViews:
     def open(self, spans: list[Span], blocks: list[int], batch: object) -> View | None:
         """Return a view of those bytes of the file, unless they are better copied."""
         batches = {view.batch for view in self._live} | {batch}
-        if len(batches) > _MAX_LIVE_BATCHES or self._copies_are_better:
+        if len(batches) > MAX_LIVE_BATCHES or self._copies_are_better:
             return None
         spans = [(start - self._region_offset, end - self._region_offset) for start, end in spans]
         try:

@@ -12,9 +12,9 @@ from batchbus._nodes import STORAGE
 VERSION = 1
 
 _HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH = range(1, 7)
-_PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES = range(9, 15)
+_PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES, _IMPORT = range(9, 16)
 _CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT = range(64, 69)
-_FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED = range(70, 75)
+_FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED, _EXPORTED = range(70, 76)
 _MAX_FRAME_BYTES = 1 << 20
 _U32 = struct.Struct("<I")
 _OFFER_BODY = struct.Struct("<IIQIQQ?I")
@@ -86,6 +86,12 @@ class Sized(NamedTuple):
     owed: int
 
 
+class Exported(NamedTuple):
+    handle: bytes
+    pattern: bytes
+    why_not: str
+
+
 class Orphaned:
     pass
 
@@ -121,7 +127,17 @@ class Heartbeat:
 
 
 Reply = (
-    Welcome | Offer | Skipped | Closed | Heartbeat | FellBehind | Fill | Grown | Sized | Orphaned
+    Welcome
+    | Offer
+    | Skipped
+    | Closed
+    | Heartbeat
+    | FellBehind
+    | Fill
+    | Grown
+    | Sized
+    | Orphaned
+    | Exported
 )
 
 
@@ -177,8 +193,12 @@ def grow(size: int) -> bytes:
     return _frame(_GROW, struct.pack("<Q", size))
 
 
-def filled(rows: int, last: bool) -> bytes:
-    return _frame(_FILLED, struct.pack("<I?", rows, last))
+def filled(rows: int, last: bool, host_bytes: int = 0, device_bytes: int = 0) -> bytes:
+    return _frame(_FILLED, struct.pack("<I?QQ", rows, last, host_bytes, device_bytes))
+
+
+def import_pool(device: str) -> bytes:
+    return _frame(_IMPORT, text(device))
 
 
 def pulse() -> bytes:
@@ -240,6 +260,7 @@ _READERS: dict[int, Callable[["Body"], Reply]] = {
     _HEARTBEAT: lambda _: Heartbeat(),
     _ORPHANED: lambda _: Orphaned(),
     _FILL: lambda b: Fill(b.number("Q"), b.numbers("Q"), b.number("Q"), b.number("Q")),
+    _EXPORTED: lambda b: Exported(b.bytes(), b.bytes(), b.text()),
     _GROWN: lambda b: Grown(b.number("Q")),
     _SIZED: lambda b: Sized(*map(b.number, "IQQ")),
     _SKIPPED: lambda b: Skipped(b.number("Q"), b.text()),

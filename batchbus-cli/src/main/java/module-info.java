@@ -4,6 +4,7 @@ import org.jspecify.annotations.NullMarked;
 @NullMarked
 module io.batchbus.cli {
   requires static org.jspecify;
+  requires io.batchbus.cuda;
   requires info.picocli;
   requires io.batchbus;
   requires io.batchbus.pipeline;

@@ -13,6 +13,9 @@ module io.batchbus {
   exports io.batchbus.reader;
   exports io.batchbus.control to
       io.batchbus.cli;
+  exports io.batchbus.device to
+      io.batchbus.cli,
+      io.batchbus.cuda;
   exports io.batchbus.linux to
       io.batchbus.cli,
       io.batchbus.pipeline;

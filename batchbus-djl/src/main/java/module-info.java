@@ -6,6 +6,7 @@ module io.batchbus.djl {
   requires static transitive org.jspecify;
   requires transitive ai.djl.api;
   requires transitive io.batchbus;
+  requires io.batchbus.cuda;
 
   exports io.batchbus.djl;
 }

@@ -1,7 +1,7 @@
 """Turns whatever a loader yields into a tree, or refuses it by its path in the batch."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,16 @@ class Refusal(Error):
     """A batch cannot be shared. No traceback would help."""
 
 
-def capture(batch: object, allow_gpu: bool = True) -> Node:
-    return _Capture(allow_gpu).node(batch, "batch", 0)
+def capture(
+    batch: object, allow_gpu: bool = True, stays_on: Callable[[int], bool] = lambda _: False
+) -> Node:
+    """The function tells, by a GPU's number, whether tensors on it can stay there."""
+    return _Capture(allow_gpu, stays_on).node(batch, "batch", 0)
 
 
 class _Capture:
-    def __init__(self, allow_gpu: bool) -> None:
+    def __init__(self, allow_gpu: bool, stays_on: Callable[[int], bool]) -> None:
+        self._stays_on = stays_on
         self._allow_gpu = allow_gpu
         self._torch = sys.modules.get("torch")
 
@@ -85,9 +89,11 @@ class _Capture:
             raise _refused(path, "a sparse, nested or meta tensor", "Make it a dense one")
         if dtype not in STORAGE:
             raise _refused(path, f"a tensor of {dtype}", f"Use one of: {', '.join(STORAGE)}")
-        plain = tensor.detach().as_subclass(torch.Tensor).cpu().resolve_conj().resolve_neg()
+        plain = tensor.detach().as_subclass(torch.Tensor).resolve_conj().resolve_neg()
         plain = plain.view(torch.int16) if dtype == "bfloat16" else plain
-        return Tensor(plain.numpy(), dtype, _nodes.TORCH)
+        if plain.is_cuda and plain.dim() and self._stays_on(plain.device.index):
+            return Tensor(plain.contiguous(), dtype, _nodes.TORCH)
+        return Tensor(plain.cpu().numpy(), dtype, _nodes.TORCH)
 
 
 def _from_numpy(array: Any, origin: int, path: str) -> Tensor:

@@ -5,12 +5,16 @@ import math
 import os
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from batchbus import _directory, _memory, _parcel, _wire
 from batchbus._attachment import private_links
+from batchbus._cuda.shared_pool import Unshareable
+from batchbus._cuda.writer import GpuWriter
+from batchbus._errors import users_frame
 from batchbus._link import Link
 from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
 
@@ -29,11 +33,16 @@ class Filler:
         self, name: str, fills: bool, when_ended: Callable[[], object] | None = None
     ) -> None:
         self._link = Link(name, *_directory.connect(name, 0), math.inf)
+        self.gpu_number: int | None = None  # That of the stream's GPU, in this process.
+        self._name = name
+        self._gpu: GpuWriter | None = None
+        self._stays_on: dict[int, bool] = {}
         self._sending = threading.Lock()
         self._is_closed = False
         private_links.add(self._link)
         self._send(_wire.hello() + _wire.produce(fills))
         welcome, descriptor = self._link.welcome()
+        self._has_gpu = "device" in welcome.settings
         self.seed = int(welcome.settings["seed"])
         try:
             self._size = welcome.file_bytes
@@ -63,7 +72,25 @@ class Filler:
             assert isinstance(grown, _wire.Grown)
             offset = grown.offset
         packing.write(self._pool[offset : offset + packing.size])
-        self._send(_wire.filled(parcel.rows, last=False))
+        if self._gpu is not None and packing.on_device:
+            self._gpu.write(offset, packing.on_device)
+        self._send(_wire.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
+
+    def can_write_on(self, gpu: int) -> bool:
+        """Tell whether tensors on that GPU need no trip through the host, and warn once if not."""
+        if gpu not in self._stays_on:
+            self._stays_on[gpu] = False
+            try:
+                if gpu != self.gpu_number or not self._has_gpu:
+                    raise Unshareable(
+                        f'the stream is not on it. Pass device="cuda:{gpu}" to Producer'
+                    )
+                self._gpu = GpuWriter(self._name, self._link, self._size, gpu)
+                self._stays_on[gpu] = True
+            except Unshareable as error:
+                message = f"batches on cuda:{gpu} go through the host: {error}"
+                warnings.warn(message, stacklevel=users_frame())
+        return self._stays_on[gpu]
 
     def end_pass(self) -> None:
         self._send(_wire.filled(0, last=True))
@@ -107,6 +134,8 @@ class Filler:
         with self._sending:
             if not self._is_closed:
                 self._is_closed = True
+                if self._gpu is not None:
+                    self._gpu.close()
                 private_links.discard(self._link)
                 self._link.close()
                 _memory.retire(self._address, self._size, self._pool)

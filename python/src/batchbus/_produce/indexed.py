@@ -116,12 +116,14 @@ class _Job:
             if reseeds:
                 _seed(hash((filler.seed, self._salt, order.pass_number, order.samples[0])))
             indices = [self._indices[sample] for sample in order.samples]
-            filler.fill(order, self._parcel(dataset, indices, finder))
+            filler.fill(order, self._parcel(dataset, indices, finder, filler))
 
-    def _parcel(self, dataset: Any, indices: list[int], finder: RowFinder) -> Parcel:
+    def _parcel(
+        self, dataset: Any, indices: list[int], finder: RowFinder, filler: Filler
+    ) -> Parcel:
         def mark(indices: list[int]) -> Parcel:
             batch = self._collate(fetch(dataset, indices))
-            return finder.mark(capture(batch, self._allow_gpu), len(indices))
+            return finder.mark(capture(batch, self._allow_gpu, filler.can_write_on), len(indices))
 
         parcel = mark(indices)
         if finder.had_to_guess:
@@ -158,7 +160,10 @@ def _collate_unstacked(samples: list[Any]) -> Any:
     usual = rules[torch.Tensor]
 
     def stack_later(tensors: list[Any], *, collate_fn_map: object = None) -> Any:
-        kinds = {(type(row), getattr(row, "dtype", None)) for row in tensors}
+        kinds = {
+            (type(row), getattr(row, "dtype", None), getattr(row, "device", None))
+            for row in tensors
+        }
         if len(kinds) == 1 and tensors[0].dim() and len({row.shape for row in tensors}) == 1:
             return Unstacked(list(tensors))
         return usual(tensors, collate_fn_map=collate_fn_map)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from batchbus import _directory, _options
+from batchbus._cuda import choice
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._produce import server
 from batchbus._produce.filler import Filler
@@ -21,6 +22,7 @@ class Producer:
         split_rows: Whether consumers may cut the batches to their own batch size. By default they
             may if the batches look like rows and no collate_fn made them.
         seed: Fixes the order of a map-style DataLoader.
+        device: The GPU that the stream is served on. Tensors that are on it already stay there.
 
     The other options are those of `batchbus serve`.
     """
@@ -37,12 +39,16 @@ class Producer:
         join_window: float | None = None,
         stall_timeout: float | str | None = None,
         memory: int | str | None = None,
+        device: object = None,
     ) -> None:
         _directory.check_name(name)
         self._name = name
         self._shown = {"source": server.source_text(batches)}
         self._source = source_for(batches, split_rows)
-        self._tuning = server.Tuning(seed, pace, buffer, join_window, stall_timeout, memory)
+        self._tuning = server.Tuning(
+            seed, pace, buffer, join_window, stall_timeout, memory, device=choice.id_of(device)
+        )
+        self._gpu = choice.number_of(device)
 
     def serve(self, epochs: int | None = None) -> None:
         """Block until every consumer has had that many epochs, or until the stream is stopped.
@@ -60,6 +66,7 @@ class Producer:
             epochs = 1
         tuning = self._tuning._replace(epochs=epochs)
         filler = open_stream(self._name, self._source, tuning, self._shown)
+        filler.gpu_number = self._gpu
         run(self._name, self._source, filler, allow_gpu=True)
 
 

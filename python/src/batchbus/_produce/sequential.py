@@ -67,6 +67,8 @@ class SequentialSource:
             if batch is _END:
                 filler.end_pass()
             else:
-                filler.fill(order, self._finder.mark(capture(batch, allow_gpu)))
+                filler.fill(
+                    order, self._finder.mark(capture(batch, allow_gpu, filler.can_write_on))
+                )
             is_last, batch = batch is _END, None
             yield is_last

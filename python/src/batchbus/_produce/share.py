@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from batchbus import _directory, _group, _launcher, _options, _wire
 from batchbus._connector import Connector
 from batchbus._consumer import Consumer, open_consumer
+from batchbus._cuda import choice
 from batchbus._errors import Error, users_frame
 from batchbus._options import Options
 from batchbus._present import AS_PRODUCED, choose_framework
@@ -75,6 +76,7 @@ def share(
         stall_timeout,
         memory,
         idle_timeout=_launcher.IDLE_TIMEOUT_S,
+        device=choice.id_of(options.get("device")),
     )
 
     def adapt(welcome: _wire.Welcome) -> int | None:

@@ -218,6 +218,7 @@ final class ServeOptions {
         new Setting("recipe", recipeText()),
         new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
         new Setting("dtype", dtype),
+        new Setting("normalize", recipe().normalize().toString()),
         new Setting("weights", weights != null ? real(weights) : balances ? "by class" : "none"),
         new Setting("rescan", rescans ? "yes" : "no"),
         new Setting("on-error", onError),

@@ -1,9 +1,14 @@
 package io.batchbus.cli;
 
+import io.batchbus.BatchbusException;
+import io.batchbus.cuda.Gpu;
+import io.batchbus.device.Accelerator;
 import io.batchbus.protocol.Frame;
 import io.batchbus.server.StreamSettings;
+import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -15,6 +20,8 @@ import picocli.CommandLine.Option;
 
 /** The options of any stream, whatever its source, and their limits. */
 final class StreamOptions {
+  private static final long MAX_DEFAULT_GPU_BYTES = 1 << 30;
+
   @Option(
       names = "--seed",
       paramLabel = "N",
@@ -72,8 +79,18 @@ final class StreamOptions {
       paramLabel = "SIZE",
       converter = Amounts.Size.class,
       description =
-          "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G.")
+          "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G; on a GPU, a quarter, up to 1G.")
   private @Nullable Long memory;
+
+  @Option(
+      names = "--device",
+      paramLabel = "GPU",
+      description = "Upload each batch once to this GPU, such as cuda:0. Default: cpu.")
+  private String device = "cpu";
+
+  /** For streams that a consumer starts, which can upload for itself. */
+  @Option(names = "--device-if-possible", hidden = true)
+  private boolean deviceIsOptional;
 
   private final long randomSeed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
 
@@ -81,6 +98,11 @@ final class StreamOptions {
     faults.range("--epochs", epochs, Integer.MAX_VALUE);
     faults.range("--buffer", buffer, StreamSettings.MAX_BUFFER);
     faults.choice("--pace", pace, List.of("free", "lockstep"));
+    if (!device.matches("cpu|cuda(:[0-9]{1,4})?|GPU-[-0-9a-f]{36}")) {
+      faults.add(
+          "--device must be cpu, like cuda:0, or a GPU's UUID, not \"%s\""
+              .formatted(Printable.of(device)));
+    }
     if (joinWindow > 1) {
       faults.add("--join-window must be from 0 to 1, such as 0.02 or 2%, not " + joinWindow);
     }
@@ -101,6 +123,13 @@ final class StreamOptions {
   }
 
   StreamSettings settings(boolean shuffled, List<Frame.Setting> ofSource) {
+    Optional<Accelerator> gpu = openDevice();
+    List<Frame.Setting> shown = new ArrayList<>(shown(shuffled, ofSource));
+    gpu.ifPresent(found -> shown.add(new Frame.Setting("device", found.id())));
+    OptionalLong bytes = memory == null ? OptionalLong.empty() : OptionalLong.of(memory);
+    if (gpu.isPresent() && memory == null) {
+      bytes = OptionalLong.of(Math.min(MAX_DEFAULT_GPU_BYTES, gpu.get().freeBytes() / 4));
+    }
     return new StreamSettings(
         shuffled,
         isLockstep(),
@@ -109,10 +138,23 @@ final class StreamOptions {
         buffer,
         joinWindow,
         stallTimeout,
-        memory == null ? OptionalLong.empty() : OptionalLong.of(memory),
+        bytes,
         Optional.ofNullable(idleTimeout),
         rewinds,
-        shown(shuffled, ofSource));
+        gpu,
+        shown);
+  }
+
+  private Optional<Accelerator> openDevice() {
+    try {
+      return device.equals("cpu") ? Optional.empty() : Optional.of(Gpu.open(device));
+    } catch (BatchbusException e) {
+      if (!deviceIsOptional) {
+        throw e;
+      }
+      System.err.println("warning: each job uploads its own batches, since " + e.getMessage());
+      return Optional.empty();
+    }
   }
 
   List<Frame.Setting> shown(boolean shuffled, List<Frame.Setting> ofSource) {

@@ -24,11 +24,17 @@ class ArchitectureTest {
   void theCoreNeedsOnlyTheJdk() {
     classes()
         .that()
-        .resideOutsideOfPackages("io.batchbus.pipeline..", "io.batchbus.cli..")
+        .resideOutsideOfPackages(
+            "io.batchbus.pipeline..", "io.batchbus.cuda..", "io.batchbus.cli..")
         .should()
         .onlyDependOnClassesThat()
         .resideOutsideOfPackages(
-            "io.batchbus.pipeline..", "io.batchbus.cli..", "picocli..", "java.awt..", "jdk..")
+            "io.batchbus.pipeline..",
+            "io.batchbus.cuda..",
+            "io.batchbus.cli..",
+            "picocli..",
+            "java.awt..",
+            "jdk..")
         .check(CODE);
   }
 

@@ -227,6 +227,7 @@ public final class BatchProducer {
         memoryBytes,
         Optional.empty(),
         false,
+        Optional.empty(),
         List.of(new Frame.Setting("source", "a Java producer")));
   }
 

@@ -50,11 +50,11 @@ final class Filler implements AutoCloseable {
       offset = link.answer(Frame.Grown.class).offset();
     }
     packing.write(pool.memory().asSlice(offset, packing.byteSize()));
-    link.send(new Frame.Filled(parcel.rows(), false));
+    link.send(new Frame.Filled(parcel.rows(), false, packing.byteSize(), 0));
   }
 
   void endPass() {
-    link.send(new Frame.Filled(0, true));
+    link.send(new Frame.Filled(0, true, 0, 0));
   }
 
   /** Ends the stream. A reason follows its name in a sentence. */

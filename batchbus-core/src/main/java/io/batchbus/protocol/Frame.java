@@ -67,6 +67,15 @@ public sealed interface Frame {
   /** Asks for the {@link Status}. */
   record Describe() implements Request {}
 
+  /** Asks for the pool on the GPU with that name; with none, that the host's pool be complete. */
+  record Import(String device) implements Request {}
+
+  /**
+   * Answers {@link Import}: with a handle and the pattern after the pool, or with why there is
+   * none.
+   */
+  record Exported(ByteBuffer handle, ByteBuffer pattern, String whyNot) implements Reply {}
+
   /** Ends the stream. */
   record Stop() implements Request {}
 
@@ -76,8 +85,13 @@ public sealed interface Frame {
   /** Asks for a larger extent for the block that is being filled. */
   record Grow(long bytes) implements FromProducer {}
 
-  /** Answers {@link Fill}. At the end of a sequential pass, the block is empty and the last. */
-  record Filled(int rows, boolean last) implements FromProducer {}
+  /**
+   * Answers {@link Fill}. At the end of a sequential pass, the block is empty and the last.
+   *
+   * @param hostBytes the start of the block that holds tensors on the host
+   * @param deviceBytes what follows that, and was written on the GPU
+   */
+  record Filled(int rows, boolean last, long hostBytes, long deviceBytes) implements FromProducer {}
 
   /** The producer is alive. */
   record Pulse() implements FromProducer {}

@@ -75,7 +75,10 @@ final class FrameDecoder {
       case FrameType.CLOSED -> new Frame.Closed(bool(), text());
       case FrameType.PRODUCE -> new Frame.Produce(bool());
       case FrameType.GROW -> new Frame.Grow(u64());
-      case FrameType.FILLED -> new Frame.Filled(u32(), bool());
+      case FrameType.FILLED -> new Frame.Filled(u32(), bool(), u64(), u64());
+      case FrameType.IMPORT -> new Frame.Import(text());
+      case FrameType.EXPORTED ->
+          new Frame.Exported(ByteBuffer.wrap(raw()), ByteBuffer.wrap(raw()), text());
       case FrameType.PULSE -> new Frame.Pulse();
       case FrameType.QUIT -> new Frame.Quit(bool(), text());
       case FrameType.WELCOME -> new Frame.Welcome(outline(), u64(), u64(), layout(), settings());

@@ -6,6 +6,7 @@ import io.batchbus.source.Field;
 import java.io.ByteArrayOutputStream;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.Consumer;
@@ -27,6 +28,7 @@ final class FrameEncoder {
 
   private FrameEncoder body(Frame frame) {
     return switch (frame) {
+      case Frame.Reply f -> reply(f);
       case Frame.Hello f -> u8(FrameType.HELLO).u32(FrameType.MAGIC).u32(f.version());
       case Frame.Attach f ->
           u8(FrameType.ATTACH)
@@ -36,11 +38,9 @@ final class FrameEncoder {
               .group(f.group())
               .list(f.classes(), this::text)
               .u32(f.epochs());
-      case Frame.Samples f ->
-          u8(FrameType.SAMPLES)
-              .raw(MemorySegment.ofBuffer(f.bits()).toArray(ValueLayout.JAVA_BYTE));
-      case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).u64(f.samples()).u64(f.owed());
-      case Frame.Orphaned _ -> u8(FrameType.ORPHANED);
+      case Frame.Samples f -> u8(FrameType.SAMPLES).raw(f.bits());
+      case Frame.Import f -> u8(FrameType.IMPORT).text(f.device());
+
       case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch()).u64(f.leastPass());
       case Frame.Progress f ->
           u8(FrameType.PROGRESS)
@@ -53,9 +53,19 @@ final class FrameEncoder {
       case Frame.Stop _ -> u8(FrameType.STOP);
       case Frame.Produce f -> u8(FrameType.PRODUCE).bool(f.fills());
       case Frame.Grow f -> u8(FrameType.GROW).u64(f.bytes());
-      case Frame.Filled f -> u8(FrameType.FILLED).u32(f.rows()).bool(f.last());
+      case Frame.Filled f ->
+          u8(FrameType.FILLED).u32(f.rows()).bool(f.last()).u64(f.hostBytes()).u64(f.deviceBytes());
       case Frame.Pulse _ -> u8(FrameType.PULSE);
       case Frame.Quit f -> u8(FrameType.QUIT).bool(f.failed()).text(f.message());
+    };
+  }
+
+  private FrameEncoder reply(Frame.Reply frame) {
+    return switch (frame) {
+      case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).u64(f.samples()).u64(f.owed());
+      case Frame.Orphaned _ -> u8(FrameType.ORPHANED);
+      case Frame.Exported f ->
+          u8(FrameType.EXPORTED).raw(f.handle()).raw(f.pattern()).text(f.whyNot());
       case Frame.Welcome f ->
           u8(FrameType.WELCOME)
               .outline(f.outline())
@@ -159,6 +169,10 @@ final class FrameEncoder {
 
   private FrameEncoder text(String value) {
     return raw(value.getBytes(UTF_8));
+  }
+
+  private FrameEncoder raw(ByteBuffer value) {
+    return raw(MemorySegment.ofBuffer(value).toArray(ValueLayout.JAVA_BYTE));
   }
 
   private FrameEncoder raw(byte[] value) {

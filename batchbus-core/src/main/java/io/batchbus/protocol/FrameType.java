@@ -19,6 +19,7 @@ final class FrameType {
   static final byte PULSE = 12;
   static final byte QUIT = 13;
   static final byte SAMPLES = 14;
+  static final byte IMPORT = 15;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;
@@ -31,6 +32,7 @@ final class FrameType {
   static final byte GROWN = 72;
   static final byte SIZED = 73;
   static final byte ORPHANED = 74;
+  static final byte EXPORTED = 75;
 
   private FrameType() {}
 }

@@ -34,6 +34,10 @@ final class Attachment {
     this.link = link;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
     outline = welcome.outline();
+    if (welcome.layout().fields().isEmpty()
+        && welcome.settings().stream().anyMatch(setting -> setting.name().equals("device"))) {
+      askForHostCopies();
+    }
     boolean whole = options.takesWholeBatches(outline);
     selection = new Selection(options.stream(), options.fields());
     pool = new MappedPool(link.takeDescriptor(), welcome);
@@ -45,6 +49,20 @@ final class Attachment {
       throw e;
     }
     dealer = new Dealer(cursor, leases, outline, options.rules(outline, whole));
+  }
+
+  /** A producer on a GPU leaves its tensors there, until somebody needs them. */
+  private void askForHostCopies() {
+    String stream = options.stream();
+    StreamDirectory directory = StreamDirectory.ofUser();
+    UnixSocket socket =
+        directory
+            .connect(stream)
+            .orElseThrow(() -> directory.notFound(stream, "It has just ended"));
+    try (ServerLink line =
+        new ServerLink(stream, socket, options.silence(), new Frame.Import(""))) {
+      line.answer(Frame.Exported.class);
+    }
   }
 
   /** Waits for the stream to appear, for that long and while the caller still wants it. */

@@ -100,6 +100,14 @@ final class BlockPool implements AutoCloseable {
     return true;
   }
 
+  /** Backs every block with memory, and returns it all. */
+  MemorySegment fix() {
+    if (!reserve(layout.blocks() - 1)) {
+      throw tooLittle(layout.fileBytes(), freeBytes.getAsLong());
+    }
+    return mapping.memory();
+  }
+
   /** Returns the memory of one row, field by field. */
   List<MemorySegment> row(int block, int row) {
     List<MemorySegment> fields = new ArrayList<>(layout.fields().size());

@@ -29,6 +29,7 @@ final class Dispatcher implements Switchboard.Handler {
   private final Switchboard switchboard;
   private final Consumer<String> notices;
   private final Planner planner;
+  private final Optional<Uploads> uploads;
   private final Map<Integer, Party> parties = new LinkedHashMap<>();
   private final Map<Integer, Supply.Prepared> contents = new HashMap<>();
   private long prepared;
@@ -48,13 +49,14 @@ final class Dispatcher implements Switchboard.Handler {
     this.switchboard = switchboard;
     this.notices = notices;
     planner = new Planner(supply.plan(), supply);
+    uploads = settings.device().map(gpu -> new Uploads(gpu, supply, switchboard::wake, notices));
   }
 
   /** Handles everything that has happened. Throws if the stream must fail. */
   void step(long nowNs) {
     planner.setTime(nowNs);
     switchboard.read(nowNs, this);
-    supply.poll(nowNs).forEach(this::record);
+    uploads.map(gpu -> gpu.poll(nowNs)).orElseGet(() -> supply.poll(nowNs)).forEach(this::record);
     planner.plan().forEach(this::carryOut);
     parties.values().forEach(party -> party.checkRanks(nowNs));
     endIfUnattended(nowNs);
@@ -86,6 +88,7 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Hello _ -> throw new ProtocolException("it said hello twice");
       case Frame.Describe _ -> session.connection.queue(status());
       case Frame.Stop _ -> stop();
+      case Frame.Import(String device) -> export(session, device);
       case Frame.Samples part -> session.addSamples(part, supply.outline().samples().orElse(0));
       case Frame.Attach attach -> attach(session, attach);
       case Frame.FromProducer frame -> supply.handle(session, frame);
@@ -102,6 +105,27 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Detach _ -> party.leave(member);
     }
     somebodyFinished |= party.hasHadItsEpochs();
+  }
+
+  private void export(Session session, String device) {
+    if (session.stage != Session.Stage.GREETED || uploads.isEmpty()) {
+      throw new ProtocolException("it asks for a GPU's pool out of turn");
+    }
+    session.stage = Session.Stage.IMPORTING;
+    uploads
+        .get()
+        .export(
+            Printable.of(device),
+            answer -> {
+              if (switchboard.sessions().contains(session)) {
+                session.connection.queue(answer);
+              }
+            });
+  }
+
+  /** Frees what the stream has on GPUs. */
+  void closeDevices() {
+    uploads.ifPresent(Uploads::close);
   }
 
   private static Member memberOf(Session session) {
@@ -208,7 +232,8 @@ final class Dispatcher implements Switchboard.Handler {
 
     switch (action) {
       case Action.Continue _ -> switchboard.wake();
-      case Action.Prepare order -> supply.submit(order);
+      case Action.Prepare order ->
+          uploads.ifPresentOrElse(gpu -> gpu.submit(order), () -> supply.submit(order));
       case Action.Offer offer ->
           party(offer.consumer()).offer(offer, Objects.requireNonNull(contents.get(offer.block())));
       case Action.LeftBehind(int consumer, boolean frozen) ->

@@ -2,19 +2,23 @@ package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.linux.Descriptor;
+import io.batchbus.linux.Mapping;
 import io.batchbus.linux.MemoryFile;
 import io.batchbus.planner.Capacity;
 import io.batchbus.planner.Plan;
 import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.function.LongSupplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The shared memory of a stream whose blocks differ in size. Each block has an extent of one sparse
- * file, and moves to a larger one when a batch does not fit. The server never maps the file.
+ * file, and moves to a larger one when a batch does not fit. The server maps the file only for a
+ * GPU.
  */
 final class ParcelPool implements Capacity, AutoCloseable {
   static final int MAX_BLOCKS = 4096;
@@ -25,6 +29,9 @@ final class ParcelPool implements Capacity, AutoCloseable {
   /** The file is larger than the budget, so that the gaps between extents do not matter. */
   private static final int ADDRESSES_PER_BYTE = 3;
 
+  /** On a GPU the gaps take memory too. */
+  private static final int ADDRESSES_PER_FIXED_BYTE = 2;
+
   record Extent(long offset, long bytes) {}
 
   private final LongSupplier freeBytes;
@@ -32,19 +39,34 @@ final class ParcelPool implements Capacity, AutoCloseable {
   private final MemoryFile file;
   private final Descriptor readOnly;
   private final Map<Integer, Extent> extents = new HashMap<>();
+  private final long fileBytes;
+  private @Nullable Mapping fixed;
   private long largest;
   private long reserved;
 
-  ParcelPool(String name, OptionalLong limitBytes, LongSupplier freeBytes) {
+  ParcelPool(String name, OptionalLong limitBytes, boolean willBeFixed, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
     long free = spareBytes();
-    budget = Math.min(free, limitBytes.orElse(Math.min(free / 2, BlockPool.MAX_DEFAULT_BYTES)));
+    long limit = Math.min(free, limitBytes.orElse(Math.min(free / 2, BlockPool.MAX_DEFAULT_BYTES)));
+    budget = willBeFixed ? limit / ADDRESSES_PER_FIXED_BYTE : limit;
+    fileBytes = aligned(willBeFixed ? limit : ADDRESSES_PER_BYTE * budget + 1);
     file = new MemoryFile("batchbus:" + name, fileBytes());
     readOnly = file.openReadOnly();
   }
 
   long fileBytes() {
-    return aligned(ADDRESSES_PER_BYTE * budget + 1);
+    return fileBytes;
+  }
+
+  /** Backs the whole file with memory. None is given back: a pinned page would leave the file. */
+  MemorySegment fix() {
+    if (!file.reserve(0, fileBytes)) {
+      throw new BatchbusException(
+          "the pool's %s are not free. Lower the producer's memory"
+              .formatted(Units.bytes(fileBytes)));
+    }
+    fixed = Mapping.writable(file.descriptor(), fileBytes);
+    return fixed.memory();
   }
 
   Descriptor readOnly() {
@@ -56,7 +78,7 @@ final class ParcelPool implements Capacity, AutoCloseable {
   }
 
   long reservedBytes() {
-    return reserved;
+    return fixed == null ? reserved : fileBytes;
   }
 
   /** Counts every block as large as the largest so far. */
@@ -91,7 +113,9 @@ final class ParcelPool implements Capacity, AutoCloseable {
     }
     Extent old = extent(block);
     if (old.bytes() > 0) {
-      file.release(old.offset(), old.bytes());
+      if (fixed == null) {
+        file.release(old.offset(), old.bytes());
+      }
       reserved -= old.bytes();
       extents.remove(block);
     }
@@ -124,7 +148,9 @@ final class ParcelPool implements Capacity, AutoCloseable {
   }
 
   private long spareBytes() {
-    return Math.max(0, freeBytes.getAsLong() - BlockPool.HEADROOM_BYTES);
+    return fixed != null
+        ? fileBytes
+        : Math.max(0, freeBytes.getAsLong() - BlockPool.HEADROOM_BYTES);
   }
 
   private static long aligned(long bytes) {
@@ -133,6 +159,9 @@ final class ParcelPool implements Capacity, AutoCloseable {
 
   @Override
   public void close() {
+    if (fixed != null) {
+      fixed.close();
+    }
     readOnly.close();
     file.close();
   }

@@ -1,6 +1,7 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.device.Mirror;
 import io.batchbus.linux.FreeMemory;
 import io.batchbus.planner.Action;
 import io.batchbus.planner.Plan;
@@ -12,6 +13,7 @@ import io.batchbus.protocol.ProtocolException;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -147,6 +149,22 @@ final class PipelineSupply implements Supply {
   @Override
   public long reservedBytes() {
     return pool.reservedBytes();
+  }
+
+  @Override
+  public MemorySegment fixPool() {
+    return pool.fix();
+  }
+
+  @Override
+  public Mirror.Content contentOf(Prepared block) {
+    PoolLayout layout = pool.layout();
+    List<Mirror.Range> ranges = new ArrayList<>();
+    for (int field = 0; field < layout.fields().size(); field++) {
+      long bytes = block.rows() * layout.fields().get(field).rowBytes();
+      ranges.add(new Mirror.Range(layout.offset(field, block.order().block(), 0), bytes));
+    }
+    return new Mirror.Content(ranges, List.of());
   }
 
   @Override

@@ -1,6 +1,7 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.device.Mirror;
 import io.batchbus.linux.FreeMemory;
 import io.batchbus.planner.Action;
 import io.batchbus.planner.Plan;
@@ -11,11 +12,13 @@ import io.batchbus.protocol.PoolLayout;
 import io.batchbus.protocol.ProtocolException;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.Deque;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -56,6 +59,7 @@ final class ProducerSupply implements Supply {
   /** The blocks that have been ordered, oldest first. */
   private final Set<Integer> unfinished = new LinkedHashSet<>();
 
+  private final Map<Integer, Frame.Filled> written = new HashMap<>();
   private final List<Event> events = new ArrayList<>();
   private @Nullable String failure;
   private boolean hasConnected;
@@ -67,7 +71,9 @@ final class ProducerSupply implements Supply {
     this.producer = producer;
     outline = producer.outline();
     this.settings = settings;
-    pool = new ParcelPool(name, settings.memoryBytes(), FreeMemory::bytes);
+    pool =
+        new ParcelPool(
+            name, settings.memoryBytes(), settings.device().isPresent(), FreeMemory::bytes);
   }
 
   @Override
@@ -124,6 +130,19 @@ final class ProducerSupply implements Supply {
   }
 
   @Override
+  public MemorySegment fixPool() {
+    return pool.fix();
+  }
+
+  @Override
+  public Mirror.Content contentOf(Prepared block) {
+    Frame.Filled news = Objects.requireNonNull(written.get(block.order().block()));
+    return new Mirror.Content(
+        List.of(new Mirror.Range(block.offset(), news.hostBytes())),
+        List.of(new Mirror.Range(block.offset() + news.hostBytes(), news.deviceBytes())));
+  }
+
+  @Override
   public void submit(Action.Prepare order) {
     unfinished.add(order.block());
     unassigned.add(order);
@@ -155,7 +174,7 @@ final class ProducerSupply implements Supply {
         ParcelPool.Extent extent = pool.grow(orderOf(session).block(), bytes);
         session.connection.queue(new Frame.Grown(extent.offset()));
       }
-      case Frame.Filled(int rows, boolean last) -> filled(session, rows, last);
+      case Frame.Filled news -> filled(session, news);
       case Frame.Quit(boolean failed, String message) -> {
         String shown = message.lines().map(Printable::of).collect(Collectors.joining("\n"));
         if (failed) {
@@ -181,17 +200,23 @@ final class ProducerSupply implements Supply {
     }
   }
 
-  private void filled(Session session, int rows, boolean last) {
+  private void filled(Session session, Frame.Filled news) {
     Action.Prepare order = orderOf(session);
     int block = order.block();
-    if (!outline.sequential() && rows != order.samples().size()) {
+    if (!outline.sequential() && news.rows() != order.samples().size()) {
       throw new ProtocolException("it did not fill a row for each sample");
+    }
+    if (news.hostBytes() > pool.extent(block).bytes() - news.deviceBytes()) {
+      throw new ProtocolException("it wrote past the end of its block");
     }
     if (unfinished.iterator().next() == block) {
       oldestSinceNs = nowNs;
     }
     unfinished.remove(block);
-    events.add(new Prepared(order, order.samples(), pool.extent(block).offset(), rows, last));
+    written.put(block, news);
+    events.add(
+        new Prepared(
+            order, order.samples(), pool.extent(block).offset(), news.rows(), news.last()));
     fillerOf(session).order = null;
     assign();
   }

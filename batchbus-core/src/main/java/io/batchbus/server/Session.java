@@ -19,6 +19,8 @@ final class Session {
     /** Its opening request has not come. */
     GREETED,
     PRODUCING,
+    /** It has asked for a GPU's pool, and stays for as long as it has that mapped. */
+    IMPORTING,
     CONSUMING,
     /** A consumer that reads no more. It stays connected for as long as it holds blocks. */
     HOLDING,

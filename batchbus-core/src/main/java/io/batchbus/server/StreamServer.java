@@ -151,6 +151,7 @@ public final class StreamServer implements AutoCloseable {
     }
     switchboard.sessions().forEach(session -> session.connection.queue(last));
     switchboard.close();
+    dispatcher.closeDevices();
     supply.close();
   }
 }

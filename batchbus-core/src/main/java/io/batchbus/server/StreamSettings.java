@@ -1,5 +1,6 @@
 package io.batchbus.server;
 
+import io.batchbus.device.Accelerator;
 import io.batchbus.planner.Plan;
 import io.batchbus.protocol.Frame;
 import io.batchbus.text.Units;
@@ -28,6 +29,7 @@ public record StreamSettings(
     OptionalLong memoryBytes,
     Optional<Duration> idleTimeout,
     boolean rewinds,
+    Optional<Accelerator> device,
     List<Frame.Setting> shown) {
   public static final int DEFAULT_BUFFER = 2;
   public static final int MAX_BUFFER = 1024;

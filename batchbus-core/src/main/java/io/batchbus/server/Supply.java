@@ -1,5 +1,6 @@
 package io.batchbus.server;
 
+import io.batchbus.device.Mirror;
 import io.batchbus.planner.Action;
 import io.batchbus.planner.Capacity;
 import io.batchbus.planner.Plan;
@@ -7,6 +8,7 @@ import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ProtocolException;
+import java.lang.foreign.MemorySegment;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
@@ -74,6 +76,12 @@ sealed interface Supply extends Capacity, AutoCloseable permits PipelineSupply, 
   }
 
   long reservedBytes();
+
+  /** Backs the whole pool with memory for good, and returns it. */
+  MemorySegment fixPool();
+
+  /** Returns where the tensors of a block that has just been prepared lie. */
+  Mirror.Content contentOf(Prepared block);
 
   void submit(Action.Prepare order);
 

@@ -32,6 +32,11 @@ final class Switchboard implements AutoCloseable {
   private static final int MAX_CONNECTIONS = 512;
   private static final int MAX_QUEUED_BYTES = 64 << 20;
   private static final long GREETING_TIMEOUT_NS = 10_000_000_000L;
+
+  /** The last batch's kernels may still be reading a GPU's pool when the stream ends. */
+  private static final long IMPORTER_PATIENCE_NS = 3_000_000_000L;
+
+  private static final int IMPORTER_POLL_MS = 50;
   private static final int FIRST_SESSION_ENTRY = 2;
 
   private final UnixSocket listener;
@@ -167,7 +172,20 @@ final class Switchboard implements AutoCloseable {
   @Override
   public void close() {
     flush();
-    sessions().forEach(session -> session.connection.close());
+    List<Session> importers = sessions().stream().filter(s -> s.stage == Stage.IMPORTING).toList();
+    sessions().stream().filter(s -> !importers.contains(s)).forEach(s -> s.connection.close());
+    long startNs = System.nanoTime();
+    for (Session importer : importers) {
+      while (!importer.connection.peerGone()
+          && System.nanoTime() - startNs < IMPORTER_PATIENCE_NS) {
+        poller.clear();
+        poller.add(importer.connection.socket().descriptor(), false);
+        poller.await(IMPORTER_POLL_MS);
+        importer.connection.fill();
+        importer.connection.discardInput();
+      }
+      importer.connection.close();
+    }
     doorbell.close();
   }
 }

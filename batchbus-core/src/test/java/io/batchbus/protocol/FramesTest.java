@@ -47,7 +47,12 @@ class FramesTest {
           Map.entry("closed", new Frame.Closed(true, "nö")),
           Map.entry("produce", new Frame.Produce(true)),
           Map.entry("grow", new Frame.Grow(1L << 32)),
-          Map.entry("filled", new Frame.Filled(15, false)),
+          Map.entry("filled", new Frame.Filled(15, false, 16, 256)),
+          Map.entry("import", new Frame.Import("GPU")),
+          Map.entry(
+              "exported",
+              new Frame.Exported(
+                  ByteBuffer.wrap(new byte[] {5}), ByteBuffer.wrap(new byte[] {1, 2}), "no")),
           Map.entry("samples", new Frame.Samples(ByteBuffer.wrap(new byte[] {5, 1}))),
           Map.entry("sized", new Frame.Sized(7, 200, 50)),
           Map.entry("orphaned", new Frame.Orphaned()),

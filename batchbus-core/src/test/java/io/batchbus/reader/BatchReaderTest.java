@@ -79,6 +79,7 @@ class BatchReaderTest {
             OptionalLong.empty(),
             Optional.empty(),
             false,
+            Optional.empty(),
             List.of());
     server =
         StreamServer.start(

@@ -18,9 +18,11 @@ final class LentArrays implements AutoCloseable {
   private static final long MIN_LENT_BYTES = 256 << 10;
 
   private final SharedBatch batch;
+  private final PinnedUploads uploads;
   private final AtomicInteger users = new AtomicInteger(1);
 
-  LentArrays(SharedBatch batch) {
+  LentArrays(SharedBatch batch, PinnedUploads uploads) {
+    this.uploads = uploads;
     this.batch = batch;
   }
 
@@ -28,6 +30,9 @@ final class LentArrays implements AutoCloseable {
     DataType type = DataTypes.toDataType(tensor.type()).orElse(null);
     if (type == null) {
       return widen(tensor, manager);
+    }
+    if (manager.getDevice().isGpu() && tensor.data().byteSize() > 0) {
+      return uploads.create(tensor, type, manager);
     }
     // An engine uses a direct ByteBuffer in place, and would copy any other kind of buffer.
     NDArray array = manager.create(tensor.asByteBuffer(), new Shape(tensor.shape()), type);

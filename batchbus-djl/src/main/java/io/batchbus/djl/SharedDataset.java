@@ -31,6 +31,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class SharedDataset implements Dataset, AutoCloseable {
   private final BatchReader reader;
+  private final PinnedUploads uploads = new PinnedUploads();
 
   private SharedDataset(BatchReader reader) {
     this.reader = reader;
@@ -75,6 +76,7 @@ public final class SharedDataset implements Dataset, AutoCloseable {
   @Override
   public void close() {
     reader.close();
+    uploads.close();
   }
 
   private static boolean isLabel(String field, List<String> fields) {
@@ -109,7 +111,7 @@ public final class SharedDataset implements Dataset, AutoCloseable {
     @Override
     public Batch next() {
       SharedBatch shared = batches.next();
-      try (LentArrays arrays = new LentArrays(shared)) {
+      try (LentArrays arrays = new LentArrays(shared, uploads)) {
         NDManager manager = parent.newSubManager();
         NDList data = new NDList();
         NDList labels = new NDList();

@@ -89,6 +89,7 @@ class SharedDatasetTest {
             OptionalLong.empty(),
             Optional.empty(),
             false,
+            Optional.empty(),
             List.of());
     return StreamServer.start(
         StreamDirectory.ofUser().claim(name).orElseThrow(),

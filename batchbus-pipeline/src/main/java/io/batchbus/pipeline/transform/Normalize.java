@@ -1,6 +1,8 @@
 package io.batchbus.pipeline.transform;
 
 import java.util.List;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
  * Turns a level from 0 to 255 into {@code (level / 255 - mean) / deviation}, channel by channel.
@@ -18,5 +20,13 @@ public record Normalize(List<Double> mean, List<Double> deviation) {
 
   public double bias(int channel) {
     return -mean.get(channel) / deviation.get(channel);
+  }
+
+  /** Returns the means and then the deviations, between spaces. */
+  @Override
+  public String toString() {
+    return Stream.concat(mean.stream(), deviation.stream())
+        .map(String::valueOf)
+        .collect(Collectors.joining(" "));
   }
 }

@@ -1,0 +1,139 @@
+"""The CUDA driver. Its functions have the suffixes that the macros of cuda.h would add."""
+
+import ctypes
+import functools
+import uuid
+from typing import Any
+
+from batchbus._errors import Error
+
+_NOT_READY = 600
+_BLOCKING_SYNC_WITHOUT_TIMING = 1 | 2
+_LAZY_PEER_ACCESS = 1
+
+
+class DriverError(Error):
+    pass
+
+
+class _IpcHandle(ctypes.Structure):
+    _fields_ = (("reserved", ctypes.c_ubyte * 64),)
+
+
+_INT, _WORD, _POINTER = ctypes.c_int, ctypes.c_uint64, ctypes.c_void_p
+_SIGNATURES: dict[str, list[Any]] = {
+    "cuInit": [_INT],
+    "cuGetErrorName": [_INT, _POINTER],
+    "cuDeviceGetCount": [_POINTER],
+    "cuDeviceGet": [_POINTER, _INT],
+    "cuDeviceGetUuid_v2": [_POINTER, _INT],
+    "cuDevicePrimaryCtxRetain": [_POINTER, _INT],
+    "cuCtxPushCurrent_v2": [_POINTER],
+    "cuCtxPopCurrent_v2": [_POINTER],
+    "cuMemHostAlloc": [_POINTER, _WORD, _INT],
+    "cuMemFreeHost": [_POINTER],
+    "cuIpcOpenMemHandle_v2": [_POINTER, _IpcHandle, _INT],
+    "cuIpcCloseMemHandle": [_WORD],
+    "cuMemcpyHtoDAsync_v2": [_WORD, _POINTER, _WORD, _POINTER],
+    "cuMemcpyDtoHAsync_v2": [_POINTER, _WORD, _WORD, _POINTER],
+    "cuMemcpyDtoDAsync_v2": [_WORD, _WORD, _WORD, _POINTER],
+    "cuEventCreate": [_POINTER, _INT],
+    "cuEventRecord": [_POINTER, _POINTER],
+    "cuEventQuery": [_POINTER],
+    "cuEventSynchronize": [_POINTER],
+    "cuEventDestroy_v2": [_POINTER],
+}
+
+
+@functools.cache
+def _functions() -> dict[str, Any]:
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+        functions = {name: library[name] for name in _SIGNATURES}
+    except OSError:
+        raise Error(
+            "there is no GPU: the NVIDIA driver's libcuda.so.1 was not found. Install it, give the "
+            "container a GPU, or ask for no device"
+        ) from None
+    except AttributeError as error:
+        raise Error(f"{error}. Install an NVIDIA driver for CUDA 11.4 or later") from None
+    for name, function in functions.items():
+        function.argtypes = _SIGNATURES[name]
+    return functions
+
+
+def _call(name: str, *arguments: object, allowed: int = 0) -> int:
+    status: int = _functions()[name](*arguments)
+    if status not in (0, allowed):
+        text = ctypes.c_char_p()
+        _functions()["cuGetErrorName"](status, ctypes.byref(text))
+        raise DriverError(f"{name} gave {(text.value or b'error %d' % status).decode()}")
+    return status
+
+
+def _get(name: str, *rest: object) -> int:
+    """Call a function whose first parameter points to its result."""
+    result = _WORD()
+    _call(name, ctypes.byref(result), *rest)
+    return result.value
+
+
+def count_gpus() -> int:
+    try:
+        _call("cuInit", 0)
+    except DriverError as error:
+        raise Error(
+            f"there is no GPU: {error}. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or ask for no "
+            "device"
+        ) from None
+    return _get("cuDeviceGetCount")
+
+
+def id_of(number: int) -> str:
+    """Return the name by which every process knows that GPU."""
+    raw = ctypes.create_string_buffer(16)
+    _call("cuDeviceGetUuid_v2", raw, _get("cuDeviceGet", number))
+    return f"GPU-{uuid.UUID(bytes=raw.raw)}"
+
+
+class Context:
+    """A GPU's primary context, which is PyTorch's too. Any thread may use it."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._handle = _get("cuDevicePrimaryCtxRetain", _get("cuDeviceGet", number))
+
+    def call(self, name: str, *arguments: object, allowed: int = 0) -> int:
+        _call("cuCtxPushCurrent_v2", self._handle)
+        try:
+            return _call(name, *arguments, allowed=allowed)
+        finally:
+            _get("cuCtxPopCurrent_v2")
+
+    def get(self, name: str, *rest: object) -> int:
+        result = _WORD()
+        self.call(name, ctypes.byref(result), *rest)
+        return result.value
+
+    def open(self, handle: bytes) -> int:
+        by_value = _IpcHandle.from_buffer_copy(handle)
+        return self.get("cuIpcOpenMemHandle_v2", by_value, _LAZY_PEER_ACCESS)
+
+    def mark(self, stream: int) -> int:
+        """Return an event that follows all that is in the stream now."""
+        event = self.get("cuEventCreate", _BLOCKING_SYNC_WITHOUT_TIMING)
+        self.call("cuEventRecord", event, stream)
+        return event
+
+    def has_passed(self, event: int) -> bool:
+        """Once it has, the event is gone."""
+        if self.call("cuEventQuery", event, allowed=_NOT_READY):
+            return False
+        self.call("cuEventDestroy_v2", event)
+        return True
+
+    def wait(self, stream: int) -> None:
+        """Sleep until the stream is empty; cuStreamSynchronize would spin."""
+        event = self.mark(stream)
+        self.call("cuEventSynchronize", event)
+        self.call("cuEventDestroy_v2", event)

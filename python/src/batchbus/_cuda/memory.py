@@ -1,0 +1,163 @@
+"""Makes a batch's tensors on a GPU.
+
+The copies run in a stream of their own, beside the training step, and are complete before the batch
+is handed over. So its blocks are free at once, and any stream may use it.
+"""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batchbus._attachment import Attachment, lock
+from batchbus._cuda import shared_pool
+from batchbus._cuda.choice import torch
+from batchbus._cuda.driver import Context
+from batchbus._cuda.shared_pool import SharedPool, Unshareable
+from batchbus._cuda.staging import Staging
+from batchbus._cuda.views import Exporter, SharedViews
+from batchbus._errors import users_frame
+from batchbus._gather import Order, Part, Scaling
+from batchbus._nodes import SCALAR, STORAGE, Branch, Node, Tensor
+from batchbus._views import MIN_VIEW_BYTES
+
+_HIGH_PRIORITY = -1
+
+
+class DeviceMemory:
+    def __init__(self, name: str, attachment: Attachment, number: int, allows_views: bool) -> None:
+        self._link = attachment.link
+        self._device = f"cuda:{number}"
+        self._context = Context(number)
+        self._stream = torch().cuda.Stream(number, priority=_HIGH_PRIORITY)
+        self._trainers_stream: Any = None
+        self._staging = Staging(self._context, self._stream.cuda_stream)
+        self._views = SharedViews(self._context, attachment.leases)
+        self._allows_views = allows_views
+        self._factors: dict[Scaling, list[Any]] = {}
+        self._pool: SharedPool | None = None
+        self.has_given_views = False
+        welcome = attachment.welcome
+        try:
+            if "device" in welcome.settings:
+                self._pool = SharedPool(name, self._link, welcome.file_bytes, self._context)
+        except Unshareable as error:
+            shared_pool.complete_host(name, self._link, welcome)
+            warnings.warn(
+                f'this process uploads its own batches, since it cannot share stream "{name}" on '
+                f"{self._device}: {error}. CUDA IPC fails under WSL, and between containers or MIG "
+                "instances",
+                stacklevel=users_frame(),
+            )
+
+    @contextlib.contextmanager
+    def making(self) -> Iterator[None]:
+        self._trainers_stream = torch().cuda.current_stream(self._context.number)
+        with torch().cuda.stream(self._stream):
+            try:
+                yield
+            except BaseException:
+                with shared_pool.blaming(self._link):  # The blocks are about to be released.
+                    self._context.wait(self._stream.cuda_stream)
+                if self._pool is not None and self._link.has_ended(0):
+                    self._link.raise_ending()
+                raise
+        if self._pool is None:
+            self._context.wait(self._stream.cuda_stream)
+        else:
+            self._pool.confirm(self._stream.cuda_stream)
+
+    def gather(self, order: Order, batch: object) -> Any:
+        if not order.shape:  # Single numbers stay on the host until adopt, to be compared.
+            return np.array(order.parts[0].array)
+        levels = self._in_place(order, batch)
+        if levels is None:
+            levels = self._copy(order)
+        if order.scaling is None:
+            return levels
+        if order.scaling not in self._factors:
+            self._factors[order.scaling] = [
+                self._uploaded(x, "float32") for x in order.scaling.factors()
+            ]
+        scale, bias = self._factors[order.scaling]
+        return torch().addcmul(bias, levels, scale, out=self._empty(order.shape, "float32"))
+
+    def adopt(self, node: Node) -> None:
+        """Upload what was made on the host."""
+        if isinstance(node, Branch):
+            for child in node.children:
+                self.adopt(child)
+        elif (
+            isinstance(node, Tensor)
+            and isinstance(node.array, np.ndarray)
+            and node.origin != SCALAR
+        ):
+            node.array = self._uploaded(node.array, node.dtype)
+
+    def _uploaded(self, array: Any, dtype: str) -> Any:
+        return self._copy(Order([Part(array, None, None)], array.shape, dtype))
+
+    def _in_place(self, order: Order, batch: object) -> Any:
+        """Return the pool's own bytes, if they are only read for scaling or a view is wanted."""
+        if self._pool is None or not (order.scaling or (self._allows_views and batch)):
+            return None
+        spans = order.spans()
+        if spans is None or len(spans) > 1 or spans[0][1] - spans[0][0] < MIN_VIEW_BYTES:
+            return None
+        address, size = self._pool.address + spans[0][0], spans[0][1] - spans[0][0]
+        if order.scaling:
+            data = Exporter(address, size).tensor(self._context.number)
+        else:
+            with lock:
+                data = self._views.open(address, size, order.blocks(), batch, self._trainers_stream)
+            self.has_given_views |= data is not None
+        return None if data is None else data.view(_dtype(order.dtype)).view(order.shape)
+
+    def _copy(self, order: Order) -> Any:
+        target = self._empty(order.shape, order.dtype)
+        if order.filling is not None:
+            target.fill_(order.filling.item())
+            for part, place in zip(order.parts, order.places(), strict=True):
+                target[place] = self._copy(Order([part], tuple(part.array.shape), order.dtype))
+        elif math.prod(order.shape):
+            address = target.data_ptr()
+            for part in order.parts:
+                self._copy_part(address, part)
+                address += part.array.nbytes
+        return target
+
+    def _copy_part(self, target: int, part: Part) -> None:
+        if self._pool is not None and part.offset is not None:
+            source = self._pool.address + part.offset
+        elif not isinstance(part.array, np.ndarray):
+            source = part.array.data_ptr()
+        else:
+            return self._staging.upload(target, part.array)
+        stream = self._stream.cuda_stream
+        self._context.call("cuMemcpyDtoDAsync_v2", target, source, part.array.nbytes, stream)
+        return None
+
+    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        tensor = torch().empty(shape, dtype=_dtype(dtype), device=self._device)
+        # Otherwise the allocator would reuse it for the next copy while the trainer still reads it.
+        tensor.record_stream(self._trainers_stream)
+        return tensor
+
+    @property
+    def has_live_views(self) -> bool:
+        return bool(self._views)
+
+    def collect(self) -> None:
+        self._views.collect()
+
+    def close(self) -> None:
+        self._staging.close()
+        if self._pool is not None:
+            self._pool.close()
+
+
+def _dtype(name: str) -> Any:
+    return getattr(torch(), STORAGE[name].name)

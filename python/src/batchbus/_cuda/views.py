@@ -1,0 +1,76 @@
+"""Tensors that are the GPU's pool itself. Each leases its blocks until its kernels have run."""
+
+import collections
+import weakref
+from typing import Any, NamedTuple
+
+from batchbus._cuda.choice import torch
+from batchbus._cuda.driver import Context, DriverError
+from batchbus._leases import Leases
+from batchbus._views import MAX_LIVE_BATCHES
+
+
+class Exporter:
+    """PyTorch keeps it alive for as long as any tensor over its bytes."""
+
+    def __init__(self, address: int, size: int) -> None:
+        # PyTorch refuses an array that calls itself read-only.
+        self.__cuda_array_interface__ = {
+            "version": 2,
+            "data": (address, False),
+            "shape": (size,),
+            "typestr": "|u1",
+        }
+
+    def tensor(self, number: int) -> Any:
+        return torch().as_tensor(self, device=f"cuda:{number}")
+
+
+class _View(NamedTuple):
+    blocks: list[int]
+    batch: object
+    stream: Any  # The consumer's, when it took the batch.
+
+
+class SharedViews:
+    """All methods need the attachment's lock."""
+
+    def __init__(self, context: Context, leases: Leases) -> None:
+        self._context = context
+        self._leases = leases
+        self._live: dict[weakref.ref[Exporter], _View] = {}
+        self._dropped: collections.deque[weakref.ref[Exporter]] = collections.deque()
+        self._draining: dict[int, _View] = {}  # By the event after its last kernel.
+
+    def __bool__(self) -> bool:
+        return bool(self._live or self._draining)
+
+    def open(self, address: int, size: int, blocks: list[int], batch: object, stream: Any) -> Any:
+        """Return those bytes as a tensor; None if the consumer holds too many batches."""
+        self.collect()
+        views = [*self._live.values(), *self._draining.values()]
+        if len({view.batch for view in views} | {batch}) > MAX_LIVE_BATCHES:
+            return None
+        exporter = Exporter(address, size)
+        for block in blocks:
+            self._leases.retain(block)
+        self._live[weakref.ref(exporter, self._dropped.append)] = _View(blocks, batch, stream)
+        return exporter.tensor(self._context.number)
+
+    def collect(self) -> None:
+        while self._dropped:
+            view = self._live.pop(self._dropped.popleft())
+            try:
+                self._draining[self._context.mark(view.stream.cuda_stream)] = view
+            except DriverError:  # No kernel runs in a context that has failed.
+                self._release(view)
+        for event in list(self._draining):
+            try:
+                if self._context.has_passed(event):
+                    self._release(self._draining.pop(event))
+            except DriverError:
+                self._release(self._draining.pop(event))
+
+    def _release(self, view: _View) -> None:
+        for block in view.blocks:
+            self._leases.release(block)

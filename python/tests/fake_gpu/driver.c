@@ -1,0 +1,428 @@
+/*
+ * A stand-in for libcuda.so.1, for tests only. It is compiled against NVIDIA's cuda.h, so it has the
+ * real symbols and signatures, and no others.
+ *
+ * Work in a stream is late on purpose: it runs only when somebody waits for it, or asks about it
+ * after its time has come. So a missing wait reads stale bytes, and a block that is reused too early
+ * shows its next content. Memory that is freed, or whose exporter has died, reads as 0xEE.
+ *
+ *   FAKE_CUDA_GPUS   how many there are (2)      FAKE_CUDA_IPC  "fails" or "zeros"
+ *   FAKE_CUDA_PEERS  "no" for no direct copies   FAKE_CUDA_LOG  a file that gets a line for each copy
+ */
+#define _GNU_SOURCE
+#include <cuda.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_GPUS 8
+#define MAX_RANGES 16384
+#define GPU_BYTES (1024L << 20)
+#define COPY_US 300
+#define POISON 0xEE
+
+struct work {
+  struct work *next;
+  long number, due_us;
+  char *to, *from;
+  size_t bytes;
+  int exporter;
+};
+struct CUstream_st {
+  CUcontext context;
+  struct work *first, *last;
+  long queued, done;
+};
+struct CUctx_st {
+  int gpu, users, peers;
+  struct CUstream_st default_stream;
+};
+struct CUevent_st {
+  CUcontext context;
+  CUstream stream;
+  long after;
+};
+/* Pinned memory has no context. */
+struct range {
+  char *start;
+  size_t bytes;
+  CUcontext context;
+  int file, exporter, exporters_file, users;
+};
+struct handle {
+  int pid, file, gpu;
+  size_t bytes;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct CUctx_st contexts[MAX_GPUS];
+static struct range ranges[MAX_RANGES];
+static int range_count, visible[MAX_GPUS], visible_count, initialised_in;
+static size_t allocated[MAX_GPUS];
+static __thread CUcontext stack[16];
+static __thread int depth;
+
+static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
+
+#define CHECK(condition, error) if (!(condition)) return CUDA_ERROR_##error
+#define ENTER CHECK(initialised_in == getpid(), NOT_INITIALIZED); \
+  __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&mutex)
+#define IN_CONTEXT ENTER; CHECK(depth && stack[depth - 1]->users, INVALID_CONTEXT); \
+  __attribute__((unused)) CUcontext current = stack[depth - 1]
+#define IN_STREAM IN_CONTEXT; stream = stream ? stream : &current->default_stream; \
+  CHECK(stream->context == current, INVALID_HANDLE)
+#define CHECK_DEVICE(device) CHECK(device >= 0 && device < visible_count, INVALID_DEVICE)
+
+static int is_set(const char *name, const char *value) {
+  return getenv(name) && !strcmp(getenv(name), value);
+}
+
+static long now_us(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static struct range *range_of(const void *start, size_t bytes) {
+  for (struct range *range = ranges; range < ranges + range_count; range++) {
+    if (range->start <= (char *)start && (char *)start + bytes <= range->start + range->bytes) {
+      return range;
+    }
+  }
+  return NULL;
+}
+
+static int is_on(CUcontext context, CUdeviceptr start, size_t bytes) {
+  struct range *range = range_of((void *)start, bytes);
+  return range && range->context == context;
+}
+
+static int is_host(const void *start) {
+  struct range *range = range_of(start, 1);
+  return start && !(range && range->context);
+}
+
+static int is_pinned(const void *start, size_t bytes) { return is_host(start) && range_of(start, bytes); }
+
+static int is_alive(int pid) {
+  char path[64], target[8];
+  sprintf(path, "/proc/%d/exe", pid);
+  return readlink(path, target, sizeof target) > 0;
+}
+
+static void note(const char *kind, int gpu, size_t bytes) {
+  int log = getenv("FAKE_CUDA_LOG") ? open(getenv("FAKE_CUDA_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600) : -1;
+  if (log >= 0) {
+    dprintf(log, "%d %s %d %zu\n", getpid(), kind, gpu, bytes);
+    close(log);
+  }
+}
+
+static CUresult enqueue(CUstream stream, void *to, const void *from, size_t bytes, long us) {
+  struct range *source = bytes ? range_of(from, bytes) : NULL;
+  struct work *work = malloc(sizeof *work);
+  long start_us = stream->first && stream->last->due_us > now_us() ? stream->last->due_us : now_us();
+  *work = (struct work){NULL, ++stream->queued, start_us + us, to, (char *)from, bytes, source ? source->exporter : 0};
+  *(stream->first ? &stream->last->next : &stream->first) = work;
+  stream->last = work;
+  return CUDA_SUCCESS;
+}
+
+static CUresult run(CUstream stream, long until, int waits) {
+  while (stream->done < until) {
+    struct work *work = stream->first;
+    long early_us = work->due_us - now_us();
+    if (early_us > 0) {
+      CHECK(waits, NOT_READY);
+      pthread_mutex_unlock(&mutex);
+      usleep(early_us);
+      pthread_mutex_lock(&mutex);
+      continue;
+    }
+    if (work->exporter && !is_alive(work->exporter)) {
+      memset(work->to, POISON, work->bytes);
+    } else if (work->bytes) {
+      memcpy(work->to, work->from, work->bytes);
+    }
+    stream->first = work->next;
+    stream->done = work->number;
+    free(work);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+#define NAME(suffix) case CUDA_ERROR_##suffix: *name = "CUDA_ERROR_" #suffix; return CUDA_SUCCESS
+  switch (error) {
+    NAME(NO_DEVICE); NAME(OUT_OF_MEMORY); NAME(NOT_SUPPORTED); NAME(INVALID_CONTEXT);
+    NAME(INVALID_HANDLE); NAME(INVALID_VALUE); NAME(INVALID_DEVICE); NAME(NOT_INITIALIZED);
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuInit(unsigned flags) {
+  CHECK(!flags, INVALID_VALUE);
+  CHECK(!initialised_in || initialised_in == getpid(), NOT_INITIALIZED);
+  if (!initialised_in) {
+    int gpus = getenv("FAKE_CUDA_GPUS") ? atoi(getenv("FAKE_CUDA_GPUS")) : 2;
+    const char *chosen = getenv("CUDA_VISIBLE_DEVICES");
+    for (chosen = chosen ? chosen : "01234567"; *chosen; chosen++) {
+      int gpu = *chosen - '0';
+      if (gpu >= 0 && gpu < gpus) {
+        contexts[gpu] = (struct CUctx_st){.gpu = gpu, .default_stream.context = &contexts[gpu]};
+        visible[visible_count++] = gpu;
+      }
+    }
+    CHECK(visible_count, NO_DEVICE);
+    initialised_in = getpid();
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) { ENTER; *count = visible_count; return CUDA_SUCCESS; }
+
+CUresult cuDeviceGet(CUdevice *device, int number) {
+  ENTER; CHECK_DEVICE(number);
+  *device = number;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+  ENTER; CHECK_DEVICE(device);
+  for (int i = 0; i < 16; i++) uuid->bytes[i] = 0x80 + 16 * visible[device] + i;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+  ENTER; CHECK_DEVICE(device); CHECK_DEVICE(peer);
+  *can = device != peer && !is_set("FAKE_CUDA_PEERS", "no");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  ENTER; CHECK_DEVICE(device);
+  *context = &contexts[visible[device]];
+  (*context)->users++;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  ENTER; CHECK_DEVICE(device); CHECK(contexts[visible[device]].users, INVALID_CONTEXT);
+  contexts[visible[device]].users--;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  ENTER; CHECK(context >= contexts && context < contexts + MAX_GPUS && depth < 16, INVALID_CONTEXT);
+  stack[depth++] = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  IN_CONTEXT;
+  *context = current;
+  depth--;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  IN_CONTEXT; CHECK(!flags && peer != current, INVALID_VALUE);
+  CHECK(!is_set("FAKE_CUDA_PEERS", "no"), PEER_ACCESS_UNSUPPORTED);
+  CHECK(!(current->peers & 1 << peer->gpu), PEER_ACCESS_ALREADY_ENABLED);
+  current->peers |= 1 << peer->gpu;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *free_bytes, size_t *total) {
+  IN_CONTEXT;
+  *total = GPU_BYTES;
+  *free_bytes = GPU_BYTES - allocated[current->gpu];
+  return CUDA_SUCCESS;
+}
+
+static CUresult keep(struct range range) {
+  CHECK(range.start != MAP_FAILED && range_count < MAX_RANGES, OUT_OF_MEMORY);
+  ranges[range_count++] = range;
+  return CUDA_SUCCESS;
+}
+
+static char *map(int file, size_t bytes) {
+  return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+}
+
+static CUresult forget(struct range *range, int unmaps) {
+  if (unmaps) munmap(range->start, range->bytes);
+  if (range->file >= 0) close(range->file);
+  *range = ranges[--range_count];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  IN_CONTEXT; CHECK(bytes, INVALID_VALUE);
+  CHECK(allocated[current->gpu] + bytes <= GPU_BYTES, OUT_OF_MEMORY);
+  int file = bytes < 2 << 20 ? -1 : memfd_create("fake-gpu", MFD_CLOEXEC);
+  CHECK(file < 0 || !ftruncate(file, bytes), OUT_OF_MEMORY);
+  allocated[current->gpu] += bytes;
+  *address = (CUdeviceptr)map(file, bytes);
+  return keep((struct range){(char *)*address, bytes, current, file});
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  IN_CONTEXT;
+  struct range *range = range_of((void *)address, 1);
+  CHECK(range && range->start == (char *)address && range->context && !range->exporter, INVALID_VALUE);
+  if (range->users) memset(range->start, POISON, range->bytes);
+  allocated[range->context->gpu] -= range->bytes;
+  return forget(range, 1);
+}
+
+CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags) {
+  IN_CONTEXT; CHECK(bytes && flags <= CU_MEMHOSTALLOC_PORTABLE, INVALID_VALUE);
+  *start = map(-1, bytes);
+  return keep((struct range){*start, bytes, NULL, -1});
+}
+
+CUresult cuMemFreeHost(void *start) {
+  IN_CONTEXT; CHECK(is_pinned(start, 1), INVALID_VALUE);
+  return forget(range_of(start, 1), 1);
+}
+
+CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
+  IN_CONTEXT; CHECK(bytes && flags == CU_MEMHOSTREGISTER_PORTABLE, INVALID_VALUE);
+  CHECK(!range_of(start, 1), HOST_MEMORY_ALREADY_REGISTERED);
+  return keep((struct range){start, bytes, NULL, -1});
+}
+
+CUresult cuMemHostUnregister(void *start) {
+  IN_CONTEXT; CHECK(is_pinned(start, 1), HOST_MEMORY_NOT_REGISTERED);
+  return forget(range_of(start, 1), 0);
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
+  IN_CONTEXT;
+  struct range *range = range_of((void *)address, 1);
+  CHECK(is_on(current, address, 1) && range->start == (char *)address && range->file >= 0, INVALID_VALUE);
+  range->users = 1;
+  struct handle own = {getpid(), range->file, current->gpu, range->bytes};
+  memset(handle, 0, sizeof *handle);
+  memcpy(handle->reserved + sizeof *handle - sizeof own, &own, sizeof own);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags) {
+  IN_CONTEXT; CHECK(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, INVALID_VALUE);
+  CHECK(!is_set("FAKE_CUDA_IPC", "fails"), NOT_SUPPORTED);
+  struct handle theirs;
+  memcpy(&theirs, handle.reserved + sizeof handle - sizeof theirs, sizeof theirs);
+  CHECK(theirs.pid != getpid() && theirs.gpu == current->gpu, INVALID_CONTEXT);
+  for (struct range *range = ranges; range < ranges + range_count; range++) {
+    if (range->exporter == theirs.pid && range->exporters_file == theirs.file) {
+      range->users++;
+      *address = (CUdeviceptr)range->start;
+      return CUDA_SUCCESS;
+    }
+  }
+  char path[64];
+  sprintf(path, "/proc/%d/fd/%d", theirs.pid, theirs.file);
+  int file = open(path, O_RDWR | O_CLOEXEC);
+  CHECK(file >= 0, INVALID_HANDLE);
+  *address = (CUdeviceptr)map(is_set("FAKE_CUDA_IPC", "zeros") ? -1 : file, theirs.bytes);
+  note("import", current->gpu, theirs.bytes);
+  return keep((struct range){(char *)*address, theirs.bytes, current, file, theirs.pid, theirs.file, 1});
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  IN_CONTEXT;
+  struct range *range = range_of((void *)address, 1);
+  CHECK(is_on(current, address, 1) && range->exporter, INVALID_VALUE);
+  note("close", current->gpu, range->bytes);
+  return --range->users ? CUDA_SUCCESS : forget(range, 1);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+  IN_STREAM; CHECK(is_on(current, to, bytes) && is_host(from), INVALID_VALUE);
+  note(is_pinned(from, bytes) ? "upload" : "pageable", current->gpu, bytes);
+  return enqueue(stream, (void *)to, from, bytes, COPY_US);
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  IN_STREAM; CHECK(is_on(current, from, bytes) && is_host(to), INVALID_VALUE);
+  note("download", current->gpu, bytes);
+  return enqueue(stream, to, (void *)from, bytes, COPY_US);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  IN_STREAM; CHECK(is_on(current, to, bytes) && is_on(current, from, bytes), INVALID_VALUE);
+  note("copy", current->gpu, bytes);
+  return enqueue(stream, (void *)to, (void *)from, bytes, COPY_US);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext theirs, CUdeviceptr from, CUcontext own, size_t bytes, CUstream stream) {
+  IN_STREAM; CHECK(is_on(theirs, to, bytes) && is_on(own, from, bytes), INVALID_VALUE);
+  note(own->peers & 1 << theirs->gpu ? "peer" : "staged", theirs->gpu, bytes);
+  return enqueue(stream, (void *)to, (void *)from, bytes, COPY_US);
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  IN_CONTEXT; CHECK(flags == CU_STREAM_NON_BLOCKING, INVALID_VALUE);
+  *stream = calloc(1, sizeof **stream);
+  (*stream)->context = current;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) { IN_STREAM; return run(stream, stream->queued, 1); }
+
+CUresult cuStreamDestroy(CUstream stream) {
+  IN_STREAM; CHECK(!stream->first, INVALID_VALUE);
+  stream->context = NULL;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  IN_CONTEXT; CHECK(flags == (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING), INVALID_VALUE);
+  *event = calloc(1, sizeof **event);
+  (*event)->context = current;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  IN_STREAM; CHECK(event->context == current, INVALID_HANDLE);
+  event->stream = stream;
+  event->after = stream->queued;
+  return CUDA_SUCCESS;
+}
+
+static CUresult reach(CUevent event, int waits) {
+  IN_CONTEXT; CHECK(event->context == current && event->stream, INVALID_HANDLE);
+  return run(event->stream, event->after, waits);
+}
+
+CUresult cuEventQuery(CUevent event) { return reach(event, 0); }
+
+CUresult cuEventSynchronize(CUevent event) { return reach(event, 1); }
+
+CUresult cuEventDestroy(CUevent event) {
+  IN_CONTEXT; CHECK(event->context == current, INVALID_HANDLE);
+  free(event);
+  return CUDA_SUCCESS;
+}
+
+/* The rest is for the tests themselves. */
+
+CUresult fakeKernel(CUstream stream, long us) { IN_STREAM; return enqueue(stream, NULL, NULL, 0, us); }
+
+int fakeIsPinned(const void *start) { return is_pinned(start, 1); }
+
+/* Returns the number of the device that has that address, or -1. */
+int fakeDeviceOf(const void *start) {
+  __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&mutex);
+  struct range *range = range_of(start, 1);
+  for (int device = 0; range && device < visible_count; device++) {
+    if (range->context == &contexts[visible[device]]) return device;
+  }
+  return -1;
+}
