@@ -18,6 +18,8 @@
   <modules>
     <module>batchbus-core</module>
     <module>batchbus-pipeline</module>
+    <module>batchbus-s3</module>
+    <module>batchbus-parquet</module>
     <module>batchbus-cuda</module>
     <module>batchbus-cli</module>
     <module>batchbus-djl</module>
@@ -132,6 +134,7 @@
             <forkedProcessTimeoutInSeconds>600</forkedProcessTimeoutInSeconds>
             <environmentVariables>
               <BATCHBUS_DIR>${project.build.directory}/streams</BATCHBUS_DIR>
+              <BATCHBUS_CACHE_DIR>${project.build.directory}/.cache</BATCHBUS_CACHE_DIR>
               <!-- Otherwise DJL calls the cloud metadata address. -->
               <OPT_OUT_TRACKING>true</OPT_OUT_TRACKING>
               <DJL_OFFLINE>true</DJL_OFFLINE>

@@ -9,7 +9,7 @@
   </parent>
 
   <artifactId>batchbus-pipeline</artifactId>
-  <description>Image folders, decoders and transforms.</description>
+  <description>Sources, storage, caches, decoders and transforms.</description>
 
   <properties>
     <test.jvm.modules>--add-modules jdk.incubator.vector -Djava.awt.headless=true</test.jvm.modules>
@@ -23,6 +23,26 @@
     <dependency>
       <groupId>io.batchbus</groupId>
       <artifactId>batchbus-core</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.commons</groupId>
+      <artifactId>commons-compress</artifactId>
+      <version>1.28.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.commons</groupId>
+      <artifactId>commons-csv</artifactId>
+      <version>1.14.1</version>
+    </dependency>
+    <dependency>
+      <groupId>commons-io</groupId>
+      <artifactId>commons-io</artifactId>
+      <version>2.20.0</version>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+      <version>2.23.0</version>
     </dependency>
   </dependencies>
 

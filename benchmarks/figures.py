@@ -14,6 +14,7 @@ from PIL import Image
 import first_batch
 import goals
 import pacing
+import storing
 from folders import SAMPLES, find_photos, link_out
 from goals import Result, spread
 from trial import Measurement, Setup, Trial
@@ -81,7 +82,7 @@ FIGURES = [
 ]
 
 
-PARTS = ("loaders", "start", "pace")
+PARTS = ("loaders", "start", "pace", "storage")
 
 
 def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
@@ -159,6 +160,7 @@ def main() -> None:
             "loaders": lambda: against_the_data_loader(photos, full, options.repeats, options.only),
             "start": lambda: goals.report(first_batch.measure(options.photos, 3 * options.repeats)),
             "pace": lambda: goals.report(pacing.measure(full, SAMPLES)),
+            "storage": lambda: goals.report(storing.measure(photos, full, options.repeats)),
         }
         verdicts = [parts[part]() for part in options.part or PARTS]
     sys.exit(0 if all(verdicts) else 1)

@@ -1,6 +1,7 @@
 """The images that the benchmarks read."""
 
 import itertools
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +15,10 @@ def find_photos(folder: Path) -> list[Path]:
     return photos or sys.exit(f"error: {str(folder)!r} has no JPEG files in subfolders")
 
 
-def link_out(photos: Sequence[Path], folder: Path) -> Path:
-    for number, photo in zip(range(SAMPLES), itertools.cycle(photos)):
-        link = folder / photo.parent.name / f"{number}.jpg"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(photo)
+def link_out(photos: Sequence[Path], folder: Path, count: int = SAMPLES) -> Path:
+    places = [(photo, folder / photo.parent.name) for photo in photos]
+    for _, place in places:
+        place.mkdir(parents=True, exist_ok=True)
+    for number, (photo, place) in zip(range(count), itertools.cycle(places)):
+        os.symlink(photo, f"{place}/{number}.jpg")
     return folder

@@ -3,9 +3,11 @@
 Each line of input starts an epoch; the answer is the batches and the images that it read.
 """
 
+import importlib
 import mmap
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset
@@ -27,6 +29,11 @@ def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int
             transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
         ]
     )
+    if kind == "webdataset":
+        shards = sorted(map(str, Path(source).glob("*.tar")))
+        samples = importlib.import_module("webdataset").WebDataset(shards, shardshuffle=len(shards))
+        rows = samples.shuffle(1000).decode("pil").to_tuple("jpg", "cls").map_tuple(recipe, None)
+        return DataLoader(rows, batch_size, num_workers=workers, persistent_workers=True)
     dataset = datasets.ImageFolder(source, recipe)
     if kind == "tensors":
         dataset = TensorDataset(

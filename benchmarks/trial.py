@@ -23,12 +23,13 @@ Process = subprocess.Popen[str]
 
 @dataclass(frozen=True)
 class Setup:
-    # "batchbus", "dataloader", "share" over that, or "tensors": one with nothing to decode.
+    # "batchbus", "dataloader", "share" over that, "webdataset", or "tensors": nothing to decode.
     kind: str
     jobs: int
     batch_size: int = 64
     size: int = 224
     workers: int = 2  # Of each DataLoader.
+    options: tuple[str, ...] = ()  # Of the server.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ class Trial:
         source, self._servers = str(folder), []
         if setup.kind == "batchbus":
             source = "bench"
-            self._servers = [stack.enter_context(serving(folder, sockets, "--size", setup.size))]
+            self._servers = [
+                stack.enter_context(serving(folder, sockets, "--size", setup.size, *setup.options))
+            ]
         command = [sys.executable, _HERE / "job.py", setup.kind, source]
         command += [setup.batch_size, setup.size, setup.workers]
         self._jobs = [

@@ -28,7 +28,7 @@
     </module>
     <module name="OneTopLevelClass"/>
     <module name="PackageName">
-      <property name="format" value="^io\.batchbus(\.(?!util|common|manager)[a-z]+)*$"/>
+      <property name="format" value="^io\.batchbus(\.(?!util|common|manager)[a-z][a-z0-9]*)*$"/>
     </module>
     <module name="SimplifyBooleanExpression"/>
     <module name="StringLiteralEquality"/>

@@ -130,6 +130,15 @@ require_cc() {
     die "no C compiler was found or could be fetched. Install gcc and the C headers (build-essential on Debian and Ubuntu)."
 }
 
+# Exports MINIO, the S3 server of the tests.
+find_minio() {
+  MINIO=$(command -v "$cache/minio/bin/minio" || command -v minio) && export MINIO
+}
+
+fetch_minio() {
+  find_minio || from_conda "$cache/minio" minio-server
+}
+
 # build MODULE_FOLDER: packages the module into its target/lib, if any source is newer than that.
 build() {
   is_built "$1" || locked "$root/target/build.lock" rebuild "$1"

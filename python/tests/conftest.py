@@ -8,8 +8,10 @@ import pytest
 
 from pictures import Swatches
 from processes import TEST_GPU, Client, Script, Server, ThreadedProducer, cli, rows, stop
+from store import Store
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
 
 
@@ -24,6 +26,7 @@ def sockets(tmp_path, monkeypatch):
     """Every test has a socket folder of its own, with a path too long for a socket's address."""
     folder = tmp_path / ("sockets-" + "x" * 100)
     monkeypatch.setenv("BATCHBUS_DIR", str(folder))
+    monkeypatch.setenv("BATCHBUS_CACHE_DIR", str(tmp_path / ".cache"))
     return folder
 
 
@@ -160,3 +163,10 @@ def stops_streams(sockets):
     yield
     for socket in sockets.glob("*.sock"):
         stop(socket.stem)
+
+
+@pytest.fixture
+def store(children, tmp_path):
+    (tmp_path / "store").mkdir()
+    children.append(Store(tmp_path / "store"))
+    return children[-1]

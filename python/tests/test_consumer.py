@@ -278,3 +278,32 @@ assert (kept == before).all()
 def test_a_consumer_survives_ctrl_c_at_any_moment(stream):
     stream()
     subprocess.run([sys.executable, "-c", INTERRUPTED], check=True, timeout=100)
+
+
+def test_a_signal_handler_can_take_the_state_while_the_loop_waits(stream):
+    server, states = stream(), []
+
+    def checkpoint(*_):
+        states.append(loader.state_dict())
+        server.thaw()
+
+    previous = signal.signal(signal.SIGUSR1, checkpoint)
+    with numpy_loader() as loader:
+        batches = iter(loader)
+        seen = [next(batches)[1]]
+        server.freeze()
+        timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGUSR1))
+        timer.start()
+        seen += [indices for _, indices in batches]
+        timer.join()
+        signal.signal(signal.SIGUSR1, previous)
+        loader.load_state_dict(states[0])
+        epoch = seen[: states[0]["batches"]] + [indices for _, indices in loader]
+    assert sorted(np.concatenate(epoch)) == EVERYTHING
+
+
+def test_a_mask_must_have_a_truth_for_each_sample(stream):
+    stream()
+    assert len(batchbus.Consumer("s", subset=np.arange(203) < 5)) == 5
+    with pytest.raises(ValueError, match="has 2 truths, and the stream 203 images"):
+        batchbus.Consumer("s", subset=[True, False])

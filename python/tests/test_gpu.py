@@ -46,7 +46,9 @@ def test_batches_are_whole_and_each_trainers_own_and_cross_the_bus_once(stream, 
 
 @on_gpu
 @watches_the_driver
-@pytest.mark.parametrize(("peers", "way"), [("yes", "peer"), ("no", "upload")])
+@pytest.mark.parametrize(
+    ("peers", "way"), [("yes", "peer"), ("no", "upload"), ("garbled", "upload")]
+)
 def test_a_group_on_two_gpus_costs_one_more_copy(stream, client_in, gpu, peers, way):
     server = stream("--memory", "30M", env=os.environ | {"FAKE_CUDA_PEERS": peers})
     ranks = [client_in("python", {"CUDA_VISIBLE_DEVICES": str(number)}) for number in (0, 1)]

@@ -118,8 +118,8 @@ class Attachment:
         if self._detached and self in _open and not any(x.has_live_views for x in self.lenders):
             _open.remove(self)
             self.link.close()
-            for lender in self.lenders:
-                lender.close()
+            self.lenders.remove(self.pool)
+            self.pool.close()
 
     def _beat(self) -> None:
         while self in _open:
@@ -131,6 +131,10 @@ class Attachment:
                     # Heartbeats do not pile up behind a frozen server.
                     self.link.send(b"" if self.link.is_backed_up else self._progress())
                     self._close_if_unused()
+        with lock:
+            others, self.lenders = self.lenders, []
+        for lender in others:  # Without the lock: a GPU may first finish its kernels.
+            lender.close()
 
 
 def _before_fork() -> None:

@@ -71,6 +71,10 @@ class Bookmark:
         self._settle()
         return self._had.tobytes()
 
+    def count(self) -> int:
+        """Return the samples of this epoch that are done."""
+        return int.from_bytes(self._bitmap(), "little").bit_count()
+
     def state(self) -> dict[str, Any]:
         numbers = (self.epoch, self.batches, self._first_pass, self._next_pass)
         had = base64.b64encode(zlib.compress(self._bitmap(), 1)).decode()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from batchbus import _directory, _group, _launcher, _subset, _wire
 from batchbus._attachment import Attachment
 from batchbus._bookmark import Bookmark
-from batchbus._errors import Error, StreamFailed, StreamNotFound
+from batchbus._errors import Error, OptionError, StreamFailed, StreamNotFound
 from batchbus._options import Options
 from batchbus._reader import Reader
 
@@ -82,6 +82,7 @@ class Connector:
         try:
             batch_size = self.adapt(attachment.welcome)
             self._require_same_source(bookmark, attachment.welcome.outline.identity)
+            self._require_fitting_truths(attachment.welcome.outline)
             reader = Reader(self.name, attachment, bookmark, batch_size, group, options)
         except BaseException:
             attachment.detach()
@@ -89,10 +90,18 @@ class Connector:
         reader.completed_epochs = epochs
         return reader
 
+    def _require_fitting_truths(self, outline: _wire.Outline) -> None:
+        truths = self._subset.truths
+        if truths is not None and not outline.grows and outline.identity.split()[0] != str(truths):
+            raise OptionError(
+                f"the subset has {truths} truths, and the stream {outline.identity}. "
+                "Give one for each"
+            )
+
     def _require_same_source(self, bookmark: Bookmark, identity: str) -> None:
         if bookmark.source not in ("", identity):
             raise Error(
                 f'stream "{self.name}" had {bookmark.source}, and has come back with {identity}, '
-                "so its samples have other numbers. Make a new consumer"
+                "so its samples have other numbers. Make a new consumer; classes= keeps the labels"
             )
         bookmark.source = identity

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from batchbus import _options
 from batchbus._bookmark import Bookmark
 from batchbus._connector import Connector
-from batchbus._errors import Error, StreamFailed
+from batchbus._errors import Error, StreamFailed, users_frame
 from batchbus._lookalike import Sampler, Samples
 from batchbus._nodes import Node
 from batchbus._options import Options
@@ -121,6 +123,17 @@ class Consumer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass the rest of that state's epoch, at this batch size and world size."""
         self._reader.restore(state)
+        if "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
+            self._warn_of_a_cut_epoch()
+
+    def _warn_of_a_cut_epoch(self) -> None:
+        rows = (self.batch_size or 1) * self._reader.group.size
+        if self._bookmark.resumes and self._bookmark.count() < self._bookmark.batches * rows:
+            warnings.warn(
+                "this state is of smaller steps, and Lightning ends an epoch by its count of "
+                "steps: it may leave out the end of this one. Change the batch size between epochs",
+                stacklevel=users_frame(),
+            )
 
     @property
     def batch_size(self) -> int | None:

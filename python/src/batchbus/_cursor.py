@@ -90,8 +90,8 @@ class RowCursor:
 
     def private_copy(self, piece: Piece) -> Piece:
         """Return the same rows, without a lease."""
-        with self._memory.making():
-            content = Assembly(self._memory, self.whole, private=True).join([piece])
+        assembly = Assembly(self._memory, self.whole, private=True)
+        content = self._memory.make(lambda: assembly.join([piece]))
         return piece._replace(block=None, content=content, start=0, end=piece.rows)
 
     def release(self, pieces: Iterable[Piece]) -> None:

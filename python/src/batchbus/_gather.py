@@ -1,8 +1,7 @@
 """Makes one tensor of a batch from its parts: what is asked for, and how the host does it."""
 
-import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -72,8 +71,8 @@ class Order(NamedTuple):
 class Memory(Protocol):
     """Where a consumer's tensors are made."""
 
-    def making(self) -> contextlib.AbstractContextManager[None]:
-        """Tensors that are asked for inside are complete at its end."""
+    def make(self, tree: Callable[[], Node]) -> Node:
+        """Return the function's tree, with its tensors complete. It may be called twice."""
 
     def gather(self, order: Order, batch: object) -> Any:
         """The batch stands for the others that it is held with. Without one, it must be a copy."""
@@ -87,8 +86,8 @@ class HostMemory:
         self._pool = pool
         self._aligned = aligned
 
-    def making(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
+    def make(self, tree: Callable[[], Node]) -> Node:
+        return tree()
 
     def gather(self, order: Order, batch: object) -> NDArray[Any]:
         if batch and order.scaling is None and (view := self._view(order, batch)) is not None:

@@ -58,7 +58,8 @@ class Link:
 
     def welcome(self) -> tuple[_wire.Welcome, int]:
         """Return the answer to the attach, and the descriptor of the shared file."""
-        reply = self.receive()
+        while isinstance(reply := self.receive(), _wire.Heartbeat):
+            pass  # It is listing its source.
         descriptor = self._descriptor
         if not isinstance(reply, _wire.Welcome) or descriptor is None:
             raise StreamFailed(
@@ -90,8 +91,7 @@ class Link:
             if waited_ms >= self._timeout_s * 1000:
                 raise StreamFailed(
                     f"{self._server} has not answered for {self._timeout_s:g} s: it or its "
-                    "producer is frozen, or it is still listing its source. Resume it, restart it, "
-                    "or raise the timeout"
+                    "producer is frozen. Resume it, restart it, or raise the timeout"
                 )
         return reply
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -22,11 +23,17 @@ if TYPE_CHECKING:
     from typing import Unpack
 
 # These change how a stream is run, not what it gives.
-_NOT_IN_THE_NAME = ("--threads=", "--memory=", "--max-skipped=")
+_NOT_IN_THE_NAME = tuple(
+    f"--{option}="
+    for option in (
+        *("threads", "memory", "max-skipped", "fetchers"),
+        *("cache", "cache-size", "cache-in", "cache-dir"),
+    )
+)
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     recipe: object = "imagenet-train",
     batch_size: int = 1,
     *,
@@ -48,21 +55,32 @@ def load(
     weights: ArrayLike | os.PathLike[str] | None = None,
     balance_classes: bool = False,
     rescan: bool = False,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    base: str | os.PathLike[str] | None = None,
+    fetchers: int | None = None,
+    shuffle_window: int | str | None = None,
+    cache: Literal["off", "raw", "decoded"] | None = None,
+    cache_size: int | str | None = None,
+    cache_in: Literal["memory", "disk"] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_max_side: int | None = None,
     **options: Unpack[Options],
 ) -> Consumer:
-    """Return a consumer of an image folder, prepared once for all who load it in the same way.
+    """Return a consumer of a source, prepared once for all who load it in the same way.
 
     The first caller starts the stream. It outlives that caller, and ends ten seconds after its last
     consumer has left.
 
     Args:
-        path: A folder of images, with or without class subfolders.
+        path: A folder of images, a manifest, tar shards or Parquet files: a path, a URL, a
+            pattern, or a list of them.
         recipe: The name of a built-in recipe, or a torchvision Compose.
 
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
     _options.check(batch_size, options)
-    source = os.path.realpath(os.path.expanduser(path))
+    source = "::".join(map(_absolute, [path] if isinstance(path, str | os.PathLike) else path))
     weights_file, feed = _weight_options(weights)
     values = {
         **_recipe_options(recipe, dtype or ("uint8" if options.get("normalize") else None)),
@@ -76,9 +94,19 @@ def load(
         "stall-timeout": stall_timeout,
         "on-error": on_error,
         "max-skipped": max_skipped,
-        "classes": None if classes is None else os.path.realpath(os.path.expanduser(classes)),
+        "classes": classes and _absolute(classes),
         "memory": memory,
         "weights": weights_file,
+        "image-column": image_column,
+        "label-column": label_column,
+        "base": base and _absolute(base),
+        "fetchers": fetchers,
+        "shuffle-window": shuffle_window,
+        "cache": cache,
+        "cache-size": cache_size,
+        "cache-in": cache_in,
+        "cache-dir": cache_dir and _absolute(cache_dir),
+        "cache-max-side": cache_max_side,
     }
     arguments = [f"--{option}={value}" for option, value in values.items() if value is not None]
     arguments += [] if shuffle is None else ["--shuffle" if shuffle else "--no-shuffle"]
@@ -94,12 +122,27 @@ def load(
     return open_consumer(connector, choose_framework(options.get("framework")))
 
 
+def _absolute(source: str | os.PathLike[str]) -> str:
+    """The server has another working folder."""
+    text = os.fspath(source)
+    parts = [text] if os.path.exists(text) else re.split(r"::(?![0-9a-fA-F:]*\])", text)
+    return "::".join(part if re.match(r"\w+://", part) else _real(part) for part in parts)
+
+
+def _real(path: str) -> str:
+    """A link to a file stays one: a manifest's paths start from where it is."""
+    path = os.path.expanduser(path)
+    folder, name = os.path.split(path)
+    is_folder = os.path.isdir(path)
+    return os.path.realpath(path) if is_folder else os.path.join(os.path.realpath(folder), name)
+
+
 def _weight_options(weights: object) -> tuple[str | None, str]:
     """Return the file of the weights, and the server's input."""
     if weights is None:
         return None, ""
     if isinstance(weights, str | os.PathLike):
-        return os.path.realpath(os.path.expanduser(weights)), ""
+        return _absolute(weights), ""
     try:
         return "-", "\n".join(map(str, np.asarray(weights, "float64").reshape(-1).tolist()))
     except (TypeError, ValueError):
@@ -119,4 +162,10 @@ def _recipe_options(recipe: object, dtype: object) -> dict[str, object]:
 def _name_for(source: str, arguments: list[str]) -> str:
     defining = [argument for argument in arguments if not argument.startswith(_NOT_IN_THE_NAME)]
     digest = hashlib.sha256(os.fsencode("\0".join(defining))).hexdigest()
-    return re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(source) or "/")[:40] + "-" + digest[:12]
+    return (
+        re.sub(
+            r"[^A-Za-z0-9_]", "_", os.path.basename(source.partition("?")[0].rstrip("/")) or "/"
+        )[:40]
+        + "-"
+        + digest[:12]
+    )

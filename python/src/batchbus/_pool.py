@@ -3,6 +3,7 @@
 import bisect
 import collections
 import os
+import sys
 import weakref
 from typing import Any
 
@@ -12,10 +13,36 @@ from numpy.typing import NDArray
 from batchbus import _memory, _wire
 from batchbus._leases import Leases
 from batchbus._memory import Exporter
-from batchbus._nodes import ARRAY, DICT, STORAGE, Branch, Node, Tensor
+from batchbus._nodes import ARRAY, DICT, LIST, STORAGE, Branch, Node, Tensor, Value
 from batchbus._views import RegionViews, Span, View
 
 _REGION_ALIGNMENT = 1 << 16
+
+
+class _Values:
+    """A field of text or bytes in all rows of the pool. Only slices of it are ever read."""
+
+    def __init__(self, rows: NDArray[np.uint8], is_text: bool) -> None:
+        self._rows = rows
+        self._is_text = is_text
+
+    def __getitem__(self, rows: slice) -> list[Node]:
+        return [Value(self._read(row.data)) for row in self._rows[rows]]
+
+    def _read(self, row: memoryview) -> str | bytes | None:
+        length = int.from_bytes(row[:4], sys.byteorder, signed=True)
+        if length < 0:
+            return None
+        value = bytes(row[4 : 4 + length])
+        return value.decode(errors="replace") if self._is_text else value
+
+
+def _column(field: _wire.Field, data: NDArray[np.uint8], offset: int) -> Node:
+    if field.dtype in _wire.VALUES:
+        values: Any = _Values(data.reshape(-1, *field.shape), field.dtype == "text")
+        return Branch(LIST, values, per_row=True)
+    array = data.view(STORAGE[field.dtype]).reshape(-1, *field.shape)
+    return Tensor(array, field.dtype, ARRAY, offset)
 
 
 class Pool:
@@ -32,8 +59,7 @@ class Pool:
         self._starts = [0]
         for field in welcome.fields:
             start, size = self._starts[-1], rows * field.row_bytes
-            data = self.bytes[start : start + size].view(STORAGE[field.dtype])
-            columns.append(Tensor(data.reshape(rows, *field.shape), field.dtype, ARRAY, start))
+            columns.append(_column(field, self.bytes[start : start + size], start))
             self._starts.append(start + size + -size % _REGION_ALIGNMENT)
         if not columns:
             self._starts.append(self._size)

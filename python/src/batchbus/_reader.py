@@ -55,7 +55,7 @@ class Reader:
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.outline, batch_size)
         self.batch_size = batch_size or welcome.outline.batch_size or None
-        usual = [field.name for field in welcome.fields if field.name != "index"]
+        usual = _usual_fields([field.name for field in welcome.fields])
         self._selection = Selection(name, options.get("fields") or usual)
         self._cursor = RowCursor(attachment, bookmark, self._selection, whole)
         reorder = options.get("reorder")
@@ -130,17 +130,19 @@ class Reader:
     def _assemble(self, hand: Hand, memory: Memory) -> Node:
         whole = self._cursor.whole
         assembly = Assembly(memory, whole, self._options.get("pad_value"), self._scaling)
+
+        def tree() -> Node:
+            batch = assembly.join(hand.pieces)
+            for place in self._selection.padding_places:
+                assert isinstance(batch, Branch)
+                mask = np.arange(hand.rows) >= hand.rows - hand.padding
+                mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
+                batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
+            memory.adopt(batch)
+            return batch
+
         try:
-            with memory.making():
-                batch = assembly.join(hand.pieces)
-                for place in self._selection.padding_places:
-                    assert isinstance(batch, Branch)
-                    mask = np.arange(hand.rows) >= hand.rows - hand.padding
-                    mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
-                    batch.children[place] = Tensor(
-                        mask, "bool", TORCH if _has_torch(batch) else ARRAY
-                    )
-                memory.adopt(batch)
+            batch = memory.make(tree)
         finally:
             self._cursor.release(hand.pieces)
         if self._scaling is not None and not assembly.has_scaled:
@@ -165,12 +167,15 @@ class Reader:
         return False
 
     def state(self) -> dict[str, Any]:
-        with self._turn:
-            bookmark = self._bookmark
-            if self._current is not None and self._had_every_batch(self._current):
-                bookmark = copy.copy(bookmark)
-                bookmark.complete_epoch()
-            return bookmark.state()
+        """A signal handler may call this in the middle of a read, so it waits for none."""
+        bookmark = copy.copy(self._bookmark)
+        if self._turn.acquire(blocking=False):
+            try:
+                if self._current is not None and self._had_every_batch(self._current):
+                    bookmark.complete_epoch()
+            finally:
+                self._turn.release()
+        return bookmark.state()
 
     def restore(self, state: Mapping[str, Any]) -> None:
         place = Bookmark.of(state, self.welcome.outline)
@@ -235,6 +240,12 @@ def _takes_whole_batches(name: str, outline: _wire.Outline, batch_size: int | No
             "rows. Leave batch_size out, or pass split_rows=True to its producer"
         )
     return outline.sequential and (batch_size is None or not outline.rows)
+
+
+def _usual_fields(names: list[str]) -> list[str]:
+    if "label" in names and "image" in names:
+        return ["image", "label"]
+    return [name for name in names if name not in ("index", "path", "__key__")]
 
 
 def _scaling_for(name: str, normalize: Any, welcome: _wire.Welcome) -> Scaling | None:

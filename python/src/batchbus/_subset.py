@@ -14,6 +14,7 @@ _MAX_NAME_BYTES = 500_000
 class Subset(NamedTuple):
     bitmap: bytes = b""
     classes: tuple[str, ...] = ()
+    truths: int | None = None  # How many, if it was a truth for each sample.
 
 
 def parse(subset: Iterable[Any] | None) -> Subset:
@@ -44,4 +45,4 @@ def parse(subset: Iterable[Any] | None) -> Subset:
         )
     bitmap = np.zeros(int(numbers[-1]) // 8 + 1, "uint8")
     np.bitwise_or.at(bitmap, numbers >> 3, (1 << (numbers & 7)).astype("uint8"))
-    return Subset(bitmap.tobytes())
+    return Subset(bitmap.tobytes(), truths=len(array) if array.dtype == bool else None)

@@ -10,6 +10,8 @@ from batchbus._errors import StreamFailed
 from batchbus._nodes import STORAGE
 
 VERSION = 1
+# The types of fields that are no tensors.
+VALUES = ("text", "bytes")
 
 _HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH = range(1, 7)
 _PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES, _IMPORT = range(9, 16)
@@ -44,7 +46,7 @@ class Field(NamedTuple):
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape) * STORAGE[self.dtype].itemsize
+        return math.prod(self.shape) * (1 if self.dtype in VALUES else STORAGE[self.dtype].itemsize)
 
 
 class Outline(NamedTuple):
@@ -250,7 +252,7 @@ def _welcome(body: "Body") -> Welcome:
     skipped, file_bytes, rows_per_block, blocks, count = map(body.number, "QQIII")
     fields = tuple(Field(body.text(), body.text(), tuple(body.numbers("I"))) for _ in range(count))
     for field in fields:
-        if field.dtype not in STORAGE:
+        if field.dtype not in (*STORAGE, *VALUES):
             raise _garbled(f"the element type {field.dtype!r}")
     settings = {body.text(): body.text() for _ in range(body.number("I"))}
     return Welcome(outline, skipped, file_bytes, rows_per_block, blocks, fields, settings)

@@ -78,7 +78,8 @@ def test_a_subset_that_the_stream_lacks_is_refused(stream, client):
 
 def test_new_files_join_the_next_epoch_and_no_number_changes(serve, swatches, client, tmp_path):
     folder = shutil.copytree(swatches.folder, tmp_path / "images")
-    serve(folder, "--dtype", "uint8", "--size", 16, "--rescan")
+    options = folder, "--dtype", "uint8", "--size", 16, "--rescan"
+    server = serve(*options)
     early, other = client().open("s", 8), client().open("s", 100)
     start = early.epoch(2)
     shutil.copy(min(folder.glob("class0/*")), folder / "class0/!first.png")
@@ -88,5 +89,8 @@ def test_new_files_join_the_next_epoch_and_no_number_changes(serve, swatches, cl
     grown = [*known, [203, 5, known[0][2]], [204, 0, known[0][2]]]
     assert sorted(rows(other.epoch())) == grown
     assert sorted(rows(start + early.ask("take", ALL))) == known
-    assert sorted(rows(early.epoch())) == grown
+    start = early.epoch(3)
+    server.kill()
+    serve(*options)
+    assert sorted(rows(start + early.ask("take", ALL))) == grown
     assert early.ask("len") == 26

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from processes import ALL, ClientError, cli, eventually, indices
+from processes import ALL, TEST_GPU, ClientError, cli, eventually, indices
 
 
 def test_a_killed_consumer_frees_its_blocks_and_holds_nobody_up(stream, client):
@@ -82,7 +82,7 @@ def test_a_closed_consumer_lets_go_of_the_memory_with_its_last_batch(stream, cli
     reader.open("s", 8).epoch(2, "keep")
     server.kill()
     reader.ask("close")
-    assert reader.pool_mappings()
+    assert TEST_GPU or reader.pool_mappings()  # There a batch is a copy.
     reader.ask("drop")
     reader.ask("begin")  # The last iterator may hold a batch.
     eventually(lambda: not reader.pool_mappings())

@@ -7,7 +7,7 @@
  * shows its next content. Memory that is freed, or whose exporter has died, reads as 0xEE.
  *
  *   FAKE_CUDA_GPUS   how many there are (2)      FAKE_CUDA_IPC  "fails" or "zeros"
- *   FAKE_CUDA_PEERS  "no" for no direct copies   FAKE_CUDA_LOG  a file that gets a line for each copy
+ *   FAKE_CUDA_PEERS  "no", or "garbled"          FAKE_CUDA_LOG  a file that gets a line for each copy
  */
 #define _GNU_SOURCE
 #include <cuda.h>
@@ -237,6 +237,21 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxDisablePeerAccess(CUcontext peer) {
+  IN_CONTEXT; CHECK(current->peers & 1 << peer->gpu, PEER_ACCESS_NOT_ENABLED);
+  current->peers &= ~(1 << peer->gpu);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  static __thread CUstreamCaptureMode own;
+  CHECK(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED, INVALID_VALUE);
+  CUstreamCaptureMode old = own;
+  own = *mode;
+  *mode = old;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemGetInfo(size_t *free_bytes, size_t *total) {
   IN_CONTEXT;
   *total = GPU_BYTES;
@@ -364,7 +379,8 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext theirs, CUdeviceptr from, CUcontext own, size_t bytes, CUstream stream) {
   IN_STREAM; CHECK(is_on(theirs, to, bytes) && is_on(own, from, bytes), INVALID_VALUE);
   note(own->peers & 1 << theirs->gpu ? "peer" : "staged", theirs->gpu, bytes);
-  return enqueue(stream, (void *)to, (void *)from, bytes, COPY_US);
+  int garbles = own->peers & 1 << theirs->gpu && is_set("FAKE_CUDA_PEERS", "garbled");
+  return enqueue(stream, (void *)to, (void *)from, garbles ? bytes / 2 : bytes, COPY_US);
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {

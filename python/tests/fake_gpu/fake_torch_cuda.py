@@ -147,6 +147,7 @@ if "FAKE_CUDA_LOG" in os.environ:
     _driver = ctypes.CDLL("libcuda.so.1")
     _driver.cuInit(0)
     torch.cuda.is_available = lambda: True
+    torch.cuda.device = contextlib.nullcontext
     torch.cuda.current_device = lambda: 0
     torch.cuda.Stream, torch.cuda.stream, torch.cuda.current_stream = (
         Stream,

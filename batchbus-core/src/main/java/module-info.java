@@ -15,18 +15,22 @@ module io.batchbus {
       io.batchbus.cli;
   exports io.batchbus.device to
       io.batchbus.cli,
-      io.batchbus.cuda;
+      io.batchbus.cuda,
+      io.batchbus.pipeline;
   exports io.batchbus.linux to
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.protocol to
-      io.batchbus.cli;
+      io.batchbus.cli,
+      io.batchbus.pipeline;
   exports io.batchbus.server to
-      io.batchbus.cli;
+      io.batchbus.cli,
+      io.batchbus.pipeline;
   exports io.batchbus.source to
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.text to
+      io.batchbus.s3,
       io.batchbus.cli,
       io.batchbus.pipeline;
 }

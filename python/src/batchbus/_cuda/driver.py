@@ -1,19 +1,25 @@
 """The CUDA driver. Its functions have the suffixes that the macros of cuda.h would add."""
 
+import contextlib
 import ctypes
 import functools
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from batchbus._errors import Error
 
 _NOT_READY = 600
+_CAPTURE_ERRORS = range(900, 909)
+_RELAXED_CAPTURE = 2
 _BLOCKING_SYNC_WITHOUT_TIMING = 1 | 2
 _LAZY_PEER_ACCESS = 1
 
 
 class DriverError(Error):
-    pass
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.is_about_a_capture = status in _CAPTURE_ERRORS
 
 
 class _IpcHandle(ctypes.Structure):
@@ -37,6 +43,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cuMemcpyHtoDAsync_v2": [_WORD, _POINTER, _WORD, _POINTER],
     "cuMemcpyDtoHAsync_v2": [_POINTER, _WORD, _WORD, _POINTER],
     "cuMemcpyDtoDAsync_v2": [_WORD, _WORD, _WORD, _POINTER],
+    "cuThreadExchangeStreamCaptureMode": [_POINTER],
     "cuEventCreate": [_POINTER, _INT],
     "cuEventRecord": [_POINTER, _POINTER],
     "cuEventQuery": [_POINTER],
@@ -67,7 +74,7 @@ def _call(name: str, *arguments: object, allowed: int = 0) -> int:
     if status not in (0, allowed):
         text = ctypes.c_char_p()
         _functions()["cuGetErrorName"](status, ctypes.byref(text))
-        raise DriverError(f"{name} gave {(text.value or b'error %d' % status).decode()}")
+        raise DriverError(f"{name} gave {(text.value or b'error %d' % status).decode()}", status)
     return status
 
 
@@ -94,6 +101,17 @@ def id_of(number: int) -> str:
     raw = ctypes.create_string_buffer(16)
     _call("cuDeviceGetUuid_v2", raw, _get("cuDeviceGet", number))
     return f"GPU-{uuid.UUID(bytes=raw.raw)}"
+
+
+@contextlib.contextmanager
+def beside_captures() -> Iterator[None]:
+    """Otherwise asking about an event would spoil a CUDA graph that another thread is capturing."""
+    mode = _INT(_RELAXED_CAPTURE)
+    _call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        _call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
 
 
 class Context:

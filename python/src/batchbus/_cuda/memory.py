@@ -4,10 +4,9 @@ The copies run in a stream of their own, beside the training step, and are compl
 is handed over. So its blocks are free at once, and any stream may use it.
 """
 
-import contextlib
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from batchbus._cuda.driver import Context
 from batchbus._cuda.shared_pool import SharedPool, Unshareable
 from batchbus._cuda.staging import Staging
 from batchbus._cuda.views import Exporter, SharedViews
-from batchbus._errors import users_frame
+from batchbus._errors import Error, users_frame
 from batchbus._gather import Order, Part, Scaling
 from batchbus._nodes import SCALAR, STORAGE, Branch, Node, Tensor
 from batchbus._views import MIN_VIEW_BYTES
@@ -41,6 +40,7 @@ class DeviceMemory:
         self._pool: SharedPool | None = None
         self.has_given_views = False
         welcome = attachment.welcome
+        self._host_is_complete = shared_pool.WRITES_ON_GPU not in welcome.settings
         try:
             if "device" in welcome.settings:
                 self._pool = SharedPool(name, self._link, welcome.file_bytes, self._context)
@@ -53,22 +53,41 @@ class DeviceMemory:
                 stacklevel=users_frame(),
             )
 
-    @contextlib.contextmanager
-    def making(self) -> Iterator[None]:
+    def make(self, tree: Callable[[], Node]) -> Node:
         self._trainers_stream = torch().cuda.current_stream(self._context.number)
-        with torch().cuda.stream(self._stream):
+        # Without the device, leaving the stream would create a context on GPU 0.
+        with torch().cuda.device(self._context.number), torch().cuda.stream(self._stream):
+            if self._pool is not None and self._can_use_host and self._link.has_ended(0):
+                self._drop_pool()
             try:
-                yield
-            except BaseException:
-                with shared_pool.blaming(self._link):  # The blocks are about to be released.
-                    self._context.wait(self._stream.cuda_stream)
-                if self._pool is not None and self._link.has_ended(0):
+                return self._complete(tree)
+            except Error:
+                if self._pool is None or not self._link.has_ended(0):
+                    raise
+                if not self._can_use_host:
                     self._link.raise_ending()
-                raise
-        if self._pool is None:
-            self._context.wait(self._stream.cuda_stream)
-        else:
-            self._pool.confirm(self._stream.cuda_stream)
+            self._drop_pool()
+            return self._complete(tree)
+
+    def _complete(self, tree: Callable[[], Node]) -> Node:
+        try:
+            made = tree()
+        finally:  # The blocks are about to be released.
+            if self._pool is None:
+                self._context.wait(self._stream.cuda_stream)
+            else:
+                self._pool.confirm(self._stream.cuda_stream)
+        return made
+
+    @property
+    def _can_use_host(self) -> bool:
+        """The host's pool outlasts the server, so ranks get the same batches before they notice."""
+        return self._host_is_complete and not self.has_given_views
+
+    def _drop_pool(self) -> None:
+        assert self._pool is not None
+        self._pool.close()
+        self._pool = None
 
     def gather(self, order: Order, batch: object) -> Any:
         if not order.shape:  # Single numbers stay on the host until adopt, to be compared.

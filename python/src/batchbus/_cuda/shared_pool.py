@@ -14,6 +14,8 @@ from batchbus._link import Link
 # The server may have to set another GPU up first.
 _PATIENCE_S = 90
 _DEATH_S = 5
+# The setting of a stream whose producer may write into the GPU's pool alone.
+WRITES_ON_GPU = "writes-on-gpu"
 
 
 class Unshareable(Error):
@@ -43,7 +45,7 @@ def _hang_up(line: Link) -> None:
 
 def complete_host(name: str, stream: Link, welcome: _wire.Welcome) -> None:
     """A producer on a GPU leaves its tensors there, until somebody needs them."""
-    if "device" in welcome.settings and not welcome.fields:
+    if {"device", WRITES_ON_GPU} <= welcome.settings.keys():
         _hang_up(_ask(name, stream, "")[0])
 
 
@@ -89,9 +91,12 @@ class SharedPool:
 
     def confirm(self, cuda_stream: int) -> None:
         """Wait for the copies in that stream, and raise unless the pool has outlived them."""
-        with blaming(self._stream):
+        try:
             if not self._has_pattern(cuda_stream) or self._stream.has_ended(0):
                 raise StreamFailed("the pool on the GPU was overwritten. Restart the stream")
+        except Error:
+            self._stream.has_ended(_DEATH_S)  # Its memory may go just before its socket.
+            raise
 
     def close(self) -> None:
         with contextlib.suppress(DriverError):  # A context that has failed refuses everything.

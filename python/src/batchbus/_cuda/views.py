@@ -5,7 +5,7 @@ import weakref
 from typing import Any, NamedTuple
 
 from batchbus._cuda.choice import torch
-from batchbus._cuda.driver import Context, DriverError
+from batchbus._cuda.driver import Context, DriverError, beside_captures
 from batchbus._leases import Leases
 from batchbus._views import MAX_LIVE_BATCHES
 
@@ -58,18 +58,22 @@ class SharedViews:
         return exporter.tensor(self._context.number)
 
     def collect(self) -> None:
-        while self._dropped:
-            view = self._live.pop(self._dropped.popleft())
-            try:
-                self._draining[self._context.mark(view.stream.cuda_stream)] = view
-            except DriverError:  # No kernel runs in a context that has failed.
-                self._release(view)
-        for event in list(self._draining):
-            try:
-                if self._context.has_passed(event):
-                    self._release(self._draining.pop(event))
-            except DriverError:
-                self._release(self._draining.pop(event))
+        if not (self._dropped or self._draining):
+            return
+        try:
+            with beside_captures():
+                while self._dropped:
+                    event = self._context.mark(self._live[self._dropped[0]].stream.cuda_stream)
+                    self._draining[event] = self._live.pop(self._dropped.popleft())
+                for event in list(self._draining):
+                    if self._context.has_passed(event):
+                        self._release(self._draining.pop(event))
+        except DriverError as error:
+            if not error.is_about_a_capture:  # No kernel runs in a context that has failed.
+                while self._dropped:
+                    self._release(self._live.pop(self._dropped.popleft()))
+                while self._draining:
+                    self._release(self._draining.popitem()[1])
 
     def _release(self, view: _View) -> None:
         for block in view.blocks:

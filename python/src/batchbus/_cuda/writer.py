@@ -4,12 +4,13 @@ from typing import Any
 
 from batchbus._cuda.choice import torch
 from batchbus._cuda.driver import Context
-from batchbus._cuda.shared_pool import SharedPool
+from batchbus._cuda.shared_pool import SharedPool, blaming
 from batchbus._link import Link
 
 
 class GpuWriter:
     def __init__(self, name: str, stream: Link, pool_bytes: int, number: int) -> None:
+        self._stream = stream
         self._context = Context(number)
         self._pool = SharedPool(name, stream, pool_bytes, self._context)
 
@@ -22,7 +23,8 @@ class GpuWriter:
                 self._context.call(
                     "cuMemcpyDtoDAsync_v2", target, tensor.data_ptr(), tensor.nbytes, stream
                 )
-        self._pool.confirm(stream)
+        with blaming(self._stream):
+            self._pool.confirm(stream)
 
     def close(self) -> None:
         self._pool.close()

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from batchbus import _directory, _options
 from batchbus._cuda import choice
+from batchbus._cuda.shared_pool import WRITES_ON_GPU
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._produce import server
 from batchbus._produce.filler import Filler
@@ -49,6 +50,8 @@ class Producer:
             seed, pace, buffer, join_window, stall_timeout, memory, device=choice.id_of(device)
         )
         self._gpu = choice.number_of(device)
+        if self._gpu is not None:
+            self._shown[WRITES_ON_GPU] = "yes"
 
     def serve(self, epochs: int | None = None) -> None:
         """Block until every consumer has had that many epochs, or until the stream is stopped.

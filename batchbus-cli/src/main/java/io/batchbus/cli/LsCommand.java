@@ -9,6 +9,8 @@ import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
@@ -83,6 +85,11 @@ final class LsCommand implements Runnable {
         "prepared", status.prepared(),
         "skipped", status.skipped(),
         "memory_bytes", status.poolBytes(),
+        "counters",
+            status.counters().stream()
+                .collect(
+                    Collectors.toMap(
+                        Frame.Counter::name, Frame.Counter::value, Long::sum, TreeMap::new)),
         "settings", report.settings(),
         "consumers", status.consumers().stream().map(LsCommand::asJson).toList());
   }

@@ -5,12 +5,13 @@ import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
 import io.batchbus.control.StreamControl;
-import io.batchbus.pipeline.ImageSource;
-import io.batchbus.pipeline.folder.ImageFolder;
+import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Lobby;
 import io.batchbus.server.StreamServer;
+import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
@@ -26,7 +27,9 @@ import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Spec;
 
-@Command(name = "serve", description = "Serve an image folder as a stream, until it is stopped.")
+@Command(
+    name = "serve",
+    description = "Serve images, shards or a table as a stream, until it is stopped.")
 final class ServeCommand implements Runnable {
   private static final Duration REFRESH = Duration.ofMillis(200);
   private static final Duration OWNER_TIMEOUT = Duration.ofSeconds(30);
@@ -42,13 +45,14 @@ final class ServeCommand implements Runnable {
     for (int attempt = 0; ; attempt++) {
       Optional<Claim> claim = directory.claim(name);
       if (claim.isPresent()) {
-        try (Claim held = claim.get()) {
-          serve(held);
+        try (Claim held = claim.get();
+            Lobby lobby = Lobby.open(held)) {
+          serve(held, lobby);
         }
         return;
       }
       try {
-        joinOwner(name, new StreamControl(directory, OWNER_TIMEOUT).describe(name));
+        joinOwner(name, new StreamControl(directory, OWNER_TIMEOUT).describeOnceListed(name));
         return;
       } catch (StreamNotFoundException | StreamClosedException | StreamFailedException e) {
         if (attempt > 0 && directory.running().contains(name)) {
@@ -79,25 +83,27 @@ final class ServeCommand implements Runnable {
         "stream \"%s\" is already running with these settings (pid %d)%n", name, owner.pid());
   }
 
-  private void serve(Claim claim) {
+  private void serve(Claim claim, Lobby lobby) {
     ProgressDisplay display = new ProgressDisplay(claim.name());
-    ImageFolder folder = options.scan(display::warn);
-    ImageSource source = options.open(folder);
-    int samples = folder.images().size();
+    CatalogSource source = options.open(display::warn);
     CountDownLatch reported = new CountDownLatch(1);
     try (StreamServer server =
-        StreamServer.start(claim, options.pipeline(source), options.settings())) {
+        StreamServer.start(lobby, options.pipeline(source), options.settings())) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
       display.say(
-          "serving \"%s\": %s in %s (%s)"
+          "serving \"%s\": %s%s (%s)"
               .formatted(
                   claim.name(),
-                  Units.count(samples, "image"),
-                  folder.classes().isEmpty()
-                      ? "one folder"
-                      : Units.count(folder.classes().size(), "class"),
+                  Units.count(source.size(), source.imageSize().isPresent() ? "image" : "sample"),
+                  source.classes().isEmpty()
+                      ? ""
+                      : " in " + Units.count(source.classes().size(), "class"),
                   options.summary(source.imageSize())));
       display.say("read it with batchbus.Consumer(\"%s\", batch_size=64)".formatted(claim.name()));
+      List<String> fields = source.fields().stream().map(Field::name).toList();
+      if (!fields.equals(List.of("image", "label", "index"))) {
+        display.say("its fields are: " + Printable.of(String.join(", ", fields)));
+      }
       Optional<Frame.Closed> ending;
       do {
         ending = server.awaitEnd(REFRESH);

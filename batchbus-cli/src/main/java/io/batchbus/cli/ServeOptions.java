@@ -2,9 +2,8 @@ package io.batchbus.cli;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.ImageSource;
-import io.batchbus.pipeline.folder.ClassNames;
-import io.batchbus.pipeline.folder.ImageFolder;
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.SourceOptions;
 import io.batchbus.pipeline.transform.Recipe;
 import io.batchbus.pipeline.transform.Size;
 import io.batchbus.pipeline.transform.StepList;
@@ -15,12 +14,14 @@ import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Printable;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine;
 import picocli.CommandLine.Mixin;
@@ -32,19 +33,20 @@ import picocli.CommandLine.Parameters;
  */
 final class ServeOptions {
 
-  private static final int MAX_THREADS = 1024;
+  private static final int MAX_THREADS = Pipeline.MAX_THREADS;
   private static final List<ElementType> DTYPES =
       List.of(ElementType.FLOAT32, ElementType.FLOAT16, ElementType.UINT8);
 
   @Parameters(
       paramLabel = "SOURCE",
-      description = "A folder of images, with or without class subfolders.")
-  private Path source = Path.of(".");
+      description =
+          "A folder of images, a manifest, tar shards or Parquet files: a path, an s3:// or http(s):// URL, or a pattern.")
+  private String source = ".";
 
   @Option(
       names = "--name",
       paramLabel = "NAME",
-      description = "What consumers call the stream. Default: the folder's name.")
+      description = "What consumers call the stream. Default: the source's name.")
   private @Nullable String name;
 
   @Option(
@@ -94,17 +96,6 @@ final class ServeOptions {
   private @Nullable Long maxSkipped;
 
   @Option(
-      names = "--classes",
-      paramLabel = "PATH",
-      description = "Take the labels from this folder's subfolders, or from this file's lines.")
-  private @Nullable Path classes;
-
-  @Option(
-      names = "--ignore-exif",
-      description = "Leave pictures as they are stored, whatever their EXIF orientation.")
-  private boolean ignoreExif;
-
-  @Option(
       names = "--weights",
       paramLabel = "FILE",
       description = "Draw each epoch with replacement, by this file's number for each image.")
@@ -118,6 +109,7 @@ final class ServeOptions {
   @Option(names = "--rescan", description = "Look for new images before each epoch.")
   private boolean rescans;
 
+  @Mixin private final DataOptions data = new DataOptions();
   @Mixin private final StreamOptions stream = new StreamOptions();
 
   void check(CommandLine line) {
@@ -126,6 +118,7 @@ final class ServeOptions {
     faults.range("--size", size, Size.MAX_SIDE);
     faults.range("--threads", threads, MAX_THREADS);
     faults.range("--max-skipped", maxSkipped, Integer.MAX_VALUE);
+    data.check(faults);
     stream.check(faults);
     faults.choice("--recipe", recipe, Recipe.NAMES);
     faults.choice("--dtype", dtype, DTYPES.stream().map(ElementType::toString).toList());
@@ -143,7 +136,7 @@ final class ServeOptions {
     if (name != null && !StreamDirectory.isValidName(name)) {
       faults.add(StreamDirectory.whyNotAName(name));
     }
-    if (source.toString().isEmpty()) {
+    if (source.isEmpty()) {
       faults.add("SOURCE is empty. Name a folder, or . for this one");
     }
     faults.throwIfAny(line);
@@ -153,10 +146,19 @@ final class ServeOptions {
     if (name != null) {
       return name;
     }
-    String folder = Objects.toString(source.toAbsolutePath().normalize().getFileName(), "/");
+    String first =
+        source.contains("://") || !Files.isDirectory(Path.of(source))
+            ? SourceOptions.shown(source).replaceFirst("/+$", "")
+            : "";
+    String folder =
+        first.isEmpty()
+            ? Objects.toString(Path.of(source).toAbsolutePath().normalize().getFileName(), "/")
+            : first
+                .substring(first.lastIndexOf('/') + 1)
+                .replaceFirst("(?s)(?<=.)[-_]*[.{*?\\[].*", "");
     if (!StreamDirectory.isValidName(folder)) {
       throw new BatchbusException(
-          "the folder's name, \"%s\", cannot name a stream. Add --name NAME"
+          "the source's name, \"%s\", cannot name a stream. Add --name NAME"
               .formatted(Printable.of(folder)));
     }
     return folder;
@@ -169,18 +171,27 @@ final class ServeOptions {
     return Recipe.named(recipe, size == null ? OptionalInt.empty() : OptionalInt.of(size));
   }
 
-  ImageFolder scan(Consumer<String> warn) {
-    return ImageFolder.scan(source, Optional.ofNullable(classes).map(ClassNames::from), warn);
-  }
-
-  ImageSource open(ImageFolder folder) {
+  CatalogSource open(Consumer<String> warn) {
     ElementType type =
         DTYPES.stream().filter(t -> t.toString().equals(dtype)).findAny().orElseThrow();
-    return new ImageSource(folder, () -> scan(_ -> {}), recipe(), type, !ignoreExif);
+    SourceOptions options = data.toSourceOptions();
+    options.patience = stream.stallTimeout();
+    options.failsOnError = onError.equals("fail");
+    options.rescans = rescans;
+    CatalogSource samples = options.open(source, recipe(), type, warn);
+    if (balances && !samples.hasLabels()) {
+      throw new BatchbusException(
+          "--balance-classes needs labels, and the source has none. Name them with --label-column");
+    }
+    if (isWeighted() && samples.pieces().filter(pieces -> pieces.windows() > 1).isPresent()) {
+      warn.accept(
+          "a weighted draw jumps all over the shards, which is slow unless a cache holds them all");
+    }
+    return samples;
   }
 
-  Pipeline pipeline(ImageSource images) {
-    long allowed = Objects.requireNonNullElse(maxSkipped, Math.max(100, images.size() / 100));
+  Pipeline pipeline(CatalogSource images) {
+    long allowed = Objects.requireNonNullElse(maxSkipped, Pipeline.usualMaxSkipped(images));
     Optional<double[]> odds =
         Optional.ofNullable(weights)
             .map(file -> Weights.read(file, images.size()))
@@ -204,8 +215,12 @@ final class ServeOptions {
         .toList();
   }
 
-  String summary(Size images) {
-    return "%s, %s %s, seed %d".formatted(Printable.of(recipeText()), images, dtype, stream.seed());
+  String summary(Optional<Size> images) {
+    return images
+            .map(size -> "%s, %s %s, ".formatted(Printable.of(recipeText()), size, dtype))
+            .orElse("")
+        + "seed "
+        + stream.seed();
   }
 
   private String recipeText() {
@@ -213,17 +228,18 @@ final class ServeOptions {
   }
 
   private List<Setting> shown() {
-    return List.of(
-        new Setting("source", real(source)),
-        new Setting("recipe", recipeText()),
-        new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
-        new Setting("dtype", dtype),
-        new Setting("normalize", recipe().normalize().toString()),
-        new Setting("weights", weights != null ? real(weights) : balances ? "by class" : "none"),
-        new Setting("rescan", rescans ? "yes" : "no"),
-        new Setting("on-error", onError),
-        new Setting("classes", classes == null ? "its own" : real(classes)),
-        new Setting("exif", ignoreExif ? "ignored" : "applied"));
+    List<Setting> own =
+        List.of(
+            new Setting("source", SourceOptions.shown(source)),
+            new Setting("recipe", recipeText()),
+            new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
+            new Setting("dtype", dtype),
+            new Setting("normalize", recipe().normalize().toString()),
+            new Setting(
+                "weights", weights != null ? real(weights) : balances ? "by class" : "none"),
+            new Setting("rescan", rescans ? "yes" : "no"),
+            new Setting("on-error", onError));
+    return Stream.concat(own.stream(), data.shown().stream()).toList();
   }
 
   private boolean shuffles() {

@@ -71,7 +71,7 @@ final class StreamOptions {
       paramLabel = "TIME",
       converter = Amounts.Time.class,
       description =
-          "In lockstep, the longest that one consumer can hold up the others. Default: 60s.")
+          "The longest that a failing store, or in lockstep one consumer, can hold the stream up. Default: 60s.")
   private Duration stallTimeout = StreamSettings.DEFAULT_STALL_TIMEOUT;
 
   @Option(
@@ -112,6 +112,10 @@ final class StreamOptions {
 
   long seed() {
     return Objects.requireNonNullElse(seed, randomSeed);
+  }
+
+  Duration stallTimeout() {
+    return stallTimeout;
   }
 
   boolean isLockstep() {

@@ -12,7 +12,9 @@ import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
@@ -30,10 +32,11 @@ final class Weights {
   private Weights() {}
 
   static double[] balancing(IndexedSource source) {
-    int[] counts = new int[Math.max(1, source.classes().size())];
-    LongStream.range(0, source.size()).forEach(sample -> counts[source.label(sample)]++);
+    Map<Integer, Integer> counts = new HashMap<>();
+    LongStream.range(0, source.size())
+        .forEach(sample -> counts.merge(source.label(sample), 1, Integer::sum));
     return LongStream.range(0, source.size())
-        .mapToDouble(sample -> 1.0 / counts[source.label(sample)])
+        .mapToDouble(sample -> 1.0 / counts.getOrDefault(source.label(sample), 1))
         .toArray();
   }
 

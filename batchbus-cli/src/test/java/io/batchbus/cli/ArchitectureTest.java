@@ -1,5 +1,7 @@
 package io.batchbus.cli;
 
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.resideInAnyPackage;
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.resideOutsideOfPackages;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
 import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.slices;
@@ -7,6 +9,7 @@ import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.sli
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 class ArchitectureTest {
@@ -22,19 +25,18 @@ class ArchitectureTest {
 
   @Test
   void theCoreNeedsOnlyTheJdk() {
+    String[] above =
+        Stream.of("pipeline", "serve", "s3", "parquet", "cuda", "cli")
+            .map("io.batchbus.%s.."::formatted)
+            .toArray(String[]::new);
     classes()
         .that()
-        .resideOutsideOfPackages(
-            "io.batchbus.pipeline..", "io.batchbus.cuda..", "io.batchbus.cli..")
+        .resideOutsideOfPackages(above)
         .should()
-        .onlyDependOnClassesThat()
-        .resideOutsideOfPackages(
-            "io.batchbus.pipeline..",
-            "io.batchbus.cuda..",
-            "io.batchbus.cli..",
-            "picocli..",
-            "java.awt..",
-            "jdk..")
+        .onlyDependOnClassesThat(
+            resideInAnyPackage("io.batchbus..", "java..", "org.jspecify..")
+                .and(resideOutsideOfPackages(above))
+                .and(resideOutsideOfPackages("java.awt..")))
         .check(CODE);
   }
 
@@ -51,12 +53,23 @@ class ArchitectureTest {
   }
 
   @Test
-  void nothingUsesTheNetworkSerialisationOrUnsafe() {
+  void onlyStorageUsesTheNetwork() {
+    noClasses()
+        .that()
+        .resideOutsideOfPackage("io.batchbus.pipeline.storage")
+        .should()
+        .dependOnClassesThat()
+        .haveNameMatching("java\\.net\\.(?!URI$).*")
+        .check(CODE);
+  }
+
+  @Test
+  void nothingListensOrUsesSerialisationOrUnsafe() {
     noClasses()
         .should()
         .dependOnClassesThat()
         .haveNameMatching(
-            "java\\.net\\..*|java\\.nio\\.channels\\..*Socket.*|java\\.io\\.ObjectInput.*|.*\\.Unsafe")
+            "java\\..*(ServerSocket|SocketChannel).*|java\\.io\\.ObjectInput.*|.*\\.Unsafe")
         .check(CODE);
   }
 }

@@ -1,5 +1,6 @@
 package io.batchbus.control;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.StreamClosedException;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ServerLink;
@@ -27,7 +28,23 @@ public final class StreamControl {
     this.timeout = timeout;
   }
 
+  /** Refuses to wait for a server that is still listing its source. */
   public Report describe(String name) {
+    try (ServerLink link = call(name, new Frame.Describe())) {
+      if (link.receive() instanceof Frame.Status status) {
+        return new Report(link.serverPid(), status);
+      }
+      throw stillListing(name, link);
+    }
+  }
+
+  private static BatchbusException stillListing(String name, ServerLink link) {
+    return new BatchbusException(
+        "stream \"%s\" is still listing its source. To end it, run: kill %d"
+            .formatted(name, link.serverPid()));
+  }
+
+  public Report describeOnceListed(String name) {
     try (ServerLink link = call(name, new Frame.Describe())) {
       return new Report(link.serverPid(), link.answer(Frame.Status.class));
     }
@@ -37,9 +54,8 @@ public final class StreamControl {
   public int stop(String name) {
     try (ServerLink link = call(name, new Frame.Stop())) {
       try {
-        while (true) {
-          link.receive();
-        }
+        link.receive();
+        throw stillListing(name, link);
       } catch (StreamClosedException e) {
         return link.serverPid();
       }

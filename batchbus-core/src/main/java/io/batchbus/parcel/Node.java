@@ -71,7 +71,7 @@ public sealed interface Node {
 
   /** Finds a field: a key or a position, or several joined by dots. */
   default Optional<Node> find(String field) {
-    if (!(this instanceof Branch branch)) {
+    if (!(this instanceof Branch branch) || branch.perRow()) {
       return Optional.empty();
     }
     int exact = branch.labels().indexOf(field);

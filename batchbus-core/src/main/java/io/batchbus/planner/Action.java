@@ -16,6 +16,9 @@ public sealed interface Action {
   record Offer(int consumer, int block, List<Long> samples, long remaining, boolean viewable)
       implements Action {}
 
+  /** The pieces that start with these samples come next. */
+  record Foresee(List<Long> samples) implements Action {}
+
   /** There is more to do: call {@link Planner#plan} again soon. */
   record Continue() implements Action {}
 

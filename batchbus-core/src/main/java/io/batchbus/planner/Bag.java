@@ -16,11 +16,11 @@ final class Bag {
 
   private final List<int[]> chunks = new ArrayList<>();
   private int listed;
-  private @Nullable Shuffle untouched;
+  private @Nullable Order untouched;
   private int untouchedLeft;
 
   /** Holds all samples, and gives them in that order until others are added. */
-  static Bag of(Shuffle order) {
+  static Bag of(Order order) {
     Bag bag = new Bag();
     bag.untouched = order;
     bag.untouchedLeft = Math.toIntExact(order.size());
@@ -45,7 +45,7 @@ final class Bag {
   int draw(SampleRandom random) {
     int place = listed == 0 ? 0 : (int) random.upTo(size() - 1);
     if (place >= listed) {
-      Shuffle order = Objects.requireNonNull(untouched);
+      Order order = Objects.requireNonNull(untouched);
       return (int) order.sampleAt(order.size() - untouchedLeft--);
     }
     int[] chunk = chunks.get(place >> CHUNK_BITS);

@@ -20,8 +20,7 @@ final class Ledger {
   /** No key is changed while it is in here, and no bag is empty. */
   private Map<BitSet, Bag> bags = new LinkedHashMap<>();
 
-  void reset(Shuffle order, BitSet owed) {
-    bags.clear();
+  Ledger(Order order, BitSet owed) {
     bags.put((BitSet) owed.clone(), Bag.of(order));
   }
 

@@ -33,6 +33,7 @@ final class Lockstep implements Pace {
   private final List<Cohort> cohorts = new ArrayList<>();
   private final Map<Long, Integer> blockAt = new HashMap<>();
   private final Map<Integer, Long> positionOf = new HashMap<>();
+  private final Map<Long, Windows> orders = new HashMap<>();
   private long firstUnusedPass;
 
   Lockstep(Plan plan, BlockTable blocks) {
@@ -175,7 +176,7 @@ final class Lockstep implements Pace {
     long end = Math.min(plan.samples(), start + plan.rowsPerBlock());
     LongStream order = LongStream.range(start, end);
     if (plan.shuffled()) {
-      order = order.map(new Shuffle(plan.samples(), plan.seed(), seat.pass)::sampleAt);
+      order = order.map(orderOf(seat.pass)::sampleAt);
     }
     List<Long> samples = order.boxed().toList();
     List<Long> wanted = seat.account.wantedOf(samples);
@@ -197,6 +198,22 @@ final class Lockstep implements Pace {
     return true;
   }
 
+  private Windows orderOf(long pass) {
+    if (!orders.containsKey(pass)) {
+      orders.keySet().retainAll(seats.values().stream().map(seat -> seat.pass).toList());
+    }
+    return orders.computeIfAbsent(pass, _ -> new Windows(plan, plan.samples(), pass));
+  }
+
+  private void foresee(long position, List<Action> actions) {
+    Windows order = orderOf(position / perPass);
+    long start = position % perPass * plan.rowsPerBlock();
+    int window = order.windowAt(start);
+    if (start == 0 || order.windowAt(start - plan.rowsPerBlock()) != window) {
+      order.foreseeAfter(window, actions);
+    }
+  }
+
   private boolean prepare(long position, List<Long> samples, List<Action> actions) {
     OptionalInt picked = blocks.pick(block -> isWanted(positionOf.getOrDefault(block, -1L)));
     picked.ifPresent(
@@ -205,6 +222,9 @@ final class Lockstep implements Pace {
           blockAt.put(position, block);
           blocks.prepare(block);
           actions.add(new Action.Prepare(block, position / perPass, samples));
+          if (plan.shuffled()) {
+            foresee(position, actions);
+          }
         });
     return picked.isPresent();
   }

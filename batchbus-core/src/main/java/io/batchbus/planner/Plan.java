@@ -1,5 +1,8 @@
 package io.batchbus.planner;
 
+import io.batchbus.source.Pieces;
+import java.util.Optional;
+
 /**
  * What the planner needs to know of a stream.
  *
@@ -21,7 +24,51 @@ public record Plan(
     int minAhead,
     int bufferBatches,
     double joinWindow,
-    long stallTimeoutNs) {
+    long stallTimeoutNs,
+    Optional<Pieces> pieces) {
+
+  public Plan(
+      long samples,
+      int rowsPerBlock,
+      Passes passes,
+      boolean lockstep,
+      long seed,
+      boolean rewinds,
+      int maxBlocks,
+      int minAhead,
+      int bufferBatches,
+      double joinWindow,
+      long stallTimeoutNs) {
+    this(
+        samples,
+        rowsPerBlock,
+        passes,
+        lockstep,
+        seed,
+        rewinds,
+        maxBlocks,
+        minAhead,
+        bufferBatches,
+        joinWindow,
+        stallTimeoutNs,
+        Optional.empty());
+  }
+
+  public Plan with(Optional<Pieces> others) {
+    return new Plan(
+        samples,
+        rowsPerBlock,
+        passes,
+        lockstep,
+        seed,
+        rewinds,
+        maxBlocks,
+        minAhead,
+        bufferBatches,
+        joinWindow,
+        stallTimeoutNs,
+        others);
+  }
 
   /** How one pass over the data differs from the next. */
   public enum Passes {

@@ -6,7 +6,7 @@ import io.batchbus.source.SampleRandom;
  * A shuffled order of any size in constant memory: a Feistel network permutes a power of four, and
  * a result that is too large goes through it again.
  */
-final class Shuffle {
+final class Shuffle implements Order {
   private static final int ROUNDS = 8;
 
   /** Narrower halves mix badly. */
@@ -28,11 +28,13 @@ final class Shuffle {
     }
   }
 
-  long size() {
+  @Override
+  public long size() {
     return size;
   }
 
-  long sampleAt(long position) {
+  @Override
+  public long sampleAt(long position) {
     long mask = (1L << halfBits) - 1;
     long value = position;
     do {

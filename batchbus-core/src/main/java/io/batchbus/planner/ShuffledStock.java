@@ -58,7 +58,12 @@ final class ShuffledStock implements Stock {
    * stay with the others, so that a sample's way through the bags does not depend on who wants it.
    */
   private record Part(
-      List<Long> samples, Bag unwanted, BitSet owed, BitSet allowed, boolean isUnfiltered) {
+      Ledger ledger,
+      List<Long> samples,
+      Bag unwanted,
+      BitSet owed,
+      BitSet allowed,
+      boolean isUnfiltered) {
     boolean isFor(Seat seat) {
       return owed.get(seat.number) && allowed.get(seat.number);
     }
@@ -97,7 +102,7 @@ final class ShuffledStock implements Stock {
   private final Plan plan;
   private final BlockTable blocks;
   private final PassNumbers passes;
-  private final Ledger ledger = new Ledger();
+  private Ledgers ledgers;
   private final Map<Account, Seat> seats = new LinkedHashMap<>();
   private final BitSet taken = new BitSet();
   private final Map<Integer, Lot> lots = new LinkedHashMap<>();
@@ -112,7 +117,7 @@ final class ShuffledStock implements Stock {
     passes = new PassNumbers(plan.rewinds());
     random = new SampleRandom(plan.seed(), -1, -1);
     size = Math.toIntExact(plan.samples());
-    ledger.reset(new Shuffle(size, plan.seed(), 0), taken);
+    ledgers = new Ledgers(new Windows(plan, size, 0), taken);
   }
 
   @Override
@@ -137,7 +142,7 @@ final class ShuffledStock implements Stock {
     if (seats.size() == 1) { // Alone, its order depends on nothing but the seed and the pass.
       clearBacklog(seatOf(account));
       lots.clear();
-      ledger.reset(new Shuffle(size, plan.seed(), pass), taken);
+      ledgers = new Ledgers(new Windows(plan, size, pass), taken);
     }
   }
 
@@ -163,7 +168,7 @@ final class ShuffledStock implements Stock {
     size = to;
     Bag added = new Bag();
     IntStream.range(from, to).forEach(added::add);
-    ledger.add(taken, added); // Epochs under way filter them.
+    ledgers.current().add(taken, added); // Epochs under way filter them.
   }
 
   /** The filtered parts may lack samples that it wants from now on. */
@@ -172,7 +177,7 @@ final class ShuffledStock implements Stock {
   }
 
   private void setAll(Seat seat, boolean owed) {
-    ledger.setAll(seat.number, owed);
+    ledgers.setAll(seat.number, owed);
     forEachPart(part -> part.owed().set(seat.number, owed));
     clearBacklog(seat);
     lots.values().forEach(lot -> queue(lot, seat));
@@ -225,6 +230,7 @@ final class ShuffledStock implements Stock {
     lots.put(lot.block, lot);
     blocks.prepare(lot.block);
     actions.add(new Action.Prepare(lot.block, lot.pass, samples));
+    ledgers.foresee(actions);
     seats.values().forEach(seat -> queue(lot, seat));
     while (awaited.size() > keptBlocks()) {
       retire(awaited.iterator().next());
@@ -244,9 +250,13 @@ final class ShuffledStock implements Stock {
     List<Long> rows = new ArrayList<>();
     int[] draws = {0};
     while (rows.size() < plan.rowsPerBlock() && draws[0] < MAX_DRAWS) {
+      Ledger ledger = ledgers.current();
       Optional<BitSet> bag =
           ledger.best(
               hungry.number, owed -> common(owed, close) * seats.size() + common(owed, moving));
+      if (bag.isEmpty() && ledgers.moveOnFor(hungry.number)) {
+        continue;
+      }
       if (bag.isEmpty()) { // What it is still owed lies in lots that it cannot use.
         Optional<Lot> old =
             lots.values().stream().filter(other -> other.isOwedTo(hungry)).findFirst();
@@ -284,7 +294,13 @@ final class ShuffledStock implements Stock {
       allowed.set(
           seat.number, isUnfiltered || drivers.stream().anyMatch(seat.account::wantsTheSameAs));
     }
-    return new Part(new ArrayList<>(), new Bag(), (BitSet) owed.clone(), allowed, isUnfiltered);
+    return new Part(
+        ledgers.current(),
+        new ArrayList<>(),
+        new Bag(),
+        (BitSet) owed.clone(),
+        allowed,
+        isUnfiltered);
   }
 
   private List<Account> accountsIn(BitSet some, BitSet others) {
@@ -335,7 +351,7 @@ final class ShuffledStock implements Stock {
   private void putBack(Lot lot) {
     for (Part part : lot.parts) {
       part.samples().forEach(sample -> part.unwanted().add(sample.intValue()));
-      ledger.add(part.owed(), part.unwanted());
+      part.ledger().add(part.owed(), part.unwanted());
     }
   }
 

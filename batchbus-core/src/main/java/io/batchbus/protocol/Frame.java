@@ -158,8 +158,12 @@ public sealed interface Frame {
       long skipped,
       long poolBytes,
       List<Setting> settings,
-      List<ConsumerStatus> consumers)
+      List<ConsumerStatus> consumers,
+      List<Counter> counters)
       implements Reply {}
+
+  /** Something that the source counts. */
+  record Counter(String name, long value) {}
 
   /** One of the options that the stream was started with. */
   record Setting(String name, String value) {}

@@ -97,7 +97,8 @@ final class FrameDecoder {
               u64(),
               u64(),
               settings(),
-              list(() -> new Frame.ConsumerStatus(u32(), text(), u32(), u32(), u64(), text())));
+              list(() -> new Frame.ConsumerStatus(u32(), text(), u32(), u32(), u64(), text())),
+              list(() -> new Frame.Counter(text(), u64())));
       default -> throw new ProtocolException("no frame has the type " + Byte.toUnsignedInt(type));
     };
   }
@@ -125,15 +126,20 @@ final class FrameDecoder {
   private PoolLayout layout() {
     int rowsPerBlock = u32();
     int blocks = u32();
-    return new PoolLayout(
-        list(() -> new Field(text(), elementType(), list(this::u32))), rowsPerBlock, blocks);
+    return new PoolLayout(list(this::field), rowsPerBlock, blocks);
   }
 
-  private ElementType elementType() {
+  private Field field() {
     String name = text();
-    for (ElementType type : ElementType.values()) {
-      if (type.toString().equals(name)) {
-        return type;
+    String typeName = text();
+    List<Integer> shape = list(this::u32);
+    for (Field.Form form : Field.Form.values()) {
+      for (ElementType type :
+          form == Field.Form.TENSOR ? List.of(ElementType.values()) : List.of(ElementType.UINT8)) {
+        Field field = new Field(name, type, shape, form);
+        if (field.typeName().equals(typeName)) {
+          return field;
+        }
       }
     }
     throw new ProtocolException("a field has an unknown element type");

@@ -102,7 +102,8 @@ final class FrameEncoder {
               .u64(f.skipped())
               .u64(f.poolBytes())
               .list(f.settings(), this::setting)
-              .list(f.consumers(), this::consumer);
+              .list(f.consumers(), this::consumer)
+              .list(f.counters(), counter -> text(counter.name()).u64(counter.value()));
     };
   }
 
@@ -138,7 +139,7 @@ final class FrameEncoder {
   }
 
   private void field(Field field) {
-    text(field.name()).text(field.type().toString()).list(field.shape(), this::u32);
+    text(field.name()).text(field.typeName()).list(field.shape(), this::u32);
   }
 
   private void consumer(Frame.ConsumerStatus consumer) {

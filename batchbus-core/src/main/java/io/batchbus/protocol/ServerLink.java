@@ -116,8 +116,8 @@ public final class ServerLink implements AutoCloseable {
       }
       if (waitedMs >= timeout.toMillis()) {
         throw new StreamFailedException(
-            ("the server of stream \"%s\" (pid %d) has not answered for %s: it or its producer is frozen,"
-                    + " or it is still listing its source. Resume it, restart it, or wait longer")
+            ("the server of stream \"%s\" (pid %d) has not answered for %s: it or its producer is frozen."
+                    + " Resume it, restart it, or wait longer")
                 .formatted(name, serverPid, Units.seconds(timeout)));
       }
       if (Thread.currentThread().isInterrupted()) {
@@ -134,6 +134,9 @@ public final class ServerLink implements AutoCloseable {
   /** Waits for the next reply, which must be of that kind. */
   public <T extends Frame.Reply> T answer(Class<T> expected) {
     Frame.Reply reply = receive();
+    while (reply instanceof Frame.Heartbeat) { // It is listing its source.
+      reply = receive();
+    }
     if (!expected.isInstance(reply)) {
       throw new ProtocolException("the server sent no " + expected.getSimpleName());
     }

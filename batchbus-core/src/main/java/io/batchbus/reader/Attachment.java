@@ -11,6 +11,7 @@ import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.text.Units;
 import java.lang.foreign.Arena;
 import java.time.Duration;
+import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
@@ -34,8 +35,10 @@ final class Attachment {
     this.link = link;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
     outline = welcome.outline();
-    if (welcome.layout().fields().isEmpty()
-        && welcome.settings().stream().anyMatch(setting -> setting.name().equals("device"))) {
+    if (welcome.settings().stream()
+        .map(Frame.Setting::name)
+        .toList()
+        .containsAll(List.of("device", "writes-on-gpu"))) {
       askForHostCopies();
     }
     boolean whole = options.takesWholeBatches(outline);

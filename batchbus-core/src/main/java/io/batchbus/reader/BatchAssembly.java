@@ -58,7 +58,7 @@ final class BatchAssembly {
   private Node join(List<Node> nodes, List<Piece> pieces) {
     Node first = nodes.getFirst();
     for (Node other : nodes) {
-      if (!other.equals(first) && !form(first).equals(form(other))) {
+      if (!isSame(other, first) && !form(first).equals(form(other))) {
         throw mismatch(
             "is %s in one and %s in the next. Set no batch size to get whole batches, or leave that"
                     .formatted(form(first), form(other))
@@ -76,9 +76,8 @@ final class BatchAssembly {
       int number = i;
       if (branch.perRow()) {
         Piece piece = pieces.get(i);
-        childrenOf(nodes.get(i)).stream()
-            .skip(piece.start())
-            .limit(piece.rows())
+        childrenOf(nodes.get(i))
+            .subList((int) piece.start(), (int) piece.start() + piece.rows())
             .forEach(row -> children.add(keep(row, piece)));
       } else {
         trail.add(branch.label(i));
@@ -88,6 +87,11 @@ final class BatchAssembly {
       }
     }
     return branch.with(children);
+  }
+
+  @SuppressWarnings("ReferenceEquality") // Comparing contents would read every row of the pool.
+  private static boolean isSame(Node one, Node other) {
+    return one == other;
   }
 
   private static List<Node> childrenOf(Node branch) {

@@ -48,7 +48,10 @@ final class MappedPool implements AutoCloseable {
       List<Long> shape =
           Stream.concat(Stream.of(rows), field.shape().stream().map(Integer::longValue)).toList();
       MemorySegment data = readOnly.memory().asSlice(start, rows * field.rowBytes());
-      columns.add(new Node.Tensor(field.type(), shape, data, start));
+      columns.add(
+          field.form() == Field.Form.TENSOR
+              ? new Node.Tensor(field.type(), shape, data, start)
+              : new Node.Branch(Node.Kind.LIST, "", List.of(), new ValueColumn(field, data), true));
     }
     List<String> names = layout.fields().stream().map(Field::name).toList();
     return columns.isEmpty() ? Optional.empty() : Optional.of(Node.Branch.dict(names, columns));

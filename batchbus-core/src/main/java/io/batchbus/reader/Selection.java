@@ -38,7 +38,8 @@ record Selection(String stream, List<String> fields) {
 
   /** Puts in the mask, if it was asked for. */
   Node markPadding(Node batch, int rows, int padding, Arena arena) {
-    if (!(batch instanceof Node.Branch branch) || !branch.children().contains(MASK)) {
+    if (!(batch instanceof Node.Branch branch)
+        || branch.children().stream().noneMatch(MASK::equals)) {
       return batch;
     }
     MemorySegment truths = arena.allocate(rows);

@@ -232,6 +232,7 @@ final class Dispatcher implements Switchboard.Handler {
 
     switch (action) {
       case Action.Continue _ -> switchboard.wake();
+      case Action.Foresee(List<Long> samples) -> supply.foresee(samples);
       case Action.Prepare order ->
           uploads.ifPresentOrElse(gpu -> gpu.submit(order), () -> supply.submit(order));
       case Action.Offer offer ->
@@ -281,6 +282,7 @@ final class Dispatcher implements Switchboard.Handler {
         supply.skipped(),
         supply.reservedBytes(),
         settings.shown(),
-        consumers().stream().map(Member::status).toList());
+        consumers().stream().map(Member::status).toList(),
+        supply.counters());
   }
 }

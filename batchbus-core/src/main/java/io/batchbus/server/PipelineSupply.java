@@ -10,6 +10,7 @@ import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.protocol.ProtocolException;
+import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -58,12 +59,14 @@ final class PipelineSupply implements Supply {
   public Plan plan() {
     PoolLayout layout = pool.layout();
     Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
-    return settings.plan(
-        source.size(),
-        layout.rowsPerBlock(),
-        settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
-        layout.blocks(),
-        Math.ceilDiv(pipeline.threads(), layout.rowsPerBlock()) + 1);
+    return settings
+        .plan(
+            source.size(),
+            layout.rowsPerBlock(),
+            settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
+            layout.blocks(),
+            Math.ceilDiv(pipeline.threads() + 2 * source.fetchers(), layout.rowsPerBlock()) + 1)
+        .with(source.pieces());
   }
 
   @Override
@@ -131,9 +134,21 @@ final class PipelineSupply implements Supply {
     }
     BitSet samples = new BitSet();
     IntStream.range(0, (int) size)
-        .filter(sample -> labels.get(source.label(sample)))
+        .filter(sample -> source.label(sample) >= 0 && labels.get(source.label(sample)))
         .forEach(samples::set);
     return samples;
+  }
+
+  @Override
+  public void foresee(List<Long> samples) {
+    samples.forEach(source::foresee);
+  }
+
+  @Override
+  public List<Frame.Counter> counters() {
+    return source.counters().entrySet().stream()
+        .map(entry -> new Frame.Counter(entry.getKey(), entry.getValue()))
+        .toList();
   }
 
   @Override
@@ -162,7 +177,9 @@ final class PipelineSupply implements Supply {
     List<Mirror.Range> ranges = new ArrayList<>();
     for (int field = 0; field < layout.fields().size(); field++) {
       long bytes = block.rows() * layout.fields().get(field).rowBytes();
-      ranges.add(new Mirror.Range(layout.offset(field, block.order().block(), 0), bytes));
+      if (layout.fields().get(field).form() == Field.Form.TENSOR) {
+        ranges.add(new Mirror.Range(layout.offset(field, block.order().block(), 0), bytes));
+      }
     }
     return new Mirror.Content(ranges, List.of());
   }

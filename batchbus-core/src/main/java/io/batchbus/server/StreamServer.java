@@ -46,19 +46,21 @@ public final class StreamServer implements AutoCloseable {
   }
 
   /** Starts serving what its own threads prepare. The server gives the claim up when it ends. */
-  public static StreamServer start(Claim claim, Pipeline pipeline, StreamSettings settings) {
-    return start(
-        claim, settings, wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
+  public static StreamServer start(Lobby lobby, Pipeline pipeline, StreamSettings settings) {
+    Claim claim = lobby.claim;
+    StreamServer server =
+        new StreamServer(
+            claim, settings, wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
+    lobby.admit().forEach(socket -> server.switchboard.adopt(socket, 0));
+    server.thread.start();
+    return server;
   }
 
   /** Starts serving what a producer fills in. */
   public static StreamServer start(Claim claim, Producer producer, StreamSettings settings) {
-    return start(claim, settings, _ -> new ProducerSupply(claim.name(), producer, settings));
-  }
-
-  private static StreamServer start(
-      Claim claim, StreamSettings settings, Function<Runnable, Supply> supplier) {
-    StreamServer server = new StreamServer(claim, settings, supplier);
+    StreamServer server =
+        new StreamServer(
+            claim, settings, _ -> new ProducerSupply(claim.name(), producer, settings));
     server.thread.start();
     return server;
   }

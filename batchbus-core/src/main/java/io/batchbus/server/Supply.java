@@ -75,6 +75,12 @@ sealed interface Supply extends Capacity, AutoCloseable permits PipelineSupply, 
     return false;
   }
 
+  default void foresee(List<Long> samples) {}
+
+  default List<Frame.Counter> counters() {
+    return List.of();
+  }
+
   long reservedBytes();
 
   /** Backs the whole pool with memory for good, and returns it. */

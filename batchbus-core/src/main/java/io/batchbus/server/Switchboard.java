@@ -142,9 +142,12 @@ final class Switchboard implements AutoCloseable {
 
   private void accept(long nowNs) {
     UnixSocket socket = listener.accept();
-    if (socket == null) {
-      return;
+    if (socket != null) {
+      adopt(socket, nowNs);
     }
+  }
+
+  void adopt(UnixSocket socket, long nowNs) {
     Session session = new Session(nextId++, socket, nowNs);
     if (session.peer.userId() != Platform.userId()) {
       refuse(session, "this stream belongs to another user. Serve one of your own");

@@ -3,6 +3,7 @@ package io.batchbus.server;
 import io.batchbus.BatchbusException;
 import io.batchbus.planner.Action;
 import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.SampleRandom;
 import java.time.Duration;
@@ -13,6 +14,7 @@ import java.util.OptionalLong;
 import java.util.Queue;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -54,13 +56,12 @@ final class Workers {
     }
   }
 
-  private record Row(Job job, int number) {
-    long sample() {
-      return job.order.samples().get(number);
-    }
-  }
+  private record Row(
+      Job job, int number, long sample, SampleRandom random, CompletableFuture<Fetched> fetched) {}
 
   private static final int MAX_REDRAWS = 10_000;
+  private static final CompletableFuture<Fetched> NOTHING =
+      CompletableFuture.completedFuture(Fetched.NOTHING);
 
   private final IndexedSource source;
   private final Optional<Lottery> lottery;
@@ -93,7 +94,13 @@ final class Workers {
   void submit(Action.Prepare order) {
     Job job = new Job(order);
     for (int number = 0; number < job.good.length; number++) {
-      rows.add(new Row(job, number));
+      long ticket = order.samples().get(number);
+      SampleRandom random = new SampleRandom(seed, order.pass(), ticket);
+      long sample = lottery.isPresent() ? lottery.get().draw(random) : ticket;
+      Row row =
+          new Row(
+              job, number, sample, random, bad.contains(sample) ? NOTHING : source.fetch(sample));
+      var _ = row.fetched.whenComplete((_, _) -> rows.add(row));
     }
   }
 
@@ -162,26 +169,24 @@ final class Workers {
     }
 
     private void write(IndexedSource.RowWriter writer, Row row) {
-      SampleRandom random = new SampleRandom(seed, row.job.order.pass(), row.sample());
-      if (lottery.isEmpty()) {
-        write(writer, row, row.sample(), random);
-        return;
-      }
-      for (int draws = 0; !row.job.good[row.number]; draws++) {
+      write(writer, row, row.sample, row.fetched);
+      for (int draws = 0; lottery.isPresent() && !row.job.good[row.number]; draws++) {
         if (draws == MAX_REDRAWS) {
           throw new BatchbusException("nearly all of the weight is on bad samples. Mend them");
         }
-        write(writer, row, lottery.get().draw(random), random);
+        write(writer, row, lottery.get().draw(row.random), NOTHING);
       }
     }
 
-    private void write(IndexedSource.RowWriter writer, Row row, long sample, SampleRandom random) {
+    private void write(
+        IndexedSource.RowWriter writer, Row row, long sample, CompletableFuture<Fetched> fetched) {
       if (bad.contains(sample)) {
         return;
       }
       this.sample = sample;
       try {
-        writer.write(sample, random, pool.row(row.job.order.block(), row.number));
+        writer.write(
+            sample, resultOf(fetched), row.random, pool.row(row.job.order.block(), row.number));
         row.job.good[row.number] = true;
       } catch (BadSampleException e) {
         // The report goes first: another worker may act on the set at once.
@@ -191,6 +196,17 @@ final class Workers {
             bad.add(sample);
           }
         }
+      }
+    }
+
+    private static Fetched resultOf(CompletableFuture<Fetched> fetch) throws BadSampleException {
+      if (!fetch.isCompletedExceptionally()) {
+        return fetch.resultNow();
+      }
+      switch (fetch.exceptionNow()) {
+        case BadSampleException e -> throw e;
+        case RuntimeException e -> throw e;
+        case Throwable e -> throw new IllegalStateException("a fetch crashed: " + e, e);
       }
     }
 

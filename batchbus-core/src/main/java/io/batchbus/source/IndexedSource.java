@@ -2,6 +2,9 @@ package io.batchbus.source;
 
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 
 /** Samples that can be asked for by number. */
 public interface IndexedSource {
@@ -33,6 +36,28 @@ public interface IndexedSource {
     return size();
   }
 
+  default Optional<Pieces> pieces() {
+    return Optional.empty();
+  }
+
+  /** Returns how many samples should be on their way at once. */
+  default int fetchers() {
+    return 0;
+  }
+
+  /** Starts to get a sample from slow storage. It may fail with {@link BadSampleException}. */
+  default CompletableFuture<Fetched> fetch(long sample) {
+    return CompletableFuture.completedFuture(Fetched.NOTHING);
+  }
+
+  /** The piece of that sample will be asked for soon. */
+  default void foresee(long sample) {}
+
+  /** Returns what it has counted so far, such as the hits of its caches. */
+  default Map<String, Long> counters() {
+    return Map.of();
+  }
+
   /** Names a sample for a person, such as by its path. */
   String describe(long sample);
 
@@ -47,7 +72,8 @@ public interface IndexedSource {
      * @param random the only source of chance
      * @param row the memory of each field, in the order of {@link #fields()}
      */
-    void write(long sample, SampleRandom random, List<MemorySegment> row) throws BadSampleException;
+    void write(long sample, Fetched fetched, SampleRandom random, List<MemorySegment> row)
+        throws BadSampleException;
 
     @Override
     default void close() {}

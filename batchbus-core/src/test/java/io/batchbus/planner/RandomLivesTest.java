@@ -6,10 +6,12 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.source.Pieces;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.SplittableRandom;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 
@@ -50,7 +52,13 @@ class RandomLivesTest {
             random.nextInt(1, 4),
             random.nextDouble(0.3),
             STALL_NS);
-    Simulation stream = new Simulation(plan, random.nextInt(4));
+    int size = (int) plan.samples();
+    int[] starts =
+        IntStream.rangeClosed(0, size)
+            .filter(n -> n % size == 0 || random.nextInt(6) == 0)
+            .toArray();
+    Optional<Pieces> pieces = Optional.of(new Pieces(starts, 3)).filter(_ -> random.nextBoolean());
+    Simulation stream = new Simulation(plan.with(pieces), random.nextInt(4));
     for (int event = 0; event < 600; event++) {
       happen(stream, random);
     }

@@ -239,7 +239,7 @@ final class Simulation {
     List<Action> actions = planner.plan();
     for (Action action : actions) {
       switch (action) {
-        case Action.Continue _ -> {}
+        case Action.Continue _, Action.Foresee _ -> {}
         case Action.Prepare asked -> {
           Action.Prepare order = isSequential() ? nextBatch(asked) : asked;
           assertTrue(order.block() < plan.maxBlocks(), "the pool is over its limit");

@@ -90,7 +90,8 @@ class FramesTest {
                   1,
                   1 << 20,
                   List.of(new Frame.Setting("seed", "7")),
-                  List.of(new Frame.ConsumerStatus(12345, "java", 64, 2, 128, "idle")))));
+                  List.of(new Frame.ConsumerStatus(12345, "java", 64, 2, 128, "idle")),
+                  List.of(new Frame.Counter("n", 3)))));
 
   private static Map<String, byte[]> golden() throws IOException {
     Map<String, byte[]> frames = new TreeMap<>();

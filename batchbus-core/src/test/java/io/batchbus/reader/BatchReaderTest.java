@@ -13,6 +13,7 @@ import io.batchbus.ElementType;
 import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.server.Lobby;
 import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
@@ -60,7 +61,7 @@ class BatchReaderTest {
 
           @Override
           public RowWriter newWriter() {
-            return (sample, _, row) -> {
+            return (sample, _, _, row) -> {
               beforeSample.accept(sample);
               row.get(0).fill((byte) (200 + sample));
               row.get(1).set(JAVA_LONG, 0, sample);
@@ -83,7 +84,7 @@ class BatchReaderTest {
             List.of());
     server =
         StreamServer.start(
-            StreamDirectory.ofUser().claim("unit").orElseThrow(),
+            Lobby.open(StreamDirectory.ofUser().claim("unit").orElseThrow()),
             new Pipeline(source, 1, 0),
             settings);
     return BatchReader.from("unit").batchSize(4);

@@ -40,6 +40,7 @@ enum Driver {
   PUSH_CONTEXT("cuCtxPushCurrent_v2", "L"),
   POP_CONTEXT("cuCtxPopCurrent_v2", "L"),
   ENABLE_PEER("cuCtxEnablePeerAccess", "LI"),
+  DISABLE_PEER("cuCtxDisablePeerAccess", "L"),
   MEMORY_INFO("cuMemGetInfo_v2", "LL"),
   ALLOCATE("cuMemAlloc_v2", "LL"),
   FREE("cuMemFree_v2", "L"),

@@ -7,8 +7,8 @@ import io.batchbus.device.Mirror;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.concurrent.ThreadLocalRandom;
-import org.jspecify.annotations.Nullable;
 
 /** One allocation on one GPU, and the stream of the copies that this GPU makes. */
 final class Pool implements AutoCloseable {
@@ -29,7 +29,7 @@ final class Pool implements AutoCloseable {
   private final long stream;
   private final long event;
   private boolean isBusy;
-  private Mirror.@Nullable Export export;
+  private final byte[] pattern = new byte[PATTERN_BYTES];
 
   Pool(Gpu gpu, long bytes) {
     this.gpu = gpu;
@@ -44,6 +44,8 @@ final class Pool implements AutoCloseable {
     }
     stream = gpu.get(Driver.CREATE_STREAM, NON_BLOCKING);
     event = gpu.get(Driver.CREATE_EVENT, BLOCKING_SYNC_WITHOUT_TIMING);
+    ThreadLocalRandom.current().nextBytes(pattern);
+    writePattern();
   }
 
   void upload(MemorySegment host, Mirror.Range range) {
@@ -84,25 +86,48 @@ final class Pool implements AutoCloseable {
     }
   }
 
-  /** Returns whether copies to that pool go directly from now on. */
+  /**
+   * Returns whether copies to that pool go directly from now on. Some buses offer it, and garble
+   * them.
+   */
   boolean connectTo(Pool other) {
-    return Driver.CAN_ACCESS_PEER.get(gpu.device, other.gpu.device) != 0
-        && gpu.inContext(() -> Driver.ENABLE_PEER.attempt(other.gpu.context, 0)) == 0;
+    if (Driver.CAN_ACCESS_PEER.get(gpu.device, other.gpu.device) == 0
+        || gpu.inContext(() -> Driver.ENABLE_PEER.attempt(other.gpu.context, 0)) != 0) {
+      return false;
+    }
+    copyTo(other, new Mirror.Range(bytes, PATTERN_BYTES));
+    awaitCopies();
+    boolean works = Arrays.equals(other.readPattern(), pattern);
+    other.writePattern();
+    if (!works) {
+      gpu.call(Driver.DISABLE_PEER, other.gpu.context);
+    }
+    return works;
+  }
+
+  private void writePattern() {
+    try (Arena arena = Arena.ofConfined()) {
+      copy(
+          Driver.UPLOAD,
+          new Mirror.Range(bytes, PATTERN_BYTES),
+          base + bytes,
+          arena.allocateFrom(JAVA_BYTE, pattern).address());
+      awaitCopies();
+    }
+  }
+
+  private byte[] readPattern() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment seen = arena.allocate(PATTERN_BYTES);
+      copy(Driver.DOWNLOAD, new Mirror.Range(bytes, PATTERN_BYTES), seen.address(), base + bytes);
+      awaitCopies();
+      return seen.toArray(JAVA_BYTE);
+    }
   }
 
   Mirror.Export export() {
-    if (export == null) {
-      byte[] pattern = new byte[PATTERN_BYTES];
-      ThreadLocalRandom.current().nextBytes(pattern);
-      try (Arena arena = Arena.ofConfined()) {
-        long source = arena.allocateFrom(JAVA_BYTE, pattern).address();
-        copy(Driver.UPLOAD, new Mirror.Range(bytes, PATTERN_BYTES), base + bytes, source);
-        awaitCopies();
-      }
-      byte[] handle = gpu.inContext(() -> Driver.EXPORT.getBytes(HANDLE_BYTES, base));
-      export = new Mirror.Export(ByteBuffer.wrap(handle), ByteBuffer.wrap(pattern));
-    }
-    return export;
+    byte[] handle = gpu.inContext(() -> Driver.EXPORT.getBytes(HANDLE_BYTES, base));
+    return new Mirror.Export(ByteBuffer.wrap(handle), ByteBuffer.wrap(pattern));
   }
 
   @Override

@@ -23,6 +23,7 @@ import ai.djl.training.loss.Loss;
 import io.batchbus.ElementType;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.reader.BatchReader;
+import io.batchbus.server.Lobby;
 import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
@@ -66,7 +67,7 @@ class SharedDatasetTest {
 
     @Override
     public RowWriter newWriter() {
-      return (sample, _, row) -> {
+      return (sample, _, _, row) -> {
         for (int i = 0; i < FEATURES; i++) {
           row.get(0).setAtIndex(JAVA_FLOAT, i, i % 2 == sample % 2 ? 1 + sample / 128f : 0);
         }
@@ -92,7 +93,7 @@ class SharedDatasetTest {
             Optional.empty(),
             List.of());
     return StreamServer.start(
-        StreamDirectory.ofUser().claim(name).orElseThrow(),
+        Lobby.open(StreamDirectory.ofUser().claim(name).orElseThrow()),
         new Pipeline(new Halves(), 2, 0),
         settings);
   }

@@ -2,16 +2,11 @@ package io.batchbus.pipeline.decode;
 
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
-import java.io.IOException;
-import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
-import java.nio.file.AccessDeniedException;
-import java.nio.file.NoSuchFileException;
-import java.nio.file.Path;
+import java.lang.foreign.MemorySegment;
 
 /** Decodes image files to RGB, for one thread. A file's first bytes choose the decoder. */
 public final class ImageDecoder implements AutoCloseable {
-  private static final long MAX_FILE_BYTES = 1 << 30;
+
   private static final long MAX_PIXELS = 200_000_000;
   private static final long MAX_SIDE = 1_000_000;
 
@@ -54,11 +49,16 @@ public final class ImageDecoder implements AutoCloseable {
     }
   }
 
-  /** Reads a file and its header. */
-  public Image open(Path path) throws BadSampleException {
+  /** Reads a file's header. The file must stay as it is for as long as the image is used. */
+  public Image open(MemorySegment file) throws BadSampleException {
     StoredImage stored;
     try {
-      stored = recognise(read(path));
+      stored =
+          recognise(
+              new Bytes(
+                  file.isNative()
+                      ? file
+                      : encoded.take(file.byteSize()).asSlice(0, file.byteSize()).copyFrom(file)));
     } catch (IndexOutOfBoundsException e) {
       throw new BadSampleException("the file is cut off within its header", e);
     }
@@ -95,29 +95,6 @@ public final class ImageDecoder implements AutoCloseable {
         file.size() == 0
             ? "the file is empty"
             : "it is not a JPEG, PNG, WebP, BMP, GIF or TIFF image");
-  }
-
-  private Bytes read(Path path) throws BadSampleException {
-    try (FileChannel channel = FileChannel.open(path)) {
-      long size = channel.size();
-      if (size > MAX_FILE_BYTES) {
-        throw new BadSampleException(
-            "the file has %s, and the limit is %s"
-                .formatted(Units.bytes(size), Units.bytes(MAX_FILE_BYTES)));
-      }
-      Bytes room = new Bytes(encoded.take(size)).slice(0, size);
-      ByteBuffer target = room.memory().asByteBuffer();
-      for (int count = 0; target.hasRemaining() && count >= 0; ) {
-        count = channel.read(target);
-      }
-      return room.slice(0, target.position());
-    } catch (NoSuchFileException e) {
-      throw new BadSampleException("the file is gone, or is a broken link", e);
-    } catch (AccessDeniedException e) {
-      throw new BadSampleException("this user may not read the file", e);
-    } catch (IOException e) {
-      throw new BadSampleException("cannot read the file: " + e.getMessage(), e);
-    }
   }
 
   @Override

@@ -13,7 +13,7 @@ import java.lang.foreign.MemorySegment;
  */
 public record Pixels(MemorySegment memory, long start, long rowBytes, int width, int height) {
   public static final int PIXEL_BYTES = 4;
-  static final int SLACK_BYTES = 256;
+  public static final int SLACK_BYTES = 256;
 
   public long offset(int x, int y) {
     return start + y * rowBytes + (long) x * PIXEL_BYTES;
@@ -24,7 +24,7 @@ public record Pixels(MemorySegment memory, long start, long rowBytes, int width,
     return memory.get(JAVA_INT, offset(x, y));
   }
 
-  void set(int x, int y, int pixel) {
+  public void set(int x, int y, int pixel) {
     memory.set(JAVA_INT, offset(x, y), pixel);
   }
 
@@ -40,7 +40,7 @@ public record Pixels(MemorySegment memory, long start, long rowBytes, int width,
     return memory.address() + start;
   }
 
-  Pixels part(Region region) {
+  public Pixels part(Region region) {
     return new Pixels(
         memory, offset(region.left(), region.top()), rowBytes, region.width(), region.height());
   }

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.io.InputStream;
@@ -12,7 +13,6 @@ import java.nio.charset.CharacterCodingException;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
-import java.text.Normalizer;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -39,12 +39,9 @@ public final class ClassNames {
   }
 
   static List<String> of(Listing listing) {
-    return listing.folders().stream().map(folder -> tidy(folder.getFileName().toString())).toList();
-  }
-
-  /** macOS spells an accent as a letter and a mark, and others as one character. */
-  private static String tidy(String name) {
-    return Normalizer.normalize(name, Normalizer.Form.NFC).strip();
+    return listing.folders().stream()
+        .map(folder -> Labels.tidy(folder.getFileName().toString()))
+        .toList();
   }
 
   private static List<String> lines(Path file) {
@@ -58,7 +55,7 @@ public final class ClassNames {
           (isUtf16 ? UTF_16 : UTF_8).newDecoder().decode(ByteBuffer.wrap(bytes)).toString();
       return text.replace("\ufeff", "")
           .lines()
-          .map(ClassNames::tidy)
+          .map(Labels::tidy)
           .filter(name -> !name.isEmpty())
           .toList();
     } catch (CharacterCodingException e) {

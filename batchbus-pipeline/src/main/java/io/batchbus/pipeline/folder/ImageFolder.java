@@ -1,7 +1,5 @@
 package io.batchbus.pipeline.folder;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.batchbus.BatchbusException;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -18,27 +16,29 @@ import java.util.Set;
 import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-import java.util.zip.CRC32;
 
 /**
  * The images under a folder, numbered and labelled as torchvision's {@code ImageFolder} does it.
  * Each subfolder is a class. If none of them holds an image, the folder's own images have label 0.
  */
-public record ImageFolder(List<Image> images, List<String> classes) {
+record ImageFolder(List<Image> images, List<String> classes) {
   private static final int EXAMPLES = 3;
   private static final Set<String> OTHER_SPLITS = Set.of("val", "valid", "validation", "test");
 
   /** One sample. */
-  public record Image(Path path, int label) {}
+  record Image(Path path, int label) {}
 
   /**
    * Lists a folder.
    *
    * @param pinned the classes that give the labels, if they are not the folder's own
    * @param warn hears of everything that is left out or could shift a label
+   * @param visited hears of every folder that was read
    */
-  public static ImageFolder scan(Path root, Optional<List<String>> pinned, Consumer<String> warn) {
+  static ImageFolder scan(
+      Path root, Optional<List<String>> pinned, Consumer<String> warn, Consumer<Path> visited) {
     Listing top = Listing.of(root);
+    visited.accept(root);
     List<String> found = ClassNames.of(top);
     Map<String, Integer> pinnedLabels = new HashMap<>();
     pinned.ifPresent(names -> names.forEach(name -> pinnedLabels.put(name, pinnedLabels.size())));
@@ -48,6 +48,7 @@ public record ImageFolder(List<Image> images, List<String> classes) {
     for (int i = 0; i < found.size(); i++) {
       Integer label = pinned.isPresent() ? pinnedLabels.get(found.get(i)) : Integer.valueOf(i);
       for (Listing listing : top.enter(top.folders().get(i)).withDescendants()) {
+        visited.accept(listing.folder());
         foreign.addAll(listing.foreignImages());
         for (Path path : listing.images()) {
           if (label == null) {
@@ -77,14 +78,11 @@ public record ImageFolder(List<Image> images, List<String> classes) {
           "the labels are the %s, which look like splits. Did you mean to serve %s?"
               .formatted(someOf(found, "folder"), Printable.of(root.resolve("train"))));
     }
-    if (pinned.isEmpty()) {
-      compareWithTraining(root, found).ifPresent(warn);
-    }
     return new ImageFolder(images, classes);
   }
 
   /** Appends the images and classes of a later listing that are new. None is dropped or moved. */
-  public ImageFolder withNewOf(ImageFolder later) {
+  ImageFolder withNewOf(ImageFolder later) {
     Set<Path> known = images.stream().map(Image::path).collect(Collectors.toSet());
     List<String> allClasses =
         Stream.concat(classes.stream(), later.classes.stream()).distinct().toList();
@@ -102,23 +100,9 @@ public record ImageFolder(List<Image> images, List<String> classes) {
     return new ImageFolder(all, allClasses);
   }
 
-  /**
-   * Returns a text that changes with the images' names and order, but not with the folder's place.
-   */
-  public String identity() {
-    CRC32 names = new CRC32();
-    images.forEach(image -> names.update((image.path().getFileName() + "/").getBytes(UTF_8)));
-    return "%d images #%08x".formatted(images.size(), names.getValue());
-  }
-
   private static ImageFolder withoutClasses(Listing top, boolean pinned) {
     String root = Printable.of(top.folder());
-    if (top.images().isEmpty()) {
-      throw new BatchbusException(
-          root
-              + " holds no images. Batchbus looks for .jpg, .jpeg, .png, .webp, .bmp, .gif, .tif and .tiff");
-    }
-    if (pinned) {
+    if (pinned && !top.images().isEmpty()) {
       throw new BatchbusException(
           root + " has no class folders to label. Sort the images into some, or drop --classes");
     }
@@ -133,7 +117,7 @@ public record ImageFolder(List<Image> images, List<String> classes) {
   }
 
   /** A validation folder that lacks a class would otherwise shift the labels unnoticed. */
-  private static Optional<String> compareWithTraining(Path root, List<String> found) {
+  static Optional<String> compareWithTraining(Path root, List<String> found) {
     Path training = root.toAbsolutePath().normalize().resolveSibling("train");
     if (!Files.isDirectory(training)
         || !Files.isReadable(training)

@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.folder;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.storage.Names;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.nio.file.AccessDeniedException;
@@ -15,7 +16,6 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Locale;
 import java.util.Set;
 
 /**
@@ -28,21 +28,8 @@ import java.util.Set;
 record Listing(
     Path folder, List<Path> images, List<Path> foreignImages, List<Path> folders, Set<Path> above) {
 
-  /** torchvision counts PPM and PGM, so they keep their numbers here, and are reported as bad. */
-  private static final Set<String> IMAGE_SUFFIXES =
-      Set.of("jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm");
-
   private static final Set<String> FOREIGN_SUFFIXES =
       Set.of("avif", "heic", "heif", "jfif", "jp2", "jpe", "jxl");
-
-  private static final Set<String> JUNK =
-      Set.of(
-          "__MACOSX",
-          "__pycache__",
-          "@eaDir",
-          "$RECYCLE.BIN",
-          "lost+found",
-          "System Volume Information");
 
   static Listing of(Path folder) {
     return read(folder, Set.of());
@@ -87,7 +74,7 @@ record Listing(
 
   private void add(Path entry) throws IOException {
     String name = entry.getFileName().toString();
-    if (name.startsWith(".") || JUNK.contains(name)) {
+    if (Names.isJunk(name)) {
       return;
     }
     boolean isFile;
@@ -102,11 +89,9 @@ record Listing(
     } catch (IOException e) {
       isFile = true; // A broken link stays a sample, so that it is reported by name.
     }
-    int dot = name.lastIndexOf('.');
-    String suffix = dot < 0 ? "" : name.substring(dot + 1).toLowerCase(Locale.ROOT);
-    if (isFile && IMAGE_SUFFIXES.contains(suffix)) {
+    if (isFile && Names.isImage(name)) {
       images.add(entry);
-    } else if (isFile && FOREIGN_SUFFIXES.contains(suffix)) {
+    } else if (isFile && FOREIGN_SUFFIXES.contains(Names.suffix(name))) {
       foreignImages.add(entry);
     }
   }

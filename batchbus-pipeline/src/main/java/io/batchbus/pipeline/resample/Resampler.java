@@ -18,6 +18,8 @@ import java.lang.foreign.MemorySegment;
  */
 public final class Resampler {
   private static final long RACE_AFTER_NS = 300_000_000L;
+  private static final boolean HAS_VECTORS =
+      ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
   private static final int ROWS_PER_RACE = 32;
   private static final int WINS_IN_A_ROW = 8;
 
@@ -63,7 +65,7 @@ public final class Resampler {
     plain.blendColumns(blend);
     long middleNs = System.nanoTime();
     plainNs += middleNs - startNs;
-    if (plainNs > RACE_AFTER_NS && rows++ % ROWS_PER_RACE == 0) {
+    if (HAS_VECTORS && plainNs > RACE_AFTER_NS && rows++ % ROWS_PER_RACE == 0) {
       blendOnVectors(source, y);
       wins = System.nanoTime() - middleNs < middleNs - startNs ? wins + 1 : 0;
     }

@@ -4,6 +4,8 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.batchbus.pipeline.storage.LocalFiles;
+import io.batchbus.pipeline.storage.Room;
 import io.batchbus.source.BadSampleException;
 import java.awt.image.BufferedImage;
 import java.io.IOException;
@@ -56,7 +58,7 @@ class RegionsTest {
   private void compareCrops(Path file, int crops) throws BadSampleException {
     try (ImageDecoder whole = new ImageDecoder(true);
         ImageDecoder part = new ImageDecoder(true)) {
-      ImageDecoder.Image image = whole.open(file);
+      ImageDecoder.Image image = whole.open(LocalFiles.read(file, Room.HEAP));
       Pixels all = image.decode(new Region(0, 0, image.width(), image.height()));
       for (int i = 0; i < crops; i++) {
         int left = random.nextInt(image.width());
@@ -68,7 +70,9 @@ class RegionsTest {
                 1 + random.nextInt(image.width() - left),
                 1 + random.nextInt(image.height() - top));
         assertArrayEquals(
-            colours(all.part(crop)), colours(part.open(file).decode(crop)), file + " " + crop);
+            colours(all.part(crop)),
+            colours(part.open(LocalFiles.read(file, Room.HEAP)).decode(crop)),
+            file + " " + crop);
       }
     }
   }

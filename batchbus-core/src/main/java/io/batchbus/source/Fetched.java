@@ -1,0 +1,15 @@
+package io.batchbus.source;
+
+import java.lang.foreign.MemorySegment;
+import java.util.Map;
+
+/**
+ * A sample as it is stored.
+ *
+ * @param parts its files, by the names that its source gives them
+ * @param version changes whenever they do
+ */
+public record Fetched(Map<String, MemorySegment> parts, String version) {
+  /** Leaves the reading to the thread that decodes. */
+  public static final Fetched NOTHING = new Fetched(Map.of(), "");
+}

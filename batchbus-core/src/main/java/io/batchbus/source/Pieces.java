@@ -1,0 +1,44 @@
+package io.batchbus.source;
+
+import java.util.Arrays;
+
+/**
+ * Runs of neighbouring samples that are cheap only when they are read together, such as parts of a
+ * shard. An epoch shuffles the pieces, and then the samples within each window of them.
+ */
+public final class Pieces {
+  private final int[] starts;
+  private final int perWindow;
+
+  /** Takes the first sample of each piece, and then the number of samples. */
+  public Pieces(int[] starts, int perWindow) {
+    this.starts = starts;
+    this.perWindow = perWindow;
+  }
+
+  public int count() {
+    return starts.length - 1;
+  }
+
+  public int windows() {
+    return Math.ceilDiv(count(), perWindow);
+  }
+
+  public int start(int piece) {
+    return starts[piece];
+  }
+
+  public int size(int piece) {
+    return starts[piece + 1] - starts[piece];
+  }
+
+  public int pieceOf(int sample) {
+    return runOf(starts, sample);
+  }
+
+  /** Returns the run that has that position, of runs with those rising starts. */
+  public static int runOf(int[] starts, int position) {
+    int found = Arrays.binarySearch(starts, position);
+    return found >= 0 ? found : -found - 2;
+  }
+}

@@ -1,0 +1,12 @@
+import org.jspecify.annotations.NullMarked;
+
+/** Lets the pipeline read Parquet. */
+@NullMarked
+module io.batchbus.parquet {
+  requires static org.jspecify;
+  requires dev.hardwood.core;
+  requires io.batchbus.pipeline;
+
+  provides io.batchbus.pipeline.shard.Parquet with
+      io.batchbus.parquet.HardwoodParquet;
+}

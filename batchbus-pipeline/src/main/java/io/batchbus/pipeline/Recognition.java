@@ -1,0 +1,157 @@
+package io.batchbus.pipeline;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.catalog.Survey;
+import io.batchbus.pipeline.folder.BucketFolder;
+import io.batchbus.pipeline.folder.FolderCatalog;
+import io.batchbus.pipeline.manifest.Manifest;
+import io.batchbus.pipeline.shard.ParquetCatalog;
+import io.batchbus.pipeline.shard.TarCatalog;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Names;
+import io.batchbus.pipeline.storage.Patterns;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.pipeline.storage.Unpacking;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.Predicate;
+import java.util.regex.Pattern;
+
+/** Finds out what kind of source a name means, by what is there and by its first bytes. */
+final class Recognition {
+  private static final Predicate<String> SHARD =
+      Pattern.compile("(?i)\\.(tar|tar\\.gz|tgz|parquet)$").asPredicate();
+  private static final Pattern SPLIT =
+      Pattern.compile("(?i)(?<![a-z])(train|test|val)(id|idation)?(?![a-z])");
+  private static final int TAR_HEADER_BYTES = 512;
+  private static final int HEAD_BYTES = 1 << 14;
+
+  private final SourceOptions options;
+  private final Survey survey;
+  private final Storage storage;
+
+  Recognition(SourceOptions options, Survey survey) {
+    this.options = options;
+    this.survey = survey;
+    storage = survey.storage();
+  }
+
+  Catalog open(String source) {
+    boolean isLocal = !Storage.isRemote(source);
+    if (isLocal && Files.isDirectory(Path.of(source))) {
+      Catalog folder = FolderCatalog.of(Path.of(source), survey, options.rescans);
+      return folder.size() > 0
+          ? folder
+          : shardsIn(source + "/", storage.list(source + "/", Integer.MAX_VALUE));
+    }
+    if (options.rescans) {
+      throw new BatchbusException(
+          "--rescan needs a folder of images on this machine. Leave it out");
+    }
+    List<String> names =
+        isLocal && Files.exists(Path.of(source))
+            ? List.of(source)
+            : Patterns.expand(source, storage);
+    if (source.startsWith("s3://") && names.equals(List.of(source)) && !isObject(source)) {
+      return bucket(source.replaceFirst("/*$", "/"));
+    }
+    return files(Survey.forEach(names, this::stat));
+  }
+
+  private boolean isObject(String name) {
+    try {
+      return name.matches("(?s)s3://[^/]+/.*[^/]") && storage.stat(name).size() >= 0;
+    } catch (NoSuchFileException e) {
+      return false;
+    }
+  }
+
+  private Blob stat(String name) {
+    try {
+      return storage.stat(name);
+    } catch (NoSuchFileException e) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s does not exist%s. Check the path"
+                  .formatted(Blob.shown(name), e.getReason() == null ? "" : ": " + e.getReason())),
+          e);
+    }
+  }
+
+  private Catalog bucket(String prefix) {
+    List<Blob> all = storage.list(prefix, Integer.MAX_VALUE);
+    List<Blob> images =
+        all.stream()
+            .filter(
+                blob ->
+                    Names.isImage(blob.name())
+                        && !Names.isJunk(blob.name().substring(prefix.length())))
+            .toList();
+    return images.isEmpty() ? shardsIn(prefix, all) : BucketFolder.of(prefix, images, survey);
+  }
+
+  private Catalog shardsIn(String prefix, List<Blob> all) {
+    List<Blob> shards =
+        all.stream()
+            .filter(
+                blob ->
+                    SHARD.test(blob.name())
+                        && !Names.isJunk(blob.name().substring(prefix.length())))
+            .toList();
+    if (shards.isEmpty() || options.rescans) {
+      throw new BatchbusException(
+          Printable.of(prefix.replaceFirst("/$", ""))
+              + " holds no images. Batchbus looks for .jpg, .jpeg, .png, .webp, .bmp, .gif, .tif and .tiff, and without --rescan for .tar, .tgz and .parquet");
+    }
+    Set<String> splits = new TreeSet<>();
+    shards.forEach(
+        blob ->
+            SPLIT
+                .matcher(blob.name().substring(prefix.length()))
+                .results()
+                .findFirst()
+                .ifPresent(found -> splits.add(found.group())));
+    if (splits.size() > 1) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s holds the splits %s. Name one, as in '%1$s**/*train*'"
+                  .formatted(prefix, String.join(" and ", splits))));
+    }
+    return files(shards);
+  }
+
+  private Catalog files(List<Blob> files) {
+    Blob first = files.getFirst();
+    String head = headOf(first);
+    if (head.startsWith("PAR1") || Names.suffix(Blob.shown(first.name())).equals("parquet")) {
+      return new ParquetCatalog(files, survey);
+    }
+    if (head.startsWith("ustar", 257) || SHARD.test(Blob.shown(first.name()))) {
+      return TarCatalog.of(files, survey, options.failsOnError);
+    }
+    if (files.size() > 1) {
+      throw new BatchbusException(
+          "the source names %s, and %s is no tar shard or Parquet file. Name a folder, or one manifest"
+              .formatted(Units.count(files.size(), "file"), first));
+    }
+    return Manifest.read(first, options.base.map(SourceOptions::absolute), survey);
+  }
+
+  private String headOf(Blob file) {
+    try (InputStream input = Unpacking.open(storage, file, HEAD_BYTES)) {
+      return new String(input.readNBytes(TAR_HEADER_BYTES), StandardCharsets.ISO_8859_1);
+    } catch (IOException e) {
+      return ""; // Its reader will name the damage.
+    }
+  }
+}

@@ -1,0 +1,25 @@
+package io.batchbus.pipeline.cache;
+
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.source.Fetched;
+import java.util.Optional;
+
+/**
+ * Keeps samples until it is full, and then evicts none: CoorDL's MinIO policy. An epoch reads each
+ * sample once, so the share of hits is then the share of the data that fits, which no eviction
+ * beats.
+ */
+public interface Cache {
+  /** Returns whether it has some version of that sample. It may turn out to be stale or torn. */
+  boolean mayHave(String key);
+
+  /** Returns that version, if it is there and whole. */
+  Optional<Fetched> get(String key, String version, Room room);
+
+  /** Keeps it if there is room, in place of any other version. */
+  void put(String key, Fetched sample);
+
+  boolean hasRoomFor(long bytes);
+
+  long bytes();
+}

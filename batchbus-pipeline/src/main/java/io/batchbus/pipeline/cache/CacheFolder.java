@@ -1,0 +1,103 @@
+package io.batchbus.pipeline.cache;
+
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
+
+/**
+ * All that is kept on disk of one source. If it cannot be written, the stream goes on without it.
+ */
+public final class CacheFolder {
+  private static final int MAX_NAME = 30;
+
+  private final Path folder;
+  private final Consumer<String> warn;
+  private final AtomicBoolean hasWarned = new AtomicBoolean();
+
+  public CacheFolder(Optional<Path> root, String source, Consumer<String> warn) {
+    String shown = Blob.shown(source).replaceFirst("/+$", "");
+    String name = shown.substring(shown.lastIndexOf('/') + 1).replaceAll("[^A-Za-z0-9]+", "_");
+    folder =
+        root.orElseGet(CacheFolder::usualRoot)
+            .toAbsolutePath()
+            .resolve("batchbus-data-1")
+            .resolve(
+                name.substring(0, Math.min(MAX_NAME, name.length())) + "-" + Sealed.nameFor(shown));
+    this.warn = warn;
+  }
+
+  private static Path usualRoot() {
+    Map<String, String> variables = System.getenv();
+    String home = variables.getOrDefault("HOME", System.getProperty("user.home"));
+    return Path.of(
+        variables.getOrDefault(
+            "BATCHBUS_CACHE_DIR", variables.getOrDefault("XDG_CACHE_HOME", home + "/.cache")));
+  }
+
+  public Path path() {
+    return folder;
+  }
+
+  public Optional<Cache> open(String name, OptionalLong bytes) {
+    try {
+      return Optional.of(new DiskCache(create().resolve(name), bytes, warn));
+    } catch (IOException e) {
+      warnOnce(e);
+      return Optional.empty();
+    }
+  }
+
+  /** Returns the listing with that name, if it was kept for that version and is whole. */
+  public Optional<ByteBuffer> listing(String name, String version) {
+    try {
+      return Sealed.read(listingFile(name), name + "\0" + version, Room.HEAP)
+          .map(MemorySegment::asByteBuffer);
+    } catch (IOException e) {
+      return Optional.empty();
+    }
+  }
+
+  public void keepListing(String name, String version, byte[] content) {
+    try {
+      Files.createDirectories(create().resolve("listings"));
+      Sealed.write(
+          listingFile(name),
+          name + "\0" + version,
+          List.of(MemorySegment.ofArray(content)),
+          StandardCopyOption.ATOMIC_MOVE);
+    } catch (IOException e) {
+      warnOnce(e);
+    }
+  }
+
+  private Path listingFile(String name) {
+    return folder.resolve("listings").resolve(Sealed.nameFor(name));
+  }
+
+  private Path create() throws IOException {
+    return Files.createDirectories(
+        folder, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+  }
+
+  private void warnOnce(IOException e) {
+    if (!hasWarned.getAndSet(true)) {
+      warn.accept(
+          Printable.of(
+              "nothing is kept on disk, since %s cannot be written (%s). Choose another --cache-dir"
+                  .formatted(folder, e.getMessage())));
+    }
+  }
+}

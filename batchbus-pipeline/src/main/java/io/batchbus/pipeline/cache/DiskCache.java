@@ -1,0 +1,179 @@
+package io.batchbus.pipeline.cache;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.source.Fetched;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.channels.FileLock;
+import java.nio.channels.OverlappingFileLockException;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.FileSystemException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/**
+ * A cache with a file for each sample, which any number of streams use at once. They count its
+ * bytes together, in a mapped file. It deletes only files that it has named.
+ */
+public final class DiskCache implements Cache {
+  private static final Pattern OWN_NAME = Pattern.compile("[0-9a-f]{32}(\\.[0-9a-f]+\\.part)?");
+  private static final Duration ABANDONED_AFTER = Duration.ofHours(1);
+  private static final long MAX_DEFAULT_BYTES = 100L << 30;
+  private static final VarHandle COUNT = JAVA_LONG.varHandle();
+
+  private final Path folder;
+  private final long limit;
+  private final Consumer<String> warn;
+  private final MemorySegment usage;
+  private final AtomicBoolean hasFailed = new AtomicBoolean();
+
+  DiskCache(Path folder, OptionalLong bytes, Consumer<String> warn) throws IOException {
+    this.folder = Files.createDirectories(folder);
+    this.warn = warn;
+    try (FileChannel channel =
+        FileChannel.open(
+            folder.resolve("usage"),
+            StandardOpenOption.CREATE,
+            StandardOpenOption.READ,
+            StandardOpenOption.WRITE)) {
+      if (channel.size()
+          <= Long.BYTES) { // Takes its block now: on a full disk, a mapping would fault.
+        channel.write(ByteBuffer.allocate(1), Long.BYTES);
+      }
+      usage = channel.map(FileChannel.MapMode.READ_WRITE, 0, Long.BYTES, Arena.ofAuto());
+    }
+    long counted = add(0);
+    limit =
+        bytes.orElse(Math.min(MAX_DEFAULT_BYTES, (folder.toFile().getUsableSpace() + counted) / 2));
+    Instant now = Instant.now();
+    Thread.ofPlatform().name("batchbus-cache").daemon().start(() -> recount(counted, now));
+  }
+
+  /** Crashes, and users who delete entries, leave the count wrong. */
+  private void recount(long counted, Instant at) {
+    try (FileChannel channel =
+            FileChannel.open(
+                folder.resolve("recount"), StandardOpenOption.CREATE, StandardOpenOption.WRITE);
+        FileLock lock = channel.tryLock();
+        Stream<Path> files = Files.walk(folder, 2)) {
+      if (lock != null) {
+        long found =
+            files
+                .filter(file -> OWN_NAME.matcher(file.getFileName().toString()).matches())
+                .mapToLong(file -> sizeAt(file, at))
+                .sum();
+        add(found - counted);
+      }
+    } catch (IOException | UncheckedIOException | OverlappingFileLockException e) {
+      // The count stays as it is until the next start.
+    }
+  }
+
+  private static long sizeAt(Path file, Instant at) {
+    try {
+      BasicFileAttributes facts = Files.readAttributes(file, BasicFileAttributes.class);
+      Instant written = facts.lastModifiedTime().toInstant();
+      if (written.isBefore(at.minus(ABANDONED_AFTER))
+          && file.toString().endsWith(Sealed.UNFINISHED)) {
+        Files.delete(file);
+        return 0;
+      }
+      return written.isBefore(at) ? facts.size() : 0;
+    } catch (IOException e) {
+      return 0;
+    }
+  }
+
+  private Path fileOf(String key) {
+    String name = Sealed.nameFor(key);
+    return folder.resolve(name.substring(0, 2)).resolve(name);
+  }
+
+  @Override
+  public boolean mayHave(String key) {
+    return Files.exists(fileOf(key));
+  }
+
+  @Override
+  public Optional<Fetched> get(String key, String version, Room room) {
+    Path file = fileOf(key);
+    try {
+      Optional<MemorySegment> entry = Sealed.read(file, key + "\0" + version, room);
+      if (entry.isEmpty()) {
+        long size = Files.size(file);
+        Files.delete(file);
+        add(-size);
+      }
+      return entry.map(content -> new Fetched(Entry.unpack(content), version));
+    } catch (IOException e) {
+      return Optional.empty();
+    }
+  }
+
+  /** Another version that is in the way goes at the next {@link #get}. */
+  @Override
+  public void put(String key, Fetched sample) {
+    List<MemorySegment> pieces = Entry.pack(sample.parts());
+    long size = Sealed.HEADER_BYTES + Entry.sizeOf(pieces);
+    Path file = fileOf(key);
+    if (!hasRoomFor(size) || Files.exists(file)) {
+      return;
+    }
+    boolean isKept = false;
+    try {
+      if (add(size) <= limit) {
+        if (!Files.isDirectory(Objects.requireNonNull(file.getParent()))) {
+          Files.createDirectories(Objects.requireNonNull(file.getParent()));
+        }
+        Sealed.write(file, key + "\0" + sample.version(), pieces);
+        isKept = true;
+      }
+    } catch (IOException e) {
+      if (!(e instanceof FileAlreadyExistsException && Files.exists(file))
+          && !hasFailed.getAndSet(true)) {
+        String why = e instanceof FileSystemException known ? known.getReason() : e.getMessage();
+        warn.accept(
+            Printable.of(
+                "the cache in %s takes no more: %s. Free some space, or choose another --cache-dir"
+                    .formatted(
+                        folder, Objects.requireNonNullElse(why, e.getClass().getSimpleName()))));
+      }
+    } finally {
+      add(isKept ? 0 : -size);
+    }
+  }
+
+  private long add(long bytes) {
+    return (long) COUNT.getAndAdd(usage, 0L, bytes) + bytes;
+  }
+
+  @Override
+  public boolean hasRoomFor(long bytes) {
+    return !hasFailed.get() && bytes() + bytes <= limit;
+  }
+
+  @Override
+  public long bytes() {
+    return Math.max(0, (long) COUNT.getVolatile(usage, 0L));
+  }
+}

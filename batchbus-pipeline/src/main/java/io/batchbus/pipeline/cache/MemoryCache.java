@@ -1,0 +1,89 @@
+package io.batchbus.pipeline.cache;
+
+import io.batchbus.linux.FreeMemory;
+import io.batchbus.linux.Mapping;
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.source.Fetched;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** A cache outside the heap, which takes memory as it fills. A hit is not copied. */
+public final class MemoryCache implements Cache {
+  /** It stops short of the last free memory, where the kernel starts to kill. */
+  private static final long HEADROOM_BYTES = 512 << 20;
+
+  private static final long BYTES_BETWEEN_LOOKS = 32 << 20;
+
+  private record Kept(String version, MemorySegment entry) {}
+
+  private final Map<String, Kept> entries = new ConcurrentHashMap<>();
+  private final MemorySegment memory;
+  private volatile long limit;
+  private volatile long used;
+
+  public MemoryCache(long bytes) {
+    limit = Math.clamp(FreeMemory.bytes(), 1, bytes);
+    Mapping mapping = Mapping.anonymous(limit);
+    memory = mapping.memory().reinterpret(Arena.ofAuto(), _ -> mapping.close());
+  }
+
+  @Override
+  public boolean mayHave(String key) {
+    return entries.containsKey(key);
+  }
+
+  @Override
+  public Optional<Fetched> get(String key, String version, Room room) {
+    return Optional.ofNullable(entries.get(key))
+        .filter(kept -> kept.version().equals(version))
+        .map(kept -> new Fetched(Entry.unpack(kept.entry()), version));
+  }
+
+  @Override
+  public void put(String key, Fetched sample) {
+    Kept old = entries.get(key);
+    if (old != null && old.version().equals(sample.version())) {
+      return;
+    }
+    entries.remove(key);
+    List<MemorySegment> pieces = Entry.pack(sample.parts());
+    reserve(Entry.sizeOf(pieces))
+        .ifPresent(
+            entry -> {
+              long at = 0;
+              for (MemorySegment piece : pieces) {
+                entry.asSlice(at).copyFrom(piece);
+                at += piece.byteSize();
+              }
+              entries.put(key, new Kept(sample.version(), entry));
+            });
+  }
+
+  private synchronized Optional<MemorySegment> reserve(long bytes) {
+    long start = used;
+    if (hasRoomFor(bytes)
+        && (start + bytes) / BYTES_BETWEEN_LOOKS > start / BYTES_BETWEEN_LOOKS
+        && FreeMemory.bytes() < bytes + HEADROOM_BYTES) {
+      limit = start;
+    }
+    if (!hasRoomFor(bytes)) {
+      return Optional.empty();
+    }
+    used = start + bytes;
+    return Optional.of(memory.asSlice(start, bytes));
+  }
+
+  @Override
+  public boolean hasRoomFor(long bytes) {
+    return used + bytes <= limit;
+  }
+
+  @Override
+  public long bytes() {
+    return used;
+  }
+}

@@ -1,0 +1,85 @@
+package io.batchbus.pipeline.catalog;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
+import java.util.zip.CRC32;
+
+/** A listed source: what its samples are, and how each is read. Any thread may call it. */
+public interface Catalog {
+  /** The part of a sample that is a file of its own. */
+  String FILE = "file";
+
+  int size();
+
+  /** Returns a text that starts with the size, and is equal for sources with the same numbers. */
+  String identity();
+
+  Optional<Labels> labels();
+
+  /** Returns the fields beside image, label and index. */
+  default List<Attribute> attributes() {
+    return List.of();
+  }
+
+  default boolean hasImages() {
+    return true;
+  }
+
+  /** Returns which of a sample's parts is its image. */
+  default String imagePart(Fetched sample) throws BadSampleException {
+    return FILE;
+  }
+
+  /** Returns whether reading waits for another machine. */
+  boolean isRemote();
+
+  /** Names a sample for a person. */
+  String describe(int sample);
+
+  /** Names a sample for a cache. */
+  String key(int sample);
+
+  /** Returns a sample's current version, unless only a request could tell. */
+  Optional<String> version(int sample) throws BadSampleException;
+
+  default String askForVersion(int sample) throws BadSampleException {
+    return version(sample).orElseThrow();
+  }
+
+  /** Returns the current listing, in which this one's samples keep their numbers. */
+  default Catalog rescan() {
+    return this;
+  }
+
+  /** One whose samples are read one by one. */
+  interface Loose extends Catalog {
+    /** The version may be left empty where {@link #version} knows it. */
+    Fetched read(int sample, Room room) throws BadSampleException;
+  }
+
+  /** One whose samples are read a piece at a time. */
+  interface Packed extends Catalog {
+    /** Returns the first sample of each piece, and then the number of samples. */
+    int[] pieceStarts();
+
+    /** Returns about how much memory a piece takes. */
+    long pieceBytes(int piece);
+
+    List<Fetched> readPiece(int piece);
+  }
+
+  /** Returns an identity for samples with those names, wherever the source is moved. */
+  static String identityOf(int size, IntFunction<String> name) {
+    CRC32 names = new CRC32();
+    IntStream.range(0, size)
+        .forEach(sample -> names.update((name.apply(sample) + "/").getBytes(UTF_8)));
+    return "%d images #%08x".formatted(size, names.getValue());
+  }
+}

@@ -1,0 +1,114 @@
+package io.batchbus.pipeline.fetch;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.Pieces;
+import io.batchbus.text.Units;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.LongSummaryStatistics;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.Semaphore;
+import java.util.function.BiConsumer;
+import java.util.stream.IntStream;
+
+/**
+ * The pieces that are being shuffled, in the heap. The one that was used longest ago makes room.
+ */
+final class PieceWindow {
+  private static final int MIN_PIECES = 4;
+
+  /** The window that is ending, the one that is being read, and the one that is foreseen. */
+  private static final int WINDOWS_HELD = 3;
+
+  private static final int OVERHEAD_PER_SAMPLE = 400;
+  private static final int KIB = 1024;
+
+  final Pieces pieces;
+
+  private final Catalog.Packed catalog;
+  private final BiConsumer<Integer, List<Fetched>> whenRead;
+  private final long budget;
+  private final Semaphore loadingKib;
+  private final Map<Integer, CompletableFuture<List<Fetched>>> held =
+      new LinkedHashMap<>(16, 0.75f, true);
+  private long heldBytes;
+
+  /** Tells of each piece that it has read, by its first sample. */
+  PieceWindow(
+      Catalog.Packed catalog, long windowBytes, BiConsumer<Integer, List<Fetched>> whenRead) {
+    this.catalog = catalog;
+    this.whenRead = whenRead;
+    int[] starts = catalog.pieceStarts();
+    LongSummaryStatistics sizes =
+        IntStream.range(0, starts.length - 1).mapToLong(this::bytesOf).summaryStatistics();
+    int perWindow =
+        Math.clamp(
+            (long) Math.ceil((double) windowBytes / sizes.getAverage()),
+            MIN_PIECES,
+            Integer.MAX_VALUE);
+    pieces = new Pieces(starts, perWindow);
+    long window =
+        Math.min(sizes.getSum(), Math.max(sizes.getMax(), (long) (perWindow * sizes.getAverage())));
+    budget = Math.min(sizes.getSum(), WINDOWS_HELD * window);
+    if (budget + window > Runtime.getRuntime().maxMemory() * 0.8) {
+      throw new BatchbusException(
+          "shuffling this source takes %s of memory, for pieces of up to %s, and Java has %s. Lower --shuffle-window, gunzip the shards, write smaller ones, or set JDK_JAVA_OPTIONS=-Xmx..."
+              .formatted(
+                  Units.bytes(budget + window),
+                  Units.bytes(sizes.getMax()),
+                  Units.bytes(Runtime.getRuntime().maxMemory())));
+    }
+    loadingKib = new Semaphore((int) (window / KIB) + 1, true);
+  }
+
+  private long bytesOf(int piece) {
+    int[] starts = catalog.pieceStarts();
+    return catalog.pieceBytes(piece)
+        + (long) OVERHEAD_PER_SAMPLE * (starts[piece + 1] - starts[piece]);
+  }
+
+  /** Waits for the sample's piece, which the first to ask reads. */
+  Fetched read(int sample) {
+    int piece = pieces.pieceOf(sample);
+    CompletableFuture<List<Fetched>> own = new CompletableFuture<>();
+    CompletableFuture<List<Fetched>> samples =
+        hold(piece, own).orElseGet(() -> own.completeAsync(() -> load(piece), Runnable::run));
+    try {
+      return samples.join().get(sample - pieces.start(piece));
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RuntimeException cause ? cause : e;
+    }
+  }
+
+  /** Returns the one that was there, or else takes the fresh one. */
+  private synchronized Optional<CompletableFuture<List<Fetched>>> hold(
+      int piece, CompletableFuture<List<Fetched>> fresh) {
+    CompletableFuture<List<Fetched>> known = held.putIfAbsent(piece, fresh);
+    if (known != null) {
+      return Optional.of(known);
+    }
+    heldBytes += bytesOf(piece);
+    for (Iterator<Integer> oldest = held.keySet().iterator(); heldBytes > budget; oldest.remove()) {
+      heldBytes -= bytesOf(oldest.next());
+    }
+    return Optional.empty();
+  }
+
+  private List<Fetched> load(int piece) {
+    int kib = (int) (bytesOf(piece) / KIB);
+    loadingKib.acquireUninterruptibly(kib);
+    try {
+      List<Fetched> samples = catalog.readPiece(piece);
+      whenRead.accept(pieces.start(piece), samples);
+      return samples;
+    } finally {
+      loadingKib.release(kib);
+    }
+  }
+}

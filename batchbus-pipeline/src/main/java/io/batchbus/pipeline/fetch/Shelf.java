@@ -1,0 +1,159 @@
+package io.batchbus.pipeline.fetch;
+
+import io.batchbus.pipeline.cache.Cache;
+import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.Pieces;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** Gets a catalog's samples as they are stored: from the raw cache, or else from their storage. */
+public final class Shelf {
+  private static final int FORESEEING_THREADS = 8;
+
+  public final Optional<Tally> raw;
+
+  private final Optional<PieceWindow> window;
+  private final int fetchers;
+  private final ExecutorService fetching;
+  private final ExecutorService foreseeing = pool(FORESEEING_THREADS);
+
+  /**
+   * What requests have told of the samples' versions. Each is asked for once in a stream's life.
+   */
+  private final @Nullable String[] versions;
+
+  private volatile Catalog catalog;
+
+  /** Reads one sample. */
+  public interface Job {
+    Fetched run() throws BadSampleException;
+  }
+
+  /** Without fetchers, the threads that decode read for themselves. */
+  public Shelf(Catalog catalog, Optional<Cache> raw, int fetchers, long windowBytes) {
+    this.catalog = catalog;
+    this.raw = raw.map(cache -> new Tally("raw", cache));
+    this.fetchers = fetchers;
+    fetching = pool(Math.max(1, fetchers));
+    versions =
+        new String[catalog.isRemote() && catalog instanceof Catalog.Loose ? catalog.size() : 0];
+    window =
+        catalog instanceof Catalog.Packed packed
+            ? Optional.of(
+                new PieceWindow(
+                    packed,
+                    windowBytes,
+                    (first, samples) ->
+                        raw.ifPresent(
+                            cache ->
+                                IntStream.range(0, samples.size())
+                                    .forEach(
+                                        i -> cache.put(catalog.key(first + i), samples.get(i))))))
+            : Optional.empty();
+  }
+
+  private static ExecutorService pool(int threads) {
+    ThreadPoolExecutor pool =
+        new ThreadPoolExecutor(
+            threads,
+            threads,
+            1,
+            TimeUnit.MINUTES,
+            new LinkedBlockingQueue<>(),
+            Thread.ofPlatform().name("batchbus-fetch").daemon().factory());
+    pool.allowCoreThreadTimeOut(true);
+    return pool;
+  }
+
+  public Catalog catalog() {
+    return catalog;
+  }
+
+  public int rescan() {
+    Catalog grown = catalog.rescan();
+    catalog = grown;
+    return grown.size();
+  }
+
+  public int fetchers() {
+    return fetchers;
+  }
+
+  public Optional<Pieces> pieces() {
+    return window.map(held -> held.pieces);
+  }
+
+  public CompletableFuture<Fetched> fetch(Job job) {
+    CompletableFuture<Fetched> result = new CompletableFuture<>();
+    fetching.execute(
+        () -> {
+          try {
+            result.complete(job.run());
+          } catch (BadSampleException | RuntimeException | Error e) {
+            result.completeExceptionally(e);
+          }
+        });
+    return result;
+  }
+
+  /**
+   * Reads the sample's piece ahead, unless it is cached. A failure waits there for whoever needs
+   * it.
+   */
+  public void foresee(int sample, Optional<Cache> other) {
+    var _ =
+        CompletableFuture.runAsync(
+            () -> {
+              if (Stream.concat(raw.map(tally -> tally.cache).stream(), other.stream())
+                  .noneMatch(cache -> cache.mayHave(catalog.key(sample)))) {
+                window.ifPresent(held -> held.read(sample));
+              }
+            },
+            foreseeing);
+  }
+
+  /** Returns the version to look for in that cache. It asks the store only if the cache has one. */
+  public Optional<String> versionFor(Cache cache, int sample) throws BadSampleException {
+    String known = sample < versions.length ? versions[sample] : null;
+    Optional<String> version = known != null ? Optional.of(known) : catalog.version(sample);
+    if (version.isEmpty() && cache.mayHave(catalog.key(sample))) {
+      version = Optional.of(catalog.askForVersion(sample));
+      versions[sample] = version.get();
+    }
+    return version;
+  }
+
+  /** The version is empty where no cache is in use, and nothing had to tell it. */
+  public Fetched read(int sample, Room room) throws BadSampleException {
+    Optional<String> version = Optional.empty();
+    if (raw.isPresent()) {
+      version = versionFor(raw.get().cache, sample);
+      Optional<Fetched> cached = raw.get().get(catalog.key(sample), version, room);
+      if (cached.isPresent()) {
+        return cached.get();
+      }
+    }
+    if (window.isPresent()) {
+      return window.get().read(sample);
+    }
+    Fetched read = ((Catalog.Loose) catalog).read(sample, room);
+    if (sample < versions.length && !read.version().isEmpty()) {
+      versions[sample] = read.version();
+    }
+    // A file's version is from before it was read, so a change in between makes the entry stale.
+    Fetched fetched =
+        read.version().isEmpty() ? new Fetched(read.parts(), version.orElse("")) : read;
+    raw.ifPresent(tally -> tally.cache.put(catalog.key(sample), fetched));
+    return fetched;
+  }
+}

@@ -1,0 +1,156 @@
+package io.batchbus.pipeline.manifest;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Attribute;
+import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.catalog.Column;
+import io.batchbus.pipeline.catalog.FileCatalog;
+import io.batchbus.pipeline.catalog.Labels;
+import io.batchbus.pipeline.catalog.Survey;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Names;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.pipeline.storage.Unpacking;
+import io.batchbus.text.Printable;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.Reader;
+import java.nio.charset.CharacterCodingException;
+import java.nio.charset.Charset;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Predicate;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.apache.commons.io.ByteOrderMark;
+import org.apache.commons.io.IOUtils;
+import org.apache.commons.io.input.BOMInputStream;
+import org.jspecify.annotations.Nullable;
+
+/** Tables with a row for each sample, and a column that names its file. */
+public final class Manifest {
+  private static final List<String> PATH_COLUMNS =
+      List.of(
+          "path",
+          "image_path",
+          "img_path",
+          "file_path",
+          "filepath",
+          "file_name",
+          "filename",
+          "file",
+          "image",
+          "img",
+          "image_url",
+          "url");
+  private static final List<String> LABEL_COLUMNS =
+      List.of("label", "labels", "class", "class_name", "cls", "category", "target");
+  private static final int HEAD_CHARACTERS = 1 << 16;
+
+  private Manifest() {}
+
+  /** Reads one. Its relative paths start from the base, or else from where it is. */
+  public static Catalog read(Blob file, Optional<String> base, Survey survey) {
+    Optional<String> chosen = survey.imageColumn().map(Rows::nameOf);
+    Rows rows = parse(file, chosen.map(List::of).orElse(PATH_COLUMNS), survey.storage());
+    if (rows.count() == 0) {
+      throw new BatchbusException(file + " has no rows. Add one for each sample");
+    }
+    String pathColumn = chosen.or(() -> findPaths(rows)).orElse("path");
+    List<@Nullable String> paths = take(rows, pathColumn, "--image-column");
+    String own = Blob.shown(file.name());
+    String start =
+        base.map(folder -> folder.replaceFirst("/*$", "/"))
+            .orElse(own.substring(0, own.lastIndexOf('/') + 1));
+    List<String> names = new Locator(start, rows).locate(paths);
+
+    List<Attribute> attributes = new ArrayList<>();
+    Optional<Labels> labels = Optional.empty();
+    Optional<String> labelColumn =
+        survey
+            .labelColumn()
+            .map(Rows::nameOf)
+            .or(() -> LABEL_COLUMNS.stream().filter(rows.columns::containsKey).findFirst());
+    if (labelColumn.isPresent()) {
+      List<@Nullable String> cells = take(rows, labelColumn.get(), "--label-column");
+      if (survey.classes().isEmpty()
+          && Cells.type(labelColumn.get(), cells, rows, survey.warn())
+              instanceof Column.Numbers numbers
+          && Arrays.stream(numbers.values()).anyMatch(value -> Math.abs(value % 1) > 0)) {
+        attributes.add(Attribute.of("label", numbers)); // The target of a regression.
+      } else {
+        labels = Optional.of(Labels.of(new Column.Texts(cells), survey.classes(), rows::where));
+      }
+    }
+    for (String name : List.copyOf(rows.columns.keySet())) {
+      Column column = Cells.type(name, take(rows, name, ""), rows, survey.warn());
+      attributes.add(
+          Attribute.of(name.equals("path") ? "path_column" : Attribute.freeName(name), column));
+    }
+    attributes.add(Attribute.of("path", new Column.Texts(paths)));
+    return FileCatalog.of(survey.storage(), names, Optional.empty(), labels, attributes);
+  }
+
+  static boolean looksLikeAnImage(@Nullable String cell) {
+    return cell != null && Names.isImage(Blob.shown(cell.strip()));
+  }
+
+  private static Optional<String> findPaths(Rows rows) {
+    Predicate<String> hasImages =
+        name ->
+            rows.columns.containsKey(name) && looksLikeAnImage(rows.columns.get(name).getFirst());
+    return Stream.concat(PATH_COLUMNS.stream(), rows.columns.keySet().stream())
+        .filter(hasImages)
+        .findFirst()
+        .or(() -> PATH_COLUMNS.stream().filter(rows.columns::containsKey).findFirst());
+  }
+
+  private static List<@Nullable String> take(Rows rows, String name, String option) {
+    var cells = rows.columns.remove(name);
+    if (cells == null) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s has no column \"%s\". It has: %s. Name one with %s"
+                  .formatted(rows.file, name, String.join(", ", rows.columns.keySet()), option)));
+    }
+    return cells;
+  }
+
+  private static Rows parse(Blob file, List<String> pathColumns, Storage storage) {
+    Rows rows = new Rows(file);
+    try (BOMInputStream bytes =
+        BOMInputStream.builder()
+            .setInputStream(Unpacking.open(storage, file))
+            .setByteOrderMarks(ByteOrderMark.UTF_8, ByteOrderMark.UTF_16LE, ByteOrderMark.UTF_16BE)
+            .get()) {
+      Charset charset = bytes.hasBOM() ? Charset.forName(bytes.getBOMCharsetName()) : UTF_8;
+      Reader text = new BufferedReader(new InputStreamReader(bytes, charset.newDecoder()));
+      text.mark(HEAD_CHARACTERS + 1);
+      char[] start = new char[HEAD_CHARACTERS];
+      String head = new String(start, 0, Math.max(0, IOUtils.read(text, start)));
+      text.reset();
+      if (head.indexOf('\0') >= 0) {
+        throw new CharacterCodingException();
+      }
+      if (Pattern.compile("\\s*(\\[\\s*)?\\{").matcher(head).lookingAt()) {
+        JsonLines.read(text, rows);
+      } else {
+        Delimited.read(text, head, pathColumns::contains, rows);
+      }
+      return rows;
+    } catch (CharacterCodingException e) {
+      throw new BatchbusException(
+          file
+              + " is not a folder, a tar shard, a Parquet file or UTF-8 text. If it is a table, save it as CSV UTF-8",
+          e);
+    } catch (IOException e) {
+      throw new BatchbusException(
+          "cannot read %s: %s".formatted(file, Printable.of(String.valueOf(e.getMessage()))), e);
+    }
+  }
+}

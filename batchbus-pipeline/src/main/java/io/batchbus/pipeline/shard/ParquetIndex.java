@@ -1,0 +1,162 @@
+package io.batchbus.pipeline.shard;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonStreamContext;
+import com.fasterxml.jackson.core.JsonToken;
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Column;
+import io.batchbus.pipeline.catalog.Table;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Unpacking;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/** Reads all of one Parquet file but its images. */
+final class ParquetIndex {
+  /** Start the names of a column's values, its class names, and the size of its longest bytes. */
+  static final String VALUES = "values of ";
+
+  static final String CLASSES = "classes of ";
+  static final String LONGEST = "longest of ";
+
+  private static final List<String> IMAGE_COLUMNS =
+      List.of("image", "img", "jpg", "jpeg", "png", "webp");
+  private static final long MAX_ROWS = 50_000_000;
+
+  private ParquetIndex() {}
+
+  static Table of(Parquet.File file, Blob blob, Optional<String> chosenImage) throws IOException {
+    Parquet.Layout layout = file.layout();
+    List<Parquet.Group> groups =
+        layout.groups().stream().filter(group -> group.rows() > 0).toList();
+    long rows = groups.stream().mapToLong(Parquet.Group::rows).sum();
+    if (rows > MAX_ROWS
+        || groups.stream()
+            .anyMatch(group -> group.bytes() > Unpacking.limitFor(group.storedBytes()))) {
+      throw new BatchbusException(
+          "%s has over %s rows, or unpacks to hundreds of times its size. Write it in smaller parts"
+              .formatted(blob, Units.count(MAX_ROWS)));
+    }
+    Map<String, List<String>> features = features(layout.notes().getOrDefault("huggingface", "{}"));
+    List<String> binary = having(layout, Parquet.Kind.BYTES);
+    Optional<String> image =
+        chosenImage
+            .or(
+                () ->
+                    binary.stream()
+                        .filter(name -> List.of("Image").equals(features.get(name + "/_type")))
+                        .findFirst())
+            .or(() -> IMAGE_COLUMNS.stream().filter(binary::contains).findFirst());
+    if (image.isPresent() && !binary.contains(image.get())) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s has no column \"%s\" of bytes. It has: %s"
+                  .formatted(blob, image.get(), String.join(", ", layout.columns().keySet()))));
+    }
+    List<String> unread = having(layout, Parquet.Kind.OTHER);
+    List<String> names =
+        layout.columns().keySet().stream()
+            .filter(name -> !unread.contains(name) && !Optional.of(name).equals(image))
+            .toList();
+    Table table =
+        new Table()
+            .with("image", image.stream().toList())
+            .with("unread", unread)
+            .with("columns", names)
+            .with("rows", groups.stream().mapToLong(Parquet.Group::rows).toArray())
+            .with("bytes", groups.stream().mapToLong(Parquet.Group::bytes).toArray());
+    List<List<@Nullable Object>> columns =
+        names.stream().<List<@Nullable Object>>map(_ -> new ArrayList<@Nullable Object>()).toList();
+    if (!names.isEmpty() && rows > 0) {
+      file.read(
+          names,
+          0,
+          rows,
+          row ->
+              IntStream.range(0, row.size())
+                  .forEach(
+                      i ->
+                          columns
+                              .get(i)
+                              .add(
+                                  row.get(i) instanceof byte[] bytes
+                                      ? Long.valueOf(bytes.length)
+                                      : row.get(i))));
+    }
+    for (int i = 0; i < names.size(); i++) {
+      String name = names.get(i);
+      add(table, name, Objects.requireNonNull(layout.columns().get(name)), columns.get(i));
+      table.with(CLASSES + name, features.getOrDefault(name + "/names", List.of()));
+    }
+    return table;
+  }
+
+  private static List<String> having(Parquet.Layout layout, Parquet.Kind kind) {
+    return layout.columns().keySet().stream()
+        .filter(name -> layout.columns().get(name) == kind)
+        .toList();
+  }
+
+  private static void add(
+      Table table, String name, Parquet.Kind kind, List<@Nullable Object> values) {
+    IntStream rows = IntStream.range(0, values.size());
+    if (kind == Parquet.Kind.TEXT) {
+      List<@Nullable String> texts = new ArrayList<>();
+      rows.forEach(row -> texts.add((String) values.get(row)));
+      table.with(VALUES + name, new Column.Texts(texts));
+    } else if (kind == Parquet.Kind.NUMBER
+        || (kind == Parquet.Kind.WHOLE && values.contains(null))) {
+      table.with(
+          VALUES + name,
+          new Column.Numbers(
+              rows.mapToDouble(
+                      row ->
+                          values.get(row) instanceof Number number
+                              ? number.doubleValue()
+                              : Double.NaN)
+                  .toArray()));
+    } else {
+      LongStream wholes =
+          rows.mapToLong(row -> values.get(row) instanceof Long number ? number : 0);
+      if (kind == Parquet.Kind.WHOLE) {
+        table.with(VALUES + name, wholes.toArray());
+      } else {
+        table.with(LONGEST + name, wholes.max().orElse(0));
+      }
+    }
+  }
+
+  /** Returns the texts under info.features of Hugging Face's note, by "column/key". */
+  private static Map<String, List<String>> features(String json) throws IOException {
+    Map<String, List<String>> found = new HashMap<>();
+    try (JsonParser parser = new JsonFactory().createParser(json)) {
+      for (JsonToken token; (token = parser.nextToken()) != null; ) {
+        List<String> path = new ArrayList<>();
+        for (JsonStreamContext place = parser.getParsingContext();
+            place != null;
+            place = place.getParent()) {
+          if (place.hasCurrentName()) {
+            path.addFirst(place.getCurrentName());
+          }
+        }
+        if (token == JsonToken.VALUE_STRING && path.size() == 4 && path.get(1).equals("features")) {
+          found
+              .computeIfAbsent(path.get(2) + "/" + path.get(3), _ -> new ArrayList<>())
+              .add(parser.getText());
+        }
+      }
+    }
+    return found;
+  }
+}

@@ -1,0 +1,271 @@
+package io.batchbus.pipeline.shard;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Attribute;
+import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.catalog.Column;
+import io.batchbus.pipeline.catalog.Labels;
+import io.batchbus.pipeline.catalog.Survey;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.LocalFiles;
+import io.batchbus.pipeline.storage.Names;
+import io.batchbus.pipeline.storage.Room;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.Field;
+import io.batchbus.source.Pieces;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+
+/**
+ * WebDataset shards. Plain ones on this machine are read sample by sample, and others in pieces.
+ */
+public abstract sealed class TarCatalog implements Catalog {
+  private static final Set<String> TEXT_SUFFIXES =
+      Set.of("txt", "text", "transcript", "caption", "json", "jsn", "cls2", "id", "index");
+
+  final List<TarShard> shards;
+  final int[] starts;
+
+  private final Optional<Labels> labels;
+  private final List<String> imageFields;
+  private final List<Attribute> attributes = new ArrayList<>();
+
+  private TarCatalog(List<TarShard> shards, Survey survey) {
+    this.shards = shards;
+    int[] firsts = new int[shards.size() + 1];
+    for (int shard = 0; shard < shards.size(); shard++) {
+      firsts[shard + 1] = Math.addExact(firsts[shard], shards.get(shard).keys.size());
+    }
+    starts = firsts;
+    Map<String, Long> longest = new LinkedHashMap<>();
+    shards.forEach(
+        shard ->
+            shard.fields.forEach(
+                field ->
+                    longest.merge(
+                        field,
+                        LongStream.of(shard.index.wholes(TarIndex.SIZES + field)).max().orElse(0),
+                        Math::max)));
+    imageFields = imageFields(longest.keySet(), survey);
+    longest.keySet().removeAll(imageFields);
+    labels =
+        Optional.ofNullable(longest.remove(TarIndex.LABEL))
+            .map(
+                _ ->
+                    Labels.of(
+                        Column.concat(
+                            shards.stream().map(shard -> shard.index.get("labels")).toList()),
+                        survey.classes(),
+                        sample -> describe(shards, firsts, sample)));
+    longest.forEach(
+        (field, bytes) ->
+            attributes.add(
+                Attribute.part(
+                    field,
+                    TEXT_SUFFIXES.contains(Names.suffix("." + field))
+                        ? Field.Form.TEXT
+                        : Field.Form.BYTES,
+                    bytes)));
+    attributes.add(
+        Attribute.of(
+            "__key__",
+            Column.concat(shards.stream().map(shard -> shard.index.get("keys")).toList())));
+  }
+
+  /** Indexes the shards, unless that has been kept. A damaged one is an error if it is strict. */
+  public static Catalog of(List<Blob> files, Survey survey, boolean isStrict) {
+    if (survey.labelColumn().isPresent()) {
+      throw new BatchbusException(
+          "the labels of tar shards are their .cls members. Leave --label-column out");
+    }
+    List<TarShard> shards =
+        Survey.forEach(
+            files,
+            file ->
+                new TarShard(file, survey.indexOf(file, "tar", () -> TarIndex.of(file, survey))));
+    for (TarShard shard : shards) {
+      String damage = Printable.of(shard.index.texts("damage").getFirst());
+      if (!damage.isEmpty()) {
+        String news =
+            "%s is damaged after %s (%s). Copy or pack it again"
+                .formatted(shard.blob, Units.count(shard.keys.size(), "sample"), damage);
+        if (isStrict) {
+          throw new BatchbusException(news);
+        }
+        survey.warn().accept(news);
+      }
+    }
+    List<TarShard> filled = shards.stream().filter(shard -> !shard.keys.isEmpty()).toList();
+    if (filled.isEmpty()) {
+      throw new BatchbusException(
+          files.getFirst()
+              + " holds no samples. Its members must have names like 0001.jpg and 0001.cls");
+    }
+    return filled.stream()
+            .anyMatch(shard -> shard.isCompressed || Storage.isRemote(shard.blob.name()))
+        ? new InPieces(filled, survey)
+        : new InPlace(filled, survey);
+  }
+
+  private static List<String> imageFields(Set<String> fields, Survey survey) {
+    List<String> images = fields.stream().filter(field -> Names.isImage("." + field)).toList();
+    List<String> plain = images.stream().filter(field -> !field.contains(".")).sorted().toList();
+    List<String> chosen =
+        survey
+            .imageColumn()
+            .map(name -> List.of(name.toLowerCase(Locale.ROOT)))
+            .orElse(plain.isEmpty() ? images : plain);
+    if (!fields.containsAll(chosen) || (plain.isEmpty() && chosen.size() > 1)) {
+      throw new BatchbusException(
+          Printable.of(
+              "the shards have the fields %s. Name the image with --image-column"
+                  .formatted(String.join(", ", fields))));
+    }
+    return chosen;
+  }
+
+  @Override
+  public int size() {
+    return starts[shards.size()];
+  }
+
+  @Override
+  public String identity() {
+    return Catalog.identityOf(size(), sample -> shardOf(sample).keys.get(within(sample)));
+  }
+
+  @Override
+  public Optional<Labels> labels() {
+    return labels;
+  }
+
+  @Override
+  public List<Attribute> attributes() {
+    return attributes;
+  }
+
+  @Override
+  public boolean hasImages() {
+    return !imageFields.isEmpty();
+  }
+
+  @Override
+  public String imagePart(Fetched sample) throws BadSampleException {
+    List<String> found = imageFields.stream().filter(sample.parts()::containsKey).toList();
+    if (found.size() != 1) {
+      throw new BadSampleException(
+          found.isEmpty()
+              ? "it has no ." + imageFields.getFirst()
+              : "it has both .%s and .%s. Name the image with --image-column"
+                  .formatted(found.get(0), found.get(1)));
+    }
+    return found.getFirst();
+  }
+
+  @Override
+  public boolean isRemote() {
+    return shards.stream().anyMatch(shard -> Storage.isRemote(shard.blob.name()));
+  }
+
+  @Override
+  public String describe(int sample) {
+    return describe(shards, starts, sample);
+  }
+
+  private static String describe(List<TarShard> shards, int[] starts, int sample) {
+    int shard = Pieces.runOf(starts, sample);
+    return "%s in %s"
+        .formatted(shards.get(shard).keys.get(sample - starts[shard]), shards.get(shard).blob);
+  }
+
+  @Override
+  public String key(int sample) {
+    return TarIndex.keyOf(shardOf(sample).blob, shardOf(sample).keys.get(within(sample)));
+  }
+
+  @Override
+  public Optional<String> version(int sample) throws BadSampleException {
+    Blob blob = shardOf(sample).blob;
+    if (!Storage.isRemote(blob.name())
+        && !LocalFiles.versionOf(Path.of(blob.name())).equals(blob.version())) {
+      throw new BatchbusException(
+          blob + " has changed since it was listed. Start the stream again");
+    }
+    return Optional.of(shardOf(sample).versionOf(within(sample)));
+  }
+
+  TarShard shardOf(int sample) {
+    return shards.get(Pieces.runOf(starts, sample));
+  }
+
+  int within(int sample) {
+    return sample - starts[Pieces.runOf(starts, sample)];
+  }
+
+  private static final class InPlace extends TarCatalog implements Catalog.Loose {
+    InPlace(List<TarShard> shards, Survey survey) {
+      super(shards, survey);
+    }
+
+    @Override
+    public Fetched read(int sample, Room room) {
+      return shardOf(sample).read(within(sample), room);
+    }
+  }
+
+  private static final class InPieces extends TarCatalog implements Catalog.Packed {
+    private final Storage storage;
+    private final int[] pieceStarts;
+    private final List<Long> bytes = new ArrayList<>();
+
+    InPieces(List<TarShard> shards, Survey survey) {
+      super(shards, survey);
+      storage = survey.storage();
+      IntStream.Builder ends = IntStream.builder().add(0);
+      int sample = 0;
+      for (TarShard shard : shards) {
+        long most = shard.isCompressed || !shard.isInOrder() ? Long.MAX_VALUE : survey.pieceBytes();
+        long filled = 0;
+        for (int number = 0; number < shard.keys.size(); number++) {
+          filled += shard.bytesOf(number);
+          sample++;
+          if (filled >= most || number == shard.keys.size() - 1) {
+            ends.add(sample);
+            bytes.add(filled);
+            filled = 0;
+          }
+        }
+      }
+      pieceStarts = ends.build().toArray();
+    }
+
+    @Override
+    public int[] pieceStarts() {
+      return pieceStarts;
+    }
+
+    @Override
+    public long pieceBytes(int piece) {
+      return bytes.get(piece);
+    }
+
+    @Override
+    public List<Fetched> readPiece(int piece) {
+      int first = pieceStarts[piece];
+      return shardOf(first)
+          .read(within(first), within(first) + pieceStarts[piece + 1] - first, storage);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+package io.batchbus.pipeline.storage;
+
+import io.batchbus.source.BadSampleException;
+import io.batchbus.text.Units;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.AccessDeniedException;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+
+/** Reads a sample's file straight into a decoder's memory. */
+public final class LocalFiles {
+  public static final int MAX_BYTES = 1 << 30;
+
+  private LocalFiles() {}
+
+  public static MemorySegment read(Path path, Room room) throws BadSampleException {
+    try (FileChannel channel = FileChannel.open(path)) {
+      long size = channel.size();
+      requireSane(size);
+      return read(channel, 0, room.take(size).asSlice(0, size));
+    } catch (IOException e) {
+      throw bad(e);
+    }
+  }
+
+  /** Returns the part of the target that was filled before the file ended. */
+  public static MemorySegment read(FileChannel channel, long from, MemorySegment target)
+      throws IOException {
+    ByteBuffer buffer = target.asByteBuffer();
+    for (int count = 0; buffer.hasRemaining() && count >= 0; ) {
+      count = channel.read(buffer, from + buffer.position());
+    }
+    return target.asSlice(0, buffer.position());
+  }
+
+  public static String versionOf(Path path) throws BadSampleException {
+    try {
+      return LocalStore.blob(path, Files.readAttributes(path, BasicFileAttributes.class)).version();
+    } catch (IOException e) {
+      throw bad(e);
+    }
+  }
+
+  public static void requireSane(long size) throws BadSampleException {
+    if (size > MAX_BYTES) {
+      throw new BadSampleException(
+          "the file has %s, and the limit is %s"
+              .formatted(Units.bytes(size), Units.bytes(MAX_BYTES)));
+    }
+  }
+
+  private static BadSampleException bad(IOException e) {
+    return new BadSampleException(
+        switch (e) {
+          case NoSuchFileException _ -> "the file is gone, or is a broken link";
+          case AccessDeniedException _ -> "this user may not read the file";
+          default -> "cannot read the file: " + e.getMessage();
+        },
+        e);
+  }
+}

@@ -1,0 +1,183 @@
+package io.batchbus.pipeline.storage;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.math.BigInteger;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.PathMatcher;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.regex.PatternSyntaxException;
+import java.util.stream.Stream;
+
+/** Names many files at once: {@code a{00..09}.tar::b-{x,y}.tar::train-*.tar}. */
+public final class Patterns {
+  private static final int MAX_NAMES = 1_000_000;
+  private static final int MAX_LENGTH = 100_000;
+  private static final int MAX_BRACES = 100;
+  private static final long MAX_CHARACTERS = 200_000_000;
+  private static final Pattern RANGE = Pattern.compile("(\\d+)\\.\\.(\\d+)");
+
+  private Patterns() {}
+
+  /** The brackets of an IPv6 address may hold the separator. */
+  public static List<String> parts(String pattern) {
+    return List.of(pattern.split("::(?![0-9a-fA-F:]*\\])", -1));
+  }
+
+  /** Returns the names in the pattern's order, with the matches of each glob sorted. */
+  public static List<String> expand(String pattern, Storage storage) {
+    List<String> names = new ArrayList<>();
+    for (String part : parts(pattern)) {
+      if (part.isBlank()
+          || part.length() > MAX_LENGTH
+          || part.chars().filter(c -> c == '{').count() > MAX_BRACES) {
+        throw new BatchbusException(
+            "a part of the source is empty, or has over %s characters or %d braces"
+                .formatted(Units.count(MAX_LENGTH), MAX_BRACES));
+      }
+      if (count(part)
+              .add(BigInteger.valueOf(names.size()))
+              .compareTo(BigInteger.valueOf(Math.min(MAX_NAMES, MAX_CHARACTERS / part.length())))
+          > 0) {
+        throw tooMany(part);
+      }
+      for (String name : braces(part)) {
+        names.addAll(
+            glob(
+                Storage.isRemote(name)
+                    ? name
+                    : Path.of(name).toAbsolutePath().normalize().toString(),
+                storage));
+      }
+    }
+    if (names.size() > MAX_NAMES) {
+      throw tooMany(pattern);
+    }
+    return names;
+  }
+
+  private static BatchbusException tooMany(String pattern) {
+    return new BatchbusException(
+        "%s names too many files: the limit is %s. Check its ranges"
+            .formatted(Printable.of(Blob.shown(pattern)), Units.count(MAX_NAMES)));
+  }
+
+  /** The first pair of braces, with what stands between its commas. */
+  private record Group(String before, List<String> choices, String after) {
+    static Optional<Group> first(String text) {
+      int open = text.indexOf('{');
+      List<String> choices = new ArrayList<>();
+      for (int at = open + 1, from = at, depth = 1; open >= 0 && at < text.length(); at++) {
+        char c = text.charAt(at);
+        depth += c == '{' ? 1 : c == '}' ? -1 : 0;
+        if (depth == 0 || (depth == 1 && c == ',')) {
+          choices.add(text.substring(from, at));
+          from = at + 1;
+        }
+        if (depth == 0) {
+          return Optional.of(new Group(text.substring(0, open), choices, text.substring(from)));
+        }
+      }
+      return Optional.empty();
+    }
+
+    Optional<Matcher> range() {
+      return Optional.of(RANGE.matcher(choices.getFirst()))
+          .filter(range -> choices.size() == 1 && range.matches());
+    }
+  }
+
+  private static BigInteger count(String text) {
+    return Group.first(text)
+        .map(
+            group ->
+                group
+                    .range()
+                    .map(
+                        range ->
+                            new BigInteger(range.group(2))
+                                .subtract(new BigInteger(range.group(1)))
+                                .abs()
+                                .add(BigInteger.ONE))
+                    .orElseGet(
+                        () ->
+                            group.choices().stream()
+                                .map(Patterns::count)
+                                .reduce(BigInteger.ZERO, BigInteger::add))
+                    .multiply(count(group.after())))
+        .orElse(BigInteger.ONE);
+  }
+
+  private static List<String> braces(String text) {
+    Optional<Group> first = Group.first(text);
+    if (first.isEmpty()) {
+      return List.of(text);
+    }
+    Group group = first.get();
+    List<String> ends = braces(group.after());
+    Stream<String> middles =
+        group
+            .range()
+            .map(range -> numbers(range.group(1), range.group(2)))
+            .orElseGet(
+                () ->
+                    group.choices().stream()
+                        .flatMap(choice -> braces(choice).stream())
+                        .map(choice -> group.choices().size() == 1 ? "{" + choice + "}" : choice));
+    return middles
+        .flatMap(middle -> ends.stream().map(end -> group.before() + middle + end))
+        .toList();
+  }
+
+  private static Stream<String> numbers(String first, String last) {
+    boolean isPadded =
+        Stream.of(first, last).anyMatch(end -> end.length() > 1 && end.startsWith("0"));
+    String format = "%0" + (isPadded ? Math.max(first.length(), last.length()) : 1) + "d";
+    BigInteger from = new BigInteger(first);
+    BigInteger span = new BigInteger(last).subtract(from);
+    return Stream.iterate(from, number -> number.add(BigInteger.valueOf(span.signum())))
+        .limit(span.abs().longValue() + 1)
+        .map(number -> String.format(Locale.ROOT, format, number));
+  }
+
+  private static List<String> glob(String name, Storage storage) {
+    boolean isWeb = name.matches("(?is)https?://.*");
+    Matcher wild = Pattern.compile(isWeb ? "\\*" : "[*?\\[]").matcher(Blob.shown(name));
+    if (!wild.find() || (!Storage.isRemote(name) && Files.exists(Path.of(name)))) {
+      return List.of(name);
+    }
+    String prefix = name.substring(0, wild.start());
+    int root = prefix.lastIndexOf('/') + 1;
+    String rest = name.substring(root);
+    int depth = rest.contains("**") ? Integer.MAX_VALUE : rest.split("/", -1).length;
+    List<String> found;
+    try {
+      PathMatcher matcher =
+          FileSystems.getDefault().getPathMatcher("glob:" + rest.replace("**/", "{**/,}"));
+      found =
+          storage.list(prefix, depth).stream()
+              .map(Blob::name)
+              .filter(
+                  each ->
+                      !Names.isJunk(each.substring(root))
+                          && matcher.matches(Path.of(each.substring(root))))
+              .toList();
+    } catch (PatternSyntaxException e) {
+      throw new BatchbusException(
+          "%s is not a pattern: %s".formatted(Printable.of(name), e.getDescription()), e);
+    }
+    if (found.isEmpty()) {
+      throw new BatchbusException(
+          "no file matches %s. Check the pattern".formatted(Printable.of(name)));
+    }
+    return found;
+  }
+}

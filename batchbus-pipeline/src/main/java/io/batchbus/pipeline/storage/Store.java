@@ -1,0 +1,26 @@
+package io.batchbus.pipeline.storage;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.List;
+
+/**
+ * One kind of storage. Each call is one attempt: it throws {@link NoSuchFileException} if there is
+ * no such thing, {@link BatchbusException} if trying again cannot help, and else an {@link
+ * IOException}.
+ */
+public interface Store {
+  /** An answer that is being read. Its content starts at the byte {@code from}. */
+  record Body(Blob blob, long from, InputStream content) {}
+
+  /** A part of a listing, and the token for the next part; none after the last. */
+  record Page(List<Blob> blobs, String next) {}
+
+  Blob stat(String name) throws IOException;
+
+  /** Reads from a byte up to, but without, another; or to the end, for -1. */
+  Body open(String name, long from, long to) throws IOException;
+
+  /** Lists what starts with that prefix, from that token on; from the start if it is empty. */
+  Page list(String prefix, String token) throws IOException;
+}

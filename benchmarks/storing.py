@@ -1,0 +1,131 @@
+"""Measures shards, remote stores, caches and large folders."""
+
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import batchbus
+from folders import SAMPLES, link_out
+from goals import Result
+from trial import Setup, Trial, serving, status
+
+_SHARDS = 10
+_DELAY_S = 0.03
+_SETTLE_S = 0.3  # A server's figures are a moment old.
+
+
+def measure(photos: list[Path], folder: Path, repeats: int) -> Iterator[Result]:
+    os.environ["BATCHBUS_CACHE_DIR"] = str(folder.with_name("cache"))
+    yield from _against_peers(folder, repeats)
+    yield from _remote(folder, repeats)
+    yield from _large_folders(photos, folder)
+
+
+def _against_peers(folder: Path, repeats: int) -> Iterator[Result]:
+    shards = folder.with_name("shards")
+    shards.mkdir()
+    files = sorted(folder.glob("*/*"), key=lambda path: int(path.stem))
+    labels = {name: b"%d" % label for label, name in enumerate(sorted(os.listdir(folder)))}
+    for shard in range(_SHARDS):
+        with tarfile.open(shards / f"{shard}.tar", "w") as tar:
+            for path in files[shard::_SHARDS]:
+                for suffix, data in ("jpg", path.read_bytes()), ("cls", labels[path.parent.name]):
+                    member = tarfile.TarInfo(f"{path.stem}.{suffix}")
+                    member.size = len(data)
+                    tar.addfile(member, io.BytesIO(data))
+    cached = Setup("batchbus", 1, options=("--cache=decoded", "--cache-size=1T"))
+    for title, source, own, peer, least in [
+        ("DataLoader / a warm decoded cache", folder, cached, Setup("dataloader", 1), 10),
+        ("webdataset / tar shards", shards, Setup("batchbus", 1), Setup("webdataset", 1), 3),
+    ]:
+        with contextlib.ExitStack() as stack:
+            sides = [Trial(setup, source, stack) for setup in (peer, own)]
+            runs = [[side.epoch() for side in sides] for _ in range(repeats)]
+        costs = [[1000 * each.cpu_seconds / each.images for each in run] for run in runs]
+        yield Result(f"CPU per image: {title}", [a / b for a, b in costs], least=least)
+        yield Result("CPU ms per image of the latter", [own for _, own in costs])
+
+
+def _epochs(source: object, count: int, *options: object) -> list[tuple[float, Any]]:
+    """Return the seconds of each of a new server's epochs, and its counters after it."""
+    epochs = []
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["BATCHBUS_DIR"] = scratch
+        with (
+            serving(source, scratch, f"--cache-dir={scratch}", *options),
+            batchbus.Consumer("bench", 64, framework="numpy", timeout=120) as loader,
+        ):
+            for _ in range(count):
+                start = time.perf_counter()
+                if sum(len(images) for images, _ in loader) != SAMPLES:
+                    raise AssertionError("an epoch was short")
+                seconds = time.perf_counter() - start
+                time.sleep(_SETTLE_S)
+                epochs.append((seconds, status(scratch)["counters"]))
+    return epochs
+
+
+def _remote(folder: Path, repeats: int) -> Iterator[Result]:
+    files = sorted(folder.glob("*/*"))
+    manifest = folder.with_name("all.csv")
+    rows = (f"{folder.name}/{path.parent.name}/{path.name},{path.parent.name}\n" for path in files)
+    manifest.write_text("path,label\n" + "".join(rows))
+    command = [sys.executable, str(Path(__file__).with_name("slow_store.py")), str(folder.parent)]
+    with subprocess.Popen([*command, str(_DELAY_S)], stdout=subprocess.PIPE, text=True) as store:
+        try:
+            assert store.stdout is not None
+            url = f"http://127.0.0.1:{store.stdout.readline().strip()}/{manifest.name}"
+            cores = len(os.sched_getaffinity(0))
+            for threads, cores_are in (
+                (max(1, cores // 2), "half of the cores"),
+                (cores, "all cores"),
+            ):
+                flag = f"--threads={threads}"
+                runs = [(_epochs(manifest, 1, flag), _epochs(url, 2, flag)) for _ in range(repeats)]
+                ratios = [remote[0][0] / local[0][0] for local, remote in runs]
+                title = f"First epoch, 30 ms store / local disk, decoding on {cores_are}"
+                yield Result(title, ratios, most=1.1)
+            later = [remote[1][1]["requests"] - remote[0][1]["requests"] for _, remote in runs]
+            yield Result("Requests in the second epoch", later, most=0)
+            size = int(0.35 * sum(path.stat().st_size for path in files))
+            hits = [each["raw_hits"] for _, each in _epochs(url, 3, f"--cache-size={size}")]
+            shares = [(hits[1] - hits[0]) / SAMPLES, (hits[2] - hits[1]) / SAMPLES]
+            yield Result("Hits of a cache of 35%, second and third epoch", shares, 0.34, 0.36)
+        finally:
+            store.terminate()
+
+
+def _start(folder: Path) -> tuple[float, int]:
+    """Return the seconds from starting a server to the first batch, and its peak memory."""
+    with tempfile.TemporaryDirectory() as sockets:
+        os.environ["BATCHBUS_DIR"] = sockets
+        start = time.perf_counter()
+        with (
+            serving(folder, sockets) as server,
+            batchbus.Consumer("bench", 64, framework="numpy", timeout=120) as loader,
+        ):
+            next(iter(loader))
+            seconds = time.perf_counter() - start
+            facts = Path(f"/proc/{server.pid}/status").read_text()
+            return seconds, int(facts.partition("VmHWM:")[2].split()[0])
+
+
+def _large_folders(photos: list[Path], beside: Path) -> Iterator[Result]:
+    starts = []
+    for count in 100_000, 1_000_000:
+        folder = link_out(photos, beside.with_name(str(count)), count)
+        time.sleep(2)  # The listing of a folder that is still changing is not kept.
+        starts.append([_start(folder) for _ in range(4)])
+    (small, *_), (large, *again) = starts
+    yield Result("Seconds to the first batch of a million files, first start", [large[0]])
+    yield Result("The same, later starts", [seconds for seconds, _ in again], most=2)
+    yield Result("First start's time: a million files / 100,000", [large[0] / small[0]], most=10)
+    yield Result("Its peak memory: a million files / 100,000", [large[1] / small[1]], most=10)

@@ -1,0 +1,84 @@
+"""A web server on loopback that serves a folder, and misbehaves on request."""
+
+import collections
+import contextlib
+import http.server
+import re
+import threading
+import time
+import urllib.parse
+
+
+class Store(http.server.ThreadingHTTPServer):
+    """Each request takes the next of its file's faults: a status, "cut", "stall" or a function."""
+
+    request_queue_size = 256
+
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.faults = collections.defaultdict(list)
+        self.requests = []  # The name, first byte and length of each.
+        self.delay_s, self.has_ranges = 0, True
+        self.active = self.most_active = 0
+        self.lock, self.ended = threading.Lock(), threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        pass  # A client hung up.
+
+    def clean_up(self):
+        self.ended.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        store, name = self.server, urllib.parse.unquote(self.path.partition("?")[0][1:])
+        with store.lock:
+            store.active += 1
+            store.most_active = max(store.most_active, store.active)
+            fault = store.faults[name].pop(0) if store.faults[name] else None
+        time.sleep(store.delay_s)
+        with store.lock:
+            store.active -= 1
+        if callable(fault):
+            fault = fault()
+        if isinstance(fault, int) or not (store.folder / name).is_file():
+            self._start(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
+        else:
+            self._send(name, fault)
+
+    do_HEAD = do_GET  # noqa: N815
+
+    def _send(self, name, fault):
+        store = self.server
+        path = store.folder / name
+        data, headers, start = path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}, 0
+        if store.has_ranges and (
+            asked := re.match(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
+        ):
+            start, end = int(asked[1]), min(int(asked[2] or len(data)) + 1, len(data))
+            headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
+            data = data[start:end]
+        self._start(206 if len(headers) > 1 else 200, headers | {"Content-Length": len(data)})
+        if self.command == "GET":
+            store.requests.append((name, start, len(data)))
+            with contextlib.suppress(OSError):
+                self.wfile.write(data[: len(data) // 2] if fault else data)
+        if fault == "stall":
+            store.ended.wait(60)
+        self.close_connection |= bool(fault)
+
+    def _start(self, status, headers):
+        self.send_response(status)
+        for header, value in headers.items():
+            self.send_header(header, str(value))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
