@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from trial import Setup, Trial, serving, status
 
 _SHARDS = 10
 _DELAY_S = 0.03
+_MODEL_RATE = 700  # Images per second: under what two cores decode.
 _SETTLE_S = 0.3  # A server's figures are a moment old.
 
 
@@ -54,7 +56,9 @@ def _against_peers(folder: Path, repeats: int) -> Iterator[Result]:
         yield Result("CPU ms per image of the latter", [own for _, own in costs])
 
 
-def _epochs(source: object, count: int, *options: object) -> list[tuple[float, Any]]:
+def _epochs(
+    source: object, count: int, *options: object, rate: float = math.inf
+) -> list[tuple[float, Any]]:
     """Return the seconds of each of a new server's epochs, and its counters after it."""
     epochs = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -65,7 +69,11 @@ def _epochs(source: object, count: int, *options: object) -> list[tuple[float, A
         ):
             for _ in range(count):
                 start = time.perf_counter()
-                if sum(len(images) for images, _ in loader) != SAMPLES:
+                taken = 0
+                for images, _ in loader:
+                    taken += len(images)
+                    time.sleep(len(images) / rate)
+                if taken != SAMPLES:
                     raise AssertionError("an epoch was short")
                 seconds = time.perf_counter() - start
                 time.sleep(_SETTLE_S)
@@ -78,27 +86,33 @@ def _remote(folder: Path, repeats: int) -> Iterator[Result]:
     manifest = folder.with_name("all.csv")
     rows = (f"{folder.name}/{path.parent.name}/{path.name},{path.parent.name}\n" for path in files)
     manifest.write_text("path,label\n" + "".join(rows))
-    command = [sys.executable, str(Path(__file__).with_name("slow_store.py")), str(folder.parent)]
-    with subprocess.Popen([*command, str(_DELAY_S)], stdout=subprocess.PIPE, text=True) as store:
+    with _store(manifest, _DELAY_S) as slow, _store(manifest, 0) as quick:
+        paced = [
+            [_epochs(source, 1, rate=_MODEL_RATE)[0][0] for source in (slow, manifest)]
+            for _ in range(repeats)
+        ]
+        title = "First epoch: 30 ms store / local disk, "
+        yield Result(f"{title}{_MODEL_RATE} images a second", [a / b for a, b in paced], most=1.1)
+        runs = [(_epochs(slow, 2), _epochs(manifest, 1), _epochs(quick, 1)) for _ in range(repeats)]
+        yield Result(f"{title}no model", [a[0][0] / b[0][0] for a, b, _ in runs], most=1.1)
+        title = "First epoch: 30 ms store / the same without delay, no model"
+        yield Result(title, [a[0][0] / c[0][0] for a, _, c in runs])
+        later = [a[1][1]["requests"] - a[0][1]["requests"] for a, _, _ in runs]
+        yield Result("Requests in the second epoch", later, most=0)
+        size = int(0.35 * sum(path.stat().st_size for path in files))
+        hits = [each["raw_hits"] for _, each in _epochs(slow, 3, f"--cache-size={size}")]
+        shares = [(hits[1] - hits[0]) / SAMPLES, (hits[2] - hits[1]) / SAMPLES]
+        yield Result("Hits of a cache of 35%, second and third epoch", shares, 0.34, 0.36)
+
+
+@contextlib.contextmanager
+def _store(manifest: Path, delay_s: float) -> Iterator[str]:
+    program = Path(__file__).with_name("slow_store.py")
+    command = [sys.executable, str(program), str(manifest.parent), str(delay_s)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as store:
         try:
             assert store.stdout is not None
-            url = f"http://127.0.0.1:{store.stdout.readline().strip()}/{manifest.name}"
-            cores = len(os.sched_getaffinity(0))
-            for threads, cores_are in (
-                (max(1, cores // 2), "half of the cores"),
-                (cores, "all cores"),
-            ):
-                flag = f"--threads={threads}"
-                runs = [(_epochs(manifest, 1, flag), _epochs(url, 2, flag)) for _ in range(repeats)]
-                ratios = [remote[0][0] / local[0][0] for local, remote in runs]
-                title = f"First epoch, 30 ms store / local disk, decoding on {cores_are}"
-                yield Result(title, ratios, most=1.1)
-            later = [remote[1][1]["requests"] - remote[0][1]["requests"] for _, remote in runs]
-            yield Result("Requests in the second epoch", later, most=0)
-            size = int(0.35 * sum(path.stat().st_size for path in files))
-            hits = [each["raw_hits"] for _, each in _epochs(url, 3, f"--cache-size={size}")]
-            shares = [(hits[1] - hits[0]) / SAMPLES, (hits[2] - hits[1]) / SAMPLES]
-            yield Result("Hits of a cache of 35%, second and third epoch", shares, 0.34, 0.36)
+            yield f"http://127.0.0.1:{store.stdout.readline().strip()}/{manifest.name}"
         finally:
             store.terminate()
 

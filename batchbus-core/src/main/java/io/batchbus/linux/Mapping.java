@@ -13,6 +13,7 @@ public final class Mapping implements AutoCloseable {
   private static final int MAP_ANONYMOUS = 0x20;
   private static final int MAP_NORESERVE = 0x4000;
   private static final int MADV_DONTNEED = 4;
+  private static final int MADV_HUGEPAGE = 14;
 
   /** A part of a file that starts on a page. */
   public record Range(long offset, long bytes) {}
@@ -68,6 +69,11 @@ public final class Mapping implements AutoCloseable {
 
   public MemorySegment memory() {
     return memory;
+  }
+
+  /** Asks for large pages, which cost fewer faults and look-ups. A kernel may decline. */
+  public void preferLargePages() {
+    long _ = Libc.MADVISE.attempt(memory.address(), memory.byteSize(), MADV_HUGEPAGE);
   }
 
   /** Makes the first bytes writable. */

@@ -156,6 +156,9 @@ final class Workers {
           current = row;
           write(writer, row);
           current = null;
+          if (!row.fetched.isCompletedExceptionally()) {
+            row.fetched.resultNow().release().run();
+          }
           if (row.job.unfinished.decrementAndGet() == 0) {
             pool.closeGaps(row.job.order.block(), row.job.good);
             report(new Outcome.Prepared(row.job.order, row.job.goodSamples()));

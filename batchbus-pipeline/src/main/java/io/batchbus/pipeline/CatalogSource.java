@@ -9,8 +9,8 @@ import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.decode.ImageDecoder;
 import io.batchbus.pipeline.decode.Region;
 import io.batchbus.pipeline.fetch.Shelf;
+import io.batchbus.pipeline.fetch.Trays;
 import io.batchbus.pipeline.resample.Resampler;
-import io.batchbus.pipeline.storage.Room;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.pipeline.transform.Geometry;
 import io.batchbus.pipeline.transform.Recipe;
@@ -40,6 +40,7 @@ public final class CatalogSource implements IndexedSource {
   private final ElementType type;
   private final List<Attribute> attributes = new ArrayList<>();
   private final Optional<Size> imageSize;
+  private final Trays trays = new Trays();
 
   CatalogSource(Shelf shelf, Storage storage, Decoding decoding, Recipe recipe, ElementType type) {
     this.shelf = shelf;
@@ -172,10 +173,12 @@ public final class CatalogSource implements IndexedSource {
               if (decoded.filter(cache -> cache.mayHave(shelf.catalog().key(sample))).isPresent()) {
                 return Fetched.NOTHING;
               }
-              Fetched read = shelf.read(sample, Room.HEAP);
-              return read.version().isEmpty()
-                  ? new Fetched(read.parts(), version.orElse("unknown"))
-                  : read;
+              Trays.Tray tray = trays.take();
+              Fetched read = shelf.read(sample, tray);
+              return new Fetched(
+                  read.parts(),
+                  read.version().isEmpty() ? version.orElse("") : read.version(),
+                  tray::release);
             });
   }
 

@@ -28,6 +28,7 @@ public final class MemoryCache implements Cache {
   public MemoryCache(long bytes) {
     limit = Math.clamp(FreeMemory.bytes(), 1, bytes);
     Mapping mapping = Mapping.anonymous(limit);
+    mapping.preferLargePages();
     memory = mapping.memory().reinterpret(Arena.ofAuto(), _ -> mapping.close());
   }
 

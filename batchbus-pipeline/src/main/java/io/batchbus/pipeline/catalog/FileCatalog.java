@@ -86,7 +86,7 @@ public record FileCatalog(
   public Fetched read(int sample, Room room) throws BadSampleException {
     String name = key(sample);
     return Storage.isRemote(name)
-        ? storage.read(name, FILE)
+        ? storage.read(name, FILE, room)
         : new Fetched(Map.of(FILE, LocalFiles.read(spellings.find(name), room)), "");
   }
 }

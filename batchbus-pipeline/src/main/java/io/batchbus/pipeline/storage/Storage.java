@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.storage;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
 import io.batchbus.BatchbusException;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
@@ -28,6 +30,8 @@ import java.util.regex.Pattern;
 /** Reaches files by path or URL, and keeps trying through a store's passing failures. */
 public final class Storage {
   private static final Pattern URL = Pattern.compile("[A-Za-z][A-Za-z0-9+]{1,15}://");
+  private static final ThreadLocal<byte[]> CHUNKS =
+      ThreadLocal.withInitial(() -> new byte[1 << 17]);
   private static final int MAX_LISTED = 50_000_000;
   private static final int ATTEMPTS_AT_LEAST = 3;
   private static final Duration MAX_SILENCE = Duration.ofSeconds(20);
@@ -105,20 +109,17 @@ public final class Storage {
   }
 
   /** Reads all of whichever version is there, as the part with that name. */
-  public Fetched read(String name, String part) throws BadSampleException {
+  public Fetched read(String name, String part, Room room) throws BadSampleException {
     for (int attempt = 1; ; attempt++) {
       try (Download download = new Download(this, name, null, 0, -1)) {
         Blob blob = download.start();
         LocalFiles.requireSane(blob.size());
-        byte[] content;
-        if (blob.size() >= 0) {
-          content = new byte[(int) blob.size()];
-          download.readNBytes(content, 0, content.length);
-        } else {
-          content = download.readNBytes(LocalFiles.MAX_BYTES + 1);
-          LocalFiles.requireSane(content.length);
-        }
-        return new Fetched(Map.of(part, MemorySegment.ofArray(content)), blob.version());
+        MemorySegment content =
+            blob.size() >= 0
+                ? fill(room.take(blob.size()).asSlice(0, blob.size()), download)
+                : MemorySegment.ofArray(download.readNBytes(LocalFiles.MAX_BYTES + 1));
+        LocalFiles.requireSane(content.byteSize());
+        return new Fetched(Map.of(part, content), blob.version());
       } catch (IOException e) {
         throw missing(e);
       } catch (Download.Changed e) {
@@ -127,6 +128,15 @@ public final class Storage {
         }
       }
     }
+  }
+
+  private static MemorySegment fill(MemorySegment target, InputStream input) throws IOException {
+    byte[] chunk = CHUNKS.get();
+    long at = 0;
+    for (int count; (count = input.read(chunk)) >= 0; at += count) {
+      MemorySegment.copy(chunk, 0, target, JAVA_BYTE, at, count);
+    }
+    return target;
   }
 
   public static BadSampleException missing(IOException e) {
