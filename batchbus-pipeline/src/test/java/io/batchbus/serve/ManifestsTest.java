@@ -113,6 +113,7 @@ class ManifestsTest {
         "dog# Cat# has the label \"Cat\", and others have \"cat\"",
         "\"big, loud\"# big, loud# line 2, has 6 cells, and the header 5",
         ",12,# ,\"1,200\",# \"1,200\" in the column \"age\", which can be read in two ways",
+        "dog# cat.# has the label \"cat\", and others have \"cat.\"",
         "age# note# has the column \"note\" twice",
         "pets/# animals/# does not exist, nor do the others",
         "pets/a# D:/other/a# has the Windows path D:/other/a.png",

@@ -69,9 +69,21 @@ public record Labels(IntToLongFunction values, List<String> classes) {
             .distinct()
             .sorted((a, b) -> Arrays.compareUnsigned(a.getBytes(UTF_8), b.getBytes(UTF_8)))
             .toList();
+    List<String> words = classes.stream().filter(WHOLE.asMatchPredicate().negate()).toList();
+    if (words.size() == 1 && classes.size() > 2) {
+      throw refusal(
+          where.apply(words.getFirst()),
+          "has the label \"%s\", and all others are numbers. Mend it, or list the classes with --classes"
+              .formatted(words.getFirst()));
+    }
     Map<String, String> byLetters = new HashMap<>();
     for (String name : classes) {
-      String other = byLetters.put(name.toLowerCase(Locale.ROOT), name);
+      String other =
+          byLetters.put(
+              Normalizer.normalize(name, Normalizer.Form.NFKC)
+                  .toLowerCase(Locale.ROOT)
+                  .replaceFirst("[.,;]$", ""),
+              name);
       if (other != null) {
         throw refusal(
             where.apply(other),

@@ -25,7 +25,7 @@ final class Cells {
 
   /** Digits after a leading zero, or too many of them, are an identifier. */
   private static final String NUMBER =
-      "[-+]?((0|[1-9]\\d{0,17})(%1$s\\d*)?|%1$s\\d+)([eE][-+]?\\d+)?";
+      "[-+]?((0|[1-9]\\d{0,17})(%1$s\\d*)?|%1$s\\d+)([eE][-+]?\\d+)?|[-+]?(?i:inf(inity)?)";
 
   private static final Predicate<String> WITH_POINT =
       Pattern.compile(NUMBER.formatted("\\.")).asMatchPredicate();
@@ -92,6 +92,8 @@ final class Cells {
   private static String digits(String cell) {
     return cell.equalsIgnoreCase("true")
         ? "1"
-        : cell.equalsIgnoreCase("false") ? "0" : cell.replace(',', '.');
+        : cell.equalsIgnoreCase("false")
+            ? "0"
+            : cell.replace(',', '.').replaceFirst("(?i)inf(inity)?", "Infinity");
   }
 }
