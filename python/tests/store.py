@@ -10,7 +10,7 @@ import urllib.parse
 
 
 class Store(http.server.ThreadingHTTPServer):
-    """Each request takes the next of its file's faults: a status, "cut", "stall" or a function."""
+    """Each request takes the next of its file's faults: a status, a redirect, "cut" or "stall"."""
 
     request_queue_size = 256
 
@@ -48,7 +48,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             store.active -= 1
         if callable(fault):
             fault = fault()
-        if isinstance(fault, int) or not (store.folder / name).is_file():
+        if isinstance(fault, tuple):
+            self._start(fault[0], {"Location": fault[1], "Content-Length": 0})
+        elif isinstance(fault, int) or not (store.folder / name).is_file():
             self._start(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
         else:
             self._send(name, fault)

@@ -80,6 +80,19 @@ def test_scattered_members_are_regrouped_and_damage_is_named(serve, store):
     assert "1.tar is damaged" in cli("serve", store.folder, "--on-error", "fail").stderr
 
 
+def test_shards_cut_between_members_or_joined_are_named_and_a_picture_hides_none(serve, tmp_path):
+    (folder := tmp_path / "snapshot").mkdir()
+    write_shards(folder, 2, 3)
+    first, second = sorted(folder.iterdir())
+    second.write_bytes(second.read_bytes() + first.read_bytes())
+    first.write_bytes(first.read_bytes()[:5120])
+    (folder / "preview.png").write_bytes(png(99))
+    server = serve(folder, *PLAIN)
+    assert read() == [0, 1, 3, 4, 5]
+    for words in "after 2 samples (it is cut off)", "two are joined", "left out 1 image beside":
+        assert words in server.output
+
+
 def test_what_is_past_a_limit_or_ambiguous_is_refused(tmp_path):
     huge = tarfile.TarInfo("a.png")
     huge.size = 2**31
@@ -89,7 +102,7 @@ def test_what_is_past_a_limit_or_ambiguous_is_refused(tmp_path):
     write_tar(tmp_path / "twice.tar", [("a.png", png(0))] * 2)
     write_tar(tmp_path / "pairs.tar", [("a.left.png", png(0)), ("a.right.png", png(1))])
     (tmp_path / "splits").mkdir()
-    for name in "train-0.parquet", "test-0.parquet":
+    for name in "training-0.parquet", "test-0.parquet":
         (tmp_path / "splits" / name).write_bytes(b"PAR1 and no more")
     for source, words in {
         "huge.tar": "is past a limit at its member a.png: 1.0 GiB for a member",

@@ -1,6 +1,7 @@
 """Buckets and web servers, also when they stall, cut and refuse."""
 
 import concurrent.futures
+import contextlib
 import os
 import socket
 import time
@@ -83,7 +84,10 @@ def test_a_store_that_refuses_cuts_and_stalls_loses_nothing(serve, store, aws, k
     write_manifest(folder, 8, weight=10_000)
     (folder / "7.png").unlink()
     store.has_ranges = kind != "http without ranges"
-    store.faults |= {"data/0.png": [503, 429, 500], "data/1.png": ["cut", 503, "cut"]}
+    store.faults |= {
+        "data/0.png": [503, 429, 500 if kind == "s3" else 522],
+        "data/1.png": ["cut", 503, "cut"],
+    }
     store.faults |= {"data/2.png": ["stall"], "data/all.csv": [503, None, None, "cut"]}
     store.faults["data/3.png"] = [
         "cut",
@@ -153,3 +157,19 @@ def test_a_consumer_waits_through_a_long_listing(serve, store, sockets):
     eventually((sockets / "s.sock").exists)
     assert "is still listing its source" in cli("ls").stderr
     assert read(timeout=2) == [0, 1, 2]
+
+
+def test_in_a_crawl_dead_hosts_and_refusals_are_bad_samples(serve, store):
+    write_manifest(store.folder, 3)
+    store.faults |= {"0.png": [(308, "/2.png")], "1.png": [403]}
+    with contextlib.ExitStack() as stack:
+        closed = [stack.enter_context(socket.socket()) for _ in range(3)]
+        for each in closed:
+            each.bind(("127.0.0.1", 0))
+        hosts = [store.url] + [f"http://127.0.0.1:{each.getsockname()[1]}" for each in closed]
+        urls = [f"{host}/{n}.png" for host in hosts for n in range(2)]
+        (store.folder / "all.csv").write_text("\n".join(["url", *urls]))
+        serve(store.folder / "all.csv", *PLAIN, "--stall-timeout", "1s")
+        with pytest.warns(batchbus.SkippedSampleWarning) as caught:
+            assert read() == [2]
+    assert len(caught) == 7

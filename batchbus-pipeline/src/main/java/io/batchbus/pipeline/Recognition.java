@@ -32,8 +32,9 @@ final class Recognition {
   private static final Predicate<String> SHARD =
       Pattern.compile("(?i)\\.(tar|tar\\.gz|tgz|parquet)$").asPredicate();
   private static final Pattern SPLIT =
-      Pattern.compile("(?i)(?<![a-z])(train|test|val)(id|idation)?(?![a-z])");
+      Pattern.compile("(?i)(?<![a-z])(train|test|val|dev|eval)(ing|id|idation)?(?![a-z])");
   private static final int TAR_HEADER_BYTES = 512;
+  private static final int FEW_IMAGES = 20;
   private static final int HEAD_BYTES = 1 << 14;
 
   private final SourceOptions options;
@@ -50,9 +51,11 @@ final class Recognition {
     boolean isLocal = !Storage.isRemote(source);
     if (isLocal && Files.isDirectory(Path.of(source))) {
       Catalog folder = FolderCatalog.of(Path.of(source), survey, options.rescans);
-      return folder.size() > 0
-          ? folder
-          : shardsIn(source + "/", storage.list(source + "/", Integer.MAX_VALUE));
+      List<Blob> all =
+          folder.size() < FEW_IMAGES && !options.rescans
+              ? storage.list(source + "/", Integer.MAX_VALUE)
+              : List.of();
+      return prefersShards(source + "/", folder.size(), all) ? shardsIn(source + "/", all) : folder;
     }
     if (options.rescans) {
       throw new BatchbusException(
@@ -97,18 +100,35 @@ final class Recognition {
                     Names.isImage(blob.name())
                         && !Names.isJunk(blob.name().substring(prefix.length())))
             .toList();
-    return images.isEmpty() ? shardsIn(prefix, all) : BucketFolder.of(prefix, images, survey);
+    return prefersShards(prefix, images.size(), all)
+        ? shardsIn(prefix, all)
+        : BucketFolder.of(prefix, images, survey);
+  }
+
+  /** A dataset's snapshot may have a few pictures for its description. */
+  private boolean prefersShards(String prefix, int images, List<Blob> all) {
+    boolean hasBoth = images > 0 && images < FEW_IMAGES && !shardsOf(prefix, all).isEmpty();
+    if (hasBoth) {
+      survey
+          .warn()
+          .accept(
+              "left out %s beside the shards. To serve those, move the shards away"
+                  .formatted(Units.count(images, "image")));
+    }
+    return images == 0 || hasBoth;
+  }
+
+  private static List<Blob> shardsOf(String prefix, List<Blob> all) {
+    return all.stream()
+        .filter(
+            blob ->
+                SHARD.test(blob.name()) && !Names.isJunk(blob.name().substring(prefix.length())))
+        .toList();
   }
 
   private Catalog shardsIn(String prefix, List<Blob> all) {
-    List<Blob> shards =
-        all.stream()
-            .filter(
-                blob ->
-                    SHARD.test(blob.name())
-                        && !Names.isJunk(blob.name().substring(prefix.length())))
-            .toList();
-    if (shards.isEmpty() || options.rescans) {
+    List<Blob> shards = shardsOf(prefix, all);
+    if (shards.isEmpty()) {
       throw new BatchbusException(
           Printable.of(prefix.replaceFirst("/$", ""))
               + " holds no images. Batchbus looks for .jpg, .jpeg, .png, .webp, .bmp, .gif, .tif and .tiff, and without --rescan for .tar, .tgz and .parquet");

@@ -98,7 +98,9 @@ public final class SourceOptions {
   public CatalogSource open(String name, Recipe recipe, ElementType type, Consumer<String> warn) {
     String source = absolute(name);
     Storage storage = new Storage(patience);
-    CacheFolder disk = new CacheFolder(cacheFolder, shown(source), warn);
+    // A range of shards that has grown is still the same source.
+    CacheFolder disk =
+        new CacheFolder(cacheFolder, shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
     if (cacheFolder.isPresent()
         && !Storage.isRemote(source)
         && disk.path().normalize().startsWith(source)
@@ -146,7 +148,10 @@ public final class SourceOptions {
     Optional<Tally> decoded =
         Optional.of(variant)
             .filter(_ -> isDecoded && catalog.hasImages())
-            .flatMap(folder -> openCache(disk, folder, cacheFolder.isEmpty()))
+            .map(
+                folder ->
+                    openCache(disk, folder, cacheFolder.isEmpty())
+                        .orElseGet(() -> new MemoryCache(1)))
             .map(kept -> new Tally("decoded", kept));
     return new CatalogSource(
         shelf,

@@ -114,6 +114,7 @@ class ManifestsTest {
         "\"big, loud\"# big, loud# line 2, has 6 cells, and the header 5",
         ",12,# ,\"1,200\",# \"1,200\" in the column \"age\", which can be read in two ways",
         "dog# cat.# has the label \"cat\", and others have \"cat.\"",
+        "loud\"# loud# a quote before it is not closed",
         "age# note# has the column \"note\" twice",
         "pets/# animals/# does not exist, nor do the others",
         "pets/a# D:/other/a# has the Windows path D:/other/a.png",

@@ -32,6 +32,13 @@ public sealed interface Column {
   /** Other numbers; NaN for none. */
   @SuppressWarnings("ArrayRecordComponent")
   record Numbers(double[] values) implements Column {
+    /** Up to this, every whole number is a double. */
+    public static final long MAX_EXACT = 1L << 53;
+
+    public boolean hasFractions() {
+      return Arrays.stream(values).anyMatch(value -> Math.abs(value % 1) > 0);
+    }
+
     @Override
     public int rows() {
       return values.length;

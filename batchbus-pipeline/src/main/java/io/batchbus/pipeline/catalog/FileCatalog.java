@@ -24,7 +24,8 @@ public record FileCatalog(
     List<Attribute> attributes,
     boolean isRemote,
     String identity,
-    Spellings spellings)
+    Spellings spellings,
+    Optional<Crawl> crawl)
     implements Catalog.Loose {
 
   public static FileCatalog of(
@@ -48,7 +49,8 @@ public record FileCatalog(
         attributes,
         names.stream().anyMatch(Storage::isRemote),
         identity,
-        new Spellings());
+        new Spellings(),
+        Crawl.of(names, storage));
   }
 
   @Override
@@ -63,30 +65,38 @@ public record FileCatalog(
 
   @Override
   public String key(int sample) {
-    return names.get(sample);
+    return Blob.lasting(names.get(sample));
   }
 
   @Override
   public Optional<String> version(int sample) throws BadSampleException {
-    return Storage.isRemote(key(sample))
+    return Storage.isRemote(names.get(sample))
         ? listed.map(versions -> versions.get(sample))
-        : Optional.of(LocalFiles.versionOf(spellings.find(key(sample))));
+        : Optional.of(LocalFiles.versionOf(spellings.find(names.get(sample))));
   }
 
   @Override
   public String askForVersion(int sample) throws BadSampleException {
-    try {
-      return storage.stat(key(sample)).version();
-    } catch (NoSuchFileException e) {
-      throw Storage.missing(e);
-    }
+    return ask(
+        sample,
+        store -> {
+          try {
+            return store.stat(names.get(sample)).version();
+          } catch (NoSuchFileException e) {
+            throw Storage.missing(e);
+          }
+        });
+  }
+
+  private <T> T ask(int sample, Crawl.Request<T> request) throws BadSampleException {
+    return crawl.isPresent() ? crawl.get().ask(names.get(sample), request) : request.to(storage);
   }
 
   @Override
   public Fetched read(int sample, Room room) throws BadSampleException {
-    String name = key(sample);
+    String name = names.get(sample);
     return Storage.isRemote(name)
-        ? storage.read(name, FILE, room)
+        ? ask(sample, store -> store.read(name, FILE, room))
         : new Fetched(Map.of(FILE, LocalFiles.read(spellings.find(name), room)), "");
   }
 }

@@ -34,7 +34,7 @@ public record Survey(
 
   /** Returns the kept index of that version of a file, or else makes and keeps it. */
   public Table indexOf(Blob file, String variant, Supplier<Table> maker) {
-    String name = Blob.shown(file.name()) + "\0" + variant;
+    String name = Blob.lasting(file.name()) + "\0" + variant;
     return disk.listing(name, file.version())
         .map(Table::of)
         .orElseGet(

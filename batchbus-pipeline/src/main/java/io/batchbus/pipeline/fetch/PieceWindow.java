@@ -23,6 +23,9 @@ import java.util.stream.IntStream;
 final class PieceWindow {
   private static final int MIN_PIECES = 4;
 
+  /** A window grows to this at most, to have that many. */
+  private static final double MAX_STRETCHED_BYTES = 1 << 30;
+
   /** The window that is ending, the one that is being read, and the one that is foreseen. */
   private static final int WINDOWS_HELD = 3;
 
@@ -47,11 +50,10 @@ final class PieceWindow {
     int[] starts = catalog.pieceStarts();
     LongSummaryStatistics sizes =
         IntStream.range(0, starts.length - 1).mapToLong(this::bytesOf).summaryStatistics();
+    int least = Math.clamp((long) (MAX_STRETCHED_BYTES / sizes.getAverage()), 1, MIN_PIECES);
     int perWindow =
         Math.clamp(
-            (long) Math.ceil((double) windowBytes / sizes.getAverage()),
-            MIN_PIECES,
-            Integer.MAX_VALUE);
+            (long) Math.ceil((double) windowBytes / sizes.getAverage()), least, Integer.MAX_VALUE);
     pieces = new Pieces(starts, perWindow);
     long window =
         Math.min(sizes.getSum(), Math.max(sizes.getMax(), (long) (perWindow * sizes.getAverage())));

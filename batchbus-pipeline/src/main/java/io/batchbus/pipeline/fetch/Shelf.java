@@ -144,7 +144,10 @@ public final class Shelf {
       }
     }
     if (window.isPresent()) {
-      return window.get().read(sample);
+      Fetched found = window.get().read(sample);
+      raw.ifPresent(
+          tally -> tally.cache.put(catalog.key(sample), found)); // A stale one may just have gone.
+      return found;
     }
     Fetched read = ((Catalog.Loose) catalog).read(sample, room);
     if (sample < versions.length && !read.version().isEmpty()) {

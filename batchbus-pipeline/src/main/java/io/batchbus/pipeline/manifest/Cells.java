@@ -49,6 +49,12 @@ final class Cells {
     if (given.isEmpty() || rows.quoted.contains(name)) {
       return new Column.Texts(cells);
     }
+    if (given.size() < cells.size()
+        && given.stream().allMatch(WHOLE)
+        && given.stream()
+            .anyMatch(cell -> Math.abs(Long.parseLong(cell)) > Column.Numbers.MAX_EXACT)) {
+      return new Column.Texts(cells); // As floats, which have a NaN, they would be rounded.
+    }
     if (given.stream().allMatch(WHOLE) || given.stream().allMatch(TRUTH)) {
       return given.size() < cells.size()
           ? numbers(cells)

@@ -14,6 +14,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.Predicate;
+import java.util.regex.Pattern;
 import org.apache.commons.csv.CSVException;
 import org.apache.commons.csv.CSVFormat;
 import org.apache.commons.csv.CSVParser;
@@ -23,6 +24,12 @@ import org.apache.commons.csv.CSVRecord;
 final class Delimited {
   private static final String SEPARATORS = ",;\t|";
   private static final int MAX_TITLE_ROWS = 50;
+
+  /** A line that has a file's name or a URL as one of its cells. */
+  private static final Predicate<String> SWALLOWED_ROW =
+      Pattern.compile(
+              "(?i)(\\n|[,;\\t|])(https?://|[^\\s,;|]*\\.(jpe?g|png|webp|bmp|gif|tiff?)\\s*([,;\\t|\\n]|$))")
+          .asPredicate();
 
   private record Header(char separator, long record, List<String> names, boolean isNamed) {}
 
@@ -81,6 +88,11 @@ final class Delimited {
           line,
           "has %d cells, and the header %d. Put a cell that holds the separator in quotes"
               .formatted(cells.size(), names.size()));
+    }
+    if (cells.stream().anyMatch(cell -> cell.indexOf('\n') >= 0 && SWALLOWED_ROW.test(cell))) {
+      throw rows.refusal(
+          line,
+          "ends a cell that holds other rows, since a quote before it is not closed. Put cells with quotes in quotes, and double those");
     }
     Map<String, String> named = new LinkedHashMap<>();
     for (int i = 0; i < names.size(); i++) {

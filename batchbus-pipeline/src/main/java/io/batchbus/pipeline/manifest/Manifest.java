@@ -21,7 +21,6 @@ import java.io.Reader;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.Charset;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.Predicate;
@@ -81,7 +80,7 @@ public final class Manifest {
       if (survey.classes().isEmpty()
           && Cells.type(labelColumn.get(), cells, rows, survey.warn())
               instanceof Column.Numbers numbers
-          && Arrays.stream(numbers.values()).anyMatch(value -> Math.abs(value % 1) > 0)) {
+          && numbers.hasFractions()) {
         attributes.add(Attribute.of("label", numbers)); // The target of a regression.
       } else {
         labels = Optional.of(Labels.of(new Column.Texts(cells), survey.classes(), rows::where));

@@ -134,7 +134,7 @@ public final class ParquetCatalog implements Catalog.Packed {
           Column.concat(
               indexes.stream().map(index -> index.get(ParquetIndex.VALUES + name)).toList());
       boolean isLabel = Optional.of(name).equals(label);
-      if (isLabel && !(column instanceof Column.Numbers)) {
+      if (isLabel && !(column instanceof Column.Numbers numbers && numbers.hasFractions())) {
         labels =
             Optional.of(
                 labelsOf(column, first.texts(ParquetIndex.CLASSES + name), survey.classes()));
@@ -243,7 +243,7 @@ public final class ParquetCatalog implements Catalog.Packed {
 
   @Override
   public String key(int sample) {
-    return Blob.shown(fileOf(sample).name()) + "#" + rowOf(sample);
+    return Blob.lasting(fileOf(sample).name()) + "#" + rowOf(sample);
   }
 
   @Override

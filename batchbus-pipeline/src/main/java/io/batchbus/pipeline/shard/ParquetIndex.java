@@ -111,9 +111,18 @@ final class ParquetIndex {
   private static void add(
       Table table, String name, Parquet.Kind kind, List<@Nullable Object> values) {
     IntStream rows = IntStream.range(0, values.size());
-    if (kind == Parquet.Kind.TEXT) {
+    boolean wouldBeRounded =
+        kind == Parquet.Kind.WHOLE
+            && values.contains(null)
+            && IntStream.range(0, values.size())
+                .anyMatch(
+                    row ->
+                        values.get(row) instanceof Long id
+                            && Math.abs((double) id) >= (double) Column.Numbers.MAX_EXACT);
+    if (kind == Parquet.Kind.TEXT || wouldBeRounded) {
       List<@Nullable String> texts = new ArrayList<>();
-      rows.forEach(row -> texts.add((String) values.get(row)));
+      rows.forEach(
+          row -> texts.add(Optional.ofNullable(values.get(row)).map(String::valueOf).orElse(null)));
       table.with(VALUES + name, new Column.Texts(texts));
     } else if (kind == Parquet.Kind.NUMBER
         || (kind == Parquet.Kind.WHOLE && values.contains(null))) {

@@ -17,10 +17,10 @@ import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.EOFException;
 import java.io.IOException;
-import java.io.OutputStream;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -48,6 +48,8 @@ final class TarIndex {
   private static final Pattern NAME = Pattern.compile("((?:.*/|)[^.]+)[.]([^/]*)");
   private static final Pattern METADATA = Pattern.compile("__[^/]*__($|/)");
   private static final int MAX_MEMBERS = 10_000_000;
+  private static final int RECORD_BYTES = 512;
+  private static final int USUAL_TAIL_BYTES = 21 * RECORD_BYTES;
   private static final int MAX_FIELDS = 100;
   private static final int MAX_LABEL_BYTES = 1024;
 
@@ -66,13 +68,16 @@ final class TarIndex {
   private String latest = "";
   private int members;
 
+  /** Where the latest member ends. Zeros follow the last one. */
+  private long end;
+
   private TarIndex(Blob shard, Optional<Cache> cache) {
     this.shard = shard;
     this.cache = cache;
   }
 
   static String keyOf(Blob shard, String sample) {
-    return Blob.shown(shard.name()) + "#" + sample;
+    return Blob.lasting(shard.name()) + "#" + sample;
   }
 
   /** With the count, a sample of which only some members were kept is stale. */
@@ -104,7 +109,9 @@ final class TarIndex {
       for (TarArchiveEntry entry : tar.getEntries()) {
         add(entry, entry.getDataOffset(), () -> tar.getInputStream(entry).readAllBytes());
       }
-      return !samples.isEmpty() && shard.size() % 512 == 0;
+      return !samples.isEmpty()
+          && shard.size() - end >= RECORD_BYTES
+          && shard.size() - end <= USUAL_TAIL_BYTES;
     } catch (IOException e) {
       return false;
     }
@@ -118,11 +125,17 @@ final class TarIndex {
         input.require(entry.getSize());
         add(entry, input.position(), tar::readAllBytes);
       }
-      input.transferTo(OutputStream.nullOutputStream()); // The checksum of gzip is at the end.
-      if (input.position() % 512 != 0 || input.position() == 0) {
+      if (input.position() - end < RECORD_BYTES) {
         throw new EOFException("it is cut off");
       }
       keepLatest();
+      latest = "";
+      byte[] rest = new byte[USUAL_TAIL_BYTES];
+      for (int count; (count = input.read(rest)) >= 0; ) { // The checksum of gzip is at the end.
+        if (!Arrays.equals(rest, 0, count, new byte[count], 0, count)) {
+          return "more follows its end, as when two are joined";
+        }
+      }
       return "";
     } catch (IOException e) {
       samples.remove(latest);
@@ -131,6 +144,7 @@ final class TarIndex {
   }
 
   private void add(TarArchiveEntry entry, long offset, Content content) throws IOException {
+    end = offset + Math.ceilDiv(entry.getSize(), RECORD_BYTES) * RECORD_BYTES;
     String name = entry.getName();
     Matcher parts = NAME.matcher(name);
     if (++members > MAX_MEMBERS

@@ -1,6 +1,10 @@
 package io.batchbus.pipeline.storage;
 
 import io.batchbus.text.Printable;
+import java.util.function.Predicate;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
  * A file or an object, as it was at one moment.
@@ -10,11 +14,29 @@ import io.batchbus.text.Printable;
  * @param version changes whenever its content does
  */
 public record Blob(String name, long size, String version) {
+  private static final Predicate<String> SIGNING =
+      Pattern.compile(
+              "(?i)(x-amz-.*|x-goog-.*|signature|expires|key-pair-id|policy|awsaccesskeyid|sig|se|st)=.*")
+          .asMatchPredicate();
+
   /** Returns the name without the password or the signature that a URL may hold. */
   public static String shown(String name) {
     return name.matches("(?is)https?://.*")
         ? name.replaceFirst("(?s)\\?.*", "").replaceFirst("//[^/]*@", "//")
         : name;
+  }
+
+  /** Returns the name without what changes each time that a URL is signed. */
+  public static String lasting(String name) {
+    int query = name.indexOf('?');
+    if (query < 0 || shown(name).equals(name)) {
+      return shown(name);
+    }
+    String rest =
+        Stream.of(name.substring(query + 1).split("&", -1))
+            .filter(SIGNING.negate())
+            .collect(Collectors.joining("&"));
+    return shown(name) + (rest.isEmpty() ? "" : "?" + rest);
   }
 
   @Override

@@ -16,11 +16,14 @@ import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import javax.net.ssl.SSLHandshakeException;
+import org.jspecify.annotations.Nullable;
 
 /** Web servers. */
 final class HttpStore implements Store {
   private static final Pattern RANGE = Pattern.compile("bytes (\\d{1,18})-\\d+/(\\d{1,18}|\\*)");
-  private static final Set<Integer> TRANSIENT = Set.of(408, 425, 429, 500, 502, 503, 504);
+  private static final Set<Integer> TRANSIENT = Set.of(408, 425, 429);
+  private static final Set<Integer> REDIRECTS = Set.of(301, 302, 303, 307, 308);
+  private static final int MAX_REDIRECTS = 10;
 
   private final int timeoutMs;
 
@@ -38,11 +41,13 @@ final class HttpStore implements Store {
 
   @Override
   public Body open(String name, long from, long to) throws IOException {
-    HttpURLConnection connection = connect(name);
-    if (from > 0 || to >= 0) {
-      connection.setRequestProperty("Range", "bytes=" + from + "-" + (to < 0 ? "" : to - 1));
-    }
+    String range = from > 0 || to >= 0 ? "bytes=" + from + "-" + (to < 0 ? "" : to - 1) : null;
+    HttpURLConnection connection = connect(name, range);
     int status = statusOf(connection, name);
+    for (int hops = 0; REDIRECTS.contains(status) && hops < MAX_REDIRECTS; hops++) {
+      connection = connect(targetOf(connection), range); // The JDK follows none from http to https.
+      status = statusOf(connection, name);
+    }
     if (status == 416 && from == 0) {
       return new Body(new Blob(name, 0, "empty"), 0, InputStream.nullInputStream());
     }
@@ -50,22 +55,40 @@ final class HttpStore implements Store {
       connection.disconnect();
       throw refusal(name, status);
     }
-    Matcher range = RANGE.matcher(String.valueOf(connection.getHeaderField("Content-Range")));
-    boolean isPart = status == 206 && range.matches();
+    Matcher given = RANGE.matcher(String.valueOf(connection.getHeaderField("Content-Range")));
+    boolean isPart = status == 206 && given.matches();
     long size =
         !isPart
             ? connection.getContentLengthLong()
-            : range.group(2).equals("*") ? -1 : Long.parseLong(range.group(2));
+            : given.group(2).equals("*") ? -1 : Long.parseLong(given.group(2));
     String mark =
         Objects.requireNonNullElse(
             connection.getHeaderField("ETag"), connection.getLastModified() + "/" + size);
     return new Body(
         new Blob(name, size, mark),
-        isPart ? Long.parseLong(range.group(1)) : 0,
+        isPart ? Long.parseLong(given.group(1)) : 0,
         connection.getInputStream());
   }
 
-  private HttpURLConnection connect(String name) throws IOException {
+  private static String targetOf(HttpURLConnection redirect) throws IOException {
+    redirect.getInputStream().close();
+    try {
+      String target =
+          redirect
+              .getURL()
+              .toURI()
+              .resolve(String.valueOf(redirect.getHeaderField("Location")).replace(" ", "%20"))
+              .toString();
+      if (target.matches("(?is)https?://.*")) {
+        return target;
+      }
+    } catch (URISyntaxException | IllegalArgumentException e) {
+      // It is reported below.
+    }
+    throw new NoSuchFileException("", null, "it redirects to no web address");
+  }
+
+  private HttpURLConnection connect(String name, @Nullable String range) throws IOException {
     try {
       URI address = new URI(new URI(name.replace(" ", "%20")).toASCIIString());
       if (address.getHost() == null) {
@@ -75,6 +98,10 @@ final class HttpStore implements Store {
       connection.setConnectTimeout(timeoutMs);
       connection.setReadTimeout(timeoutMs);
       connection.setRequestProperty("Accept", "*/*");
+      connection.setInstanceFollowRedirects(false);
+      if (range != null) {
+        connection.setRequestProperty("Range", range);
+      }
       return connection;
     } catch (URISyntaxException e) {
       throw new NoSuchFileException(Blob.shown(name), null, "it is not a URL: " + e.getReason());
@@ -101,7 +128,7 @@ final class HttpStore implements Store {
     if (status == 404 || status == 410) {
       return new NoSuchFileException(Blob.shown(name), null, "the server answers " + status);
     }
-    if (TRANSIENT.contains(status)) {
+    if (status >= 500 || TRANSIENT.contains(status)) {
       return new IOException("the server answers " + status);
     }
     throw new BatchbusException(

@@ -11,6 +11,9 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.lang.foreign.MemorySegment;
+import java.net.ConnectException;
+import java.net.SocketTimeoutException;
+import java.net.UnknownHostException;
 import java.nio.file.AccessDeniedException;
 import java.nio.file.NoSuchFileException;
 import java.time.Duration;
@@ -47,16 +50,34 @@ public final class Storage {
     T run() throws IOException;
   }
 
-  final LongAdder bytes = new LongAdder();
+  final LongAdder bytes;
 
-  private final LongAdder requests = new LongAdder();
+  private final LongAdder requests;
   private final Duration patience;
   private final LocalStore local = new LocalStore();
   private final Map<String, Store> stores = new ConcurrentHashMap<>();
 
   /** It gives up on a request that has made no progress for that long. */
   public Storage(Duration patience) {
+    this(patience, new LongAdder(), new LongAdder());
+  }
+
+  private Storage(Duration patience, LongAdder requests, LongAdder bytes) {
     this.patience = patience;
+    this.requests = requests;
+    this.bytes = bytes;
+  }
+
+  /** Returns one that counts with this one, and may give up sooner. */
+  public Storage atMost(Duration limit) {
+    return new Storage(Collections.min(List.of(patience, limit)), requests, bytes);
+  }
+
+  /** Returns whether a failure is that of a whole host. */
+  public static boolean isUnreachable(IOException failure) {
+    return failure instanceof ConnectException
+        || failure instanceof SocketTimeoutException
+        || failure.getCause() instanceof UnknownHostException;
   }
 
   public static boolean isRemote(String name) {
