@@ -10,9 +10,12 @@ import venv
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from processes import ROOT
+from sources import png
 
 JOB = """
 import sys, batchbus
@@ -39,7 +42,7 @@ def pip(*arguments):
 @pytest.mark.timeout(400)
 @pytest.mark.usefixtures("stops_streams")
 @pytest.mark.parametrize("source", ["wheel", "folder", "git"])
-def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_path):
+def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_path, store):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
     requirement = f"git+{ROOT.as_uri()}" if source == "git" else ROOT
@@ -54,13 +57,21 @@ def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_
         (packages / part.name).symlink_to(part)
 
     def run(*command):
-        bare = {"PATH": str(home / "bin"), "BATCHBUS_DIR": str(sockets)}
+        bare = {"PATH": str(home / "bin"), "BATCHBUS_DIR": str(sockets), "HOME": str(tmp_path)}
+        bare |= {"AWS_ENDPOINT_URL": store.url, "AWS_EC2_METADATA_DISABLED": "true"}
         return subprocess.check_output(command, env=bare, cwd=tmp_path, text=True, timeout=60)
 
     batches = run("python", "-c", JOB, swatches.folder)
     assert batches == f"{[('ndarray', 64)] * 3 + [('ndarray', 11)]}\n[{{'text': 'a'}}, None]\n"
     assert swatches.folder.name in run("python", home / "bin/batchbus", "ls")
     assert os.access(home / "bin/batchbus", os.X_OK)
+    if source == "wheel":  # Its trimmed runtime has all that the optional modules need.
+        (store.folder / "data").mkdir()
+        for codec in "snappy", "zstd":
+            table = pa.table({"image": [png(0)], "label": [7]})
+            pq.write_table(table, store.folder / f"data/{codec}.parquet", compression=codec)
+        job = "import batchbus, sys; print([int(y[0]) for _, y in batchbus.load(sys.argv[1])])"
+        assert run("python", "-c", job, "s3://data/{snappy,zstd}.parquet") == "[7, 7]\n"
 
 
 POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">

@@ -6,6 +6,8 @@ import os
 import random
 import re
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -89,18 +91,17 @@ def test_eight_runs_of_one_script_prepare_the_data_once(script, tmp_path):
 
 
 @pytest.mark.parametrize("collate", ["None", "lambda rows: torch.tensor(rows)"])
-def test_the_stream_outlives_its_starter_and_ends_after_its_last_consumer(script, collate):
-    program = f"""
-    import os, signal, subprocess, sys, torch, batchbus
+def test_the_stream_outlives_its_starter_and_ends_after_its_last_consumer(collate):
+    program = f"""if True:
+    import os, torch, batchbus
     own = torch.utils.data.DataLoader(range(40), 4, num_workers=2, collate_fn={collate})
-    if sys.argv[1:]:
-        list(own)
-        next(iter(batchbus.share(own, "s")))
-    else:  # It returns only if the host has let go of the pipes.
-        subprocess.run([sys.executable, __file__, "starter"], capture_output=True, check=True)
-        print(1)
+    list(own)
+    loader = batchbus.share(own, "s")
+    next(iter(loader))
+    os._exit(0)  # PyTorch can take longer to exit than an idle stream lasts.
     """
-    script(program).result()
+    # It returns only if the host has let go of the pipes.
+    subprocess.run([sys.executable, "-c", program], capture_output=True, check=True, timeout=100)
     with batchbus.Consumer("s") as loader:
         assert torch.cat([*loader, *loader]).tolist() == [*range(40)] * 2
         host = host_of("s")
