@@ -6,6 +6,7 @@ module io.batchbus.parquet {
   requires static org.jspecify;
   requires dev.hardwood.core;
   requires io.batchbus.pipeline;
+  requires java.logging;
 
   provides io.batchbus.pipeline.shard.Parquet with
       io.batchbus.parquet.HardwoodParquet;

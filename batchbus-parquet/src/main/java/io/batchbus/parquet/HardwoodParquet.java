@@ -24,6 +24,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.logging.Level;
+import java.util.logging.Logger;
 import org.jspecify.annotations.Nullable;
 
 /** Parquet through the Hardwood library. */
@@ -33,7 +35,15 @@ public final class HardwoodParquet implements Parquet {
   /** Its threads serve every file of a source. */
   private final HardwoodContext context = HardwoodContext.create();
 
-  public HardwoodParquet() {}
+  /**
+   * It would announce its SIMD support on the terminal. A logger keeps its level only while it is
+   * held.
+   */
+  private final Logger log = Logger.getLogger("dev.hardwood");
+
+  public HardwoodParquet() {
+    log.setLevel(Level.WARNING);
+  }
 
   @Override
   public File open(Storage storage, Blob file) throws IOException {
