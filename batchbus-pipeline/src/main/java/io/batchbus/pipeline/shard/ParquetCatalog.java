@@ -8,7 +8,6 @@ import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.catalog.Table;
 import io.batchbus.pipeline.storage.Blob;
-import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
@@ -17,7 +16,6 @@ import io.batchbus.source.Pieces;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.Iterator;
@@ -249,11 +247,7 @@ public final class ParquetCatalog implements Catalog.Packed {
   @Override
   public Optional<String> version(int sample) throws BadSampleException {
     Blob blob = fileOf(sample);
-    if (!Storage.isRemote(blob.name())
-        && !LocalFiles.versionOf(Path.of(blob.name())).equals(blob.version())) {
-      throw new BatchbusException(
-          blob + " has changed since it was listed. Start the stream again");
-    }
+    blob.requireUnchanged();
     return Optional.of(blob.version());
   }
 

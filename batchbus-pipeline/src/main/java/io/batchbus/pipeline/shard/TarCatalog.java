@@ -7,7 +7,6 @@ import io.batchbus.pipeline.catalog.Column;
 import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.storage.Blob;
-import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.Names;
 import io.batchbus.pipeline.storage.Room;
 import io.batchbus.pipeline.storage.Storage;
@@ -17,7 +16,6 @@ import io.batchbus.source.Field;
 import io.batchbus.source.Pieces;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -198,11 +196,7 @@ public abstract sealed class TarCatalog implements Catalog {
   @Override
   public Optional<String> version(int sample) throws BadSampleException {
     Blob blob = shardOf(sample).blob;
-    if (!Storage.isRemote(blob.name())
-        && !LocalFiles.versionOf(Path.of(blob.name())).equals(blob.version())) {
-      throw new BatchbusException(
-          blob + " has changed since it was listed. Start the stream again");
-    }
+    blob.requireUnchanged();
     return Optional.of(shardOf(sample).versionOf(within(sample)));
   }
 

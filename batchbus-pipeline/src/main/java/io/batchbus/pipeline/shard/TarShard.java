@@ -91,16 +91,14 @@ final class TarShard {
             LocalFiles.read(channel, member.offset(), memory.asSlice(0, member.size())));
         memory = memory.asSlice(member.size());
       }
-      if (LocalFiles.versionOf(path).equals(blob.version())) {
-        return new Fetched(parts, TarIndex.versionOf(blob, parts.size()));
-      }
+      blob.requireUnchanged();
+      return new Fetched(parts, TarIndex.versionOf(blob, parts.size()));
     } catch (IOException | BadSampleException e) {
       throw new BatchbusException(
           "cannot read %s: %s. Check it, and start the stream again"
               .formatted(blob, Printable.of(e)),
           e);
     }
-    throw new BatchbusException(blob + " has changed since it was listed. Start the stream again");
   }
 
   /** Reads those samples in one sweep. */

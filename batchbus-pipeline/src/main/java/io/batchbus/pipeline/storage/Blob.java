@@ -1,6 +1,9 @@
 package io.batchbus.pipeline.storage;
 
+import io.batchbus.BatchbusException;
+import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Printable;
+import java.nio.file.Path;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
@@ -37,6 +40,20 @@ public record Blob(String name, long size, String version) {
             .filter(SIGNING.negate())
             .collect(Collectors.joining("&"));
     return shown(name) + (rest.isEmpty() ? "" : "?" + rest);
+  }
+
+  /**
+   * Throws if it is a file on this machine that has changed. A remote one is checked as it is read.
+   */
+  public void requireUnchanged() throws BadSampleException {
+    if (!Storage.isRemote(name) && !LocalFiles.versionOf(Path.of(name)).equals(version)) {
+      throw outdated("has changed");
+    }
+  }
+
+  BatchbusException outdated(String how) {
+    return new BatchbusException(
+        "%s %s since it was listed. Start the stream again".formatted(this, how));
   }
 
   @Override

@@ -1,7 +1,5 @@
 package io.batchbus.pipeline.storage;
 
-import io.batchbus.BatchbusException;
-import io.batchbus.text.Printable;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -51,7 +49,7 @@ final class Download extends InputStream {
               Store.Body answer = storage.storeOf(name).open(name, position, to);
               try {
                 if (blob != null && !blob.version().equals(answer.blob().version())) {
-                  throw isPinned ? gone("has changed") : new Changed();
+                  throw isPinned ? blob.outdated("has changed") : new Changed();
                 }
                 blob = answer.blob();
                 answer
@@ -64,12 +62,6 @@ final class Download extends InputStream {
               }
             });
     return body;
-  }
-
-  private BatchbusException gone(String how) {
-    return new BatchbusException(
-        "%s %s since it was listed. Start the stream again"
-            .formatted(Printable.of(Blob.shown(name)), how));
   }
 
   @Override
@@ -98,7 +90,7 @@ final class Download extends InputStream {
         return count;
       } catch (NoSuchFileException e) {
         if (isPinned) {
-          throw gone("has gone");
+          throw Objects.requireNonNull(blob).outdated("has gone");
         }
         throw e;
       } catch (IOException e) {
