@@ -20,6 +20,8 @@
     <module>batchbus-pipeline</module>
     <module>batchbus-s3</module>
     <module>batchbus-parquet</module>
+    <module>batchbus-ffmpeg</module>
+    <module>batchbus-onnx</module>
     <module>batchbus-cuda</module>
     <module>batchbus-cli</module>
     <module>batchbus-djl</module>

@@ -33,6 +33,18 @@
       <scope>runtime</scope>
     </dependency>
     <dependency>
+      <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-ffmpeg</artifactId>
+      <version>${project.version}</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-onnx</artifactId>
+      <version>${project.version}</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
       <groupId>info.picocli</groupId>
       <artifactId>picocli</artifactId>
       <version>4.7.7</version>

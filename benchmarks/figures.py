@@ -15,6 +15,7 @@ import first_batch
 import goals
 import pacing
 import storing
+import workloads
 from folders import SAMPLES, find_photos, link_out
 from goals import Result, spread
 from trial import Measurement, Setup, Trial
@@ -82,7 +83,7 @@ FIGURES = [
 ]
 
 
-PARTS = ("loaders", "start", "pace", "storage")
+PARTS = ("loaders", "start", "pace", "storage", "randaugment", "audio", "model")
 
 
 def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
@@ -144,6 +145,7 @@ def against_the_data_loader(photos: list[Path], full: Path, repeats: int, only: 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("photos", type=Path, help="JPEG photos in class folders")
+    parser.add_argument("--flac", type=Path, help="a folder with FLAC files, for the audio part")
     parser.add_argument("--repeats", type=int, default=3, choices=range(1, 100), metavar="N")
     parser.add_argument("--part", choices=PARTS, action="append", help="by default, all")
     parser.add_argument(
@@ -161,8 +163,16 @@ def main() -> None:
             "start": lambda: goals.report(first_batch.measure(options.photos, 3 * options.repeats)),
             "pace": lambda: goals.report(pacing.measure(full, SAMPLES)),
             "storage": lambda: goals.report(storing.measure(photos, full, options.repeats)),
+            "randaugment": lambda: goals.report(workloads.randaugment(full, options.repeats)),
+            "audio": lambda: goals.report(
+                workloads.audio(options.flac, Path(scratch), options.repeats)
+            ),
+            "model": lambda: goals.report(
+                workloads.frozen_model(photos, Path(scratch), options.repeats)
+            ),
         }
-        verdicts = [parts[part]() for part in options.part or PARTS]
+        usual = [part for part in PARTS if options.flac or part != "audio"]
+        verdicts = [parts[part]() for part in options.part or usual]
     sys.exit(0 if all(verdicts) else 1)
 
 

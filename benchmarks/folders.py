@@ -20,5 +20,5 @@ def link_out(photos: Sequence[Path], folder: Path, count: int = SAMPLES) -> Path
     for _, place in places:
         place.mkdir(parents=True, exist_ok=True)
     for number, (photo, place) in zip(range(count), itertools.cycle(places)):
-        os.symlink(photo, f"{place}/{number}.jpg")
+        os.symlink(photo, f"{place}/{number}{photo.suffix}")
     return folder

@@ -6,41 +6,73 @@ Each line of input starts an epoch; the answer is the batches and the images tha
 import importlib
 import mmap
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset
-from torchvision import datasets, transforms
+from torchvision import datasets, io, transforms
+from torchvision.transforms import v2
 
 import batchbus
+import sounds
+from workloads import ENCODER
 
 Loader = Iterable[tuple[torch.Tensor, torch.Tensor]]
 
 
-def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int) -> Loader:
-    if kind == "batchbus":
-        return batchbus.Consumer(source, batch_size, timeout=120)
-    recipe = transforms.Compose(
+class Encoding:
+    """Runs the frozen model in the job, as each must without a step for it."""
+
+    def __init__(self, images: Loader) -> None:
+        self._images = images
+        self._model = importlib.import_module("timm").create_model(ENCODER, num_classes=0).eval()
+
+    @torch.inference_mode()
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for images, labels in self._images:
+            parts = images.contiguous(memory_format=torch.channels_last).split(8)  # The fastest.
+            yield torch.cat([self._model(part) for part in parts]), labels
+
+
+def open_dataset(kind: str, source: str, size: int) -> Any:
+    if kind in sounds.ROUTES:
+        return sounds.Spectrograms(Path(source), kind)
+    on_tensors = kind.endswith("-v2")
+    steps = v2 if on_tensors else transforms
+    recipe = steps.Compose(
         [
-            transforms.RandomResizedCrop(size),
-            transforms.RandomHorizontalFlip(),
-            transforms.ToTensor(),
-            transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+            steps.RandomResizedCrop(size),
+            steps.RandomHorizontalFlip(),
+            *[steps.RandAugment()] * kind.startswith("randaugment"),
+            v2.ToDtype(torch.float32, scale=True) if on_tensors else transforms.ToTensor(),
+            steps.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225], inplace=on_tensors),
         ]
     )
+    if on_tensors:
+        return datasets.ImageFolder(source, recipe, loader=partial(io.decode_image, mode="RGB"))
     if kind == "webdataset":
         shards = sorted(map(str, Path(source).glob("*.tar")))
         samples = importlib.import_module("webdataset").WebDataset(shards, shardshuffle=len(shards))
-        rows = samples.shuffle(1000).decode("pil").to_tuple("jpg", "cls").map_tuple(recipe, None)
-        return DataLoader(rows, batch_size, num_workers=workers, persistent_workers=True)
+        return samples.shuffle(1000).decode("pil").to_tuple("jpg", "cls").map_tuple(recipe, None)
     dataset = datasets.ImageFolder(source, recipe)
     if kind == "tensors":
-        dataset = TensorDataset(
-            torch.rand(len(dataset), 3, size, size), torch.tensor(dataset.targets)
-        )
+        return TensorDataset(torch.rand(len(dataset), 3, size, size), torch.tensor(dataset.targets))
+    return dataset
+
+
+def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int) -> Loader:
+    if kind.startswith("batchbus"):
+        consumer = batchbus.Consumer(source, batch_size, timeout=120)
+        return Encoding(consumer) if kind == "batchbus-encoding" else consumer
     own = DataLoader(
-        dataset, batch_size, shuffle=True, num_workers=workers, persistent_workers=True
+        open_dataset(kind, source, size),
+        batch_size,
+        shuffle=kind != "webdataset",
+        num_workers=workers,
+        persistent_workers=True,
     )
     return batchbus.share(own, "bench") if kind == "share" else own
 

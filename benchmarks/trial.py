@@ -23,7 +23,7 @@ Process = subprocess.Popen[str]
 
 @dataclass(frozen=True)
 class Setup:
-    # "batchbus", "dataloader", "share" over that, "webdataset", or "tensors": nothing to decode.
+    # "batchbus" and what starts so read a stream. job.py has the others.
     kind: str
     jobs: int
     batch_size: int = 64
@@ -49,11 +49,11 @@ class Trial:
         sockets = stack.enter_context(tempfile.TemporaryDirectory())
         environment = {**os.environ, "BATCHBUS_DIR": sockets}
         source, self._servers = str(folder), []
-        if setup.kind == "batchbus":
+        self.sockets = sockets
+        if setup.kind.startswith("batchbus"):
             source = "bench"
-            self._servers = [
-                stack.enter_context(serving(folder, sockets, "--size", setup.size, *setup.options))
-            ]
+            size = () if "--recipe" in setup.options else ("--size", setup.size)
+            self._servers = [stack.enter_context(serving(folder, sockets, *size, *setup.options))]
         command = [sys.executable, _HERE / "job.py", setup.kind, source]
         command += [setup.batch_size, setup.size, setup.workers]
         self._jobs = [
@@ -68,11 +68,11 @@ class Trial:
         self.epoch()
 
     def epoch(self) -> Measurement:
-        cpu_before, start = self._cpu_seconds(), time.perf_counter()
+        cpu_before, start = self.cpu_seconds(), time.perf_counter()
         for job in self._jobs:
             print(file=job.stdin, flush=True)
         batches, images = self._answers()
-        seconds, cpu_seconds = time.perf_counter() - start, self._cpu_seconds() - cpu_before
+        seconds, cpu_seconds = time.perf_counter() - start, self.cpu_seconds() - cpu_before
         private = _memory([job.pid for job in self._jobs], "Pss_Anon") - self._private_at_start
         shared = _memory([process.pid for process in self._processes()], "Pss_Shmem")
         return Measurement(seconds, cpu_seconds, batches, images, shared + private)
@@ -91,7 +91,7 @@ class Trial:
             child for process in started for child in process.children(recursive=True)
         ]
 
-    def _cpu_seconds(self) -> float:
+    def cpu_seconds(self) -> float:
         times = [process.cpu_times() for process in self._processes()]
         return sum(each.user + each.system for each in times)
 

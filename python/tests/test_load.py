@@ -171,16 +171,16 @@ class MyResize(transforms.Resize):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([transforms.ColorJitter(0.4)], "the recipe has ColorJitter"),
+        ([transforms.RandomPerspective()], "the recipe has RandomPerspective"),
         ([MyResize(8)], "the recipe has MyResize"),
         ([lambda image: image], "the recipe has <lambda>"),
-        ([v2.Resize(8, v2.InterpolationMode.BICUBIC)], "Resize has interpolation="),
+        ([v2.Resize(8, v2.InterpolationMode.HAMMING)], 'Resize has no interpolation "hamming"'),
         ([transforms.RandomCrop(8, 2, padding_mode="reflect")], "RandomCrop has padding_mode="),
         ([transforms.RandomCrop(8, (1, 2))], "pads all sides alike"),
         ([v2.ToImage(), v2.ToDtype(torch.float32)], "ToDtype has scale=False"),
         ([transforms.Normalize([0], [1])], "Put ToTensor"),
-        ([transforms.Resize(9), transforms.RandomResizedCrop(8)], "Crop comes after Resize"),
-        ([transforms.CenterCrop(5000)], "CenterCrop has 5000"),
+        ([transforms.RandomRotation(9, expand=True)], "RandomRotation has expand=True"),
+        ([transforms.CenterCrop(5000)], r"CenterCrop has size = \[5000, 5000\]"),
         ([*FLOATS, v2.Normalize([0], [1]), v2.RandomCrop(8, 2)], "comes after Normalize"),
     ],
 )

@@ -11,6 +11,7 @@ from torchvision import datasets, transforms
 
 import batchbus
 from pictures import noise, save, scene, served
+from recipes import link_copies
 
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 CIFAR = [0.4914, 0.4822, 0.4465], [0.2470, 0.2435, 0.2616]
@@ -60,13 +61,6 @@ def test_eval_recipes_agree_with_torchvision_at_any_shape(
     assert peaks.max() < 1.5
 
 
-def link_copies(picture, folder, count):
-    first = save(picture, folder / "0.png")
-    for number in range(1, count):
-        (folder / f"{number}.png").symlink_to(first)
-    return folder
-
-
 def ramps(width, height):
     """Return a picture whose red is each pixel's x, and whose green its y."""
     x, y = np.meshgrid(np.arange(width), np.arange(height))
@@ -82,7 +76,7 @@ def crop_of(image):
 @pytest.mark.parametrize(("width", "height"), [(64, 48), (40, 64), (64, 9)])
 def test_random_resized_crops_follow_torchvisions_distribution(serve, tmp_path, width, height):
     picture = Image.fromarray(ramps(width, height))
-    folder = link_copies(picture, tmp_path / "images", 4000)
+    folder = link_copies(save(picture, tmp_path / "images/0.png"), 4000)
     images = list(served(serve(folder, "--size", 64, "--dtype", "uint8", "--seed", 1)).values())
     ours = np.array([crop_of(image) for image in images])
 
@@ -107,7 +101,7 @@ def test_cifar_train_is_each_padded_crop_and_flip_equally_often(serve, tmp_path)
     padded = np.pad(picture, [(4, 4), (4, 4), (0, 0)])
     crops = [padded[y : y + 32, x : x + 32] for y in range(9) for x in range(9)]
     possible = {crop[:, ::step].tobytes() for crop in crops for step in (1, -1)}
-    folder = link_copies(picture, tmp_path / "images", 4000)
+    folder = link_copies(save(picture, tmp_path / "images/0.png"), 4000)
     server = serve(folder, "--recipe", "cifar-train", "--dtype", "uint8", "--seed", 1)
     counts = collections.Counter(image.tobytes() for image in served(server).values())
     assert set(counts) == possible
@@ -115,7 +109,7 @@ def test_cifar_train_is_each_padded_crop_and_flip_equally_often(serve, tmp_path)
 
 
 def test_floats_are_the_normalised_bytes_and_padding_is_normalised_black(serve, tmp_path):
-    folder = link_copies(noise(32, 32), tmp_path / "images", 20)
+    folder = link_copies(save(noise(32, 32), tmp_path / "images/0.png"), 20)
     levels, floats, halves = (
         served(serve(folder, "--recipe", "cifar-train", "--seed", 1, "--dtype", dtype, name=dtype))
         for dtype in ("uint8", "float32", "float16")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from batchbus._errors import Error
 from batchbus._gather import Memory, Order, Part, Scaling
-from batchbus._nodes import Branch, Node, Tensor, Value, child_path
+from batchbus._nodes import CHANNELS_LAST, Branch, Node, Tensor, Value, child_path
 from batchbus._piece import Piece
 
 PadValue = float | Mapping[str | int, float] | None
@@ -62,9 +62,11 @@ class Assembly:
         )
 
     def _gather(self, model: Tensor, order: Order) -> Tensor:
-        dtype = order.dtype
-        if self._scaling is not None and self._scaling.fits(order.shape, dtype):
-            order, dtype, self.has_scaled = order._replace(scaling=self._scaling), "float32", True
+        dtype, scaling = order.dtype, self._scaling
+        if scaling is not None and model.origin == CHANNELS_LAST:
+            scaling = scaling._replace(axis=-1)
+        if scaling is not None and scaling.fits(order.shape, dtype):
+            order, dtype, self.has_scaled = order._replace(scaling=scaling), "float32", True
         return Tensor(self._memory.gather(order, self._batch), dtype, model.origin)
 
     def _join(self, nodes: Sequence[Any], pieces: list[Piece]) -> Node:

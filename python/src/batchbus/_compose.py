@@ -1,42 +1,155 @@
-"""Spells a torchvision Compose as the steps that the server knows. It imports no torchvision."""
+"""Spells torchvision's transforms as the steps of a recipe. It imports no torchvision."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from batchbus._errors import OptionError
 
-_SUPPORTED = (
-    "Resize, CenterCrop, RandomCrop, RandomResizedCrop, RandomHorizontalFlip, ToTensor, "
-    "PILToTensor, ToImage, ToDtype, ToPureTensor and Normalize"
-)
+# The options of each transform that are passed on under their own names.
+_PASSED = {
+    "Resize": "size interpolation",
+    "CenterCrop": "size",
+    "RandomCrop": "size padding",
+    "RandomResizedCrop": "size scale ratio interpolation",
+    "RandomHorizontalFlip": "p",
+    "RandomVerticalFlip": "p",
+    "ColorJitter": "brightness contrast saturation hue",
+    "Grayscale": "num_output_channels",
+    "RandomGrayscale": "p",
+    "GaussianBlur": "kernel_size sigma",
+    "RandomInvert": "p",
+    "RandomSolarize": "threshold p",
+    "RandomPosterize": "bits p",
+    "RandomAutocontrast": "p",
+    "RandomEqualize": "p",
+    "RandomAdjustSharpness": "sharpness_factor p",
+    "RandomRotation": "degrees interpolation fill",
+    "RandomAffine": "degrees translate scale shear interpolation fill",
+    "RandAugment": "num_ops magnitude num_magnitude_bins interpolation fill",
+    "TrivialAugmentWide": "num_magnitude_bins interpolation fill",
+    "Normalize": "mean std",
+    "RandomErasing": "p scale ratio value",
+    "RandomApply": "p",
+    "RandomChoice": "p",
+}
+# The only values that the pipeline has for these, wherever they occur.
+_FIXED = {
+    "antialias": True,
+    "max_size": None,
+    "pad_if_needed": False,
+    "padding_mode": "constant",
+    "expand": False,
+    "center": None,
+}
+_FILTERS = {0: "nearest", "nearest-exact": "nearest", 2: "bilinear", 3: "bicubic"}
+_TO_TENSOR = {"ToTensor": "float32", "PILToTensor": "uint8", "ToImage": "uint8"}
+_MIXES = ("MixUp", "CutMix")
 
 
-def spell(compose: object) -> tuple[str, str]:
-    """Return the steps as the server reads them, and the element type that they give."""
-    if _name(compose) != "Compose":
-        raise OptionError(
-            f"the recipe must be a name such as 'imagenet-train' or a torchvision Compose, "
-            f"not {compose!r}"
-        )
-    steps: list[str] = []
-    dtype = None
-    for transform in _flatten(compose):
-        name = _name(transform)
-        if name in _CONVERSIONS:
-            dtype = _CONVERSIONS[name](transform, dtype)
-        elif name in _STEPS:
-            if name == "Normalize" and dtype in (None, "uint8"):
+def is_compose(thing: object) -> bool:
+    return _name(thing) == "Compose"
+
+
+class Speller:
+    """Goes through one field's steps, of which some may be torchvision's."""
+
+    def __init__(self) -> None:
+        self.dtype: str | None = None  # That of the tensor so far.
+        self.consumer_options: dict[str, Any] = {}
+
+    def spell(self, steps: Any) -> list[object]:
+        spelled = []
+        for step in _flatten(steps):
+            name = _name(step)
+            if name in _TO_TENSOR:
+                self.dtype = self.dtype or _TO_TENSOR[name]
+            elif name in ("ToDtype", "ConvertImageDtype"):
+                self._convert(step)
+            elif name in _MIXES or (name == "RandomChoice" and _name(step.transforms[0]) in _MIXES):
+                self._take_mixes(step)
+            elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
-            steps.append(" ".join(map(str, _STEPS[name](transform))))
-        else:
-            shown = getattr(transform, "__name__", type(transform).__qualname__)
+            elif name != "ToPureTensor":
+                spelled.append(self._step(step))
+        if self.dtype is None and is_compose(steps):
+            raise OptionError("the recipe gives PIL images. End it with ToTensor()")
+        return spelled
+
+    def _step(self, step: Any) -> object:
+        if isinstance(step, str):
+            return step
+        if isinstance(step, Mapping):
+            inner = step.get("steps")
+            return {**step, "steps": self._inner(inner)} if _is_list(inner) else step
+        if _is_list(step) or is_compose(step):
+            return self._inner(_flatten(step))
+        name = _name(step)
+        if name not in _PASSED:
+            shown = getattr(step, "__name__", type(step).__qualname__)
             raise OptionError(
-                f"the recipe has {shown}, and the built-in pipeline has only torchvision's "
-                f"{_SUPPORTED}. Apply it to each batch with batch_transform"
+                f"the recipe has {shown}, and of torchvision's transforms the built-in pipeline "
+                f"has only {', '.join(_PASSED)}, MixUp, CutMix, and those that make tensors. "
+                "Apply it to each batch with batch_transform"
             )
-    if dtype is None:
-        raise OptionError("the recipe gives PIL images. End it with ToTensor()")
-    return ", ".join(steps), dtype
+        for option, only in _FIXED.items():
+            _require(step, option, only)
+        options = {option: getattr(step, option) for option in _PASSED[name].split()}
+        self._adapt(name, step, options)
+        if (name, options.get("num_output_channels")) == ("Grayscale", 3):
+            return {
+                "step": "RandomGrayscale",
+                "p": 1,
+            }  # Unlike Grayscale, it may be left to chance.
+        return {"step": name, **{key: value for key, value in options.items() if value is not None}}
+
+    def _inner(self, steps: Any) -> list[object]:
+        return [self._step(step) for step in steps]
+
+    def _adapt(self, name: str, step: Any, options: dict[str, Any]) -> None:
+        # On a tensor of floats, torchvision counts colours from 0 to 1.
+        levels = 255 if self.dtype in ("float32", "float16") else 1
+        if "interpolation" in options:
+            given = getattr(step.interpolation, "value", step.interpolation)
+            options["interpolation"] = _FILTERS.get(given, given)
+        if isinstance(options.get("fill"), Mapping):
+            raise OptionError(f"the recipe's {name} has a fill for each type. Give it one colour")
+        if options.get("fill") is not None:
+            options["fill"] = [round(levels * value) for value in _listed(step.fill)]
+        if name == "RandomSolarize":
+            options["threshold"] *= levels
+        elif name == "RandomErasing":
+            options["value"] = _erasing_value(step.value, levels)
+        elif name == "RandomCrop":
+            options["padding"] = _padding(step)
+        elif name in ("RandomApply", "RandomChoice"):
+            options["steps"] = self._inner(
+                _flatten(list(step.transforms)) if name == "RandomApply" else step.transforms
+            )
+
+    def _convert(self, step: Any) -> None:
+        wanted = str(step.dtype).removeprefix("torch.")
+        if self.dtype is None:
+            raise OptionError(
+                "the recipe's ToDtype does nothing to a PIL image. Put ToImage() first"
+            )
+        if wanted != self.dtype:
+            if wanted not in ("float32", "float16"):
+                raise OptionError(f"the recipe's ToDtype gives {wanted}. Use float32 or float16")
+            if self.dtype == "uint8":
+                _require(step, "scale", True)
+        self.dtype = wanted
+
+    def _take_mixes(self, step: Any) -> None:
+        """They are this consumer's own, so jobs that differ in them still share the stream."""
+        mixes = list(getattr(step, "transforms", [step]))
+        names = [str(_name(mix)) for mix in mixes]
+        is_even = len(set(getattr(step, "p", None) or [1])) == 1
+        if self.consumer_options or not is_even or len(set(names) & set(_MIXES)) < len(mixes):
+            raise OptionError(
+                "the recipe may have one MixUp, one CutMix, or an even RandomChoice of the two"
+            )
+        for name, mix in zip(names, mixes, strict=True):
+            self.consumer_options |= {name.lower(): mix.alpha, "num_classes": mix.num_classes}
 
 
 def _name(transform: object) -> str | None:
@@ -45,93 +158,44 @@ def _name(transform: object) -> str | None:
     return kind.__name__ if kind.__module__.startswith("torchvision.transforms") else None
 
 
-def _flatten(transform: Any) -> Iterator[Any]:
-    if _name(transform) == "Compose":
-        for part in transform.transforms:
-            yield from _flatten(part)
-    else:
-        yield transform
+def _is_list(thing: object) -> bool:
+    return isinstance(thing, list | tuple)
 
 
-def _require(transform: Any, **allowed: tuple[object, ...]) -> None:
-    for option, values in allowed.items():
-        value = getattr(transform, option)
-        if getattr(value, "value", value) not in values:
-            raise OptionError(
-                f"the recipe's {_name(transform)} has {option}={value!r}, "
-                f"and the built-in pipeline has only {option}={values[0]!r}"
-            )
+def _flatten(steps: Any) -> Iterator[Any]:
+    for step in steps.transforms if is_compose(steps) else steps:
+        if is_compose(step):
+            yield from _flatten(step)
+        else:
+            yield step
 
 
-def _require_smooth(transform: Any) -> None:
-    _require(transform, interpolation=("bilinear", 2), antialias=(True,))
+def _require(transform: Any, option: str, only: object) -> None:
+    if (value := getattr(transform, option, only)) != only:
+        raise OptionError(
+            f"the recipe's {_name(transform)} has {option}={value!r}, "
+            f"and the built-in pipeline has only {option}={only!r}"
+        )
 
 
-def _lengths(value: Any) -> list[int]:
-    return [int(n) for n in ([value] if isinstance(value, int | float) else value)]
+def _listed(value: Any) -> list[float]:
+    return list(map(float, value if isinstance(value, Iterable) else [value]))
 
 
-def _width_height(transform: Any) -> list[int]:
-    size = _lengths(transform.size)
-    return [size[-1], size[0]]
-
-
-def _resize(transform: Any) -> list[object]:
-    _require_smooth(transform)
-    _require(transform, max_size=(None,))
-    return ["Resize", *reversed(_lengths(transform.size))]
-
-
-def _random_resized_crop(transform: Any) -> list[object]:
-    _require_smooth(transform)
-    ranges = map(float, (*transform.scale, *transform.ratio))
-    return ["RandomResizedCrop", *_width_height(transform), *ranges]
-
-
-def _random_crop(transform: Any) -> list[object]:
-    _require(transform, pad_if_needed=(False,), fill=(0,), padding_mode=("constant",))
-    padding = set(_lengths(transform.padding or 0))
+def _padding(transform: Any) -> float:
+    _require(transform, "fill", 0)
+    padding = set(_listed(transform.padding or 0))
     if len(padding) > 1:
         raise OptionError(
             f"the recipe's RandomCrop has padding={transform.padding!r}, "
             "and the built-in pipeline pads all sides alike"
         )
-    return ["RandomCrop", *_width_height(transform), *padding]
+    return padding.pop()
 
 
-def _normalize(transform: Any) -> list[object]:
-    lists = [[float(value) for value in values] for values in (transform.mean, transform.std)]
-    channels = [values * 3 if len(values) == 1 else values for values in lists]
-    if any(len(values) != 3 for values in channels):
-        raise OptionError("the recipe's Normalize must have one value, or one for each of R, G, B")
-    return ["Normalize", *channels[0], *channels[1]]
-
-
-def _to_dtype(transform: Any, dtype: str | None) -> str:
-    wanted = str(transform.dtype).removeprefix("torch.")
-    if dtype is None:
-        raise OptionError("the recipe's ToDtype does nothing to a PIL image. Put ToImage() first")
-    if wanted != dtype:
-        if wanted not in ("float32", "float16"):
-            raise OptionError(f"the recipe's ToDtype gives {wanted}. Use float32 or float16")
-        if dtype == "uint8":
-            _require(transform, scale=(True,))
-    return wanted
-
-
-_STEPS: dict[str | None, Callable[[Any], list[object]]] = {
-    "Resize": _resize,
-    "CenterCrop": lambda transform: ["CenterCrop", *_width_height(transform)],
-    "RandomCrop": _random_crop,
-    "RandomResizedCrop": _random_resized_crop,
-    "RandomHorizontalFlip": lambda transform: ["RandomHorizontalFlip", float(transform.p)],
-    "Normalize": _normalize,
-}
-
-_CONVERSIONS: dict[str | None, Callable[[Any, str | None], str | None]] = {
-    "ToTensor": lambda _, dtype: dtype or "float32",
-    "PILToTensor": lambda _, dtype: dtype or "uint8",
-    "ToImage": lambda _, dtype: dtype or "uint8",
-    "ToPureTensor": lambda _, dtype: dtype,
-    "ToDtype": _to_dtype,
-}
+def _erasing_value(value: Any, levels: int) -> object:
+    if value is not None and not isinstance(value, str):
+        return [each * levels / 255 for each in _listed(value)]
+    if levels == 1:
+        raise OptionError("the recipe's RandomErasing draws floats. Put ToTensor() before it")
+    return "random"

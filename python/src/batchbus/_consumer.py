@@ -31,11 +31,11 @@ class Consumer:
 
     Args:
         name: The stream's name.
-        batch_size: The rows in a batch. By default the producer's batches, or 1 for images.
+        batch_size: The rows in a batch. By default the producer's batches, or else 1.
         drop_last: Leave out an epoch's last batch if it is short.
         framework: The kind of tensor. By default "torch" if it is installed, else "numpy".
         fields: A tuple of names gives tuples; a mapping of new name to field gives dicts. By
-            default a producer's batch as it is, or ("image", "label").
+            default a producer's batch as it is, or the recipe's fields and "label".
         batch_transform: Takes each batch in this process, and returns what the loop gets.
         subset: The numbers of the samples that its epochs have, or the names of their classes.
         device: Where the tensors are: "cpu", "cuda:N", or "cuda" for the GPU that is current at the
@@ -43,6 +43,9 @@ class Consumer:
         normalize: Turn uint8 images into float32 in this process: True for the recipe's mean and
             std, or (mean, std).
         shared_view: On a GPU, give the stream's own memory and no copy. Nobody may write to it.
+        mixup, cutmix: Mix each row with its neighbour, by a share from Beta(alpha, alpha) for this
+            alpha. With both, each batch gets one of them. The labels become probabilities.
+        num_classes: The length of those, if it is not the number of the stream's classes.
         pad_value: Fills up rows of unequal shape where batches are joined: a number, or a mapping
             of field to number.
         offset: Move that many rows from the start of each epoch to its end.

@@ -17,15 +17,15 @@ class Selection:
         self._stream = stream
         self._keys = tuple(fields) if isinstance(fields, Mapping) else ()
         chosen = fields.values() if isinstance(fields, Mapping) else fields or ()
-        self._names = list(map(str, chosen))
+        self.names = list(map(str, chosen))
         # Where the mask goes. A batch's own field of that name comes first.
         self.padding_places: list[int] = []
 
     def pick(self, root: Node) -> Node:
-        if not self._names:
+        if not self.names:
             return root
-        found = [_find(root, name) for name in self._names]
-        for name, node in zip(self._names, found, strict=True):
+        found = [_find(root, name) for name in self.names]
+        for name, node in zip(self.names, found, strict=True):
             if node is None and name != _PADDING:
                 offered = ", ".join(root.labels()) if isinstance(root, Branch) else "none"
                 raise OptionError(

@@ -21,13 +21,14 @@ class Scaling(NamedTuple):
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    axis: int = -3  # That of the channels.
 
     def fits(self, shape: tuple[int, ...], dtype: str) -> bool:
-        return dtype == "uint8" and len(shape) >= 3 and shape[-3] == len(self.mean)
+        return dtype == "uint8" and len(shape) >= 3 and shape[self.axis] == len(self.mean)
 
     def factors(self) -> list[NDArray[np.float32]]:
         """Return the scale and the bias."""
-        mean, std = np.array(self).reshape(2, -1, 1, 1)
+        mean, std = np.array([self.mean, self.std]).reshape(2, -1, *[1] * (-1 - self.axis))
         return [(1 / (255 * std)).astype("float32"), (-mean / std).astype("float32")]
 
 

@@ -6,12 +6,12 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchbus import _compose, _launcher, _options
+from batchbus import _launcher, _options, _recipe
 from batchbus._connector import Connector
 from batchbus._consumer import Consumer, open_consumer
 from batchbus._cuda import choice
@@ -55,7 +55,7 @@ def load(
     weights: ArrayLike | os.PathLike[str] | None = None,
     balance_classes: bool = False,
     rescan: bool = False,
-    image_column: str | None = None,
+    media_column: str | None = None,
     label_column: str | None = None,
     base: str | os.PathLike[str] | None = None,
     fetchers: int | None = None,
@@ -73,17 +73,24 @@ def load(
     consumer has left.
 
     Args:
-        path: A folder of images, a manifest, tar shards or Parquet files: a path, a URL, a
-            pattern, or a list of them.
-        recipe: The name of a built-in recipe, or a torchvision Compose.
+        path: A folder of images, audio or videos, a manifest, tar shards or Parquet files: a path,
+            a URL, a pattern, or a list of them.
+        recipe: A built-in name, a recipe file, the steps of the field "image" as a list or a
+            torchvision Compose, or a dict of fields that is shaped like a recipe file.
 
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
+    spelled = _recipe.spell(recipe)
+    options = cast(Options, spelled.consumer_options | dict(options))
     _options.check(batch_size, options)
+    dtype = dtype or ("uint8" if options.get("normalize") else None)
+    if dtype is None and spelled.server_options.get("recipe") in _recipe.BUILT_IN:
+        dtype = "float32"  # So that it shares with those who say so.
     source = "::".join(map(_absolute, [path] if isinstance(path, str | os.PathLike) else path))
     weights_file, feed = _weight_options(weights)
     values = {
-        **_recipe_options(recipe, dtype or ("uint8" if options.get("normalize") else None)),
+        **spelled.server_options,
+        "dtype": dtype and _recipe.dtype_name(dtype),
         "size": size,
         "seed": seed,
         "epochs": epochs,
@@ -97,7 +104,7 @@ def load(
         "classes": classes and _absolute(classes),
         "memory": memory,
         "weights": weights_file,
-        "image-column": image_column,
+        "media-column": media_column,
         "label-column": label_column,
         "base": base and _absolute(base),
         "fetchers": fetchers,
@@ -112,7 +119,7 @@ def load(
     arguments += [] if shuffle is None else ["--shuffle" if shuffle else "--no-shuffle"]
     flags = {"ignore-exif": ignore_exif, "balance-classes": balance_classes, "rescan": rescan}
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set] + [source]
-    name = _name_for(source, [*arguments, feed])
+    name = _name_for(source, [*arguments, feed, spelled.version])
     command = ["serve", f"--name={name}", f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *arguments]
     command[1:1] = ["--rewind"] * (seed is not None)
     if gpu := choice.id_of(options.get("device")):  # Jobs on other devices share the stream too.
@@ -146,17 +153,7 @@ def _weight_options(weights: object) -> tuple[str | None, str]:
     try:
         return "-", "\n".join(map(str, np.asarray(weights, "float64").reshape(-1).tolist()))
     except (TypeError, ValueError):
-        raise OptionError("weights must be a number for each image, or a file of them") from None
-
-
-def _recipe_options(recipe: object, dtype: object) -> dict[str, object]:
-    chosen = (
-        None if dtype is None else str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    )
-    if isinstance(recipe, str):
-        return {"recipe": recipe, "dtype": chosen or "float32"}
-    steps, given = _compose.spell(recipe)
-    return {"steps": steps, "dtype": chosen or given}
+        raise OptionError("weights must be a number for each sample, or a file of them") from None
 
 
 def _name_for(source: str, arguments: list[str]) -> str:

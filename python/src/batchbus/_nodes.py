@@ -15,8 +15,8 @@ STORAGE: dict[str, np.dtype[Any]] = {
     )
 }
 
-# What a tensor was to its producer.
-ARRAY, TORCH, SCALAR = range(3)
+# What a tensor was to its producer. Only a recipe makes the last.
+ARRAY, TORCH, SCALAR, CHANNELS_LAST = range(4)
 
 LIST, TUPLE, NAMED_TUPLE, DICT = range(4)
 

@@ -14,6 +14,7 @@ from batchbus._fields import Fields
 _MAX_NUMBER = 2**31 - 1
 _MAX_WORLD_SIZE = 256
 _MAX_GROUP_NAME = 200
+_MAX_CLASSES = 10_000_000
 
 
 class Options(TypedDict, total=False):
@@ -25,6 +26,9 @@ class Options(TypedDict, total=False):
     device: object
     normalize: bool | tuple[Sequence[float], Sequence[float]] | None
     shared_view: bool
+    mixup: float | None
+    cutmix: float | None
+    num_classes: int | None
     pad_value: PadValue
     offset: int
     reorder: bool | int
@@ -42,12 +46,16 @@ def check(batch_size: int | None, options: Options) -> None:
     if batch_size is not None:
         require_whole("batch_size", batch_size, 1)
     require_whole("offset", options.get("offset", 0), 0)
+    if options.get("num_classes") is not None:
+        require_whole("num_classes", options["num_classes"], 1, _MAX_CLASSES)
     expected: dict[str, tuple[Callable[[Any], bool], str]] = {
         "framework": (lambda value: value in ("torch", "numpy"), '"torch" or "numpy"'),
         "fields": (_are_fields, 'like ("image", "label") or {"x": "image"}'),
         "batch_transform": (callable, "a function"),
         "pad_value": (_is_pad_value, 'a number, or like {"input_ids": 0, "labels": -100}'),
         "normalize": (_is_scaling, "True, or (mean, std) with a number for each channel"),
+        "mixup": (_is_alpha, "a number from 0 up, such as 0.2"),
+        "cutmix": (_is_alpha, "a number from 0 up, such as 1.0"),
         "reorder": (lambda value: isinstance(value, numbers.Integral), "True, False or a seed"),
         "join": (lambda value: value in ("wait", "now"), '"wait" or "now"'),
         "timeout": (lambda value: _is_number(value) and value >= 0, "a number of seconds"),
@@ -101,6 +109,10 @@ def _is_scaling(value: Any) -> bool:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real)
+
+
+def _is_alpha(value: Any) -> bool:
+    return _is_number(value) and not isinstance(value, bool) and bool(0 <= value < np.inf)
 
 
 def _are_fields(value: object) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from batchbus import _memory, _wire
 from batchbus._leases import Leases
 from batchbus._memory import Exporter
-from batchbus._nodes import ARRAY, DICT, LIST, STORAGE, Branch, Node, Tensor, Value
+from batchbus._nodes import ARRAY, CHANNELS_LAST, DICT, LIST, STORAGE, Branch, Node, Tensor, Value
 from batchbus._views import RegionViews, Span, View
 
 _REGION_ALIGNMENT = 1 << 16
@@ -37,12 +37,12 @@ class _Values:
         return value.decode(errors="replace") if self._is_text else value
 
 
-def _column(field: _wire.Field, data: NDArray[np.uint8], offset: int) -> Node:
+def _column(field: _wire.Field, data: NDArray[np.uint8], offset: int, origin: int) -> Node:
     if field.dtype in _wire.VALUES:
         values: Any = _Values(data.reshape(-1, *field.shape), field.dtype == "text")
         return Branch(LIST, values, per_row=True)
     array = data.view(STORAGE[field.dtype]).reshape(-1, *field.shape)
-    return Tensor(array, field.dtype, ARRAY, offset)
+    return Tensor(array, field.dtype, origin, offset)
 
 
 class Pool:
@@ -55,11 +55,13 @@ class Pool:
         self._address = _memory.map_shared(descriptor, self._size, writable=False)
         self.bytes = np.asarray(Exporter(self._address, (self._size,), np.dtype("uint8"), False))
         rows = welcome.blocks * welcome.rows_per_block
+        channels_last = welcome.settings.get("channels-last", "").split()
         columns: list[Node] = []
         self._starts = [0]
         for field in welcome.fields:
             start, size = self._starts[-1], rows * field.row_bytes
-            columns.append(_column(field, self.bytes[start : start + size], start))
+            origin = CHANNELS_LAST if field.name in channels_last else ARRAY
+            columns.append(_column(field, self.bytes[start : start + size], start, origin))
             self._starts.append(start + size + -size % _REGION_ALIGNMENT)
         if not columns:
             self._starts.append(self._size)

@@ -10,7 +10,18 @@ import numpy as np
 
 from batchbus._errors import OptionError
 from batchbus._gather import allocate
-from batchbus._nodes import DICT, LIST, NAMED_TUPLE, SCALAR, TORCH, Branch, Node, Tensor, Value
+from batchbus._nodes import (
+    CHANNELS_LAST,
+    DICT,
+    LIST,
+    NAMED_TUPLE,
+    SCALAR,
+    TORCH,
+    Branch,
+    Node,
+    Tensor,
+    Value,
+)
 
 # A framework for share(): each tensor is what it was to the loader.
 AS_PRODUCED = "as produced"
@@ -32,6 +43,8 @@ def present(node: Node, framework: str) -> Any:
         on_gpu = not isinstance(node.array, np.ndarray)
         if on_gpu or framework == "torch" or (framework == AS_PRODUCED and node.origin == TORCH):
             tensor = node.array if on_gpu else _torch().from_numpy(node.array)
+            if node.origin == CHANNELS_LAST:  # To PyTorch that is a matter of strides.
+                return tensor.movedim(-1, -3)
             return tensor.view(_torch().bfloat16) if node.dtype == "bfloat16" else tensor
         return _as_numpy(node)
     if isinstance(node, Value):

@@ -19,6 +19,7 @@ from batchbus._dealer import Dealer, Hand, Rules
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._fields import Selection
 from batchbus._gather import HostMemory, Memory, Scaling
+from batchbus._mixing import Mixer
 from batchbus._nodes import ARRAY, TORCH, Branch, Node, Tensor
 from batchbus._options import Options
 
@@ -51,11 +52,13 @@ class Reader:
         self._name = name
         self._options = options
         self._scaling = _scaling_for(name, options.get("normalize"), welcome)
+        mixes = options.get("mixup") or options.get("cutmix")
+        self._mixer = Mixer(options, welcome.settings, group.rank) if mixes else None
         self._memory: Memory | None = None
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.outline, batch_size)
         self.batch_size = batch_size or welcome.outline.batch_size or None
-        usual = _usual_fields([field.name for field in welcome.fields])
+        usual = _usual_fields(welcome)
         self._selection = Selection(name, options.get("fields") or usual)
         self._cursor = RowCursor(attachment, bookmark, self._selection, whole)
         reorder = options.get("reorder")
@@ -150,6 +153,9 @@ class Reader:
                 f"normalize finds no uint8 tensor of {len(self._scaling.mean)} channels x height x "
                 "width in the batch. Serve with --dtype uint8, or leave normalize out"
             )
+        if self._mixer is not None:
+            place = self._bookmark
+            self._mixer.mix(batch, self._selection.names, place.epoch, place.batches)
         return batch
 
     def _enter(self, loop: Pass) -> bool:
@@ -242,9 +248,10 @@ def _takes_whole_batches(name: str, outline: _wire.Outline, batch_size: int | No
     return outline.sequential and (batch_size is None or not outline.rows)
 
 
-def _usual_fields(names: list[str]) -> list[str]:
-    if "label" in names and "image" in names:
-        return ["image", "label"]
+def _usual_fields(welcome: _wire.Welcome) -> list[str]:
+    names = [field.name for field in welcome.fields]
+    if "label" in names and (outputs := welcome.settings.get("outputs", "").split()):
+        return [*outputs, "label"]
     return [name for name in names if name not in ("index", "path", "__key__")]
 
 
@@ -255,7 +262,8 @@ def _scaling_for(name: str, normalize: Any, welcome: _wire.Welcome) -> Scaling |
         normalize = np.array(welcome.settings["normalize"].split(), float).reshape(2, -1)
     elif normalize is None or normalize is False:
         return None
-    return Scaling(*(tuple(map(float, values)) for values in normalize))
+    mean, std = (tuple(map(float, values)) for values in normalize)
+    return Scaling(mean, std)
 
 
 def _has_torch(node: Node) -> bool:

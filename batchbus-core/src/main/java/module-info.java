@@ -18,6 +18,7 @@ module io.batchbus {
       io.batchbus.cuda,
       io.batchbus.pipeline;
   exports io.batchbus.linux to
+      io.batchbus.onnx,
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.protocol to
@@ -27,9 +28,12 @@ module io.batchbus {
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.source to
+      io.batchbus.ffmpeg,
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.text to
+      io.batchbus.onnx,
+      io.batchbus.ffmpeg,
       io.batchbus.s3,
       io.batchbus.cli,
       io.batchbus.pipeline;

@@ -11,6 +11,8 @@ module io.batchbus.pipeline {
   requires org.apache.commons.compress;
   requires org.apache.commons.csv;
   requires org.apache.commons.io;
+  requires org.apache.commons.text;
+  requires org.tomlj;
 
   exports io.batchbus.serve;
   exports io.batchbus.pipeline to
@@ -20,9 +22,22 @@ module io.batchbus.pipeline {
   exports io.batchbus.pipeline.storage to
       io.batchbus.parquet,
       io.batchbus.s3;
-  exports io.batchbus.pipeline.transform to
+  exports io.batchbus.pipeline.geometry to
       io.batchbus.cli;
+  exports io.batchbus.pipeline.recipe to
+      io.batchbus.cli;
+  exports io.batchbus.pipeline.rows to
+      io.batchbus.cli;
+  exports io.batchbus.pipeline.decode to
+      io.batchbus.ffmpeg;
+  exports io.batchbus.pipeline.media to
+      io.batchbus.cli,
+      io.batchbus.ffmpeg;
+  exports io.batchbus.pipeline.model to
+      io.batchbus.onnx;
 
+  uses io.batchbus.pipeline.media.Codecs;
+  uses io.batchbus.pipeline.model.Models;
   uses io.batchbus.pipeline.shard.Parquet;
   uses io.batchbus.pipeline.storage.Storage.Provider;
 }

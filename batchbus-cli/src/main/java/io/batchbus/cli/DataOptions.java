@@ -19,11 +19,11 @@ final class DataOptions {
   private @Nullable Path classes;
 
   @Option(
-      names = "--image-column",
+      names = "--media-column",
       paramLabel = "NAME",
       description =
-          "The column, or the suffix in tar shards, with the images. Default: found by its name.")
-  private @Nullable String imageColumn;
+          "The column, or the suffix in tar shards, with the files to decode. Default: found by its name.")
+  private @Nullable String mediaColumn;
 
   @Option(
       names = "--label-column",
@@ -40,7 +40,8 @@ final class DataOptions {
 
   @Option(
       names = "--ignore-exif",
-      description = "Leave pictures as they are stored, whatever their EXIF orientation.")
+      description =
+          "Leave pictures as they are stored, whatever their EXIF orientation, and videos whatever their rotation.")
   private boolean ignoreExif;
 
   @Option(
@@ -107,7 +108,7 @@ final class DataOptions {
   SourceOptions toSourceOptions() {
     SourceOptions options = new SourceOptions();
     options.classes = Optional.ofNullable(classes);
-    options.imageColumn = Optional.ofNullable(imageColumn);
+    options.mediaColumn = Optional.ofNullable(mediaColumn);
     options.labelColumn = Optional.ofNullable(labelColumn);
     options.base = Optional.ofNullable(base);
     options.appliesOrientation = !ignoreExif;
@@ -126,7 +127,7 @@ final class DataOptions {
     return List.of(
         new Setting(
             "classes", classes == null ? "its own" : SourceOptions.shown(classes.toString())),
-        new Setting("image-column", Objects.requireNonNullElse(imageColumn, "found")),
+        new Setting("media-column", Objects.requireNonNullElse(mediaColumn, "found")),
         new Setting("label-column", Objects.requireNonNullElse(labelColumn, "found")),
         new Setting("base", base == null ? "its own" : SourceOptions.shown(base)),
         new Setting("shuffle-window", Units.bytes(window)),

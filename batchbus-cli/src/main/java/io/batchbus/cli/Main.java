@@ -37,11 +37,11 @@ final class Main {
             .setParameterExceptionHandler((e, _) -> misuse(e))
             .setExecutionExceptionHandler(
                 (e, _, _) -> {
-                  if (!(e instanceof BatchbusException)) {
+                  if (!(e instanceof BatchbusException || e instanceof Mistake)) {
                     throw e;
                   }
                   System.err.println("error: " + e.getMessage());
-                  return 1;
+                  return e instanceof Mistake ? 2 : 1;
                 });
     System.exit(line.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
   }
@@ -55,6 +55,15 @@ final class Main {
     }
     System.err.println("See: " + e.getCommandLine().getCommandSpec().qualifiedName() + " --help");
     return 2;
+  }
+
+  /** A misuse whose message is all the help that it needs. */
+  static final class Mistake extends RuntimeException {
+    private static final long serialVersionUID = 1;
+
+    Mistake(BatchbusException cause) {
+      super(cause.getMessage(), cause);
+    }
   }
 
   static final class Version implements CommandLine.IVersionProvider {

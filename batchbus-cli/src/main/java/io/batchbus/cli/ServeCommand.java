@@ -29,7 +29,7 @@ import picocli.CommandLine.Spec;
 
 @Command(
     name = "serve",
-    description = "Serve images, shards or a table as a stream, until it is stopped.")
+    description = "Serve a folder, shards or a table as a stream, until it is stopped.")
 final class ServeCommand implements Runnable {
   private static final Duration REFRESH = Duration.ofMillis(200);
   private static final Duration OWNER_TIMEOUT = Duration.ofSeconds(30);
@@ -88,17 +88,17 @@ final class ServeCommand implements Runnable {
     CatalogSource source = options.open(display::warn);
     CountDownLatch reported = new CountDownLatch(1);
     try (StreamServer server =
-        StreamServer.start(lobby, options.pipeline(source), options.settings())) {
+        StreamServer.start(lobby, options.pipeline(source), options.settings(source))) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
       display.say(
           "serving \"%s\": %s%s (%s)"
               .formatted(
                   claim.name(),
-                  Units.count(source.size(), source.imageSize().isPresent() ? "image" : "sample"),
+                  Units.count(source.size(), source.noun()),
                   source.classes().isEmpty()
                       ? ""
                       : " in " + Units.count(source.classes().size(), "class"),
-                  options.summary(source.imageSize())));
+                  options.summary(source.recipeFields())));
       display.say("read it with batchbus.Consumer(\"%s\", batch_size=64)".formatted(claim.name()));
       List<String> fields = source.fields().stream().map(Field::name).toList();
       if (!fields.equals(List.of("image", "label", "index"))) {

@@ -4,14 +4,18 @@ import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.pipeline.SourceOptions;
-import io.batchbus.pipeline.transform.Recipe;
-import io.batchbus.pipeline.transform.Size;
-import io.batchbus.pipeline.transform.StepList;
+import io.batchbus.pipeline.geometry.Size;
+import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.recipe.BuiltIn;
+import io.batchbus.pipeline.recipe.Nearest;
+import io.batchbus.pipeline.recipe.RecipeFile;
+import io.batchbus.pipeline.rows.CheckedRecipe;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.server.Lottery;
 import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamSettings;
+import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -21,6 +25,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine;
@@ -34,13 +39,11 @@ import picocli.CommandLine.Parameters;
 final class ServeOptions {
 
   private static final int MAX_THREADS = Pipeline.MAX_THREADS;
-  private static final List<ElementType> DTYPES =
-      List.of(ElementType.FLOAT32, ElementType.FLOAT16, ElementType.UINT8);
 
   @Parameters(
       paramLabel = "SOURCE",
       description =
-          "A folder of images, a manifest, tar shards or Parquet files: a path, an s3:// or http(s):// URL, or a pattern.")
+          "A folder of images, audio or videos, a manifest, tar shards or Parquet files: a path, an s3:// or http(s):// URL, or a pattern.")
   private String source = ".";
 
   @Option(
@@ -51,25 +54,27 @@ final class ServeOptions {
 
   @Option(
       names = "--recipe",
-      paramLabel = "NAME",
-      description = "imagenet-train (default), imagenet-eval, cifar-train or cifar-eval.")
+      paramLabel = "RECIPE",
+      description =
+          "A TOML file, or imagenet-train (default), imagenet-eval, cifar-train or cifar-eval.")
   private String recipe = "imagenet-train";
 
   /** Only for the Python client of the same release. */
-  @Option(names = "--steps", hidden = true)
-  private @Nullable String steps;
+  @Option(names = "--recipe-text", hidden = true)
+  private @Nullable String recipeText;
 
   @Option(
       names = "--size",
       paramLabel = "PIXELS",
-      description = "The side of the images. Default: 224, or 32 for cifar.")
+      description = "The side of a built-in recipe's images. Default: 224, or 32 for cifar.")
   private @Nullable Integer size;
 
   @Option(
       names = "--dtype",
       paramLabel = "TYPE",
-      description = "float32 (default), float16, or uint8, which is not normalised.")
-  private String dtype = "float32";
+      description =
+          "float32, float16, or uint8, which is not normalised. Default: the recipe's, or float32.")
+  private @Nullable String dtype;
 
   @Option(
       names = "--threads",
@@ -98,7 +103,7 @@ final class ServeOptions {
   @Option(
       names = "--weights",
       paramLabel = "FILE",
-      description = "Draw each epoch with replacement, by this file's number for each image.")
+      description = "Draw each epoch with replacement, by this file's number for each sample.")
   private @Nullable Path weights;
 
   @Option(
@@ -106,11 +111,13 @@ final class ServeOptions {
       description = "Draw each epoch with replacement, every class equally often.")
   private boolean balances;
 
-  @Option(names = "--rescan", description = "Look for new images before each epoch.")
+  @Option(names = "--rescan", description = "Look for new files before each epoch.")
   private boolean rescans;
 
   @Mixin private final DataOptions data = new DataOptions();
   @Mixin private final StreamOptions stream = new StreamOptions();
+
+  private @Nullable CheckedRecipe checked;
 
   void check(CommandLine line) {
     Faults faults = new Faults();
@@ -120,8 +127,11 @@ final class ServeOptions {
     faults.range("--max-skipped", maxSkipped, Integer.MAX_VALUE);
     data.check(faults);
     stream.check(faults);
-    faults.choice("--recipe", recipe, Recipe.NAMES);
-    faults.choice("--dtype", dtype, DTYPES.stream().map(ElementType::toString).toList());
+
+    faults.choice(
+        "--dtype",
+        Objects.requireNonNullElse(dtype, "float32"),
+        Elements.TYPES.stream().map(ElementType::toString).toList());
     faults.choice("--on-error", onError, List.of("skip", "fail"));
     if (isWeighted()
         && (rescans || Objects.equals(shuffle, false) || (weights != null && balances))) {
@@ -130,7 +140,7 @@ final class ServeOptions {
     if (rescans && stream.isLockstep()) {
       faults.add("--rescan needs --pace free");
     }
-    if (steps != null && size != null) {
+    if (!isBuiltIn() && size != null) {
       faults.add("--size is for the built-in recipes. Change the recipe's own sizes");
     }
     if (name != null && !StreamDirectory.isValidName(name)) {
@@ -140,6 +150,11 @@ final class ServeOptions {
       faults.add("SOURCE is empty. Name a folder, or . for this one");
     }
     faults.throwIfAny(line);
+    try {
+      checked = readRecipe();
+    } catch (BatchbusException e) {
+      throw new Main.Mistake(e);
+    }
   }
 
   String name() {
@@ -164,21 +179,39 @@ final class ServeOptions {
     return folder;
   }
 
-  private Recipe recipe() {
-    if (steps != null) {
-      return StepList.parse(steps);
+  private boolean isBuiltIn() {
+    return recipeText == null && BuiltIn.NAMES.contains(recipe);
+  }
+
+  private CheckedRecipe readRecipe() {
+    Optional<ElementType> type =
+        Elements.TYPES.stream().filter(each -> each.toString().equals(dtype)).findAny();
+    if (recipeText != null) {
+      return CheckedRecipe.of(RecipeFile.parse(recipeText), Path.of(""), type);
     }
-    return Recipe.named(recipe, size == null ? OptionalInt.empty() : OptionalInt.of(size));
+    if (isBuiltIn()) {
+      return CheckedRecipe.named(
+          recipe, size == null ? OptionalInt.empty() : OptionalInt.of(size), type);
+    }
+    if (!Files.isRegularFile(Path.of(recipe))) {
+      throw new BatchbusException(
+          Printable.of(
+              "the recipe \"%s\" is no file, and is not built in. %s"
+                  .formatted(recipe, Nearest.hint(recipe, BuiltIn.NAMES))));
+    }
+    return CheckedRecipe.read(Path.of(recipe), type);
+  }
+
+  private CheckedRecipe recipe() {
+    return Objects.requireNonNull(checked);
   }
 
   CatalogSource open(Consumer<String> warn) {
-    ElementType type =
-        DTYPES.stream().filter(t -> t.toString().equals(dtype)).findAny().orElseThrow();
     SourceOptions options = data.toSourceOptions();
     options.patience = stream.stallTimeout();
     options.failsOnError = onError.equals("fail");
     options.rescans = rescans;
-    CatalogSource samples = options.open(source, recipe(), type, warn);
+    CatalogSource samples = options.open(source, recipe(), warn);
     if (balances && !samples.hasLabels()) {
       throw new BatchbusException(
           "--balance-classes needs labels, and the source has none. Name them with --label-column");
@@ -204,8 +237,9 @@ final class ServeOptions {
     return weights != null || balances;
   }
 
-  StreamSettings settings() {
-    return stream.settings(shuffles(), shown());
+  StreamSettings settings(CatalogSource samples) {
+    return stream.settings(
+        shuffles(), Stream.concat(shown().stream(), samples.settings().stream()).toList());
   }
 
   /** Returns the settings that another stream must share to serve as this one. */
@@ -215,31 +249,25 @@ final class ServeOptions {
         .toList();
   }
 
-  String summary(Optional<Size> images) {
-    return images
-            .map(size -> "%s, %s %s, ".formatted(Printable.of(recipeText()), size, dtype))
-            .orElse("")
-        + "seed "
-        + stream.seed();
-  }
-
-  private String recipeText() {
-    return Objects.requireNonNullElse(steps, recipe);
+  String summary(List<Field> made) {
+    Stream<String> fields =
+        made.stream().map(field -> "%s %s %s".formatted(field.name(), field.type(), field.shape()));
+    Stream<String> named =
+        made.isEmpty() || recipeText != null ? Stream.empty() : Stream.of(Printable.of(recipe));
+    return Stream.of(named, fields, Stream.of("seed " + stream.seed()))
+        .flatMap(part -> part)
+        .collect(Collectors.joining(", "));
   }
 
   private List<Setting> shown() {
     List<Setting> own =
         List.of(
             new Setting("source", SourceOptions.shown(source)),
-            new Setting("recipe", recipeText()),
-            new Setting("size", recipe().size().map(Size::toString).orElse("as stored")),
-            new Setting("dtype", dtype),
-            new Setting("normalize", recipe().normalize().toString()),
             new Setting(
                 "weights", weights != null ? real(weights) : balances ? "by class" : "none"),
             new Setting("rescan", rescans ? "yes" : "no"),
             new Setting("on-error", onError));
-    return Stream.concat(own.stream(), data.shown().stream()).toList();
+    return Stream.of(own, recipe().settings(), data.shown()).flatMap(List::stream).toList();
   }
 
   private boolean shuffles() {

@@ -53,7 +53,7 @@ final class Weights {
       throw new BatchbusException(
           "%s: %s for %s. Give one for each, in the order of the field index, and not all 0"
               .formatted(
-                  shown, Units.count(weights.length, "weight"), Units.count(samples, "image")));
+                  shown, Units.count(weights.length, "weight"), Units.count(samples, "sample")));
     }
     return weights;
   }

@@ -26,7 +26,7 @@ class ArchitectureTest {
   @Test
   void theCoreNeedsOnlyTheJdk() {
     String[] above =
-        Stream.of("pipeline", "serve", "s3", "parquet", "cuda", "cli")
+        Stream.of("pipeline", "serve", "s3", "parquet", "ffmpeg", "onnx", "cuda", "cli")
             .map("io.batchbus.%s.."::formatted)
             .toArray(String[]::new);
     classes()

@@ -44,6 +44,7 @@ enum Libc {
   READ,
   RECVMSG,
   SENDMSG,
+  SETENV,
   SOCKET,
   STRERROR,
   WRITE;

@@ -8,10 +8,12 @@ import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Units;
 import java.lang.foreign.Arena;
 import java.time.Duration;
-import java.util.List;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
@@ -29,16 +31,15 @@ final class Attachment {
   private final ReaderOptions options;
   private final Selection selection;
   private final MappedPool pool;
+  private final Map<String, String> settings = new HashMap<>();
 
   private Attachment(ReaderOptions options, ServerLink link) {
     this.options = options;
     this.link = link;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
     outline = welcome.outline();
-    if (welcome.settings().stream()
-        .map(Frame.Setting::name)
-        .toList()
-        .containsAll(List.of("device", "writes-on-gpu"))) {
+    welcome.settings().forEach(setting -> settings.put(setting.name(), setting.value()));
+    if (settings.containsKey("device") && settings.containsKey("writes-on-gpu")) {
       askForHostCopies();
     }
     boolean whole = options.takesWholeBatches(outline);
@@ -116,12 +117,19 @@ final class Attachment {
 
   /** Makes a batch of a hand, and releases the hand. */
   @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
-  SharedBatch assemble(Dealer.Hand hand) {
+  SharedBatch assemble(Dealer.Hand hand, Bookmark place) {
     Arena arena = Arena.ofShared();
     try {
       Node content =
           new BatchAssembly(arena, pool.lender(leases), cursor.whole, options.padding())
               .join(hand.pieces());
+      if (options.mixer().isOn()) {
+        long seed = SampleRandom.hash(settings.getOrDefault("seed", "").hashCode(), options.rank());
+        content =
+            options
+                .mixer()
+                .mix(content, settings, new SampleRandom(seed, place.epoch, place.batches), arena);
+      }
       int scale = cursor.whole ? hand.pieces().getFirst().batchRows() : 1;
       int rows = hand.rows() * scale;
       return new SharedBatch(

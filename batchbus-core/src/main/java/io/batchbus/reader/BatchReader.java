@@ -225,7 +225,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
     void take(Dealer.@Nullable Hand hand) {
       if (hand != null) {
-        upcoming = attachment.assemble(hand);
+        upcoming = attachment.assemble(hand, bookmark);
         upcomingSamples = hand.samples();
       }
     }
@@ -264,6 +264,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     private BitSet subset = new BitSet();
     private List<String> classes = List.of();
     private boolean dropLast;
+    private Mixer mixer = new Mixer(0, 0, 0);
     private List<String> fields = List.of();
     private Join join = Join.WAIT;
     private @Nullable Duration timeout;
@@ -272,7 +273,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       this.stream = stream;
     }
 
-    /** Sets the rows in a batch. By default they are the producer's batches, or 1 for images. */
+    /** Sets the rows in a batch. By default they are the producer's batches, or else 1. */
     public Builder batchSize(int batchSize) {
       if (batchSize < 1) {
         throw new IllegalArgumentException("the batch size must be at least 1, not " + batchSize);
@@ -308,6 +309,24 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     /** Fills up one field's rows of unequal shape with this number. */
     public Builder padValue(String field, double value) {
       padValues.put(field, value);
+      return this;
+    }
+
+    /** Blends rows by a share from Beta(alpha, alpha). The labels become probabilities. */
+    public Builder mixup(double alpha) {
+      mixer = new Mixer(alpha, mixer.cutmix(), mixer.classes());
+      return this;
+    }
+
+    /** Pastes rectangles between rows. With {@link #mixup} too, each batch gets one of the two. */
+    public Builder cutmix(double alpha) {
+      mixer = new Mixer(mixer.mixup(), alpha, mixer.classes());
+      return this;
+    }
+
+    /** Sets the length of mixed labels. The default is the number of the stream's classes. */
+    public Builder numClasses(int count) {
+      mixer = new Mixer(mixer.mixup(), mixer.cutmix(), count);
       return this;
     }
 
@@ -353,7 +372,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return choose(chosen, List.of());
     }
 
-    /** Limits its epochs to the images of these classes. */
+    /** Limits its epochs to the samples of these classes. */
     public Builder subset(String... classes) {
       return choose(new BitSet(), Stream.of(classes).distinct().sorted().toList());
     }
@@ -407,7 +426,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
               rank,
               worldSize,
               subset,
-              classes));
+              classes,
+              mixer));
     }
   }
 }

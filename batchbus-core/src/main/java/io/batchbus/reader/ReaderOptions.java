@@ -28,7 +28,8 @@ record ReaderOptions(
     int rank,
     int worldSize,
     BitSet subset,
-    List<String> classes) {
+    List<String> classes,
+    Mixer mixer) {
   private static final Duration SILENCE_TIMEOUT = Duration.ofSeconds(30);
   private static final Duration MIN_TIMEOUT = Duration.ofSeconds(1);
 

@@ -59,13 +59,15 @@ final class PipelineSupply implements Supply {
   public Plan plan() {
     PoolLayout layout = pool.layout();
     Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
+    // Workers share a block row by row, but only one finishes it.
+    int busy = Math.ceilDiv(pipeline.threads() + 2 * source.fetchers(), layout.rowsPerBlock());
     return settings
         .plan(
             source.size(),
             layout.rowsPerBlock(),
             settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
             layout.blocks(),
-            Math.ceilDiv(pipeline.threads() + 2 * source.fetchers(), layout.rowsPerBlock()) + 1)
+            Math.max(busy, source.finishesBlocks() ? pipeline.threads() : 0) + 1)
         .with(source.pieces());
   }
 
@@ -231,6 +233,7 @@ final class PipelineSupply implements Supply {
   public void close() {
     if (workers.stop(STOP_PATIENCE)) {
       pool.close();
+      source.close();
     }
   }
 }

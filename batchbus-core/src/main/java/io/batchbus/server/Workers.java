@@ -6,9 +6,12 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.SampleRandom;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.Queue;
@@ -42,6 +45,9 @@ final class Workers {
     final boolean[] good;
     final AtomicInteger unfinished;
 
+    /** Each row's memory, once it is written. */
+    final Map<Integer, List<MemorySegment>> memory = new ConcurrentHashMap<>();
+
     Job(Action.Prepare order) {
       this.order = order;
       good = new boolean[order.samples().size()];
@@ -66,6 +72,7 @@ final class Workers {
   private final IndexedSource source;
   private final Optional<Lottery> lottery;
   private final BlockPool pool;
+  private final HiddenRows hidden;
   private final long seed;
   private final Runnable wakeServer;
   private final BlockingQueue<Row> rows = new LinkedBlockingQueue<>();
@@ -78,6 +85,7 @@ final class Workers {
   Workers(Pipeline pipeline, BlockPool pool, long seed, Runnable wakeServer) {
     source = pipeline.source();
     lottery = pipeline.lottery();
+    hidden = new HiddenRows(source.hiddenFields());
     this.pool = pool;
     this.seed = seed;
     this.wakeServer = wakeServer;
@@ -155,14 +163,16 @@ final class Workers {
           Row row = rows.take();
           current = row;
           write(writer, row);
-          current = null;
+
           if (!row.fetched.isCompletedExceptionally()) {
             row.fetched.resultNow().release().run();
           }
           if (row.job.unfinished.decrementAndGet() == 0) {
+            finish(writer, row.job);
             pool.closeGaps(row.job.order.block(), row.job.good);
             report(new Outcome.Prepared(row.job.order, row.job.goodSamples()));
           }
+          current = null;
         }
       } catch (InterruptedException e) {
         Thread.currentThread().interrupt();
@@ -188,8 +198,7 @@ final class Workers {
       }
       this.sample = sample;
       try {
-        writer.write(
-            sample, resultOf(fetched), row.random, pool.row(row.job.order.block(), row.number));
+        writer.write(sample, resultOf(fetched), row.random, memoryOf(row));
         row.job.good[row.number] = true;
       } catch (BadSampleException e) {
         // The report goes first: another worker may act on the set at once.
@@ -199,6 +208,24 @@ final class Workers {
             bad.add(sample);
           }
         }
+      }
+    }
+
+    private List<MemorySegment> memoryOf(Row row) {
+      List<MemorySegment> shared = pool.row(row.job.order.block(), row.number);
+      return source.finishesBlocks()
+          ? row.job.memory.computeIfAbsent(row.number, _ -> hidden.addTo(shared))
+          : shared;
+    }
+
+    private void finish(IndexedSource.RowWriter writer, Job job) {
+      if (source.finishesBlocks()) {
+        writer.finish(
+            IntStream.range(0, job.good.length)
+                .filter(row -> job.good[row])
+                .mapToObj(row -> Objects.requireNonNull(job.memory.get(row)))
+                .toList());
+        job.memory.values().forEach(hidden::takeBack);
       }
     }
 

@@ -12,6 +12,16 @@ public interface IndexedSource {
 
   List<Field> fields();
 
+  /** Returns what a row has after its fields, until its block is finished. No consumer sees it. */
+  default List<Field> hiddenFields() {
+    return List.of();
+  }
+
+  /** Returns whether {@link RowWriter#finish} has work to do. */
+  default boolean finishesBlocks() {
+    return false;
+  }
+
   /** Returns whether a row may depend on its random numbers. */
   default boolean augments() {
     return true;
@@ -64,6 +74,9 @@ public interface IndexedSource {
   /** Returns a writer for the calling thread alone. */
   RowWriter newWriter();
 
+  /** Comes once no writer is left. */
+  default void close() {}
+
   /** Prepares samples, and owns the scratch memory for that. */
   interface RowWriter extends AutoCloseable {
     /**
@@ -74,6 +87,9 @@ public interface IndexedSource {
      */
     void write(long sample, Fetched fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException;
+
+    /** Completes the good rows of a block, once all are written. */
+    default void finish(List<List<MemorySegment>> rows) {}
 
     @Override
     default void close() {}

@@ -8,9 +8,19 @@ public final class SampleRandom {
   private static final long GOLDEN_GAMMA = 0x9e3779b97f4a7c15L;
 
   private long state;
+  private double spareNormal = Double.NaN;
 
   public SampleRandom(long seed, long pass, long sample) {
     state = hash(hash(hash(0, seed), pass), sample);
+  }
+
+  public SampleRandom(long state) {
+    this.state = state;
+  }
+
+  /** Returns other numbers, whose use has no effect on these. */
+  public SampleRandom fork() {
+    return new SampleRandom(nextLong());
   }
 
   /** Returns a well-mixed function of both numbers. */
@@ -34,5 +44,24 @@ public final class SampleRandom {
   /** Returns a whole number from 0 to {@code most}, both included. */
   public long upTo(long most) {
     return Math.unsignedMultiplyHigh(nextLong(), most + 1);
+  }
+
+  /** Returns a standard normal number, by Marsaglia's polar method. */
+  public double normal() {
+    if (!Double.isNaN(spareNormal)) {
+      double spare = spareNormal;
+      spareNormal = Double.NaN;
+      return spare;
+    }
+    while (true) {
+      double x = between(-1, 1);
+      double y = between(-1, 1);
+      double square = x * x + y * y;
+      if (square > 0 && square < 1) {
+        double scale = Math.sqrt(-2 * StrictMath.log(square) / square);
+        spareNormal = y * scale;
+        return x * scale;
+      }
+    }
   }
 }

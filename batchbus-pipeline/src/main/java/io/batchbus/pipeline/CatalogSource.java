@@ -1,105 +1,71 @@
 package io.batchbus.pipeline;
 
-import io.batchbus.BatchbusException;
-import io.batchbus.ElementType;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.catalog.Attribute;
-import io.batchbus.pipeline.catalog.Catalog;
 import io.batchbus.pipeline.catalog.Labels;
-import io.batchbus.pipeline.decode.ImageDecoder;
-import io.batchbus.pipeline.decode.Region;
 import io.batchbus.pipeline.fetch.Shelf;
 import io.batchbus.pipeline.fetch.Trays;
-import io.batchbus.pipeline.resample.Resampler;
+import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.rows.Decoding;
+import io.batchbus.pipeline.rows.RowLayout;
 import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.pipeline.transform.Geometry;
-import io.batchbus.pipeline.transform.Recipe;
-import io.batchbus.pipeline.transform.Size;
-import io.batchbus.source.BadSampleException;
+import io.batchbus.protocol.Frame;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.Pieces;
-import io.batchbus.source.SampleRandom;
-import io.batchbus.text.Printable;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
-/** A catalog seen through a recipe: rows of image, label, index, and the catalog's other fields. */
+/** A catalog seen through a recipe. */
 public final class CatalogSource implements IndexedSource {
   private final Shelf shelf;
   private final Storage storage;
   private final Decoding decoding;
-  private final Recipe recipe;
-  private final ElementType type;
-  private final List<Attribute> attributes = new ArrayList<>();
-  private final Optional<Size> imageSize;
+  private final CheckedRecipe recipe;
+  private final RowLayout layout;
   private final Trays trays = new Trays();
 
-  CatalogSource(Shelf shelf, Storage storage, Decoding decoding, Recipe recipe, ElementType type) {
+  CatalogSource(Shelf shelf, Storage storage, Decoding decoding, CheckedRecipe recipe) {
     this.shelf = shelf;
     this.storage = storage;
     this.decoding = decoding;
     this.recipe = recipe;
-    this.type = type;
-    ImageDecoder.loadLibraries();
-    Catalog catalog = shelf.catalog();
-    catalog
-        .labels()
-        .ifPresent(
-            _ ->
-                attributes.add(
-                    Attribute.whole(
-                        "label",
-                        sample ->
-                            shelf.catalog().labels().orElseThrow().values().applyAsLong(sample))));
-    attributes.add(Attribute.whole("index", sample -> sample));
-    attributes.addAll(catalog.attributes());
-    imageSize =
-        catalog.hasImages()
-            ? recipe.size().or(() -> Optional.of(sizeOfFirstImage()))
-            : Optional.empty();
-  }
-
-  private Size sizeOfFirstImage() {
-    String lastFault = "";
-    try (SampleReader reader = new SampleReader(shelf, decoding)) {
-      for (int sample = 0; sample < size(); sample++) {
-        try {
-          SampleReader.Sample image = reader.read(sample, Fetched.NOTHING);
-          Geometry output =
-              recipe.geometry(image.width(), image.height(), new SampleRandom(0, 0, 0));
-          if (Math.max(output.width(), output.height()) > Size.MAX_SIDE) {
-            throw misfit(sample, output, "the limit is %d on a side".formatted(Size.MAX_SIDE));
-          }
-          return new Size((int) output.width(), (int) output.height());
-        } catch (BadSampleException e) {
-          lastFault = Printable.of(shelf.catalog().describe(sample) + ": " + e.getMessage());
-        }
-      }
+    List<Attribute> attributes = new ArrayList<>();
+    if (shelf.catalog().labels().isPresent()) {
+      attributes.add(
+          Attribute.whole(
+              "label",
+              sample -> shelf.catalog().labels().orElseThrow().values().applyAsLong(sample)));
     }
-    throw new BatchbusException("every sample is bad. The last was " + lastFault);
+    attributes.add(Attribute.whole("index", sample -> sample));
+    attributes.addAll(shelf.catalog().attributes());
+    layout = new RowLayout(shelf, decoding, recipe, attributes);
   }
 
-  private BatchbusException misfit(int sample, Geometry output, String but) {
-    return new BatchbusException(
-        "the recipe makes %s %d x %d, and %s. Add a crop, or a Resize to a height and a width"
-            .formatted(
-                Printable.of(shelf.catalog().describe(sample)),
-                output.width(),
-                output.height(),
-                but));
+  /** Returns the fields that the recipe makes; none if the source has no files for it. */
+  public List<Field> recipeFields() {
+    return layout.recipeFields();
   }
 
-  /** Returns the size of the images, if it has any. */
-  public Optional<Size> imageSize() {
-    return imageSize;
+  /** Returns what one sample is called. */
+  public String noun() {
+    return recipeFields().isEmpty() ? "sample" : recipe.medium().noun();
+  }
+
+  /** Returns what consumers need to know of the fields. */
+  public List<Frame.Setting> settings() {
+    return List.of(
+        new Frame.Setting(
+            "outputs", recipeFields().stream().map(Field::name).collect(Collectors.joining(" "))),
+        new Frame.Setting("channels-last", String.join(" ", layout.channelsLast())),
+        new Frame.Setting("class-count", Integer.toString(classes().size())));
   }
 
   public boolean hasLabels() {
@@ -113,12 +79,17 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public List<Field> fields() {
-    return Stream.concat(
-            imageSize
-                .map(size -> new Field("image", type, List.of(3, size.height(), size.width())))
-                .stream(),
-            attributes.stream().map(Attribute::field))
-        .toList();
+    return layout.sharedFields();
+  }
+
+  @Override
+  public List<Field> hiddenFields() {
+    return layout.hiddenFields();
+  }
+
+  @Override
+  public boolean finishesBlocks() {
+    return layout.hasModels();
   }
 
   @Override
@@ -147,7 +118,7 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public boolean augments() {
-    return imageSize.isPresent() && recipe.augments();
+    return !recipeFields().isEmpty() && recipe.augments();
   }
 
   @Override
@@ -190,6 +161,7 @@ public final class CatalogSource implements IndexedSource {
   @Override
   public Map<String, Long> counters() {
     Map<String, Long> counters = new HashMap<>(storage.counters());
+    counters.putAll(layout.counters());
     Stream.concat(shelf.raw.stream(), decoding.cache().stream())
         .forEach(tally -> counters.putAll(tally.counters()));
     return counters;
@@ -202,45 +174,11 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public RowWriter newWriter() {
-    return new Writer();
+    return layout.newWriter();
   }
 
-  private final class Writer implements RowWriter {
-    private final SampleReader reader = new SampleReader(shelf, decoding);
-    private final Optional<Resampler> resampler =
-        imageSize.map(size -> new Resampler(size, type, recipe.normalize()));
-
-    @Override
-    public void write(long number, Fetched fetched, SampleRandom random, List<MemorySegment> row)
-        throws BadSampleException {
-      int sample = (int) number;
-      Fetched stored =
-          resampler.isPresent()
-              ? writeImage(sample, fetched, random, row.getFirst())
-              : reader.stored(sample, fetched);
-      int field = row.size() - attributes.size();
-      for (Attribute attribute : attributes) {
-        attribute.filler().fill(sample, stored, row.get(field++));
-      }
-    }
-
-    private Fetched writeImage(
-        int sample, Fetched fetched, SampleRandom random, MemorySegment tensor)
-        throws BadSampleException {
-      SampleReader.Sample image = reader.read(sample, fetched);
-      Geometry output = recipe.geometry(image.width(), image.height(), random);
-      Size size = imageSize.orElseThrow();
-      if (output.width() != size.width() || output.height() != size.height()) {
-        throw misfit(sample, output, "the first image " + size);
-      }
-      Region needed = resampler.orElseThrow().prepare(output);
-      resampler.orElseThrow().write(image.picture().crop(needed), tensor);
-      return image.stored();
-    }
-
-    @Override
-    public void close() {
-      reader.close();
-    }
+  @Override
+  public void close() {
+    layout.close();
   }
 }

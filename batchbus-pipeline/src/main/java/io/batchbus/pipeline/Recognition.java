@@ -6,6 +6,7 @@ import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.folder.BucketFolder;
 import io.batchbus.pipeline.folder.FolderCatalog;
 import io.batchbus.pipeline.manifest.Manifest;
+import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.shard.ParquetCatalog;
 import io.batchbus.pipeline.shard.TarCatalog;
 import io.batchbus.pipeline.storage.Blob;
@@ -59,7 +60,7 @@ final class Recognition {
     }
     if (options.rescans) {
       throw new BatchbusException(
-          "--rescan needs a folder of images on this machine. Leave it out");
+          "--rescan needs a folder of samples on this machine. Leave it out");
     }
     List<String> names =
         isLocal && Files.exists(Path.of(source))
@@ -97,7 +98,7 @@ final class Recognition {
         all.stream()
             .filter(
                 blob ->
-                    Names.isImage(blob.name())
+                    survey.medium().isFile(blob.name())
                         && !Names.isJunk(blob.name().substring(prefix.length())))
             .toList();
     return prefersShards(prefix, images.size(), all)
@@ -113,7 +114,7 @@ final class Recognition {
           .warn()
           .accept(
               "left out %s beside the shards. To serve those, move the shards away"
-                  .formatted(Units.count(images, "image")));
+                  .formatted(Units.count(images, survey.medium().noun())));
     }
     return images == 0 || hasBoth;
   }
@@ -129,9 +130,7 @@ final class Recognition {
   private Catalog shardsIn(String prefix, List<Blob> all) {
     List<Blob> shards = shardsOf(prefix, all);
     if (shards.isEmpty()) {
-      throw new BatchbusException(
-          Printable.of(prefix.replaceFirst("/$", ""))
-              + " holds no images. Batchbus looks for .jpg, .jpeg, .png, .webp, .bmp, .gif, .tif and .tiff, and without --rescan for .tar, .tgz and .parquet");
+      throw nothingIn(prefix.replaceFirst("/$", ""), all);
     }
     Set<String> splits = new TreeSet<>();
     shards.forEach(
@@ -148,6 +147,23 @@ final class Recognition {
                   .formatted(prefix, String.join(" and ", splits))));
     }
     return files(shards);
+  }
+
+  private BatchbusException nothingIn(String folder, List<Blob> all) {
+    Medium medium = survey.medium();
+    String remedy =
+        all.stream()
+            .flatMap(blob -> Medium.ofFile(blob.name()).stream())
+            .filter(other -> other != medium)
+            .findFirst()
+            .map(
+                other ->
+                    "It has %ss: give a recipe with the field %s".formatted(other.noun(), other))
+            .orElse(
+                "Batchbus looks for .%s, and without --rescan for .tar, .tgz and .parquet"
+                    .formatted(String.join(", .", medium.suffixes())));
+    return new BatchbusException(
+        "%s holds no %ss. %s".formatted(Printable.of(folder), medium.noun(), remedy));
   }
 
   private Catalog files(List<Blob> files) {

@@ -1,7 +1,6 @@
 package io.batchbus.pipeline;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.ElementType;
 import io.batchbus.linux.FreeMemory;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
@@ -11,11 +10,13 @@ import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.fetch.Shelf;
 import io.batchbus.pipeline.fetch.Tally;
 import io.batchbus.pipeline.folder.ClassNames;
+import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.rows.Decoding;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Names;
 import io.batchbus.pipeline.storage.Patterns;
 import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.pipeline.transform.Recipe;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Printable;
 import java.io.IOException;
@@ -46,7 +47,7 @@ public final class SourceOptions {
   private static final long MAX_PIECE_BYTES = 4 << 20;
 
   public Optional<Path> classes = Optional.empty();
-  public Optional<String> imageColumn = Optional.empty();
+  public Optional<String> mediaColumn = Optional.empty();
   public Optional<String> labelColumn = Optional.empty();
   public Optional<String> base = Optional.empty();
   public Optional<String> cache = Optional.empty();
@@ -95,20 +96,14 @@ public final class SourceOptions {
   }
 
   /** Lists the source, and sets up its caches. */
-  public CatalogSource open(String name, Recipe recipe, ElementType type, Consumer<String> warn) {
+  public CatalogSource open(String name, CheckedRecipe recipe, Consumer<String> warn) {
     String source = absolute(name);
     Storage storage = new Storage(patience);
     // A range of shards that has grown is still the same source.
     CacheFolder disk =
         new CacheFolder(cacheFolder, shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
-    if (cacheFolder.isPresent()
-        && !Storage.isRemote(source)
-        && disk.path().normalize().startsWith(source)
-        && !Names.isJunk(disk.path().normalize().toString().substring(source.length()))) {
-      throw new BatchbusException(
-          "--cache-dir is inside the source, where it would become a class. Choose another folder");
-    }
     boolean isDecoded = cache.equals(Optional.of("decoded"));
+    checkCache(source, disk, isDecoded && recipe.medium() != Medium.IMAGE);
     Supplier<Optional<Cache>> raw =
         once(
             () ->
@@ -120,15 +115,26 @@ public final class SourceOptions {
     boolean wantsRaw = cache.equals(Optional.of("raw"));
     Survey survey =
         new Survey(
+            recipe.medium(),
             storage,
             disk,
             () -> wantsRaw || source.contains("://") ? raw.get() : Optional.empty(),
             classes.map(ClassNames::from),
-            imageColumn,
+            mediaColumn,
             labelColumn,
             Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW),
             warn);
     Catalog catalog = new Recognition(this, survey).open(source);
+    if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
+      throw new BatchbusException(
+          Printable.of(
+              "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
+                  .formatted(
+                      recipe.medium(),
+                      catalog.attributes().stream()
+                          .map(each -> each.field().name())
+                          .collect(Collectors.joining(", ")))));
+    }
     int usual =
         catalog instanceof Catalog.Packed
             ? PACKED_FETCHERS
@@ -144,10 +150,10 @@ public final class SourceOptions {
             .formatted(
                 maxSide.map(String::valueOf).orElse("full"),
                 appliesOrientation ? "upright" : "as-stored",
-                imageColumn.orElse("").hashCode());
+                mediaColumn.orElse("").hashCode());
     Optional<Tally> decoded =
         Optional.of(variant)
-            .filter(_ -> isDecoded && catalog.hasImages())
+            .filter(_ -> isDecoded && catalog.hasMedia())
             .map(
                 folder ->
                     openCache(disk, folder, cacheFolder.isEmpty())
@@ -157,8 +163,20 @@ public final class SourceOptions {
         shelf,
         storage,
         new Decoding(appliesOrientation, decoded, maxSide.orElse(Integer.MAX_VALUE)),
-        recipe,
-        type);
+        recipe);
+  }
+
+  private void checkCache(String source, CacheFolder disk, boolean decodesNoImages) {
+    if (decodesNoImages) {
+      throw new BatchbusException("--cache decoded holds only images. Use --cache raw");
+    }
+    if (cacheFolder.isPresent()
+        && !Storage.isRemote(source)
+        && disk.path().normalize().startsWith(source)
+        && !Names.isJunk(disk.path().normalize().toString().substring(source.length()))) {
+      throw new BatchbusException(
+          "--cache-dir is inside the source, where it would become a class. Choose another folder");
+    }
   }
 
   private static <T> Supplier<T> once(Supplier<T> maker) {

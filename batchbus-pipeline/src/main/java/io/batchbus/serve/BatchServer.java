@@ -5,8 +5,10 @@ import io.batchbus.ElementType;
 import io.batchbus.StreamFailedException;
 import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.pipeline.SourceOptions;
-import io.batchbus.pipeline.transform.Recipe;
-import io.batchbus.pipeline.transform.Size;
+import io.batchbus.pipeline.geometry.Size;
+import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.recipe.BuiltIn;
+import io.batchbus.pipeline.rows.CheckedRecipe;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamDirectory;
@@ -24,6 +26,7 @@ import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.OptionalLong;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.stream.Stream;
 
 /**
  * Serves a folder, a manifest, tar shards or Parquet files from this process, as {@code batchbus
@@ -99,9 +102,10 @@ public final class BatchServer implements AutoCloseable {
     private final String source;
     private final String stream;
     private final SourceOptions options = new SourceOptions();
-    private String recipe = Recipe.NAMES.getFirst();
+    private String named = BuiltIn.NAMES.getFirst();
+    private Optional<Recipe> recipe = Optional.empty();
     private OptionalInt side = OptionalInt.empty();
-    private ElementType type = ElementType.FLOAT32;
+    private Optional<ElementType> type = Optional.empty();
     private Optional<Boolean> shuffle = Optional.empty();
     private long seed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
     private int threads = Runtime.getRuntime().availableProcessors();
@@ -113,22 +117,29 @@ public final class BatchServer implements AutoCloseable {
     }
 
     public Builder recipe(String name) {
-      require(Recipe.NAMES.contains(name), "the recipe must be one of " + Recipe.NAMES, name);
-      recipe = name;
+      require(
+          BuiltIn.NAMES.contains(name),
+          "the recipe must be a Recipe, or one of " + BuiltIn.NAMES,
+          name);
+      named = name;
+      recipe = Optional.empty();
       return this;
     }
 
+    public Builder recipe(Recipe own) {
+      recipe = Optional.of(own);
+      return this;
+    }
+
+    /** Sets the side of a built-in recipe's images. */
     public Builder size(int pixels) {
       side = OptionalInt.of((int) within("the size", pixels, Size.MAX_SIDE));
       return this;
     }
 
     public Builder dtype(ElementType type) {
-      require(
-          List.of(ElementType.FLOAT32, ElementType.FLOAT16, ElementType.UINT8).contains(type),
-          "images are float32, float16 or uint8",
-          type);
-      this.type = type;
+      require(Elements.TYPES.contains(type), "fields are float32, float16 or uint8", type);
+      this.type = Optional.of(type);
       return this;
     }
 
@@ -163,8 +174,8 @@ public final class BatchServer implements AutoCloseable {
       return this;
     }
 
-    public Builder imageColumn(String name) {
-      options.imageColumn = Optional.of(name);
+    public Builder mediaColumn(String name) {
+      options.mediaColumn = Optional.of(name);
       return this;
     }
 
@@ -210,6 +221,9 @@ public final class BatchServer implements AutoCloseable {
 
     /** Lists the source, and returns once readers can attach. */
     public BatchServer start() {
+      require(recipe.isEmpty() || side.isEmpty(), "a size is for built-in recipes", "for your own");
+      CheckedRecipe steps =
+          recipe.map(own -> own.as(type)).orElseGet(() -> CheckedRecipe.named(named, side, type));
       Claim claim =
           StreamDirectory.ofUser()
               .claim(stream)
@@ -219,8 +233,8 @@ public final class BatchServer implements AutoCloseable {
                           "stream \"%s\" is already running. Choose another name, or run: batchbus stop %1$s"
                               .formatted(stream)));
       try (Lobby lobby = Lobby.open(claim)) {
-        Recipe steps = Recipe.named(recipe, side);
-        CatalogSource samples = options.open(source, steps, type, BatchServer::warn);
+
+        CatalogSource samples = options.open(source, steps, BatchServer::warn);
         StreamSettings settings =
             new StreamSettings(
                 shuffle.orElse(steps.augments()),
@@ -234,10 +248,12 @@ public final class BatchServer implements AutoCloseable {
                 Optional.empty(),
                 false,
                 Optional.empty(),
-                List.of(
-                    new Frame.Setting("source", SourceOptions.shown(source)),
-                    new Frame.Setting("recipe", recipe),
-                    new Frame.Setting("normalize", steps.normalize().toString())));
+                Stream.of(
+                        List.of(new Frame.Setting("source", SourceOptions.shown(source))),
+                        steps.settings(),
+                        samples.settings())
+                    .flatMap(List::stream)
+                    .toList());
         Pipeline pipeline = new Pipeline(samples, threads, Pipeline.usualMaxSkipped(samples));
         return new BatchServer(StreamServer.start(lobby, pipeline, settings), samples.classes());
       } catch (RuntimeException | Error e) {

@@ -18,11 +18,11 @@ import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** A field of a source's rows other than the image, and how it is filled. */
+/** A field of a source's rows that no recipe makes, and how it is filled. */
 public record Attribute(Field field, Filler filler) {
   private static final int MAX_TEXT_BYTES = 1 << 20;
   private static final int MAX_PART_BYTES = 64 << 20;
-  private static final Set<String> OWN_FIELDS = Set.of("image", "label", "index", "padding");
+  private static final Set<String> OWN_FIELDS = Set.of("label", "index", "padding");
 
   /** Writes one row of the field. */
   public interface Filler {

@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.pipeline.storage.Room;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.IntFunction;
@@ -23,18 +24,23 @@ public interface Catalog {
 
   Optional<Labels> labels();
 
-  /** Returns the fields beside image, label and index. */
+  /** Returns the fields beside the recipe's, label and index. */
   default List<Attribute> attributes() {
     return List.of();
   }
 
-  default boolean hasImages() {
+  default boolean hasMedia() {
     return true;
   }
 
-  /** Returns which of a sample's parts is its image. */
-  default String imagePart(Fetched sample) throws BadSampleException {
+  /** Returns which of a sample's parts is the file for the recipe. */
+  default String mediaPart(Fetched sample) throws BadSampleException {
     return FILE;
+  }
+
+  /** Returns the file that a sample is, if it is one on this machine. */
+  default Optional<Path> localFile(int sample) throws BadSampleException {
+    return Optional.empty();
   }
 
   /** Returns whether reading waits for another machine. */
@@ -80,6 +86,6 @@ public interface Catalog {
     CRC32 names = new CRC32();
     IntStream.range(0, size)
         .forEach(sample -> names.update((name.apply(sample) + "/").getBytes(UTF_8)));
-    return "%d images #%08x".formatted(size, names.getValue());
+    return "%d samples #%08x".formatted(size, names.getValue());
   }
 }

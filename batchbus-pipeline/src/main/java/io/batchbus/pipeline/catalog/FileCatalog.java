@@ -7,6 +7,7 @@ import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -98,5 +99,12 @@ public record FileCatalog(
     return Storage.isRemote(name)
         ? ask(sample, store -> store.read(name, FILE, room))
         : new Fetched(Map.of(FILE, LocalFiles.read(spellings.find(name), room)), "");
+  }
+
+  @Override
+  public Optional<Path> localFile(int sample) throws BadSampleException {
+    return Storage.isRemote(names.get(sample))
+        ? Optional.empty()
+        : Optional.of(spellings.find(names.get(sample)));
   }
 }

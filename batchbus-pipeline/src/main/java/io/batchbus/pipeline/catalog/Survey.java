@@ -2,6 +2,7 @@ package io.batchbus.pipeline.catalog;
 
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
+import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Storage;
 import java.util.List;
@@ -22,11 +23,12 @@ import java.util.function.Supplier;
  * @param pieceBytes how much of a remote shard is read at once
  */
 public record Survey(
+    Medium medium,
     Storage storage,
     CacheFolder disk,
     Supplier<Optional<Cache>> raw,
     Optional<List<String>> classes,
-    Optional<String> imageColumn,
+    Optional<String> mediaColumn,
     Optional<String> labelColumn,
     long pieceBytes,
     Consumer<String> warn) {

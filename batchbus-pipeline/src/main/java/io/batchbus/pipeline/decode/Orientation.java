@@ -4,7 +4,7 @@ package io.batchbus.pipeline.decode;
  * How to find the stored pixel for one of the upright picture: swap the axes if {@code transposed},
  * then mirror.
  */
-record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
+public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
   static final Orientation UPRIGHT = new Orientation(false, false, false);
 
   private static final String EXIF_PREFIX = "Exif\0\0";
@@ -12,7 +12,7 @@ record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
   private static final int ENTRY_BYTES = 12;
 
   /** Takes the value of the tag, as TIFF and EXIF number it. */
-  static Orientation of(long tag) {
+  public static Orientation of(long tag) {
     if (tag < 2 || tag > 8) {
       return UPRIGHT;
     }
@@ -44,7 +44,7 @@ record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
   }
 
   /** Returns where a region of the upright picture lies in a stored image of that size. */
-  Region toStored(Region upright, int storedWidth, int storedHeight) {
+  public Region toStored(Region upright, int storedWidth, int storedHeight) {
     Region r = transposed ? upright.transposed() : upright;
     return new Region(
         mirrorsX ? storedWidth - r.left() - r.width() : r.left(),
@@ -53,7 +53,7 @@ record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
         r.height());
   }
 
-  Pixels turnUpright(Pixels stored, Scratch scratch) {
+  public Pixels turnUpright(Pixels stored, Scratch scratch) {
     if (equals(UPRIGHT)) {
       return stored;
     }

@@ -30,7 +30,7 @@ public final class BucketFolder {
           .warn()
           .accept(
               "left out %s beside the class folders. Move them into one"
-                  .formatted(Units.count(images.size() - classed.size(), "image")));
+                  .formatted(Units.count(images.size() - classed.size(), survey.medium().noun())));
     }
     Comparator<String> byBytes =
         (a, b) -> Arrays.compareUnsigned(a.getBytes(UTF_8), b.getBytes(UTF_8));

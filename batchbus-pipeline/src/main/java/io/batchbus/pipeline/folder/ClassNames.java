@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Labels;
+import io.batchbus.pipeline.media.Medium;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.io.InputStream;
@@ -25,7 +26,8 @@ public final class ClassNames {
 
   /** Reads them from an image folder's subfolders, or from a text file with one on each line. */
   public static List<String> from(Path source) {
-    List<String> names = Files.isDirectory(source) ? of(Listing.of(source)) : lines(source);
+    List<String> names =
+        Files.isDirectory(source) ? of(Listing.of(source, Medium.IMAGE)) : lines(source);
     if (names.isEmpty()) {
       throw refusal(source, "names no class. Give the training folder, or one name on each line");
     }

@@ -24,27 +24,27 @@ import java.util.UUID;
 import java.util.stream.Collectors;
 
 /**
- * An {@link ImageFolder} as a source. The listing of a large one is kept until a folder in it
+ * An {@link ClassFolders} as a source. The listing of a large one is kept until a folder in it
  * changes.
  */
 public final class FolderCatalog implements Catalog.Loose {
-  private static final int MIN_KEPT_IMAGES = 20_000;
+  private static final int MIN_KEPT_FILES = 20_000;
 
   /** A folder that is this new may change again within the grain of its clock. */
   private static final Duration SETTLED_AFTER = Duration.ofSeconds(2);
 
-  private static final String NUMBERS = "numbers";
+  private static final String NUMBERS = "numbers of ";
 
   private final Path root;
   private final Survey survey;
-  private final PackedImages images;
+  private final PackedFiles samples;
   private final List<String> classes;
   private final String identity;
 
   private FolderCatalog(Path root, Survey survey, Table listing) {
     this.root = root;
     this.survey = survey;
-    images = new PackedImages(root, listing);
+    samples = new PackedFiles(root, listing);
     classes = listing.texts("classes");
     identity = listing.texts("identity").getFirst();
   }
@@ -54,14 +54,14 @@ public final class FolderCatalog implements Catalog.Loose {
     Table listing =
         survey
             .disk()
-            .listing("folder", variant(survey))
+            .listing("folder of " + survey.medium(), variant(survey))
             .map(Table::of)
             .filter(FolderCatalog::isCurrent)
             .orElseGet(() -> scan(root, survey));
     listing.texts("warnings").forEach(survey.warn());
     FolderCatalog folder = new FolderCatalog(root, survey, listing);
     if (survey.classes().isEmpty() && !folder.classes.isEmpty()) {
-      ImageFolder.compareWithTraining(root, folder.classes).ifPresent(survey.warn());
+      ClassFolders.compareWithTraining(root, folder.classes).ifPresent(survey.warn());
     }
     return grows && folder.size() > 0 ? folder.afterEarlierServers() : folder;
   }
@@ -74,26 +74,29 @@ public final class FolderCatalog implements Catalog.Loose {
     Instant settled = Instant.now().minus(SETTLED_AFTER);
     List<String> warnings = new ArrayList<>();
     List<Path> folders = new ArrayList<>();
-    ImageFolder found = ImageFolder.scan(root, survey.classes(), warnings::add, folders::add);
+    ClassFolders found =
+        ClassFolders.scan(root, survey.medium(), survey.classes(), warnings::add, folders::add);
     String identity =
         Catalog.identityOf(
-            found.images().size(),
-            sample -> String.valueOf(found.images().get(sample).path().getFileName()));
+            found.samples().size(),
+            sample -> String.valueOf(found.samples().get(sample).path().getFileName()));
     Table listing = pack(root, found, identity).with("warnings", warnings);
-    if (found.images().size() >= MIN_KEPT_IMAGES) {
+    if (found.samples().size() >= MIN_KEPT_FILES) {
       listing
           .with("folders", folders.stream().map(folder -> folder.toUri().toString()).toList())
           .with("stamps", folders.stream().map(FolderCatalog::stampOf).toList());
       if (folders.stream()
           .allMatch(folder -> folder.toFile().lastModified() < settled.toEpochMilli())) {
-        survey.disk().keepListing("folder", variant(survey), listing.toBytes());
+        survey
+            .disk()
+            .keepListing("folder of " + survey.medium(), variant(survey), listing.toBytes());
       }
     }
     return listing;
   }
 
-  private static Table pack(Path root, ImageFolder folder, String identity) {
-    return PackedImages.pack(root, folder.images(), new Table())
+  private static Table pack(Path root, ClassFolders folder, String identity) {
+    return PackedFiles.pack(root, folder.samples(), new Table())
         .with("classes", folder.classes())
         .with("identity", List.of(identity));
   }
@@ -119,45 +122,46 @@ public final class FolderCatalog implements Catalog.Loose {
     Optional<FolderCatalog> earlier =
         survey
             .disk()
-            .listing(NUMBERS, variant(survey))
+            .listing(NUMBERS + survey.medium(), variant(survey))
             .map(bytes -> new FolderCatalog(root, survey, Table.of(bytes)));
     if (earlier.isPresent()) {
-      Set<Path> present = images.stream().map(ImageFolder.Image::path).collect(Collectors.toSet());
+      Set<Path> present =
+          samples.stream().map(ClassFolders.Sample::path).collect(Collectors.toSet());
       long gone =
-          earlier.get().images.stream().filter(image -> !present.contains(image.path())).count();
+          earlier.get().samples.stream().filter(file -> !present.contains(file.path())).count();
       if (gone <= Math.min(earlier.get().size() / 2, Math.max(100, earlier.get().size() / 100))) {
-        return earlier.get().withNewOf(new ImageFolder(images, classes));
+        return earlier.get().withNewOf(new ClassFolders(samples, classes));
       }
       survey
           .warn()
           .accept(
               "%s of the last listing are gone, so all are numbered anew. To keep the labels, pass --classes"
-                  .formatted(Units.count(gone, "image")));
+                  .formatted(Units.count(gone, survey.medium().noun())));
     }
-    return keepingNumbers(new ImageFolder(images, classes));
+    return keepingNumbers(new ClassFolders(samples, classes));
   }
 
-  private FolderCatalog withNewOf(ImageFolder later) {
-    ImageFolder grown = new ImageFolder(images, classes).withNewOf(later);
-    return grown.images().size() == size() && grown.classes().equals(classes)
+  private FolderCatalog withNewOf(ClassFolders later) {
+    ClassFolders grown = new ClassFolders(samples, classes).withNewOf(later);
+    return grown.samples().size() == size() && grown.classes().equals(classes)
         ? this
         : keepingNumbers(grown);
   }
 
-  private FolderCatalog keepingNumbers(ImageFolder folder) {
+  private FolderCatalog keepingNumbers(ClassFolders folder) {
     Table listing = pack(root, folder, identity);
-    survey.disk().keepListing(NUMBERS, variant(survey), listing.toBytes());
+    survey.disk().keepListing(NUMBERS + survey.medium(), variant(survey), listing.toBytes());
     return new FolderCatalog(root, survey, listing);
   }
 
   @Override
   public Catalog rescan() {
-    return withNewOf(ImageFolder.scan(root, survey.classes(), _ -> {}, _ -> {}));
+    return withNewOf(ClassFolders.scan(root, survey.medium(), survey.classes(), _ -> {}, _ -> {}));
   }
 
   @Override
   public int size() {
-    return images.size();
+    return samples.size();
   }
 
   @Override
@@ -167,7 +171,7 @@ public final class FolderCatalog implements Catalog.Loose {
 
   @Override
   public Optional<Labels> labels() {
-    return Optional.of(new Labels(images::label, classes));
+    return Optional.of(new Labels(samples::label, classes));
   }
 
   @Override
@@ -177,22 +181,27 @@ public final class FolderCatalog implements Catalog.Loose {
 
   @Override
   public String describe(int sample) {
-    return images.get(sample).path().toString();
+    return samples.get(sample).path().toString();
   }
 
   @Override
   public String key(int sample) {
     String name = describe(sample);
-    return name.indexOf('\ufffd') < 0 ? name : images.get(sample).path().toUri().toString();
+    return name.indexOf('\ufffd') < 0 ? name : samples.get(sample).path().toUri().toString();
   }
 
   @Override
   public Optional<String> version(int sample) throws BadSampleException {
-    return Optional.of(LocalFiles.versionOf(images.get(sample).path()));
+    return Optional.of(LocalFiles.versionOf(samples.get(sample).path()));
   }
 
   @Override
   public Fetched read(int sample, Room room) throws BadSampleException {
-    return new Fetched(Map.of(FILE, LocalFiles.read(images.get(sample).path(), room)), "");
+    return new Fetched(Map.of(FILE, LocalFiles.read(samples.get(sample).path(), room)), "");
+  }
+
+  @Override
+  public Optional<Path> localFile(int sample) {
+    return Optional.of(samples.get(sample).path());
   }
 }

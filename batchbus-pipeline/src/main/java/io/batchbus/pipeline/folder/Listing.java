@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.folder;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.storage.Names;
 import io.batchbus.text.Printable;
 import java.io.IOException;
@@ -22,27 +23,30 @@ import java.util.Set;
  * What one folder holds, without junk and without links that lead back up. Paths keep their bytes
  * and sort by them, which is Python's order for the same names, in any locale.
  *
- * @param foreignImages files in an image format that has no decoder
+ * @param foreignFiles files of the medium in a format that has no decoder
  * @param above the real paths of this folder and of those that contain it or led to it
  */
 record Listing(
-    Path folder, List<Path> images, List<Path> foreignImages, List<Path> folders, Set<Path> above) {
+    Path folder,
+    Medium medium,
+    List<Path> samples,
+    List<Path> foreignFiles,
+    List<Path> folders,
+    Set<Path> above) {
 
-  private static final Set<String> FOREIGN_SUFFIXES =
-      Set.of("avif", "heic", "heif", "jfif", "jp2", "jpe", "jxl");
-
-  static Listing of(Path folder) {
-    return read(folder, Set.of());
+  static Listing of(Path folder, Medium medium) {
+    return read(folder, medium, Set.of());
   }
 
   Listing enter(Path subfolder) {
-    return read(subfolder, above);
+    return read(subfolder, medium, above);
   }
 
-  private static Listing read(Path folder, Set<Path> cameThrough) {
+  private static Listing read(Path folder, Medium medium, Set<Path> cameThrough) {
     Listing listing =
         new Listing(
             folder,
+            medium,
             new ArrayList<>(),
             new ArrayList<>(),
             new ArrayList<>(),
@@ -57,13 +61,13 @@ record Listing(
     } catch (NoSuchFileException e) {
       throw refusal(folder, "does not exist. Check the path", e);
     } catch (NotDirectoryException e) {
-      throw refusal(folder, "is not a folder. Name the folder that holds the images", e);
+      throw refusal(folder, "is not a folder. Name the folder that holds the samples", e);
     } catch (AccessDeniedException e) {
       throw refusal(folder, "may not be read by this user. Check its permissions", e);
     } catch (IOException | DirectoryIteratorException e) {
       throw refusal(folder, "cannot be listed: " + Printable.of(e), e);
     }
-    Collections.sort(listing.images);
+    Collections.sort(listing.samples);
     Collections.sort(listing.folders);
     return listing;
   }
@@ -89,10 +93,10 @@ record Listing(
     } catch (IOException e) {
       isFile = true; // A broken link stays a sample, so that it is reported by name.
     }
-    if (isFile && Names.isImage(name)) {
-      images.add(entry);
-    } else if (isFile && FOREIGN_SUFFIXES.contains(Names.suffix(name))) {
-      foreignImages.add(entry);
+    if (isFile && medium.isFile(name)) {
+      samples.add(entry);
+    } else if (isFile && medium.isForeignFile(name)) {
+      foreignFiles.add(entry);
     }
   }
 

@@ -50,7 +50,7 @@ final class Delimited {
                 () ->
                     new BatchbusException(
                         rows.file
-                            + " has no header with a column of paths. Call that column \"path\", or name it with --image-column"));
+                            + " has no header with a column of paths. Call that column \"path\", or name it with --media-column"));
     List<String> names = header.names();
     for (String name : names) {
       if (!name.isEmpty() && names.indexOf(name) != names.lastIndexOf(name)) {
@@ -121,7 +121,7 @@ final class Delimited {
       for (CSVRecord record :
           (Iterable<CSVRecord>) parser.stream().limit(MAX_TITLE_ROWS)::iterator) {
         List<String> names = namesIn(record.toList());
-        if (names.stream().anyMatch(Manifest::looksLikeAnImage)) {
+        if (names.stream().anyMatch(name -> Manifest.mediumOf(name).isPresent())) {
           return Optional.ofNullable(above)
               .filter(row -> row.isNamed() || row.names().size() >= Math.max(2, names.size()));
         }

@@ -9,8 +9,8 @@ import io.batchbus.pipeline.catalog.Column;
 import io.batchbus.pipeline.catalog.FileCatalog;
 import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.catalog.Survey;
+import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.storage.Blob;
-import io.batchbus.pipeline.storage.Names;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.pipeline.storage.Unpacking;
 import io.batchbus.text.Printable;
@@ -46,6 +46,11 @@ public final class Manifest {
           "image",
           "img",
           "image_url",
+          "audio",
+          "audio_path",
+          "audio_filepath",
+          "video",
+          "video_path",
           "url");
   private static final List<String> LABEL_COLUMNS =
       List.of("label", "labels", "class", "class_name", "cls", "category", "target");
@@ -55,13 +60,13 @@ public final class Manifest {
 
   /** Reads one. Its relative paths start from the base, or else from where it is. */
   public static Catalog read(Blob file, Optional<String> base, Survey survey) {
-    Optional<String> chosen = survey.imageColumn().map(Rows::nameOf);
+    Optional<String> chosen = survey.mediaColumn().map(Rows::nameOf);
     Rows rows = parse(file, chosen.map(List::of).orElse(PATH_COLUMNS), survey.storage());
     if (rows.count() == 0) {
       throw new BatchbusException(file + " has no rows. Add one for each sample");
     }
-    String pathColumn = chosen.or(() -> findPaths(rows)).orElse("path");
-    List<@Nullable String> paths = take(rows, pathColumn, "--image-column");
+    String pathColumn = chosen.or(() -> findPaths(rows, survey.medium())).orElse("path");
+    List<@Nullable String> paths = take(rows, pathColumn, "--media-column");
     String own = Blob.shown(file.name());
     String start =
         base.map(folder -> folder.replaceFirst("/*$", "/"))
@@ -95,16 +100,18 @@ public final class Manifest {
     return FileCatalog.of(survey.storage(), names, Optional.empty(), labels, attributes);
   }
 
-  static boolean looksLikeAnImage(@Nullable String cell) {
-    return cell != null && Names.isImage(Blob.shown(cell.strip()));
+  /** Returns what the file that a cell names is, if it names one. */
+  static Optional<Medium> mediumOf(@Nullable String cell) {
+    return cell == null ? Optional.empty() : Medium.ofFile(Blob.shown(cell.strip()));
   }
 
-  private static Optional<String> findPaths(Rows rows) {
-    Predicate<String> hasImages =
+  private static Optional<String> findPaths(Rows rows, Medium medium) {
+    Predicate<String> hasMedia =
         name ->
-            rows.columns.containsKey(name) && looksLikeAnImage(rows.columns.get(name).getFirst());
+            rows.columns.containsKey(name)
+                && mediumOf(rows.columns.get(name).getFirst()).equals(Optional.of(medium));
     return Stream.concat(PATH_COLUMNS.stream(), rows.columns.keySet().stream())
-        .filter(hasImages)
+        .filter(hasMedia)
         .findFirst()
         .or(() -> PATH_COLUMNS.stream().filter(rows.columns::containsKey).findFirst());
   }

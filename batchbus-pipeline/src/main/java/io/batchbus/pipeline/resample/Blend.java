@@ -1,10 +1,7 @@
 package io.batchbus.pipeline.resample;
 
-import io.batchbus.ElementType;
 import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.transform.Geometry;
-import io.batchbus.pipeline.transform.Normalize;
-import io.batchbus.pipeline.transform.Size;
+import io.batchbus.pipeline.geometry.Geometry;
 
 /**
  * What the kernels work on. For each output row, {@code blendRows} averages the source rows into
@@ -12,7 +9,7 @@ import io.batchbus.pipeline.transform.Size;
  * three 10-bit channels, so that a single load fetches all three. The arithmetic is plain
  * multiplies and adds, which give the same bits at any vector width, interpreted or compiled.
  */
-final class Blend {
+public final class Blend {
   static final int BITS = 10;
   static final int CHANNEL = (1 << BITS) - 1;
   static final float STEPS_PER_LEVEL = 4;
@@ -23,36 +20,47 @@ final class Blend {
   /** Of the widest vector that a JVM has. */
   private static final int MAX_LANES = 64;
 
-  final int width;
-  final int height;
-  final int capacity;
-  final Taps across;
-  final Taps down;
+  /**
+   * A bicubic sum overshoots. It is clamped to these by its bits, which is faster than as a float.
+   */
+  static final int LOWEST_ROUNDED = Float.floatToRawIntBits(ROUNDER);
+
+  static final int HIGHEST_ROUNDED = Float.floatToRawIntBits(ROUNDER + 255 * STEPS_PER_LEVEL);
+  static final int HIGHEST_RED = Float.floatToRawIntBits(255 * STEPS_PER_LEVEL);
+  static final int HIGHEST_GREEN = Float.floatToRawIntBits(255 * STEPS_PER_LEVEL * (1 << BITS));
+  static final int HIGHEST_BLUE =
+      Float.floatToRawIntBits(255 * STEPS_PER_LEVEL * (1 << (2 * BITS)));
+
   final float[] scale = new float[3];
   final float[] bias = new float[3];
-  final float[] outputRow;
+  int width;
+  int height;
+  int capacity;
+  Taps across = new Taps(0);
+  Taps down = new Taps(0);
+  float[] outputRow = new float[0];
   int[] line = new int[0];
 
-  /** Bytes keep their levels: only floats are normalised. */
-  Blend(Size size, ElementType type, Normalize normalize) {
-    width = size.width();
-    height = size.height();
-    capacity = Math.ceilDiv(size.width(), MAX_LANES) * MAX_LANES;
-    across = new Taps(capacity);
-    down = new Taps(height);
-    outputRow = new float[3 * capacity];
-    boolean raw = type == ElementType.UINT8;
+  public Blend() {}
+
+  /** Gets ready for one geometry, and returns the part of the source that it needs. */
+  public Region prepare(Geometry geometry, Normalize normalize) {
+    if (width != geometry.width() || height != geometry.height()) {
+      width = Math.toIntExact(geometry.width());
+      height = Math.toIntExact(geometry.height());
+      capacity = Math.ceilDiv(width, MAX_LANES) * MAX_LANES;
+      across = new Taps(capacity);
+      down = new Taps(height);
+      outputRow = new float[3 * capacity];
+    }
     for (int channel = 0; channel < 3; channel++) {
       // The kernel masks a channel but does not shift it down, which this makes up for.
       double unit = STEPS_PER_LEVEL * (1 << (BITS * channel));
-      scale[channel] = (float) ((raw ? 1 : normalize.scale(channel)) / unit);
-      bias[channel] = raw ? 0 : (float) normalize.bias(channel);
+      scale[channel] = (float) (normalize.scale(channel) / unit);
+      bias[channel] = (float) normalize.bias(channel);
     }
-  }
-
-  Region prepare(Geometry geometry) {
-    across.compute(geometry.x());
-    down.compute(geometry.y());
+    across.compute(geometry.x(), geometry.filter());
+    down.compute(geometry.y(), geometry.filter());
     int columns = across.sourceTo - across.sourceFrom;
     int needed = columns + across.maxCount + MAX_LANES;
     if (line.length < needed) {

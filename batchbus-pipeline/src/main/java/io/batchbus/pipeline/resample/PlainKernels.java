@@ -28,9 +28,9 @@ final class PlainKernels {
       addRow(blend.down.weights[tap * blend.height + y], width);
     }
     for (int x = 0; x < width; x++) {
-      int red = Float.floatToRawIntBits(sums[3 * x] * STEPS_PER_LEVEL + ROUNDER);
-      int green = Float.floatToRawIntBits(sums[3 * x + 1] * (STEPS_PER_LEVEL / 0x100) + ROUNDER);
-      int blue = Float.floatToRawIntBits(sums[3 * x + 2] * (STEPS_PER_LEVEL / 0x10000) + ROUNDER);
+      int red = rounded(sums[3 * x] * STEPS_PER_LEVEL);
+      int green = rounded(sums[3 * x + 1] * (STEPS_PER_LEVEL / 0x100));
+      int blue = rounded(sums[3 * x + 2] * (STEPS_PER_LEVEL / 0x10000));
       blend.line[x] = (red & CHANNEL) | (green << BITS) | (blue << (2 * BITS));
     }
   }
@@ -57,9 +57,21 @@ final class PlainKernels {
         green += weight * (float) (pixel & (CHANNEL << BITS));
         blue += weight * (float) (pixel & (CHANNEL << (2 * BITS)));
       }
-      blend.outputRow[x] = red * blend.scale[0] + blend.bias[0];
-      blend.outputRow[capacity + x] = green * blend.scale[1] + blend.bias[1];
-      blend.outputRow[2 * capacity + x] = blue * blend.scale[2] + blend.bias[2];
+      blend.outputRow[x] = clamped(red, Blend.HIGHEST_RED) * blend.scale[0] + blend.bias[0];
+      blend.outputRow[capacity + x] =
+          clamped(green, Blend.HIGHEST_GREEN) * blend.scale[1] + blend.bias[1];
+      blend.outputRow[2 * capacity + x] =
+          clamped(blue, Blend.HIGHEST_BLUE) * blend.scale[2] + blend.bias[2];
     }
+  }
+
+  private static int rounded(float steps) {
+    return Math.min(
+        Math.max(Float.floatToRawIntBits(steps + ROUNDER), Blend.LOWEST_ROUNDED),
+        Blend.HIGHEST_ROUNDED);
+  }
+
+  private static float clamped(float sum, int highest) {
+    return Float.intBitsToFloat(Math.min(Math.max(Float.floatToRawIntBits(sum), 0), highest));
   }
 }

@@ -1,7 +1,8 @@
 package io.batchbus.pipeline.resample;
 
 import io.batchbus.pipeline.decode.Pixels;
-import io.batchbus.pipeline.transform.Axis;
+import io.batchbus.pipeline.geometry.Axis;
+import io.batchbus.pipeline.geometry.Filter;
 import java.util.Arrays;
 
 /**
@@ -44,7 +45,7 @@ public final class Shrinking {
 
   private static Taps taps(int from, int to) {
     Taps taps = new Taps(to);
-    taps.compute(new Axis(0, from, to, 0, to, 0, 1, to));
+    taps.compute(new Axis(0, from, to, 0, to, 0, 1, to), Filter.BILINEAR);
     return taps;
   }
 }

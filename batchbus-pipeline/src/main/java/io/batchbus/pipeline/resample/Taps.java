@@ -1,12 +1,13 @@
 package io.batchbus.pipeline.resample;
 
-import io.batchbus.pipeline.transform.Axis;
+import io.batchbus.pipeline.geometry.Axis;
+import io.batchbus.pipeline.geometry.Filter;
 import java.util.Arrays;
 
 /**
- * For each output pixel of one axis, the source pixels that it averages and their weights: a
- * triangle filter that widens when shrinking, which is Pillow's antialiased bilinear resize.
- * Padding has no taps. It is reused from image to image.
+ * For each output pixel of one axis, the source pixels that it averages and their weights: a filter
+ * that widens when shrinking, which is Pillow's antialiased resize. Padding has no taps. It is
+ * reused from image to image.
  */
 final class Taps {
   /** Each output's first source pixel, counted from {@link #sourceFrom}. */
@@ -27,9 +28,9 @@ final class Taps {
     count = new int[capacity];
   }
 
-  void compute(Axis axis) {
+  void compute(Axis axis, Filter filter) {
     double scale = (double) axis.sourceLength() / (double) axis.scaledLength();
-    double radius = Math.max(1, scale);
+    double radius = Math.max(1, scale) * (filter == Filter.BICUBIC ? 2 : 1);
     int needed = (2 * (int) Math.ceil(radius) + 1) * first.length;
     if (weights.length < needed) {
       weights = new float[needed];
@@ -42,7 +43,7 @@ final class Taps {
       long pixel = i < axis.length() ? axis.scaledPixel(i) : Axis.PADDING;
       count[i] = 0;
       if (pixel != Axis.PADDING) {
-        weigh(i, ((double) pixel + 0.5) * scale, radius, axis.sourceLength());
+        weigh(i, ((double) pixel + 0.5) * scale, radius, axis.sourceLength(), filter);
         maxCount = Math.max(maxCount, count[i]);
         from = Math.min(from, first[i]);
         to = Math.max(to, first[i] + count[i]);
@@ -60,20 +61,30 @@ final class Taps {
     sourceTo = axis.sourceStart() + to;
   }
 
-  private void weigh(int output, double centre, double radius, int sourceLength) {
+  private void weigh(int output, double centre, double radius, int sourceLength, Filter filter) {
+    if (filter == Filter.NEAREST) {
+      first[output] = Math.min(sourceLength - 1, (int) centre);
+      count[output] = 1;
+      weights[output] = 1;
+      return;
+    }
     // Exactly the pixels whose centres are nearer than the radius.
     int from = Math.max(0, (int) Math.floor(centre - radius + 0.5));
     int to = Math.min(sourceLength, (int) Math.ceil(centre + radius - 0.5));
     double sum = 0;
     for (int pixel = from; pixel < to; pixel++) {
-      sum += radius - Math.abs(pixel + 0.5 - centre);
+      sum += weight(filter, Math.abs(pixel + 0.5 - centre), radius);
     }
     double share = 1 / sum;
     for (int pixel = from; pixel < to; pixel++) {
       weights[(pixel - from) * first.length + output] =
-          (float) ((radius - Math.abs(pixel + 0.5 - centre)) * share);
+          (float) (weight(filter, Math.abs(pixel + 0.5 - centre), radius) * share);
     }
     first[output] = from;
     count[output] = to - from;
+  }
+
+  private static double weight(Filter filter, double distance, double radius) {
+    return filter == Filter.BICUBIC ? Filter.cubic(2 * distance / radius, -0.5) : radius - distance;
   }
 }

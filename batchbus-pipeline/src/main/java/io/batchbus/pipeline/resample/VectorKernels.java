@@ -51,17 +51,23 @@ final class VectorKernels {
       red.mul(STEPS_PER_LEVEL)
           .add(ROUNDER)
           .reinterpretAsInts()
+          .max(Blend.LOWEST_ROUNDED)
+          .min(Blend.HIGHEST_ROUNDED)
           .and(CHANNEL)
           .or(
               green
                   .mul(STEPS_PER_LEVEL / 0x100)
                   .add(ROUNDER)
                   .reinterpretAsInts()
+                  .max(Blend.LOWEST_ROUNDED)
+                  .min(Blend.HIGHEST_ROUNDED)
                   .lanewise(LSHL, BITS))
           .or(
               blue.mul(STEPS_PER_LEVEL / 0x10000)
                   .add(ROUNDER)
                   .reinterpretAsInts()
+                  .max(Blend.LOWEST_ROUNDED)
+                  .min(Blend.HIGHEST_ROUNDED)
                   .lanewise(LSHL, 2 * BITS))
           .intoArray(line, x);
     }
@@ -88,9 +94,28 @@ final class VectorKernels {
         blue =
             blue.add(weight.mul((FloatVector) pixels.and(CHANNEL << (2 * BITS)).convert(I2F, 0)));
       }
-      red.mul(scale[0]).add(bias[0]).intoArray(outputRow, x);
-      green.mul(scale[1]).add(bias[1]).intoArray(outputRow, capacity + x);
-      blue.mul(scale[2]).add(bias[2]).intoArray(outputRow, 2 * capacity + x);
+      red.reinterpretAsInts()
+          .max(0)
+          .min(Blend.HIGHEST_RED)
+          .reinterpretAsFloats()
+          .mul(scale[0])
+          .add(bias[0])
+          .intoArray(outputRow, x);
+      green
+          .reinterpretAsInts()
+          .max(0)
+          .min(Blend.HIGHEST_GREEN)
+          .reinterpretAsFloats()
+          .mul(scale[1])
+          .add(bias[1])
+          .intoArray(outputRow, capacity + x);
+      blue.reinterpretAsInts()
+          .max(0)
+          .min(Blend.HIGHEST_BLUE)
+          .reinterpretAsFloats()
+          .mul(scale[2])
+          .add(bias[2])
+          .intoArray(outputRow, 2 * capacity + x);
     }
   }
 }

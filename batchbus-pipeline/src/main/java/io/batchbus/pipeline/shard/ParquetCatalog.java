@@ -49,7 +49,7 @@ public final class ParquetCatalog implements Catalog.Packed {
   private final Storage storage;
   private final List<Group> groups = new ArrayList<>();
   private final int[] starts;
-  private final List<String> image;
+  private final List<String> media;
   private final List<String> parts = new ArrayList<>();
   private final List<Attribute> attributes = new ArrayList<>();
   private Optional<Labels> labels = Optional.empty();
@@ -62,15 +62,20 @@ public final class ParquetCatalog implements Catalog.Packed {
             blob ->
                 survey.indexOf(
                     blob,
-                    "parquet " + survey.imageColumn().orElse(""),
-                    () -> read(blob, file -> ParquetIndex.of(file, blob, survey.imageColumn()))));
+                    "parquet " + survey.medium() + " " + survey.mediaColumn().orElse(""),
+                    () ->
+                        read(
+                            blob,
+                            file ->
+                                ParquetIndex.of(
+                                    file, blob, survey.medium(), survey.mediaColumn()))));
     Table first = indexes.getFirst();
     IntStream.Builder ends = IntStream.builder().add(0);
     int size = 0;
     for (int number = 0; number < files.size(); number++) {
       Table index = indexes.get(number);
       if (!index.columns().keySet().equals(first.columns().keySet())
-          || !index.get("image").equals(first.get("image"))
+          || !index.get("media").equals(first.get("media"))
           || first.texts("columns").stream()
               .anyMatch(
                   name ->
@@ -92,8 +97,8 @@ public final class ParquetCatalog implements Catalog.Packed {
       throw new BatchbusException(files.getFirst() + " has no rows. Check the export");
     }
     starts = ends.build().toArray();
-    image = first.texts("image");
-    parts.addAll(image);
+    media = first.texts("media");
+    parts.addAll(media);
     addFields(indexes, survey);
   }
 
@@ -207,17 +212,17 @@ public final class ParquetCatalog implements Catalog.Packed {
   }
 
   @Override
-  public boolean hasImages() {
-    return !image.isEmpty();
+  public boolean hasMedia() {
+    return !media.isEmpty();
   }
 
   @Override
-  public String imagePart(Fetched sample) throws BadSampleException {
-    if (!sample.parts().containsKey(image.getFirst())) {
+  public String mediaPart(Fetched sample) throws BadSampleException {
+    if (!sample.parts().containsKey(media.getFirst())) {
       throw new BadSampleException(
-          "the row has no bytes, at most a path. Export it with its images embedded");
+          "the row has no bytes, at most a path. Export it with its files embedded");
     }
-    return image.getFirst();
+    return media.getFirst();
   }
 
   @Override

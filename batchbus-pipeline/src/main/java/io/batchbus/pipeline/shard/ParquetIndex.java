@@ -7,6 +7,7 @@ import com.fasterxml.jackson.core.JsonToken;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Column;
 import io.batchbus.pipeline.catalog.Table;
+import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Unpacking;
 import io.batchbus.text.Printable;
@@ -20,9 +21,10 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Reads all of one Parquet file but its images. */
+/** Reads all of one Parquet file but the column that the recipe decodes. */
 final class ParquetIndex {
   /** Start the names of a column's values, its class names, and the size of its longest bytes. */
   static final String VALUES = "values of ";
@@ -30,13 +32,12 @@ final class ParquetIndex {
   static final String CLASSES = "classes of ";
   static final String LONGEST = "longest of ";
 
-  private static final List<String> IMAGE_COLUMNS =
-      List.of("image", "img", "jpg", "jpeg", "png", "webp");
   private static final long MAX_ROWS = 50_000_000;
 
   private ParquetIndex() {}
 
-  static Table of(Parquet.File file, Blob blob, Optional<String> chosenImage) throws IOException {
+  static Table of(Parquet.File file, Blob blob, Medium medium, Optional<String> chosen)
+      throws IOException {
     Parquet.Layout layout = file.layout();
     List<Parquet.Group> groups =
         layout.groups().stream().filter(group -> group.rows() > 0).toList();
@@ -50,28 +51,21 @@ final class ParquetIndex {
     }
     Map<String, List<String>> features = features(layout.notes().getOrDefault("huggingface", "{}"));
     List<String> binary = having(layout, Parquet.Kind.BYTES);
-    Optional<String> image =
-        chosenImage
-            .or(
-                () ->
-                    binary.stream()
-                        .filter(name -> List.of("Image").equals(features.get(name + "/_type")))
-                        .findFirst())
-            .or(() -> IMAGE_COLUMNS.stream().filter(binary::contains).findFirst());
-    if (image.isPresent() && !binary.contains(image.get())) {
+    Optional<String> media = chosen.or(() -> findMedia(binary, features, medium));
+    if (media.isPresent() && !binary.contains(media.get())) {
       throw new BatchbusException(
           Printable.of(
               "%s has no column \"%s\" of bytes. It has: %s"
-                  .formatted(blob, image.get(), String.join(", ", layout.columns().keySet()))));
+                  .formatted(blob, media.get(), String.join(", ", layout.columns().keySet()))));
     }
     List<String> unread = having(layout, Parquet.Kind.OTHER);
     List<String> names =
         layout.columns().keySet().stream()
-            .filter(name -> !unread.contains(name) && !Optional.of(name).equals(image))
+            .filter(name -> !unread.contains(name) && !Optional.of(name).equals(media))
             .toList();
     Table table =
         new Table()
-            .with("image", image.stream().toList())
+            .with("media", media.stream().toList())
             .with("unread", unread)
             .with("columns", names)
             .with("rows", groups.stream().mapToLong(Parquet.Group::rows).toArray())
@@ -100,6 +94,21 @@ final class ParquetIndex {
       table.with(CLASSES + name, features.getOrDefault(name + "/names", List.of()));
     }
     return table;
+  }
+
+  private static Optional<String> findMedia(
+      List<String> binary, Map<String, List<String>> features, Medium medium) {
+    Stream<String> typed =
+        binary.stream()
+            .filter(
+                name ->
+                    features.getOrDefault(name + "/_type", List.of()).stream()
+                        .anyMatch(medium.toString()::equalsIgnoreCase));
+    Stream<String> named =
+        Stream.concat(
+            Stream.of(medium.toString(), medium == Medium.IMAGE ? "img" : ""),
+            medium.suffixes().stream());
+    return Stream.concat(typed, named.filter(binary::contains)).findFirst();
   }
 
   private static List<String> having(Parquet.Layout layout, Parquet.Kind kind) {

@@ -37,7 +37,7 @@ public abstract sealed class TarCatalog implements Catalog {
   final int[] starts;
 
   private final Optional<Labels> labels;
-  private final List<String> imageFields;
+  private final List<String> mediaFields;
   private final List<Attribute> attributes = new ArrayList<>();
 
   private TarCatalog(List<TarShard> shards, Survey survey) {
@@ -56,8 +56,8 @@ public abstract sealed class TarCatalog implements Catalog {
                         field,
                         LongStream.of(shard.index.wholes(TarIndex.SIZES + field)).max().orElse(0),
                         Math::max)));
-    imageFields = imageFields(longest.keySet(), survey);
-    longest.keySet().removeAll(imageFields);
+    mediaFields = mediaFields(longest.keySet(), survey);
+    longest.keySet().removeAll(mediaFields);
     labels =
         Optional.ofNullable(longest.remove(TarIndex.LABEL))
             .map(
@@ -117,18 +117,19 @@ public abstract sealed class TarCatalog implements Catalog {
         : new InPlace(filled, survey);
   }
 
-  private static List<String> imageFields(Set<String> fields, Survey survey) {
-    List<String> images = fields.stream().filter(field -> Names.isImage("." + field)).toList();
-    List<String> plain = images.stream().filter(field -> !field.contains(".")).sorted().toList();
+  private static List<String> mediaFields(Set<String> fields, Survey survey) {
+    List<String> files =
+        fields.stream().filter(field -> survey.medium().isFile("." + field)).toList();
+    List<String> plain = files.stream().filter(field -> !field.contains(".")).sorted().toList();
     List<String> chosen =
         survey
-            .imageColumn()
+            .mediaColumn()
             .map(name -> List.of(name.toLowerCase(Locale.ROOT)))
-            .orElse(plain.isEmpty() ? images : plain);
+            .orElse(plain.isEmpty() ? files : plain);
     if (!fields.containsAll(chosen) || (plain.isEmpty() && chosen.size() > 1)) {
       throw new BatchbusException(
           Printable.of(
-              "the shards have the fields %s. Name the image with --image-column"
+              "the shards have the fields %s. Name the one to decode with --media-column"
                   .formatted(String.join(", ", fields))));
     }
     return chosen;
@@ -155,18 +156,18 @@ public abstract sealed class TarCatalog implements Catalog {
   }
 
   @Override
-  public boolean hasImages() {
-    return !imageFields.isEmpty();
+  public boolean hasMedia() {
+    return !mediaFields.isEmpty();
   }
 
   @Override
-  public String imagePart(Fetched sample) throws BadSampleException {
-    List<String> found = imageFields.stream().filter(sample.parts()::containsKey).toList();
+  public String mediaPart(Fetched sample) throws BadSampleException {
+    List<String> found = mediaFields.stream().filter(sample.parts()::containsKey).toList();
     if (found.size() != 1) {
       throw new BadSampleException(
           found.isEmpty()
-              ? "it has no ." + imageFields.getFirst()
-              : "it has both .%s and .%s. Name the image with --image-column"
+              ? "it has no ." + mediaFields.getFirst()
+              : "it has both .%s and .%s. Name the one to decode with --media-column"
                   .formatted(found.get(0), found.get(1)));
     }
     return found.getFirst();

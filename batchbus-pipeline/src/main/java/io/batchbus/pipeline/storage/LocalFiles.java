@@ -54,7 +54,7 @@ public final class LocalFiles {
     }
   }
 
-  private static BadSampleException bad(IOException e) {
+  public static BadSampleException bad(IOException e) {
     return new BadSampleException(
         switch (e) {
           case NoSuchFileException _ -> "the file is gone, or is a broken link";

@@ -5,10 +5,6 @@ import java.util.Set;
 
 /** What a file's name says about it. */
 public final class Names {
-  /** torchvision counts PPM and PGM, so they keep their numbers here, and are reported as bad. */
-  private static final Set<String> IMAGE_SUFFIXES =
-      Set.of("jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm");
-
   private static final Set<String> JUNK =
       Set.of(
           "__MACOSX",
@@ -23,10 +19,6 @@ public final class Names {
   public static String suffix(String name) {
     int dot = name.lastIndexOf('.');
     return dot < 0 ? "" : name.substring(dot + 1).toLowerCase(Locale.ROOT);
-  }
-
-  public static boolean isImage(String name) {
-    return IMAGE_SUFFIXES.contains(suffix(name));
   }
 
   /** Returns whether any part of a relative path is what systems leave lying about. */

@@ -2,34 +2,35 @@ package io.batchbus.pipeline.resample;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 
-import io.batchbus.ElementType;
 import io.batchbus.pipeline.decode.Pixels;
 import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.transform.Recipe;
-import io.batchbus.pipeline.transform.Size;
-import io.batchbus.source.BadSampleException;
+import io.batchbus.pipeline.geometry.CenterCrop;
+import io.batchbus.pipeline.geometry.Filter;
+import io.batchbus.pipeline.geometry.Geometry;
+import io.batchbus.pipeline.geometry.Size;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
-import java.util.OptionalInt;
+import java.util.List;
 import java.util.SplittableRandom;
 import org.junit.jupiter.api.Test;
 
 class KernelsTest {
   /** A stream switches between them when it likes, and a seed must still fix every byte. */
   @Test
-  void vectorsAndPlainLoopsGiveTheSameBits() throws BadSampleException {
+  void vectorsAndPlainLoopsGiveTheSameBits() {
     SplittableRandom random = new SplittableRandom(1);
     int[] noise = random.ints(300 * 300 + 64).toArray();
     for (int round = 0; round < 60; round++) {
       int side = random.nextInt(1, 70);
-      Recipe recipe =
-          Recipe.named(Recipe.NAMES.get(round % Recipe.NAMES.size()), OptionalInt.of(side));
-      Blend blend = new Blend(new Size(side, side), ElementType.FLOAT32, recipe.normalize());
+      Geometry geometry =
+          Geometry.whole(random.nextInt(1, 300), random.nextInt(1, 300))
+              .resize(side + round % 5, side, Filter.values()[round % 3]);
+      Blend blend = new Blend();
       Region region =
           blend.prepare(
-              recipe.geometry(
-                  random.nextInt(1, 300), random.nextInt(1, 300), new SampleRandom(1, 0, round)));
+              new CenterCrop(new Size(side + 2, side)).apply(geometry, new SampleRandom(round)),
+              Normalize.of(List.of(0.4, 0.5, 0.6), List.of(0.2)));
       Pixels source =
           new Pixels(
               MemorySegment.ofArray(noise),

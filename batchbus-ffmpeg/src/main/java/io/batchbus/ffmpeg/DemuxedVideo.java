@@ -1,0 +1,168 @@
+package io.batchbus.ffmpeg;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
+import io.batchbus.pipeline.decode.Pixels;
+import io.batchbus.pipeline.media.Codecs;
+import io.batchbus.pipeline.media.Stored;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.text.Units;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.stream.LongStream;
+import org.bytedeco.ffmpeg.avcodec.AVCodecParameters;
+import org.bytedeco.ffmpeg.avcodec.AVPacket;
+import org.bytedeco.ffmpeg.avcodec.AVPacketSideData;
+import org.bytedeco.ffmpeg.global.avcodec;
+import org.bytedeco.ffmpeg.global.avutil;
+
+/**
+ * A video's frames by number. Its packets are read once without being decoded, for the frames'
+ * times, so that the numbers are exact at a changing frame rate too.
+ */
+final class DemuxedVideo implements Codecs.Video {
+  private static final int MATRIX_BYTES = 36;
+  private static final int MAX_FRAMES = 1 << 24;
+
+  private final Track track;
+  private final Rgb rgb;
+  private final LongAdder decoded;
+  private final int width;
+  private final int height;
+  private final int orientation;
+
+  /** For each frame in the order of showing: twice its time, and 1 if decoding can start there. */
+  private final long[] marks;
+
+  /** The number of the track's frame. */
+  private int position;
+
+  private boolean hasEnded;
+
+  DemuxedVideo(Stored file, Rgb rgb, Lessons lessons, LongAdder decoded) throws BadSampleException {
+    this.rgb = rgb;
+    this.decoded = decoded;
+    marks = lessons.of(file, () -> skim(file));
+    track = new Track(file, avutil.AVMEDIA_TYPE_VIDEO);
+    width = track.frame().width();
+    height = track.frame().height();
+    orientation = orientationOf(track.demuxer().stream.codecpar());
+  }
+
+  private static long[] skim(Stored file) throws BadSampleException {
+    LongStream.Builder marks = LongStream.builder();
+    AVPacket packet = avcodec.av_packet_alloc();
+    try (Demuxer demuxer = new Demuxer(file, avutil.AVMEDIA_TYPE_VIDEO)) {
+      for (long count = 0; demuxer.next(packet); count++) {
+        if (count == MAX_FRAMES) {
+          throw new BadSampleException("it has over %s frames".formatted(Units.count(MAX_FRAMES)));
+        }
+        if ((packet.flags() & avcodec.AV_PKT_FLAG_DISCARD) == 0 && packet.size() > 0) {
+          long time = isInOrderOfDecoding(demuxer) ? packet.dts() : packet.pts();
+          marks.add(
+              2 * (time == avutil.AV_NOPTS_VALUE ? count : time)
+                  + (packet.flags() & avcodec.AV_PKT_FLAG_KEY));
+        }
+      }
+    } finally {
+      avcodec.av_packet_free(packet);
+    }
+    long[] sorted = marks.build().sorted().toArray();
+    if (sorted.length == 0) {
+      throw new BadSampleException("it has no frames");
+    }
+    return sorted;
+  }
+
+  /** AVI does not store when a frame is shown. */
+  private static boolean isInOrderOfDecoding(Demuxer demuxer) {
+    return demuxer.format.equals("avi");
+  }
+
+  private static int orientationOf(AVCodecParameters stream) {
+    AVPacketSideData matrix =
+        avcodec.av_packet_side_data_get(
+            stream.coded_side_data(),
+            stream.nb_coded_side_data(),
+            avcodec.AV_PKT_DATA_DISPLAYMATRIX);
+    if (matrix == null || matrix.size() < MATRIX_BYTES) {
+      return 1;
+    }
+    double againstClock =
+        avutil.av_display_rotation_get(
+            Native.memory(matrix.data(), MATRIX_BYTES).toArray(JAVA_INT));
+    return List.of(1, 8, 3, 6).get(Math.floorMod(Math.round(againstClock / 90), 4));
+  }
+
+  @Override
+  public int width() {
+    return width;
+  }
+
+  @Override
+  public int height() {
+    return height;
+  }
+
+  @Override
+  public int orientation() {
+    return orientation;
+  }
+
+  @Override
+  public int length() {
+    return marks.length;
+  }
+
+  @Override
+  public Pixels frame(int number) throws BadSampleException {
+    int key = keyUpTo(number);
+    if (number < position || key > position + 1) {
+      goBack(key, number);
+    }
+    while (position < number && !hasEnded) {
+      rgb.keep(track.frame()); // Some packets give no frame, so this may be the last.
+      hasEnded = !track.next();
+      position += hasEnded ? 0 : 1;
+      decoded.increment();
+    }
+    return hasEnded ? rgb.ofKept(width, height) : rgb.of(track.frame(), width, height);
+  }
+
+  private int keyUpTo(int number) {
+    int key = number;
+    while (key > 0 && (marks[key] & 1) == 0) {
+      key--;
+    }
+    return key;
+  }
+
+  /** Gets the wanted frame or an earlier one: from that key frame, the one before, or the start. */
+  private void goBack(int nearestKey, int wanted) throws BadSampleException {
+    hasEnded = false;
+    for (int key : new int[] {nearestKey, keyUpTo(Math.max(0, nearestKey - 1))}) {
+      if (key > 0 && track.jump(marks[key] >> 1)) {
+        long time = track.frame().best_effort_timestamp();
+        position =
+            firstFrom(2 * time)
+                - (isInOrderOfDecoding(track.demuxer()) ? track.decoder().delay() : 0);
+        if (time != avutil.AV_NOPTS_VALUE && position >= 0 && position <= wanted) {
+          return;
+        }
+      }
+    }
+    track.rewind();
+    position = 0;
+  }
+
+  private int firstFrom(long mark) {
+    int found = Arrays.binarySearch(marks, mark);
+    return found >= 0 ? found : -found - 1;
+  }
+
+  @Override
+  public void close() {
+    track.close();
+  }
+}

@@ -1,0 +1,188 @@
+package io.batchbus.ffmpeg;
+
+import io.batchbus.pipeline.media.Stored;
+import io.batchbus.source.BadSampleException;
+import java.lang.foreign.MemorySegment;
+import java.util.Comparator;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.bytedeco.ffmpeg.avcodec.AVPacket;
+import org.bytedeco.ffmpeg.avformat.AVFormatContext;
+import org.bytedeco.ffmpeg.avformat.AVIOContext;
+import org.bytedeco.ffmpeg.avformat.AVStream;
+import org.bytedeco.ffmpeg.avformat.Read_packet_Pointer_BytePointer_int;
+import org.bytedeco.ffmpeg.avformat.Seek_Pointer_long_int;
+import org.bytedeco.ffmpeg.global.avcodec;
+import org.bytedeco.ffmpeg.global.avformat;
+import org.bytedeco.ffmpeg.global.avutil;
+import org.bytedeco.javacpp.BytePointer;
+import org.bytedeco.javacpp.Pointer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The packets of a file's best audio or video stream. The file's first bytes choose the format,
+ * from those that name no other file: a playlist would make FFmpeg open what it lists.
+ */
+final class Demuxer implements Decoder.Packets, AutoCloseable {
+  private static final String FORMATS = "wav,aiff,flac,mp3,aac,ogg,mov,matroska,avi";
+  private static final int BUFFER_BYTES = 1 << 15;
+
+  /** JavaCPP has few callbacks of a type, so all demuxers share these two. */
+  private static final ThreadLocal<Demuxer> CURRENT = new ThreadLocal<>();
+
+  private static final Read_packet_Pointer_BytePointer_int READ =
+      new Read_packet_Pointer_BytePointer_int() {
+        @Override
+        public int call(Pointer opaque, BytePointer target, int bytes) {
+          return CURRENT.get().readInto(Native.memory(target, bytes));
+        }
+      };
+
+  private static final Seek_Pointer_long_int SEEK =
+      new Seek_Pointer_long_int() {
+        @Override
+        public long call(Pointer opaque, long offset, int whence) {
+          return CURRENT.get().moveTo(offset, whence);
+        }
+      };
+
+  final AVStream stream;
+  final String format;
+  private final Stored file;
+  private final AVIOContext io;
+  private final AVFormatContext context = avformat.avformat_alloc_context();
+  private long position;
+  private @Nullable BadSampleException readFault;
+
+  Demuxer(Stored file, int mediaType) throws BadSampleException {
+    this.file = file;
+    CURRENT.set(this);
+    io =
+        avformat.avio_alloc_context(
+            new BytePointer(avutil.av_malloc(BUFFER_BYTES)),
+            BUFFER_BYTES,
+            0,
+            null,
+            READ,
+            null,
+            SEEK);
+    try {
+      open(mediaType);
+      format = context.iformat().name().getString();
+      Containers.requireWhole(file);
+      stream = choose(mediaType);
+    } catch (BadSampleException | RuntimeException e) {
+      close();
+      throw e;
+    }
+  }
+
+  private void open(int mediaType) throws BadSampleException {
+    if (file.size() == 0) {
+      throw new BadSampleException("the file is empty");
+    }
+    context.pb(io);
+    context.max_probe_packets(1);
+    avutil.av_opt_set(context, "format_whitelist", FORMATS, 0);
+    avutil.av_opt_set(context, "protocol_whitelist", "none", 0);
+    if (avformat.avformat_open_input(context, "", null, null) < 0) {
+      requireReadable();
+      Containers.requireWhole(file);
+      throw new BadSampleException(
+          mediaType == avutil.AVMEDIA_TYPE_AUDIO
+              ? "it is not WAV, FLAC, MP3, Ogg, AAC or AIFF audio, or its header is damaged"
+              : "it is not an MP4, QuickTime, Matroska, WebM or AVI video, or its header is damaged");
+    }
+  }
+
+  /** Takes the first that is marked as the default, or else the first. A cover is no video. */
+  private AVStream choose(int mediaType) throws BadSampleException {
+    List<AVStream> all =
+        IntStream.range(0, context.nb_streams()).mapToObj(context::streams).toList();
+    all.forEach(each -> each.discard(avcodec.AVDISCARD_ALL));
+    AVStream chosen =
+        all.stream()
+            .filter(each -> each.codecpar().codec_type() == mediaType)
+            .filter(each -> (each.disposition() & avformat.AV_DISPOSITION_ATTACHED_PIC) == 0)
+            .max(
+                Comparator.comparingInt(
+                    each -> each.disposition() & avformat.AV_DISPOSITION_DEFAULT))
+            .orElseThrow(
+                () ->
+                    new BadSampleException(
+                        mediaType == avutil.AVMEDIA_TYPE_AUDIO
+                            ? "it has no sound"
+                            : "it has no video"));
+    chosen.discard(avcodec.AVDISCARD_DEFAULT);
+    return chosen;
+  }
+
+  private int readInto(MemorySegment target) {
+    try {
+      int count = file.read(position, target);
+      position += count;
+      return count == 0 ? avutil.AVERROR_EOF : count;
+    } catch (BadSampleException e) {
+      readFault = e;
+      return avutil.AVERROR_EXTERNAL;
+    }
+  }
+
+  /** FFmpeg asks only for the size, or for a place from the start. */
+  private long moveTo(long offset, int whence) {
+    if ((whence & avformat.AVSEEK_SIZE) != 0) {
+      return file.size();
+    }
+    if ((whence & ~avformat.AVSEEK_FORCE) != 0 || offset < 0) {
+      return -1;
+    }
+    position = offset;
+    return position;
+  }
+
+  private void requireReadable() throws BadSampleException {
+    if (readFault != null) {
+      throw readFault;
+    }
+  }
+
+  @Override
+  public boolean next(AVPacket packet) throws BadSampleException {
+    while (true) {
+      avcodec.av_packet_unref(packet);
+      int result = avformat.av_read_frame(context, packet);
+      requireReadable();
+      if (result == avutil.AVERROR_EOF) {
+        return false;
+      }
+      Native.check(result, "it is damaged");
+      if (packet.stream_index() == stream.index()) {
+        return true;
+      }
+    }
+  }
+
+  /** Goes to where decoding can start, at or before that time. Returns whether it could. */
+  boolean seek(long time) throws BadSampleException {
+    int result =
+        avformat.av_seek_frame(context, stream.index(), time, avformat.AVSEEK_FLAG_BACKWARD);
+    requireReadable();
+    return result >= 0;
+  }
+
+  double ticksPerSecond() {
+    return 1 / avutil.av_q2d(stream.time_base());
+  }
+
+  @Override
+  public void close() {
+    if (!context.isNull()) {
+      avformat.avformat_close_input(context);
+    }
+    if (!io.isNull()) {
+      avutil.av_free(io.buffer());
+      avformat.avio_context_free(io);
+    }
+    CURRENT.remove();
+  }
+}

@@ -1,0 +1,57 @@
+package io.batchbus.ffmpeg;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.text.Printable;
+import java.lang.foreign.MemorySegment;
+import java.util.stream.Stream;
+import org.bytedeco.ffmpeg.global.avformat;
+import org.bytedeco.ffmpeg.global.avutil;
+import org.bytedeco.ffmpeg.global.swresample;
+import org.bytedeco.ffmpeg.global.swscale;
+import org.bytedeco.javacpp.BytePointer;
+import org.bytedeco.javacpp.Loader;
+import org.bytedeco.javacpp.Pointer;
+
+/** FFmpeg's libraries, and their memory as Java sees it. */
+final class Native {
+  private static final int MESSAGE_BYTES = 128;
+
+  private Native() {}
+
+  /** Leaves out avdevice, which needs libraries for sound cards and screens. */
+  static synchronized void load() {
+    // JavaCPP would take the stream's shared memory for a leak of its own.
+    System.getProperties().putIfAbsent("org.bytedeco.javacpp.maxPhysicalBytes", "0");
+    try {
+      Stream.of(avformat.class, swresample.class, swscale.class).forEach(Loader::load);
+    } catch (LinkageError e) {
+      throw new BatchbusException(
+          "cannot load FFmpeg (%s). It needs libstdc++, and a ~/.javacpp that can be written"
+              .formatted(Printable.of(e)),
+          e);
+    }
+    avutil.av_log_set_level(avutil.AV_LOG_QUIET);
+  }
+
+  static MemorySegment memory(Pointer pointer, long bytes) {
+    return MemorySegment.ofAddress(pointer.address()).reinterpret(bytes);
+  }
+
+  static BytePointer pointer(MemorySegment memory) {
+    return new BytePointer(memory.asByteBuffer());
+  }
+
+  static BadSampleException fault(String what, int code) {
+    byte[] text = new byte[MESSAGE_BYTES];
+    avutil.av_strerror(code, text, text.length);
+    return new BadSampleException(what + ": " + MemorySegment.ofArray(text).getString(0));
+  }
+
+  static int check(int result, String what) throws BadSampleException {
+    if (result < 0) {
+      throw fault(what, result);
+    }
+    return result;
+  }
+}

@@ -1,0 +1,32 @@
+package io.batchbus.pipeline.audio;
+
+import java.util.function.IntFunction;
+import java.util.function.IntUnaryOperator;
+
+/** A step of an audio field. All but the last kind are folded into decoding. */
+public sealed interface AudioStep {
+  /** The mean of the channels. */
+  record Mono() implements AudioStep {}
+
+  /** Another sample rate. */
+  record Resample(int rate) implements AudioStep {}
+
+  /** Where a crop lies. */
+  enum Place {
+    RANDOM,
+    CENTRE,
+    START
+  }
+
+  /** A fixed length, which a short recording reaches by silence at its end. */
+  record Crop(Place place, IntUnaryOperator lengthAtRate) implements AudioStep {}
+
+  /** Anything after the crop. */
+  final class Change implements AudioStep {
+    final IntFunction<Effect> atRate;
+
+    Change(IntFunction<Effect> atRate) {
+      this.atRate = atRate;
+    }
+  }
+}

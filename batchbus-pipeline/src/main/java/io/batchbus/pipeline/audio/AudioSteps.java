@@ -1,0 +1,149 @@
+package io.batchbus.pipeline.audio;
+
+import io.batchbus.pipeline.recipe.Catalogue;
+import io.batchbus.pipeline.recipe.Kind;
+import io.batchbus.pipeline.recipe.Options;
+import io.batchbus.pipeline.recipe.Range;
+import java.util.List;
+import java.util.function.Function;
+import java.util.function.IntFunction;
+import java.util.function.IntUnaryOperator;
+import java.util.stream.Stream;
+
+/** The steps of audio fields. */
+public final class AudioSteps {
+  public static final Catalogue<AudioStep> ALL =
+      new Catalogue<>(
+          List.of(
+              cuts(),
+              effects(),
+              List.of(
+                  change(
+                          "LogMel",
+                          "n_fft hop_length win_length n_mels f_min f_max mel_scale",
+                          AudioSteps::logMel)
+                      .once("LogMel")),
+              List.of(change("Normalize", "mean std", AudioSteps::normalize).once("Normalize"))),
+          own -> new AudioStep.Change(_ -> Effects.custom(own)),
+          3);
+
+  static final int MIN_RATE = 1000;
+  static final int MAX_RATE = 768_000;
+  private static final int MAX_SAMPLES = 1 << 24;
+  private static final int MAX_FFT = 1 << 14;
+
+  private AudioSteps() {}
+
+  private static List<Kind<AudioStep>> cuts() {
+    return List.of(
+        Kind.<AudioStep>of("Mono", "", _ -> new AudioStep.Mono()).once("Mono"),
+        Kind.<AudioStep>of(
+                "Resample",
+                "rate",
+                o -> new AudioStep.Resample(o.whole("rate", MIN_RATE, MAX_RATE)))
+            .once("Resample"),
+        crop("RandomCrop", AudioStep.Place.RANDOM).random(),
+        crop("CenterCrop", AudioStep.Place.CENTRE),
+        crop("StartCrop", AudioStep.Place.START));
+  }
+
+  private static List<Kind<AudioStep>> effects() {
+    return Stream.concat(
+            Stream.of(effect("PolarityInversion", "", _ -> Effects.linear(-1, 0)).byChance(0.5)),
+            Stream.of(
+                    effect("Gain", "db", o -> Effects.gain(o.range("db", -200, 200))),
+                    effect("Noise", "snr_db", o -> Effects.noise(o.range("snr_db", -200, 200))),
+                    change("Delay", "seconds gain", AudioSteps::delay),
+                    filter("LowPass", Butterworth.Band.LOW_PASS, "cutoff", "cutoff"),
+                    filter("HighPass", Butterworth.Band.HIGH_PASS, "cutoff", "cutoff"),
+                    filter("BandPass", Butterworth.Band.BAND_PASS, "low", "high"),
+                    filter("BandStop", Butterworth.Band.BAND_STOP, "low", "high"))
+                .map(kind -> kind.random().byChance(1)))
+        .toList();
+  }
+
+  /** What does not depend on the rate is checked at once, and the rest when that is known. */
+  private static Kind<AudioStep> change(
+      String name, String options, Function<Options, IntFunction<Effect>> maker) {
+    return Kind.of(name, options, o -> new AudioStep.Change(maker.apply(o)));
+  }
+
+  private static Kind<AudioStep> effect(
+      String name, String options, Function<Options, Effect> maker) {
+    return change(name, options, maker.andThen(effect -> _ -> effect));
+  }
+
+  private static Kind<AudioStep> crop(String name, AudioStep.Place place) {
+    return Kind.<AudioStep>of(name, "seconds samples", o -> new AudioStep.Crop(place, length(o)))
+        .once("crop");
+  }
+
+  private static IntUnaryOperator length(Options o) {
+    if (o.has("seconds") == o.has("samples")) {
+      throw o.mistake("needs either seconds or samples");
+    }
+    int samples = o.whole("samples", 1, MAX_SAMPLES, 0);
+    double seconds = o.number("seconds", 0.001, 3600, 0);
+    return rate -> {
+      if (seconds * rate > MAX_SAMPLES) {
+        throw o.mustBe("seconds", "at most %d at %d Hz".formatted(MAX_SAMPLES / rate, rate));
+      }
+      return samples + (int) Math.round(seconds * rate);
+    };
+  }
+
+  private static IntFunction<Effect> delay(Options o) {
+    Range seconds = o.range("seconds", 0, 60);
+    Range gain = o.range("gain", -1, 1, Range.of(0.5));
+    return rate -> Effects.delay(seconds, gain, rate);
+  }
+
+  private static Kind<AudioStep> filter(
+      String name, Butterworth.Band band, String from, String to) {
+    return change(
+        name,
+        (from.equals(to) ? from : from + " " + to) + " order",
+        o -> {
+          Range low = o.range(from, 1, MAX_RATE);
+          Range high = o.range(to, 1, MAX_RATE);
+          int order = o.whole("order", 1, 8, 2);
+          if (!from.equals(to) && high.low() <= low.high()) {
+            throw o.mustBe(to, "above " + from);
+          }
+          return rate -> {
+            if (2 * high.high() >= rate) {
+              throw o.mustBe(to, "under half the rate of %d Hz".formatted(rate));
+            }
+            return new Butterworth(band, order, low, high, rate);
+          };
+        });
+  }
+
+  private static IntFunction<Effect> logMel(Options o) {
+    int size = o.whole("n_fft", 8, MAX_FFT, 400);
+    if (!Fourier.isQuick(size)) {
+      throw o.mustBe(
+          "n_fft",
+          "without a prime factor over %d. Keep that as win_length, and raise n_fft"
+              .formatted(Fourier.MAX_RADIX));
+    }
+    int window = o.whole("win_length", 2, size, size);
+    int hop = o.whole("hop_length", 1, MAX_FFT, 160);
+    int bands = o.whole("n_mels", 1, 1024, 80);
+    double lowest = o.number("f_min", 0, MAX_RATE, 0);
+    MelScale scale = o.choice("mel_scale", List.of(MelScale.values()), MelScale.SLANEY);
+    return rate -> {
+      double highest = o.number("f_max", 1, rate / 2.0, rate / 2.0);
+      if (lowest >= highest) {
+        throw o.mustBe("f_min", "under f_max, and under half the rate of %d Hz".formatted(rate));
+      }
+      return new LogMel(size, window, hop, scale.bank(bands, size, rate, lowest, highest));
+    };
+  }
+
+  private static IntFunction<Effect> normalize(Options o) {
+    double mean = o.numbers("mean", -1e6, 1e6, 1).getFirst();
+    double deviation = o.numbers("std", 1e-6, 1e6, 1).getFirst();
+    return _ -> Effects.linear(1 / deviation, -mean / deviation);
+  }
+}

@@ -1,0 +1,9 @@
+package io.batchbus.pipeline.audio;
+
+import io.batchbus.source.SampleRandom;
+
+/** A change of audio, for one thread and one sample rate. */
+interface Effect {
+  /** Returns the signal that it has changed, or one of its own. */
+  Signal apply(Signal signal, SampleRandom random);
+}

@@ -1,0 +1,90 @@
+package io.batchbus.pipeline.image;
+
+import io.batchbus.ElementType;
+import io.batchbus.pipeline.decode.Region;
+import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.resample.Normalize;
+import io.batchbus.pipeline.resample.RowSink;
+import io.batchbus.source.SampleRandom;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/** Stores an image's finished rows in a tensor, and erases on the way. */
+final class TensorWriter implements RowSink {
+  private final Elements elements;
+  private final Normalize normalize;
+  private final boolean keepsLevels;
+  private final boolean isChannelsLast;
+  private final int channels;
+  private float[] interleaved = new float[0];
+  private MemorySegment tensor = MemorySegment.NULL;
+  private List<View.Patch> patches = List.of();
+  private SampleRandom noise = new SampleRandom(0);
+  private int width;
+  private int height;
+
+  TensorWriter(ImageChain chain) {
+    elements = new Elements(chain.type());
+    normalize = chain.normalize();
+    keepsLevels = chain.type() == ElementType.UINT8;
+    channels = chain.channels();
+    isChannelsLast = chain.isChannelsLast() && channels > 1;
+  }
+
+  void start(
+      MemorySegment target,
+      int newWidth,
+      int newHeight,
+      List<View.Patch> toErase,
+      SampleRandom random) {
+    tensor = target;
+    width = newWidth;
+    height = newHeight;
+    patches = toErase;
+    noise = random;
+    if (isChannelsLast && interleaved.length < 3 * width) {
+      interleaved = new float[3 * width];
+    }
+  }
+
+  @Override
+  public void accept(float[] values, int stride, int y) {
+    for (int i = 0; i < patches.size(); i++) {
+      erase(patches.get(i), values, stride, y);
+    }
+    if (isChannelsLast) {
+      for (int x = 0; x < width; x++) {
+        interleaved[3 * x] = values[x];
+        interleaved[3 * x + 1] = values[stride + x];
+        interleaved[3 * x + 2] = values[2 * stride + x];
+      }
+      elements.store(interleaved, 0, 3 * width, tensor, 3L * y * width);
+      return;
+    }
+    for (int channel = 0; channel < channels; channel++) {
+      elements.store(
+          values, channel * stride, width, tensor, ((long) channel * height + y) * width);
+    }
+  }
+
+  private void erase(View.Patch patch, float[] values, int stride, int y) {
+    Region box = patch.region();
+    if (y < box.top() || y >= box.top() + box.height()) {
+      return;
+    }
+    for (int channel = 0; channel < channels; channel++) {
+      double mean = normalize.mean().get(channel);
+      double deviation = normalize.deviation().get(channel);
+      for (int x = box.left(); x < box.left() + box.width(); x++) {
+        double value = patch.step().valueOf(channel, noise);
+        if (keepsLevels) {
+          value =
+              Math.clamp(255 * (patch.isNormalized() ? value * deviation + mean : value), 0, 255);
+        } else if (!patch.isNormalized()) {
+          value = (value - mean) / deviation;
+        }
+        values[channel * stride + x] = (float) value;
+      }
+    }
+  }
+}

@@ -1,0 +1,50 @@
+package io.batchbus.pipeline.model;
+
+import io.batchbus.pipeline.recipe.Options;
+import io.batchbus.pipeline.recipe.Value;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.regex.Matcher;
+
+/**
+ * A field that a frozen model makes of another.
+ *
+ * @param step the options of the step, to point at in a message
+ */
+public record ModelCall(
+    String field, String source, Path file, Optional<String> output, Options step) {
+  public static final String STEP = "Onnx";
+
+  /** Reads the step. A relative path starts from the folder. */
+  public static ModelCall of(String field, String source, Value step, Path folder) {
+    Options options = Options.ofStep(step, List.of("model", "output"));
+    String name = options.text("model");
+    if (name.indexOf('\0') >= 0) {
+      throw options.mustBe("model", "a path");
+    }
+    Path file =
+        folder.resolve(
+            name.replaceFirst(
+                "^~(?=/)", Matcher.quoteReplacement(System.getProperty("user.home"))));
+    if (!Files.isRegularFile(file)) {
+      throw options.mistake("finds no model at %s. Check the path".formatted(file));
+    }
+    return new ModelCall(
+        field,
+        source,
+        file,
+        options.has("output") ? Optional.of(options.text("output")) : Optional.empty(),
+        options);
+  }
+
+  /** Returns a text that changes when the model does. */
+  public String version() {
+    return "%s of %d bytes at %d"
+        .formatted(
+            file.toAbsolutePath().normalize(),
+            file.toFile().length(),
+            file.toFile().lastModified());
+  }
+}

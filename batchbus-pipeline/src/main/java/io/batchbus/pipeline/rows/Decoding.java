@@ -1,0 +1,11 @@
+package io.batchbus.pipeline.rows;
+
+import io.batchbus.pipeline.fetch.Tally;
+import java.util.Optional;
+
+/**
+ * How stored images become pixels.
+ *
+ * @param maxSide the longest side of a picture in the cache
+ */
+public record Decoding(boolean appliesOrientation, Optional<Tally> cache, int maxSide) {}

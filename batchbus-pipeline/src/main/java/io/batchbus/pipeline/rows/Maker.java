@@ -1,0 +1,54 @@
+package io.batchbus.pipeline.rows;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.Field;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.text.Printable;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+
+/** Makes a recipe's fields of one medium's files. */
+interface Maker {
+  /** Returns the recipe's outputs, and the true lengths of those that have any. */
+  List<Field> fields();
+
+  Writer newWriter();
+
+  default Map<String, Long> counters() {
+    return Map.of();
+  }
+
+  /** One thread's decoders and memory. */
+  interface Writer extends AutoCloseable {
+    /** Fills the fields, which are found by name, and returns the sample's stored parts. */
+    Fetched write(
+        int sample, Fetched fetched, SampleRandom random, Function<String, MemorySegment> row)
+        throws BadSampleException;
+
+    @Override
+    void close();
+  }
+
+  /** Looks at one sample. */
+  interface Look<T> {
+    T at(int sample) throws BadSampleException;
+  }
+
+  /** Returns what the first good sample tells. */
+  static <T> T ofFirst(Catalog catalog, Look<T> look) {
+    String lastFault = "";
+    for (int sample = 0; sample < catalog.size(); sample++) {
+      try {
+        return look.at(sample);
+      } catch (BadSampleException e) {
+        lastFault = Printable.of(catalog.describe(sample) + ": " + e.getMessage());
+      }
+    }
+    throw new BatchbusException("every sample is bad. The last was " + lastFault);
+  }
+}

@@ -1,0 +1,208 @@
+package io.batchbus.pipeline.rows;
+
+import io.batchbus.ElementType;
+import io.batchbus.pipeline.audio.AudioChain;
+import io.batchbus.pipeline.audio.AudioSteps;
+import io.batchbus.pipeline.image.ImageChain;
+import io.batchbus.pipeline.image.ImageStep;
+import io.batchbus.pipeline.image.ImageSteps;
+import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.model.ModelCall;
+import io.batchbus.pipeline.recipe.Catalogue;
+import io.batchbus.pipeline.recipe.Nearest;
+import io.batchbus.pipeline.recipe.Options;
+import io.batchbus.pipeline.recipe.Program;
+import io.batchbus.pipeline.recipe.Value;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/** Turns what was written into a recipe's fields, or points at the first mistake. */
+final class RecipeReader {
+  private static final String VERSION = "version";
+  private static final long FORMAT = 1;
+  private static final int MAX_FIELDS = 32;
+  private static final int MAX_VIEWS = 64;
+  private static final Pattern NAME = Pattern.compile("[A-Za-z_][A-Za-z0-9_]{0,49}");
+  private static final List<String> TAKEN = List.of("label", "index", "padding", "path", "__key__");
+  private static final List<String> MEDIA =
+      Stream.of(Medium.values()).map(Medium::toString).toList();
+  private static final List<String> OPTIONS =
+      List.of("steps", "from", "views", "dtype", "channels_last");
+
+  private final CheckedRecipe recipe;
+  private final Path folder;
+  private final Optional<ElementType> chosenType;
+
+  RecipeReader(CheckedRecipe recipe, Path folder, Optional<ElementType> chosenType) {
+    this.recipe = recipe;
+    this.folder = folder;
+    this.chosenType = chosenType;
+  }
+
+  void read(Value written) {
+    Map<String, Value> fields = written.entries();
+    Value version = fields.remove(VERSION);
+    if (version != null && !version.content().equals(FORMAT)) {
+      throw version.mistake(
+          "the recipe has version %s, and this release reads %d. Write version = %2$d, or upgrade Batchbus"
+              .formatted(version, FORMAT));
+    }
+    if (fields.isEmpty() || fields.size() > MAX_FIELDS) {
+      throw written.mistake(
+          "a recipe needs 1 to %d fields, such as [image] with its steps = [...]"
+              .formatted(MAX_FIELDS));
+    }
+    fields.forEach(this::readField);
+    for (Output<?> output : recipe.outputs()) {
+      Value clash = fields.get(output.lengthName());
+      if (clash != null) {
+        throw clash.mistake(
+            "%s is the true length of %s. Choose another name"
+                .formatted(output.lengthName(), output.name()));
+      }
+    }
+  }
+
+  private void readField(String name, Value given) {
+    if (OPTIONS.contains(name) || (!given.isTable() && !given.isList())) {
+      throw given.mistake(
+          "%s stands outside any field. Start a field with a line such as [image]%s"
+              .formatted(name, OPTIONS.contains(name) ? "" : ". Only version = 1 may come before"));
+    }
+    if (!NAME.matcher(name).matches() || TAKEN.contains(name)) {
+      throw given.mistake(
+          "\"%s\" cannot name a field. Use letters, digits and _, and none of: %s"
+              .formatted(name, String.join(", ", TAKEN)));
+    }
+    Options field =
+        new Options(
+            "the field " + name,
+            given.isTable() ? given : new Value(Map.of("steps", given), given.place()),
+            OPTIONS);
+    if (!field.get("steps").isList()) {
+      throw field.mustBe("steps", "a list in [ ]");
+    }
+    List<Value> steps = new ArrayList<>(field.get("steps").items());
+    recipe.names.add(name);
+    if (steps.isEmpty() || !Catalogue.nameOf(steps.getLast()).equals(ModelCall.STEP)) {
+      readChain(name, name, field, steps);
+      return;
+    }
+    Value model = steps.removeLast();
+    String source = steps.isEmpty() ? earlierField(field) : "the input of " + name;
+    if (!steps.isEmpty()) {
+      readChain(name, source, field, steps);
+    }
+    recipe.models.add(ModelCall.of(name, source, model, folder));
+  }
+
+  private String earlierField(Options field) {
+    List<String> earlier = recipe.names.subList(0, recipe.names.size() - 1);
+    if (!field.has("from") || earlier.isEmpty()) {
+      throw field.mistake(
+          "gives its model nothing. Put steps before Onnx, or name an earlier field with from");
+    }
+    if (!earlier.contains(field.text("from"))) {
+      throw field.mustBe("from", "an earlier field. " + Nearest.hint(field.text("from"), earlier));
+    }
+    for (String option : List.of("views", "dtype", "channels_last")) {
+      if (field.has(option)) {
+        throw field.mistake("follows %s. Set %s there".formatted(field.text("from"), option));
+      }
+    }
+    return field.text("from");
+  }
+
+  private void readChain(String name, String output, Options field, List<Value> steps) {
+    Medium medium = mediumOf(name, field);
+    OptionalInt views =
+        field.has("views")
+            ? OptionalInt.of(field.whole("views", 1, MAX_VIEWS))
+            : OptionalInt.empty();
+    ElementType own = field.choice("dtype", Elements.TYPES, ElementType.FLOAT32);
+    ElementType type = chosenType.orElse(own);
+    boolean isShared = name.equals(output);
+    if (medium == Medium.AUDIO) {
+      AudioChain chain = new AudioChain(program(AudioSteps.ALL, steps), type);
+      check(chain, field);
+      recipe.sounds.add(new Output<>(output, views, isShared, chain));
+      return;
+    }
+    Catalogue<ImageStep> known =
+        medium == Medium.VIDEO ? ImageSteps.OF_VIDEOS : ImageSteps.OF_IMAGES;
+    ImageChain chain = new ImageChain(program(known, steps), type, field.isOn("channels_last"));
+    if (medium == Medium.VIDEO && chain.clip().isEmpty()) {
+      throw field.mistake("needs RandomClip or CenterClip as its first step");
+    }
+    recipe.pictures.add(new Output<>(output, views, isShared, chain));
+  }
+
+  private Medium mediumOf(String name, Options field) {
+    if (!field.has("from") && !MEDIA.contains(name)) {
+      throw field.mistake(
+          "needs from = \"image\", \"audio\" or \"video\", or one of those as its name. "
+              + Nearest.hint(name, MEDIA));
+    }
+    List<Medium> all = List.of(Medium.values());
+    Medium medium = field.choice("from", all, all.get(Math.max(0, MEDIA.indexOf(name))));
+    if (!recipe.outputs().isEmpty() && medium != recipe.medium) {
+      throw field.mistake(
+          "is from %s, and an earlier one from %s. Serve them as two streams"
+              .formatted(medium, recipe.medium));
+    }
+    recipe.medium = medium;
+    return medium;
+  }
+
+  private static void check(AudioChain chain, Options field) {
+    if (chain.crop().isEmpty()) {
+      throw field.mistake(
+          "needs RandomCrop, CenterCrop or StartCrop, so that all rows have one length");
+    }
+    if (chain.cropsBeforeResampling()) {
+      throw field.mistake(
+          "counts samples before it changes their rate. Put Resample before the crop");
+    }
+    if (chain.type() == ElementType.UINT8 || field.has("channels_last")) {
+      throw field.mistake("is audio, which has no channels_last and is float32 or float16");
+    }
+  }
+
+  private <T> Program<T> program(Catalogue<T> known, List<Value> steps) {
+    Program<T> program = known.read(steps, this::advice);
+    recipe.augments |= program.isRandom();
+    return program;
+  }
+
+  /** Explains a step that is known, but not here. */
+  private Optional<String> advice(String step) {
+    String home =
+        ImageSteps.OF_IMAGES.names().contains(step)
+            ? "image"
+            : ImageSteps.OF_VIDEOS.names().contains(step)
+                ? "video"
+                : AudioSteps.ALL.names().contains(step) ? "audio" : "";
+    return Optional.ofNullable(
+        switch (step) {
+          case ModelCall.STEP -> "Onnx must be its field's last step";
+          case "MixUp", "CutMix" ->
+              "%s is each consumer's own. Give it the option %s"
+                  .formatted(step, step.toLowerCase(Locale.ROOT));
+          case "ToTensor", "ToImage", "ToDtype", "PILToTensor" ->
+              "every field is a tensor, of the field's dtype. Leave %s out".formatted(step);
+          default ->
+              home.isEmpty()
+                  ? null
+                  : "%s is a step for %s, and the field is from %s. Name the field %2$s, or set its from"
+                      .formatted(step, home, recipe.medium);
+        });
+  }
+}

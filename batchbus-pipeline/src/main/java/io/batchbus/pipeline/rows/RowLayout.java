@@ -1,0 +1,191 @@
+package io.batchbus.pipeline.rows;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.catalog.Attribute;
+import io.batchbus.pipeline.decode.Scratch;
+import io.batchbus.pipeline.fetch.Shelf;
+import io.batchbus.pipeline.model.FrozenModel;
+import io.batchbus.pipeline.model.ModelCall;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.Field;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.function.Function;
+import java.util.stream.Stream;
+
+/** A source's rows: the recipe's fields, then the source's own, then what only a model reads. */
+public final class RowLayout implements AutoCloseable {
+  private static final long MAX_FIELD_BYTES = 1 << 30;
+
+  private final Shelf shelf;
+  private final CheckedRecipe recipe;
+  private final Optional<Maker> maker;
+  private final List<FrozenModel> models = new ArrayList<>();
+  private final List<Attribute> attributes;
+  private final List<Field> shared = new ArrayList<>();
+  private final List<Field> hidden = new ArrayList<>();
+  private final Map<String, Integer> places = new HashMap<>();
+  private final int firstAttribute;
+
+  public RowLayout(
+      Shelf shelf, Decoding decoding, CheckedRecipe recipe, List<Attribute> attributes) {
+    this.shelf = shelf;
+    this.recipe = recipe;
+    this.attributes = attributes;
+    maker =
+        shelf.catalog().hasMedia()
+            ? Optional.of(makerOf(shelf, decoding, recipe))
+            : Optional.empty();
+    if (maker.isPresent()) {
+      try {
+        addRecipe(maker.get());
+      } catch (RuntimeException e) {
+        models.forEach(FrozenModel::close);
+        throw e;
+      }
+    }
+    firstAttribute = shared.size();
+    for (Attribute attribute : attributes) {
+      Field own = attribute.field();
+      String name = own.name();
+      while (shared.stream().map(Field::name).toList().contains(name)) {
+        name += "_column";
+      }
+      shared.add(new Field(name, own.type(), own.shape(), own.form()));
+    }
+    Stream.concat(shared.stream(), hidden.stream())
+        .forEach(field -> places.put(field.name(), places.size()));
+  }
+
+  private static Maker makerOf(Shelf shelf, Decoding decoding, CheckedRecipe recipe) {
+    return switch (recipe.medium) {
+      case IMAGE -> new ImageMaker(shelf, decoding, recipe.pictures);
+      case AUDIO -> new AudioMaker(shelf, recipe.sounds);
+      case VIDEO -> new VideoMaker(shelf, decoding.appliesOrientation(), recipe.pictures);
+    };
+  }
+
+  private void addRecipe(Maker media) {
+    Map<String, Field> made = new LinkedHashMap<>();
+    Map<String, OptionalInt> views = new HashMap<>();
+    media.fields().forEach(field -> made.put(field.name(), requireSane(field)));
+    recipe.outputs().forEach(output -> views.put(output.name(), output.views()));
+    Map<List<Object>, List<ModelCall>> runs = new LinkedHashMap<>();
+    recipe.models.forEach(
+        call ->
+            runs.computeIfAbsent(List.of(call.file(), call.source()), _ -> new ArrayList<>())
+                .add(call));
+    for (List<ModelCall> calls : runs.values()) {
+      String source = calls.getFirst().source();
+      OptionalInt count = Objects.requireNonNull(views.get(source));
+      models.add(new FrozenModel(calls, Objects.requireNonNull(made.get(source)), count));
+      for (Field field : models.getLast().fields()) {
+        made.put(field.name(), requireSane(field));
+        views.put(field.name(), count);
+      }
+    }
+    recipe.names.forEach(name -> shared.add(Objects.requireNonNull(made.remove(name))));
+    for (Output<?> output : recipe.outputs()) {
+      if (output.isShared() && made.containsKey(output.lengthName())) {
+        shared.add(Objects.requireNonNull(made.remove(output.lengthName())));
+      }
+    }
+    hidden.addAll(made.values());
+  }
+
+  private static Field requireSane(Field field) {
+    double bytes =
+        field.shape().stream().mapToDouble(n -> n).reduce(field.type().byteSize(), (a, b) -> a * b);
+    if (bytes > MAX_FIELD_BYTES) {
+      throw new BatchbusException(
+          "%s would be %s for each sample, and the limit is %s. Make it smaller"
+              .formatted(field.name(), field.shape(), Units.bytes(MAX_FIELD_BYTES)));
+    }
+    return field;
+  }
+
+  public List<Field> sharedFields() {
+    return shared;
+  }
+
+  public List<Field> hiddenFields() {
+    return hidden;
+  }
+
+  /** Returns the fields that the recipe names, if the source has files for it. */
+  public List<Field> recipeFields() {
+    return shared.subList(0, maker.isPresent() ? recipe.names.size() : 0);
+  }
+
+  public List<String> channelsLast() {
+    return recipe.pictures.stream()
+        .filter(each -> each.isShared() && each.chain().isChannelsLast())
+        .map(Output::name)
+        .toList();
+  }
+
+  public boolean hasModels() {
+    return !models.isEmpty();
+  }
+
+  public Map<String, Long> counters() {
+    Map<String, Long> counters = new HashMap<>(maker.map(Maker::counters).orElse(Map.of()));
+    models.forEach(
+        model -> model.counters().forEach((name, count) -> counters.merge(name, count, Long::sum)));
+    return counters;
+  }
+
+  public IndexedSource.RowWriter newWriter() {
+    return new Writer();
+  }
+
+  @Override
+  public void close() {
+    models.forEach(FrozenModel::close);
+  }
+
+  private Function<String, MemorySegment> byName(List<MemorySegment> row) {
+    return name -> row.get(Objects.requireNonNull(places.get(name)));
+  }
+
+  private final class Writer implements IndexedSource.RowWriter {
+    private final Optional<Maker.Writer> media = maker.map(Maker::newWriter);
+    private final Scratch scratch = new Scratch();
+
+    @Override
+    public void write(long number, Fetched fetched, SampleRandom random, List<MemorySegment> row)
+        throws BadSampleException {
+      int sample = (int) number;
+      Fetched stored =
+          media.isPresent()
+              ? media.get().write(sample, fetched, random, byName(row))
+              : fetched.equals(Fetched.NOTHING) ? shelf.read(sample, scratch) : fetched;
+      for (int i = 0; i < attributes.size(); i++) {
+        attributes.get(i).filler().fill(sample, stored, row.get(firstAttribute + i));
+      }
+    }
+
+    @Override
+    public void finish(List<List<MemorySegment>> rows) {
+      models.forEach(
+          model -> model.fill(rows.stream().map(RowLayout.this::byName).toList(), scratch));
+    }
+
+    @Override
+    public void close() {
+      media.ifPresent(Maker.Writer::close);
+      scratch.close();
+    }
+  }
+}

@@ -1,0 +1,99 @@
+package io.batchbus.serve;
+
+import io.batchbus.ElementType;
+import io.batchbus.pipeline.recipe.RecipeFile;
+import io.batchbus.pipeline.recipe.Value;
+import io.batchbus.pipeline.rows.CheckedRecipe;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/**
+ * The fields that are made of each sample, and their steps. It is immutable, and has been checked
+ * as far as that needs no data: a mistake is a {@link io.batchbus.BatchbusException}.
+ *
+ * {@snippet :
+ * Recipe recipe =
+ *     Recipe.builder()
+ *         .field("image", Step.of("RandomResizedCrop").with("size", 224), Step.of("RandAugment"))
+ *         .views(2)
+ *         .build();
+ * }
+ */
+public final class Recipe {
+  private final Value written;
+  private final Path folder;
+
+  private Recipe(Value written, Path folder) {
+    this.written = written;
+    this.folder = folder;
+    var _ = as(Optional.empty());
+  }
+
+  /** Reads a recipe file. */
+  public static Recipe read(Path file) {
+    return new Recipe(RecipeFile.read(file), file.toAbsolutePath().resolveSibling(""));
+  }
+
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  CheckedRecipe as(Optional<ElementType> type) {
+    return CheckedRecipe.of(written, folder, type);
+  }
+
+  /** Returns one line, which is equal for a file and a builder that say the same. */
+  @Override
+  public String toString() {
+    return as(Optional.empty()).toString();
+  }
+
+  /** Collects fields. The options after {@link #field} belong to that field. */
+  public static final class Builder {
+    private final LinkedHashMap<String, Map<String, Object>> fields = new LinkedHashMap<>();
+
+    private Builder() {}
+
+    public Builder field(String name, Step... steps) {
+      if (fields.putIfAbsent(Objects.requireNonNull(name), new HashMap<>()) != null) {
+        throw new IllegalArgumentException("the recipe already has the field " + name);
+      }
+      return set("steps", Stream.of(steps).map(step -> step.table).toList());
+    }
+
+    /** Sets what it is made of: image, audio or video, or for a model alone an earlier field. */
+    public Builder from(String source) {
+      return set("from", source);
+    }
+
+    /** Gives it a first axis of that many views, each with chances of its own. */
+    public Builder views(int count) {
+      return set("views", count);
+    }
+
+    public Builder dtype(ElementType type) {
+      return set("dtype", type.toString());
+    }
+
+    public Builder channelsLast(boolean isLast) {
+      return set("channels_last", isLast);
+    }
+
+    private Builder set(String option, Object value) {
+      if (fields.isEmpty()) {
+        throw new IllegalStateException("call field() before " + option);
+      }
+      fields.lastEntry().getValue().put(option, Objects.requireNonNull(value));
+      return this;
+    }
+
+    public Recipe build() {
+      return new Recipe(Value.of(fields), Path.of("").toAbsolutePath());
+    }
+  }
+}

@@ -1,0 +1,64 @@
+package io.batchbus.serve;
+
+import io.batchbus.pipeline.recipe.Catalogue;
+import io.batchbus.pipeline.recipe.Custom;
+import io.batchbus.pipeline.recipe.Value;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/**
+ * A step of a {@link Recipe}, with the names that it has in a recipe file. It is immutable.
+ *
+ * {@snippet :
+ * Step crop = Step.of("RandomResizedCrop").with("size", 224).with("scale", 0.2, 1.0);
+ * }
+ */
+public final class Step {
+  final Map<String, Object> table;
+
+  private Step(Map<String, Object> table) {
+    this.table = table;
+  }
+
+  public static Step of(String name) {
+    return new Step(Map.of(Catalogue.NAME, name));
+  }
+
+  /** Returns a step of your own. Its only option is {@code p}, its chance. */
+  public static Step of(Transform own) {
+    String name = own.getClass().getName().replaceFirst("\\$\\$Lambda.*", "'s lambda");
+    return new Step(Map.of(Catalogue.NAME, new Custom(name, own::apply)));
+  }
+
+  /**
+   * Returns it with an option: a number, String, Path or Step, or several as a list.
+   *
+   * @param more makes the option a list
+   */
+  public Step with(String option, Object value, Object... more) {
+    if (option.equals(Catalogue.NAME)) {
+      throw new IllegalArgumentException("a step keeps its name. Make another with Step.of");
+    }
+    Map<String, Object> changed = new LinkedHashMap<>(table);
+    changed.put(
+        option,
+        plain(
+            more.length == 0 ? value : Stream.concat(Stream.of(value), Stream.of(more)).toList()));
+    return new Step(changed);
+  }
+
+  private static Object plain(Object value) {
+    return switch (value) {
+      case Step step -> step.table;
+      case List<?> items -> items.stream().map(Step::plain).toList();
+      default -> value;
+    };
+  }
+
+  @Override
+  public String toString() {
+    return Value.of(table).toString();
+  }
+}

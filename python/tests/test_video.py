@@ -1,0 +1,133 @@
+"""Clips against PyAV's frames."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+import batchbus
+from pictures import scene
+from recipes import epoch, link_copies, only_stream, step
+from sources import write_tar
+
+pytestmark = pytest.mark.usefixtures("stops_streams")
+
+
+def film(path, frames, codec="libx264", *, uneven=False, turn=0, muxing=None, **options):
+    """Write a pan across a scene, in which no two frames are alike."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    wide = (
+        scene(48, 66 + 2 * frames) // 2 + scene(48, 3).mean(1, keepdims=True).astype("uint8") // 2
+    )
+    with av.open(path, "w", options=muxing or {}) as file:
+        stream = file.add_stream(codec, 25, {"g": "12", "bf": "2", "b": "900k", **options})
+        stream.width, stream.height = 66, 48
+        if turn:
+            stream.set_display_rotation(turn)
+        for number in range(frames):
+            frame = av.VideoFrame.from_ndarray(wide[:, 2 * number : 2 * number + 66].copy())
+            frame.pts, frame.time_base = number + uneven * (number // 7) ** 2, Fraction(1, 25)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def frames_of(path):
+    with av.open(path) as file:
+        return np.stack(
+            [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
+        ).astype(int)
+
+
+def numbers_of(clip, frames):
+    errors = np.stack([np.abs(frames - frame).mean((1, 2, 3)) for frame in clip])
+    assert errors.min(1).max() < 1
+    return errors.argmin(1).tolist()
+
+
+def field(*steps, **options):
+    return {
+        "from": "video",
+        "steps": list(steps),
+        "dtype": "uint8",
+        "channels_last": True,
+        **options,
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("0.mp4", {}),
+        ("0.mkv", {"uneven": True, "x264-params": "open-gop=1:scenecut=0"}),
+        ("0.webm", {"codec": "libvpx-vp9", "colorspace": "bt709"}),
+        ("0.avi", {"codec": "mpeg4"}),
+    ],
+)
+def test_a_clip_has_the_frames_at_its_stride_and_decodes_little_else(tmp_path, name, options):
+    file = film(tmp_path / "videos" / name, 150, **options)
+    recipe = {
+        "video": field(step("RandomClip", frames=4, stride=3)),
+        "middle": field(step("CenterClip", frames=2, stride=30)),
+    }
+    served, frames = epoch(link_copies(file, 40), recipe), frames_of(file)
+    status = only_stream()
+    assert status["counters"]["decoded_video_frames"] < 50 * status["prepared"]
+    starts = set()
+    for clip in served["video"]:
+        numbers = numbers_of(clip, frames)
+        assert numbers == [*range(numbers[0], numbers[0] + 12, 3)]
+        starts.add(numbers[0])
+    assert len(starts) > 25
+    assert numbers_of(served["middle"][0], frames) == [59, 89]
+
+
+def test_a_clip_has_one_crop_and_flip_and_a_short_one_repeats_its_end(tmp_path):
+    file = film(tmp_path / "0.mp4", 5)
+    shard = write_tar(tmp_path / "all.tar", [(f"{n}.mp4", file.read_bytes()) for n in range(6)])
+    steps = [
+        step("RandomClip", frames=4, stride=2),
+        step("RandomCrop", size=20),
+        "RandomHorizontalFlip",
+    ]
+    recipe = {"video": field(*steps, views=3, channels_last=False), "whole": field(steps[0])}
+    served = epoch(shard, recipe, "video_length")
+    assert served["video"].shape == (6, 3, 4, 3, 20, 20)
+    assert served["video_length"].tolist() == [[3] * 3] * 6
+    whole = served["whole"][0]
+    assert numbers_of(whole, frames_of(file)) == [0, 2, 4, 4]
+    possible = {
+        whole[:, y : y + 20, x : x + 20][:, :, ::way].transpose(0, 3, 1, 2).tobytes(): way
+        for y in range(29)
+        for x in range(47)
+        for way in (1, -1)
+    }
+    assert {possible[clip.tobytes()] for row in served["video"] for clip in row} == {1, -1}
+
+
+def test_a_phones_rotation_is_applied(tmp_path):
+    file = film(tmp_path / "videos/0.mov", 3, turn=-90)
+    ((clip,),) = epoch(file.parent, {"video": field(step("CenterClip", frames=3))}).values()
+    assert numbers_of(clip, np.rot90(frames_of(file), -1, (1, 2))) == [0, 1, 2]
+
+
+def test_broken_videos_are_skipped_by_name(tmp_path):
+    folder = tmp_path / "videos"
+    film(folder / "good.mp4", 20).rename(folder / "good.avi")
+    for file in (
+        film(folder / "cut.mp4", 20),
+        film(folder / "cut_after_its_index.mp4", 20, muxing={"movflags": "faststart"}),
+        film(folder / "cut.mkv", 20),
+        film(folder / "cut.avi", 20, "mpeg4"),
+    ):
+        file.write_bytes(file.read_bytes()[: file.stat().st_size * 9 // 10])
+    (folder / "empty.webm").touch()
+    (folder / "list.mp4").write_text("ffconcat version 1.0\nfile good.avi\n")
+    with pytest.warns(batchbus.SkippedSampleWarning) as caught:
+        served = epoch(folder, {"video": field(step("RandomClip", frames=2))})
+    assert len(served["video"]) == 1
+    news = sorted(str(warning.message).partition("videos/")[2] for warning in caught)
+    assert [each.count("the file is cut off") for each in news] == [1, 1, 1, 1, 0, 0], news
+    assert news[4].startswith("empty.webm: the file is empty")
+    assert news[5].startswith("list.mp4: it is not an MP4")
