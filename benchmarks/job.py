@@ -33,7 +33,7 @@ class Encoding:
     @torch.inference_mode()
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         for images, labels in self._images:
-            parts = images.contiguous(memory_format=torch.channels_last).split(8)  # The fastest.
+            parts = torch.split(images.contiguous(memory_format=torch.channels_last), 8)
             yield torch.cat([self._model(part) for part in parts]), labels
 
 

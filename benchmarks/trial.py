@@ -47,7 +47,8 @@ class Trial:
 
     def __init__(self, setup: Setup, folder: Path, stack: contextlib.ExitStack) -> None:
         sockets = stack.enter_context(tempfile.TemporaryDirectory())
-        environment = {**os.environ, "BATCHBUS_DIR": sockets}
+        # Idle threads of a maths library would spin, at the peers' cost.
+        environment = {**os.environ, "BATCHBUS_DIR": sockets, "OMP_NUM_THREADS": "1"}
         source, self._servers = str(folder), []
         self.sockets = sockets
         if setup.kind.startswith("batchbus"):

@@ -59,11 +59,12 @@ def audio(flac: Path | None, scratch: Path, repeats: int) -> Iterator[Result]:
     if not files:
         sys.exit("error: the audio part needs --flac, a folder with FLAC files")
     recipe = scratch / "audio.toml"
+    mel = f"n_fft = {sounds.FFT}, hop_length = {sounds.HOP}, n_mels = {sounds.BANDS}"
     recipe.write_text(f"""audio = [
         "Mono",
         {{ step = "Resample", rate = {sounds.RATE} }},
         {{ step = "RandomCrop", seconds = {sounds.SECONDS} }},
-        {{ step = "LogMel", n_fft = {sounds.FFT}, hop_length = {sounds.HOP}, n_mels = {sounds.BANDS} }},
+        {{ step = "LogMel", {mel} }},
     ]""")
     setups = {route: Setup(route, 1) for route in sounds.ROUTES if _runs(route, files[0].parent)}
     setups["Batchbus"] = Setup("batchbus", 1, options=("--recipe", str(recipe)))

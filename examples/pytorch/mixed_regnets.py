@@ -1,4 +1,4 @@
-"""Trains a RegNetX-002 and a RegNetX-004 on one stream. Each has its own speed and its own mixup."""
+"""Trains a RegNetX-002 and a RegNetX-004 on one stream. Each has its own speed and mixup."""
 
 import argparse
 import functools

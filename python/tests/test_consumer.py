@@ -305,5 +305,5 @@ def test_a_signal_handler_can_take_the_state_while_the_loop_waits(stream):
 def test_a_mask_must_have_a_truth_for_each_sample(stream):
     stream()
     assert len(batchbus.Consumer("s", subset=np.arange(203) < 5)) == 5
-    with pytest.raises(ValueError, match="has 2 truths, and the stream 203 images"):
+    with pytest.raises(ValueError, match="has 2 truths, and the stream 203 samples"):
         batchbus.Consumer("s", subset=[True, False])

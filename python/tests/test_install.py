@@ -13,8 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 
 from processes import ROOT
+from recipes import write_model
 from sources import png
 
 JOB = """
@@ -23,6 +25,13 @@ assert batchbus.__file__.startswith(sys.prefix)
 with batchbus.load(sys.argv[1], "imagenet-train", batch_size=64) as loader:
     print([(type(images).__name__, len(images)) for images, _ in loader])
 print(list(batchbus.share([{"text": "a"}, None], "own")))
+"""
+
+AUDIO_JOB = """
+import batchbus
+model = {"step": "Onnx", "model": "m.onnx", "output": "embedding"}
+((rows, _),) = batchbus.load("audio", {"audio": [{"step": "StartCrop", "samples": 192}, model]})
+print(rows.shape)
 """
 
 
@@ -72,6 +81,10 @@ def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_
             pq.write_table(table, store.folder / f"data/{codec}.parquet", compression=codec)
         job = "import batchbus, sys; print([int(y[0]) for _, y in batchbus.load(sys.argv[1])])"
         assert run("python", "-c", job, "s3://data/{snappy,zstd}.parquet") == "[7, 7]\n"
+        (tmp_path / "audio").mkdir()
+        soundfile.write(tmp_path / "audio/0.wav", np.zeros(99), 8000)
+        write_model(tmp_path / "m.onnx", ("n", 1, 192))
+        assert run("python", "-c", AUDIO_JOB) == "(1, 5)\n"
 
 
 POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">

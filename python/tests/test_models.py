@@ -3,39 +3,16 @@
 import os
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import batchbus
 from pictures import noise, save
-from recipes import epoch, only_stream, step
+from recipes import WEIGHTS, epoch, only_stream, step, write_model
 
 pytestmark = pytest.mark.usefixtures("stops_streams")
 
-WEIGHTS = np.random.default_rng(0).normal(size=(3 * 8 * 8, 5)).astype("float32")
 CROP = step("RandomCrop", size=8)
-
-
-def write_model(path, shape=("n", 3, 8, 8), weights=WEIGHTS):
-    nodes = [
-        helper.make_node("Flatten", ["pixels"], ["flat"]),
-        helper.make_node("MatMul", ["flat", "weights"], ["embedding"]),
-        helper.make_node("ArgMax", ["embedding"], ["best"], axis=1, keepdims=0),
-    ]
-    outputs = [
-        helper.make_tensor_value_info("embedding", onnx.TensorProto.FLOAT, None),
-        helper.make_tensor_value_info("best", onnx.TensorProto.INT64, None),
-    ]
-    inputs = [helper.make_tensor_value_info("pixels", onnx.TensorProto.FLOAT, shape)]
-    graph = helper.make_graph(
-        nodes, "g", inputs, outputs, [numpy_helper.from_array(weights, "weights")]
-    )
-    onnx.save(
-        helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]), path
-    )
-    return path
 
 
 def onnx_step(model, output="embedding"):

@@ -62,7 +62,7 @@ def test_a_weights_file_may_be_saved_as_editors_do(lopsided, tmp_path, encoding)
         ("weight\n" + "1\n" * 20, 'line 1: "weight" is not a weight'),
         ("1\n0,5\n", 'line 2: "0,5" is not a weight'),
         ("-1\n", 'line 1: "-1" is not a weight'),
-        ("1\n" * 19, "19 weights for 20 images"),
+        ("1\n" * 19, "19 weights for 20 samples"),
         ("0\n" * 20, "not all 0"),
     ],
 )

@@ -84,7 +84,7 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(stream, client
     state = json.loads(reader.ask("state"))
     for change, words in [
         ({"format": 2}, "has format 2, and this release reads 1"),
-        ({"source": "9 images #00000000"}, "9 images .*203 images .* other numbers"),
+        ({"source": "9 samples #00000000"}, "9 samples .*203 samples .* other numbers"),
         ({"had": state["had"][:8]}, "not a whole state"),
         ({"epoch": -1}, "not a whole state"),
     ]:
@@ -117,7 +117,7 @@ def test_a_server_that_comes_back_with_other_samples_is_refused(stream, serve, s
     reader.epoch(1)
     server.kill()
     serve(swatches.folder / "class1")
-    with pytest.raises(ClientError, match=r"had 203 images .* has come back with 50 images"):
+    with pytest.raises(ClientError, match=r"had 203 samples .* has come back with 50 samples"):
         reader.ask("take", ALL)
 
 

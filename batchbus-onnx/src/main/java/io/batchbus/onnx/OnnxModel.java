@@ -1,26 +1,24 @@
 package io.batchbus.onnx;
 
-import java.nio.ByteBuffer;
-import java.lang.foreign.MemorySegment;
-import java.util.List;
-import java.util.LinkedHashMap;
-import java.nio.ByteOrder;
-import java.util.stream.LongStream;
-import java.util.Map;
-import io.batchbus.ElementType;
-import java.util.Set;
-import io.batchbus.pipeline.model.Models;
-import java.util.Optional;
-import java.util.Objects;
-
+import ai.onnxruntime.NodeInfo;
+import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
-import ai.onnxruntime.OnnxJavaType;
-import ai.onnxruntime.NodeInfo;
-import ai.onnxruntime.OnnxTensor;
-
+import io.batchbus.ElementType;
+import io.batchbus.pipeline.model.Models;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.stream.LongStream;
 
 /** A session of ONNX Runtime. */
 final class OnnxModel implements Models.Model {
@@ -50,14 +48,20 @@ final class OnnxModel implements Models.Model {
   }
 
   static IllegalArgumentException refusal(OrtException e) {
-    return new IllegalArgumentException(String.valueOf(e.getMessage()).replaceFirst("^.*? - message: ", "").replaceAll("\\s+", " ").strip(), e);
+    return new IllegalArgumentException(
+        String.valueOf(e.getMessage())
+            .replaceFirst("^.*? - message: ", "")
+            .replaceAll("\\s+", " ")
+            .strip(),
+        e);
   }
 
   private static Map<String, Models.Port> portsOf(Map<String, NodeInfo> nodes) {
     Map<String, Models.Port> ports = new LinkedHashMap<>();
     nodes.forEach(
         (name, node) ->
-            ports.put(name,
+            ports.put(
+                name,
                 node.getInfo() instanceof TensorInfo tensor
                     ? new Models.Port(Optional.ofNullable(TYPES.get(tensor.type)), shapeOf(tensor))
                     : new Models.Port(Optional.empty(), List.of())));
@@ -80,12 +84,18 @@ final class OnnxModel implements Models.Model {
 
   @Override
   public List<Models.Tensor> run(String input, Models.Tensor values, List<String> wanted) {
-    OnnxJavaType type = TYPES.keySet().stream().filter(each -> TYPES.get(each) == values.type()).findAny().orElseThrow();
+    OnnxJavaType type =
+        TYPES.keySet().stream()
+            .filter(each -> TYPES.get(each) == values.type())
+            .findAny()
+            .orElseThrow();
     ByteBuffer memory = values.data().asByteBuffer().order(ByteOrder.nativeOrder());
     long[] shape = values.shape().stream().mapToLong(n -> n).toArray();
     try (OnnxTensor tensor = OnnxTensor.createTensor(environment, memory, shape, type);
         OrtSession.Result result = session.run(Map.of(input, tensor), Set.copyOf(wanted))) {
-      return wanted.stream().map(name -> copyOf((OnnxTensor) result.get(name).orElseThrow())).toList();
+      return wanted.stream()
+          .map(name -> copyOf((OnnxTensor) result.get(name).orElseThrow()))
+          .toList();
     } catch (OrtException e) {
       throw refusal(e);
     }
@@ -93,7 +103,9 @@ final class OnnxModel implements Models.Model {
 
   private static Models.Tensor copyOf(OnnxTensor tensor) {
     return new Models.Tensor(
-        Objects.requireNonNull(TYPES.get(tensor.getInfo().type)), shapeOf(tensor.getInfo()), MemorySegment.ofBuffer(tensor.getByteBuffer()));
+        Objects.requireNonNull(TYPES.get(tensor.getInfo().type)),
+        shapeOf(tensor.getInfo()),
+        MemorySegment.ofBuffer(tensor.getByteBuffer()));
   }
 
   @Override

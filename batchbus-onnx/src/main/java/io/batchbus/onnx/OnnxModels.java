@@ -1,27 +1,26 @@
 package io.batchbus.onnx;
 
-import io.batchbus.linux.Environment;
-import java.util.List;
-import java.nio.file.Files;
-import org.jspecify.annotations.Nullable;
-import io.batchbus.text.Printable;
-import io.batchbus.pipeline.model.Models;
-import java.nio.file.Path;
-import java.util.Objects;
-import java.io.InputStream;
-import io.batchbus.BatchbusException;
-import java.io.IOException;
-
+import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtLoggingLevel;
-import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
-
+import io.batchbus.BatchbusException;
+import io.batchbus.linux.Environment;
+import io.batchbus.pipeline.model.Models;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /** Starts ONNX Runtime, without its telemetry. */
 public final class OnnxModels implements Models {
   private static final String FOLDER_PROPERTY = "onnxruntime.native.path";
-  private static final List<String> LIBRARIES = List.of("libonnxruntime.so", "libonnxruntime4j_jni.so");
+  private static final List<String> LIBRARIES =
+      List.of("libonnxruntime.so", "libonnxruntime4j_jni.so");
 
   private static @Nullable OrtEnvironment environment;
 
@@ -30,7 +29,8 @@ public final class OnnxModels implements Models {
   @Override
   public Model open(Path file) {
     try (OrtSession.SessionOptions options = newOptions()) {
-      // The stream's threads each run a block. That scales better, and no bit depends on their number.
+      // The stream's threads each run a block. That scales better, and no bit depends on their
+      // number.
       options.setIntraOpNumThreads(1);
       options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL);
       return new OnnxModel(environment(), environment().createSession(file.toString(), options));
@@ -53,19 +53,26 @@ public final class OnnxModels implements Models {
       } catch (IOException | OrtException | LinkageError e) {
         throw new BatchbusException(
             "cannot load ONNX Runtime (%s). It needs libstdc++, and a temporary folder that allows programs"
-                .formatted(Printable.of(e)), e);
+                .formatted(Printable.of(e)),
+            e);
       }
     }
     return environment;
   }
 
-  /** The runtime's own copies would stay in the temporary folder after a kill; now only an empty folder does. */
+  /**
+   * The runtime's own copies would stay in the temporary folder after a kill; now only an empty
+   * folder does.
+   */
   private static OrtEnvironment startUnpacked() throws IOException, OrtException {
     Path folder = Files.createTempDirectory("batchbus-onnx");
-    String platform = System.getProperty("os.arch").equals("aarch64") ? "linux-aarch64" : "linux-x64";
+    String platform =
+        System.getProperty("os.arch").equals("aarch64") ? "linux-aarch64" : "linux-x64";
     try {
       for (String library : LIBRARIES) {
-        try (InputStream bytes = OrtEnvironment.class.getResourceAsStream("/ai/onnxruntime/native/%s/%s".formatted(platform, library))) {
+        try (InputStream bytes =
+            OrtEnvironment.class.getResourceAsStream(
+                "/ai/onnxruntime/native/%s/%s".formatted(platform, library))) {
           Files.copy(Objects.requireNonNull(bytes, library), folder.resolve(library));
         }
       }

@@ -14,6 +14,7 @@ import java.util.stream.IntStream;
 final class Fourier {
   static final int MAX_RADIX = 61;
 
+  private static final int POINTS_IN_CACHE = 128;
   private static final boolean HAS_VECTORS =
       ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
 
@@ -97,8 +98,10 @@ final class Fourier {
 
   /** Takes the frames that start there, a hop apart. */
   void measure(float[] samples, int start, int hop, float[] window) {
-    for (int lane = 0; lane < lanes; lane++) {
-      load(samples, start + 2 * lane * hop, hop, window, lane);
+    for (int from = 0; from < size; from += POINTS_IN_CACHE) {
+      for (int lane = 0; lane < lanes; lane++) {
+        load(samples, start + 2 * lane * hop, hop, window, lane, from);
+      }
     }
     for (Pass pass : passes) {
       kernels.run(pass, points, spare);
@@ -109,10 +112,11 @@ final class Fourier {
     kernels.power(points, size, powers);
   }
 
-  private void load(float[] samples, int start, int hop, float[] window, int lane) {
+  private void load(float[] samples, int start, int hop, float[] window, int lane, int from) {
     float[] re = points.re;
     float[] im = points.im;
-    for (int n = 0, at = lane; n < window.length; n++, at += lanes) {
+    int to = Math.min(size, from + POINTS_IN_CACHE);
+    for (int n = from, at = from * lanes + lane; n < to; n++, at += lanes) {
       re[at] = window[n] * samples[start + n];
       im[at] = window[n] * samples[start + hop + n];
     }
