@@ -11,7 +11,6 @@ from processes import TEST_GPU, Client, Script, Server, ThreadedProducer, cli, r
 from store import Store
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
-os.environ["NUMBA_DISABLE_JIT"] = "1"  # librosa would compile for half a minute.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
 

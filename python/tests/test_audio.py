@@ -53,8 +53,9 @@ def test_real_files_decode_as_soundfile_decodes_them(data, tmp_path):
     files = [file for folder in folders for file in folder.iterdir() if file.suffix != ".txt"]
     alike = {}
     for file in files:
-        with av.open(file) as opened:
-            alike.setdefault(opened.streams.audio[0].rate, []).append(file)
+        streaminfo = int.from_bytes(file.read_bytes()[18:21]) >> 4  # soundfile refuses some FLAC.
+        rate = streaminfo if file.suffix == ".flac" else soundfile.info(file).samplerate
+        alike.setdefault(rate, []).append(file)
     for rate, group in alike.items():
         (tmp_path / f"{rate}.csv").write_text("".join(f"{name}\n" for name in ["audio", *group]))
         recipe = {"audio": ["Mono", step("StartCrop", samples=500_000)]}
@@ -214,6 +215,7 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
         "really_ogg.mp3": ogg,
     }
     whole = {"wav": wav, "flac": flac, "mp3": mp3, "ogg": ogg}
+    whole["64.wav"] = encoded(sound, "RF64")
     bad = {f"cut.{suffix}": (x[:-777], "cut off") for suffix, x in whole.items()}
     bad |= {f"stub.{suffix}": (x[:30], "") for suffix, x in whole.items()}
     (store.folder / "a.wav").write_bytes(wav)
@@ -239,6 +241,40 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
         # A header that lies cannot tell which samples at the end are the encoder's padding.
         assert abs(length - len(sound)) <= 1152 * name.startswith("lies"), name
     assert not store.requests
+
+
+def muxed(path, sound, codec, gap=0):
+    with av.open(path, "w") as file:
+        stream = file.add_stream(codec, RATE, layout="mono")
+        for start in range(0, len(sound), 4000):
+            frame = av.AudioFrame.from_ndarray(
+                sound[start : start + 4000].T.astype("float32"), "flt", "mono"
+            )
+            frame.rate, frame.pts = RATE, start
+            for packet in stream.encode(frame):
+                packet.pts = packet.dts = packet.pts + gap * (start > len(sound) // 2)
+                file.mux(packet)
+        for packet in stream.encode():
+            packet.pts = packet.dts = packet.pts + gap
+            file.mux(packet)
+
+
+def test_time_stamps_that_mislead_change_no_length_and_no_crop(tmp_path):
+    sound, folder = hiss(10 * RATE), tmp_path / "audio"
+    folder.mkdir()
+    muxed(folder / "flac.oga", sound, "flac")
+    muxed(tmp_path / "gap.mka", sound, "flac", gap=3 * RATE)
+    (tmp_path / "gap.mka").rename(folder / "gap.m4a")
+    (folder / "chained.ogg").write_bytes(
+        encoded(sound[:100_000], "OGG") + encoded(sound[100_000:], "OGG")
+    )
+    recipe = fields_from("audio", whole=[step("StartCrop", seconds=20)])
+    served = epoch(folder, recipe, "whole_length", on_error="fail")
+    assert abs(served["whole_length"][0] - len(sound)) < 1000
+    assert served["whole_length"][1:].tolist() == [len(sound)] * 2
+    middles = epoch(folder, {"audio": [step("CenterCrop", samples=500)]})["audio"]
+    for (whole,), length, (middle,) in zip(*served.values(), middles, strict=True):
+        np.testing.assert_allclose(middle, whole[(length - 500) // 2 :][:500], atol=1e-5)
 
 
 def test_manifests_shards_parquet_and_urls_give_what_the_folder_gives(store, tmp_path):

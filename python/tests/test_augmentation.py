@@ -5,6 +5,7 @@ import collections
 import numpy as np
 import pytest
 import torch
+import torchvision
 from PIL import Image
 from scipy import stats
 from torchvision import transforms
@@ -180,6 +181,22 @@ def test_erasing_is_in_the_units_of_its_place_in_the_recipe(tmp_path):
     )
     assert stats.kstest(covered["noisy"].ravel(), "norm").pvalue > 0.001
     assert np.unique(pixels["levels"], axis=0).tolist() == [[102, 128, 153], [255, 255, 255]]
+
+
+def test_presets_and_lists_of_torchvisions_steps_give_what_they_would(tmp_path):
+    picture = Image.open(save(scene(300, 280), tmp_path / "images/0.png"))
+    preset = torchvision.models.ResNet18_Weights.DEFAULT.transforms()
+    erased = [v2.RGB(), v2.Normalize([0.5] * 3, [0.2] * 3), v2.RandomErasing(1, value=7)]
+    served = epoch(tmp_path / "images", fields_from("image", preset=preset, erased=erased))
+    np.testing.assert_allclose(served["preset"][0], preset(picture), atol=0.04)
+    assert served["erased"].max() == pytest.approx(7)
+    for recipe, message in [
+        ([v2.ToImage], "the class ToImage"),
+        ([v2.RandomApply([v2.MixUp()])], "MixUp cannot be inside"),
+        ([v2.Compose([v2.ToImage()])] * 2, "a list of Composes"),
+    ]:
+        with pytest.raises(batchbus.Error, match=message):
+            batchbus.load(tmp_path / "images", recipe)
 
 
 def test_views_are_different_crops_of_one_decode_whatever_the_threads(tmp_path):

@@ -33,6 +33,17 @@ def film(path, frames, codec="libx264", *, uneven=False, turn=0, muxing=None, **
     return path
 
 
+def copy_packets(source, target, *, skipped=0, restamp=False):
+    with av.open(source) as old, av.open(target, "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        packets = [packet for packet in old.demux() if packet.size]
+        for packet in packets[skipped:]:
+            packet.stream = stream
+            packet.pts = packet.dts if restamp else packet.pts
+            new.mux(packet)
+    return target
+
+
 def frames_of(path):
     with av.open(path) as file:
         return np.stack(
@@ -81,6 +92,22 @@ def test_a_clip_has_the_frames_at_its_stride_and_decodes_little_else(tmp_path, n
         starts.add(numbers[0])
     assert len(starts) > 25
     assert numbers_of(served["middle"][0], frames) == [59, 89]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"), [("0.mp4", {"restamp": True}), ("0.mkv", {"skipped": 5})]
+)
+def test_frames_are_numbered_as_they_decode_in_a_careless_copy(tmp_path, name, damage):
+    (tmp_path / "videos").mkdir()
+    original = film(tmp_path / "a.mp4", 80, **{"x264-params": "b-adapt=0:scenecut=0"})
+    file = copy_packets(original, tmp_path / "videos" / name, **damage)
+    recipe = {
+        "video": field(step("RandomClip", frames=3)),
+        "middle": field(step("CenterClip", frames=2)),
+    }
+    served, frames = epoch(link_copies(file, 12), recipe), frames_of(file)
+    middle = (len(frames) - 2) // 2
+    assert {tuple(numbers_of(clip, frames)) for clip in served["middle"]} == {(middle, middle + 1)}
 
 
 def test_a_clip_has_one_crop_and_flip_and_a_short_one_repeats_its_end(tmp_path):

@@ -1,5 +1,6 @@
-"""Spells torchvision's transforms as the steps of a recipe. It imports no torchvision."""
+"""Spells torchvision's transforms as the steps of a recipe."""
 
+import importlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -42,12 +43,19 @@ _FIXED = {
     "center": None,
 }
 _FILTERS = {0: "nearest", "nearest-exact": "nearest", 2: "bilinear", 3: "bicubic"}
-_TO_TENSOR = {"ToTensor": "float32", "PILToTensor": "uint8", "ToImage": "uint8"}
+_TO_TENSOR = {
+    "ToTensor": "float32",
+    "MaybeToTensor": "float32",
+    "PILToTensor": "uint8",
+    "MaybePILToTensor": "uint8",
+    "ToImage": "uint8",
+}
+_WITHOUT_EFFECT = ("ToPureTensor", "RGB", "Identity")
 _MIXES = ("MixUp", "CutMix")
 
 
 def is_compose(thing: object) -> bool:
-    return _name(thing) == "Compose"
+    return _name(thing) in ("Compose", "ImageClassification")
 
 
 class Speller:
@@ -56,9 +64,15 @@ class Speller:
     def __init__(self) -> None:
         self.dtype: str | None = None  # That of the tensor so far.
         self.consumer_options: dict[str, Any] = {}
+        self._is_normalized = False
 
     def spell(self, steps: Any) -> list[object]:
         spelled = []
+        if _is_list(steps) and len(steps) > 1 and all(map(is_compose, steps)):
+            raise OptionError(
+                "the recipe is a list of Composes. For a view from each, give a dict of fields "
+                "with one each. To run them in turn, put them in one Compose"
+            )
         for step in _flatten(steps):
             name = _name(step)
             if name in _TO_TENSOR:
@@ -69,8 +83,12 @@ class Speller:
                 self._take_mixes(step)
             elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
-            elif name != "ToPureTensor":
+            elif name not in _WITHOUT_EFFECT:
                 spelled.append(self._step(step))
+                self._is_normalized |= "Normalize" in (
+                    name,
+                    isinstance(step, Mapping) and step.get("step"),
+                )
         if self.dtype is None and is_compose(steps):
             raise OptionError("the recipe gives PIL images. End it with ToTensor()")
         return spelled
@@ -84,6 +102,10 @@ class Speller:
         if _is_list(step) or is_compose(step):
             return self._inner(_flatten(step))
         name = _name(step)
+        if isinstance(step, type):
+            raise OptionError(f"the recipe has the class {step.__name__}. Call it to make a step")
+        if name in (*_MIXES, *_TO_TENSOR, *_WITHOUT_EFFECT):
+            raise OptionError(f"the recipe's {name} cannot be inside another step. Move it out")
         if name not in _PASSED:
             shown = getattr(step, "__name__", type(step).__qualname__)
             raise OptionError(
@@ -107,7 +129,7 @@ class Speller:
 
     def _adapt(self, name: str, step: Any, options: dict[str, Any]) -> None:
         # On a tensor of floats, torchvision counts colours from 0 to 1.
-        levels = 255 if self.dtype in ("float32", "float16") else 1
+        levels = 255 if self._is_normalized or self.dtype in ("float32", "float16") else 1
         if "interpolation" in options:
             given = getattr(step.interpolation, "value", step.interpolation)
             options["interpolation"] = _FILTERS.get(given, given)
@@ -116,6 +138,11 @@ class Speller:
         if options.get("fill") is not None:
             options["fill"] = [round(levels * value) for value in _listed(step.fill)]
         if name == "RandomSolarize":
+            if levels == 1 and 0 < step.threshold < 1:
+                raise OptionError(
+                    "the recipe's RandomSolarize is before ToTensor(), "
+                    "where its threshold counts from 0 to 255"
+                )
             options["threshold"] *= levels
         elif name == "RandomErasing":
             options["value"] = _erasing_value(step.value, levels)
@@ -155,7 +182,9 @@ class Speller:
 def _name(transform: object) -> str | None:
     """Only torchvision's own class is known: a subclass may do anything."""
     kind = type(transform)
-    return kind.__name__ if kind.__module__.startswith("torchvision.transforms") else None
+    is_timms = kind.__module__ == "timm.data.transforms" and kind.__name__ in _TO_TENSOR
+    is_known = is_timms or kind.__module__.startswith("torchvision.transforms")
+    return kind.__name__ if is_known else None
 
 
 def _is_list(thing: object) -> bool:
@@ -163,6 +192,12 @@ def _is_list(thing: object) -> bool:
 
 
 def _flatten(steps: Any) -> Iterator[Any]:
+    if _name(steps) == "ImageClassification":  # What a model's weights.transforms() returns.
+        stock = importlib.import_module("torchvision.transforms")
+        yield stock.Resize(steps.resize_size, steps.interpolation, antialias=steps.antialias)
+        yield stock.CenterCrop(steps.crop_size)
+        yield from (stock.ToTensor(), stock.Normalize(steps.mean, steps.std))
+        return
     for step in steps.transforms if is_compose(steps) else steps:
         if is_compose(step):
             yield from _flatten(step)

@@ -84,10 +84,10 @@ def _blend(rows: Any, share: float) -> Any:
 
 def _paste(inputs: Tensor, share: float, random: np.random.Generator) -> float:
     """Return the share of each row that is still its own."""
-    if len(inputs.shape) < 3:
-        raise OptionError("cutmix needs rows with a height and a width. Use mixup")
     channels = [slice(None)] * (inputs.origin == CHANNELS_LAST)
     sides = inputs.shape[: len(inputs.shape) - len(channels)][-2:]
+    if len(inputs.shape) < 3 or sides[0] < 3:  # A box in a waveform's channels would be empty.
+        raise OptionError("cutmix needs rows with a height and a width. Use mixup")
     box = []
     for side in sides:
         centre, reach = int(random.integers(side)), int(0.5 * math.sqrt(1 - share) * side)

@@ -27,6 +27,9 @@ import java.util.stream.LongStream;
 record Mixer(double mixup, double cutmix, int classes) {
   private static final int ALIGNMENT = 64;
 
+  /** A box in fewer rows, as in the channels of a waveform, is always empty. */
+  private static final int MIN_HEIGHT = 3;
+
   Mixer {
     if (!(mixup >= 0 && cutmix >= 0 && Double.isFinite(mixup + cutmix)) || classes < 0) {
       throw new IllegalArgumentException(
@@ -138,7 +141,7 @@ record Mixer(double mixup, double cutmix, int classes) {
   private static double paste(
       Node.Tensor input, Node.Tensor mixed, double share, int axesAfter, SampleRandom random) {
     List<Long> shape = input.shape();
-    if (shape.size() < 3) {
+    if (shape.size() < 3 || shape.get(shape.size() - 2 - axesAfter) < MIN_HEIGHT) {
       throw new BatchbusException("cutmix needs rows with a height and a width. Use mixup");
     }
     long height = shape.get(shape.size() - 2 - axesAfter);

@@ -37,6 +37,12 @@ final class Containers {
       isWhole = fits(file, 8, sizeAt(file, 4, ByteOrder.LITTLE_ENDIAN));
     } else if (head.startsWith("RIFF")) {
       isWhole = hasWholeChunk(file, "data", ByteOrder.LITTLE_ENDIAN);
+    } else if (head.startsWith("RF64") && text(file.read(12, 4)).equals("ds64")) {
+      isWhole =
+          8
+                  + sizeAt(file, 20, ByteOrder.LITTLE_ENDIAN)
+                  + (sizeAt(file, 24, ByteOrder.LITTLE_ENDIAN) << 32)
+              <= file.size();
     } else if (head.startsWith("RIFX") || head.startsWith("FORM")) {
       isWhole =
           hasWholeChunk(file, head.startsWith("RIFX") ? "data" : "SSND", ByteOrder.BIG_ENDIAN);

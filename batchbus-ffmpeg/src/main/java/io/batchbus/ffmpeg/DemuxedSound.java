@@ -3,14 +3,27 @@ package io.batchbus.ffmpeg;
 import io.batchbus.pipeline.media.Codecs;
 import io.batchbus.pipeline.media.Stored;
 import io.batchbus.source.BadSampleException;
+import java.util.List;
 import java.util.concurrent.atomic.LongAdder;
 import org.bytedeco.ffmpeg.avcodec.AVPacket;
+import org.bytedeco.ffmpeg.global.avcodec;
 import org.bytedeco.ffmpeg.global.avutil;
 
-/** Audio in any container. Time stamps say where decoding has landed after a jump. */
+/**
+ * Audio in any container. Time stamps say where decoding has landed after a jump. A file whose
+ * stamps have gaps or start again is decoded from its start instead.
+ */
 final class DemuxedSound implements Codecs.Sound {
   /** A lossy decoder needs some of what comes before a sample. */
   private static final double RUN_UP_SECONDS = 0.5;
+
+  /** The bits of an MP3 frame this small may lie dozens of frames before it. */
+  private static final int SPARSE_MP3_BYTES = 64;
+
+  private static final long SPARSE_MP3_RUN_UP = 32 * 576;
+
+  /** Containers round their stamps, and a codec's first packets overlap. */
+  private static final double SLACK_SECONDS = 0.1;
 
   private final Stored file;
   private final Floats floats;
@@ -27,6 +40,7 @@ final class DemuxedSound implements Codecs.Sound {
 
   private boolean hasFrame = true;
   private long length = -1;
+  private boolean canJump;
 
   DemuxedSound(Stored file, Floats floats, Lessons lessons, LongAdder decoded)
       throws BadSampleException {
@@ -38,7 +52,9 @@ final class DemuxedSound implements Codecs.Sound {
     rate = track.frame().sample_rate();
     channels = track.frame().ch_layout().nb_channels();
     origin = track.frame().pts();
-    runUp = (long) (RUN_UP_SECONDS * rate);
+    boolean isSparse =
+        track.demuxer().format.equals("mp3") && track.decoder().packet.size() < SPARSE_MP3_BYTES;
+    runUp = Math.max((long) (RUN_UP_SECONDS * rate), isSparse ? SPARSE_MP3_RUN_UP : 0);
   }
 
   @Override
@@ -54,51 +70,67 @@ final class DemuxedSound implements Codecs.Sound {
   @Override
   public long length() throws BadSampleException {
     if (length < 0) {
-      length = lessons.of(file, () -> new long[] {measure()})[0];
+      long[] lesson = lessons.of(file, this::measure);
+      length = lesson[0];
+      canJump = lesson[1] != 0;
     }
     return length;
   }
 
-  /** Decodes the end. The header's length says only where to look for that. */
-  private long measure() throws BadSampleException {
-    Demuxer demuxer = track.demuxer();
-    long claimed = demuxer.stream.duration();
-    if (claimed <= 0 || demuxer.format.equals("mp3")) {
-      claimed = skim();
+  /** Decodes the end. Returns the length, and 1 if the stamps can be trusted. */
+  private long[] measure() throws BadSampleException {
+    long ticks = track.demuxer().stream.duration();
+    if (ticks <= 0 || !List.of("wav", "aiff", "au").contains(track.demuxer().format)) {
+      ticks = skim();
       rewind();
     }
-    goTo(Math.max(0, (long) ((double) claimed / track.demuxer().ticksPerSecond() * rate) - runUp));
+    canJump = ticks >= 0 && origin != avutil.AV_NOPTS_VALUE;
+    goTo(Math.max(0, (long) ((double) ticks / track.demuxer().ticksPerSecond() * rate) - runUp));
     while (hasFrame) {
       advance();
     }
-    return position;
+    return new long[] {position, canJump ? 1 : 0};
   }
 
-  /** Reads all packets without decoding them, and returns how long they last. */
+  /**
+   * Reads all packets without decoding them. Returns how long they last, or -1 if their stamps are
+   * uneven.
+   */
   private long skim() throws BadSampleException {
+    Demuxer demuxer = track.demuxer();
     AVPacket packet = track.decoder().packet;
-    boolean isMp3 = track.demuxer().format.equals("mp3");
+    double slack = SLACK_SECONDS * demuxer.ticksPerSecond();
     boolean isCut = false;
-    long ticks = 0;
-    while (track.demuxer().next(packet)) {
-      ticks += packet.duration();
+    // FFmpeg's stamps for FLAC in Ogg are wrong after a jump.
+    boolean isEven =
+        !demuxer.format.equals("ogg")
+            || demuxer.stream.codecpar().codec_id() != avcodec.AV_CODEC_ID_FLAC;
+    long end = packet.pts() + packet.duration();
+    while (demuxer.next(packet)) {
+      long start = packet.pts() == avutil.AV_NOPTS_VALUE ? end : packet.pts();
+      isEven &= (double) Math.abs(start - end) <= slack;
+      end = start + packet.duration();
       isCut =
-          isMp3 && Containers.isPartOfMp3Frame(Native.memory(packet.data(), packet.size()), rate);
+          demuxer.format.equals("mp3")
+              && Containers.isPartOfMp3Frame(Native.memory(packet.data(), packet.size()), rate);
     }
     if (isCut) {
       throw Containers.cutOff();
     }
-    return ticks;
+    return isEven ? end - origin : -1;
   }
 
   @Override
   public void read(long from, int count, float[][] into, int at) throws BadSampleException {
-    Floats.Target target = new Floats.Target(from, from + count, into, at);
+    Floats.Target target = new Floats.Target(from, Math.min(from + count, length()), into, at);
     for (goTo(from); hasFrame; advance()) {
       floats.copy(track.frame(), position, target);
       if (position + track.frame().nb_samples() >= target.to()) {
         return;
       }
+    }
+    if (position + SLACK_SECONDS * rate < (double) target.to()) {
+      throw new BadSampleException("it is damaged: it has less sound than its time stamps say");
     }
   }
 
@@ -107,7 +139,7 @@ final class DemuxedSound implements Codecs.Sound {
     if (sample >= position && sample - position < 3 * runUp) {
       return;
     }
-    if (sample >= 2 * runUp && origin != avutil.AV_NOPTS_VALUE) {
+    if (sample >= 2 * runUp && canJump) {
       double ticksPerSample = track.demuxer().ticksPerSecond() / rate;
       hasFrame = track.jump(origin + (long) ((double) (sample - runUp) * ticksPerSample));
       while (hasFrame && track.frame().pts() != avutil.AV_NOPTS_VALUE) {

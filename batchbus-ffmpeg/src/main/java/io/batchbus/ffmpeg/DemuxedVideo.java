@@ -25,6 +25,11 @@ final class DemuxedVideo implements Codecs.Video {
   private static final int MATRIX_BYTES = 36;
   private static final int MAX_FRAMES = 1 << 24;
 
+  /** One of these two ends the marks. */
+  private static final long ONLY_RISING = Long.MAX_VALUE;
+
+  private static final long REORDERED = Long.MAX_VALUE - 1;
+
   private final Track track;
   private final Rgb rgb;
   private final LongAdder decoded;
@@ -35,6 +40,12 @@ final class DemuxedVideo implements Codecs.Video {
   /** For each frame in the order of showing: twice its time, and 1 if decoding can start there. */
   private final long[] marks;
 
+  /** Whether the stored times only rise, as they do where they are those of decoding. */
+  private final boolean onlyRises;
+
+  /** The frames before this one lean on some that the file lacks. */
+  private final int first;
+
   /** The number of the track's frame. */
   private int position;
 
@@ -44,10 +55,13 @@ final class DemuxedVideo implements Codecs.Video {
     this.rgb = rgb;
     this.decoded = decoded;
     marks = lessons.of(file, () -> skim(file));
+    onlyRises = marks[marks.length - 1] == ONLY_RISING;
     track = new Track(file, avutil.AVMEDIA_TYPE_VIDEO);
     width = track.frame().width();
     height = track.frame().height();
     orientation = orientationOf(track.demuxer().stream.codecpar());
+    first = Math.clamp(place(), 0, count() - 1);
+    position = first;
   }
 
   private static long[] skim(Stored file) throws BadSampleException {
@@ -59,7 +73,7 @@ final class DemuxedVideo implements Codecs.Video {
           throw new BadSampleException("it has over %s frames".formatted(Units.count(MAX_FRAMES)));
         }
         if ((packet.flags() & avcodec.AV_PKT_FLAG_DISCARD) == 0 && packet.size() > 0) {
-          long time = isInOrderOfDecoding(demuxer) ? packet.dts() : packet.pts();
+          long time = timeOf(packet, demuxer);
           marks.add(
               2 * (time == avutil.AV_NOPTS_VALUE ? count : time)
                   + (packet.flags() & avcodec.AV_PKT_FLAG_KEY));
@@ -68,16 +82,38 @@ final class DemuxedVideo implements Codecs.Video {
     } finally {
       avcodec.av_packet_free(packet);
     }
-    long[] sorted = marks.build().sorted().toArray();
-    if (sorted.length == 0) {
+    long[] stored = marks.build().toArray();
+    if (stored.length == 0) {
       throw new BadSampleException("it has no frames");
     }
+    long[] sorted = LongStream.concat(LongStream.of(stored).sorted(), LongStream.of(0)).toArray();
+    sorted[stored.length] =
+        Arrays.mismatch(stored, sorted) == stored.length ? ONLY_RISING : REORDERED;
     return sorted;
   }
 
   /** AVI does not store when a frame is shown. */
-  private static boolean isInOrderOfDecoding(Demuxer demuxer) {
-    return demuxer.format.equals("avi");
+  private static long timeOf(AVPacket packet, Demuxer demuxer) {
+    return demuxer.format.equals("avi") ? packet.dts() : packet.pts();
+  }
+
+  private int count() {
+    return marks.length - 1;
+  }
+
+  /** Returns the number of the frame that was just decoded, or under 0 if nothing tells it. */
+  private int place() {
+    // A copy of an AVI or a raw stream has reordered frames with times that hide it.
+    int delay = onlyRises ? track.decoder().delay() : 0;
+    long time =
+        delay > 0
+            ? timeOf(track.decoder().packet, track.demuxer())
+            : track.frame().best_effort_timestamp();
+    if (time == avutil.AV_NOPTS_VALUE) {
+      return -1;
+    }
+    int found = Arrays.binarySearch(marks, 2 * time);
+    return (found >= 0 ? found : -found - 1) - delay;
   }
 
   private static int orientationOf(AVCodecParameters stream) {
@@ -112,11 +148,12 @@ final class DemuxedVideo implements Codecs.Video {
 
   @Override
   public int length() {
-    return marks.length;
+    return count() - first;
   }
 
   @Override
-  public Pixels frame(int number) throws BadSampleException {
+  public Pixels frame(int shown) throws BadSampleException {
+    int number = first + shown;
     int key = keyUpTo(number);
     if (number < position || key > position + 1) {
       goBack(key, number);
@@ -142,23 +179,15 @@ final class DemuxedVideo implements Codecs.Video {
   private void goBack(int nearestKey, int wanted) throws BadSampleException {
     hasEnded = false;
     for (int key : new int[] {nearestKey, keyUpTo(Math.max(0, nearestKey - 1))}) {
-      if (key > 0 && track.jump(marks[key] >> 1)) {
-        long time = track.frame().best_effort_timestamp();
-        position =
-            firstFrom(2 * time)
-                - (isInOrderOfDecoding(track.demuxer()) ? track.decoder().delay() : 0);
-        if (time != avutil.AV_NOPTS_VALUE && position >= 0 && position <= wanted) {
+      if (key > first && track.jump(marks[key] >> 1)) {
+        position = place();
+        if (position >= first && position <= wanted) {
           return;
         }
       }
     }
     track.rewind();
-    position = 0;
-  }
-
-  private int firstFrom(long mark) {
-    int found = Arrays.binarySearch(marks, mark);
-    return found >= 0 ? found : -found - 1;
+    position = first;
   }
 
   @Override

@@ -24,7 +24,7 @@ import org.jspecify.annotations.Nullable;
  * from those that name no other file: a playlist would make FFmpeg open what it lists.
  */
 final class Demuxer implements Decoder.Packets, AutoCloseable {
-  private static final String FORMATS = "wav,aiff,flac,mp3,aac,ogg,mov,matroska,avi";
+  private static final String FORMATS = "wav,aiff,au,flac,mp3,aac,ogg,mov,matroska,avi";
   private static final int BUFFER_BYTES = 1 << 15;
 
   /** JavaCPP has few callbacks of a type, so all demuxers share these two. */
@@ -114,6 +114,11 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
                             ? "it has no sound"
                             : "it has no video"));
     chosen.discard(avcodec.AVDISCARD_DEFAULT);
+    // FFmpeg takes all 24 bits in 4 bytes for Cool Edit's floats, which have the plain format tag.
+    if (chosen.codecpar().codec_id() == avcodec.AV_CODEC_ID_PCM_F24LE
+        && !Containers.text(file.read(12, 10)).matches("(?s)fmt ....\\x01\\x00")) {
+      chosen.codecpar().codec_id(avcodec.AV_CODEC_ID_PCM_S32LE);
+    }
     return chosen;
   }
 

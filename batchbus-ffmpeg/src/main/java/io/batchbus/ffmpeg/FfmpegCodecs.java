@@ -38,7 +38,7 @@ public final class FfmpegCodecs implements Codecs {
       Optional<FlacFrames> flac = FlacFrames.of(file, scratch);
       return flac.isPresent()
           ? new FlacSound(flac.get(), floats, lessons, samples)
-          : new DemuxedSound(file, floats, lessons, samples);
+          : new DemuxedSound(BigEndianWav.asAu(file), floats, lessons, samples);
     }
 
     @Override

@@ -64,7 +64,7 @@ final class FlacFrames {
     ByteBuffer head = file.read(0, 10);
     long at = 0;
     if (head.remaining() == 10 && Containers.text(head.slice(0, 3)).equals("ID3")) {
-      at = 10 + Integer.compress(head.getInt(6), 0x7f7f7f7f);
+      at = 10L + Integer.compress(head.getInt(6), 0x7f7f7f7f);
     }
     ByteBuffer first = file.read(at, 8 + INFO_BYTES);
     if (!Containers.text(first.duplicate()).startsWith("fLaC")) {
@@ -136,7 +136,11 @@ final class FlacFrames {
 
   private Header walk(Header from, long sample) throws BadSampleException {
     Header frame = from;
-    for (Optional<Header> next; frame.end() <= sample && (next = after(frame)).isPresent(); ) {
+    while (frame.end() <= sample) {
+      Optional<Header> next = after(frame);
+      if (next.isEmpty()) {
+        break;
+      }
       frame = next.get();
     }
     return frame;

@@ -63,7 +63,9 @@ final class FlacSound implements Codecs.Sound {
   private long measure() throws BadSampleException {
     FlacFrames.Header last = frames.last();
     if (last.end() - first.first() < Math.max(1, frames.claimedLength)) {
-      throw Containers.cutOff();
+      throw new BadSampleException(
+          "the file is cut off: it has %d samples, and its header says %d. If it was trimmed on purpose, encode it again"
+              .formatted(last.end() - first.first(), frames.claimedLength));
     }
     try {
       decode(last, Optional.empty());

@@ -3,9 +3,11 @@ package io.batchbus.serve;
 import io.batchbus.pipeline.recipe.Catalogue;
 import io.batchbus.pipeline.recipe.Custom;
 import io.batchbus.pipeline.recipe.Value;
+import java.lang.reflect.Array;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
@@ -33,7 +35,7 @@ public final class Step {
   }
 
   /**
-   * Returns it with an option: a number, String, Path or Step, or several as a list.
+   * Returns it with an option: a number, String, Path or Step, or several as a list or an array.
    *
    * @param more makes the option a list
    */
@@ -53,6 +55,10 @@ public final class Step {
     return switch (value) {
       case Step step -> step.table;
       case List<?> items -> items.stream().map(Step::plain).toList();
+      case Object array when array.getClass().isArray() ->
+          IntStream.range(0, Array.getLength(array))
+              .mapToObj(n -> plain(Array.get(array, n)))
+              .toList();
       default -> value;
     };
   }

@@ -43,7 +43,8 @@ public final class FrozenModel implements AutoCloseable {
     step = calls.getFirst().step();
     views = viewCount.orElse(1);
     itemShape =
-        input.shape().stream().skip(viewCount.isPresent() ? 1 : 0).map(Long::valueOf).toList();
+        new ArrayList<>(
+            input.shape().stream().skip(viewCount.isPresent() ? 1 : 0).map(Long::valueOf).toList());
     model = open(calls.getFirst());
     try {
       if (model.inputs().size() != 1) {
@@ -78,6 +79,9 @@ public final class FrozenModel implements AutoCloseable {
   }
 
   private long requireFit(Models.Port port) {
+    if (port.shape().size() == itemShape.size() && itemShape.getFirst() == 1) {
+      itemShape.removeFirst(); // Most audio models have no axis for the one channel.
+    }
     List<Long> given = batchOf(Models.ANY);
     List<Long> taken = port.shape();
     boolean fits =
@@ -86,7 +90,7 @@ public final class FrozenModel implements AutoCloseable {
                 .allMatch(axis -> taken.get(axis) < 0 || taken.get(axis).equals(given.get(axis)));
     if (!fits || !port.type().equals(Optional.of(input.type()))) {
       throw step.mistake(
-          "gets %s %s from the recipe, and the model's input \"%s\" takes %s %s. Change the steps before it, or the dtype"
+          "gets %s %s from the recipe, and the model's input \"%s\" takes %s %s. Change the steps before it, the dtype or channels_last, or export it with a transpose"
               .formatted(
                   input.type(),
                   shown(given),

@@ -15,7 +15,7 @@ public record Custom(String name, Work work) {
   public void apply(float[] values, int[] shape, SampleRandom random) {
     try {
       work.apply(values, shape, random::nextLong);
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | AssertionError e) {
       throw new BatchbusException(
           Printable.of("the recipe's own step %s threw %s".formatted(name, e)), e);
     }
