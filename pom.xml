@@ -22,6 +22,7 @@
     <module>batchbus-parquet</module>
     <module>batchbus-ffmpeg</module>
     <module>batchbus-onnx</module>
+    <module>batchbus-cluster</module>
     <module>batchbus-cuda</module>
     <module>batchbus-cli</module>
     <module>batchbus-djl</module>

@@ -14,6 +14,11 @@
   <dependencies>
     <dependency>
       <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-cluster</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.batchbus</groupId>
       <artifactId>batchbus-cuda</artifactId>
     </dependency>
     <dependency>

@@ -14,13 +14,13 @@ class Store(http.server.ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, folder, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
+        self.folder, self.url = folder, f"http://{host}:{self.server_port}"
         self.faults = collections.defaultdict(list)
         self.requests = []  # The name, first byte and length of each.
         self.delay_s, self.has_ranges = 0, True
-        self.active = self.most_active = 0
+        self.active, self.most_active = [], 0  # The hosts that are waiting for an answer.
         self.lock, self.ended = threading.Lock(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -40,12 +40,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         store, name = self.server, urllib.parse.unquote(self.path.partition("?")[0][1:])
         with store.lock:
-            store.active += 1
-            store.most_active = max(store.most_active, store.active)
+            store.active.append(self.client_address[0])
+            store.most_active = max(store.most_active, len(store.active))
             fault = store.faults[name].pop(0) if store.faults[name] else None
         time.sleep(store.delay_s)
         with store.lock:
-            store.active -= 1
+            store.active.remove(self.client_address[0])
         if callable(fault):
             fault = fault()
         if isinstance(fault, tuple):

@@ -67,7 +67,7 @@ def test_other_settings_under_one_name_are_an_error_that_shows_the_difference(st
         ("serve {empty} --name s", 1, "holds no images"),
         ("serve {} --name ../s", 2, "is not a stream name"),
         ("serve {} --memory 1M", 1, "needs at least 2.3 MiB, and --memory allows 1.0 MiB"),
-        ("serve {} --recipe imagenet", 2, "Choose from: imagenet-train, imagenet-eval,"),
+        ("serve {} --recipe imagenet", 2, 'Did you mean "imagenet-train"'),
         ("serve {} --dtype int64", 2, "Choose from: float32, float16, uint8"),
         ("serve {} --size 100000 --buffer 0", 2, "to 4,096, not 100000; --buffer must be from 1"),
         ("serve {} --join-window 2", 2, "--join-window must be from 0 to 1"),

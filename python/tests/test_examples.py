@@ -25,7 +25,7 @@ def test_pytorch_and_djl_learn_cifar_from_one_stream(data):
 @pytest.mark.parametrize(
     ("example", "folder", "options", "jobs", "least"),
     [
-        ("spoken_digits", "spoken-digits", "--epochs=8", 4, 0.8),
+        ("spoken_digits", "spoken-digits", "--epochs=20", 4, 0.8),
         ("frozen_encoder", "cifar10", "--encoder=resnet10t --untrained --size=32", 3, 0.2),
         ("mixed_regnets", "cifar10", "--size=32 --epochs=1", 2, 0.15),
     ],

@@ -31,13 +31,20 @@ class Bookmark:
         self._had: NDArray[np.uint8] = np.zeros(0, "uint8")
         self._pending: list[Sequence[int]] = []
 
-    def begin(self) -> tuple[bytes, int]:
-        """Start a pass. Return the samples to leave out, and the first pass that is surely new."""
+    @property
+    def has_begun(self) -> bool:
+        return self.resumes or self._next_pass > 0
+
+    def begin(self, is_fixed: bool) -> tuple[bytes, int]:
+        """Start a pass. Return the samples to leave out, and the first pass that is surely new.
+
+        In a fixed order, that pass is the very one that the epoch gets, on every node.
+        """
         if self.resumes:
             self.resumes = False
             return self._bitmap(), self._first_pass
         self._forget_epoch()
-        return b"", self._next_foreign_pass
+        return b"", self._first_pass if is_fixed else self._next_foreign_pass
 
     def saw_pass(self, number: int) -> None:
         self._next_pass = max(self._next_pass, number + 1)

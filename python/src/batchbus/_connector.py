@@ -1,5 +1,6 @@
 """Attaches a consumer to its stream: at first, and again when the server has died."""
 
+import functools
 import time
 from collections.abc import Callable
 
@@ -20,9 +21,10 @@ class Connector:
     """Connects to a stream that somebody else serves, unless it is told how to start one."""
 
     def __init__(self, name: str, batch_size: int | None, options: Options) -> None:
-        self.name = name
+        self.name = self._own_name = name
         self.options = options
-        self.start: Callable[[], object] | None = None
+        # It takes the stream's name, and the ranks that this node has of a job on several.
+        self.start: Callable[[str, str], object] | None = None
         # Once the stream is known, this may refuse it, or choose another batch size.
         self.adapt: Callable[[_wire.Welcome], int | None] = lambda _: batch_size
         self.usual_group = _group.ALONE
@@ -41,9 +43,11 @@ class Connector:
     def connect(self, bookmark: Bookmark, group: _wire.Group, epochs: int = 0) -> Reader:
         if self.start is None:
             return self._attach(bookmark, group, epochs)
-        return _launcher.start_or_attach(
-            self.name, self.start, lambda: self._attach(bookmark, group, epochs)
-        )
+        name = self._own_name + (group.part and ".ranks-" + group.part.replace("/", "-of-"))
+        if name != self.name and not bookmark.has_begun:
+            bookmark.source = ""
+        self.name, start = name, functools.partial(self.start, name, group.part)
+        return _launcher.start_or_attach(name, start, lambda: self._attach(bookmark, group, epochs))
 
     def reconnect(self, lost: Reader, bookmark: Bookmark, cause: Error) -> Reader:
         timeout = self.options.get("timeout")
@@ -80,6 +84,7 @@ class Connector:
         frames = _wire.samples(self._subset.bitmap) + _wire.attach(request)
         attachment = Attachment(self.name, frames, timeout)
         try:
+            self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))
             batch_size = self.adapt(attachment.welcome)
             self._require_same_source(bookmark, attachment.welcome.outline.identity)
             self._require_fitting_truths(attachment.welcome.outline)
@@ -89,6 +94,13 @@ class Connector:
             raise
         reader.completed_epochs = epochs
         return reader
+
+    def _require_same_ranks(self, group: _wire.Group, served: str) -> None:
+        if group.part not in ("", served):
+            raise OptionError(
+                f'this node has the ranks {group.part} of its job, and stream "{self.name}" is for '
+                f"{served} ranks. Serve it with --ranks {group.part}, or pass distributed=False"
+            )
 
     def _require_fitting_truths(self, outline: _wire.Outline) -> None:
         truths = self._subset.truths

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from batchbus import _options
+from batchbus import _group, _options
 from batchbus._bookmark import Bookmark
 from batchbus._connector import Connector
 from batchbus._errors import Error, StreamFailed, users_frame
@@ -97,6 +97,8 @@ class Consumer:
 
     def _read(self, loop: Pass) -> Any:
         self._current_reader()
+        if not self._is_settled and self._reader.group.part:
+            _group.require_agreement(self._claim())
         self._is_settled = True
         tree = self._read_surviving(loop)
         if tree is None:
@@ -105,6 +107,14 @@ class Consumer:
         batch = batch if self._restore is None else self._restore(batch)
         transform = self._connector.options.get("batch_transform")
         return batch if transform is None else transform(batch)
+
+    def _claim(self) -> str:
+        reader, place = self._reader, self._bookmark
+        return (
+            f"{place.source} ({reader.job_samples} in use), {len(self)} steps of "
+            f"{self.batch_size}, locality {reader.welcome.settings.get('locality')}, "
+            f"at step {place.batches} of epoch {place.epoch}"
+        )
 
     def _read_surviving(self, loop: Pass) -> Node | None:
         losses = 0
@@ -125,13 +135,14 @@ class Consumer:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass the rest of that state's epoch, at this batch size and world size."""
-        self._reader.restore(state)
+        self._current_reader().restore(state)
         if "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
             self._warn_of_a_cut_epoch()
 
     def _warn_of_a_cut_epoch(self) -> None:
         rows = (self.batch_size or 1) * self._reader.group.size
-        if self._bookmark.resumes and self._bookmark.count() < self._bookmark.batches * rows:
+        is_counted = self._bookmark.resumes and not self._reader.job_samples
+        if is_counted and self._bookmark.count() < self._bookmark.batches * rows:
             warnings.warn(
                 "this state is of smaller steps, and Lightning ends an epoch by its count of "
                 "steps: it may leave out the end of this one. Change the batch size between epochs",
@@ -146,7 +157,8 @@ class Consumer:
     @property
     def dataset(self) -> Any:
         """That of the loader given to share. Otherwise it has only len(): the stream's samples."""
-        return Samples(self._reader.sample_count) if self._dataset is None else self._dataset
+        samples = Samples(lambda: self._reader.job_samples or self._reader.sample_count())
+        return samples if self._dataset is None else self._dataset
 
     @property
     def sampler(self) -> Sampler:

@@ -27,6 +27,8 @@ class RowCursor:
         self.rows_left = 0  # The most that this epoch can still give.
         self.skipped = attachment.welcome.skipped
         self.samples = attachment.welcome.outline.samples  # Of a whole epoch, bad ones too.
+        # Those of all nodes, if the stream is one node's part. Its rows then have marks.
+        self.job_samples = int(attachment.welcome.settings.get("job-samples", 0)) or None
         self._attachment = attachment
         self._bookmark = bookmark
         self._selection = selection
@@ -43,7 +45,7 @@ class RowCursor:
         self._rows_seen = 0
         self._attachment.reading = True
         self.rows_left = _UNKNOWN if self._outline.sequential else self.samples or 0
-        had, least_pass = self._bookmark.begin()
+        had, least_pass = self._bookmark.begin(self.job_samples is not None)
         self._attachment.report(_wire.samples(had) + _wire.begin(self._epoch, least_pass))
         self._attachment.link.drain(lock)
         self._is_sized = not (had or self._outline.grows)

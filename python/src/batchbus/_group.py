@@ -1,12 +1,15 @@
 """Finds the data-parallel job that this process is a rank of."""
 
+import itertools
 import os
 import sys
 
-from batchbus._errors import OptionError
+from batchbus._errors import Error, OptionError
 from batchbus._wire import Group
 
 ALONE = Group("", 0, 1)
+
+_AGREEMENTS = itertools.count()
 
 
 def detect() -> Group:
@@ -18,19 +21,45 @@ def detect() -> Group:
         rank, size = _number("RANK", _number("LOCAL_RANK", -1)), _number("WORLD_SIZE", 1)
     if size < 2 or rank < 0:
         return ALONE
-    if _number("LOCAL_WORLD_SIZE", size) != size:
+    local_size, local_rank = _place_on_node(rank, size)
+    if local_size == size:
+        return Group(job_name(), rank, size)
+    first = rank - local_rank
+    if not (0 <= local_rank < local_size and 0 <= first <= size - local_size):
         raise OptionError(
-            f"this job has {size} ranks on several machines, and a group must be on one. Give each "
-            "machine its own part of the data, and pass group=, rank= and world_size= for its ranks"
+            f"rank {rank} of {size} cannot be number {local_rank} of {local_size} on its node. "
+            "Set LOCAL_RANK and LOCAL_WORLD_SIZE, and give each node neighbouring ranks"
         )
-    return Group(job_name(), rank, size)
+    return Group(job_name(), local_rank, local_size, f"{first}-{first + local_size - 1}/{size}")
+
+
+def _place_on_node(rank: int, size: int) -> tuple[int, int]:
+    nodes = _number("SLURM_NNODES", 1) if _number("SLURM_NTASKS", 0) == size else 1
+    local_size = _number(
+        "LOCAL_WORLD_SIZE", size if size % max(1, nodes) else size // max(1, nodes)
+    )
+    return local_size, _number("LOCAL_RANK", _number("SLURM_LOCALID", rank % max(1, local_size)))
 
 
 def job_name() -> str:
-    """No two jobs on a machine can have one port. Ranks without one were started by one parent."""
-    port = os.environ.get("MASTER_PORT")
+    """No two jobs can have one address. Ranks without one were started by one parent."""
+    host, port = os.environ.get("MASTER_ADDR", "")[:100], os.environ.get("MASTER_PORT")
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    return f"port {port}, start {restarts}" if port else f"children of {os.getppid()}"
+    return f"{host}:{port}, start {restarts}" if port else f"children of {os.getppid()}"
+
+
+def require_agreement(claim: str) -> None:
+    """Compare with the first rank to come here, on any node. Nobody waits for another."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
+        return
+    key = f"batchbus/{job_name().rpartition(' ')[2]}/{next(_AGREEMENTS)}"
+    first = distributed.distributed_c10d._get_default_store().compare_set(key, "", claim).decode()
+    if first != claim:
+        raise Error(
+            f"the nodes of this job disagree: this rank has {claim}, and another {first}. "
+            "Give all the same data, seed, options and checkpoint"
+        )
 
 
 def _number(variable: str, default: int) -> int:

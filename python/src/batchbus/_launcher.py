@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +19,9 @@ IDLE_TIMEOUT_S = 10
 
 _PACKAGE = Path(__file__).resolve().parent
 _ATTEMPTS = 3
-_MISUSE = 2
+MISUSE = 2
+# A server is nobody's child: Ray kills the children of a trial that it stops.
+_ORPHANING = 'exec 3<&0; { "$@" <&3 3<&-; echo "exit status $?" >&2; } &'
 
 _T = TypeVar("_T")
 
@@ -35,43 +36,44 @@ def command() -> list[str]:
     raise Error("this copy of the batchbus package lacks its server. Install it again with pip")
 
 
-def start(arguments: list[str], feed: bytes = b"") -> str:
+def start(arguments: list[str], feed: bytes = b"", token: str | None = None) -> str:
     """Run a server's command with that input, and return its first line, which means ready."""
     with tempfile.TemporaryFile("a+b") as log:
-        server = subprocess.Popen(
-            command() + arguments,
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _ORPHANING, "batchbus", *command(), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
-            env=_environment(),
+            env=environment(token),
             start_new_session=True,  # The caller's Ctrl-C must not reach it.
-        )
-        threading.Thread(target=server.wait, name="batchbus-reaper", daemon=True).start()
-        assert server.stdin is not None
-        assert server.stdout is not None
-        with contextlib.suppress(BrokenPipeError), server.stdin:
-            server.stdin.write(feed)
-        with server.stdout:
-            ready = server.stdout.readline()
-        status = 0 if ready else server.wait()
+        ) as shell:
+            assert shell.stdin is not None
+            assert shell.stdout is not None
+            with contextlib.suppress(BrokenPipeError), shell.stdin:
+                shell.stdin.write(feed)
+            ready = shell.stdout.readline()
         log.seek(0)
         output = log.read().decode(errors="replace")
     if not ready:
-        reason = re.search(r"^error: (.*)", output, re.MULTILINE)
-        kind = OptionError if status == _MISUSE else Error
-        raise kind(reason[1] if reason else f"the server ended with status {status}: {output}")
+        raise failure(output, output.endswith(f"status {MISUSE}\n"))
     for warning in re.findall(r"^warning: (?!skipped )(.*)", output, re.MULTILINE):
         warnings.warn(warning, stacklevel=users_frame())
     return ready.decode(errors="replace").strip()
 
 
-def _environment() -> dict[str, str]:
+def failure(output: str, is_misuse: bool) -> Error:
+    reason = re.search(r"^error: (.*)", output, re.MULTILINE)
+    kind = OptionError if is_misuse else Error
+    return kind(reason[1] if reason else f"the server has ended: {output}")
+
+
+def environment(token: str | None) -> dict[str, str]:
     """The server must see the GPUs of other jobs too. It uses only those that a job names."""
-    environment = {**os.environ, "BATCHBUS_DIR": _directory.folder_path()}
-    if "MIG" not in environment.get("CUDA_VISIBLE_DEVICES", ""):
-        environment.pop("CUDA_VISIBLE_DEVICES", None)
-    return environment
+    variables = {**os.environ, "BATCHBUS_DIR": _directory.folder_path()}
+    if "MIG" not in variables.get("CUDA_VISIBLE_DEVICES", ""):
+        variables.pop("CUDA_VISIBLE_DEVICES", None)
+    return variables if token is None else variables | {"BATCHBUS_TOKEN": token}
 
 
 def start_or_attach(name: str, start: Callable[[], object], attach: Callable[[], _T]) -> _T:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import os
 import re
@@ -30,6 +31,20 @@ _NOT_IN_THE_NAME = tuple(
         *("cache", "cache-size", "cache-in", "cache-dir"),
     )
 )
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """Starts a stream of the built-in pipeline."""
+
+    arguments: list[str]
+    feed: bytes
+    token: str | None = dataclasses.field(repr=False)
+    locality: bool
+
+    def __call__(self, name: str, part: str) -> None:
+        ranks = [f"--ranks={part}", *["--locality"] * self.locality] if part else []
+        _launcher.start(["serve", f"--name={name}", *ranks, *self.arguments], self.feed, self.token)
 
 
 def load(
@@ -65,6 +80,12 @@ def load(
     cache_in: Literal["memory", "disk"] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_max_side: int | None = None,
+    peers: Sequence[str] | None = None,
+    locality: bool = False,
+    listen: str | None = None,
+    remote_threads: int | None = None,
+    token: str | None = None,
+    tls: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Consumer:
     """Return a consumer of a source, prepared once for all who load it in the same way.
@@ -77,6 +98,7 @@ def load(
             a URL, a pattern, or a list of them.
         recipe: A built-in name, a recipe file, the steps of the field "image" as a list or a
             torchvision Compose, or a dict of fields that is shaped like a recipe file.
+        token: The secret for `peers` and `listen`, if it is not in BATCHBUS_TOKEN.
 
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
@@ -114,18 +136,22 @@ def load(
         "cache-in": cache_in,
         "cache-dir": cache_dir and _absolute(cache_dir),
         "cache-max-side": cache_max_side,
+        "peers": peers if peers is None or isinstance(peers, str) else ",".join(peers),
+        "listen": listen,
+        "remote-threads": remote_threads,
+        "tls": tls and _absolute(tls),
     }
     arguments = [f"--{option}={value}" for option, value in values.items() if value is not None]
     arguments += [] if shuffle is None else ["--shuffle" if shuffle else "--no-shuffle"]
     flags = {"ignore-exif": ignore_exif, "balance-classes": balance_classes, "rescan": rescan}
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set] + [source]
-    name = _name_for(source, [*arguments, feed, spelled.version])
-    command = ["serve", f"--name={name}", f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *arguments]
-    command[1:1] = ["--rewind"] * (seed is not None)
+    name = _name_for(source, [*arguments, feed, spelled.version, *["locality"] * locality])
+    extra = [f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *["--rewind"] * (seed is not None)]
     if gpu := choice.id_of(options.get("device")):  # Jobs on other devices share the stream too.
-        command[1:1] = [f"--device={gpu}", "--device-if-possible"]
+        extra += [f"--device={gpu}", "--device-if-possible"]
+    launch = Launch([*extra, *arguments], feed.encode(), token, locality)
     connector = Connector(name, batch_size, options)
-    connector.start = lambda: _launcher.start(command, feed.encode())
+    connector.start = launch
     return open_consumer(connector, choose_framework(options.get("framework")))
 
 
@@ -162,7 +188,7 @@ def _name_for(source: str, arguments: list[str]) -> str:
     return (
         re.sub(
             r"[^A-Za-z0-9_]", "_", os.path.basename(source.partition("?")[0].rstrip("/")) or "/"
-        )[:40]
+        )[:24]
         + "-"
         + digest[:12]
     )

@@ -53,7 +53,8 @@ class Reader:
         self._options = options
         self._scaling = _scaling_for(name, options.get("normalize"), welcome)
         mixes = options.get("mixup") or options.get("cutmix")
-        self._mixer = Mixer(options, welcome.settings, group.rank) if mixes else None
+        rank = int(group.part.partition("-")[0] or 0) + group.rank
+        self._mixer = Mixer(options, welcome.settings, rank) if mixes else None
         self._memory: Memory | None = None
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.outline, batch_size)
@@ -61,6 +62,7 @@ class Reader:
         usual = _usual_fields(welcome)
         self._selection = Selection(name, options.get("fields") or usual)
         self._cursor = RowCursor(attachment, bookmark, self._selection, whole)
+        self.job_samples = self._cursor.job_samples
         reorder = options.get("reorder")
         # The ranks of a group must reorder alike, or their states would differ.
         own_seed = group.name if group.size > 1 else None
@@ -139,6 +141,8 @@ class Reader:
             for place in self._selection.padding_places:
                 assert isinstance(batch, Branch)
                 mask = np.arange(hand.rows) >= hand.rows - hand.padding
+                if self.job_samples:
+                    mask = np.concatenate([piece.samples for piece in hand.pieces]) % 2 == 1
                 mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
                 batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
             memory.adopt(batch)

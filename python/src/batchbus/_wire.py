@@ -24,9 +24,12 @@ _SAMPLE_BYTES_PER_FRAME = 1 << 19
 
 
 class Group(NamedTuple):
+    """A job's ranks on this machine."""
+
     name: str
     rank: int
     size: int
+    part: str = ""  # Which they are, as in "4-7/8", if the job has others. It is not sent.
 
 
 class Attach(NamedTuple):

@@ -4,6 +4,7 @@ import org.jspecify.annotations.NullMarked;
 @NullMarked
 module io.batchbus.cli {
   requires static org.jspecify;
+  requires io.batchbus.cluster;
   requires io.batchbus.cuda;
   requires info.picocli;
   requires io.batchbus;

@@ -21,17 +21,22 @@ module io.batchbus {
       io.batchbus.onnx,
       io.batchbus.cli,
       io.batchbus.pipeline;
+  exports io.batchbus.planner to
+      io.batchbus.cli;
   exports io.batchbus.protocol to
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.server to
+      io.batchbus.cluster,
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.source to
+      io.batchbus.cluster,
       io.batchbus.ffmpeg,
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.text to
+      io.batchbus.cluster,
       io.batchbus.onnx,
       io.batchbus.ffmpeg,
       io.batchbus.s3,

@@ -17,6 +17,9 @@ module io.batchbus.pipeline {
   exports io.batchbus.serve;
   exports io.batchbus.pipeline to
       io.batchbus.cli;
+  exports io.batchbus.pipeline.peers to
+      io.batchbus.cli,
+      io.batchbus.cluster;
   exports io.batchbus.pipeline.shard to
       io.batchbus.parquet;
   exports io.batchbus.pipeline.storage to

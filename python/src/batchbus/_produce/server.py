@@ -22,6 +22,7 @@ class Tuning(NamedTuple):
     epochs: int | None = None
     idle_timeout: float | None = None
     device: str | None = None
+    ranks: str | None = None
 
 
 def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -> bool:

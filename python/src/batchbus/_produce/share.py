@@ -15,7 +15,7 @@ from batchbus import _directory, _group, _launcher, _options, _wire
 from batchbus._connector import Connector
 from batchbus._consumer import Consumer, open_consumer
 from batchbus._cuda import choice
-from batchbus._errors import Error, users_frame
+from batchbus._errors import Error, OptionError, users_frame
 from batchbus._options import Options
 from batchbus._present import AS_PRODUCED, choose_framework
 from batchbus._produce import loaders, producer, server
@@ -66,7 +66,6 @@ def share(
     sampler, own_size, drop_last = None, 0, False
     if loaders.is_data_loader(loader):
         sampler, own_size, drop_last = loaders.batching(loader)
-        seed = _seed_of(sampler) if seed is None else seed
     options.setdefault("drop_last", drop_last)
     tuning = server.Tuning(
         seed,
@@ -83,9 +82,22 @@ def share(
         _require_same(name, marks, welcome.settings)
         return batch_size or _batch_size(name, own_size, welcome.outline, bool(split_rows))
 
-    host = functools.partial(_host, name, loader, source, tuning, marks.parts)
+    def start(stream: str, part: str) -> None:
+        if part and source.outline.sequential:
+            raise OptionError(
+                "a job on several nodes needs a map-style dataset. Give each node its own part of "
+                "this one, and pass group=, rank= and world_size= for its ranks"
+            )
+        own_seed = (
+            _seed_of(sampler, bool(part))
+            if seed is None and loaders.is_data_loader(loader)
+            else seed
+        )
+        terms = tuning._replace(seed=own_seed, ranks=part or None)
+        ask_child(functools.partial(_host, stream, loader, source, terms, marks.parts), True)
+
     connector = Connector(name, batch_size or own_size or None, options)
-    connector.start = lambda: ask_child(host, detached=True)
+    connector.start = start
     connector.adapt = adapt
     connector.usual_group = _group_of(sampler)
     consumer = open_consumer(connector, choose_framework(options.get("framework") or AS_PRODUCED))
@@ -138,11 +150,12 @@ def _batch_size(name: str, own: int, outline: _wire.Outline, split_rows: bool) -
     return None
 
 
-def _seed_of(sampler: Any) -> int:
+def _seed_of(sampler: Any, on_several_nodes: bool) -> int:
     """A script that seeds its sampler, or PyTorch, gets the same order each time."""
+    if hasattr(sampler, "num_replicas"):
+        return int(sampler.seed) % 2**63
     generator = getattr(sampler, "generator", None) or sys.modules["torch"].default_generator
-    seed = sampler.seed if hasattr(sampler, "num_replicas") else generator.initial_seed()
-    return int(seed) % 2**63
+    return 0 if on_several_nodes else int(generator.initial_seed()) % 2**63  # Ranks differ in it.
 
 
 def _group_of(sampler: Any) -> _wire.Group:

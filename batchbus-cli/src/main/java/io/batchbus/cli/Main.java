@@ -20,6 +20,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
     abbreviateSynopsis = true,
     subcommands = {
       ServeCommand.class,
+      WorkCommand.class,
       LsCommand.class,
       StopCommand.class,
       DemoCommand.class,

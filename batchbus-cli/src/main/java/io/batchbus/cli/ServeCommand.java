@@ -47,7 +47,13 @@ final class ServeCommand implements Runnable {
       if (claim.isPresent()) {
         try (Claim held = claim.get();
             Lobby lobby = Lobby.open(held)) {
-          serve(held, lobby);
+          ProgressDisplay display = new ProgressDisplay(name);
+          Optional<Network> network = options.connect(display::warn);
+          try {
+            serve(held, lobby, network, display);
+          } finally {
+            network.ifPresent(Network::close);
+          }
         }
         return;
       }
@@ -83,12 +89,15 @@ final class ServeCommand implements Runnable {
         "stream \"%s\" is already running with these settings (pid %d)%n", name, owner.pid());
   }
 
-  private void serve(Claim claim, Lobby lobby) {
-    ProgressDisplay display = new ProgressDisplay(claim.name());
-    CatalogSource source = options.open(display::warn);
+  private void serve(Claim claim, Lobby lobby, Optional<Network> network, ProgressDisplay display) {
+    CatalogSource source = options.open(network.flatMap(Network::peers), display::warn);
     CountDownLatch reported = new CountDownLatch(1);
     try (StreamServer server =
-        StreamServer.start(lobby, options.pipeline(source), options.settings(source))) {
+        StreamServer.start(
+            lobby,
+            options.pipeline(source, network.flatMap(Network::errands)),
+            options.settings(source))) {
+      network.ifPresent(open -> open.open(() -> options.material.terms(source)));
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
       display.say(
           "serving \"%s\": %s%s (%s)"

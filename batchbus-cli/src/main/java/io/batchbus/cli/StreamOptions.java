@@ -3,6 +3,7 @@ package io.batchbus.cli;
 import io.batchbus.BatchbusException;
 import io.batchbus.cuda.Gpu;
 import io.batchbus.device.Accelerator;
+import io.batchbus.planner.JobPart;
 import io.batchbus.protocol.Frame;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Printable;
@@ -14,6 +15,8 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
@@ -21,6 +24,7 @@ import picocli.CommandLine.Option;
 /** The options of any stream, whatever its source, and their limits. */
 final class StreamOptions {
   private static final long MAX_DEFAULT_GPU_BYTES = 1 << 30;
+  private static final Pattern RANKS = Pattern.compile("(\\d{1,6})(?:-(\\d{1,6}))?/(\\d{1,6})");
 
   @Option(
       names = "--seed",
@@ -92,6 +96,19 @@ final class StreamOptions {
   @Option(names = "--device-if-possible", hidden = true)
   private boolean deviceIsOptional;
 
+  @Option(
+      names = "--ranks",
+      paramLabel = "FIRST-LAST/ALL",
+      description =
+          "Serve this node's ranks of a job on several nodes, such as 4-7/8. The seed is then 0 by default.")
+  private @Nullable String ranks;
+
+  @Option(
+      names = "--locality",
+      description =
+          "With --ranks and --peers, each node takes the samples of a global batch that it caches.")
+  private boolean localises;
+
   private final long randomSeed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
 
   void check(Faults faults) {
@@ -108,10 +125,31 @@ final class StreamOptions {
     }
     faults.time("--stall-timeout", stallTimeout);
     faults.time("--idle-timeout", idleTimeout);
+    if (ranks != null && part().isEmpty()) {
+      faults.add(
+          "--ranks must be like 4-7/8, the last four of eight, not \"%s\""
+              .formatted(Printable.of(ranks)));
+    }
+    if (localises && ranks == null) {
+      faults.add("--locality is for a job on several nodes, and needs --ranks");
+    }
+  }
+
+  Optional<JobPart> part() {
+    Matcher parts = RANKS.matcher(Objects.requireNonNullElse(ranks, ""));
+    if (!parts.matches()) {
+      return Optional.empty();
+    }
+    int first = Integer.parseInt(parts.group(1));
+    int last = parts.group(2) == null ? first : Integer.parseInt(parts.group(2));
+    int world = Integer.parseInt(parts.group(3));
+    return first <= last && last < world
+        ? Optional.of(new JobPart(first, last - first + 1, world, localises))
+        : Optional.empty();
   }
 
   long seed() {
-    return Objects.requireNonNullElse(seed, randomSeed);
+    return Objects.requireNonNullElse(seed, ranks == null ? randomSeed : 0);
   }
 
   Duration stallTimeout() {
@@ -123,7 +161,7 @@ final class StreamOptions {
   }
 
   boolean isSeeded() {
-    return seed != null;
+    return seed != null || ranks != null;
   }
 
   StreamSettings settings(boolean shuffled, List<Frame.Setting> ofSource) {
@@ -146,6 +184,7 @@ final class StreamOptions {
         Optional.ofNullable(idleTimeout),
         rewinds,
         gpu,
+        part(),
         shown);
   }
 
@@ -168,6 +207,8 @@ final class StreamOptions {
             new Frame.Setting("epochs", Objects.toString(epochs, "unlimited")),
             new Frame.Setting("shuffle", shuffled ? "yes" : "no"),
             new Frame.Setting("pace", pace),
+            new Frame.Setting("ranks", part().map(JobPart::toString).orElse("all")),
+            new Frame.Setting("locality", localises ? "yes" : "no"),
             new Frame.Setting("buffer", String.valueOf(buffer)),
             new Frame.Setting("join-window", String.valueOf(joinWindow)),
             new Frame.Setting("stall-timeout", Units.seconds(stallTimeout)));

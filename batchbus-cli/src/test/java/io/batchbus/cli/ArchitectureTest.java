@@ -26,7 +26,7 @@ class ArchitectureTest {
   @Test
   void theCoreNeedsOnlyTheJdk() {
     String[] above =
-        Stream.of("pipeline", "serve", "s3", "parquet", "ffmpeg", "onnx", "cuda", "cli")
+        Stream.of("pipeline", "serve", "s3", "parquet", "ffmpeg", "onnx", "cuda", "cluster", "cli")
             .map("io.batchbus.%s.."::formatted)
             .toArray(String[]::new);
     classes()
@@ -53,18 +53,18 @@ class ArchitectureTest {
   }
 
   @Test
-  void onlyStorageUsesTheNetwork() {
+  void onlyStorageAndTheClusterUseTheNetwork() {
     noClasses()
         .that()
-        .resideOutsideOfPackage("io.batchbus.pipeline.storage")
+        .resideOutsideOfPackages("io.batchbus.pipeline.storage", "io.batchbus.cluster")
         .should()
         .dependOnClassesThat()
-        .haveNameMatching("java\\.net\\.(?!URI$).*")
+        .haveNameMatching("java\\.net\\.(?!URI$).*|io\\.grpc\\..*")
         .check(CODE);
   }
 
   @Test
-  void nothingListensOrUsesSerialisationOrUnsafe() {
+  void nothingOpensSocketsByItselfOrUsesSerialisationOrUnsafe() {
     noClasses()
         .should()
         .dependOnClassesThat()

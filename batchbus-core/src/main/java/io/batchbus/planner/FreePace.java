@@ -21,7 +21,12 @@ final class FreePace implements Pace {
 
   FreePace(Plan plan, BlockTable blocks) {
     this.plan = plan;
-    stock = plan.shuffled() ? new ShuffledStock(plan, blocks) : new OrderedStock(plan, blocks);
+    stock =
+        switch (plan.passes()) {
+          case SHUFFLED -> new ShuffledStock(plan, blocks);
+          case FIXED -> new FixedStock(plan, blocks);
+          default -> new OrderedStock(plan, blocks);
+        };
   }
 
   @Override
@@ -55,12 +60,12 @@ final class FreePace implements Pace {
   public void schedule(long nowNs, List<Action> actions) {
     List<Account> hungry = new ArrayList<>(starvedSinceNs.keySet());
     while (!hungry.isEmpty()) { // A block each in turn, so that a short pool is shared fairly.
-      hungry.removeIf(account -> !isHungry(account) || !feed(account, actions));
+      hungry.removeIf(account -> !isHungry(account, nowNs) || !feed(account, actions));
     }
     boolean searching = actions.contains(new Action.Continue());
     starvedSinceNs.replaceAll(
         (account, sinceNs) ->
-            isHungry(account) && account.ahead() == 0 && !searching
+            isHungry(account, nowNs) && account.ahead() == 0 && !searching
                 ? Math.min(sinceNs, nowNs)
                 : NEVER);
     starvedSinceNs.forEach(
@@ -71,10 +76,11 @@ final class FreePace implements Pace {
         });
   }
 
-  private boolean isHungry(Account account) {
+  private boolean isHungry(Account account, long nowNs) {
     return account.reading
         && account.owed > 0
-        && account.ahead() < plan.blocksAhead(account.batchSize);
+        && account.ahead() < plan.blocksAhead(account.batchSize)
+        && !stock.holdsBack(account, nowNs);
   }
 
   private boolean feed(Account account, List<Action> actions) {

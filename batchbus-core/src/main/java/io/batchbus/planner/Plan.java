@@ -77,6 +77,8 @@ public record Plan(
     ORDERED,
     /** Not at all, as in a validation stream. */
     IDENTICAL,
+    /** As several nodes have agreed. Each consumer names its pass, and the samples are tickets. */
+    FIXED,
     /** As the source likes: it gives only "the next batch". */
     SEQUENTIAL
   }

@@ -31,7 +31,10 @@ public final class Planner {
     if (plan.passes() == Plan.Passes.SEQUENTIAL) {
       pace = new Procession(plan, blocks);
     } else {
-      pace = plan.lockstep() ? new Lockstep(plan, blocks) : new FreePace(plan, blocks);
+      pace =
+          plan.lockstep() && plan.passes() != Plan.Passes.FIXED
+              ? new Lockstep(plan, blocks)
+              : new FreePace(plan, blocks);
     }
   }
 

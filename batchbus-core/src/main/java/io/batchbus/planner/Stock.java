@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.Optional;
 
 /** What the free pace gives out: blocks that are in memory already, or else new ones. */
-sealed interface Stock permits ShuffledStock, OrderedStock {
+sealed interface Stock permits ShuffledStock, OrderedStock, FixedStock {
   /** The most blocks that are kept for consumers who have not reached them. */
   int MAX_KEPT_BLOCKS = 1024;
 
@@ -21,6 +21,11 @@ sealed interface Stock permits ShuffledStock, OrderedStock {
   void leave(Account account);
 
   void grow(int from, int to);
+
+  /** Returns whether it must wait for another consumer. */
+  default boolean holdsBack(Account account, long nowNs) {
+    return false;
+  }
 
   /** Returns more of what it is owed; nothing if no block is free, or the search must go on. */
   Optional<Share> next(Account account, List<Action> actions);

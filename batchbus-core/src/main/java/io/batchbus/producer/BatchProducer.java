@@ -228,6 +228,7 @@ public final class BatchProducer {
         Optional.empty(),
         false,
         Optional.empty(),
+        Optional.empty(),
         List.of(new Frame.Setting("source", "a Java producer")));
   }
 

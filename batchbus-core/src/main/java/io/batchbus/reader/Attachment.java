@@ -13,10 +13,12 @@ import io.batchbus.text.Units;
 import java.lang.foreign.Arena;
 import java.time.Duration;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import java.util.function.IntPredicate;
 
 /** One connection of a reader, with its pool and its leases. A new server needs a new one. */
 final class Attachment {
@@ -132,8 +134,13 @@ final class Attachment {
       }
       int scale = cursor.whole ? hand.pieces().getFirst().batchRows() : 1;
       int rows = hand.rows() * scale;
-      return new SharedBatch(
-          rows, selection.markPadding(content, rows, hand.padding() * scale, arena), arena);
+      List<Integer> marks =
+          cursor.isOfNode
+              ? hand.pieces().stream().flatMap(piece -> piece.samples().stream()).toList()
+              : List.of();
+      IntPredicate isRepeat =
+          row -> cursor.isOfNode ? marks.get(row) % 2 == 1 : row >= rows - hand.padding() * scale;
+      return new SharedBatch(rows, selection.markPadding(content, rows, isRepeat, arena), arena);
     } catch (RuntimeException e) {
       arena.close();
       throw e;

@@ -46,13 +46,14 @@ final class Bookmark {
   /** The samples to leave out of a pass, and the first pass that is surely new. */
   record Start(BitSet had, long leastPass) {}
 
-  Start begin() {
+  /** In a fixed order, that pass is the very one that the epoch gets, on every node. */
+  Start begin(boolean isFixed) {
     if (resumes) {
       resumes = false;
       return new Start(had, firstPass);
     }
     forgetEpoch();
-    return new Start(had, nextForeignPass);
+    return new Start(had, isFixed ? firstPass : nextForeignPass);
   }
 
   void sawPass(long number) {

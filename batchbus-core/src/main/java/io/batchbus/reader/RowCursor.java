@@ -25,6 +25,9 @@ final class RowCursor {
   /** Whether each of the producer's batches counts as one row. */
   final boolean whole;
 
+  /** Whether the stream is one node's part of a job, whose rows have marks for samples. */
+  final boolean isOfNode;
+
   private final ServerLink link;
   private final Leases leases;
   private final MappedPool pool;
@@ -54,6 +57,8 @@ final class RowCursor {
     this.welcome = welcome;
     this.selection = selection;
     this.whole = whole;
+    isOfNode =
+        welcome.settings().stream().anyMatch(setting -> setting.name().equals("job-samples"));
     table = pool.table().map(selection::pick);
     skipped = welcome.skipped();
     samples = welcome.outline().samples();
@@ -79,7 +84,7 @@ final class RowCursor {
     reading = true;
     rowsSeen = 0;
     leases.activity.reading = true;
-    Bookmark.Start start = place.begin();
+    Bookmark.Start start = place.begin(isOfNode);
     link.sendSamples(start.had());
     link.send(new Frame.Begin(++epoch, start.leastPass()));
     for (isSized = false; !isSized && (welcome.outline().grows() || !start.had().isEmpty()); ) {

@@ -6,9 +6,12 @@ import io.batchbus.parcel.Node;
 import io.batchbus.text.Printable;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
 
 /** Picks a reader's fields from a batch. Without fields it keeps the batch as it is. */
 record Selection(String stream, List<String> fields) {
@@ -37,13 +40,15 @@ record Selection(String stream, List<String> fields) {
   }
 
   /** Puts in the mask, if it was asked for. */
-  Node markPadding(Node batch, int rows, int padding, Arena arena) {
+  Node markPadding(Node batch, int rows, IntPredicate isRepeat, Arena arena) {
     if (!(batch instanceof Node.Branch branch)
         || branch.children().stream().noneMatch(MASK::equals)) {
       return batch;
     }
     MemorySegment truths = arena.allocate(rows);
-    truths.asSlice(rows - padding).fill((byte) 1);
+    IntStream.range(0, rows)
+        .filter(isRepeat)
+        .forEach(row -> truths.set(ValueLayout.JAVA_BOOLEAN, row, true));
     Node mask =
         new Node.Tensor(ElementType.BOOL, List.of((long) rows), truths, Node.Tensor.PRIVATE);
     return branch.with(

@@ -81,6 +81,10 @@ final class BlockPool implements AutoCloseable {
     return readOnly;
   }
 
+  long rowBytes() {
+    return layout.blockBytes() / layout.rowsPerBlock();
+  }
+
   long reservedBytes() {
     return reserved * layout.blockBytes();
   }

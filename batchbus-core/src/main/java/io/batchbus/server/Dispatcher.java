@@ -16,6 +16,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Tells the planner what consumers and the supply did, and carries out what it decides. */
@@ -89,7 +90,7 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Describe _ -> session.connection.queue(status());
       case Frame.Stop _ -> stop();
       case Frame.Import(String device) -> export(session, device);
-      case Frame.Samples part -> session.addSamples(part, supply.outline().samples().orElse(0));
+      case Frame.Samples part -> session.addSamples(part, supply.maxBits());
       case Frame.Attach attach -> attach(session, attach);
       case Frame.FromProducer frame -> supply.handle(session, frame);
       case Frame.FromConsumer frame -> handle(memberOf(session), frame);
@@ -167,9 +168,10 @@ final class Dispatcher implements Switchboard.Handler {
     if (group.rank() >= group.size()) {
       throw new ProtocolException("its rank is outside its group");
     }
+    supply.check(request);
     Party party = partyFor(session, request);
     session.member = party.admit(session, request);
-    supply.welcome(session.connection, party.samples);
+    supply.welcome(session.connection, party.samples, UnaryOperator.identity());
     party.advance();
   }
 

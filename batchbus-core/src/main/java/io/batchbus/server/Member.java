@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.UnaryOperator;
 
 /** One connection's part in a {@link Party}: what it was offered, has taken, and holds. */
 final class Member {
@@ -84,12 +85,12 @@ final class Member {
     session.connection.queue(new Frame.Sized(epoch, samples, owed));
   }
 
-  void lend(Loan loan) {
+  void lend(Loan loan, UnaryOperator<Frame.Offer> spelling) {
     loan.untaken++;
     loan.users++;
     open.add(loan);
     owedMore = loan.offer.remaining() > 0;
-    session.connection.queue(loan.frame(epoch));
+    session.connection.queue(spelling.apply(loan.frame(epoch)));
   }
 
   /** Tells it, once, that no more offers will come in this epoch. */

@@ -151,6 +151,7 @@ final class Party {
     member.heldBlocks().forEach(block -> giveBack(member.release(block)));
     if (--connections == 0) {
       planner.disconnect(id);
+      supply.forget(id);
     }
     return connections == 0;
   }
@@ -161,7 +162,7 @@ final class Party {
     moved = true;
     for (Member member : members.values()) {
       if (member.turn != Member.Turn.DONE) {
-        member.lend(loan);
+        member.lend(loan, supply::spell);
       }
     }
     settle();
@@ -292,29 +293,19 @@ final class Party {
     samples = grows ? subset.resolve(supply) : samples;
     Member first = members.values().stream().filter(m -> m.asking).findFirst().orElseThrow();
     hadOfPass = first.had;
-    Optional<BitSet> owed = hadOfPass.map(this::samplesWithout).or(() -> samples);
-    planner.begin(id, new Demand(owed, first.leastPass));
+    Demand demand =
+        supply.demand(new Supply.Wish(id, samples, hadOfPass, first.leastPass, terms.batchSize()));
+    planner.begin(id, demand);
     started = true;
     inPass = true;
     allCompleted = true;
     for (Member member : members.values()) {
       member.startTurn();
       if (grows || hadOfPass.isPresent()) {
-        member.tellSize(count(samples), count(owed));
+        long whole = supply.outline(samples).samples().orElse(0);
+        member.tellSize(whole, demand.samples().map(BitSet::cardinality).orElse((int) whole));
       }
     }
-  }
-
-  private long count(Optional<BitSet> some) {
-    return supply.outline(some).samples().orElse(0);
-  }
-
-  private BitSet samplesWithout(BitSet had) {
-    BitSet rest = new BitSet();
-    samples.ifPresentOrElse(
-        rest::or, () -> rest.set(0, (int) supply.outline().samples().orElse(0)));
-    rest.andNot(had);
-    return rest;
   }
 
   private void endPass() {

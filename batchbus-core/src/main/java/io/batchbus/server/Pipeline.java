@@ -8,13 +8,15 @@ import java.util.Optional;
  *
  * @param maxSkipped how many bad samples are skipped before the stream fails
  * @param rescans whether it looks for new samples before each epoch
+ * @param errands where other machines take blocks to prepare
  */
 public record Pipeline(
     IndexedSource source,
     int threads,
     long maxSkipped,
     Optional<Lottery> lottery,
-    boolean rescans) {
+    boolean rescans,
+    Optional<Errands> errands) {
   public static final int MAX_THREADS = 1024;
 
   public static long usualMaxSkipped(IndexedSource source) {
@@ -22,6 +24,6 @@ public record Pipeline(
   }
 
   public Pipeline(IndexedSource source, int threads, long maxSkipped) {
-    this(source, threads, maxSkipped, Optional.empty(), false);
+    this(source, threads, maxSkipped, Optional.empty(), false, Optional.empty());
   }
 }

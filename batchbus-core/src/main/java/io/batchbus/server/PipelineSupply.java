@@ -18,9 +18,12 @@ import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
@@ -53,21 +56,32 @@ final class PipelineSupply implements Supply {
     skipped = new SkippedSamples(source, pipeline.maxSkipped());
     workers = new Workers(pipeline, pool, settings.seed(), wakeServer);
     workers.start(pipeline.threads());
+    pipeline
+        .errands()
+        .ifPresent(errands -> errands.start(new Errands.Home(workers, pool, busyBlocks())));
+  }
+
+  /**
+   * Returns how many blocks keep its own threads busy. They share one row by row, but only one
+   * finishes it.
+   */
+  private int busyBlocks() {
+    int busy =
+        Math.ceilDiv(pipeline.threads() + 2 * source.fetchers(), pool.layout().rowsPerBlock());
+    return Math.max(busy, source.finishesBlocks() ? pipeline.threads() : 0) + 1;
   }
 
   @Override
   public Plan plan() {
     PoolLayout layout = pool.layout();
     Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
-    // Workers share a block row by row, but only one finishes it.
-    int busy = Math.ceilDiv(pipeline.threads() + 2 * source.fetchers(), layout.rowsPerBlock());
     return settings
         .plan(
             source.size(),
             layout.rowsPerBlock(),
             settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
             layout.blocks(),
-            Math.max(busy, source.finishesBlocks() ? pipeline.threads() : 0) + 1)
+            busyBlocks() + pipeline.errands().map(errands -> errands.threads).orElse(0))
         .with(source.pieces());
   }
 
@@ -83,15 +97,17 @@ final class PipelineSupply implements Supply {
   }
 
   @Override
-  public void welcome(Connection connection, Optional<BitSet> subset) {
+  public void welcome(
+      Connection connection, Optional<BitSet> subset, UnaryOperator<Frame.Welcome> edit) {
     PoolLayout layout = pool.layout();
-    long missing = missing(subset);
-    connection.queue(
-        new Frame.Welcome(outline(subset), missing, layout.fileBytes(), layout, settings.shown()),
-        pool.readOnly());
+    Frame.Welcome welcome =
+        edit.apply(
+            new Frame.Welcome(
+                outline(subset), missing(subset), layout.fileBytes(), layout, settings.shown()));
+    connection.queue(welcome, pool.readOnly());
     skipped.named().stream()
         .filter(bad -> subset.map(chosen -> chosen.get((int) bad.sample())).orElse(true))
-        .forEach(bad -> connection.queue(new Frame.Skipped(missing, bad.forConsumers())));
+        .forEach(bad -> connection.queue(new Frame.Skipped(welcome.skipped(), bad.forConsumers())));
   }
 
   @Override
@@ -148,9 +164,16 @@ final class PipelineSupply implements Supply {
 
   @Override
   public List<Frame.Counter> counters() {
-    return source.counters().entrySet().stream()
+    Map<String, Long> all = new HashMap<>(source.counters());
+    pipeline.errands().ifPresent(errands -> all.putAll(errands.counters()));
+    return all.entrySet().stream()
         .map(entry -> new Frame.Counter(entry.getKey(), entry.getValue()))
         .toList();
+  }
+
+  @Override
+  public int holder(int sample) {
+    return source.holder(sample);
   }
 
   @Override
@@ -188,12 +211,15 @@ final class PipelineSupply implements Supply {
 
   @Override
   public void submit(Action.Prepare order) {
-    workers.submit(order);
+    pipeline
+        .errands()
+        .ifPresentOrElse(errands -> errands.submit(order), () -> workers.submit(order));
   }
 
   @Override
   public List<Event> poll(long nowNs) {
     checkWorkers(nowNs);
+    pipeline.errands().ifPresent(Errands::poll);
     List<Event> events = new ArrayList<>();
     rescans
         .poll()
@@ -205,8 +231,10 @@ final class PipelineSupply implements Supply {
     for (Workers.Outcome outcome; (outcome = workers.nextOutcome()) != null; ) {
       events.add(
           switch (outcome) {
-            case Workers.Outcome.Prepared(Action.Prepare order, List<Long> good) ->
-                new Prepared(order, good, 0, good.size(), false);
+            case Workers.Outcome.Prepared(Action.Prepare order, List<Long> good) -> {
+              pipeline.errands().ifPresent(errands -> errands.finished(order.block()));
+              yield new Prepared(order, good, 0, good.size(), false);
+            }
             case Workers.Outcome.Bad(long sample, String reason) -> skipped.add(sample, reason);
             case Workers.Outcome.Crashed(Throwable cause) ->
                 throw cause instanceof BatchbusException known

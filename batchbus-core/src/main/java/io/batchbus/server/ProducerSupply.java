@@ -26,6 +26,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -101,8 +102,9 @@ final class ProducerSupply implements Supply {
   }
 
   @Override
-  public void welcome(Connection connection, Optional<BitSet> subset) {
-    connection.queue(welcome(outline(subset)), pool.readOnly());
+  public void welcome(
+      Connection connection, Optional<BitSet> subset, UnaryOperator<Frame.Welcome> edit) {
+    connection.queue(edit.apply(welcome(outline(subset))), pool.readOnly());
   }
 
   private Frame.Welcome welcome(Outline seen) {

@@ -40,7 +40,9 @@ public final class StreamServer implements AutoCloseable {
   private StreamServer(Claim claim, StreamSettings settings, Function<Runnable, Supply> supplier) {
     this.claim = claim;
     switchboard = new Switchboard(claim.listener());
-    supply = supplier.apply(switchboard::wake);
+    Supply whole = supplier.apply(switchboard::wake);
+    supply =
+        settings.part().<Supply>map(part -> new NodeSupply(whole, part, settings)).orElse(whole);
     dispatcher = new Dispatcher(claim.name(), settings, supply, switchboard, notices::offer);
     status = dispatcher.status();
   }

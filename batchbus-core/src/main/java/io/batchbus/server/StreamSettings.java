@@ -1,6 +1,7 @@
 package io.batchbus.server;
 
 import io.batchbus.device.Accelerator;
+import io.batchbus.planner.JobPart;
 import io.batchbus.planner.Plan;
 import io.batchbus.protocol.Frame;
 import io.batchbus.text.Units;
@@ -16,6 +17,7 @@ import java.util.OptionalLong;
  * @param memoryBytes the most that the blocks may take; half of what is free if empty
  * @param idleTimeout how long the stream goes on without a consumer; for ever if empty
  * @param rewinds whether a consumer that finds nobody else starts at the first pass again
+ * @param part the ranks that it serves of a job on several nodes
  * @param shown the options as the user knows them, for those who ask
  */
 public record StreamSettings(
@@ -30,6 +32,7 @@ public record StreamSettings(
     Optional<Duration> idleTimeout,
     boolean rewinds,
     Optional<Accelerator> device,
+    Optional<JobPart> part,
     List<Frame.Setting> shown) {
   public static final int DEFAULT_BUFFER = 2;
   public static final int MAX_BUFFER = 1024;

@@ -3,6 +3,7 @@ package io.batchbus.server;
 import io.batchbus.device.Mirror;
 import io.batchbus.planner.Action;
 import io.batchbus.planner.Capacity;
+import io.batchbus.planner.Demand;
 import io.batchbus.planner.Plan;
 import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
@@ -13,9 +14,11 @@ import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.function.UnaryOperator;
 
 /** A pool, and whatever fills its blocks. Only the server's thread calls it. */
-sealed interface Supply extends Capacity, AutoCloseable permits PipelineSupply, ProducerSupply {
+sealed interface Supply extends Capacity, AutoCloseable
+    permits PipelineSupply, ProducerSupply, NodeSupply {
   /** The most bytes that are kept for replay. */
   long MAX_REPLAY_BYTES = 256 << 20;
 
@@ -44,7 +47,48 @@ sealed interface Supply extends Capacity, AutoCloseable permits PipelineSupply, 
    * Queues what a new consumer of that subset needs: the welcome, the pool, and the warnings so
    * far.
    */
-  void welcome(Connection connection, Optional<BitSet> subset);
+  void welcome(Connection connection, Optional<BitSet> subset, UnaryOperator<Frame.Welcome> edit);
+
+  /** Refuses a consumer that the stream cannot serve. */
+  default void check(Frame.Attach request) {}
+
+  /** What a party asks of its next pass, and what it has had of that. */
+  record Wish(
+      int party, Optional<BitSet> subset, Optional<BitSet> had, long leastPass, int batchSize) {}
+
+  /** Puts a wish as the planner takes it. */
+  default Demand demand(Wish wish) {
+    Optional<BitSet> rest =
+        wish.had()
+            .map(
+                had -> {
+                  BitSet owed = new BitSet();
+                  wish.subset()
+                      .ifPresentOrElse(
+                          owed::or, () -> owed.set(0, (int) outline().samples().orElse(0)));
+                  owed.andNot(had);
+                  return owed;
+                });
+    return new Demand(rest.or(wish::subset), wish.leastPass());
+  }
+
+  /** The party has gone. */
+  default void forget(int party) {}
+
+  /** Returns an offer of the planner as consumers understand it. */
+  default Frame.Offer spell(Frame.Offer offer) {
+    return offer;
+  }
+
+  /** Returns the most bits that a consumer's subset or state may have. */
+  default long maxBits() {
+    return outline().samples().orElse(0);
+  }
+
+  /** Returns the node whose cache holds the sample. */
+  default int holder(int sample) {
+    return 0;
+  }
 
   Outline outline();
 

@@ -102,14 +102,32 @@ final class Workers {
   void submit(Action.Prepare order) {
     Job job = new Job(order);
     for (int number = 0; number < job.good.length; number++) {
-      long ticket = order.samples().get(number);
-      SampleRandom random = new SampleRandom(seed, order.pass(), ticket);
-      long sample = lottery.isPresent() ? lottery.get().draw(random) : ticket;
+      SampleRandom random = new SampleRandom(seed, order.pass(), order.samples().get(number));
+      long sample = sampleOf(order.samples().get(number), random);
       Row row =
           new Row(
               job, number, sample, random, bad.contains(sample) ? NOTHING : source.fetch(sample));
       var _ = row.fetched.whenComplete((_, _) -> rows.add(row));
     }
+  }
+
+  private long sampleOf(long ticket, SampleRandom random) {
+    return lottery.isPresent() ? lottery.get().draw(random) : ticket;
+  }
+
+  /**
+   * Returns the order as another machine takes it, unless it has a sample that is known to be bad.
+   */
+  Optional<Errand> errandFor(long id, Action.Prepare order) {
+    Errand errand = new Errand(id, new ArrayList<>(), new ArrayList<>());
+    for (long ticket : order.samples()) {
+      SampleRandom random = new SampleRandom(seed, order.pass(), ticket);
+      errand.samples().add(sampleOf(ticket, random));
+      errand.states().add(random.state());
+    }
+    return errand.samples().stream().anyMatch(bad::contains)
+        ? Optional.empty()
+        : Optional.of(errand);
   }
 
   @Nullable Outcome nextOutcome() {
@@ -228,21 +246,21 @@ final class Workers {
         job.memory.values().forEach(hidden::takeBack);
       }
     }
+  }
 
-    private static Fetched resultOf(CompletableFuture<Fetched> fetch) throws BadSampleException {
-      if (!fetch.isCompletedExceptionally()) {
-        return fetch.resultNow();
-      }
-      switch (fetch.exceptionNow()) {
-        case BadSampleException e -> throw e;
-        case RuntimeException e -> throw e;
-        case Throwable e -> throw new IllegalStateException("a fetch crashed: " + e, e);
-      }
+  static Fetched resultOf(CompletableFuture<Fetched> fetch) throws BadSampleException {
+    if (!fetch.isCompletedExceptionally()) {
+      return fetch.resultNow();
     }
+    switch (fetch.exceptionNow()) {
+      case BadSampleException e -> throw e;
+      case RuntimeException e -> throw e;
+      case Throwable e -> throw new IllegalStateException("a fetch crashed: " + e, e);
+    }
+  }
 
-    private void report(Outcome outcome) {
-      outcomes.add(outcome);
-      wakeServer.run();
-    }
+  void report(Outcome outcome) {
+    outcomes.add(outcome);
+    wakeServer.run();
   }
 }

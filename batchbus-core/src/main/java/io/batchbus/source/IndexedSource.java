@@ -50,6 +50,11 @@ public interface IndexedSource {
     return Optional.empty();
   }
 
+  /** Returns the node whose cache holds the sample, if the nodes' caches are disjoint. */
+  default int holder(int sample) {
+    return 0;
+  }
+
   /** Returns how many samples should be on their way at once. */
   default int fetchers() {
     return 0;

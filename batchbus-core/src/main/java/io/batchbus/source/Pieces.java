@@ -1,6 +1,7 @@
 package io.batchbus.source;
 
 import java.util.Arrays;
+import java.util.stream.IntStream;
 
 /**
  * Runs of neighbouring samples that are cheap only when they are read together, such as parts of a
@@ -40,5 +41,19 @@ public final class Pieces {
   public static int runOf(int[] starts, int position) {
     int found = Arrays.binarySearch(starts, position);
     return found >= 0 ? found : -found - 2;
+  }
+
+  /**
+   * Returns the pieces of some samples alone, which are numbered by their place in that rising
+   * list.
+   */
+  public Pieces among(int[] samples) {
+    int[] places =
+        IntStream.of(starts)
+            .map(start -> Arrays.binarySearch(samples, start))
+            .map(found -> found >= 0 ? found : -found - 1)
+            .distinct()
+            .toArray();
+    return new Pieces(places, perWindow);
   }
 }

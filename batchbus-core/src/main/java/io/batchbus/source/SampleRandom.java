@@ -18,6 +18,11 @@ public final class SampleRandom {
     this.state = state;
   }
 
+  /** Returns what makes a copy of it, as long as it has drawn no normal number. */
+  public long state() {
+    return state;
+  }
+
   /** Returns other numbers, whose use has no effect on these. */
   public SampleRandom fork() {
     return new SampleRandom(nextLong());

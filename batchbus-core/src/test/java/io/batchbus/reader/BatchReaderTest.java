@@ -81,6 +81,7 @@ class BatchReaderTest {
             Optional.empty(),
             false,
             Optional.empty(),
+            Optional.empty(),
             List.of());
     server =
         StreamServer.start(

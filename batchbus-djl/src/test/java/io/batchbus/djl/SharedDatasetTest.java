@@ -91,6 +91,7 @@ class SharedDatasetTest {
             Optional.empty(),
             false,
             Optional.empty(),
+            Optional.empty(),
             List.of());
     return StreamServer.start(
         Lobby.open(StreamDirectory.ofUser().claim(name).orElseThrow()),

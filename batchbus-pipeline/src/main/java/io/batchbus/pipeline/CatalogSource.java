@@ -127,6 +127,11 @@ public final class CatalogSource implements IndexedSource {
   }
 
   @Override
+  public int holder(int sample) {
+    return shelf.holder(sample);
+  }
+
+  @Override
   public int fetchers() {
     return shelf.fetchers();
   }
@@ -162,6 +167,7 @@ public final class CatalogSource implements IndexedSource {
   public Map<String, Long> counters() {
     Map<String, Long> counters = new HashMap<>(storage.counters());
     counters.putAll(layout.counters());
+    counters.putAll(shelf.counters());
     Stream.concat(shelf.raw.stream(), decoding.cache().stream())
         .forEach(tally -> counters.putAll(tally.counters()));
     return counters;

@@ -6,11 +6,13 @@ import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
 import io.batchbus.pipeline.cache.MemoryCache;
 import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.catalog.Once;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.fetch.Shelf;
 import io.batchbus.pipeline.fetch.Tally;
 import io.batchbus.pipeline.folder.ClassNames;
 import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.peers.Peers;
 import io.batchbus.pipeline.rows.CheckedRecipe;
 import io.batchbus.pipeline.rows.Decoding;
 import io.batchbus.pipeline.storage.Blob;
@@ -24,11 +26,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
@@ -56,6 +56,7 @@ public final class SourceOptions {
   public Optional<Path> cacheFolder = Optional.empty();
   public Optional<Integer> maxSide = Optional.empty();
   public Optional<Integer> fetchers = Optional.empty();
+  public Optional<Peers> peers = Optional.empty();
   public long windowBytes = DEFAULT_WINDOW_BYTES;
   public Duration patience = StreamSettings.DEFAULT_STALL_TIMEOUT;
   public boolean appliesOrientation = true;
@@ -105,14 +106,14 @@ public final class SourceOptions {
     boolean isDecoded = cache.equals(Optional.of("decoded"));
     checkCache(source, disk, isDecoded && recipe.medium() != Medium.IMAGE);
     Supplier<Optional<Cache>> raw =
-        once(
+        Once.of(
             () ->
                 cache.equals(Optional.of("off"))
                     ? Optional.empty()
                     : isDecoded
                         ? disk.open("raw", OptionalLong.empty())
                         : openCache(disk, "raw", false));
-    boolean wantsRaw = cache.equals(Optional.of("raw"));
+    boolean wantsRaw = cache.equals(Optional.of("raw")) || peers.isPresent();
     Survey survey =
         new Survey(
             recipe.medium(),
@@ -123,6 +124,7 @@ public final class SourceOptions {
             mediaColumn,
             labelColumn,
             Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW),
+            peers,
             warn);
     Catalog catalog = new Recognition(this, survey).open(source);
     if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
@@ -135,16 +137,13 @@ public final class SourceOptions {
                           .map(each -> each.field().name())
                           .collect(Collectors.joining(", ")))));
     }
-    int usual =
-        catalog instanceof Catalog.Packed
-            ? PACKED_FETCHERS
-            : catalog.isRemote() ? REMOTE_FETCHERS : 0;
     Shelf shelf =
         new Shelf(
             catalog,
             wantsRaw || catalog.isRemote() ? raw.get() : Optional.empty(),
-            fetchers.orElse(usual),
-            windowBytes);
+            fetchers.orElse(usualFetchers(catalog)),
+            windowBytes,
+            peers);
     String variant =
         "decoded-%s-%s-%08x"
             .formatted(
@@ -166,7 +165,17 @@ public final class SourceOptions {
         recipe);
   }
 
+  private int usualFetchers(Catalog catalog) {
+    if (catalog instanceof Catalog.Packed) {
+      return PACKED_FETCHERS;
+    }
+    return catalog.isRemote() || peers.isPresent() ? REMOTE_FETCHERS : 0;
+  }
+
   private void checkCache(String source, CacheFolder disk, boolean decodesNoImages) {
+    if (peers.isPresent() && cache.equals(Optional.of("off"))) {
+      throw new BatchbusException("--peers shares a cache. Leave --cache off out");
+    }
     if (decodesNoImages) {
       throw new BatchbusException("--cache decoded holds only images. Use --cache raw");
     }
@@ -177,11 +186,6 @@ public final class SourceOptions {
       throw new BatchbusException(
           "--cache-dir is inside the source, where it would become a class. Choose another folder");
     }
-  }
-
-  private static <T> Supplier<T> once(Supplier<T> maker) {
-    Map<Boolean, T> made = new ConcurrentHashMap<>();
-    return () -> made.computeIfAbsent(true, _ -> maker.get());
   }
 
   private Optional<Cache> openCache(CacheFolder disk, String name, boolean usuallyInMemory) {

@@ -248,6 +248,7 @@ public final class BatchServer implements AutoCloseable {
                 Optional.empty(),
                 false,
                 Optional.empty(),
+                Optional.empty(),
                 Stream.of(
                         List.of(new Frame.Setting("source", SourceOptions.shown(source))),
                         steps.settings(),

@@ -19,13 +19,13 @@ import java.util.stream.Stream;
  * | u32 parts | for each: u32 bytes, u32 name bytes, name | each part, from a multiple of 64 |
  * </pre>
  */
-final class Entry {
+public final class Entry {
   private static final int ALIGNMENT = 64;
 
   private Entry() {}
 
   /** Returns the pieces of memory that make the entry, one after another. */
-  static List<MemorySegment> pack(Map<String, MemorySegment> parts) {
+  public static List<MemorySegment> pack(Map<String, MemorySegment> parts) {
     int most =
         Integer.BYTES
             + parts.keySet().stream().mapToInt(name -> 2 * Integer.BYTES + 3 * name.length()).sum();
@@ -52,7 +52,7 @@ final class Entry {
     return pieces.stream().mapToLong(MemorySegment::byteSize).sum();
   }
 
-  static Map<String, MemorySegment> unpack(MemorySegment entry) {
+  public static Map<String, MemorySegment> unpack(MemorySegment entry) {
     ByteBuffer index = entry.asByteBuffer().order(ByteOrder.LITTLE_ENDIAN);
     Map<String, Integer> sizes = new LinkedHashMap<>();
     for (int left = index.getInt(); left > 0; left--) {

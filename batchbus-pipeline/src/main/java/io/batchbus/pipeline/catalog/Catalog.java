@@ -5,6 +5,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.pipeline.storage.Room;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
+import io.batchbus.source.Pieces;
+import io.batchbus.source.SampleRandom;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
@@ -52,6 +54,14 @@ public interface Catalog {
   /** Names a sample for a cache. */
   String key(int sample);
 
+  /**
+   * Returns a number that picks the node which caches the sample. Those that are read together
+   * share one.
+   */
+  default long home(int sample) {
+    return SampleRandom.hash(0, sample);
+  }
+
   /** Returns a sample's current version, unless only a request could tell. */
   Optional<String> version(int sample) throws BadSampleException;
 
@@ -79,6 +89,11 @@ public interface Catalog {
     long pieceBytes(int piece);
 
     List<Fetched> readPiece(int piece);
+
+    @Override
+    default long home(int sample) {
+      return Pieces.runOf(pieceStarts(), sample);
+    }
   }
 
   /** Returns an identity for samples with those names, wherever the source is moved. */

@@ -3,17 +3,21 @@ package io.batchbus.pipeline.catalog;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
 import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.peers.Peers;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Storage;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 
 /**
  * What listing a source takes.
@@ -31,6 +35,7 @@ public record Survey(
     Optional<String> mediaColumn,
     Optional<String> labelColumn,
     long pieceBytes,
+    Optional<Peers> peers,
     Consumer<String> warn) {
   private static final int AT_ONCE = 16;
 
@@ -45,6 +50,66 @@ public record Survey(
               disk.keepListing(name, file.version(), index.toBytes());
               return index;
             });
+  }
+
+  /**
+   * Returns the index of each file, for files that must be read through for it. Among peers, the
+   * file's number is its home: only its holder reads it, and the others ask for the index.
+   */
+  public List<Table> indexesOf(
+      List<Blob> files, String variant, BiFunction<Blob, Survey, Table> maker) {
+    List<Supplier<Table>> own =
+        files.stream()
+            .map(file -> Once.of(() -> indexOf(file, variant, () -> maker.apply(file, this))))
+            .toList();
+    String dataset =
+        peers.isEmpty()
+            ? ""
+            : Catalog.identityOf(
+                    files.size(),
+                    n ->
+                        files.get(n).name().replaceAll("\\?.*", "").replaceAll(".*/", "")
+                            + " "
+                            + files.get(n).size())
+                .replace("samples", "shards");
+    peers.ifPresent(
+        others ->
+            others.offer(
+                Peers.Topic.INDEX,
+                dataset,
+                number ->
+                    number >= 0 && number < files.size() && others.holderOf(number) == others.self()
+                        ? List.of(MemorySegment.ofArray(own.get(number).get().toBytes()))
+                        : List.of()));
+    Survey keepingNone =
+        new Survey(
+            medium,
+            storage,
+            disk,
+            Optional::empty,
+            classes,
+            mediaColumn,
+            labelColumn,
+            pieceBytes,
+            peers,
+            warn);
+    return forEach(
+        IntStream.range(0, files.size()).boxed().toList(),
+        number -> {
+          Optional<Peers> others = peers.filter(all -> all.holderOf(number) != all.self());
+          Blob file = files.get(number);
+          return others.isEmpty()
+              ? own.get(number).get()
+              : indexOf(
+                  file,
+                  variant,
+                  () ->
+                      others
+                          .get()
+                          .ask(others.get().holderOf(number), Peers.Topic.INDEX, dataset, number)
+                          .map(bytes -> Table.of(bytes.asByteBuffer()))
+                          .orElseGet(() -> maker.apply(file, keepingNone)));
+        });
   }
 
   /** Does the work for several things at once, and stops at the first failure. */

@@ -1,11 +1,14 @@
 package io.batchbus.pipeline.fetch;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.peers.Peers;
 import io.batchbus.pipeline.storage.Room;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.Pieces;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
@@ -16,13 +19,17 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Gets a catalog's samples as they are stored: from the raw cache, or else from their storage. */
+/**
+ * Gets a catalog's samples as they are stored: from the raw cache, from the node that holds them,
+ * or else from their storage.
+ */
 public final class Shelf {
   private static final int FORESEEING_THREADS = 8;
 
   public final Optional<Tally> raw;
 
   private final Optional<PieceWindow> window;
+  private final Optional<Partition> partition;
   private final int fetchers;
   private final ExecutorService fetching;
   private final ExecutorService foreseeing = pool(FORESEEING_THREADS);
@@ -33,6 +40,7 @@ public final class Shelf {
   private final @Nullable String[] versions;
 
   private volatile Catalog catalog;
+  private volatile boolean isFull;
 
   /** Reads one sample. */
   public interface Job {
@@ -40,7 +48,9 @@ public final class Shelf {
   }
 
   /** Without fetchers, the threads that decode read for themselves. */
-  public Shelf(Catalog catalog, Optional<Cache> raw, int fetchers, long windowBytes) {
+  public Shelf(
+      Catalog catalog, Optional<Cache> raw, int fetchers, long windowBytes, Optional<Peers> peers) {
+    partition = peers.map(others -> new Partition(others, catalog));
     this.catalog = catalog;
     this.raw = raw.map(cache -> new Tally("raw", cache));
     this.fetchers = fetchers;
@@ -54,12 +64,10 @@ public final class Shelf {
                     packed,
                     windowBytes,
                     (first, samples) ->
-                        raw.ifPresent(
-                            cache ->
-                                IntStream.range(0, samples.size())
-                                    .forEach(
-                                        i -> cache.put(catalog.key(first + i), samples.get(i))))))
+                        IntStream.range(0, samples.size())
+                            .forEach(i -> keep(first + i, samples.get(i)))))
             : Optional.empty();
+    partition.ifPresent(part -> part.offer(this::readForPeer));
   }
 
   private static ExecutorService pool(int threads) {
@@ -83,6 +91,18 @@ public final class Shelf {
     Catalog grown = catalog.rescan();
     catalog = grown;
     return grown.size();
+  }
+
+  public int holder(int sample) {
+    return partition.map(part -> part.holder(sample)).orElse(0);
+  }
+
+  public Map<String, Long> counters() {
+    return partition.map(part -> part.peers.counters()).orElse(Map.of());
+  }
+
+  private boolean isOwn(int sample) {
+    return partition.isEmpty() || partition.get().isOwn(sample);
   }
 
   public int fetchers() {
@@ -114,8 +134,9 @@ public final class Shelf {
     var _ =
         CompletableFuture.runAsync(
             () -> {
-              if (Stream.concat(raw.map(tally -> tally.cache).stream(), other.stream())
-                  .noneMatch(cache -> cache.mayHave(catalog.key(sample)))) {
+              if (isOwn(sample)
+                  && Stream.concat(raw.map(tally -> tally.cache).stream(), other.stream())
+                      .noneMatch(cache -> cache.mayHave(catalog.key(sample)))) {
                 window.ifPresent(held -> held.read(sample));
               }
             },
@@ -135,6 +156,26 @@ public final class Shelf {
 
   /** The version is empty where no cache is in use, and nothing had to tell it. */
   public Fetched read(int sample, Room room) throws BadSampleException {
+    return partition.isPresent() && isOwn(sample)
+        ? partition.get().alone(sample, () -> find(sample, room))
+        : find(sample, room);
+  }
+
+  /** A peer reads for itself what would not stay here, and sees for itself what is wrong. */
+  private Optional<Fetched> readForPeer(int sample) {
+    if (isFull
+        && window.isEmpty()
+        && raw.filter(tally -> tally.cache.mayHave(catalog.key(sample))).isEmpty()) {
+      return Optional.empty();
+    }
+    try {
+      return Optional.of(read(sample, Room.HEAP));
+    } catch (BadSampleException | BatchbusException e) {
+      return Optional.empty();
+    }
+  }
+
+  private Fetched find(int sample, Room room) throws BadSampleException {
     Optional<String> version = Optional.empty();
     if (raw.isPresent()) {
       version = versionFor(raw.get().cache, sample);
@@ -143,10 +184,14 @@ public final class Shelf {
         return cached.get();
       }
     }
+    Optional<Fetched> lent =
+        partition.filter(part -> !part.isOwn(sample)).flatMap(part -> part.ask(sample));
+    if (lent.isPresent()) {
+      return lent.get();
+    }
     if (window.isPresent()) {
       Fetched found = window.get().read(sample);
-      raw.ifPresent(
-          tally -> tally.cache.put(catalog.key(sample), found)); // A stale one may just have gone.
+      keep(sample, found); // A stale one may just have gone.
       return found;
     }
     Fetched read = ((Catalog.Loose) catalog).read(sample, room);
@@ -156,7 +201,14 @@ public final class Shelf {
     // A file's version is from before it was read, so a change in between makes the entry stale.
     Fetched fetched =
         read.version().isEmpty() ? new Fetched(read.parts(), version.orElse("")) : read;
-    raw.ifPresent(tally -> tally.cache.put(catalog.key(sample), fetched));
+    keep(sample, fetched);
     return fetched;
+  }
+
+  private void keep(int sample, Fetched fetched) {
+    if (raw.isPresent() && isOwn(sample)) {
+      raw.get().cache.put(catalog.key(sample), fetched);
+      isFull = partition.isPresent() && !raw.get().cache.mayHave(catalog.key(sample));
+    }
   }
 }

@@ -2,11 +2,16 @@ package io.batchbus.pipeline.model;
 
 import io.batchbus.pipeline.recipe.Options;
 import io.batchbus.pipeline.recipe.Value;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.regex.Matcher;
+import java.util.zip.CRC32C;
+import java.util.zip.CheckedInputStream;
 
 /**
  * A field that a frozen model makes of another.
@@ -41,10 +46,12 @@ public record ModelCall(
 
   /** Returns a text that changes when the model does. */
   public String version() {
-    return "%s of %d bytes at %d"
-        .formatted(
-            file.toAbsolutePath().normalize(),
-            file.toFile().length(),
-            file.toFile().lastModified());
+    CRC32C sum = new CRC32C();
+    try (InputStream input = new CheckedInputStream(Files.newInputStream(file), sum)) {
+      return "%d bytes #%08x"
+          .formatted(input.transferTo(OutputStream.nullOutputStream()), sum.getValue());
+    } catch (IOException e) {
+      throw step.mistake("cannot read %s. Check its permissions".formatted(file));
+    }
   }
 }

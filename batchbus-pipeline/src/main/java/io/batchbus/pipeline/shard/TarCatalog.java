@@ -6,6 +6,7 @@ import io.batchbus.pipeline.catalog.Catalog;
 import io.batchbus.pipeline.catalog.Column;
 import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.catalog.Survey;
+import io.batchbus.pipeline.catalog.Table;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Names;
 import io.batchbus.pipeline.storage.Room;
@@ -88,11 +89,11 @@ public abstract sealed class TarCatalog implements Catalog {
       throw new BatchbusException(
           "the labels of tar shards are their .cls members. Leave --label-column out");
     }
+    List<Table> indexes = survey.indexesOf(files, "tar", TarIndex::of);
     List<TarShard> shards =
-        Survey.forEach(
-            files,
-            file ->
-                new TarShard(file, survey.indexOf(file, "tar", () -> TarIndex.of(file, survey))));
+        IntStream.range(0, files.size())
+            .mapToObj(number -> new TarShard(number, files.get(number), indexes.get(number)))
+            .toList();
     for (TarShard shard : shards) {
       String damage = Printable.of(shard.index.texts("damage").getFirst());
       if (!damage.isEmpty()) {
@@ -249,6 +250,11 @@ public abstract sealed class TarCatalog implements Catalog {
     @Override
     public int[] pieceStarts() {
       return pieceStarts;
+    }
+
+    @Override
+    public long home(int sample) {
+      return shardOf(sample).number;
     }
 
     @Override

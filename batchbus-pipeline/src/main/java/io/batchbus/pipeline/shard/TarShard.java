@@ -30,13 +30,15 @@ final class TarShard {
   /** Where one of a sample's members lies in the unpacked shard. */
   record Member(int sample, String field, long offset, long size) {}
 
+  final int number;
   final Blob blob;
   final Table index;
   final List<String> keys;
   final List<String> fields;
   final boolean isCompressed;
 
-  TarShard(Blob blob, Table index) {
+  TarShard(int number, Blob blob, Table index) {
+    this.number = number;
     this.blob = blob;
     this.index = index;
     keys = index.texts("keys");

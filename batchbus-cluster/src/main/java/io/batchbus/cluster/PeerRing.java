@@ -1,0 +1,104 @@
+package io.batchbus.cluster;
+
+import io.batchbus.pipeline.peers.Peers;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Consumer;
+import java.util.function.IntFunction;
+
+/** The nodes of a partitioned cache. */
+public final class PeerRing implements Peers, AutoCloseable {
+  /** An index may take as long as reading its shard. Pings tell whether its holder lives. */
+  private static final Duration INDEX_PATIENCE = Duration.ofDays(1);
+
+  private final Listener listener;
+  private final int count;
+  private final int self;
+  private final Duration patience;
+  private final Map<Integer, Peer> others = new HashMap<>();
+  private final LongAdder hits = new LongAdder();
+  private final LongAdder misses = new LongAdder();
+  private final LongAdder bytes = new LongAdder();
+
+  /** Takes all nodes in their order, and this one's place among them. */
+  public PeerRing(
+      Listener listener,
+      List<Address> nodes,
+      int self,
+      Access access,
+      Duration patience,
+      Consumer<String> warn) {
+    this.listener = listener;
+    this.self = self;
+    this.patience = patience;
+    count = nodes.size();
+    listener.route(Wire.Call.PING, placeOf(self), request -> request);
+    for (int node = 0; node < count; node++) {
+      if (node != self) {
+        others.put(
+            node, new Peer(new Caller(nodes.get(node), access, Wire.RELEASE), placeOf(node), warn));
+      }
+    }
+  }
+
+  private Map<String, String> placeOf(int node) {
+    return Map.of("place in --peers", "%d of %d".formatted(node + 1, count));
+  }
+
+  @Override
+  public int count() {
+    return count;
+  }
+
+  @Override
+  public int self() {
+    return self;
+  }
+
+  @Override
+  public void offer(Topic topic, String dataset, IntFunction<List<MemorySegment>> answers) {
+    listener.route(
+        callFor(topic),
+        Map.of("dataset", dataset),
+        request -> Wire.join(answers.apply(ByteBuffer.wrap(request).getInt())));
+  }
+
+  @Override
+  public Optional<MemorySegment> ask(int node, Topic topic, String dataset, int number) {
+    byte[] request = ByteBuffer.allocate(Integer.BYTES).putInt(number).array();
+    Optional<byte[]> answer =
+        Objects.requireNonNull(others.get(node))
+            .ask(
+                callFor(topic),
+                Map.of("dataset", dataset),
+                request,
+                topic == Topic.INDEX ? INDEX_PATIENCE : patience)
+            .filter(content -> content.length > 0);
+    if (topic == Topic.SAMPLE) {
+      (answer.isPresent() ? hits : misses).increment();
+      answer.ifPresent(content -> bytes.add(content.length));
+    }
+    return answer.map(MemorySegment::ofArray);
+  }
+
+  private static Wire.Call callFor(Topic topic) {
+    return topic == Topic.SAMPLE ? Wire.Call.SAMPLE : Wire.Call.INDEX;
+  }
+
+  @Override
+  public Map<String, Long> counters() {
+    return Map.of("peer_hits", hits.sum(), "peer_misses", misses.sum(), "peer_bytes", bytes.sum());
+  }
+
+  @Override
+  public void close() {
+    others.values().forEach(Peer::close);
+  }
+}

@@ -1,0 +1,165 @@
+package io.batchbus.cluster;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.server.Errand;
+import io.batchbus.server.ErrandRunner;
+import io.batchbus.server.Errands;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.text.Printable;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+
+/**
+ * Both ends of preparing blocks for another machine. The worker calls, so it needs no open port.
+ *
+ * <pre>
+ * take: nothing -&gt; nothing, or | i64 id | for each row: i64 sample, i64 state |
+ * give: | i64 id | the rows, or nothing if it could not make them | -&gt; nothing
+ * </pre>
+ */
+public final class RemoteWork {
+  private static final Duration WAIT_FOR_WORK = Duration.ofSeconds(1);
+  private static final Duration TAKE_PATIENCE = Duration.ofSeconds(10);
+  private static final Duration GIVE_PATIENCE = Duration.ofSeconds(60);
+  private static final Duration RETRY = Duration.ofMillis(500);
+  private static final int MAX_WARNINGS = 100;
+
+  private final Caller caller;
+  private final IndexedSource source;
+  private final Map<String, String> terms;
+  private final Consumer<String> say;
+  private final AtomicReference<String> state = new AtomicReference<>("");
+  private final AtomicInteger warnings = new AtomicInteger();
+  private long reconnectedNs = System.nanoTime();
+
+  private RemoteWork(
+      Caller caller, IndexedSource source, Map<String, String> terms, Consumer<String> say) {
+    this.caller = caller;
+    this.source = source;
+    this.terms = terms;
+    this.say = say;
+  }
+
+  /** Hands the stream's errands to workers that have the same terms. */
+  public static void offer(Listener listener, Errands errands, Map<String, String> terms) {
+    listener.route(
+        Wire.Call.TAKE,
+        terms,
+        _ -> errands.take(WAIT_FOR_WORK).map(RemoteWork::spell).orElse(new byte[0]));
+    listener.route(
+        Wire.Call.GIVE,
+        terms,
+        request -> {
+          errands.give(
+              ByteBuffer.wrap(request).getLong(),
+              MemorySegment.ofArray(request).asSlice(Long.BYTES));
+          return new byte[0];
+        });
+  }
+
+  private static byte[] spell(Errand errand) {
+    ByteBuffer bytes =
+        ByteBuffer.allocate(Long.BYTES * (1 + 2 * errand.samples().size())).putLong(errand.id());
+    for (int row = 0; row < errand.samples().size(); row++) {
+      bytes.putLong(errand.samples().get(row)).putLong(errand.states().get(row));
+    }
+    return bytes.array();
+  }
+
+  private static Errand read(ByteBuffer bytes) {
+    Errand errand = new Errand(bytes.getLong(), new ArrayList<>(), new ArrayList<>());
+    while (bytes.hasRemaining()) {
+      errand.samples().add(bytes.getLong());
+      errand.states().add(bytes.getLong());
+    }
+    return errand;
+  }
+
+  /**
+   * Works for that stream, whenever it is there. It returns only by throwing, as when it is
+   * refused.
+   */
+  public static void work(
+      Address stream,
+      Access access,
+      IndexedSource source,
+      Map<String, String> terms,
+      int threads,
+      Consumer<String> say) {
+    try (Caller caller = new Caller(stream, access, Wire.RELEASE)) {
+      RemoteWork work = new RemoteWork(caller, source, terms, say);
+      Executor thread = task -> Thread.ofPlatform().name("batchbus-worker").daemon().start(task);
+      CompletableFuture.anyOf(
+              Stream.generate(() -> CompletableFuture.runAsync(work::run, thread))
+                  .limit(threads)
+                  .toArray(CompletableFuture<?>[]::new))
+          .join();
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RuntimeException cause ? cause : e;
+    }
+  }
+
+  private void run() {
+    try (ErrandRunner runner = new ErrandRunner(source)) {
+      while (true) {
+        try {
+          byte[] taken = caller.call(Wire.Call.TAKE, terms, new byte[0], TAKE_PATIENCE);
+          enter("working for " + caller.address, "");
+          if (taken.length > 0) {
+            caller.call(
+                Wire.Call.GIVE, terms, result(runner, read(ByteBuffer.wrap(taken))), GIVE_PATIENCE);
+          }
+        } catch (Caller.Failure e) {
+          if (e.isRefusal) {
+            throw new BatchbusException(
+                "the stream at %s refuses: %s".formatted(caller.address, e.getMessage()), e);
+          }
+          enter("waiting for " + caller.address, ": " + e.getMessage());
+          reconnect();
+          LockSupport.parkNanos(RETRY.toNanos());
+        }
+      }
+    }
+  }
+
+  /** One thread does it for all, or each would fail the others' new calls. */
+  private synchronized void reconnect() {
+    if (System.nanoTime() - reconnectedNs >= 4 * RETRY.toNanos()) {
+      reconnectedNs = System.nanoTime();
+      caller.reset();
+    }
+  }
+
+  private void enter(String next, String why) {
+    if (!state.getAndSet(next).equals(next)) {
+      say.accept(next + why);
+    }
+  }
+
+  /** The stream judges for itself whether a sample is bad: this machine may only lack it. */
+  private byte[] result(ErrandRunner runner, Errand errand) {
+    List<MemorySegment> pieces = new ArrayList<>();
+    pieces.add(MemorySegment.ofArray(ByteBuffer.allocate(Long.BYTES).putLong(errand.id()).array()));
+    try {
+      pieces.addAll(runner.run(errand));
+    } catch (BadSampleException e) {
+      if (warnings.incrementAndGet() <= MAX_WARNINGS) {
+        say.accept("handed a block back, for " + Printable.of(String.valueOf(e.getMessage())));
+      }
+    }
+    return Wire.join(pieces);
+  }
+}

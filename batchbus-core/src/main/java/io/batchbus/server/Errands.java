@@ -1,0 +1,165 @@
+package io.batchbus.server;
+
+import io.batchbus.planner.Action;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Shares the ordered blocks between the stream's own threads and those of other machines. Whoever
+ * is free takes the oldest. A block that does not come back in time, or whole, is prepared here,
+ * and only the first result counts. Any thread may call it.
+ */
+public final class Errands {
+  public static final int MAX_THREADS = 1024;
+
+  private static final long MIN_PATIENCE_NS = Duration.ofSeconds(3).toNanos();
+  private static final int USUAL_TIMES_OF_PATIENCE = 4;
+  private static final int MAX_LATE = 4 * MAX_THREADS;
+
+  private record Lent(Action.Prepare order, long sinceNs) {}
+
+  /** The stream's side, which is there once it has started. */
+  record Home(Workers workers, BlockPool pool, int blocksAtOnce) {}
+
+  /** How many remote threads are to be kept busy. */
+  final int threads;
+
+  private final Deque<Action.Prepare> waiting = new ArrayDeque<>();
+  private final Map<Long, Lent> lent = new HashMap<>();
+  private final Map<Long, Long> lateSinceNs = new HashMap<>();
+  private final Set<Integer> atHome = new HashSet<>();
+  private @Nullable Home home;
+
+  /** A worker may still hold an errand of the server before this one. */
+  private long nextId = ThreadLocalRandom.current().nextLong();
+
+  private int idleTakers;
+  private long usualNs = MIN_PATIENCE_NS;
+  private long delivered;
+  private long redone;
+
+  public Errands(int threads) {
+    this.threads = threads;
+  }
+
+  synchronized void start(Home home) {
+    this.home = home;
+  }
+
+  synchronized void submit(Action.Prepare order) {
+    waiting.add(order);
+    notifyAll();
+    feedHome();
+  }
+
+  /** Takes back what is overdue. Call it regularly. */
+  synchronized void poll() {
+    long nowNs = System.nanoTime();
+    long patienceNs = Math.max(MIN_PATIENCE_NS, USUAL_TIMES_OF_PATIENCE * usualNs);
+    for (Map.Entry<Long, Lent> errand : Map.copyOf(lent).entrySet()) {
+      if (nowNs - errand.getValue().sinceNs >= patienceNs) {
+        if (lateSinceNs.size() == MAX_LATE) {
+          lateSinceNs.clear();
+        }
+        lateSinceNs.put(errand.getKey(), errand.getValue().sinceNs);
+        decline(errand.getKey());
+      }
+    }
+    feedHome();
+  }
+
+  synchronized void finished(int block) {
+    atHome.remove(block);
+    feedHome();
+  }
+
+  private void feedHome() {
+    while (waiting.size() > idleTakers && atHome.size() < home().blocksAtOnce) {
+      prepareAtHome(waiting.remove());
+    }
+  }
+
+  private void prepareAtHome(Action.Prepare order) {
+    atHome.add(order.block());
+    home().workers.submit(order);
+  }
+
+  private Home home() {
+    return Objects.requireNonNull(home);
+  }
+
+  /** Waits that long at most for a block to prepare. */
+  public synchronized Optional<Errand> take(Duration patience) throws InterruptedException {
+    long deadlineNs = System.nanoTime() + patience.toNanos();
+    idleTakers++;
+    try {
+      while (waiting.isEmpty() && deadlineNs - System.nanoTime() > 0) {
+        TimeUnit.NANOSECONDS.timedWait(this, deadlineNs - System.nanoTime());
+      }
+    } finally {
+      idleTakers--;
+    }
+    if (waiting.isEmpty()) {
+      return Optional.empty();
+    }
+    Action.Prepare order = waiting.remove();
+    Optional<Errand> errand = home().workers.errandFor(nextId++, order);
+    errand.ifPresentOrElse(
+        given -> lent.put(given.id(), new Lent(order, System.nanoTime())),
+        () -> prepareAtHome(order));
+    return errand;
+  }
+
+  /** Takes an errand's rows, each field by field. Anything else says that it was not done. */
+  public void give(long id, MemorySegment rows) {
+    Home to;
+    Action.Prepare order;
+    synchronized (this) {
+      Lent errand = lent.get(id);
+      Long sinceNs = errand == null ? lateSinceNs.remove(id) : Long.valueOf(errand.sinceNs);
+      if (sinceNs == null) {
+        return;
+      }
+      usualNs += (System.nanoTime() - sinceNs - usualNs) / 8;
+      to = home();
+      if (errand == null || rows.byteSize() != errand.order.samples().size() * to.pool.rowBytes()) {
+        decline(id);
+        return;
+      }
+      lent.remove(id);
+      order = errand.order;
+      delivered += order.samples().size();
+    }
+    long at = 0;
+    for (int row = 0; row < order.samples().size(); row++) {
+      for (MemorySegment field : to.pool.row(order.block(), row)) {
+        field.copyFrom(rows.asSlice(at, field.byteSize()));
+        at += field.byteSize();
+      }
+    }
+    to.workers.report(new Workers.Outcome.Prepared(order, order.samples()));
+  }
+
+  private void decline(long id) {
+    Lent errand = lent.remove(id);
+    if (errand != null) {
+      redone += errand.order.samples().size();
+      prepareAtHome(errand.order);
+    }
+  }
+
+  synchronized Map<String, Long> counters() {
+    return Map.of("remote_samples", delivered, "remote_redone", redone);
+  }
+}

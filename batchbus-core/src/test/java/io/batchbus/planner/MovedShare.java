@@ -1,0 +1,45 @@
+package io.batchbus.planner;
+
+import io.batchbus.source.SampleRandom;
+import java.util.BitSet;
+import java.util.Optional;
+import java.util.function.IntUnaryOperator;
+
+/**
+ * Runs each node's own division of a job, and finds the share of samples that leave their holder.
+ */
+public final class MovedShare {
+  private MovedShare() {}
+
+  /** Prints it for each local batch. */
+  public static void main(String[] batches) {
+    for (String batch : batches) {
+      System.out.println(of(256, Integer.parseInt(batch), 40));
+    }
+  }
+
+  static double of(int nodes, int batch, int steps) {
+    int samples = nodes * batch * steps;
+    Plan plan = new Plan(samples, 16, Plan.Passes.SHUFFLED, false, 0, false, 64, 1, 2, 0, 1);
+    IntUnaryOperator holders = sample -> Math.floorMod(SampleRandom.hash(0, sample), nodes);
+    BitSet seen = new BitSet();
+    long moved = 0;
+    for (int node = 0; node < nodes; node++) {
+      Division division =
+          new Division(
+              plan,
+              new JobPart(node, 1, nodes, true),
+              new Division.Terms(Optional.empty(), batch, 0),
+              holders);
+      for (long ticket = 0; ticket < division.tickets(); ticket++) {
+        int sample = (int) division.slot(0, ticket).sample();
+        seen.set(sample);
+        moved += holders.applyAsInt(sample) == node ? 0 : 1;
+      }
+    }
+    if (seen.cardinality() != samples) {
+      throw new AssertionError("some samples are missing");
+    }
+    return (double) moved / samples;
+  }
+}
