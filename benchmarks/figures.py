@@ -83,7 +83,7 @@ FIGURES = [
 ]
 
 
-PARTS = ("loaders", "start", "pace", "storage", "randaugment", "audio", "model")
+PARTS = ("loaders", "start", "pace", "storage", "randaugment", "audio", "model", "locality")
 
 
 def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
@@ -162,6 +162,7 @@ def main() -> None:
             "loaders": lambda: against_the_data_loader(photos, full, options.repeats, options.only),
             "start": lambda: goals.report(first_batch.measure(options.photos, 3 * options.repeats)),
             "pace": lambda: goals.report(pacing.measure(full, SAMPLES)),
+            "locality": lambda: goals.report(pacing.locality()),
             "storage": lambda: goals.report(storing.measure(photos, full, options.repeats)),
             "randaugment": lambda: goals.report(workloads.randaugment(full, options.repeats)),
             "audio": lambda: goals.report(

@@ -71,16 +71,22 @@ def _train(
         return taken, taken / (time.perf_counter() - start)
 
 
-def planner_cost(samples: int) -> tuple[float, float]:
-    """Return the seconds until its first offer, and its nanoseconds for each block."""
+def _simulate(program: str, *arguments: int) -> list[float]:
+    """Run one of the planner's test programs, and return the numbers that it prints."""
     core = _ROOT / "batchbus-core"
     maven = [f"{_ROOT}/mvnw", "--quiet", "--batch-mode", f"--file={core}/pom.xml", "test-compile"]
     subprocess.run(maven, check=True, capture_output=True)
     classes = f"{core}/target/classes:{core}/target/test-classes"
     java = [os.environ["JAVA_HOME"] + "/bin/java", "-XX:+UseSerialGC", "-cp", classes]
-    answer = subprocess.check_output([*java, "io.batchbus.planner.PlannerCost", str(samples)])
-    start, per_block = map(float, answer.split())
-    return start, per_block
+    command = [*java, f"io.batchbus.planner.{program}", *map(str, arguments)]
+    return list(map(float, subprocess.check_output(command).split()))
+
+
+def locality() -> Iterator[Result]:
+    papers = {32: 6.9, 64: 4.8, 128: 3.4}
+    for (batch, goal), share in zip(papers.items(), _simulate("MovedShare", *papers), strict=True):
+        title = f"Percent that move at 256 simulated nodes, local batch {batch}"
+        yield Result(title, [100 * share], round(goal - 1, 1), round(goal + 1, 1))
 
 
 def measure(folder: Path, samples: int) -> Iterator[Result]:
@@ -100,7 +106,7 @@ def measure(folder: Path, samples: int) -> Iterator[Result]:
     folds = [Job(subset=[n for n in range(samples) if n % 5 != fold]) for fold in range(5)]
     ratio = race(folder, folds, 2).prepared / 2 / samples
     yield Result("Prepared in an epoch / dataset: five folds", [ratio], most=1.1)
-    (_, small), (start, large) = planner_cost(10**6), planner_cost(10**8)
+    (_, small), (start, large) = (_simulate("PlannerCost", 10**power) for power in (6, 8))
     yield Result("Planner's start with 100 million samples, seconds", [start], most=5)
     yield Result("Planner's microseconds for a block, 1 million samples", [small / 1000])
     yield Result("Planner's time for a block: 100 million / 1 million", [large / small], most=2)

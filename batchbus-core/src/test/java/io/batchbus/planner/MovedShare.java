@@ -14,7 +14,7 @@ public final class MovedShare {
   /** Prints it for each local batch. */
   public static void main(String[] batches) {
     for (String batch : batches) {
-      System.out.println(of(256, Integer.parseInt(batch), 40));
+      System.out.println(of(256, Integer.parseInt(batch), 20));
     }
   }
 
