@@ -170,3 +170,23 @@ def store(children, tmp_path):
     (tmp_path / "store").mkdir()
     children.append(Store(tmp_path / "store"))
     return children[-1]
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    """Puts a stand-in on the PATH, with two GPUs and a process on the second."""
+
+    def install(pid=1):
+        program = tmp_path / "bin/nvidia-smi"
+        program.parent.mkdir()
+        program.write_text(f"""#!/bin/sh
+            case $1 in
+              --query-gpu=uuid) printf 'GPU-a\\nGPU-b\\n' ;;
+              --query-gpu=*) printf 'GPU-a, 0, [N/A]\\nGPU-b, 1, 87\\n' ;;
+              *) echo '{pid}, GPU-b, 2048' ;;
+            esac""")
+        program.chmod(0o755)
+        monkeypatch.setenv("PATH", str(program.parent), ":")
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    return install

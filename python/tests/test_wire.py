@@ -17,8 +17,9 @@ def test_requests_have_their_golden_bytes():
     assert _wire.samples(bytes([5, 1])) == GOLDEN["samples"]
     assert _wire.attach(request) == GOLDEN["attach"]
     assert _wire.begin(7, 9) == GOLDEN["begin"]
-    assert _wire.progress(3, True, [5, 258]) == GOLDEN["progress"]
+    assert _wire.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
     assert _wire.end(True) == GOLDEN["end"]
+    assert _wire.describe() == GOLDEN["describe"]
     assert _wire.detach() == GOLDEN["detach"]
     assert _wire.produce(True) == GOLDEN["produce"]
     assert _wire.grow(2**32) == GOLDEN["grow"]
@@ -59,6 +60,12 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (b"\5", b"\1\2", "no"),
     ]
     assert isinstance(replies[-1], _wire.Heartbeat)
+
+
+def test_the_golden_status_is_understood():
+    figures = _wire.take_reply(bytearray(GOLDEN["status"])).figures
+    assert (figures["samples"], figures["f"], figures["bottleneck"]) == (200, 0.5, "no")
+    assert figures["consumers"][0]["samples_this_epoch"] == 128
 
 
 @pytest.mark.parametrize("frame", ["ffffffff", "00000000", "01000000 7f", "02000000 42 00"])

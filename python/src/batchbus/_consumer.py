@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from batchbus import _group, _options
+from batchbus import _group, _options, _stats
 from batchbus._bookmark import Bookmark
 from batchbus._connector import Connector
-from batchbus._errors import Error, StreamFailed, users_frame
+from batchbus._errors import Error, OptionError, StreamFailed, users_frame
 from batchbus._lookalike import Sampler, Samples
 from batchbus._nodes import Node
 from batchbus._options import Options
@@ -30,7 +31,7 @@ class Consumer:
     A batch is yours: keep it or change it in place, and no other consumer notices.
 
     Args:
-        name: The stream's name.
+        name: The stream's name. Under `batchbus run`, by default that of its stream.
         batch_size: The rows in a batch. By default the producer's batches, or else 1.
         drop_last: Leave out an epoch's last batch if it is short.
         framework: The kind of tensor. By default "torch" if it is installed, else "numpy".
@@ -63,9 +64,11 @@ class Consumer:
     batch_sampler = None
 
     def __init__(
-        self, name: str, batch_size: int | None = None, **options: Unpack[Options]
+        self, name: str | None = None, batch_size: int | None = None, **options: Unpack[Options]
     ) -> None:
         _options.check(batch_size, options)
+        if name is None and (name := os.environ.get("BATCHBUS_STREAM")) is None:
+            raise OptionError("name the stream, or start this program with: batchbus run")
         self._open(Connector(name, batch_size, options), choose_framework(options.get("framework")))
 
     def _open(self, connector: Connector, framework: str) -> None:
@@ -128,6 +131,10 @@ class Consumer:
                 self._replace_reader(self._connector.reconnect(self._reader, self._bookmark, error))
             self._bookmark.lose_server()
             loop.started = False
+
+    def stats(self) -> dict[str, Any]:
+        """Return its stream's entry in `batchbus ls --json`: rates, waits and the bottleneck."""
+        return _stats.of(self._connector.name)
 
     def state_dict(self) -> dict[str, Any]:
         """Return its place after the batches that it has handed over. It holds only JSON values."""

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import sys
+import time
 import warnings
 from collections.abc import Iterable
 
@@ -106,7 +107,9 @@ class RowCursor:
         reply = self._attachment.link.poll()
         if reply is None:
             self._attachment.report()
+            since_ns = time.monotonic_ns()
             reply = self._attachment.link.receive()
+            self._attachment.leases.waited_ns += time.monotonic_ns() - since_ns
         return reply
 
     def _handle(self, reply: _wire.Reply) -> None:

@@ -5,6 +5,7 @@ from batchbus import _wire
 
 class Leases:
     def __init__(self) -> None:
+        self.waited_ns = 0  # For offers.
         self._users: dict[int, int] = {}
         self._taken = self._reported_taken = 0
         self._released: list[int] = []
@@ -31,4 +32,4 @@ class Leases:
         """Return the frame for the server. Losing it, to a KeyboardInterrupt, only delays reuse."""
         self._reported_taken = self._taken
         released, self._released = self._released, []
-        return _wire.progress(self._taken, busy_elsewhere, released)
+        return _wire.progress(self._taken, self.waited_ns, busy_elsewhere, released)

@@ -4,7 +4,7 @@ import builtins
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batchbus._errors import StreamFailed
 from batchbus._nodes import STORAGE
@@ -13,9 +13,9 @@ VERSION = 1
 # The types of fields that are no tensors.
 VALUES = ("text", "bytes")
 
-_HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH = range(1, 7)
+_HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH, _DESCRIBE = range(1, 8)
 _PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES, _IMPORT = range(9, 16)
-_CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT = range(64, 69)
+_CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT, _STATUS = range(64, 70)
 _FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED, _EXPORTED = range(70, 76)
 _MAX_FRAME_BYTES = 1 << 20
 _U32 = struct.Struct("<I")
@@ -127,6 +127,10 @@ class Grown(NamedTuple):
     offset: int
 
 
+class Status(NamedTuple):
+    figures: dict[str, Any]  # Under the names of `batchbus ls --json`.
+
+
 class Heartbeat:
     pass
 
@@ -143,6 +147,7 @@ Reply = (
     | Sized
     | Orphaned
     | Exported
+    | Status
 )
 
 
@@ -177,9 +182,13 @@ def begin(epoch: int, least_pass: int) -> bytes:
     return _frame(_BEGIN, struct.pack("<IQ", epoch, least_pass))
 
 
-def progress(taken: int, busy_elsewhere: bool, released: Sequence[int]) -> bytes:
-    count = len(released)
-    return _frame(_PROGRESS, struct.pack(f"<Q?I{count}I", taken, busy_elsewhere, count, *released))
+def progress(taken: int, waited_ns: int, busy_elsewhere: bool, released: Sequence[int]) -> bytes:
+    head = (taken, waited_ns, busy_elsewhere, len(released))
+    return _frame(_PROGRESS, struct.pack(f"<QQ?I{len(released)}I", *head, *released))
+
+
+def describe() -> bytes:
+    return _frame(_DESCRIBE)
 
 
 def end(completed: bool) -> bytes:
@@ -261,6 +270,24 @@ def _welcome(body: "Body") -> Welcome:
     return Welcome(outline, skipped, file_bytes, rows_per_block, blocks, fields, settings)
 
 
+def _status(body: "Body") -> Status:
+    def pairs(value: Callable[[], Any]) -> dict[str, Any]:
+        return {body.text(): value() for _ in range(body.number("I"))}
+
+    def consumer() -> dict[str, Any]:
+        own = {"pid": body.number("I"), "client": body.text(), "batch_size": body.number("I")}
+        own |= {"epochs_completed": body.number("I"), "samples_this_epoch": body.number("Q")}
+        return own | {"state": body.text()} | pairs(lambda: body.number("d"))
+
+    samples = body.number("Q")
+    stream: dict[str, Any] = {"samples": samples - 1 if samples else None}
+    stream |= {name: body.number("Q") for name in ("prepared", "skipped", "memory_bytes")}
+    stream["settings"] = pairs(body.text)
+    stream["consumers"] = [consumer() for _ in range(body.number("I"))]
+    stream["counters"] = pairs(lambda: body.number("Q"))
+    return Status(stream | pairs(lambda: body.number("d")) | {"bottleneck": body.text()})
+
+
 _READERS: dict[int, Callable[["Body"], Reply]] = {
     _HEARTBEAT: lambda _: Heartbeat(),
     _ORPHANED: lambda _: Orphaned(),
@@ -272,6 +299,7 @@ _READERS: dict[int, Callable[["Body"], Reply]] = {
     _FELL_BEHIND: lambda b: FellBehind(b.number("I"), b.text()),
     _CLOSED: lambda b: Closed(bool(b.number("B")), b.text()),
     _WELCOME: _welcome,
+    _STATUS: _status,
 }
 
 

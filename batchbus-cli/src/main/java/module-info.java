@@ -10,6 +10,7 @@ module io.batchbus.cli {
   requires io.batchbus;
   requires io.batchbus.pipeline;
   requires java.desktop;
+  requires jdk.httpserver;
 
   opens io.batchbus.cli to
       info.picocli;

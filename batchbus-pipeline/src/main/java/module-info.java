@@ -20,6 +20,10 @@ module io.batchbus.pipeline {
   exports io.batchbus.pipeline.peers to
       io.batchbus.cli,
       io.batchbus.cluster;
+  exports io.batchbus.pipeline.inspect to
+      io.batchbus.cli;
+  exports io.batchbus.pipeline.cache to
+      io.batchbus.cli;
   exports io.batchbus.pipeline.shard to
       io.batchbus.parquet;
   exports io.batchbus.pipeline.storage to
@@ -32,11 +36,13 @@ module io.batchbus.pipeline {
   exports io.batchbus.pipeline.rows to
       io.batchbus.cli;
   exports io.batchbus.pipeline.decode to
+      io.batchbus.cli,
       io.batchbus.ffmpeg;
   exports io.batchbus.pipeline.media to
       io.batchbus.cli,
       io.batchbus.ffmpeg;
   exports io.batchbus.pipeline.model to
+      io.batchbus.cli,
       io.batchbus.onnx;
 
   uses io.batchbus.pipeline.media.Codecs;

@@ -1,12 +1,14 @@
 package io.batchbus.cli;
 
+import java.math.BigDecimal;
+import java.math.RoundingMode;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.stream.Collectors;
 
-/** Writes maps, lists, whole numbers and text as JSON, in ASCII. */
+/** Writes maps, lists, numbers and text as JSON, in ASCII. */
 final class Json {
   private Json() {}
 
@@ -22,6 +24,11 @@ final class Json {
   static String write(Object value) {
     return switch (value) {
       case OptionalLong count -> count.isPresent() ? write(count.getAsLong()) : "null";
+      case Double number ->
+          BigDecimal.valueOf(number)
+              .setScale(4, RoundingMode.HALF_EVEN)
+              .stripTrailingZeros()
+              .toPlainString();
       case Number number -> number.toString();
       case List<?> list ->
           list.stream().map(Json::write).collect(Collectors.joining(", ", "[", "]"));

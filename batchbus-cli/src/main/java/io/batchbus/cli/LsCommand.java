@@ -1,12 +1,9 @@
 package io.batchbus.cli;
 
-import io.batchbus.BatchbusException;
 import io.batchbus.control.StreamControl;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.text.Units;
-import java.time.Duration;
-import java.util.LinkedHashMap;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -16,7 +13,6 @@ import picocli.CommandLine.Option;
 
 @Command(name = "ls", description = "List the running streams.")
 final class LsCommand implements Runnable {
-  private static final Duration TIMEOUT = Duration.ofSeconds(3);
 
   @Option(
       names = "--json",
@@ -25,21 +21,14 @@ final class LsCommand implements Runnable {
 
   @Override
   public void run() {
-    StreamDirectory directory = StreamDirectory.ofUser();
-    Map<String, StreamControl.Report> streams = new LinkedHashMap<>();
-    List<String> names = directory.running();
-    for (String name : names) {
-      try {
-        streams.put(name, new StreamControl(directory, TIMEOUT).describe(name));
-      } catch (BatchbusException e) {
-        System.err.println("warning: " + e.getMessage()); // It is frozen, or ended just now.
-      }
-    }
+    List<String> warnings = new ArrayList<>();
+    Map<String, StreamControl.Report> streams = Streams.describe(warnings::add);
+    warnings.forEach(warning -> System.err.println("warning: " + warning));
     if (json) {
       System.out.println(
           Json.write(
               streams.entrySet().stream().map(s -> asJson(s.getKey(), s.getValue())).toList()));
-    } else if (names.isEmpty()) {
+    } else if (streams.isEmpty() && warnings.isEmpty()) {
       System.out.println("no stream is running. Start one with: batchbus serve DIR --name NAME");
     } else if (!streams.isEmpty()) {
       printTable(streams);
@@ -78,29 +67,54 @@ final class LsCommand implements Runnable {
 
   private static Object asJson(String name, StreamControl.Report report) {
     Frame.Status status = report.status();
-    return Json.object(
-        "name", name,
-        "pid", report.pid(),
-        "samples", status.samples(),
-        "prepared", status.prepared(),
-        "skipped", status.skipped(),
-        "memory_bytes", status.poolBytes(),
-        "counters",
+    return with(
+        status.figures(),
+        Json.object(
+            "name",
+            name,
+            "pid",
+            report.pid(),
+            "samples",
+            status.samples(),
+            "prepared",
+            status.prepared(),
+            "skipped",
+            status.skipped(),
+            "memory_bytes",
+            status.poolBytes(),
+            "counters",
             status.counters().stream()
                 .collect(
                     Collectors.toMap(
                         Frame.Counter::name, Frame.Counter::value, Long::sum, TreeMap::new)),
-        "settings", report.settings(),
-        "consumers", status.consumers().stream().map(LsCommand::asJson).toList());
+            "settings",
+            report.settings(),
+            "consumers",
+            status.consumers().stream().map(LsCommand::asJson).toList(),
+            "bottleneck",
+            status.bottleneck()));
+  }
+
+  private static Object with(List<Frame.Figure> figures, Map<Object, Object> object) {
+    figures.forEach(figure -> object.put(figure.name(), figure.value()));
+    return object;
   }
 
   private static Object asJson(Frame.ConsumerStatus consumer) {
-    return Json.object(
-        "pid", consumer.pid(),
-        "client", consumer.client(),
-        "batch_size", consumer.batchSize(),
-        "state", consumer.state(),
-        "epochs_completed", consumer.epochs(),
-        "samples_this_epoch", consumer.samples());
+    return with(
+        consumer.figures(),
+        Json.object(
+            "pid",
+            consumer.pid(),
+            "client",
+            consumer.client(),
+            "batch_size",
+            consumer.batchSize(),
+            "state",
+            consumer.state(),
+            "epochs_completed",
+            consumer.epochs(),
+            "samples_this_epoch",
+            consumer.samples()));
   }
 }

@@ -20,9 +20,16 @@ import picocli.CommandLine.UnmatchedArgumentException;
     abbreviateSynopsis = true,
     subcommands = {
       ServeCommand.class,
-      WorkCommand.class,
+      RunCommand.class,
       LsCommand.class,
+      TopCommand.class,
       StopCommand.class,
+      CheckCommand.class,
+      PreviewCommand.class,
+      ProfileCommand.class,
+      DoctorCommand.class,
+      MetricsCommand.class,
+      WorkCommand.class,
       DemoCommand.class,
       HostCommand.class
     })

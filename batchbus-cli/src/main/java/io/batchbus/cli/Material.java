@@ -15,6 +15,7 @@ import io.batchbus.server.Pipeline;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
@@ -38,6 +39,7 @@ final class Material {
   private static final int MAX_THREADS = Pipeline.MAX_THREADS;
 
   @Parameters(
+      index = "0",
       paramLabel = "SOURCE",
       description =
           "A folder of images, audio or videos, a manifest, tar shards or Parquet files: a path, an s3:// or http(s):// URL, or a pattern.")
@@ -147,6 +149,21 @@ final class Material {
     SourceOptions options = data.toSourceOptions();
     own.accept(options);
     return options.open(source, recipe(), warn);
+  }
+
+  /**
+   * Opens it for a command that looks at the storage itself, so that no cache is used unless it is
+   * asked for.
+   */
+  CatalogSource openUncached(Consumer<String> warn) {
+    return open(options -> options.cache = options.cache.or(() -> Optional.of("off")), warn);
+  }
+
+  static String contents(CatalogSource source) {
+    return Units.count(source.size(), source.noun())
+        + (source.classes().isEmpty()
+            ? ""
+            : " in " + Units.count(source.classes().size(), "class"));
   }
 
   /** Returns the recipe's name and what it makes. */

@@ -9,7 +9,6 @@ import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.server.Lobby;
 import io.batchbus.server.StreamServer;
 import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
@@ -45,16 +44,7 @@ final class ServeCommand implements Runnable {
     for (int attempt = 0; ; attempt++) {
       Optional<Claim> claim = directory.claim(name);
       if (claim.isPresent()) {
-        try (Claim held = claim.get();
-            Lobby lobby = Lobby.open(held)) {
-          ProgressDisplay display = new ProgressDisplay(name);
-          Optional<Network> network = options.connect(display::warn);
-          try {
-            serve(held, lobby, network, display);
-          } finally {
-            network.ifPresent(Network::close);
-          }
-        }
+        serve(claim.get());
         return;
       }
       try {
@@ -89,25 +79,15 @@ final class ServeCommand implements Runnable {
         "stream \"%s\" is already running with these settings (pid %d)%n", name, owner.pid());
   }
 
-  private void serve(Claim claim, Lobby lobby, Optional<Network> network, ProgressDisplay display) {
-    CatalogSource source = options.open(network.flatMap(Network::peers), display::warn);
+  private void serve(Claim claim) {
+    StatusLine display = new StatusLine();
+    ProgressDisplay progress = new ProgressDisplay(claim.name(), display);
     CountDownLatch reported = new CountDownLatch(1);
-    try (StreamServer server =
-        StreamServer.start(
-            lobby,
-            options.pipeline(source, network.flatMap(Network::errands)),
-            options.settings(source))) {
-      network.ifPresent(open -> open.open(() -> options.material.terms(source)));
+    try (Serving serving = Serving.start(claim, options, display::warn)) {
+      StreamServer server = serving.server();
+      CatalogSource source = serving.source();
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
-      display.say(
-          "serving \"%s\": %s%s (%s)"
-              .formatted(
-                  claim.name(),
-                  Units.count(source.size(), source.noun()),
-                  source.classes().isEmpty()
-                      ? ""
-                      : " in " + Units.count(source.classes().size(), "class"),
-                  options.summary(source.recipeFields())));
+      display.say(serving.announcement(claim.name(), options));
       display.say("read it with batchbus.Consumer(\"%s\", batch_size=64)".formatted(claim.name()));
       List<String> fields = source.fields().stream().map(Field::name).toList();
       if (!fields.equals(List.of("image", "label", "index"))) {
@@ -117,7 +97,7 @@ final class ServeCommand implements Runnable {
       do {
         ending = server.awaitEnd(REFRESH);
         server.takeNotices().forEach(display::warn);
-        display.show(server.status());
+        progress.show(server.status());
       } while (ending.isEmpty());
       display.clear();
       if (ending.get().failed()) {

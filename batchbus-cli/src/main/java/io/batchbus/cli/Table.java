@@ -4,6 +4,7 @@ import io.batchbus.text.Printable;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** Text in aligned columns. */
 final class Table {
@@ -15,13 +16,21 @@ final class Table {
   }
 
   void print() {
+    lines().forEach(System.out::println);
+  }
+
+  List<String> lines() {
+    int[] widths =
+        IntStream.range(0, rows.isEmpty() ? 0 : rows.getFirst().size()).map(this::width).toArray();
+    List<String> lines = new ArrayList<>();
     for (List<String> row : rows) {
       StringBuilder line = new StringBuilder();
       for (int column = 0; column < row.size(); column++) {
-        line.append(row.get(column)).repeat(' ', width(column) + 2 - row.get(column).length());
+        line.append(row.get(column)).repeat(' ', widths[column] + 2 - row.get(column).length());
       }
-      System.out.println(line.toString().stripTrailing());
+      lines.add(line.toString().stripTrailing());
     }
+    return lines;
   }
 
   private int width(int column) {

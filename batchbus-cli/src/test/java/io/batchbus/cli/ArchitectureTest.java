@@ -57,6 +57,8 @@ class ArchitectureTest {
     noClasses()
         .that()
         .resideOutsideOfPackages("io.batchbus.pipeline.storage", "io.batchbus.cluster")
+        .and()
+        .doNotHaveSimpleName("MetricsCommand")
         .should()
         .dependOnClassesThat()
         .haveNameMatching("java\\.net\\.(?!URI$).*|io\\.grpc\\..*")

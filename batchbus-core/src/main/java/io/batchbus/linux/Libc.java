@@ -40,6 +40,7 @@ enum Libc {
   MUNMAP,
   OPEN,
   POLL,
+  PRCTL,
   PREAD,
   READ,
   RECVMSG,

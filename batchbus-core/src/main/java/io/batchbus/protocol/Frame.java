@@ -54,8 +54,11 @@ public sealed interface Frame {
    */
   record Begin(int epoch, long leastPass) implements FromConsumer {}
 
-  /** Counts the offers taken on this connection, and ends leases. Also the client's heartbeat. */
-  record Progress(long taken, boolean busyElsewhere, List<Integer> released)
+  /**
+   * Counts the offers taken and the time waited on this connection, and ends leases. Also the
+   * client's heartbeat.
+   */
+  record Progress(long taken, long waitedNs, boolean busyElsewhere, List<Integer> released)
       implements FromConsumer {}
 
   /** Ends the epoch, and with it the leases on blocks that were not taken. */
@@ -159,8 +162,21 @@ public sealed interface Frame {
       long poolBytes,
       List<Setting> settings,
       List<ConsumerStatus> consumers,
-      List<Counter> counters)
+      List<Counter> counters,
+      List<Figure> figures,
+      String bottleneck)
       implements Reply {}
+
+  /** Something that the server measures. One that it cannot tell is left out. */
+  record Figure(String name, double value) {
+    public static double of(List<Figure> all, String name) {
+      return all.stream()
+          .filter(each -> each.name.equals(name))
+          .mapToDouble(Figure::value)
+          .findAny()
+          .orElse(Double.NaN);
+    }
+  }
 
   /** Something that the source counts. */
   record Counter(String name, long value) {}
@@ -176,5 +192,11 @@ public sealed interface Frame {
    * @param state {@code reading}, {@code waiting} (for an epoch's first block) or {@code idle}
    */
   record ConsumerStatus(
-      int pid, String client, int batchSize, int epochs, long samples, String state) {}
+      int pid,
+      String client,
+      int batchSize,
+      int epochs,
+      long samples,
+      String state,
+      List<Figure> figures) {}
 }

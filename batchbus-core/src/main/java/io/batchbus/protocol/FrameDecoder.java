@@ -67,7 +67,7 @@ final class FrameDecoder {
       case FrameType.SIZED -> new Frame.Sized(u32(), u64(), u64());
       case FrameType.ORPHANED -> new Frame.Orphaned();
       case FrameType.BEGIN -> new Frame.Begin(u32(), u64());
-      case FrameType.PROGRESS -> new Frame.Progress(u64(), bool(), list(this::u32));
+      case FrameType.PROGRESS -> new Frame.Progress(u64(), u64(), bool(), list(this::u32));
       case FrameType.END -> new Frame.End(bool());
       case FrameType.DETACH -> new Frame.Detach();
       case FrameType.DESCRIBE -> new Frame.Describe();
@@ -97,10 +97,19 @@ final class FrameDecoder {
               u64(),
               u64(),
               settings(),
-              list(() -> new Frame.ConsumerStatus(u32(), text(), u32(), u32(), u64(), text())),
-              list(() -> new Frame.Counter(text(), u64())));
+              list(
+                  () ->
+                      new Frame.ConsumerStatus(
+                          u32(), text(), u32(), u32(), u64(), text(), figures())),
+              list(() -> new Frame.Counter(text(), u64())),
+              figures(),
+              text());
       default -> throw new ProtocolException("no frame has the type " + Byte.toUnsignedInt(type));
     };
+  }
+
+  private List<Frame.Figure> figures() {
+    return list(() -> new Frame.Figure(text(), body.getDouble()));
   }
 
   private Frame hello() {

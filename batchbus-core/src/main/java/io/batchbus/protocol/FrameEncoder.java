@@ -45,6 +45,7 @@ final class FrameEncoder {
       case Frame.Progress f ->
           u8(FrameType.PROGRESS)
               .u64(f.taken())
+              .u64(f.waitedNs())
               .bool(f.busyElsewhere())
               .list(f.released(), this::u32);
       case Frame.End f -> u8(FrameType.END).bool(f.completed());
@@ -103,7 +104,9 @@ final class FrameEncoder {
               .u64(f.poolBytes())
               .list(f.settings(), this::setting)
               .list(f.consumers(), this::consumer)
-              .list(f.counters(), counter -> text(counter.name()).u64(counter.value()));
+              .list(f.counters(), counter -> text(counter.name()).u64(counter.value()))
+              .list(f.figures(), this::figure)
+              .text(f.bottleneck());
     };
   }
 
@@ -148,7 +151,12 @@ final class FrameEncoder {
         .u32(consumer.batchSize())
         .u32(consumer.epochs())
         .u64(consumer.samples())
-        .text(consumer.state());
+        .text(consumer.state())
+        .list(consumer.figures(), this::figure);
+  }
+
+  private void figure(Frame.Figure figure) {
+    text(figure.name()).u64(Double.doubleToLongBits(figure.value()));
   }
 
   private FrameEncoder u8(int value) {

@@ -26,6 +26,7 @@ final class Leases {
       Thread.ofPlatform().name("batchbus-heartbeat").daemon().unstarted(this::beat);
   private long taken;
   private long reportedTaken;
+  private long waitedNs;
   private boolean detached;
 
   private Leases(ServerLink link, Activity activity, Runnable whenAllEnded) {
@@ -70,6 +71,10 @@ final class Leases {
     }
   }
 
+  synchronized void waited(long ns) {
+    waitedNs += ns;
+  }
+
   /** Tells the server what has changed, if anything has. */
   synchronized void report() {
     if (taken > reportedTaken || !released.isEmpty()) {
@@ -94,7 +99,8 @@ final class Leases {
   }
 
   private synchronized void sendProgress() {
-    link.send(new Frame.Progress(taken, activity.isBusyElsewhere(), List.copyOf(released)));
+    link.send(
+        new Frame.Progress(taken, waitedNs, activity.isBusyElsewhere(), List.copyOf(released)));
     reportedTaken = taken;
     released.clear();
   }

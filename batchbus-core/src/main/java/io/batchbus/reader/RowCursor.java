@@ -129,7 +129,9 @@ final class RowCursor {
       Frame.Reply reply = link.poll();
       if (reply == null) {
         leases.report();
+        long sinceNs = System.nanoTime();
         reply = link.receive();
+        leases.waited(System.nanoTime() - sinceNs);
       }
       handle(reply);
     }

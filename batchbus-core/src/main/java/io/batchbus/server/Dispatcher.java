@@ -10,11 +10,13 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
@@ -33,6 +35,9 @@ final class Dispatcher implements Switchboard.Handler {
   private final Optional<Uploads> uploads;
   private final Map<Integer, Party> parties = new LinkedHashMap<>();
   private final Map<Integer, Supply.Prepared> contents = new HashMap<>();
+  private final Gauges gauges;
+  private final Consumer<Frame.ConsumerStatus> departures;
+  private int unprepared;
   private long prepared;
   private long lastAttendedNs;
   private boolean somebodyFinished;
@@ -43,7 +48,10 @@ final class Dispatcher implements Switchboard.Handler {
       StreamSettings settings,
       Supply supply,
       Switchboard switchboard,
-      Consumer<String> notices) {
+      Consumer<String> notices,
+      Consumer<Frame.ConsumerStatus> departures) {
+    this.departures = departures;
+    gauges = new Gauges(supply, settings.lockstep() || supply.outline().sequential());
     this.name = name;
     this.settings = settings;
     this.supply = supply;
@@ -61,6 +69,17 @@ final class Dispatcher implements Switchboard.Handler {
     planner.plan().forEach(this::carryOut);
     parties.values().forEach(party -> party.checkRanks(nowNs));
     endIfUnattended(nowNs);
+    if (gauges.step(nowNs, unprepared > 0)) {
+      gauges.read(prepared, preparingPids(), consumers());
+    }
+  }
+
+  private Set<Long> preparingPids() {
+    Set<Long> pids = new HashSet<>(Set.of(ProcessHandle.current().pid()));
+    switchboard.sessions().stream()
+        .filter(session -> session.stage == Session.Stage.PRODUCING)
+        .forEach(session -> pids.add((long) session.peer.pid()));
+    return pids;
   }
 
   /** Returns why the stream is over, if it is. */
@@ -87,7 +106,10 @@ final class Dispatcher implements Switchboard.Handler {
   public void handle(Session session, Frame.Request request) {
     switch (request) {
       case Frame.Hello _ -> throw new ProtocolException("it said hello twice");
-      case Frame.Describe _ -> session.connection.queue(status());
+      case Frame.Describe _ -> {
+        gauges.watched();
+        session.connection.queue(status());
+      }
       case Frame.Stop _ -> stop();
       case Frame.Import(String device) -> export(session, device);
       case Frame.Samples part -> session.addSamples(part, supply.maxBits());
@@ -124,8 +146,9 @@ final class Dispatcher implements Switchboard.Handler {
             });
   }
 
-  /** Frees what the stream has on GPUs. */
+  /** Frees what the stream has on GPUs, and stops watching them. */
   void closeDevices() {
+    gauges.close();
     uploads.ifPresent(Uploads::close);
   }
 
@@ -146,6 +169,9 @@ final class Dispatcher implements Switchboard.Handler {
   @Override
   public void disconnected(Session session) {
     Member member = session.member;
+    if (member != null) {
+      departures.accept(member.status(gauges.of(member)));
+    }
     if (member != null && member.party.disconnect(member)) {
       parties.remove(member.party.id);
     } else if (session.stage == Session.Stage.PRODUCING) {
@@ -208,6 +234,7 @@ final class Dispatcher implements Switchboard.Handler {
   private void record(Supply.Event event) {
     switch (event) {
       case Supply.Prepared content -> {
+        unprepared--;
         prepared += content.rows();
         contents.put(content.order().block(), content);
         planner.prepared(content.order().block(), content.rows(), content.last());
@@ -235,8 +262,10 @@ final class Dispatcher implements Switchboard.Handler {
     switch (action) {
       case Action.Continue _ -> switchboard.wake();
       case Action.Foresee(List<Long> samples) -> supply.foresee(samples);
-      case Action.Prepare order ->
-          uploads.ifPresentOrElse(gpu -> gpu.submit(order), () -> supply.submit(order));
+      case Action.Prepare order -> {
+        unprepared++;
+        uploads.ifPresentOrElse(gpu -> gpu.submit(order), () -> supply.submit(order));
+      }
       case Action.Offer offer ->
           party(offer.consumer()).offer(offer, Objects.requireNonNull(contents.get(offer.block())));
       case Action.LeftBehind(int consumer, boolean frozen) ->
@@ -278,13 +307,16 @@ final class Dispatcher implements Switchboard.Handler {
   }
 
   Frame.Status status() {
+    List<Frame.Counter> counters = supply.counters();
     return new Frame.Status(
         supply.outline().samples(),
         prepared,
         supply.skipped(),
         supply.reservedBytes(),
         settings.shown(),
-        consumers().stream().map(Member::status).toList(),
-        supply.counters());
+        consumers().stream().map(member -> member.status(gauges.of(member))).toList(),
+        counters,
+        gauges.ofStream(counters),
+        gauges.bottleneck());
   }
 }

@@ -38,6 +38,7 @@ final class Member {
 
   boolean hasAsked;
   boolean busyElsewhere;
+  long waitedNs;
 
   /** What it has had of the epoch that it asks for. */
   Optional<BitSet> had = Optional.empty();
@@ -49,6 +50,7 @@ final class Member {
   private int epoch;
   private long takenOffers;
   private long takenRows;
+  private long takenRowsEver;
   private boolean owedMore;
   private long unansweredHeartbeats;
 
@@ -113,6 +115,7 @@ final class Member {
       Loan loan = open.remove();
       loan.untaken--;
       takenRows += loan.rows();
+      takenRowsEver += loan.rows();
       held.put(loan.offer.block(), loan);
     }
     return offers > 0;
@@ -162,7 +165,17 @@ final class Member {
     }
   }
 
-  Frame.ConsumerStatus status() {
+  /** A rank is offered the rows of its whole group. */
+  double samplesTaken() {
+    return Math.floor((double) takenRowsEver / terms.group().size());
+  }
+
+  /** Returns NaN if the epoch's length is unknown. */
+  double epochProgress() {
+    return asking ? Math.min(1, (double) takenRows / party.rowsOfPass()) : 0;
+  }
+
+  Frame.ConsumerStatus status(List<Frame.Figure> figures) {
     boolean started = takenRows > 0 || !open.isEmpty();
     return new Frame.ConsumerStatus(
         session.peer.pid(),
@@ -170,6 +183,7 @@ final class Member {
         terms.batchSize(),
         party.completedEpochs(),
         asking ? takenRows : 0,
-        !asking ? "idle" : started ? "reading" : "waiting");
+        !asking ? "idle" : started ? "reading" : "waiting",
+        figures);
   }
 }

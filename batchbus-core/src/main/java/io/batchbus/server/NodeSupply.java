@@ -280,6 +280,11 @@ final class NodeSupply implements Supply {
   }
 
   @Override
+  public int threads() {
+    return inner.threads();
+  }
+
+  @Override
   public long reservedBytes() {
     return inner.reservedBytes();
   }

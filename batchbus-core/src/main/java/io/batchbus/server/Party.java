@@ -47,6 +47,7 @@ final class Party {
   private final Deque<Loan> unsettled = new ArrayDeque<>();
   private int connections;
   private int completedEpochs;
+  private double rowsOfPass = Double.NaN;
   private boolean started;
   private boolean inPass;
   private boolean allCompleted;
@@ -95,6 +96,10 @@ final class Party {
     return completedEpochs;
   }
 
+  double rowsOfPass() {
+    return rowsOfPass;
+  }
+
   boolean hasHadItsEpochs() {
     return settings.epochs() > 0 && completedEpochs >= settings.epochs();
   }
@@ -117,6 +122,7 @@ final class Party {
   void progress(Member member, Frame.Progress progress) {
     moved |= member.took(progress.taken());
     member.busyElsewhere = progress.busyElsewhere();
+    member.waitedNs = progress.waitedNs();
     settle();
     progress.released().forEach(block -> giveBack(member.release(block)));
     planner.heard(id, members.values().stream().allMatch(rank -> rank.busyElsewhere));
@@ -296,14 +302,16 @@ final class Party {
     Demand demand =
         supply.demand(new Supply.Wish(id, samples, hadOfPass, first.leastPass, terms.batchSize()));
     planner.begin(id, demand);
+    long whole = supply.outline(samples).samples().orElse(0);
+    long owed = demand.samples().map(some -> (long) some.cardinality()).orElse(whole);
+    rowsOfPass = owed == 0 ? Double.NaN : (double) owed;
     started = true;
     inPass = true;
     allCompleted = true;
     for (Member member : members.values()) {
       member.startTurn();
       if (grows || hadOfPass.isPresent()) {
-        long whole = supply.outline(samples).samples().orElse(0);
-        member.tellSize(whole, demand.samples().map(BitSet::cardinality).orElse((int) whole));
+        member.tellSize(whole, owed);
       }
     }
   }

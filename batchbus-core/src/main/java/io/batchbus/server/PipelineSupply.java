@@ -187,6 +187,11 @@ final class PipelineSupply implements Supply {
   }
 
   @Override
+  public int threads() {
+    return pipeline.threads();
+  }
+
+  @Override
   public long reservedBytes() {
     return pool.reservedBytes();
   }

@@ -127,6 +127,11 @@ final class ProducerSupply implements Supply {
   }
 
   @Override
+  public int threads() {
+    return producer.workers();
+  }
+
+  @Override
   public long reservedBytes() {
     return pool.reservedBytes();
   }

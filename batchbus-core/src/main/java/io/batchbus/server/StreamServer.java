@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.Function;
 
 /**
@@ -26,12 +27,15 @@ public final class StreamServer implements AutoCloseable {
 
   private static final Duration STOP_PATIENCE = Duration.ofSeconds(4);
   private static final int MAX_NOTICES = 10_000;
+  private static final int MAX_DEPARTURES = 1000;
 
   private final Claim claim;
   private final Switchboard switchboard;
   private final Supply supply;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
+  private final BlockingQueue<Frame.ConsumerStatus> departures =
+      new LinkedBlockingQueue<>(MAX_DEPARTURES);
   private final Thread thread = Thread.ofPlatform().name("batchbus-server").unstarted(this::run);
   private volatile Frame.Status status;
   private volatile boolean stopRequested;
@@ -43,7 +47,9 @@ public final class StreamServer implements AutoCloseable {
     Supply whole = supplier.apply(switchboard::wake);
     supply =
         settings.part().<Supply>map(part -> new NodeSupply(whole, part, settings)).orElse(whole);
-    dispatcher = new Dispatcher(claim.name(), settings, supply, switchboard, notices::offer);
+    dispatcher =
+        new Dispatcher(
+            claim.name(), settings, supply, switchboard, notices::offer, departures::offer);
     status = dispatcher.status();
   }
 
@@ -76,6 +82,13 @@ public final class StreamServer implements AutoCloseable {
   public List<String> takeNotices() {
     List<String> taken = new ArrayList<>();
     notices.drainTo(taken);
+    return taken;
+  }
+
+  /** Returns the last figures of the consumers that have gone since the last call. */
+  public List<Frame.ConsumerStatus> takeDepartures() {
+    List<Frame.ConsumerStatus> taken = new ArrayList<>();
+    departures.drainTo(taken);
     return taken;
   }
 

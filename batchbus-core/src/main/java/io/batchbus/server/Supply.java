@@ -125,6 +125,9 @@ sealed interface Supply extends Capacity, AutoCloseable
     return List.of();
   }
 
+  /** Returns how many threads or processes prepare. */
+  int threads();
+
   long reservedBytes();
 
   /** Backs the whole pool with memory for good, and returns it. */

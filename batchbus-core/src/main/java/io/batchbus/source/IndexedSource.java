@@ -93,6 +93,9 @@ public interface IndexedSource {
     void write(long sample, Fetched fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException;
 
+    /** Decodes all of a sample, of which a row may need only a part. */
+    default void verify(long sample, Fetched fetched) throws BadSampleException {}
+
     /** Completes the good rows of a block, once all are written. */
     default void finish(List<List<MemorySegment>> rows) {}
 

@@ -23,6 +23,16 @@ public final class Units {
     return BigDecimal.valueOf(duration.toMillis(), 3).stripTrailingZeros().toPlainString() + " s";
   }
 
+  /** Returns, for example, {@code 4.2 s}, {@code 3 min 5 s} or {@code 2 h 10 min}. */
+  public static String clock(double seconds) {
+    long whole = Math.round(seconds);
+    return whole < 60
+        ? String.format(Locale.ROOT, "%.1f s", seconds)
+        : whole < 3600
+            ? "%d min %d s".formatted(whole / 60, whole % 60)
+            : "%d h %d min".formatted(whole / 3600, whole / 60 % 60);
+  }
+
   /** Returns, for example, {@code 10,000}. */
   public static String count(long count) {
     return String.format(Locale.ROOT, "%,d", count);

@@ -39,7 +39,7 @@ class FramesTest {
                   List.of("cat"),
                   3)),
           Map.entry("begin", new Frame.Begin(7, 9)),
-          Map.entry("progress", new Frame.Progress(3, true, List.of(5, 258))),
+          Map.entry("progress", new Frame.Progress(3, 9, true, List.of(5, 258))),
           Map.entry("end", new Frame.End(true)),
           Map.entry("detach", new Frame.Detach()),
           Map.entry("describe", new Frame.Describe()),
@@ -90,8 +90,10 @@ class FramesTest {
                   1,
                   1 << 20,
                   List.of(new Frame.Setting("seed", "7")),
-                  List.of(new Frame.ConsumerStatus(12345, "java", 64, 2, 128, "idle")),
-                  List.of(new Frame.Counter("n", 3)))));
+                  List.of(new Frame.ConsumerStatus(12345, "java", 64, 2, 128, "idle", List.of())),
+                  List.of(new Frame.Counter("n", 3)),
+                  List.of(new Frame.Figure("f", 0.5)),
+                  "no")));
 
   private static Map<String, byte[]> golden() throws IOException {
     Map<String, byte[]> frames = new TreeMap<>();

@@ -27,6 +27,11 @@ public final class OnnxModels implements Models {
   public OnnxModels() {}
 
   @Override
+  public String version() {
+    return environment().getVersion();
+  }
+
+  @Override
   public Model open(Path file) {
     try (OrtSession.SessionOptions options = newOptions()) {
       // The stream's threads each run a block. That scales better, and no bit depends on their

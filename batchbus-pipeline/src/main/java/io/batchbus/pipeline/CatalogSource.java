@@ -8,8 +8,10 @@ import io.batchbus.pipeline.fetch.Trays;
 import io.batchbus.pipeline.rows.CheckedRecipe;
 import io.batchbus.pipeline.rows.Decoding;
 import io.batchbus.pipeline.rows.RowLayout;
+import io.batchbus.pipeline.storage.Room;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.protocol.Frame;
+import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
@@ -66,6 +68,15 @@ public final class CatalogSource implements IndexedSource {
             "outputs", recipeFields().stream().map(Field::name).collect(Collectors.joining(" "))),
         new Frame.Setting("channels-last", String.join(" ", layout.channelsLast())),
         new Frame.Setting("class-count", Integer.toString(classes().size())));
+  }
+
+  public List<RowLayout.Sight> sights() {
+    return layout.sights();
+  }
+
+  /** Reads a sample's stored bytes into the heap, on the calling thread. */
+  public Fetched read(int sample) throws BadSampleException {
+    return shelf.read(sample, Room.HEAP);
   }
 
   public boolean hasLabels() {

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.audio;
 
 import io.batchbus.pipeline.media.Codecs;
 import io.batchbus.pipeline.recipe.Program;
+import io.batchbus.pipeline.timing.Laps;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 import java.math.BigInteger;
@@ -98,9 +99,11 @@ public final class Take {
         codecs.resample(source, excerpt.rate, target, format.rate(), skipped);
       }
     }
+    Laps.end("mix, resample, crop");
     Signal result = signal;
     for (Effect effect : effects.draw(random)) {
       result = effect.apply(result, random);
+      Laps.end(effects.nameOf(effect));
     }
     return result;
   }

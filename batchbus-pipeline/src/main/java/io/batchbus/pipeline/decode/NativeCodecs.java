@@ -17,6 +17,7 @@ import java.lang.invoke.MethodHandle;
 import java.util.EnumMap;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -52,6 +53,7 @@ final class NativeCodecs {
 
   private static final MethodHandle CALL =
       Linker.nativeLinker().downcallHandle(FunctionDescriptor.of(JAVA_INT, JAVA_LONG));
+  private static @Nullable SymbolLookup leptonica;
   private static @Nullable SymbolLookup guards;
 
   private final MemorySegment request = Arena.ofAuto().allocate(REQUEST_BYTES, Long.BYTES);
@@ -65,10 +67,16 @@ final class NativeCodecs {
 
   static synchronized SymbolLookup load() {
     if (guards == null) {
-      load("libleptonica.so.6"); // The guards find it by its name, among what is loaded.
+      leptonica =
+          load("libleptonica.so.6"); // The guards find it by its name, among what is loaded.
       guards = load("libguards.so");
     }
     return guards;
+  }
+
+  static synchronized SymbolLookup leptonica() {
+    load();
+    return Objects.requireNonNull(leptonica);
   }
 
   /** Loads from memory, which leaves no file behind and works where /tmp forbids execution. */

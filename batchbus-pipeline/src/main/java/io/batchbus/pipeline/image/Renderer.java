@@ -7,6 +7,7 @@ import io.batchbus.pipeline.paint.Canvas;
 import io.batchbus.pipeline.resample.Blend;
 import io.batchbus.pipeline.resample.Normalize;
 import io.batchbus.pipeline.resample.Resampler;
+import io.batchbus.pipeline.timing.Laps;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 
@@ -36,13 +37,16 @@ public final class Renderer implements AutoCloseable {
       }
       if (view.isDirect(number)) {
         resampler.write(blend, source, view.writer);
+        Laps.end("crop, resize, flip, normalise");
         return;
       }
       resampler.write(
           blend, source, canvas.resize((int) geometry.width(), (int) geometry.height()));
+      Laps.end("crop, resize, flip");
       pass.paints().forEach(paint -> paint.apply(canvas, random));
     }
     canvas.writeTo(view.writer, view.output);
+    Laps.end("normalise");
   }
 
   @Override

@@ -8,6 +8,7 @@ import io.batchbus.pipeline.paint.Colours;
 import io.batchbus.pipeline.paint.Paint;
 import io.batchbus.pipeline.resample.Blend;
 import io.batchbus.pipeline.resample.Normalize;
+import io.batchbus.pipeline.timing.Laps;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Units;
@@ -62,8 +63,8 @@ public final class View {
           }
           geometry = move.apply(geometry, random);
         }
-        case ImageStep.Painting(Paint paint) -> paints.add(paint);
-        case ImageStep.Greying _ -> paints.add((image, _) -> Colours.grey(image));
+        case ImageStep.Painting(Paint paint) -> paints.add(timed(paint, step));
+        case ImageStep.Greying _ -> paints.add(timed((image, _) -> Colours.grey(image), step));
         case ImageStep.Scaling _ -> isNormalized = true;
         case Erasing erasing -> {
           Optional<Region> box =
@@ -78,6 +79,15 @@ public final class View {
     passes.add(new Pass(geometry, paints));
     paintSeed = random.nextLong();
     return geometry;
+  }
+
+  private Paint timed(Paint paint, ImageStep step) {
+    return !Laps.areOn()
+        ? paint
+        : (image, random) -> {
+          paint.apply(image, random);
+          Laps.end(chain.steps().nameOf(step));
+        };
   }
 
   private static Geometry requireSane(Geometry geometry) throws BadSampleException {

@@ -23,6 +23,9 @@ public interface Models {
                     "a model needs the module io.batchbus:batchbus-onnx. Add it to the class path"));
   }
 
+  /** Loads the runtime, and returns its version. */
+  String version();
+
   /** Throws {@link IllegalArgumentException} with the runtime's reason, as a model does. */
   Model open(Path file);
 

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.recipe;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
+import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -44,10 +45,11 @@ public record Catalogue<T>(
   /** Checks the steps. The advice may explain a name that belongs elsewhere. */
   public Program<T> read(List<Value> steps, Function<String, Optional<String>> advice) {
     Reading reading = new Reading(advice);
-    return new Program<>(reading.all(steps, false), reading.isRandom);
+    return new Program<>(reading.all(steps, false), reading.isRandom, reading.names);
   }
 
   private final class Reading {
+    final IdentityHashMap<T, String> names = new IdentityHashMap<>();
     private final Function<String, Optional<String>> advice;
     private final Set<String> slots = new HashSet<>();
     private boolean isRandom;
@@ -74,7 +76,7 @@ public record Catalogue<T>(
         enter(Math.clamp(stage, 1, lastCustomStage), name, step);
         isRandom = true;
         double chance = Options.ofStep(step, List.of("p")).number("p", 0, 1, 1);
-        return maybe(chance, List.of(new Program.Always<>(custom.apply(own))));
+        return maybe(chance, List.of(named(custom.apply(own), name)));
       }
       if (name.equals(APPLY) || name.equals(CHOICE)) {
         Options options = Options.ofStep(step, List.of("steps", "p"));
@@ -124,7 +126,12 @@ public record Catalogue<T>(
       isRandom |= kind.isRandom();
       return maybe(
           options.number("p", 0, 1, kind.chance().orElse(1)),
-          List.of(new Program.Always<>(kind.maker().apply(options))));
+          List.of(named(kind.maker().apply(options), kind.name())));
+    }
+
+    private Program.Node<T> named(T step, String name) {
+      names.put(step, name);
+      return new Program.Always<>(step);
     }
 
     private List<Program.Node<T>> maybe(double chance, List<Program.Node<T>> nodes) {

@@ -2,11 +2,13 @@ package io.batchbus.pipeline.recipe;
 
 import io.batchbus.source.SampleRandom;
 import java.util.ArrayList;
+import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Objects;
 import java.util.function.Function;
 
 /** The steps of one field, some of which are taken only by chance. */
-public record Program<T>(List<Node<T>> nodes, boolean isRandom) {
+public record Program<T>(List<Node<T>> nodes, boolean isRandom, IdentityHashMap<T, String> names) {
   /** A step, or a choice between some. */
   public sealed interface Node<T> {}
 
@@ -51,7 +53,19 @@ public record Program<T>(List<Node<T>> nodes, boolean isRandom) {
   }
 
   public <R> Program<R> map(Function<T, R> change) {
-    return new Program<>(map(nodes, change), isRandom);
+    IdentityHashMap<R, String> renamed = new IdentityHashMap<>();
+    Function<T, R> naming =
+        step -> {
+          R changed = change.apply(step);
+          renamed.put(changed, nameOf(step));
+          return changed;
+        };
+    return new Program<>(map(nodes, naming), isRandom, renamed);
+  }
+
+  /** Returns what the recipe calls one of its steps. */
+  public String nameOf(T step) {
+    return Objects.requireNonNull(names.get(step));
   }
 
   private static <T, R> List<Node<R>> map(List<Node<T>> nodes, Function<T, R> change) {

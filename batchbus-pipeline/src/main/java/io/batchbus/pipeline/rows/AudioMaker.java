@@ -11,6 +11,7 @@ import io.batchbus.pipeline.audio.Take;
 import io.batchbus.pipeline.fetch.Shelf;
 import io.batchbus.pipeline.media.Codecs;
 import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.timing.Laps;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
@@ -26,6 +27,8 @@ import java.util.function.Function;
 
 /** Decodes the parts of a recording that its views need. Views that overlap share the work. */
 final class AudioMaker implements Maker {
+  private static final int VERIFIED_AT_ONCE = 1 << 16;
+
   private final Shelf shelf;
   private final List<Output<AudioChain>> outputs;
   private final Codecs codecs = Codecs.load();
@@ -116,11 +119,23 @@ final class AudioMaker implements Maker {
             end = Math.max(end, needs.get(next++).span.to());
           }
           excerpt.decode(sound, new Span(needs.get(first).span.from(), end));
+          Laps.end("decode");
           while (first < next) {
             render(needs.get(first++).slot, row);
           }
         }
         return opened.parts();
+      }
+    }
+
+    @Override
+    public void verify(int sample, Fetched fetched) throws BadSampleException {
+      try (FileOpener.Opened opened = files.open(sample, fetched);
+          Codecs.Sound sound = session.openSound(opened.file())) {
+        Excerpt.check(sound);
+        for (long from = 0; from < sound.length(); from += VERIFIED_AT_ONCE) {
+          excerpt.decode(sound, new Span(from, from + VERIFIED_AT_ONCE));
+        }
       }
     }
 

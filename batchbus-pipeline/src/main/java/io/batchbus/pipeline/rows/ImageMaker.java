@@ -7,6 +7,7 @@ import io.batchbus.pipeline.fetch.Shelf;
 import io.batchbus.pipeline.image.ImageChain;
 import io.batchbus.pipeline.image.Renderer;
 import io.batchbus.pipeline.image.View;
+import io.batchbus.pipeline.timing.Laps;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
@@ -81,6 +82,7 @@ final class ImageMaker implements Maker {
         all = all.with(region);
       }
       Pixels pixels = image.picture().crop(all);
+      Laps.end("decode");
       for (int i = 0; i < needed.length; i++) {
         Slot slot = slots.get(i);
         Output<ImageChain> output = slot.picture.output();
@@ -90,6 +92,12 @@ final class ImageMaker implements Maker {
             output.part(row.apply(output.name()), slot.number));
       }
       return image.stored();
+    }
+
+    @Override
+    public void verify(int sample, Fetched fetched) throws BadSampleException {
+      ImageReader.Sample image = reader.read(sample, fetched);
+      image.picture().crop(new Region(0, 0, image.width(), image.height()));
     }
 
     @Override

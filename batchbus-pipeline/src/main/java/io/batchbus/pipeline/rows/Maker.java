@@ -30,6 +30,9 @@ interface Maker {
         int sample, Fetched fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException;
 
+    /** Decodes all of a sample, of which a row may need only a part. */
+    void verify(int sample, Fetched fetched) throws BadSampleException;
+
     @Override
     void close();
   }

@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Attribute;
 import io.batchbus.pipeline.decode.Scratch;
 import io.batchbus.pipeline.fetch.Shelf;
+import io.batchbus.pipeline.image.ImageChain;
 import io.batchbus.pipeline.model.FrozenModel;
 import io.batchbus.pipeline.model.ModelCall;
 import io.batchbus.source.BadSampleException;
@@ -135,6 +136,25 @@ public final class RowLayout implements AutoCloseable {
         .toList();
   }
 
+  /** Returns the fields that can be looked at, which may be hidden ones. */
+  public List<Sight> sights() {
+    List<Field> all = Stream.concat(shared.stream(), hidden.stream()).toList();
+    List<Sight> sights = new ArrayList<>();
+    for (Output<?> output : maker.isPresent() ? recipe.outputs() : List.<Output<?>>of()) {
+      int place = Objects.requireNonNull(places.get(output.name()));
+      sights.add(
+          new Sight(
+              place,
+              all.get(place),
+              output.views().isPresent(),
+              output.chain() instanceof ImageChain chain ? Optional.of(chain) : Optional.empty()));
+    }
+    return sights;
+  }
+
+  /** A field of pictures, or else of audio, and its place in a row. */
+  public record Sight(int place, Field field, boolean hasViews, Optional<ImageChain> pictures) {}
+
   public boolean hasModels() {
     return !models.isEmpty();
   }
@@ -173,6 +193,13 @@ public final class RowLayout implements AutoCloseable {
               : fetched.equals(Fetched.NOTHING) ? shelf.read(sample, scratch) : fetched;
       for (int i = 0; i < attributes.size(); i++) {
         attributes.get(i).filler().fill(sample, stored, row.get(firstAttribute + i));
+      }
+    }
+
+    @Override
+    public void verify(long sample, Fetched fetched) throws BadSampleException {
+      if (media.isPresent()) {
+        media.get().verify((int) sample, fetched);
       }
     }
 

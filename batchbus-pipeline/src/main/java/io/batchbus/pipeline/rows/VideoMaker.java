@@ -13,6 +13,7 @@ import io.batchbus.pipeline.image.ImageChain;
 import io.batchbus.pipeline.image.Renderer;
 import io.batchbus.pipeline.image.View;
 import io.batchbus.pipeline.media.Codecs;
+import io.batchbus.pipeline.timing.Laps;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
@@ -100,6 +101,7 @@ final class VideoMaker implements Maker {
         Orientation orientation = orientationOf(video);
         for (Map.Entry<Integer, List<Use>> wanted : draw(sample, video, random, row).entrySet()) {
           Pixels frame = video.frame(wanted.getKey());
+          Laps.end("decode");
           for (Use use : wanted.getValue()) {
             Region stored = orientation.toStored(use.region, video.width(), video.height());
             renderer.render(
@@ -107,6 +109,16 @@ final class VideoMaker implements Maker {
           }
         }
         return opened.parts();
+      }
+    }
+
+    @Override
+    public void verify(int sample, Fetched fetched) throws BadSampleException {
+      try (FileOpener.Opened opened = files.open(sample, fetched);
+          Codecs.Video video = session.openVideo(opened.file())) {
+        for (int frame = 0; frame < video.length(); frame++) {
+          video.frame(frame);
+        }
       }
     }
 

@@ -1,0 +1,117 @@
+package io.batchbus.cli;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.inspect.Inspection;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.time.Duration;
+import java.util.BitSet;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "check",
+    description = "Read and decode everything, and report bad files and class counts.")
+final class CheckCommand implements Callable<Integer> {
+  private static final Duration REFRESH = Duration.ofMillis(200);
+  private static final long PLAIN_INTERVAL_NS = Duration.ofSeconds(10).toNanos();
+  private static final int BAR_WIDTH = 30;
+
+  @Mixin private final Material material = new Material();
+  @Spec private @Nullable CommandSpec spec;
+
+  private final StatusLine line = new StatusLine();
+  private final BitSet bad = new BitSet();
+
+  @Override
+  public Integer call() {
+    material.check(new Faults(), Objects.requireNonNull(spec).commandLine());
+    AtomicInteger warnings = new AtomicInteger();
+    CatalogSource source =
+        material.openUncached(
+            warning -> {
+              warnings.addAndGet(warning.contains(" is damaged after ") ? 1 : 0);
+              line.warn(warning);
+            });
+    line.say("checking " + Material.contents(source));
+    Inspection inspection =
+        new Inspection(
+            source,
+            (sample, reason) -> {
+              synchronized (bad) {
+                bad.set(sample);
+              }
+              line.say(Printable.of("bad: %s: %s".formatted(source.describe(sample), reason)));
+            });
+    watch(
+        CompletableFuture.runAsync(
+            () -> inspection.run(material.threads),
+            task -> Thread.ofPlatform().daemon().start(task)),
+        inspection,
+        source.size());
+    if (source.hasLabels()) {
+      printClasses(source);
+    }
+    line.say(
+        "%n%s good, %s bad%s"
+            .formatted(
+                Units.count(source.size() - bad.cardinality()),
+                Units.count(bad.cardinality()),
+                warnings.get() == 0 ? "" : ", " + Units.count(warnings.get(), "damaged shard")));
+    return bad.isEmpty() && warnings.get() == 0 ? 0 : 1;
+  }
+
+  private void watch(CompletableFuture<Void> work, Inspection inspection, long size) {
+    long startNs = System.nanoTime();
+    for (long printedNs = startNs; !work.isDone(); LockSupport.parkNanos(REFRESH.toNanos())) {
+      double share = inspection.done() / (double) size;
+      double seconds = (double) (System.nanoTime() - startNs) / 1e9;
+      String progress =
+          "%s of %s%s"
+              .formatted(
+                  Units.count(inspection.done()),
+                  Units.count(size),
+                  share == 0 ? "" : ", " + Units.clock(seconds / share - seconds) + " left");
+      if (!line.show(() -> Terminal.bar(share, BAR_WIDTH) + " " + progress)
+          && System.nanoTime() - printedNs >= PLAIN_INTERVAL_NS) {
+        printedNs = System.nanoTime();
+        line.say(progress);
+      }
+    }
+    line.clear();
+    if (work.isCompletedExceptionally() && work.exceptionNow() instanceof BatchbusException known) {
+      throw known;
+    }
+    work.join();
+  }
+
+  private void printClasses(CatalogSource source) {
+    Map<Integer, long[]> counts = new TreeMap<>();
+    IntStream.range(0, source.classes().size()).forEach(label -> counts.put(label, new long[2]));
+    for (int sample = 0; sample < source.size(); sample++) {
+      counts.computeIfAbsent(source.label(sample), _ -> new long[2])[bad.get(sample) ? 1 : 0]++;
+    }
+    Table table = new Table().row("LABEL", "CLASS", "GOOD", "BAD");
+    counts.forEach(
+        (label, count) ->
+            table.row(
+                label,
+                label >= 0 && label < source.classes().size() ? source.classes().get(label) : "-",
+                Units.count(count[0]),
+                Units.count(count[1])));
+    line.say("");
+    table.print();
+  }
+}

@@ -1,0 +1,87 @@
+package io.batchbus.cli;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.inspect.Preview;
+import io.batchbus.text.Printable;
+import java.awt.image.BufferedImage;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.LinkOption;
+import java.nio.file.Path;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import javax.imageio.ImageIO;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Spec;
+
+@Command(name = "preview", description = "Write a picture of augmented samples, with their labels.")
+final class PreviewCommand implements Runnable {
+  private static final int MAX_COUNT = 200;
+
+  @Mixin private final Material material = new Material();
+
+  @Option(
+      names = "--count",
+      paramLabel = "N",
+      description = "How many samples, up to 200. Default: 12.")
+  private int count = 12;
+
+  @Option(
+      names = "--seed",
+      paramLabel = "N",
+      description = "Picks the samples and their augmentation. Default: 0.")
+  private long seed;
+
+  @Option(
+      names = "--output",
+      paramLabel = "FILE",
+      description = "The PNG to write. Default: a new NAME-preview.png in this folder.")
+  private @Nullable Path output;
+
+  @Spec private @Nullable CommandSpec spec;
+
+  @Override
+  public void run() {
+    Faults faults = new Faults();
+    faults.range("--count", count, MAX_COUNT);
+    if (output != null && !output.toString().toLowerCase(Locale.ROOT).endsWith(".png")) {
+      faults.add("--output must end in .png");
+    }
+    material.check(faults, Objects.requireNonNull(spec).commandLine());
+    StatusLine line = new StatusLine();
+    CatalogSource source = material.openUncached(line::warn);
+    BufferedImage sheet = new Preview(source).draw(count, seed, line::warn);
+    Path file = Objects.requireNonNullElseGet(output, this::unusedName);
+    try (OutputStream png = Files.newOutputStream(file)) {
+      ImageIO.setUseCache(false);
+      ImageIO.write(sheet, "png", png);
+    } catch (IOException e) {
+      throw new BatchbusException(
+          "cannot write %s. Choose another place with --output".formatted(Printable.of(file)), e);
+    }
+    line.say(
+        "wrote %s, from %s (%s)"
+            .formatted(
+                Printable.of(file),
+                Material.contents(source),
+                material.summary(source.recipeFields()).collect(Collectors.joining(", "))));
+  }
+
+  private Path unusedName() {
+    String stem = material.name().replaceAll("[^\\p{L}\\p{N}_.-]", "_").replaceFirst("^[.-]", "_");
+    String start = stem.substring(0, Math.min(stem.length(), 50)) + "-preview";
+    return IntStream.iterate(1, n -> n + 1)
+        .mapToObj(n -> Path.of(start + (n == 1 ? "" : "-" + n) + ".png"))
+        .filter(path -> !Files.exists(path, LinkOption.NOFOLLOW_LINKS))
+        .findFirst()
+        .orElseThrow();
+  }
+}

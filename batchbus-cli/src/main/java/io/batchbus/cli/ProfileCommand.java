@@ -1,0 +1,154 @@
+package io.batchbus.cli;
+
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.inspect.Profile;
+import io.batchbus.pipeline.media.Medium;
+import io.batchbus.text.Units;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.function.BiConsumer;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "profile",
+    description =
+        "Measure fetching, decoding and each step, and work out the cores that jobs need.")
+final class ProfileCommand implements Runnable {
+  private static final int PHASES = 4;
+  private static final double LEAST_SHOWN = 0.002;
+  private static final int MAX_JOBS = 100_000;
+
+  @Mixin private final Material material = new Material();
+
+  @Option(
+      names = "--speed",
+      paramLabel = "N",
+      description = "The samples a second that one job trains on. Default: 1000.")
+  private int speed = 1000;
+
+  @Option(
+      names = "--jobs",
+      paramLabel = "N",
+      split = ",",
+      description = "The numbers of jobs to work out. Default: 1,2,4,8.")
+  private List<Integer> jobs = new ArrayList<>();
+
+  @Option(
+      names = "--time",
+      paramLabel = "TIME",
+      converter = Amounts.Time.class,
+      description = "How long to measure, in all. Default: 16s.")
+  private Duration time = Duration.ofSeconds(16);
+
+  @Spec private @Nullable CommandSpec spec;
+
+  @Override
+  public void run() {
+    Faults faults = new Faults();
+    faults.range("--speed", speed, Integer.MAX_VALUE);
+    jobs.forEach(count -> faults.range("--jobs", count, MAX_JOBS));
+    faults.time("--time", time);
+    material.check(faults, Objects.requireNonNull(spec).commandLine());
+    StatusLine line = new StatusLine();
+    CatalogSource source = material.openUncached(line::warn);
+    line.say(
+        "%s (%s)"
+            .formatted(
+                Material.contents(source),
+                material.summary(source.recipeFields()).collect(Collectors.joining(", "))));
+    Profile profile =
+        Profile.of(
+            source, material.threads, time.dividedBy(PHASES), phase -> line.show(() -> phase));
+    line.say("");
+    printStages(profile);
+    printLimit(profile, source.fetchers() == 0);
+    printNeeds(profile);
+  }
+
+  private static void printStages(Profile profile) {
+    Table table = new Table().row("ON ONE CORE", "MS A SAMPLE", "SAMPLES/S", "SHARE");
+    BiConsumer<String, Double> add =
+        (stage, seconds) ->
+            table.row(
+                stage,
+                decimal(1000 * seconds, 3),
+                whole(1 / seconds),
+                whole(100 * seconds / profile.secondsPerSample()) + "%");
+    profile
+        .stageSeconds()
+        .forEach(
+            (stage, seconds) -> {
+              if (seconds >= LEAST_SHOWN * profile.secondsPerSample()) {
+                add.accept(stage, seconds);
+              }
+            });
+    add.accept("all", profile.secondsPerSample());
+    table.print();
+  }
+
+  private void printLimit(Profile profile, boolean isLocal) {
+    System.out.printf(
+        "%nFetching alone:  %s samples/s (%s/s; %s read, %d at once)%n",
+        whole(profile.fetchRate()),
+        Units.bytes((long) (profile.fetchRate() * profile.bytesPerSample())),
+        Units.count(profile.fetched()),
+        profile.readers());
+    System.out.printf(
+        "Preparing alone: %s samples/s on %s%n",
+        whole(profile.preparedRate()), Units.count(material.threads, "thread"));
+    if (profile.fetchRate() < profile.preparedRate()) {
+      System.out.println("The limit is fetching. Try more --fetchers, --cache raw, or shards.");
+      return;
+    }
+    String largest =
+        Collections.max(profile.stageSeconds().entrySet(), Map.Entry.comparingByValue()).getKey();
+    System.out.printf(
+        "The limit is preparing, and most of all: %s.%s%n",
+        largest,
+        largest.equals("decode") && material.recipe().medium() == Medium.IMAGE
+            ? " Try --cache decoded."
+            : "");
+    if (isLocal) {
+      System.out.println(
+          "Files that were read lately come from the kernel's cache, faster than from disk.");
+    }
+  }
+
+  private void printNeeds(Profile profile) {
+    System.out.printf(
+        "%nJobs that each train on %s samples/s (--speed) need, by calculation:%n",
+        Units.count(speed));
+    Table table =
+        new Table().row("JOBS", "CORES APART", "CORES SHARING", "READS APART", "READS SHARING");
+    double cores = speed * profile.secondsPerSample();
+    long bytes = (long) (speed * profile.bytesPerSample());
+    for (int count : jobs.isEmpty() ? List.of(1, 2, 4, 8) : jobs) {
+      table.row(
+          count,
+          decimal(count * cores, 1),
+          decimal(cores, 1),
+          Units.bytes(count * bytes) + "/s",
+          Units.bytes(bytes) + "/s");
+    }
+    table.print();
+  }
+
+  private static String whole(double value) {
+    return Units.count(Math.round(value));
+  }
+
+  private static String decimal(double value, int digits) {
+    return String.format(Locale.ROOT, "%,." + digits + "f", value);
+  }
+}

@@ -1,0 +1,46 @@
+package io.batchbus.cli;
+
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.protocol.Claim;
+import io.batchbus.server.Lobby;
+import io.batchbus.server.StreamServer;
+import java.util.Optional;
+import java.util.function.Consumer;
+
+/** A stream of the built-in pipeline, in this process. */
+record Serving(CatalogSource source, StreamServer server, Optional<Network> network)
+    implements AutoCloseable {
+  /**
+   * Lists the source, and starts. The claim is given up when the stream ends, or if it never
+   * starts.
+   */
+  static Serving start(Claim claim, ServeOptions options, Consumer<String> warn) {
+    Optional<Network> network = Optional.empty();
+    try (Lobby lobby = Lobby.open(claim)) {
+      network = options.connect(warn);
+      CatalogSource source = options.open(network.flatMap(Network::peers), warn);
+      StreamServer server =
+          StreamServer.start(
+              lobby,
+              options.pipeline(source, network.flatMap(Network::errands)),
+              options.settings(source));
+      network.ifPresent(open -> open.open(() -> options.material.terms(source)));
+      return new Serving(source, server, network);
+    } catch (RuntimeException e) {
+      network.ifPresent(Network::close);
+      claim.close();
+      throw e;
+    }
+  }
+
+  String announcement(String name, ServeOptions options) {
+    return "serving \"%s\": %s (%s)"
+        .formatted(name, Material.contents(source), options.summary(source.recipeFields()));
+  }
+
+  @Override
+  public void close() {
+    server.close();
+    network.ifPresent(Network::close);
+  }
+}

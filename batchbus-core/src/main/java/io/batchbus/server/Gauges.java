@@ -1,0 +1,166 @@
+package io.batchbus.server;
+
+import io.batchbus.linux.Usage;
+import io.batchbus.protocol.Frame;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+
+/** Measures a stream and its consumers once a second, and says in words what limits them. */
+final class Gauges implements AutoCloseable {
+  private static final long PERIOD_NS = Duration.ofSeconds(1).toNanos();
+  private static final double NOTICEABLE_WAIT = 0.05;
+  private static final double BUSY_THREAD = 0.75;
+  private static final double IDLE_CORES = 0.15;
+
+  private static final class OfConsumer {
+    final Meter samples = new Meter();
+    final Meter waited = new Meter();
+    final Meter cpu = new Meter();
+    double privateBytes = Double.NaN;
+  }
+
+  private final GpuWatch gpus = new GpuWatch();
+  private final Supply supply;
+  private final boolean isLockstep;
+  private final Meter prepared = new Meter();
+  private final Meter cpu = new Meter();
+  private final Meter idle = new Meter();
+  private final Meter preparing = new Meter();
+  private final Map<Member, OfConsumer> consumers = new LinkedHashMap<>();
+  private double privateBytes = Double.NaN;
+  private long readNs = -PERIOD_NS;
+  private long stepNs;
+  private long preparingNs;
+  private boolean wasPreparing;
+
+  Gauges(Supply supply, boolean isLockstep) {
+    this.supply = supply;
+    this.isLockstep = isLockstep;
+  }
+
+  void watched() {
+    gpus.refresh();
+  }
+
+  /** Comes at each step, and returns whether a reading is due. */
+  boolean step(long nowNs, boolean isPreparing) {
+    preparingNs += wasPreparing ? nowNs - stepNs : 0;
+    stepNs = nowNs;
+    wasPreparing = isPreparing;
+    return nowNs - readNs >= PERIOD_NS;
+  }
+
+  /** Takes the processes that prepare, and the consumers. */
+  void read(long preparedSamples, Set<Long> pids, List<Member> members) {
+    readNs = stepNs;
+    List<Usage> own =
+        pids.stream().map(Usage::of).filter(each -> !Double.isNaN(each.cpuSeconds())).toList();
+    cpu.read(readNs, own.stream().mapToDouble(Usage::cpuSeconds).sum());
+    privateBytes = own.stream().mapToDouble(Usage::privateBytes).sum();
+    prepared.read(readNs, (double) preparedSamples);
+    idle.read(readNs, Usage.idleSeconds());
+    preparing.read(readNs, (double) preparingNs / 1e9);
+    consumers.keySet().retainAll(Set.copyOf(members));
+    for (Member member : members) {
+      OfConsumer gauge = consumers.computeIfAbsent(member, _ -> new OfConsumer());
+      Usage usage = Usage.of(member.session.peer.pid());
+      gauge.samples.read(readNs, member.samplesTaken());
+      gauge.waited.read(readNs, (double) member.waitedNs / 1e9);
+      gauge.cpu.read(readNs, usage.cpuSeconds());
+      gauge.privateBytes = usage.privateBytes();
+    }
+  }
+
+  List<Frame.Figure> ofStream(List<Frame.Counter> counters) {
+    Map<String, Double> counts = new HashMap<>();
+    counters.forEach(counter -> counts.put(counter.name(), (double) counter.value()));
+    String cache = counts.containsKey("decoded_hits") ? "decoded" : "raw";
+    double hits = counts.getOrDefault(cache + "_hits", 0.0);
+    return known(
+        List.of(
+            new Frame.Figure("samples_per_second", prepared.perSecond()),
+            new Frame.Figure("cpu_seconds", cpu.total()),
+            new Frame.Figure("cpu_cores", cpu.perSecond()),
+            new Frame.Figure("private_bytes", privateBytes),
+            new Frame.Figure(
+                "cache_hit_share", hits / (hits + counts.getOrDefault(cache + "_misses", 0.0)))));
+  }
+
+  List<Frame.Figure> of(Member member) {
+    OfConsumer gauge = Objects.requireNonNullElseGet(consumers.get(member), OfConsumer::new);
+    List<Frame.Figure> all =
+        new ArrayList<>(
+            List.of(
+                new Frame.Figure("epoch_progress", member.epochProgress()),
+                new Frame.Figure("samples_taken", member.samplesTaken()),
+                new Frame.Figure("samples_per_second", gauge.samples.perSecond()),
+                new Frame.Figure("waiting_seconds", (double) member.waitedNs / 1e9),
+                new Frame.Figure("waiting_share", Math.min(1, gauge.waited.perSecond())),
+                new Frame.Figure("cpu_cores", gauge.cpu.perSecond()),
+                new Frame.Figure("private_bytes", gauge.privateBytes)));
+    all.addAll(gpus.of(member.session.peer.pid()));
+    return known(all);
+  }
+
+  private static List<Frame.Figure> known(List<Frame.Figure> figures) {
+    return figures.stream().filter(figure -> Double.isFinite(figure.value())).toList();
+  }
+
+  /** Returns one word, a colon, and what that means. */
+  String bottleneck() {
+    Map<Member, Double> waits = new LinkedHashMap<>();
+    consumers.forEach(
+        (member, gauge) -> {
+          if (member.isConsuming() && !Double.isNaN(gauge.waited.perSecond())) {
+            waits.put(member, gauge.waited.perSecond());
+          }
+        });
+    if (waits.isEmpty()) {
+      return "none: no job has been reading";
+    }
+    if (Collections.max(waits.values()) < NOTICEABLE_WAIT) {
+      return "jobs: their batches are ready before they ask";
+    }
+    if (preparing.perSecond() < 0.5 && waits.size() > 1) {
+      Member slowest = Collections.min(waits.entrySet(), Map.Entry.comparingByValue()).getKey();
+      if (isLockstep || slowest.terms.group().size() > 1) {
+        return "job: the others wait for pid %d, %s"
+            .formatted(
+                slowest.session.peer.pid(),
+                isLockstep ? "because the stream is in lockstep" : "a rank of their group");
+      }
+    }
+    if (preparing.perSecond() < 0.5) {
+      return "buffer: jobs wait though the stream is often idle. Raise --buffer or --memory";
+    }
+    return ofPreparing();
+  }
+
+  private String ofPreparing() {
+    int threads = supply.threads();
+    if (idle.perSecond() < IDLE_CORES * Math.min(2, Runtime.getRuntime().availableProcessors())) {
+      return String.format(
+          Locale.ROOT,
+          "cpu: all cores are busy, %.1f of them preparing. Add cores or a cache, or lighten the recipe",
+          cpu.perSecond());
+    }
+    if (cpu.perSecond() >= BUSY_THREAD * threads) {
+      return "threads: the stream is busy on all that it has (%d). Raise --threads, or a loader's num_workers"
+          .formatted(threads);
+    }
+    return "storage: the stream's threads wait for their samples. Raise --fetchers or num_workers, or add a cache";
+  }
+
+  @Override
+  public void close() {
+    gpus.close();
+  }
+}

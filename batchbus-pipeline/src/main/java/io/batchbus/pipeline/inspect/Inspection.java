@@ -1,0 +1,70 @@
+package io.batchbus.pipeline.inspect;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.SampleRandom;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BiConsumer;
+
+/** Decodes every sample whole, and prepares it once. */
+public final class Inspection {
+  private static final int MAX_THREADS_FOR_FETCHING = 32;
+
+  private final CatalogSource source;
+  private final AtomicLong next = new AtomicLong();
+  private final AtomicInteger done = new AtomicInteger();
+  private final BiConsumer<Integer, String> whenBad;
+
+  /** Any of its threads may tell of a bad sample, with the reason. */
+  public Inspection(CatalogSource source, BiConsumer<Integer, String> whenBad) {
+    this.source = source;
+    this.whenBad = whenBad;
+  }
+
+  public int done() {
+    return done.get();
+  }
+
+  public void run(int threads) {
+    Workbench.onThreads(
+        Math.max(threads, Math.min(source.fetchers(), MAX_THREADS_FOR_FETCHING)), this::work);
+  }
+
+  private void work() {
+    try (Workbench bench = new Workbench(source)) {
+      List<MemorySegment> row = bench.newRow();
+      for (long sample = next.getAndIncrement();
+          sample < source.size();
+          sample = next.getAndIncrement()) {
+        inspect(bench, (int) sample, row);
+        done.incrementAndGet();
+      }
+    } finally {
+      next.set(source.size());
+    }
+  }
+
+  private void inspect(Workbench bench, int sample, List<MemorySegment> row) {
+    try {
+      Fetched stored = source.fetchers() > 0 ? source.read(sample) : Fetched.NOTHING;
+      bench.writer.verify(sample, stored);
+      prepare(bench, sample, stored, row);
+    } catch (BadSampleException e) {
+      whenBad.accept(sample, String.valueOf(e.getMessage()));
+    }
+  }
+
+  private static void prepare(Workbench bench, int sample, Fetched stored, List<MemorySegment> row)
+      throws BadSampleException {
+    try {
+      bench.writer.write(sample, stored, new SampleRandom(sample), row);
+    } catch (BatchbusException e) {
+      throw new BadSampleException("it would fail the stream: " + e.getMessage());
+    }
+  }
+}

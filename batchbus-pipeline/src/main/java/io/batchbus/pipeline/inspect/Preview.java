@@ -1,0 +1,168 @@
+package io.batchbus.pipeline.inspect;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.decode.Lettering;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.text.Printable;
+import java.awt.image.BufferedImage;
+import java.awt.image.DataBufferInt;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.BitSet;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+
+/**
+ * A sheet of samples from all over a source. Each has its class and name under a few draws of it.
+ */
+public final class Preview {
+  private static final int SIDE = 160;
+  private static final int AUDIO_WIDTH = 240;
+  private static final int AUDIO_HEIGHT = 120;
+  private static final int GAP = 4;
+  private static final int MARGIN = 16;
+  private static final int SHEET_WIDTH = 1500;
+  private static final int DRAWS = 3;
+  private static final int MAX_TILES = 8;
+  private static final int SHRINK = 3;
+  private static final int LINE = Lettering.HEIGHT / SHRINK;
+  private static final int WHITE = 0xffffff;
+
+  private record Card(List<BufferedImage> tiles, String title, String name) {}
+
+  private final CatalogSource source;
+  private final Lettering lettering = new Lettering();
+  private final int tileWidth;
+  private final int tileHeight;
+
+  public Preview(CatalogSource source) {
+    if (source.sights().isEmpty()) {
+      throw new BatchbusException(
+          "the source has no images, audio or video to show. Name them with --media-column");
+    }
+    this.source = source;
+    boolean isAudio = source.sights().getFirst().pictures().isEmpty();
+    tileWidth = isAudio ? AUDIO_WIDTH : SIDE;
+    tileHeight = isAudio ? AUDIO_HEIGHT : SIDE;
+  }
+
+  public BufferedImage draw(int count, long seed, Consumer<String> warn) {
+    List<Card> cards = new ArrayList<>();
+    long shown = Math.min(count, source.size());
+    SampleRandom random = new SampleRandom(seed);
+    try (Workbench bench = new Workbench(source)) {
+      for (long part = 0; part < shown; part++) {
+        long first = part * source.size() / shown;
+        int sample = (int) (first + random.upTo((part + 1) * source.size() / shown - first - 1));
+        try {
+          cards.add(cardOf(bench, sample, seed));
+        } catch (BadSampleException e) {
+          warn.accept(
+              Printable.of("skipped %s: %s".formatted(source.describe(sample), e.getMessage())));
+        }
+      }
+    }
+    if (cards.isEmpty()) {
+      throw new BatchbusException(
+          "every sample that was tried is bad. See them all with: batchbus check");
+    }
+    return lay(cards);
+  }
+
+  private Card cardOf(Workbench bench, int sample, long seed) throws BadSampleException {
+    List<MemorySegment> row = bench.newRow();
+    List<BufferedImage> tiles = new ArrayList<>();
+    for (int pass = 0; pass == 0 || (source.augments() && tiles.size() < DRAWS); pass++) {
+      bench.writer.write(sample, Fetched.NOTHING, new SampleRandom(seed, pass, sample), row);
+      source.sights().forEach(sight -> tiles.addAll(Tiles.of(sight, row.get(sight.place()))));
+    }
+    int label = source.label(sample);
+    String title =
+        !source.hasLabels()
+            ? "no label"
+            : label >= 0 && label < source.classes().size()
+                ? "%s (%d)".formatted(source.classes().get(label), label)
+                : "label " + label;
+    return new Card(
+        tiles.subList(0, Math.min(MAX_TILES, tiles.size())),
+        title,
+        "#%d %s".formatted(sample, source.describe(sample).replaceAll("\\S*/", "")));
+  }
+
+  private BufferedImage lay(List<Card> cards) {
+    int width = cards.getFirst().tiles.size() * (tileWidth + GAP) - GAP;
+    int height = tileHeight + 2 * LINE;
+    int columns = Math.clamp(Math.round((double) SHEET_WIDTH / (width + MARGIN)), 1, cards.size());
+    BufferedImage sheet =
+        new BufferedImage(
+            MARGIN + columns * (width + MARGIN),
+            MARGIN + Math.ceilDiv(cards.size(), columns) * (height + MARGIN),
+            BufferedImage.TYPE_INT_RGB);
+    Arrays.fill(((DataBufferInt) sheet.getRaster().getDataBuffer()).getData(), WHITE);
+    for (int number = 0; number < cards.size(); number++) {
+      Card card = cards.get(number);
+      BufferedImage place =
+          sheet.getSubimage(
+              MARGIN + number % columns * (width + MARGIN),
+              MARGIN + number / columns * (height + MARGIN),
+              width,
+              height);
+      for (int tile = 0; tile < card.tiles.size(); tile++) {
+        fit(
+            card.tiles.get(tile),
+            place.getSubimage(tile * (tileWidth + GAP), 0, tileWidth, tileHeight));
+      }
+      write(card.title, place.getSubimage(0, tileHeight, width, LINE), 0);
+      write(card.name, place.getSubimage(0, tileHeight + LINE, width, LINE), 96);
+    }
+    return sheet;
+  }
+
+  /** Averages what falls on each pixel. Only a picture keeps its proportions. */
+  private void fit(BufferedImage tile, BufferedImage place) {
+    double across = (double) tile.getWidth() / tileWidth;
+    double down = (double) tile.getHeight() / tileHeight;
+    if (tileWidth == SIDE) {
+      across = Math.max(across, down);
+      down = across;
+    }
+    for (int y = 0; y < Math.round(tile.getHeight() / down); y++) {
+      for (int x = 0; x < Math.round(tile.getWidth() / across); x++) {
+        int left = (int) (x * across);
+        int top = (int) (y * down);
+        int width = Math.clamp((int) ((x + 1) * across) - left, 1, tile.getWidth() - left);
+        int height = Math.clamp((int) ((y + 1) * down) - top, 1, tile.getHeight() - top);
+        place.setRGB(x, y, mean(tile.getRGB(left, top, width, height, null, 0, width)));
+      }
+    }
+  }
+
+  private static int mean(int[] colours) {
+    int mean = 0;
+    for (int shift : new int[] {0, 8, 16}) {
+      mean |=
+          (IntStream.of(colours).map(colour -> (colour >> shift) & 255).sum() / colours.length)
+              << shift;
+    }
+    return mean;
+  }
+
+  private void write(String text, BufferedImage place, int grey) {
+    int width = place.getWidth() * SHRINK;
+    BitSet ink = lettering.draw(text, width);
+    for (int y = 0; y < LINE; y++) {
+      for (int x = 0; x < place.getWidth(); x++) {
+        int inked = 0;
+        for (int at = 0; at < SHRINK * SHRINK; at++) {
+          inked += ink.get((y * SHRINK + at / SHRINK) * width + x * SHRINK + at % SHRINK) ? 1 : 0;
+        }
+        place.setRGB(x, y, 0x010101 * (255 - (255 - grey) * inked / (SHRINK * SHRINK)));
+      }
+    }
+  }
+}

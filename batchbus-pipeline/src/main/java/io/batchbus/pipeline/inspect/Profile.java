@@ -1,0 +1,189 @@
+package io.batchbus.pipeline.inspect;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.timing.Laps;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Fetched;
+import io.batchbus.source.Pieces;
+import io.batchbus.source.SampleRandom;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.PrimitiveIterator;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+
+/**
+ * The rates of storage and of preparing, each measured with the other out of the way, as CoorDL's
+ * DS-Analyzer does.
+ *
+ * @param fetchRate samples a second, with nothing decoded
+ * @param stageSeconds for one sample on one thread, from memory
+ * @param preparedRate samples a second on all threads, from memory
+ */
+public record Profile(
+    int readers,
+    long fetched,
+    double fetchRate,
+    double bytesPerSample,
+    Map<String, Double> stageSeconds,
+    double preparedRate) {
+  private static final int MAX_KEPT = 512;
+  private static final long MAX_KEPT_BYTES = 256 << 20;
+  private static final int ROWS_PER_RUN = 16;
+  private static final int PIECES_AT_ONCE = 16;
+
+  /** A large prime, whose multiples visit each sample once and lie all over the source. */
+  private static final long STRIDE = 2_147_483_647;
+
+  private record Kept(int sample, Fetched stored) {}
+
+  public double secondsPerSample() {
+    return stageSeconds.values().stream().mapToDouble(each -> each).sum();
+  }
+
+  /** Each of its four phases takes about that long: fetching, warming up, all threads, and one. */
+  public static Profile of(
+      CatalogSource source, int threads, Duration phase, Consumer<String> say) {
+    say.accept("reading ...");
+    int readers = source.fetchers() > 0 ? source.fetchers() : threads;
+    List<Kept> kept = new CopyOnWriteArrayList<>();
+    AtomicLong count = new AtomicLong();
+    AtomicLong bytes = new AtomicLong();
+    double seconds =
+        fetch(
+            source,
+            readers,
+            phase,
+            each -> {
+              long size =
+                  each.stored.parts().values().stream().mapToLong(MemorySegment::byteSize).sum();
+              boolean hasRoom = bytes.getAndAdd(size) < MAX_KEPT_BYTES;
+              if (count.incrementAndGet() <= MAX_KEPT && hasRoom) {
+                kept.add(each);
+              }
+            });
+    say.accept("warming up ...");
+    prepareOnAll(source, kept, threads, phase);
+    say.accept("preparing ...");
+    double rate = prepareOnAll(source, kept, threads, phase);
+    Map<String, Double> stages = new LinkedHashMap<>();
+    try (Workbench bench = new Workbench(source);
+        Laps laps = Laps.start()) {
+      long rows = prepare(bench, kept, phase);
+      laps.totalsNs().forEach((stage, ns) -> stages.put(stage, (double) ns / 1e9 / (double) rows));
+    }
+    return new Profile(
+        readers,
+        count.get(),
+        count.doubleValue() / seconds,
+        bytes.doubleValue() / count.doubleValue(),
+        stages,
+        rate);
+  }
+
+  /** Reads no sample twice, which would measure a cache. Returns the seconds that it took. */
+  private static double fetch(
+      CatalogSource source, int readers, Duration phase, Consumer<Kept> take) {
+    PrimitiveIterator.OfInt order = order(source).iterator();
+    long startNs = System.nanoTime();
+    Workbench.onThreads(
+        readers,
+        () -> {
+          while (System.nanoTime() - startNs < phase.toNanos()) {
+            int sample;
+            synchronized (order) {
+              if (!order.hasNext()) {
+                return;
+              }
+              sample = order.nextInt();
+            }
+            try {
+              take.accept(new Kept(sample, source.read(sample)));
+            } catch (BadSampleException e) {
+              // It says nothing of the rate; check reports it.
+            }
+          }
+        });
+    return (double) (System.nanoTime() - startNs) / 1e9;
+  }
+
+  private static IntStream order(CatalogSource source) {
+    if (source.pieces().isEmpty()) {
+      return LongStream.range(0, source.size()).mapToInt(n -> (int) (n * STRIDE % source.size()));
+    }
+    Pieces pieces = source.pieces().get();
+    int count = pieces.count();
+    int atOnce = Math.min(PIECES_AT_ONCE, Math.ceilDiv(count, pieces.windows()));
+    return IntStream.iterate(0, first -> first < count, first -> first + atOnce)
+        .flatMap(
+            first -> {
+              int[] some = IntStream.range(first, Math.min(count, first + atOnce)).toArray();
+              return IntStream.range(0, IntStream.of(some).map(pieces::size).max().orElse(0))
+                  .flatMap(
+                      place ->
+                          IntStream.of(some)
+                              .filter(piece -> place < pieces.size(piece))
+                              .map(piece -> pieces.start(piece) + place));
+            });
+  }
+
+  private static double prepareOnAll(
+      CatalogSource source, List<Kept> kept, int threads, Duration phase) {
+    AtomicLong rows = new AtomicLong();
+    long startNs = System.nanoTime();
+    Workbench.onThreads(
+        threads,
+        () -> {
+          try (Workbench bench = new Workbench(source)) {
+            rows.addAndGet(prepare(bench, kept, phase));
+          }
+        });
+    return 1e9 * rows.doubleValue() / (double) (System.nanoTime() - startNs);
+  }
+
+  private static long prepare(Workbench bench, List<Kept> kept, Duration phase) {
+    List<List<MemorySegment>> rows =
+        Stream.generate(bench::newRow)
+            .limit(bench.source.finishesBlocks() ? ROWS_PER_RUN : 1)
+            .toList();
+    long count = 0;
+    for (long startNs = System.nanoTime();
+        count == 0 || System.nanoTime() - startNs < phase.toNanos(); ) {
+      for (List<MemorySegment> row : rows) {
+        while (!tryToWrite(bench, kept, count, row)) {
+          Laps.end("the rest");
+        }
+        count++;
+        Laps.end("the rest");
+      }
+      bench.writer.finish(rows);
+      Laps.end(bench.source.finishesBlocks() ? "Onnx" : "the rest");
+    }
+    return count;
+  }
+
+  private static boolean tryToWrite(
+      Workbench bench, List<Kept> kept, long number, List<MemorySegment> row) {
+    Object[] all = kept.toArray();
+    if (all.length == 0) {
+      throw new BatchbusException(
+          "every sample that was read is bad. See them with: batchbus check");
+    }
+    Kept chosen = (Kept) all[(int) (number % all.length)];
+    try {
+      bench.writer.write(chosen.sample, chosen.stored, new SampleRandom(number), row);
+      return true;
+    } catch (BadSampleException e) {
+      kept.remove(chosen);
+      return false;
+    }
+  }
+}
