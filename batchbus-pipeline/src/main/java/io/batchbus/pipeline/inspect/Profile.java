@@ -93,6 +93,7 @@ public record Profile(
   private static double fetch(
       CatalogSource source, int readers, Duration phase, Consumer<Kept> take) {
     PrimitiveIterator.OfInt order = order(source).iterator();
+    warmUpReading(source, phase.dividedBy(8));
     long startNs = System.nanoTime();
     Workbench.onThreads(
         readers,
@@ -113,6 +114,18 @@ public record Profile(
           }
         });
     return (double) (System.nanoTime() - startNs) / 1e9;
+  }
+
+  /** A JVM that has just started reads local files far more slowly than it will. */
+  private static void warmUpReading(CatalogSource source, Duration time) {
+    try {
+      for (long startNs = System.nanoTime();
+          source.fetchers() == 0 && System.nanoTime() - startNs < time.toNanos(); ) {
+        var _ = source.read(0);
+      }
+    } catch (BadSampleException e) {
+      // Then the measuring starts cold.
+    }
   }
 
   private static IntStream order(CatalogSource source) {
