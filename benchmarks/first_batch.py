@@ -1,7 +1,6 @@
 """Times the wait for a first batch, in a process that has imported PyTorch."""
 
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -9,22 +8,21 @@ from pathlib import Path
 
 import batchbus
 from goals import Result
-from job import Loader, open_loader
+from job import Loader
+from trial import stop_all
 
-_LAUNCHER = Path(__file__).resolve().parents[1] / "batchbus"
 _BATCH_SIZE = 64
 
 
 def measure(photos: Path, repeats: int) -> list[Result]:
-    cold, attaching, own = zip(*(_measure_once(photos) for _ in range(repeats)), strict=True)
+    cold, attaching = zip(*(_measure_once(photos) for _ in range(repeats)), strict=True)
     return [
         Result("Seconds to the first batch: load(), from cold", cold, most=1.5),
         Result("Seconds to the first batch: load(), attaching", attaching, most=0.1),
-        Result("Seconds to the first batch: a new DataLoader", own),
     ]
 
 
-def _measure_once(photos: Path) -> tuple[float, float, float]:
+def _measure_once(photos: Path) -> tuple[float, float]:
     def load() -> batchbus.Consumer:
         return batchbus.load(photos, "imagenet-train", _BATCH_SIZE)
 
@@ -38,10 +36,8 @@ def _measure_once(photos: Path) -> tuple[float, float, float]:
                     sum(1 for _ in loader)
             attaching = _seconds(load)
         finally:
-            for socket in Path(sockets).glob("*.sock"):
-                subprocess.run([_LAUNCHER, "stop", socket.stem], check=True, capture_output=True)
-    own = _seconds(lambda: open_loader("dataloader", str(photos), _BATCH_SIZE, 224, 2))
-    return cold, attaching, own
+            stop_all(sockets)
+    return cold, attaching
 
 
 def _seconds(open_one: Callable[[], Loader]) -> float:

@@ -44,8 +44,11 @@ def report(results: Iterable[Result], digits: int = 3) -> bool:
     return all(verdicts)
 
 
-def machine() -> str:
+def machine(packages: Sequence[str] = ()) -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = (f"{p} {importlib.metadata.version(p)}" for p in ("torch", "torchvision", "pillow"))
+    java = re.findall(r'JAVA_VERSION="(.*)"', Path(os.environ["JAVA_HOME"], "release").read_text())
+    known = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
+    names = ("torch", "torchvision", "pillow", *packages)
+    versions = [f"Java {java[0]}", *(f"{name} {known[name]}" for name in names if name in known)]
     cores = len(os.sched_getaffinity(0))
     return f"{cores} cores of {models[0] if models else os.uname().machine}; {', '.join(versions)}"

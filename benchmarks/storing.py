@@ -1,6 +1,7 @@
 """Measures shards, remote stores, caches and large folders."""
 
 import contextlib
+import functools
 import io
 import math
 import os
@@ -25,13 +26,13 @@ _SETTLE_S = 0.3  # A server's figures are a moment old.
 
 
 def measure(photos: list[Path], folder: Path, repeats: int) -> Iterator[Result]:
-    os.environ["BATCHBUS_CACHE_DIR"] = str(folder.with_name("cache"))
-    yield from _against_peers(folder, repeats)
+    yield from _shards(folder, repeats)
     yield from _remote(folder, repeats)
     yield from _large_folders(photos, folder)
 
 
-def _against_peers(folder: Path, repeats: int) -> Iterator[Result]:
+@functools.cache
+def pack_shards(folder: Path) -> Path:
     shards = folder.with_name("shards")
     shards.mkdir()
     files = sorted(folder.glob("*/*"), key=lambda path: int(path.stem))
@@ -43,17 +44,16 @@ def _against_peers(folder: Path, repeats: int) -> Iterator[Result]:
                     member = tarfile.TarInfo(f"{path.stem}.{suffix}")
                     member.size = len(data)
                     tar.addfile(member, io.BytesIO(data))
-    cached = Setup("batchbus", 1, options=("--cache=decoded", "--cache-size=1T"))
-    for title, source, own, peer, least in [
-        ("DataLoader / a warm decoded cache", folder, cached, Setup("dataloader", 1), 10),
-        ("webdataset / tar shards", shards, Setup("batchbus", 1), Setup("webdataset", 1), 3),
-    ]:
-        with contextlib.ExitStack() as stack:
-            sides = [Trial(setup, source, stack) for setup in (peer, own)]
-            runs = [[side.epoch() for side in sides] for _ in range(repeats)]
-        costs = [[1000 * each.cpu_seconds / each.images for each in run] for run in runs]
-        yield Result(f"CPU per image: {title}", [a / b for a, b in costs], least=least)
-        yield Result("CPU ms per image of the latter", [own for _, own in costs])
+    return shards
+
+
+def _shards(folder: Path, repeats: int) -> Iterator[Result]:
+    with contextlib.ExitStack() as stack:
+        sides = [
+            Trial(Setup(kind, 1), pack_shards(folder), stack) for kind in ("webdataset", "batchbus")
+        ]
+        runs = [[side.epoch().cpu_seconds for side in sides] for _ in range(repeats)]
+    yield Result("CPU per image: webdataset on PIL / tar shards", [a / b for a, b in runs], least=3)
 
 
 def _epochs(
@@ -81,12 +81,17 @@ def _epochs(
     return epochs
 
 
-def _remote(folder: Path, repeats: int) -> Iterator[Result]:
+def write_manifest(folder: Path) -> Path:
     files = sorted(folder.glob("*/*"))
     manifest = folder.with_name("all.csv")
     rows = (f"{folder.name}/{path.parent.name}/{path.name},{path.parent.name}\n" for path in files)
     manifest.write_text("path,label\n" + "".join(rows))
-    with _store(manifest, _DELAY_S) as slow, _store(manifest, 0) as quick:
+    return manifest
+
+
+def _remote(folder: Path, repeats: int) -> Iterator[Result]:
+    manifest = write_manifest(folder)
+    with slow_store(manifest) as slow, slow_store(manifest, 0) as quick:
         paced = [
             [_epochs(source, 1, rate=_MODEL_RATE)[0][0] for source in (slow, manifest)]
             for _ in range(repeats)
@@ -99,14 +104,14 @@ def _remote(folder: Path, repeats: int) -> Iterator[Result]:
         yield Result(title, [a[0][0] / c[0][0] for a, _, c in runs])
         later = [a[1][1]["requests"] - a[0][1]["requests"] for a, _, _ in runs]
         yield Result("Requests in the second epoch", later, most=0)
-        size = int(0.35 * sum(path.stat().st_size for path in files))
+        size = int(0.35 * sum(path.stat().st_size for path in folder.glob("*/*")))
         hits = [each["raw_hits"] for _, each in _epochs(slow, 3, f"--cache-size={size}")]
         shares = [(hits[1] - hits[0]) / SAMPLES, (hits[2] - hits[1]) / SAMPLES]
         yield Result("Hits of a cache of 35%, second and third epoch", shares, 0.34, 0.36)
 
 
 @contextlib.contextmanager
-def _store(manifest: Path, delay_s: float) -> Iterator[str]:
+def slow_store(manifest: Path, delay_s: float = _DELAY_S) -> Iterator[str]:
     program = Path(__file__).with_name("slow_store.py")
     command = [sys.executable, str(program), str(manifest.parent), str(delay_s)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as store:

@@ -63,9 +63,9 @@ class Trial:
         self._answers()
         self._hosts = []
         if setup.kind == "share":
-            stack.callback(_batchbus, environment, "stop", "bench")
-            self._hosts = [psutil.Process(status(sockets)["pid"]).ppid()]
-        self._private_at_start = _memory([job.pid for job in self._jobs], "Pss_Anon")
+            stack.callback(stop_all, sockets)
+            self._hosts = server_pids(sockets)
+        self._private_at_start = memory([job.pid for job in self._jobs], "Pss_Anon")
         self.epoch()
 
     def epoch(self) -> Measurement:
@@ -74,8 +74,8 @@ class Trial:
             print(file=job.stdin, flush=True)
         batches, images = self._answers()
         seconds, cpu_seconds = time.perf_counter() - start, self.cpu_seconds() - cpu_before
-        private = _memory([job.pid for job in self._jobs], "Pss_Anon") - self._private_at_start
-        shared = _memory([process.pid for process in self._processes()], "Pss_Shmem")
+        private = memory([job.pid for job in self._jobs], "Pss_Anon") - self._private_at_start
+        shared = memory([process.pid for process in self._processes()], "Pss_Shmem")
         return Measurement(seconds, cpu_seconds, batches, images, shared + private)
 
     def _answers(self) -> tuple[int, int]:
@@ -110,6 +110,19 @@ def status(sockets: str) -> Any:
     return stream
 
 
+def server_pids(sockets: str) -> list[int]:
+    """Return those of the streams in that folder, and of the hosts of shared loaders."""
+    if not any(Path(sockets).glob("*.sock")):
+        return []
+    stream = status(sockets)
+    return [stream["pid"], *map(int, re.findall(r" in pid (\d+)$", stream["settings"]["source"]))]
+
+
+def stop_all(sockets: str) -> None:
+    for socket in Path(sockets).glob("*.sock"):
+        _batchbus({**os.environ, "BATCHBUS_DIR": sockets}, "stop", socket.stem)
+
+
 def _batchbus(env: dict[str, str], *arguments: str) -> bytes:
     return subprocess.check_output([_LAUNCHER, *arguments], env=env)
 
@@ -138,6 +151,6 @@ def _running(
                 process.terminate()
 
 
-def _memory(pids: list[int], key: str) -> int:
+def memory(pids: list[int], key: str) -> int:
     texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return 1024 * sum(int(kib) for text in texts for kib in re.findall(rf"{key}: +(\d+)", text))
+    return 1024 * sum(int(kib) for text in texts for kib in re.findall(rf"\b{key}: +(\d+)", text))

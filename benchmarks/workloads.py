@@ -1,6 +1,7 @@
 """RandAugment, audio and a frozen model, each against its peers in the same run."""
 
 import contextlib
+import functools
 import importlib
 import sys
 import time
@@ -54,7 +55,8 @@ def randaugment(full: Path, repeats: int) -> Iterator[Result]:
     return _against_the_fastest("RandAugment", _cpu_ms(setups, full, repeats), 2.5)
 
 
-def audio(flac: Path | None, scratch: Path, repeats: int) -> Iterator[Result]:
+@functools.cache
+def sounds_and_recipe(flac: Path | None, scratch: Path) -> tuple[Path, Path]:
     files = sorted(flac.resolve().rglob("*.flac")) if flac else []
     if not files:
         sys.exit("error: the audio part needs --flac, a folder with FLAC files")
@@ -66,9 +68,13 @@ def audio(flac: Path | None, scratch: Path, repeats: int) -> Iterator[Result]:
         {{ step = "RandomCrop", seconds = {sounds.SECONDS} }},
         {{ step = "LogMel", {mel} }},
     ]""")
-    setups = {route: Setup(route, 1) for route in sounds.ROUTES if _runs(route, files[0].parent)}
+    return link_out(files, scratch / "flac", _SOUNDS), recipe
+
+
+def audio(flac: Path | None, scratch: Path, repeats: int) -> Iterator[Result]:
+    folder, recipe = sounds_and_recipe(flac, scratch)
+    setups = {route: Setup(route, 1) for route in sounds.ROUTES if _runs(route, folder)}
     setups["Batchbus"] = Setup("batchbus", 1, options=("--recipe", str(recipe)))
-    folder = link_out(files, scratch / "flac", _SOUNDS)
     return _against_the_fastest("FLAC to log-mel", _cpu_ms(setups, folder, repeats), 2)
 
 

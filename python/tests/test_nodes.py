@@ -70,6 +70,22 @@ def test_one_ranks_state_resumes_any_layout_and_a_killed_server_loses_nothing(se
     assert flat(second.epoch()[:9]) == flat(first.epoch()[:8])  # The third epoch's first 72.
 
 
+def test_a_state_moves_between_one_node_and_several_only_between_epochs(serve, folder):
+    start_nodes(serve, folder, [1, 1], *SMALL)
+    serve(folder, *SMALL)
+    alone, job = batchbus.Consumer("s", 8), Job([1, 1], 4)
+    list(alone)
+    for rank in job.ranks:
+        rank.load_state_dict(alone.state_dict())
+    assert flat(job.epoch()) == list(range(101))
+    alone.load_state_dict(job.ranks[0].state_dict())
+    assert alone.state_dict()["epoch"] == 2
+    next(steps := job.steps())
+    with pytest.raises(batchbus.Error, match="Use a state from an epoch's end"):
+        alone.load_state_dict(job.ranks[0].state_dict())
+    steps.close()
+
+
 def test_jobs_share_the_preparation_even_at_different_speeds_in_lockstep(serve, folder):
     (node, _) = start_nodes(serve, folder, [1, 1], *SMALL, "--pace", "lockstep", "--memory", "30K")
     fast, slow = (batchbus.Consumer("node0", size, framework="numpy") for size in (2, 3))

@@ -108,7 +108,7 @@ def test_a_worker_with_other_terms_is_refused_with_the_reason(serve, folder, swa
     for arguments, reason in [
         ([folder, "--size=8", "--token-file", tmp_path / "token"], "the token is wrong"),
         ([folder, "--size=9"], "its size is 8"),
-        ([folder, "--size=8", "--classes", tmp_path / "classes"], "its labels"),
+        ([folder, "--size=8", "--classes", tmp_path / "classes"], "its labelling"),
         ([swatches.folder, "--size=8"], f"its dataset is {COUNT} samples"),
     ]:
         result = cli("work", "--for", address, *arguments)

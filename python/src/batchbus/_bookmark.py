@@ -16,6 +16,7 @@ from batchbus._wire import Outline
 _FORMAT = 1
 _MAX_BITMAP_BYTES = 1 << 28
 _MAX_PENDING = 4096
+_FIXED = ", in the fixed order"  # How the identity of one node's stream goes on.
 _NUMBERS = ("epoch", "batches", "first_pass", "next_pass")
 
 
@@ -91,7 +92,15 @@ class Bookmark:
     @staticmethod
     def of(state: Mapping[str, Any], outline: Outline) -> "Bookmark":
         numbers, had = _parse(state)
-        if state["source"] != outline.identity:
+        theirs, ours = (
+            str(each).partition(_FIXED)[0] for each in (state["source"], outline.identity)
+        )
+        if theirs == ours and state["source"] != outline.identity and had:
+            raise OptionError(
+                "in the middle of an epoch, a job on several nodes resumes only on several, with "
+                "the same seed, and a job on one only on one. Use a state from an epoch's end"
+            )
+        if theirs != ours:
             raise OptionError(
                 f"the state is of a source with {state['source']!r}, and this stream has "
                 f"{outline.identity!r}, so its samples have other numbers. Serve the same data, or "

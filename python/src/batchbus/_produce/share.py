@@ -85,8 +85,9 @@ def share(
     def start(stream: str, part: str) -> None:
         if part and source.outline.sequential:
             raise OptionError(
-                "a job on several nodes needs a map-style dataset. Give each node its own part of "
-                "this one, and pass group=, rank= and world_size= for its ranks"
+                "a job on several nodes needs a map-style dataset, and with a collate_fn "
+                "split_rows=True. Or give each node its own part of the data, and pass group=, "
+                "rank= and world_size= for its ranks"
             )
         own_seed = (
             _seed_of(sampler, bool(part))

@@ -64,10 +64,14 @@ final class CheckCommand implements Callable<Integer> {
     if (source.hasLabels()) {
       printClasses(source);
     }
+    if (bad.cardinality() == source.size() && material.recipe().isBuiltIn()) {
+      line.warn("none of it is an image. For audio or video, pass a --recipe");
+    }
     line.say(
-        "%n%s good, %s bad%s"
+        "%n%s %s, %s bad%s"
             .formatted(
                 Units.count(source.size() - bad.cardinality()),
+                source.recipeFields().isEmpty() ? "readable but not decoded" : "good",
                 Units.count(bad.cardinality()),
                 warnings.get() == 0 ? "" : ", " + Units.count(warnings.get(), "damaged shard")));
     return bad.isEmpty() && warnings.get() == 0 ? 0 : 1;

@@ -64,7 +64,11 @@ final class Job {
     } catch (IOException e) {
       fate = "cannot start";
       hasEnded = true;
-      throw new BatchbusException(Printable.of(e.getMessage() + ". Check the command after --"), e);
+      throw new BatchbusException(
+          Printable.of(
+              "cannot start \"%s\": it is not on the PATH, or is no program. Check the command after --"
+                  .formatted(command.getFirst())),
+          e);
     }
   }
 

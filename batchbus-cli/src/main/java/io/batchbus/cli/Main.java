@@ -56,8 +56,17 @@ final class Main {
 
   private static int misuse(ParameterException e) {
     System.err.println("error: " + Printable.of(String.valueOf(e.getMessage())));
-    if (String.valueOf(e.getMessage()).contains("--batch")) {
+    if (e instanceof UnmatchedArgumentException unknown
+        && e.getCommandLine().getCommand() instanceof RunCommand) {
+      unknown.printSuggestions(e.getCommandLine().getErr());
+      System.err.println("The jobs' command and its options go after --");
+    } else if (String.valueOf(e.getMessage()).contains("--batch")) {
       System.err.println("Each consumer chooses its own batch size.");
+    } else if (e instanceof UnmatchedArgumentException unknown
+        && !unknown.isUnknownOption()
+        && e.getCommandLine().getCommandSpec().positionalParameters().stream()
+            .anyMatch(each -> each.paramLabel().equals("SOURCE"))) {
+      System.err.println("There is one SOURCE. Put a pattern in quotes, or join several with ::");
     } else {
       UnmatchedArgumentException.printSuggestions(e, e.getCommandLine().getErr());
     }

@@ -156,7 +156,13 @@ final class Material {
    * asked for.
    */
   CatalogSource openUncached(Consumer<String> warn) {
-    return open(options -> options.cache = options.cache.or(() -> Optional.of("off")), warn);
+    CatalogSource samples =
+        open(options -> options.cache = options.cache.or(() -> Optional.of("off")), warn);
+    if (samples.recipeFields().isEmpty()) {
+      warn.accept(
+          "the source has no images, so nothing is decoded. For audio or video, pass a --recipe");
+    }
+    return samples;
   }
 
   static String contents(CatalogSource source) {
@@ -191,12 +197,12 @@ final class Material {
     terms.keySet().removeAll(List.of("source", "base", "classes", "shuffle-window"));
     terms.put("dataset", samples.identity());
     terms.put(
-        "fields",
+        "row",
         samples.fields().stream()
             .map(field -> field.name() + " " + field.typeName() + field.shape())
             .collect(Collectors.joining(", ")));
     terms.put(
-        "labels",
+        "labelling",
         "#%016x"
             .formatted(
                 LongStream.range(0, samples.size())

@@ -8,7 +8,6 @@ import io.batchbus.cluster.PeerRing;
 import io.batchbus.planner.JobPart;
 import io.batchbus.protocol.Frame;
 import io.batchbus.server.Errands;
-import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -107,8 +106,9 @@ final class NetworkOptions {
                 .toList();
     if (own.size() != 1) {
       throw new BatchbusException(
-          "%s of --peers are on this machine. List this node too, and name it with --listen"
-              .formatted(Units.count(own.size(), "address")));
+          own.isEmpty()
+              ? "none of --peers is on this machine. List this node too"
+              : "several of --peers are on this machine. Name this stream's own with --listen");
     }
     return peers.indexOf(own.getFirst());
   }

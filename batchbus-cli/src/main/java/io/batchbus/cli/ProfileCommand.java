@@ -26,6 +26,7 @@ import picocli.CommandLine.Spec;
         "Measure fetching, decoding and each step, and work out the cores that jobs need.")
 final class ProfileCommand implements Runnable {
   private static final int PHASES = 4;
+  private static final int LEAST_SAMPLES = 100;
   private static final double LEAST_SHOWN = 0.002;
   private static final int MAX_JOBS = 100_000;
 
@@ -72,7 +73,10 @@ final class ProfileCommand implements Runnable {
             source, material.threads, time.dividedBy(PHASES), phase -> line.show(() -> phase));
     line.say("");
     printStages(profile);
-    printLimit(profile, source.fetchers() == 0);
+    printLimit(
+        profile,
+        source.fetchers() == 0,
+        profile.fetched() == source.size() && source.size() < LEAST_SAMPLES);
     printNeeds(profile);
   }
 
@@ -97,7 +101,7 @@ final class ProfileCommand implements Runnable {
     table.print();
   }
 
-  private void printLimit(Profile profile, boolean isLocal) {
+  private void printLimit(Profile profile, boolean isLocal, boolean isTiny) {
     System.out.printf(
         "%nFetching alone:  %s samples/s (%s/s; %s read, %d at once)%n",
         whole(profile.fetchRate()),
@@ -107,8 +111,13 @@ final class ProfileCommand implements Runnable {
     System.out.printf(
         "Preparing alone: %s samples/s on %s%n",
         whole(profile.preparedRate()), Units.count(material.threads, "thread"));
+    if (profile.fetchRate() < profile.preparedRate() && isTiny) {
+      System.out.println("The source has too few samples to time its fetching.");
+      return;
+    }
     if (profile.fetchRate() < profile.preparedRate()) {
-      System.out.println("The limit is fetching. Try more --fetchers, --cache raw, or shards.");
+      System.out.println(
+          "The limit is fetching. Try more --fetchers, a cache, or fewer and larger files.");
       return;
     }
     String largest =

@@ -88,7 +88,10 @@ final class ServeCommand implements Runnable {
       CatalogSource source = serving.source();
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
       display.say(serving.announcement(claim.name(), options));
-      display.say("read it with batchbus.Consumer(\"%s\", batch_size=64)".formatted(claim.name()));
+      display.say(
+          "read it with batchbus.Consumer(\"%s\", batch_size=64)%s"
+              .formatted(
+                  claim.name(), options.part().map(part -> " in the ranks " + part).orElse("")));
       List<String> fields = source.fields().stream().map(Field::name).toList();
       if (!fields.equals(List.of("image", "label", "index"))) {
         display.say("its fields are: " + Printable.of(String.join(", ", fields)));

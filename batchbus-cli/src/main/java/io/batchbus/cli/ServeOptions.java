@@ -3,6 +3,7 @@ package io.batchbus.cli;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.planner.JobPart;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.server.Errands;
@@ -104,6 +105,10 @@ final class ServeOptions {
               .formatted(Printable.of(folder)));
     }
     return folder;
+  }
+
+  Optional<JobPart> part() {
+    return stream.part();
   }
 
   /** Starts to listen, if that was asked for. */

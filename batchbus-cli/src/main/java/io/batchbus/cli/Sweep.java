@@ -119,13 +119,13 @@ final class Sweep {
 
   private String progress() {
     Frame.Status status = server.status();
-    return "%d running, %d of %d done; %s samples/s; limited by %s"
+    return "%d running, %d of %d done; %s samples/s%s"
         .formatted(
             running(),
             started - running(),
             jobs.size(),
             Units.count(Math.round(Frame.Figure.of(status.figures(), "samples_per_second"))),
-            status.bottleneck());
+            status.bottleneck().startsWith("none") ? "" : "; limited by " + status.bottleneck());
   }
 
   /**
@@ -151,6 +151,9 @@ final class Sweep {
                 job.fate().equals("not started") ? "" : job.log.getFileName()));
     line.say("");
     table.print();
+    if (taken == 0 && jobs.stream().noneMatch(Job::succeeded)) {
+      return;
+    }
     line.say("");
     line.say(
         taken == 0

@@ -113,7 +113,10 @@ final class TopCommand implements Runnable {
     lines.add("");
     Matcher words =
         Pattern.compile("\\S.{0,%d}(?= |$)".formatted(TEXT_WIDTH - 4))
-            .matcher("Limited by " + Printable.of(status.bottleneck()) + ".");
+            .matcher(
+                status.bottleneck().startsWith("none")
+                    ? "No job has been reading."
+                    : "Limited by " + Printable.of(status.bottleneck()) + ".");
     words.results().forEach(line -> lines.add("  " + line.group()));
     return lines;
   }

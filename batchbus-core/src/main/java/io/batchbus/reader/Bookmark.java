@@ -113,12 +113,18 @@ final class Bookmark {
     place.firstPass = number(state, "first_pass");
     place.nextPass = number(state, "next_pass");
     place.had = bitmap(value(state, "had", "\"([^\"]*+)\"").replace("\\/", "/"));
-    if (!place.source.equals(outline.identity())) {
+    boolean isSameData = dataOf(place.source).equals(dataOf(outline.identity()));
+    if (isSameData && !place.source.equals(outline.identity()) && !place.had.isEmpty()) {
+      throw new BatchbusException(
+          "in the middle of an epoch, a job on several nodes resumes only on several, with the same seed, and a job on one only on one. Use a state from an epoch's end");
+    }
+    if (!isSameData) {
       throw new BatchbusException(
           ("the state is of a source with \"%s\", and this stream has \"%s\", so its samples have"
                   + " other numbers. Serve the same data, or start a new epoch without the state")
               .formatted(Printable.of(place.source), outline.identity()));
     }
+    place.source = outline.identity();
     place.loseServer();
     place.resumes = !outline.sequential();
     if (outline.sequential() && place.batches > 0) {
@@ -127,6 +133,10 @@ final class Bookmark {
           "a sequential source cannot resume in the middle of an epoch: the next pass is a whole one");
     }
     return place;
+  }
+
+  private static String dataOf(String identity) {
+    return identity.replaceFirst(", in the fixed order.*", "");
   }
 
   private static BitSet bitmap(String text) {

@@ -43,7 +43,7 @@ public final class Preview {
   public Preview(CatalogSource source) {
     if (source.sights().isEmpty()) {
       throw new BatchbusException(
-          "the source has no images, audio or video to show. Name them with --media-column");
+          "there is nothing to show. Pass a --recipe for audio or video, or name the files with --media-column");
     }
     this.source = source;
     boolean isAudio = source.sights().getFirst().pictures().isEmpty();
@@ -86,12 +86,12 @@ public final class Preview {
         !source.hasLabels()
             ? "no label"
             : label >= 0 && label < source.classes().size()
-                ? "%s (%d)".formatted(source.classes().get(label), label)
+                ? "%s  (%d)".formatted(source.classes().get(label), label)
                 : "label " + label;
     return new Card(
         tiles.subList(0, Math.min(MAX_TILES, tiles.size())),
         title,
-        "#%d %s".formatted(sample, source.describe(sample).replaceAll("\\S*/", "")));
+        "#%d:   %s".formatted(sample, source.describe(sample).replaceAll("\\S*/", "")));
   }
 
   private BufferedImage lay(List<Card> cards) {

@@ -1,0 +1,202 @@
+"""Batchbus and every peer: with more and more jobs, and in other situations."""
+
+import dataclasses
+import importlib
+import multiprocessing
+import os
+import statistics
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import contenders
+import crowd
+import goals
+import sounds
+import storing
+import workloads
+from contenders import Order
+from crowd import Cell, Outcome
+from folders import SAMPLES
+from goals import Result, spread
+
+JOB_COUNTS = (1, 2, 4, 8)
+_CORES = len(os.sched_getaffinity(0))
+_ONE_LOADER = ("Batchbus share", "tensorsocket")  # For all jobs, so it gets all cores.
+
+Outcomes = dict[str, dict[int, Outcome]]
+
+
+def _cell(loader: str, source: Path, jobs: int, batch_size: int = 64, **more: Any) -> Cell:
+    workers = _CORES if loader in _ONE_LOADER else max(1, _CORES // jobs)
+    return Cell(loader, [Order(source, batch_size, workers, **more)] * jobs)
+
+
+def _measure(cell: Cell, repeats: int) -> Outcome:
+    outcome = crowd.measure(cell, repeats)
+    news = f"{spread(outcome.rates, 0)} a second, {spread(outcome.cpu_ms, 2)} ms"
+    print(f"{cell.loader} x {len(cell.orders)}: {news}", file=sys.stderr, flush=True)
+    return outcome
+
+
+def _prepare(loader: str, full: Path) -> dict[str, Any]:
+    """Give a peer its form of the files, and return its options."""
+    if loader == "webdataset":
+        storing.pack_shards(full)
+    elif loader == "FFCV":
+        importlib.import_module("ffcv")
+        writer = multiprocessing.get_context("fork").Process(
+            target=contenders.write_ffcv, args=(full,)
+        )
+        writer.start()
+        writer.join()
+    return (
+        {"class_path": contenders.djl_class_path(full.with_name("jars"))} if loader == "DJL" else {}
+    )
+
+
+def _ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
+    return [a / b for a, b in zip(over, under, strict=True)]
+
+
+def peers(full: Path, repeats: int, only: str, plot: Path | None) -> bool:
+    outcomes: Outcomes = {}
+    for loader in (name for name in contenders.CONTENDERS if only in name):
+        try:
+            options = _prepare(loader, full)
+            for jobs in JOB_COUNTS:
+                outcome = _measure(_cell(loader, full, jobs, options=options), repeats)
+                outcomes.setdefault(loader, {})[jobs] = outcome
+        except (ImportError, crowd.Failure) as error:
+            missing = set(JOB_COUNTS) - outcomes.get(loader, {}).keys()
+            print(f"{loader} does not run here with {min(missing)} or more jobs: {error}\n")
+    tables: dict[str, Callable[[Outcome], str]] = {
+        "Images a second, of all jobs together": lambda each: spread(each.rates, 0),
+        "CPU ms for each image that a job gets": lambda each: spread(each.cpu_ms, 2),
+        "Memory in MiB, and seconds to the first batch": lambda each: (
+            f"{each.memory_mib:,.0f}; {each.first_batch_s:.1f}"
+        ),
+    }
+    for title, shown in tables.items():
+        print(f"| {title} | " + " | ".join(f"{n} job{'s' * (n > 1)}" for n in JOB_COUNTS) + " |")
+        print("| --- " * (1 + len(JOB_COUNTS)) + "|")
+        for loader, row in outcomes.items():
+            cells = (shown(row[jobs]) if jobs in row else "" for jobs in JOB_COUNTS)
+            print(f"| {loader} | {' | '.join(cells)} |")
+        print()
+    if plot:
+        _plot(outcomes, plot)
+    return bool(only) or goals.report(_goals(outcomes, full, repeats), 2)
+
+
+def _goals(outcomes: Outcomes, full: Path, repeats: int) -> Iterator[Result]:
+    ours, standard = outcomes["Batchbus"], outcomes["DataLoader"]
+    others = {name: row[1].cpu_ms for name, row in outcomes.items() if "Batchbus" not in name}
+    best = min(others, key=lambda name: statistics.median(others[name]))
+    title = "CPU for an image, one job: "
+    yield Result(
+        f"{title}the best peer ({best}) / Batchbus", _ratios(others[best], ours[1].cpu_ms), 1
+    )
+    yield Result(f"{title}DataLoader / Batchbus", _ratios(standard[1].cpu_ms, ours[1].cpu_ms), 3.5)
+    yield Result(
+        "Images a second, eight jobs: Batchbus / DataLoader",
+        _ratios(ours[8].rates, standard[8].rates),
+        24,
+    )
+    caches: dict[str, dict[str, Any]] = {
+        "at full resolution": {"cache_size": "1T"},
+        "shrunk to 256 pixels": {"cache_size": "1T", "cache_max_side": 256},
+        "limited to 2 GiB": {"cache_size": "2G"},
+    }
+    for number, (name, options) in enumerate(caches.items()):
+        cell = _cell("Batchbus", full, 1, options={"cache": "decoded", **options})
+        cached = _measure(cell._replace(warm_up_samples=2 * SAMPLES), repeats)
+        ratios = _ratios(standard[1].cpu_ms, cached.cpu_ms)
+        yield Result(f"{title}DataLoader / a decoded cache {name}", ratios, None if number else 12)
+
+
+def _plot(outcomes: Outcomes, file: Path) -> None:
+    matplotlib = importlib.import_module("matplotlib")
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
+    figure = importlib.import_module("matplotlib.figure").Figure((10, 3.8), layout="constrained")
+    cost, speed = figure.subplots(1, 2)
+    order = sorted(outcomes, key=lambda name: -statistics.median(outcomes[name][1].cpu_ms))
+    colours = dict(zip(outcomes, ["black", *matplotlib.color_sequences["tab10"]], strict=False))
+    for name in order:
+        costs, row = outcomes[name][1].cpu_ms, outcomes[name]
+        middle = statistics.median(costs)
+        errors = [[middle - min(costs)], [max(costs) - middle]]
+        cost.bar_label(
+            cost.barh(name, middle, xerr=errors, color=colours[name], ecolor="grey"),
+            fmt="%.2f",
+            padding=3,
+        )
+        rates = [statistics.median(each.rates) for each in row.values()]
+        speed.plot(list(row), rates, "o-", color=colours[name], label=name, markersize=3)
+    cost.set(title="One job: less is better", xlabel="CPU ms for an image")
+    cost.margins(x=0.12)
+    speed.set(
+        title="All jobs together: more is better",
+        xscale="log",
+        yscale="log",
+        xlabel="jobs",
+        ylabel="images a second",
+    )
+    speed.set_xticks(JOB_COUNTS, map(str, JOB_COUNTS))
+    speed.tick_params("x", which="minor", bottom=False, labelbottom=False)
+    speed.yaxis.set_major_formatter("{x:,.0f}")
+    speed.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, reverse=True)
+    figure.savefig(file, metadata={"Date": None, "Creator": None})
+
+
+def situations(full: Path, flac: Path | None, repeats: int) -> bool:
+    print("| Situation | Peer | Its samples a second | Batchbus's | Ratio |\n" + "| --- " * 5 + "|")
+
+    def compare(title: str, theirs: Cell, ours: Cell) -> None:
+        peer, own = (_measure(cell, repeats).rates for cell in (theirs, ours))
+        name = theirs.orders[0].options.get("route", theirs.loader)
+        ratio = spread(_ratios(own, peer), 2)
+        print(f"| {title} | {name} | {spread(peer, 0)} | {spread(own, 0)} | {ratio} |")
+
+    def both(jobs: int, batch_size: int = 64, peer: str = "DataLoader v2") -> list[Cell]:
+        return [_cell(loader, full, jobs, batch_size) for loader in (peer, "Batchbus")]
+
+    for title, is_in in {"four folds of 75%": False, "four disjoint quarters": True}.items():
+        subsets = [[n for n in range(SAMPLES) if (n % 4 == part) == is_in] for part in range(4)]
+        cells = [
+            cell._replace(
+                orders=[dataclasses.replace(cell.orders[0], subset=each) for each in subsets]
+            )
+            for cell in both(4)
+        ]
+        compare(f"Subsets: {title}", *cells)
+    with storing.slow_store(storing.write_manifest(full)) as url:
+        for jobs in (1, 4):
+            ours = _cell("Batchbus", full, jobs, url=url, options={"cache": "off"})
+            compare(
+                f"A store 30 ms away, no cache, {jobs} job{'s' * (jobs > 1)}",
+                _cell("DataLoader v2", full, jobs, url=url),
+                ours,
+            )
+    trainings = {
+        "four small CNNs": (4, ["small"]),
+        "two MobileNetV3-Small": (2, ["mobilenetv3_small_100"]),
+        "a RegNetX-002 and a RegNetX-004": (2, ["regnetx_002", "regnetx_004"]),
+    }
+    for title, (jobs, models) in trainings.items():
+        compare(
+            f"Training {title}",
+            *(cell._replace(models=models) for cell in both(jobs, 16, "DataLoader")),
+        )
+    if flac:
+        folder, recipe = workloads.sounds_and_recipe(flac, full.parent)
+        theirs = _cell("DataLoader", folder, 4, 32, options={"route": sounds.ROUTES[1]})
+        ours = _cell("Batchbus", folder, 4, 32, options={"recipe": recipe})
+        compare(
+            "Training four small CNNs on FLAC",
+            theirs._replace(models=["audio"]),
+            ours._replace(models=["audio"]),
+        )
+    print()
+    return True
