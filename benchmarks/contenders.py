@@ -256,7 +256,8 @@ def _ports(order: Order) -> tuple[int, int, tuple[int, int]]:
 def produce_for_tensorsocket(order: Order) -> None:
     module: Any = importlib.import_module("tensorsocket.producer")
     module.LOCALHOST = "tcp://127.0.0.1"  # It would take pickles on every interface.
-    producer = module.TensorProducer(_tuned_loader(order), *_ports(order))
+    # On a CPU it pickles all of a producer batch with each part of it, so a small one is fastest.
+    producer = module.TensorProducer(_tuned_loader(order), *_ports(order), producer_batch_size=2)
     for _ in _endless(producer):
         pass
 

@@ -23,7 +23,7 @@ import contenders
 import trial
 from contenders import Order
 
-_WARM_UP_S = 5
+_WARM_UP_S = 6
 _WINDOW_S = 3
 _BATCHES_PER_WINDOW = 5
 _PATIENCE_S = 180

@@ -62,7 +62,7 @@ public final class Blend {
     across.compute(geometry.x(), geometry.filter());
     down.compute(geometry.y(), geometry.filter());
     int columns = across.sourceTo - across.sourceFrom;
-    int needed = columns + across.maxCount + MAX_LANES;
+    int needed = columns + across.maxCount + 2 * MAX_LANES;
     if (line.length < needed) {
       line = new int[needed];
     }

@@ -8,7 +8,8 @@ import io.batchbus.pipeline.decode.Pixels;
  *
  * <p>Vectors beat plain loops once they are compiled, but that takes a second, during which they
  * crawl. So a resampler starts on plain loops. When it has been in use for a while it races the two
- * on a row now and then, which gets the vectors compiled, until they win.
+ * on a row now and then, which gets the vectors compiled, until they win. Racing gets no more time
+ * than the plain loops.
  */
 public final class Resampler {
   private static final long RACE_AFTER_NS = 300_000_000L;
@@ -19,6 +20,7 @@ public final class Resampler {
 
   private final PlainKernels plain = new PlainKernels();
   private long plainNs;
+  private long racingNs;
   private long rows;
   private int wins;
 
@@ -48,9 +50,11 @@ public final class Resampler {
     plain.blendColumns(blend);
     long middleNs = System.nanoTime();
     plainNs += middleNs - startNs;
-    if (HAS_VECTORS && plainNs > RACE_AFTER_NS && rows++ % ROWS_PER_RACE == 0) {
+    if (HAS_VECTORS && plainNs - RACE_AFTER_NS > racingNs && rows++ % ROWS_PER_RACE == 0) {
       blendOnVectors(blend, source, y);
-      wins = System.nanoTime() - middleNs < middleNs - startNs ? wins + 1 : 0;
+      long vectorNs = System.nanoTime() - middleNs;
+      racingNs += vectorNs;
+      wins = vectorNs < middleNs - startNs ? wins + 1 : 0;
     }
   }
 }

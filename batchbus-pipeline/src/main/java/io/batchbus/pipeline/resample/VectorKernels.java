@@ -74,6 +74,67 @@ final class VectorKernels {
   }
 
   static void blendColumns(Blend blend) {
+    if (blend.across.fitsWindows(LANES)) {
+      permuteColumns(blend);
+    } else {
+      gatherColumns(blend);
+    }
+  }
+
+  /** Picks each output's pixels from two vectors, which is much faster than a gather. */
+  private static void permuteColumns(Blend blend) {
+
+    Taps across = blend.across;
+    int capacity = blend.capacity;
+    int[] line = blend.line;
+    float[] scale = blend.scale;
+    float[] bias = blend.bias;
+    float[] outputRow = blend.outputRow;
+    int taps = across.maxCount;
+    float[] weights = across.weights;
+    for (int x = 0; x < blend.width; x += LANES) {
+      FloatVector red = FloatVector.zero(FLOATS);
+      FloatVector green = red;
+      FloatVector blue = red;
+      int start = across.windowStarts[x];
+      IntVector places = IntVector.fromArray(INTS, across.first, x).sub(start);
+      for (int tap = 0; tap < taps; tap++) {
+        IntVector pixels =
+            places.selectFrom(
+                IntVector.fromArray(INTS, line, start + tap),
+                IntVector.fromArray(INTS, line, start + tap + LANES));
+        FloatVector weight = FloatVector.fromArray(FLOATS, weights, tap * capacity + x);
+        red = red.add(weight.mul((FloatVector) pixels.and(CHANNEL).convert(I2F, 0)));
+        green = green.add(weight.mul((FloatVector) pixels.and(CHANNEL << BITS).convert(I2F, 0)));
+        blue =
+            blue.add(weight.mul((FloatVector) pixels.and(CHANNEL << (2 * BITS)).convert(I2F, 0)));
+      }
+      red.reinterpretAsInts()
+          .max(0)
+          .min(Blend.HIGHEST_RED)
+          .reinterpretAsFloats()
+          .mul(scale[0])
+          .add(bias[0])
+          .intoArray(outputRow, x);
+      green
+          .reinterpretAsInts()
+          .max(0)
+          .min(Blend.HIGHEST_GREEN)
+          .reinterpretAsFloats()
+          .mul(scale[1])
+          .add(bias[1])
+          .intoArray(outputRow, capacity + x);
+      blue.reinterpretAsInts()
+          .max(0)
+          .min(Blend.HIGHEST_BLUE)
+          .reinterpretAsFloats()
+          .mul(scale[2])
+          .add(bias[2])
+          .intoArray(outputRow, 2 * capacity + x);
+    }
+  }
+
+  private static void gatherColumns(Blend blend) {
     Taps across = blend.across;
     int capacity = blend.capacity;
     int[] line = blend.line;
