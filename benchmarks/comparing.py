@@ -22,6 +22,7 @@ from folders import SAMPLES
 from goals import Result, spread
 
 JOB_COUNTS = (1, 2, 4, 8)
+_ONE_JOB = "CPU for an image, one job: "
 _CORES = len(os.sched_getaffinity(0))
 _ONE_LOADER = ("Batchbus share", "tensorsocket")  # For all jobs, so it gets all cores.
 
@@ -57,7 +58,9 @@ def _prepare(loader: str, full: Path) -> dict[str, Any]:
 
 
 def _ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
-    return [a / b for a, b in zip(over, under, strict=True)]
+    """The windows are not pairs, so return the medians' ratio, between the two extreme ones."""
+    middle = statistics.median(over) / statistics.median(under)
+    return [min(over) / max(under), middle, max(over) / min(under)]
 
 
 def peers(full: Path, repeats: int, only: str, plot: Path | None) -> bool:
@@ -87,23 +90,29 @@ def peers(full: Path, repeats: int, only: str, plot: Path | None) -> bool:
         print()
     if plot:
         _plot(outcomes, plot)
-    return bool(only) or goals.report(_goals(outcomes, full, repeats), 2)
+    return bool(only) or goals.report([_against_the_best(outcomes)], 2)
 
 
-def _goals(outcomes: Outcomes, full: Path, repeats: int) -> Iterator[Result]:
-    ours, standard = outcomes["Batchbus"], outcomes["DataLoader"]
+def _against_the_best(outcomes: Outcomes) -> Result:
     others = {name: row[1].cpu_ms for name, row in outcomes.items() if "Batchbus" not in name}
     best = min(others, key=lambda name: statistics.median(others[name]))
-    title = "CPU for an image, one job: "
+    ratios = _ratios(others[best], outcomes["Batchbus"][1].cpu_ms)
+    return Result(f"{_ONE_JOB}the best peer ({best}) / Batchbus", ratios, 1)
+
+
+def against_the_standard(full: Path, repeats: int) -> Iterator[Result]:
+    """The two sides take turns, so that a machine whose speed drifts treats them alike."""
+
+    def turns(ours: Cell, rounds: int, windows: int) -> list[tuple[Outcome, Outcome]]:
+        theirs = _cell("DataLoader", full, len(ours.orders))
+        return [(_measure(ours, windows), _measure(theirs, windows)) for _ in range(rounds)]
+
+    one, eight = (turns(_cell("Batchbus", full, jobs), repeats, 1) for jobs in (1, 8))
     yield Result(
-        f"{title}the best peer ({best}) / Batchbus", _ratios(others[best], ours[1].cpu_ms), 1
+        f"{_ONE_JOB}DataLoader / Batchbus", [b.cpu_ms[0] / a.cpu_ms[0] for a, b in one], 3.5
     )
-    yield Result(f"{title}DataLoader / Batchbus", _ratios(standard[1].cpu_ms, ours[1].cpu_ms), 3.5)
-    yield Result(
-        "Images a second, eight jobs: Batchbus / DataLoader",
-        _ratios(ours[8].rates, standard[8].rates),
-        24,
-    )
+    ratios = [a.rates[0] / b.rates[0] for a, b in eight]
+    yield Result("Images a second, eight jobs: Batchbus / DataLoader", ratios, 24)
     caches: dict[str, dict[str, Any]] = {
         "at full resolution": {"cache_size": "1T"},
         "shrunk to 256 pixels": {"cache_size": "1T", "cache_max_side": 256},
@@ -111,9 +120,11 @@ def _goals(outcomes: Outcomes, full: Path, repeats: int) -> Iterator[Result]:
     }
     for number, (name, options) in enumerate(caches.items()):
         cell = _cell("Batchbus", full, 1, options={"cache": "decoded", **options})
-        cached = _measure(cell._replace(warm_up_samples=2 * SAMPLES), repeats)
-        ratios = _ratios(standard[1].cpu_ms, cached.cpu_ms)
-        yield Result(f"{title}DataLoader / a decoded cache {name}", ratios, None if number else 12)
+        ((ours, theirs),) = turns(cell._replace(warm_up_samples=2 * SAMPLES), 1, repeats)
+        ratios = _ratios(theirs.cpu_ms, ours.cpu_ms)
+        yield Result(
+            f"{_ONE_JOB}DataLoader / a decoded cache {name}", ratios, None if number else 12
+        )
 
 
 def _plot(outcomes: Outcomes, file: Path) -> None:

@@ -21,6 +21,7 @@ from folders import SAMPLES, find_photos, link_out
 
 _PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
 _PARTS = (
+    "standard",
     "peers",
     "situations",
     "sharing",
@@ -40,6 +41,7 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
     full = link_out(photos, scratch / "full")
     plot = _PAGE.with_name("peers.svg") if options.write else None
     return {
+        "standard": lambda: goals.report(comparing.against_the_standard(full, repeats), 2),
         "peers": lambda: comparing.peers(full, repeats, options.only, plot),
         "situations": lambda: comparing.situations(full, options.flac, repeats),
         "sharing": lambda: sharing.measure(photos, full, repeats),

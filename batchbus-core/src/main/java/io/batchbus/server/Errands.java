@@ -24,6 +24,7 @@ public final class Errands {
   public static final int MAX_THREADS = 1024;
 
   private static final long MIN_PATIENCE_NS = Duration.ofSeconds(3).toNanos();
+  private static final long MAX_PATIENCE_NS = Duration.ofSeconds(60).toNanos();
   private static final int USUAL_TIMES_OF_PATIENCE = 4;
   private static final int MAX_LATE = 4 * MAX_THREADS;
 
@@ -66,9 +67,9 @@ public final class Errands {
   /** Takes back what is overdue. Call it regularly. */
   synchronized void poll() {
     long nowNs = System.nanoTime();
-    long patienceNs = Math.max(MIN_PATIENCE_NS, USUAL_TIMES_OF_PATIENCE * usualNs);
+
     for (Map.Entry<Long, Lent> errand : Map.copyOf(lent).entrySet()) {
-      if (nowNs - errand.getValue().sinceNs >= patienceNs) {
+      if (nowNs - errand.getValue().sinceNs >= patienceNs()) {
         if (lateSinceNs.size() == MAX_LATE) {
           lateSinceNs.clear();
         }
@@ -77,6 +78,10 @@ public final class Errands {
       }
     }
     feedHome();
+  }
+
+  private long patienceNs() {
+    return Math.clamp(USUAL_TIMES_OF_PATIENCE * usualNs, MIN_PATIENCE_NS, MAX_PATIENCE_NS);
   }
 
   synchronized void finished(int block) {
@@ -131,7 +136,8 @@ public final class Errands {
       if (sinceNs == null) {
         return;
       }
-      usualNs += (System.nanoTime() - sinceNs - usualNs) / 8;
+      // One that was frozen for an hour says little of the next.
+      usualNs += (Math.min(System.nanoTime() - sinceNs, 2 * patienceNs()) - usualNs) / 8;
       to = home();
       if (errand == null || rows.byteSize() != errand.order.samples().size() * to.pool.rowBytes()) {
         decline(id);

@@ -13,8 +13,10 @@ import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ProtocolException;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,6 +24,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
 
 /**
  * Another supply, seen as one node's part of a job on several. The planner deals in the tickets of
@@ -34,6 +37,7 @@ final class NodeSupply implements Supply {
   private static final long MAX_SAMPLES = (1 << 30) - 1;
 
   private static final int MAX_GLOBAL_BATCH = 1 << 20;
+  private static final int MAX_RETIRED = 16;
   private static final long PASSES = 1L << 32;
 
   private record Edition(long number, Division division) {}
@@ -48,6 +52,10 @@ final class NodeSupply implements Supply {
   private final Plan whole;
   private final Map<Integer, Edition> byParty = new HashMap<>();
   private final Map<Integer, Job> byBlock = new HashMap<>();
+
+  /** An order may be held back for a GPU's copy, and come when its party has moved on. */
+  private final Deque<Edition> retired = new ArrayDeque<>();
+
   private final BitSet bad = new BitSet();
   private long editions;
 
@@ -150,6 +158,7 @@ final class NodeSupply implements Supply {
             .findAny()
             .orElseGet(
                 () -> new Edition(editions++, new Division(whole, part, terms, inner::holder)));
+    forget(wish.party());
     byParty.put(wish.party(), edition);
     BitSet tickets = new BitSet();
     tickets.set((int) edition.division.ticketAfter(through), (int) edition.division.tickets());
@@ -158,13 +167,19 @@ final class NodeSupply implements Supply {
 
   @Override
   public void forget(int party) {
-    byParty.remove(party);
+    Edition old = byParty.remove(party);
+    if (old != null && !retired.contains(old)) {
+      retired.add(old);
+    }
+    if (retired.size() > MAX_RETIRED) {
+      retired.remove();
+    }
   }
 
   @Override
   public void submit(Action.Prepare order) {
     Division division =
-        byParty.values().stream()
+        Stream.concat(byParty.values().stream(), retired.stream())
             .filter(each -> each.number == order.pass() / PASSES)
             .findAny()
             .orElseThrow()

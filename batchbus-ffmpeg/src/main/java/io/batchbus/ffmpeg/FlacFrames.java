@@ -11,8 +11,8 @@ import java.nio.ByteBuffer;
 import java.util.Optional;
 
 /**
- * Finds a FLAC file's frames by the sample numbers in their headers (RFC 9639). FFmpeg's own parser
- * and its seeking cost more than decoding a crop does.
+ * Finds a FLAC file's frames by the sample numbers in their headers (RFC 9639). That is exact
+ * without a seek table, and reads only a few places of the file.
  */
 final class FlacFrames {
   static final int INFO_BYTES = 34;
