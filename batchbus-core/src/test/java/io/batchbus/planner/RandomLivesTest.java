@@ -38,7 +38,7 @@ class RandomLivesTest {
 
   private static void live(SplittableRandom random) {
     boolean roomy = random.nextBoolean();
-    Plan.Passes passes = Plan.Passes.values()[random.nextInt(4)];
+    Plan.Passes passes = Plan.Passes.values()[random.nextInt(Plan.Passes.values().length)];
     Plan plan =
         new Plan(
             random.nextInt(1, 120),
@@ -86,7 +86,8 @@ class RandomLivesTest {
     int size = (int) stream.plan.samples();
     BitSet chosen = new BitSet();
     random.ints(random.nextInt(1, 2 * size), 0, size).forEach(chosen::set);
-    return stream.isSequential() || random.nextBoolean() ? Optional.empty() : Optional.of(chosen);
+    boolean hasNone = stream.isSequential() || stream.plan.passes() == Plan.Passes.FIXED;
+    return hasNone || random.nextBoolean() ? Optional.empty() : Optional.of(chosen);
   }
 
   private static void act(Reader reader, SplittableRandom random) {

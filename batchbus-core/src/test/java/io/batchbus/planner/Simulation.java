@@ -87,7 +87,8 @@ final class Simulation {
               .asLongStream()
               .boxed()
               .toList();
-      planner.begin(id, new Demand(subset, nextForeignPass));
+      planner.begin(
+          id, new Demand(subset, plan.passes() == Plan.Passes.FIXED ? nextPass : nextForeignPass));
       settle();
     }
 
