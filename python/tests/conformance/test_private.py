@@ -103,7 +103,7 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
     assert b"speaks protocol 99" in last_words(call(HELLO[:-4] + struct.pack("<I", 99)))
     assert b"did not say hello" in last_words(call(ATTACH))
     assert b"is outside 1 to" in last_words(call(b"GET / HTTP/1.1\r\n\r\n"))
-    release = _wire.progress(0, False, [0])
+    release = _wire.progress(0, 0, False, [0])
     assert b"has not attached" in last_words(call(HELLO + release))
     generator = random.Random(1)
     assert b"is outside 1 to" in last_words(call(HELLO + ATTACH + struct.pack("<I", 2**20 + 1)))
