@@ -84,7 +84,10 @@ def main() -> None:
             with contextlib.redirect_stdout(io.StringIO()) as tables:
                 verdicts.append(parts[part]())
                 machine = goals.machine(_PEERS if part == "peers" else ())
-                print(f"*{machine}; {options.repeats} repeats.*")
+                repeats = (
+                    "one run" if part in ("pace", "locality") else f"{options.repeats} repeats"
+                )
+                print(f"*{machine}; {repeats}.*")
             print(tables.getvalue(), flush=True)
             if options.write:
                 _write(part, tables.getvalue())

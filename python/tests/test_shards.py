@@ -108,7 +108,7 @@ def test_what_is_past_a_limit_or_ambiguous_is_refused(tmp_path):
         "huge.tar": "is past a limit at its member a.png: 1.0 GiB for a member",
         "bomb.tgz": "unpacks to over",
         "twice.tar": "has a.png twice",
-        "pairs.tar": "left.png, right.png. Name the image with --media-column",
+        "pairs.tar": "left.png, right.png. Name the one to decode with --media-column",
         "{0..999999}{0..99999999999999999999}.tar": "names too many files",
         "x-*.tar": "no file matches",
         "{pairs,gone}.tar": "gone.tar does not exist",
