@@ -2,6 +2,7 @@ package io.batchbus.source;
 
 import java.lang.foreign.MemorySegment;
 import java.util.Map;
+import java.util.Optional;
 
 /**
  * A sample as it is stored.
@@ -13,6 +14,11 @@ import java.util.Map;
 public record Fetched(Map<String, MemorySegment> parts, String version, Runnable release) {
   public Fetched(Map<String, MemorySegment> parts, String version) {
     this(parts, version, () -> {});
+  }
+
+  /** Returns the version that reading it told, or else the one that was known before. */
+  public String versionOr(Optional<String> known) {
+    return version.isEmpty() ? known.orElse("") : version;
   }
 
   /** Leaves the reading to the thread that decodes. */

@@ -162,10 +162,7 @@ public final class CatalogSource implements IndexedSource {
               }
               Trays.Tray tray = trays.take();
               Fetched read = shelf.read(sample, tray);
-              return new Fetched(
-                  read.parts(),
-                  read.version().isEmpty() ? version.orElse("") : read.version(),
-                  tray::release);
+              return new Fetched(read.parts(), read.versionOr(version), tray::release);
             });
   }
 

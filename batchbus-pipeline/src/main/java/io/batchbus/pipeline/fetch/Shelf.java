@@ -199,8 +199,7 @@ public final class Shelf {
       versions[sample] = read.version();
     }
     // A file's version is from before it was read, so a change in between makes the entry stale.
-    Fetched fetched =
-        read.version().isEmpty() ? new Fetched(read.parts(), version.orElse("")) : read;
+    Fetched fetched = new Fetched(read.parts(), read.versionOr(version), read.release());
     keep(sample, fetched);
     return fetched;
   }
