@@ -1,7 +1,9 @@
 """Batchbus and every peer: with more and more jobs, and in other situations."""
 
 import dataclasses
+import functools
 import importlib
+import itertools
 import multiprocessing
 import os
 import statistics
@@ -63,17 +65,25 @@ def _ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
     return [min(over) / max(under), middle, max(over) / min(under)]
 
 
-def peers(full: Path, repeats: int, only: str, plot: Path | None) -> bool:
+def _measure_all(loaders: list[str], full: Path, repeats: int) -> Outcomes:
+    """A column at a time, so that the figures which are compared lie close together in time."""
     outcomes: Outcomes = {}
-    for loader in (name for name in contenders.CONTENDERS if only in name):
+    options = functools.cache(lambda loader: _prepare(loader, full))
+    failed: set[str] = set()
+    for jobs, loader in itertools.product(JOB_COUNTS, loaders):
+        if loader in failed:
+            continue
         try:
-            options = _prepare(loader, full)
-            for jobs in JOB_COUNTS:
-                outcome = _measure(_cell(loader, full, jobs, options=options), repeats)
-                outcomes.setdefault(loader, {})[jobs] = outcome
+            outcome = _measure(_cell(loader, full, jobs, options=options(loader)), repeats)
+            outcomes.setdefault(loader, {})[jobs] = outcome
         except (ImportError, crowd.Failure) as error:
-            missing = set(JOB_COUNTS) - outcomes.get(loader, {}).keys()
-            print(f"{loader} does not run here with {min(missing)} or more jobs: {error}\n")
+            failed.add(loader)
+            print(f"{loader} does not run here with {jobs} or more jobs: {error}\n")
+    return outcomes
+
+
+def peers(full: Path, repeats: int, only: str, plot: Path | None) -> bool:
+    outcomes = _measure_all([name for name in contenders.CONTENDERS if only in name], full, repeats)
     tables: dict[str, Callable[[Outcome], str]] = {
         "Images a second, of all jobs together": lambda each: spread(each.rates, 0),
         "CPU ms for each image that a job gets": lambda each: spread(each.cpu_ms, 2),
@@ -138,10 +148,9 @@ def _plot(outcomes: Outcomes, file: Path) -> None:
         costs, row = outcomes[name][1].cpu_ms, outcomes[name]
         middle = statistics.median(costs)
         errors = [[middle - min(costs)], [max(costs) - middle]]
-        cost.bar_label(
-            cost.barh(name, middle, xerr=errors, color=colours[name], ecolor="grey"),
-            fmt="%.2f",
-            padding=3,
+        cost.barh(name, middle, xerr=errors, color=colours[name], ecolor="grey")
+        cost.annotate(
+            f"{middle:.2f}", (max(costs), name), (3, 0), textcoords="offset points", va="center"
         )
         rates = [statistics.median(each.rates) for each in row.values()]
         speed.plot(list(row), rates, "o-", color=colours[name], label=name, markersize=3)
