@@ -54,6 +54,36 @@ def test_eight_jobs_share_one_stream_that_outlives_its_starter_and_ends_by_itsel
     eventually(lambda: streams() == [])
 
 
+COUNTED_JOB = """
+import os, pathlib, signal, sys, batchbus
+def count(event, arguments):
+    if event == "subprocess.Popen" and "serve" in arguments[1]:
+        pathlib.Path(sys.argv[2], f"{os.getpid()}.starts").touch()
+        if sys.argv[3:]:
+            os.kill(os.getpid(), signal.Signals[sys.argv[3]])
+sys.addaudithook(count)
+with batchbus.load(sys.argv[1], batch_size=16, framework="numpy") as loader:
+    print(len(next(iter(loader))[1]))
+"""
+
+
+def test_jobs_that_come_together_start_one_server(swatches, script, tmp_path):
+    # An hour in place of five seconds, since a busy machine may take any time to start a JVM.
+    patient = "from batchbus import _directory; _directory._TURN_PATIENCE_S = 3600" + COUNTED_JOB
+    jobs = [script(patient, swatches.folder, tmp_path) for _ in range(4)]
+    assert [job.result() for job in jobs] == [16] * 4
+    assert len(list(tmp_path.glob("*.starts"))) == 1
+
+
+@pytest.mark.parametrize("fate", ["SIGSTOP", "SIGKILL"])
+def test_a_job_that_is_lost_while_it_starts_the_server_holds_nobody_back(
+    swatches, script, tmp_path, fate
+):
+    script(COUNTED_JOB, swatches.folder, tmp_path, fate)
+    eventually(lambda: list(tmp_path.glob("*.starts")))
+    assert script(COUNTED_JOB, swatches.folder, tmp_path).result() == 16
+
+
 def test_only_the_options_that_change_the_batches_give_another_stream(swatches, monkeypatch):
     monkeypatch.chdir(swatches.folder.parent)
     with (

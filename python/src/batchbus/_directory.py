@@ -1,17 +1,21 @@
 """Finds a stream's socket in the user's private folder."""
 
+import contextlib
 import os
 import re
 import socket
 import struct
 import sys
 import time
+import zlib
+from collections.abc import Iterator
 
 from batchbus._errors import Error, OptionError, StreamNotFound
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _SUFFIX = ".sock"
 _RETRY_S = 0.02
+_TURN_PATIENCE_S = 5
 
 
 def check_name(name: str) -> None:
@@ -54,6 +58,25 @@ def is_running(name: str) -> bool:
         os.close(folder)
 
 
+@contextlib.contextmanager
+def turn_to_start(name: str) -> Iterator[None]:
+    """Wait while another process starts the stream, so that a sweep starts one JVM and not many.
+
+    This only saves work, so it gives up on a starter that is frozen and on a folder without locks.
+    """
+    deadline = time.monotonic() + _TURN_PATIENCE_S
+    with contextlib.ExitStack() as stack:
+        folder = _open_folder()
+        stack.callback(os.close, folder)
+        with contextlib.suppress(OSError):
+            turns = os.open("starts.lock", os.O_WRONLY | os.O_CREAT, 0o600, dir_fd=folder)
+            stack.callback(os.close, turns)
+            os.lseek(turns, zlib.crc32(name.encode()), os.SEEK_SET)  # A byte for each name.
+            while not (_listens(folder, name) or _try_lock(turns)) and time.monotonic() < deadline:
+                time.sleep(_RETRY_S)
+        yield
+
+
 def folder_path() -> str:
     # Not TMPDIR or XDG_RUNTIME_DIR: those differ between ssh, cron and a batch job.
     return os.path.abspath(os.environ.get("BATCHBUS_DIR") or f"/tmp/batchbus-{os.geteuid()}")
@@ -88,6 +111,15 @@ def _try_connect(folder: int, name: str) -> socket.socket | None:
             return None
         raise
     return connection
+
+
+def _try_lock(file: int) -> bool:
+    """Unlike flock's, this lock does not pass to a forked child, and so ends with its process."""
+    try:
+        os.lockf(file, os.F_TLOCK, 1)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
 
 
 def _not_found(folder: int, name: str) -> StreamNotFound:

@@ -80,8 +80,9 @@ def start_or_attach(name: str, start: Callable[[], object], attach: Callable[[],
     """Of several servers that are started at once, one stays."""
     attempts = 0
     while True:
-        if not _directory.is_running(name):
-            start()
+        with _directory.turn_to_start(name):
+            if not _directory.is_running(name):
+                start()
         try:
             return attach()
         except Error as error:
