@@ -99,6 +99,28 @@ def test_ctrl_c_leaves_nothing_running(swatches, children, tmp_path):
     assert cli("ls", "--json").stdout.strip() == "[]"
 
 
+def test_a_job_that_cannot_start_does_not_stop_the_others(swatches, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    grid = ["--name=s", "--each=p=sleep,no-such-program,echo"]
+    result = cli("run", swatches.folder, *grid, "--", "{p}", "1", cwd=tmp_path)
+    fates = re.findall(r"p=\S+  +(ok|cannot start|stopped|not started)", result.stdout)
+    assert (result.returncode, fates) == (1, ["ok", "cannot start", "ok"])
+    assert 'cannot start "no-such-program"' in result.stderr
+    assert re.findall(r"on GPU (.)", result.stdout)[0] == "4"
+
+
+def test_a_log_that_cannot_be_written_is_named(swatches, tmp_path):
+    (tmp_path / "1.log").mkdir()
+    result = cli("run", swatches.folder, "--name=s", "--logs", tmp_path, "--", "true")
+    assert re.search(r"cannot write .*1.log \(Is a directory\).* --logs", result.stderr)
+
+
+def test_the_orphans_of_jobs_do_not_pile_up(swatches, tmp_path):
+    job = "(true & echo $! > pid); while [ -e /proc/$(cat pid) ]; do sleep 0.05; done; exit 7"
+    command = ["timeout", "20", "sh", "-c", job]
+    assert "exit 7" in cli("run", swatches.folder, "--name=s", "--", *command, cwd=tmp_path).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -3,6 +3,7 @@ package io.batchbus.cli;
 import io.batchbus.BatchbusException;
 import io.batchbus.text.Printable;
 import java.io.File;
+import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -64,11 +65,13 @@ final class Job {
     } catch (IOException e) {
       fate = "cannot start";
       hasEnded = true;
-      throw new BatchbusException(
-          Printable.of(
-              "cannot start \"%s\": it is not on the PATH, or is no program. Check the command after --"
-                  .formatted(command.getFirst())),
-          e);
+      String problem =
+          e.getCause() instanceof FileNotFoundException unwritable
+              ? "cannot write %s. Choose another folder with --logs"
+                  .formatted(unwritable.getMessage())
+              : "cannot start \"%s\": it is not on the PATH, or is no program. Check the command after --"
+                  .formatted(command.getFirst());
+      throw new BatchbusException(Printable.of(problem), e);
     }
   }
 

@@ -48,6 +48,7 @@ final class Sweep {
         }
         Optional<Frame.Closed> ending = server.awaitEnd(POLL);
         look();
+        Descendants.reap(pid -> jobs.stream().anyMatch(job -> job.isRunning() && job.hasPid(pid)));
         if (ending.isPresent()) {
           throw new BatchbusException(ending.get().message());
         }
@@ -77,10 +78,19 @@ final class Sweep {
                         jobs.stream()
                             .filter(each -> each.isRunning() && each.gpu.equals(Optional.of(gpu)))
                             .count()));
-    job.start(stream);
-    line.say(
-        "started %s%s"
-            .formatted(job, job.gpu.map(gpu -> " on GPU " + gpus.indexOf(gpu)).orElse("")));
+    try {
+      job.start(stream);
+      line.say("started " + job + job.gpu.map(gpu -> " on GPU " + numberOf(gpu)).orElse(""));
+    } catch (BatchbusException e) {
+      if (started == 1) { // Nothing is lost yet, and the others would most likely fail alike.
+        throw e;
+      }
+      line.warn(job + ": " + e.getMessage());
+    }
+  }
+
+  private String numberOf(String gpu) {
+    return gpu.matches("\\d+") ? gpu : String.valueOf(gpus.indexOf(gpu));
   }
 
   private void look() {

@@ -48,6 +48,7 @@ enum Libc {
   SETENV,
   SOCKET,
   STRERROR,
+  WAITID,
   WRITE;
 
   static final int O_CLOEXEC = 0x80000;
