@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
@@ -15,6 +16,7 @@ from nodes import TOKEN, free_addresses
 from pictures import noise, save
 from processes import LAUNCHER, Child, cli, eventually
 from recipes import write_model
+from sources import png, write_shards
 
 COUNT = 200
 
@@ -98,6 +100,35 @@ def test_a_lost_workers_blocks_are_prepared_again_and_delivered_once(
         ):
             assert sorted(epoch_of(loader)[0]) == list(range(COUNT))
         assert server.status()["counters"]["remote_samples"]
+
+
+def test_a_worker_outlives_a_failure_of_its_storage(serve, work, tmp_path):
+    write_shards(tmp_path, 1, COUNT, "tar.gz")
+    copy = tmp_path / "copy/part-00.tar.gz"
+    copy.parent.mkdir()
+    shutil.copy(tmp_path / copy.name, copy)
+    (address,) = free_addresses(1)
+    server = serve(tmp_path / copy.name, "--size=8", "--threads=1", "--listen", address)
+    worker = work(copy, address, "--size=8", "--cache=off")
+    loader = batchbus.Consumer("s", 8, framework="numpy", fields=("index",))
+
+    def is_whole():
+        assert worker.process.poll() is None, worker.output
+        return sorted(epoch_of(loader)[0]) == list(range(COUNT))
+
+    away = copy.rename(tmp_path / "away")
+    eventually(lambda: is_whole() and "handed a block back" in worker.output)
+    away.rename(copy)
+    eventually(lambda: is_whole() and server.status()["counters"]["remote_samples"])
+
+
+def test_parquet_files_without_labels_are_told_apart(serve, tmp_path):
+    for name, weight in (("ours", 0), ("theirs", 9)):
+        table = pyarrow.table({"image": [png(number, weight) for number in range(8)]})
+        pyarrow.parquet.write_table(table, tmp_path / f"{name}.parquet")
+    (address,) = free_addresses(1)
+    serve(tmp_path / "ours.parquet", "--listen", address)
+    assert "its dataset is 8" in cli("work", tmp_path / "theirs.parquet", "--for", address).stderr
 
 
 def test_a_worker_with_other_terms_is_refused_with_the_reason(serve, folder, swatches, tmp_path):

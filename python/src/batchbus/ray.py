@@ -111,8 +111,8 @@ class _Actor:
             elif not line.startswith("WARNING: Using incubator"):
                 print(line, end="", flush=True)
                 self._failure = line[7:].strip() if line.startswith("error: ") else self._failure
-        if self._process.wait() < 0:  # It was killed, and a new actor starts a new one.
-            os._exit(1)
+        if self._process.wait() < 0 or self._is_known.is_set():
+            os._exit(1)  # It was killed, or could work. A new actor starts a new one.
         self._failure = self._failure or f"it has ended: {line}"
         self._is_known.set()
 

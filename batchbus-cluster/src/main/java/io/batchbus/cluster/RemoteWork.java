@@ -149,13 +149,13 @@ public final class RemoteWork {
     }
   }
 
-  /** The stream judges for itself whether a sample is bad: this machine may only lack it. */
+  /** The stream judges for itself whether a sample is bad: only this machine may fail at it. */
   private byte[] result(ErrandRunner runner, Errand errand) {
     List<MemorySegment> pieces = new ArrayList<>();
     pieces.add(MemorySegment.ofArray(ByteBuffer.allocate(Long.BYTES).putLong(errand.id()).array()));
     try {
       pieces.addAll(runner.run(errand));
-    } catch (BadSampleException e) {
+    } catch (BadSampleException | BatchbusException e) {
       if (warnings.incrementAndGet() <= MAX_WARNINGS) {
         say.accept("handed a block back, for " + Printable.of(String.valueOf(e.getMessage())));
       }

@@ -84,6 +84,7 @@ final class PieceWindow {
     try {
       return samples.join().get(sample - pieces.start(piece));
     } catch (CompletionException e) {
+      forget(piece, samples);
       throw e.getCause() instanceof RuntimeException cause ? cause : e;
     }
   }
@@ -100,6 +101,13 @@ final class PieceWindow {
       heldBytes -= bytesOf(oldest.next());
     }
     return Optional.empty();
+  }
+
+  /** The storage may be back for the next to ask. */
+  private synchronized void forget(int piece, CompletableFuture<List<Fetched>> failed) {
+    if (held.remove(piece, failed)) {
+      heldBytes -= bytesOf(piece);
+    }
   }
 
   private List<Fetched> load(int piece) {

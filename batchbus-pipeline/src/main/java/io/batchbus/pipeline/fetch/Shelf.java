@@ -127,8 +127,8 @@ public final class Shelf {
   }
 
   /**
-   * Reads the sample's piece ahead, unless it is cached. A failure waits there for whoever needs
-   * it.
+   * Reads the sample's piece ahead, unless it is cached. If that fails, whoever needs it tries
+   * again.
    */
   public void foresee(int sample, Optional<Cache> other) {
     var _ =

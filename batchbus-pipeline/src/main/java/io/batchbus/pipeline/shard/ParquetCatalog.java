@@ -198,7 +198,9 @@ public final class ParquetCatalog implements Catalog.Packed {
         sample ->
             labels.map(known -> known.values().applyAsLong(sample)).orElse(0L)
                 + " "
-                + rowOf(sample));
+                + rowOf(sample)
+                + " "
+                + fileOf(sample).size());
   }
 
   @Override
