@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import threading
 
 import pyarrow.parquet
 import pytest
@@ -109,13 +110,32 @@ def test_a_dead_peer_only_means_going_to_storage(serve, store, files, tmp_path, 
     batches = iter(loader)
     had = list(itertools.islice(batches, 3))
     getattr(other, fate)()
-    assert len({int(n) for (numbers,) in [*had, *batches] for n in numbers}) == COUNT // 2
-    assert len(list(loader)) == len(loader)
+    with pytest.warns(UserWarning, match="so its samples come from storage"):
+        rest, second = list(batches), list(loader)
+    assert len({int(n) for (numbers,) in [*had, *rest] for n in numbers}) == COUNT // 2
+    assert len(second) == len(loader)
     assert "so its samples come from storage" in own.output
     if fate == "freeze":
         other.thaw()
         before = total([own], "peer_hits")
         eventually(lambda: list(loader) and total([own], "peer_hits") > before)
+
+
+def test_a_peer_that_lists_for_long_is_passed_over_until_it_is_done(serve, store, files):
+    addresses, listed = free_addresses(2), threading.Event()
+    options = (*SMALL, "--peers", ",".join(addresses), "--stall-timeout=600")
+    store.faults["all.csv"].append(lambda: listed.wait(100) and None)
+    serve(f"{store.url}/all.csv", *options, "--listen", addresses[1], name="slow", wait=False)
+    try:
+        eventually(lambda: not store.faults["all.csv"])
+        own = serve(f"{store.url}/all.csv", *options, "--listen", addresses[0])
+        loader = batchbus.Consumer("s", 8)
+        with pytest.warns(UserWarning, match="still listing"):
+            assert len(list(loader)) == COUNT // 8
+        assert not total([own], "peer_hits")
+    finally:
+        listed.set()
+    eventually(lambda: list(loader) and total([own], "peer_hits"))
 
 
 def test_a_full_cache_sends_its_peers_to_storage(serve, store, files, tmp_path):

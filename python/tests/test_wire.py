@@ -41,6 +41,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         "grown",
         "sized",
         "exported",
+        "warning",
         "heartbeat",
     ):
         for byte in GOLDEN[name]:
@@ -58,6 +59,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (65536,),
         (7, 200, 50),
         (b"\5", b"\1\2", "no"),
+        ("no",),
     ]
     assert isinstance(replies[-1], _wire.Heartbeat)
 

@@ -123,6 +123,8 @@ class RowCursor:
             self.skipped = max(self.skipped, reply.total)
             if reply.message:
                 warnings.warn(reply.message, SkippedSampleWarning, stacklevel=users_frame())
+        elif isinstance(reply, _wire.Warned):
+            warnings.warn(reply.message, stacklevel=users_frame())
 
     def _take(self, offer: _wire.Offer) -> None:
         leases, sequential = self._attachment.leases, self._outline.sequential

@@ -16,7 +16,7 @@ VALUES = ("text", "bytes")
 _HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH, _DESCRIBE = range(1, 8)
 _PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES, _IMPORT = range(9, 16)
 _CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT, _STATUS = range(64, 70)
-_FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED, _EXPORTED = range(70, 76)
+_FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED, _EXPORTED, _WARNING = range(70, 77)
 _MAX_FRAME_BYTES = 1 << 20
 _U32 = struct.Struct("<I")
 _OFFER_BODY = struct.Struct("<IIQIQQ?I")
@@ -106,6 +106,10 @@ class Skipped(NamedTuple):
     message: str
 
 
+class Warned(NamedTuple):
+    message: str
+
+
 class Closed(NamedTuple):
     failed: bool
     message: str
@@ -139,6 +143,7 @@ Reply = (
     Welcome
     | Offer
     | Skipped
+    | Warned
     | Closed
     | Heartbeat
     | FellBehind
@@ -296,6 +301,7 @@ _READERS: dict[int, Callable[["Body"], Reply]] = {
     _GROWN: lambda b: Grown(b.number("Q")),
     _SIZED: lambda b: Sized(*map(b.number, "IQQ")),
     _SKIPPED: lambda b: Skipped(b.number("Q"), b.text()),
+    _WARNING: lambda b: Warned(b.text()),
     _FELL_BEHIND: lambda b: FellBehind(b.number("I"), b.text()),
     _CLOSED: lambda b: Closed(bool(b.number("B")), b.text()),
     _WELCOME: _welcome,

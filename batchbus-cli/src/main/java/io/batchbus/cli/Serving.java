@@ -5,6 +5,7 @@ import io.batchbus.protocol.Claim;
 import io.batchbus.server.Lobby;
 import io.batchbus.server.StreamServer;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /** A stream of the built-in pipeline, in this process. */
@@ -12,9 +13,17 @@ record Serving(CatalogSource source, StreamServer server, Optional<Network> netw
     implements AutoCloseable {
   /**
    * Lists the source, and starts. The claim is given up when the stream ends, or if it never
-   * starts.
+   * starts. Consumers get the warnings that come after the start, too.
    */
-  static Serving start(Claim claim, ServeOptions options, Consumer<String> warn) {
+  static Serving start(Claim claim, ServeOptions options, Consumer<String> show) {
+    CompletableFuture<StreamServer> started = new CompletableFuture<>();
+    Consumer<String> warn =
+        message -> {
+          if (started.isDone()) {
+            started.resultNow().warnConsumers(message);
+          }
+          show.accept(message);
+        };
     Optional<Network> network = Optional.empty();
     try (Lobby lobby = Lobby.open(claim)) {
       network = options.connect(warn);
@@ -24,6 +33,7 @@ record Serving(CatalogSource source, StreamServer server, Optional<Network> netw
               lobby,
               options.pipeline(source, network.flatMap(Network::errands)),
               options.settings(source));
+      started.complete(server);
       network.ifPresent(open -> open.open(() -> options.material.terms(source)));
       return new Serving(source, server, network);
     } catch (RuntimeException e) {

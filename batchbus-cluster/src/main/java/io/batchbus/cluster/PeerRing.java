@@ -26,6 +26,7 @@ public final class PeerRing implements Peers, AutoCloseable {
   private final LongAdder hits = new LongAdder();
   private final LongAdder misses = new LongAdder();
   private final LongAdder bytes = new LongAdder();
+  private volatile boolean offersSamples;
 
   /** Takes all nodes in their order, and this one's place among them. */
   public PeerRing(
@@ -39,7 +40,8 @@ public final class PeerRing implements Peers, AutoCloseable {
     this.self = self;
     this.patience = patience;
     count = nodes.size();
-    listener.route(Wire.Call.PING, placeOf(self), request -> request);
+    listener.route(
+        Wire.Call.PING, placeOf(self), _ -> offersSamples ? Peer.HAS_SAMPLES : new byte[0]);
     for (int node = 0; node < count; node++) {
       if (node != self) {
         others.put(
@@ -68,6 +70,9 @@ public final class PeerRing implements Peers, AutoCloseable {
         callFor(topic),
         Map.of("dataset", dataset),
         request -> Wire.join(answers.apply(ByteBuffer.wrap(request).getInt())));
+    if (topic == Topic.SAMPLE) {
+      offersSamples = true;
+    }
   }
 
   @Override

@@ -148,6 +148,9 @@ public sealed interface Frame {
   /** Reports a bad sample, and how many are known. The message may be empty. */
   record Skipped(long total, String message) implements Reply {}
 
+  /** Something that the stream works on in spite of, for the consumer to show. */
+  record Warning(String message) implements Reply {}
+
   /** The server is alive. */
   record Heartbeat() implements Reply {}
 

@@ -88,6 +88,7 @@ final class FrameDecoder {
       case FrameType.OFFER ->
           new Frame.Offer(
               u32(), u32(), u64(), u32(), u64(), u64(), bool(), list(this::u32), list(this::u32));
+      case FrameType.WARNING -> new Frame.Warning(text());
       case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
       case FrameType.HEARTBEAT -> new Frame.Heartbeat();
       case FrameType.STATUS ->

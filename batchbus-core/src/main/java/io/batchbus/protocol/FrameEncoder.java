@@ -93,6 +93,7 @@ final class FrameEncoder {
               .bool(f.viewable())
               .list(f.picks(), this::u32)
               .list(f.samples(), this::u32);
+      case Frame.Warning f -> u8(FrameType.WARNING).text(f.message());
       case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
       case Frame.Heartbeat _ -> u8(FrameType.HEARTBEAT);
       case Frame.Closed f -> u8(FrameType.CLOSED).bool(f.failed()).text(f.message());

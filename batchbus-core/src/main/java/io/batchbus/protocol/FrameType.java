@@ -33,6 +33,7 @@ final class FrameType {
   static final byte SIZED = 73;
   static final byte ORPHANED = 74;
   static final byte EXPORTED = 75;
+  static final byte WARNING = 76;
 
   private FrameType() {}
 }

@@ -160,6 +160,7 @@ final class RowCursor {
           LOG.log(System.Logger.Level.WARNING, message);
         }
       }
+      case Frame.Warning(String message) -> LOG.log(System.Logger.Level.WARNING, message);
       default -> {}
     }
   }

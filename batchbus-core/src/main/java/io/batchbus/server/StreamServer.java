@@ -27,6 +27,7 @@ public final class StreamServer implements AutoCloseable {
 
   private static final Duration STOP_PATIENCE = Duration.ofSeconds(4);
   private static final int MAX_NOTICES = 10_000;
+  private static final int MAX_WARNINGS = 100;
   private static final int MAX_DEPARTURES = 1000;
 
   private final Claim claim;
@@ -34,6 +35,7 @@ public final class StreamServer implements AutoCloseable {
   private final Supply supply;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
+  private final BlockingQueue<String> forConsumers = new ArrayBlockingQueue<>(MAX_WARNINGS);
   private final BlockingQueue<Frame.ConsumerStatus> departures =
       new LinkedBlockingQueue<>(MAX_DEPARTURES);
   private final Thread thread = Thread.ofPlatform().name("batchbus-server").unstarted(this::run);
@@ -83,6 +85,11 @@ public final class StreamServer implements AutoCloseable {
     List<String> taken = new ArrayList<>();
     notices.drainTo(taken);
     return taken;
+  }
+
+  /** Has the consumers that are attached show it: nobody may be reading the server's output. */
+  public void warnConsumers(String message) {
+    boolean _ = forConsumers.offer(message);
   }
 
   /** Returns the last figures of the consumers that have gone since the last call. */
@@ -139,6 +146,10 @@ public final class StreamServer implements AutoCloseable {
       long readingNs = System.nanoTime();
       nowNs += Math.min(readingNs - lastReadingNs, MAX_CLOCK_STEP_NS);
       lastReadingNs = readingNs;
+      while (!forConsumers.isEmpty()) {
+        Frame.Warning warning = new Frame.Warning(forConsumers.remove());
+        dispatcher.consumers().forEach(member -> member.session.connection.queue(warning));
+      }
       dispatcher.step(nowNs);
       if (nowNs - lastTickNs >= TICK_NS) {
         lastTickNs = nowNs;

@@ -81,6 +81,7 @@ class FramesTest {
               "offer",
               new Frame.Offer(7, 5, 65536, 15, 9, 1L << 32, true, List.of(1), List.of(5, 258))),
           Map.entry("skipped", new Frame.Skipped(2, "a.jpg")),
+          Map.entry("warning", new Frame.Warning("no")),
           Map.entry("heartbeat", new Frame.Heartbeat()),
           Map.entry(
               "status",
