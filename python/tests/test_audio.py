@@ -18,6 +18,7 @@ from sources import write_tar
 pytestmark = pytest.mark.usefixtures("stops_streams")
 
 RATE = 16000
+COMPILES_LIBROSA = pytest.mark.timeout(400)  # On a new machine, numba takes 30 s of CPU for it.
 
 
 def hiss(samples, channels=1, seed=0):
@@ -72,6 +73,7 @@ def test_real_files_decode_as_soundfile_decodes_them(data, tmp_path):
             assert not sound[length:].any()
 
 
+@COMPILES_LIBROSA
 def test_real_speech_has_librosas_log_mel_after_resampling(data):
     folder = data / "formats/speech"
     start = ["Mono", step("Resample", rate=RATE), step("StartCrop", seconds=2)]
@@ -139,6 +141,7 @@ def test_a_crop_is_a_part_of_the_whole_resampled_recording(tmp_path):
             np.testing.assert_allclose(part, whole[place : place + 3000], atol=1e-5)
 
 
+@COMPILES_LIBROSA
 def test_each_effect_does_what_scipy_and_librosa_do(tmp_path):
     sound = read(
         write(tmp_path / "audio/0.wav", np.random.default_rng(0).normal(0, 0.1, (9000, 2)))
