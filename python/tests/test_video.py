@@ -14,7 +14,7 @@ from sources import write_tar
 pytestmark = pytest.mark.usefixtures("stops_streams")
 
 
-def film(path, frames, codec="libx264", *, uneven=False, turn=0, muxing=None, **options):
+def film(path, frames, codec="libx264", *, uneven=False, turn=(), muxing=None, **options):
     """Write a pan across a scene, in which no two frames are alike."""
     path.parent.mkdir(parents=True, exist_ok=True)
     wide = (
@@ -24,7 +24,7 @@ def film(path, frames, codec="libx264", *, uneven=False, turn=0, muxing=None, **
         stream = file.add_stream(codec, 25, {"g": "12", "bf": "2", "b": "900k", **options})
         stream.width, stream.height = 66, 48
         if turn:
-            stream.set_display_rotation(turn)
+            stream.set_display_rotation(*turn)
         for number in range(frames):
             frame = av.VideoFrame.from_ndarray(wide[:, 2 * number : 2 * number + 66].copy())
             frame.pts, frame.time_base = number + uneven * (number // 7) ** 2, Fraction(1, 25)
@@ -133,10 +133,15 @@ def test_a_clip_has_one_crop_and_flip_and_a_short_one_repeats_its_end(tmp_path):
     assert {possible[clip.tobytes()] for row in served["video"] for clip in row} == {1, -1}
 
 
-def test_a_phones_rotation_is_applied(tmp_path):
-    file = film(tmp_path / "videos/0.mov", 3, turn=-90)
-    ((clip,),) = epoch(file.parent, {"video": field(step("CenterClip", frames=3))}).values()
-    assert numbers_of(clip, np.rot90(frames_of(file), -1, (1, 2))) == [0, 1, 2]
+def test_a_phones_rotation_and_mirroring_are_applied(tmp_path):
+    turns = [(quarters, mirrors) for quarters in (-1, 0, 1, 2) for mirrors in (False, True)]
+    for number, (quarters, mirrors) in enumerate(turns):
+        file = film(tmp_path / f"videos/{number}.mov", 3, turn=(90 * quarters, mirrors))
+    steps = step("CenterClip", frames=3), step("CenterCrop", size=40)
+    clips = epoch(file.parent, {"video": field(*steps)})["video"]
+    for clip, (quarters, mirrors) in zip(clips, turns, strict=True):
+        turned = np.rot90(frames_of(file)[:, 4:44, 13:53], quarters, (1, 2))
+        assert numbers_of(clip, turned[:, :, ::-1] if mirrors else turned) == [0, 1, 2]
 
 
 def test_broken_videos_are_skipped_by_name(tmp_path):

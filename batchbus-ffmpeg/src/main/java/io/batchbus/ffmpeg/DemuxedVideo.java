@@ -125,10 +125,11 @@ final class DemuxedVideo implements Codecs.Video {
     if (matrix == null || matrix.size() < MATRIX_BYTES) {
       return 1;
     }
-    double againstClock =
-        avutil.av_display_rotation_get(
-            Native.memory(matrix.data(), MATRIX_BYTES).toArray(JAVA_INT));
-    return List.of(1, 8, 3, 6).get(Math.floorMod(Math.round(againstClock / 90), 4));
+    int[] m = Native.memory(matrix.data(), MATRIX_BYTES).toArray(JAVA_INT);
+    double againstClock = avutil.av_display_rotation_get(m);
+    boolean mirrors = (long) m[0] * m[4] < (long) m[1] * m[3];
+    return (mirrors ? List.of(4, 7, 2, 5) : List.of(1, 8, 3, 6))
+        .get(Math.floorMod(Math.round(againstClock / 90), 4));
   }
 
   @Override
