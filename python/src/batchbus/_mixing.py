@@ -24,7 +24,7 @@ class Mixer:
 
     def mix(self, batch: Node, names: Sequence[str], epoch: int, number: int) -> None:
         """Replace the inputs, and turn the labels into rows of probabilities."""
-        inputs, labels = _parts(batch, names)
+        inputs, labels, lengths = _parts(batch, names)
         random = np.random.default_rng([*self._seed, epoch, number])
         cuts = bool(self._cutmix) and (not self._mixup or random.random() < 0.5)
         alpha = self._cutmix if cuts else self._mixup
@@ -39,6 +39,9 @@ class Mixer:
                 "Serve float32, or pass normalize=True"
             )
         labels.array, labels.dtype = _blend(self._one_hot(labels.array), share), "float32"
+        if lengths is not None:
+            library = _library(lengths.array)
+            lengths.array = library.maximum(lengths.array, library.roll(lengths.array, 1, 0))
 
     def _one_hot(self, labels: Any) -> Any:
         library = _library(labels)
@@ -51,21 +54,24 @@ class Mixer:
         return hits.astype("float32") if library is np else hits.float()
 
 
-def _parts(batch: Node, names: Sequence[str]) -> tuple[Tensor, Tensor]:
+def _parts(batch: Node, names: Sequence[str]) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Return the inputs, the labels, and how much of each input is not padding."""
     fields = (
         zip(names or batch.labels(), batch.children, strict=True)
         if isinstance(batch, Branch)
         else ()
     )
     tensors = {name: node for name, node in fields if isinstance(node, Tensor)}
-    inputs = [each for each in tensors.values() if len(each.shape) > 1 and each.dtype != "int64"]
+    inputs = [
+        name for name, each in tensors.items() if len(each.shape) > 1 and each.dtype != "int64"
+    ]
     labels = tensors.get("label") or tensors.get("labels") or tensors.get("1")
     if len(inputs) != 1 or labels is None or len(labels.shape) != 1 or "int" not in labels.dtype:
         raise OptionError(
             "mixup and cutmix need one field of inputs, and a label for each row. "
             "Pick them with fields="
         )
-    return inputs[0], labels
+    return tensors[inputs[0]], labels, tensors.get(f"{inputs[0]}_length")
 
 
 def _library(array: Any) -> Any:

@@ -2,6 +2,7 @@ package io.batchbus.reader;
 
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
@@ -85,10 +86,30 @@ record Mixer(double mixup, double cutmix, int classes) {
       blend(input, mixed, (float) share);
     }
     children.set(inputs[0], mixed);
+    int lengths = names.indexOf(names.get(inputs[0]) + "_length");
+    if (lengths >= 0
+        && children.get(lengths) instanceof Node.Tensor own
+        && own.shape().size() == 1
+        && own.type() == ElementType.INT64) {
+      children.set(lengths, longerOfEachPair(own, arena));
+    }
     int count = classes > 0 ? classes : Integer.parseInt(settings.getOrDefault("class-count", "0"));
     children.set(
         label, soften(labels.data().toArray(JAVA_LONG_UNALIGNED), count, (float) share, arena));
     return ((Node.Branch) batch).with(children);
+  }
+
+  private static Node longerOfEachPair(Node.Tensor lengths, Arena arena) {
+    long[] own = lengths.data().toArray(JAVA_LONG_UNALIGNED);
+    long[] longer =
+        IntStream.range(0, own.length)
+            .mapToLong(row -> Math.max(own[row], own[Math.floorMod(row - 1, own.length)]))
+            .toArray();
+    return new Node.Tensor(
+        lengths.type(),
+        lengths.shape(),
+        arena.allocateFrom(JAVA_LONG, longer),
+        Node.Tensor.PRIVATE);
   }
 
   private static double beta(double alpha, SampleRandom random) {

@@ -112,6 +112,20 @@ class BatchProducerTest {
   }
 
   @Test
+  void aMixedRowIsAsLongAsTheLongerOfItsTwo() {
+    Map<String, Object> rows =
+        Map.of(
+            "audio",
+                SharedTensor.of(ElementType.FLOAT32, MemorySegment.ofArray(new float[36]), 4, 9),
+            "audio_length", new long[] {2, 9, 5, 1},
+            "label", new long[4]);
+    try (BatchReader reader =
+        serve(List.of(rows), BatchProducer::serve).mixup(1).numClasses(2).open()) {
+      assertEquals(List.of(List.of(2L, 9L, 9L, 5L)), column(reader, "audio_length"));
+    }
+  }
+
+  @Test
   void anOffsetMovesTheFirstRowsToTheEnd() {
     try (BatchReader reader =
         serve(twelveRows(), BatchProducer::serve).fields("label").batchSize(7).offset(3).open()) {
