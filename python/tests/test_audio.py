@@ -246,7 +246,7 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
     assert not store.requests
 
 
-def muxed(path, sound, codec, gap=0):
+def muxed(path, sound, codec, gap=0, each_gap=0):
     with av.open(path, "w") as file:
         stream = file.add_stream(codec, RATE, layout="mono")
         for start in range(0, len(sound), 4000):
@@ -255,10 +255,11 @@ def muxed(path, sound, codec, gap=0):
             )
             frame.rate, frame.pts = RATE, start
             for packet in stream.encode(frame):
-                packet.pts = packet.dts = packet.pts + gap * (start > len(sound) // 2)
+                delay = gap * (start > len(sound) // 2) + each_gap * (start // 4000)
+                packet.pts = packet.dts = packet.pts + delay
                 file.mux(packet)
         for packet in stream.encode():
-            packet.pts = packet.dts = packet.pts + gap
+            packet.pts = packet.dts = packet.pts + delay
             file.mux(packet)
 
 
@@ -268,16 +269,48 @@ def test_time_stamps_that_mislead_change_no_length_and_no_crop(tmp_path):
     muxed(folder / "flac.oga", sound, "flac")
     muxed(tmp_path / "gap.mka", sound, "flac", gap=3 * RATE)
     (tmp_path / "gap.mka").rename(folder / "gap.m4a")
+    muxed(tmp_path / "gaps.mka", sound, "flac", each_gap=RATE // 50)
+    (tmp_path / "gaps.mka").rename(folder / "gaps.m4a")
     (folder / "chained.ogg").write_bytes(
         encoded(sound[:100_000], "OGG") + encoded(sound[100_000:], "OGG")
     )
     recipe = fields_from("audio", whole=[step("StartCrop", seconds=20)])
     served = epoch(folder, recipe, "whole_length", on_error="fail")
     assert abs(served["whole_length"][0] - len(sound)) < 1000
-    assert served["whole_length"][1:].tolist() == [len(sound)] * 2
+    assert served["whole_length"][1:].tolist() == [len(sound)] * 3
     middles = epoch(folder, {"audio": [step("CenterCrop", samples=500)]})["audio"]
     for (whole,), length, (middle,) in zip(*served.values(), middles, strict=True):
         np.testing.assert_allclose(middle, whole[(length - 500) // 2 :][:500], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("0.aac", "aac"), ("0.m4a", "aac"), ("0.mka", "aac"), ("0.mka", "libopus")]
+)
+def test_rounded_or_missing_time_stamps_do_not_make_a_crop_decode_all(tmp_path, name, codec):
+    (tmp_path / "audio").mkdir()
+    muxed(tmp_path / name, hiss(120 * RATE), codec)
+    file = (tmp_path / name).rename(tmp_path / "audio/0.m4a")
+    ((crop,), *_) = epoch(link_copies(file, 4), {"audio": [step("CenterCrop", samples=8000)]})[
+        "audio"
+    ]
+    status = only_stream()
+    with av.open(file) as opened:
+        whole = np.hstack([frame.to_ndarray()[0] for frame in opened.decode()])
+    assert status["counters"]["decoded_audio_samples"] < len(whole) / 5 * status["prepared"]
+    start = place_of(crop, whole)
+    lead_in = 1024 * ((name, codec) == ("0.mka", "aac"))  # PyAV drops it.
+    assert abs(start - (len(whole) - lead_in - 8000) // 2) <= 48  # Matroska counts milliseconds.
+    assert decibels_apart(crop, whole[start : start + 8000]) > 20
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+def test_a_mixed_row_is_as_long_as_the_longer_of_its_two(tmp_path, framework):
+    for number, length in enumerate([100, 300, 200, 50]):
+        write(tmp_path / f"audio/{number}/0.wav", hiss(length))
+    recipe, fields = {"audio": [step("StartCrop", samples=400)]}, ("audio", "audio_length", "label")
+    options = {"fields": fields, "framework": framework, "shuffle": False, "mixup": 1}
+    with batchbus.load(tmp_path / "audio", recipe, 4, **options) as loader:
+        assert next(iter(loader))[1].tolist() == [100, 300, 300, 200]
 
 
 def test_manifests_shards_parquet_and_urls_give_what_the_folder_gives(store, tmp_path):

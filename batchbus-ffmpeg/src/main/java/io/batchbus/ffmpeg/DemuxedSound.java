@@ -106,9 +106,11 @@ final class DemuxedSound implements Codecs.Sound {
         !demuxer.format.equals("ogg")
             || demuxer.stream.codecpar().codec_id() != avcodec.AV_CODEC_ID_FLAC;
     long end = packet.pts() + packet.duration();
-    while (demuxer.next(packet)) {
+    long gaps = 0;
+    for (boolean isEndKnown = false; demuxer.next(packet); isEndKnown = packet.duration() > 0) {
       long start = packet.pts() == avutil.AV_NOPTS_VALUE ? end : packet.pts();
-      isEven &= (double) Math.abs(start - end) <= slack;
+      gaps += isEndKnown && Math.abs(start - end) > 1 ? start - end : 0; // One tick is rounding.
+      isEven &= (double) Math.max(Math.abs(start - end), Math.abs(gaps)) <= slack;
       end = start + packet.duration();
       isCut =
           demuxer.format.equals("mp3")

@@ -12,6 +12,7 @@ import org.bytedeco.ffmpeg.avformat.AVIOContext;
 import org.bytedeco.ffmpeg.avformat.AVStream;
 import org.bytedeco.ffmpeg.avformat.Read_packet_Pointer_BytePointer_int;
 import org.bytedeco.ffmpeg.avformat.Seek_Pointer_long_int;
+import org.bytedeco.ffmpeg.avutil.AVDictionary;
 import org.bytedeco.ffmpeg.global.avcodec;
 import org.bytedeco.ffmpeg.global.avformat;
 import org.bytedeco.ffmpeg.global.avutil;
@@ -71,6 +72,9 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
       format = context.iformat().name().getString();
       Containers.requireWhole(file);
       stream = choose(mediaType);
+      if (format.equals("aac")) { // It has no header, and without its rate no packet gets a time.
+        avformat.avformat_find_stream_info(context, (AVDictionary) null);
+      }
     } catch (BadSampleException | RuntimeException e) {
       close();
       throw e;
