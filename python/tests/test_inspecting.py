@@ -3,11 +3,13 @@
 import re
 
 import numpy as np
+import pyarrow.parquet
 import soundfile
 from PIL import Image
 
 from pictures import noise, save
 from processes import cli
+from sources import png
 
 
 def test_check_finds_damage_outside_any_crop_and_counts_the_classes(tmp_path):
@@ -27,6 +29,33 @@ def test_check_finds_damage_outside_any_crop_and_counts_the_classes(tmp_path):
         tuple("1b31"),
     ]
     assert (result.returncode, result.stdout.splitlines()[-1]) == (1, "8 good, 2 bad")
+
+
+def write_parquet(file):
+    table = pyarrow.table({"image": [png(number, 300) for number in range(600)]})
+    pyarrow.parquet.write_table(table, file, row_group_size=200, use_dictionary=False)
+    return file
+
+
+def test_check_goes_on_after_a_damaged_row_group(tmp_path):
+    file = write_parquet(tmp_path / "all.parquet")
+    with file.open("r+b") as damaged:
+        damaged.seek(pyarrow.parquet.read_metadata(file).row_group(1).column(0).data_page_offset)
+        damaged.write(b"\xff" * 40)
+    result = cli("check", file)
+    assert re.findall(r"^bad: row (\d+) .* the next (\d+):", result.stdout, re.M) == [
+        ("200", "199")
+    ]
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (1, "400 good, 200 bad")
+
+
+def test_profile_counts_all_samples_of_the_pieces_that_it_has_read(store):
+    write_parquet(store.folder / "all.parquet")
+    store.delay_s = 0.3
+    output = cli("profile", f"{store.url}/all.parquet", "--time=1s", "--cache=decoded").stdout
+    assert "600 read" in output
+    assert "timed from the decoded cache" in output
+    assert "Try" not in output
 
 
 def test_preview_undoes_the_normalising_labels_each_sample_and_overwrites_nothing(tmp_path):

@@ -46,15 +46,7 @@ final class CheckCommand implements Callable<Integer> {
               line.warn(warning);
             });
     line.say("checking " + Material.contents(source));
-    Inspection inspection =
-        new Inspection(
-            source,
-            (sample, reason) -> {
-              synchronized (bad) {
-                bad.set(sample);
-              }
-              line.say(Printable.of("bad: %s: %s".formatted(source.describe(sample), reason)));
-            });
+    Inspection inspection = new Inspection(source, finding -> report(source, finding));
     watch(
         CompletableFuture.runAsync(
             () -> inspection.run(material.threads),
@@ -75,6 +67,16 @@ final class CheckCommand implements Callable<Integer> {
                 Units.count(bad.cardinality()),
                 warnings.get() == 0 ? "" : ", " + Units.count(warnings.get(), "damaged shard")));
     return bad.isEmpty() && warnings.get() == 0 ? 0 : 1;
+  }
+
+  private void report(CatalogSource source, Inspection.Finding finding) {
+    synchronized (bad) {
+      bad.set(finding.first(), finding.first() + finding.count());
+    }
+    String more = finding.count() > 1 ? " and the next " + Units.count(finding.count() - 1) : "";
+    line.say(
+        Printable.of(
+            "bad: %s%s: %s".formatted(source.describe(finding.first()), more, finding.reason())));
   }
 
   private void watch(CompletableFuture<Void> work, Inspection inspection, long size) {

@@ -73,10 +73,16 @@ final class ProfileCommand implements Runnable {
             source, material.threads, time.dividedBy(PHASES), phase -> line.show(() -> phase));
     line.say("");
     printStages(profile);
-    printLimit(
-        profile,
-        source.fetchers() == 0,
-        profile.fetched() == source.size() && source.size() < LEAST_SAMPLES);
+    printRates(profile);
+    if (source.counters().containsKey("decoded_hits")) {
+      System.out.println(
+          "Preparing was timed from the decoded cache. A sample that is not in it must be fetched and decoded.");
+    } else {
+      printLimit(
+          profile,
+          source.fetchers() == 0,
+          profile.fetched() == source.size() && source.size() < LEAST_SAMPLES);
+    }
     printNeeds(profile);
   }
 
@@ -101,7 +107,7 @@ final class ProfileCommand implements Runnable {
     table.print();
   }
 
-  private void printLimit(Profile profile, boolean isLocal, boolean isTiny) {
+  private void printRates(Profile profile) {
     System.out.printf(
         "%nFetching alone:  %s samples/s (%s/s; %s read, %d at once)%n",
         whole(profile.fetchRate()),
@@ -111,6 +117,9 @@ final class ProfileCommand implements Runnable {
     System.out.printf(
         "Preparing alone: %s samples/s on %s%n",
         whole(profile.preparedRate()), Units.count(material.threads, "thread"));
+  }
+
+  private void printLimit(Profile profile, boolean isLocal, boolean isTiny) {
     if (profile.fetchRate() < profile.preparedRate() && isTiny) {
       System.out.println("The source has too few samples to time its fetching.");
       return;

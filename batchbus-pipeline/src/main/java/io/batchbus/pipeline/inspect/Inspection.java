@@ -2,26 +2,34 @@ package io.batchbus.pipeline.inspect;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.catalog.DamagedFileException;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
+import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 
 /** Decodes every sample whole, and prepares it once. */
 public final class Inspection {
   private static final int MAX_THREADS_FOR_FETCHING = 32;
 
+  /** Neighbouring samples that are bad for one reason. */
+  public record Finding(int first, int count, String reason) {}
+
   private final CatalogSource source;
+  private final Set<Integer> damagedPieces = ConcurrentHashMap.newKeySet();
   private final AtomicLong next = new AtomicLong();
   private final AtomicInteger done = new AtomicInteger();
-  private final BiConsumer<Integer, String> whenBad;
+  private final Consumer<Finding> whenBad;
 
-  /** Any of its threads may tell of a bad sample, with the reason. */
-  public Inspection(CatalogSource source, BiConsumer<Integer, String> whenBad) {
+  /** Any of its threads may tell of a finding. */
+  public Inspection(CatalogSource source, Consumer<Finding> whenBad) {
     this.source = source;
     this.whenBad = whenBad;
   }
@@ -50,12 +58,22 @@ public final class Inspection {
   }
 
   private void inspect(Workbench bench, int sample, List<MemorySegment> row) {
+    if (source.pieces().filter(all -> damagedPieces.contains(all.pieceOf(sample))).isPresent()) {
+      return;
+    }
     try {
       Fetched stored = source.fetchers() > 0 ? source.read(sample) : Fetched.NOTHING;
       bench.writer.verify(sample, stored);
       prepare(bench, sample, stored, row);
     } catch (BadSampleException e) {
-      whenBad.accept(sample, String.valueOf(e.getMessage()));
+      whenBad.accept(new Finding(sample, 1, String.valueOf(e.getMessage())));
+    } catch (DamagedFileException e) {
+      Pieces pieces = source.pieces().orElseThrow(() -> e);
+      int piece = pieces.pieceOf(sample);
+      if (damagedPieces.add(piece)) {
+        whenBad.accept(
+            new Finding(pieces.start(piece), pieces.size(piece), String.valueOf(e.getMessage())));
+      }
     }
   }
 

@@ -15,6 +15,7 @@ import java.util.Map;
 import java.util.PrimitiveIterator;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
@@ -92,13 +93,14 @@ public record Profile(
   /** Reads no sample twice, which would measure a cache. Returns the seconds that it took. */
   private static double fetch(
       CatalogSource source, int readers, Duration phase, Consumer<Kept> take) {
-    PrimitiveIterator.OfInt order = order(source).iterator();
     warmUpReading(source, phase.dividedBy(8));
     long startNs = System.nanoTime();
+    PrimitiveIterator.OfInt order =
+        order(source, () -> System.nanoTime() - startNs < phase.toNanos()).iterator();
     Workbench.onThreads(
         readers,
         () -> {
-          while (System.nanoTime() - startNs < phase.toNanos()) {
+          while (true) {
             int sample;
             synchronized (order) {
               if (!order.hasNext()) {
@@ -128,14 +130,18 @@ public record Profile(
     }
   }
 
-  private static IntStream order(CatalogSource source) {
+  /** Pieces that are begun are finished: all their samples have been paid for. */
+  private static IntStream order(CatalogSource source, BooleanSupplier hasTime) {
     if (source.pieces().isEmpty()) {
-      return LongStream.range(0, source.size()).mapToInt(n -> (int) (n * STRIDE % source.size()));
+      return LongStream.range(0, source.size())
+          .takeWhile(_ -> hasTime.getAsBoolean())
+          .mapToInt(n -> (int) (n * STRIDE % source.size()));
     }
     Pieces pieces = source.pieces().get();
     int count = pieces.count();
     int atOnce = Math.min(PIECES_AT_ONCE, Math.ceilDiv(count, pieces.windows()));
-    return IntStream.iterate(0, first -> first < count, first -> first + atOnce)
+    return IntStream.iterate(
+            0, first -> first < count && hasTime.getAsBoolean(), first -> first + atOnce)
         .flatMap(
             first -> {
               int[] some = IntStream.range(first, Math.min(count, first + atOnce)).toArray();

@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Attribute;
 import io.batchbus.pipeline.catalog.Catalog;
 import io.batchbus.pipeline.catalog.Column;
+import io.batchbus.pipeline.catalog.DamagedFileException;
 import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.catalog.Table;
@@ -178,7 +179,7 @@ public final class ParquetCatalog implements Catalog.Packed {
           throw known;
         }
       }
-      throw new BatchbusException(
+      throw new DamagedFileException(
           "%s cannot be read as Parquet: %s. Copy or export it again"
               .formatted(
                   blob, Printable.of(Objects.requireNonNullElse(e.getMessage(), e.toString()))),
