@@ -20,8 +20,8 @@ from processes import LAUNCHER, Child, cli, eventually
 
 
 @contextlib.contextmanager
-def reading(name, pause_s=0, batch_size=8):
-    loader, done = batchbus.Consumer(name, batch_size, framework="numpy"), threading.Event()
+def reading(name, pause_s=0, **options):
+    loader, done = batchbus.Consumer(name, 8, framework="numpy", **options), threading.Event()
 
     def read():
         while not done.is_set():
@@ -71,6 +71,29 @@ def test_in_lockstep_the_job_that_the_others_wait_for_is_named(stream, client):
     with reading("s") as loader:
         slow.epoch(1)
         assert f"pid {slow.pid}," in limited_by(loader, "job: ")["bottleneck"]
+
+
+def test_a_slow_rank_is_named_beside_a_job_that_waits_less(stream):
+    stream(size=8)
+    ranks = {"group": "g", "world_size": 2}
+    with (
+        batchbus.Consumer("s", 8) as idle,
+        reading("s", 0.2, rank=0, **ranks),
+        reading("s", rank=1, **ranks),
+    ):
+        assert limited_by(idle, "job: ")["bottleneck"].endswith("a rank of their group")
+
+
+def test_top_leaves_its_error_on_the_shells_screen(sockets):
+    sockets.mkdir()
+    sockets.chmod(0o755)
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", 0) as screen, open(theirs, "wb") as terminal:
+        options = {"env": os.environ | {"TERM": "xterm"}, "start_new_session": True, "timeout": 40}
+        subprocess.run([LAUNCHER, "top"], stdout=terminal, stderr=terminal, check=False, **options)
+        shown = bytearray()
+        eventually(lambda: shown.extend(screen.read(9999)) or b"chmod 700" in shown)
+    assert b"chmod 700" in shown.partition(b"\033[?1049l")[2]
 
 
 def test_top_draws_on_a_terminal_with_the_gpu_and_leaves_it_as_it_was(

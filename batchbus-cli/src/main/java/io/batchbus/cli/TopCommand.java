@@ -35,15 +35,19 @@ final class TopCommand implements Runnable {
     }
     Runtime.getRuntime().addShutdownHook(new Thread(this::leave));
     System.out.print("\033[?1049h"); // The other screen, which leaves the shell's as it is.
-    while (true) {
-      draw(screen());
-      LockSupport.parkNanos(REFRESH.toNanos());
+    try {
+      while (true) {
+        draw(screen());
+        LockSupport.parkNanos(REFRESH.toNanos());
+      }
+    } finally {
+      leave(); // An error would vanish with that screen.
     }
   }
 
   /** Going down by the cursor, and not by a newline, never scrolls the first lines away. */
   private synchronized void draw(List<String> lines) {
-    if (!hasEnded) {
+    if (!hasEnded && Terminal.isOurs()) {
       System.out.print(
           Stream.concat(lines.stream(), Stream.of("", "Ctrl-C ends this."))
               .map(Terminal::live)
@@ -53,9 +57,11 @@ final class TopCommand implements Runnable {
   }
 
   private synchronized void leave() {
-    hasEnded = true;
-    System.out.print("\033[?1049l");
-    System.out.flush();
+    if (!hasEnded) {
+      hasEnded = true;
+      System.out.print("\033[?1049l");
+      System.out.flush();
+    }
   }
 
   private static List<String> screen() {

@@ -7,19 +7,16 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Objects;
 
-/**
- * What processes and the machine have used, from {@code /proc}. A figure that cannot be read is
- * NaN.
- */
+/** What a process has used, from {@code /proc}. A figure that cannot be read is NaN. */
 public record Usage(double cpuSeconds, double privateBytes) {
   /** The unit of {@code /proc}, on every kernel. */
-  private static final double TICKS_PER_SECOND = 100;
+  static final double TICKS_PER_SECOND = 100;
 
   private static final int USER_TICKS = 11;
 
   public static Usage of(long pid) {
-    double[] stat = numbers("/proc/" + pid + "/stat", ')');
-    double[] pages = numbers("/proc/" + pid + "/statm", ')');
+    double[] stat = numbers("/proc/" + pid + "/stat");
+    double[] pages = numbers("/proc/" + pid + "/statm");
     return stat.length <= USER_TICKS + 1 || pages.length < 3
         ? new Usage(Double.NaN, Double.NaN)
         : new Usage(
@@ -27,21 +24,12 @@ public record Usage(double cpuSeconds, double privateBytes) {
             (pages[1] - pages[2]) * Platform.pageBytes());
   }
 
-  /** Returns the seconds for which the machine's cores have had nothing to run, together. */
-  public static double idleSeconds() {
-    double[] ticks = numbers("/proc/stat", 'u');
-    return ticks.length < 5 ? Double.NaN : (ticks[3] + ticks[4]) / TICKS_PER_SECOND;
-  }
-
-  /**
-   * Returns the words of the first line after the last of that character. Other words count as 0.
-   */
-  private static double[] numbers(String file, char after) {
+  /** Returns the words of the first line after any name in brackets. Other words count as 0. */
+  private static double[] numbers(String file) {
     try (BufferedReader reader =
         Files.newBufferedReader(Path.of(file), StandardCharsets.ISO_8859_1)) {
       String line = Objects.requireNonNullElse(reader.readLine(), "");
-      String[] words =
-          line.substring(line.lastIndexOf(after) + 1).strip().split(" ", USER_TICKS + 3);
+      String[] words = line.substring(line.lastIndexOf(')') + 1).strip().split(" ", USER_TICKS + 3);
       double[] numbers = new double[Math.min(words.length, USER_TICKS + 2)];
       for (int i = 0; i < numbers.length; i++) {
         numbers[i] =

@@ -1,5 +1,6 @@
 package io.batchbus.server;
 
+import io.batchbus.linux.Cores;
 import io.batchbus.linux.Usage;
 import io.batchbus.protocol.Frame;
 import java.time.Duration;
@@ -20,6 +21,9 @@ final class Gauges implements AutoCloseable {
   private static final double BUSY_THREAD = 0.75;
   private static final double IDLE_CORES = 0.15;
 
+  /** Of the ten periods that a quota usually has in a second. */
+  private static final double MANY_THROTTLES = 3;
+
   private static final class OfConsumer {
     final Meter samples = new Meter();
     final Meter waited = new Meter();
@@ -32,7 +36,9 @@ final class Gauges implements AutoCloseable {
   private final boolean isLockstep;
   private final Meter prepared = new Meter();
   private final Meter cpu = new Meter();
+  private final Cores cores = new Cores();
   private final Meter idle = new Meter();
+  private final Meter throttles = new Meter();
   private final Meter preparing = new Meter();
   private final Map<Member, OfConsumer> consumers = new LinkedHashMap<>();
   private double privateBytes = Double.NaN;
@@ -66,7 +72,8 @@ final class Gauges implements AutoCloseable {
     cpu.read(readNs, own.stream().mapToDouble(Usage::cpuSeconds).sum());
     privateBytes = own.stream().mapToDouble(Usage::privateBytes).sum();
     prepared.read(readNs, (double) preparedSamples);
-    idle.read(readNs, Usage.idleSeconds());
+    idle.read(readNs, cores.idleSeconds());
+    throttles.read(readNs, (double) cores.throttles());
     preparing.read(readNs, (double) preparingNs / 1e9);
     consumers.keySet().retainAll(Set.copyOf(members));
     for (Member member : members) {
@@ -129,24 +136,27 @@ final class Gauges implements AutoCloseable {
     if (Collections.max(waits.values()) < NOTICEABLE_WAIT) {
       return "jobs: their batches are ready before they ask";
     }
-    if (preparing.perSecond() < 0.5 && waits.size() > 1) {
-      Member slowest = Collections.min(waits.entrySet(), Map.Entry.comparingByValue()).getKey();
-      if (isLockstep || slowest.terms.group().size() > 1) {
-        return "job: the others wait for pid %d, %s"
-            .formatted(
-                slowest.session.peer.pid(),
-                isLockstep ? "because the stream is in lockstep" : "a rank of their group");
-      }
-    }
-    if (preparing.perSecond() < 0.5) {
+    return preparing.perSecond() < 0.5 ? ofWaiting(waits) : ofPreparing();
+  }
+
+  /** Only those that are tied to the one that waits most can be holding it up. */
+  private String ofWaiting(Map<Member, Double> waits) {
+    Party held = Collections.max(waits.entrySet(), Map.Entry.comparingByValue()).getKey().party;
+    waits.keySet().removeIf(member -> !isLockstep && !member.party.equals(held));
+    if (waits.size() == 1) {
       return "buffer: jobs wait though the stream is often idle. Raise --buffer or --memory";
     }
-    return ofPreparing();
+    Member slowest = Collections.min(waits.entrySet(), Map.Entry.comparingByValue()).getKey();
+    return "job: the others wait for pid %d, %s"
+        .formatted(
+            slowest.session.peer.pid(),
+            isLockstep ? "because the stream is in lockstep" : "a rank of their group");
   }
 
   private String ofPreparing() {
     int threads = supply.threads();
-    if (idle.perSecond() < IDLE_CORES * Math.min(2, Runtime.getRuntime().availableProcessors())) {
+    if (idle.perSecond() < IDLE_CORES * Math.min(2, Runtime.getRuntime().availableProcessors())
+        || throttles.perSecond() >= MANY_THROTTLES) {
       return String.format(
           Locale.ROOT,
           "cpu: all cores are busy, %.1f of them preparing. Add cores or a cache, or lighten the recipe",
