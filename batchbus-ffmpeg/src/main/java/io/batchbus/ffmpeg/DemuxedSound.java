@@ -101,15 +101,18 @@ final class DemuxedSound implements Codecs.Sound {
     AVPacket packet = track.decoder().packet;
     double slack = SLACK_SECONDS * demuxer.ticksPerSecond();
     boolean isCut = false;
+    int codec = demuxer.stream.codecpar().codec_id();
     // FFmpeg's stamps for FLAC in Ogg are wrong after a jump.
-    boolean isEven =
-        !demuxer.format.equals("ogg")
-            || demuxer.stream.codecpar().codec_id() != avcodec.AV_CODEC_ID_FLAC;
+    boolean isEven = !demuxer.format.equals("ogg") || codec != avcodec.AV_CODEC_ID_FLAC;
+    // Its durations for Vorbis are off where the block size changes, which adds up to seconds.
+    boolean gapsAddUp = codec != avcodec.AV_CODEC_ID_VORBIS;
     long end = packet.pts() + packet.duration();
     long gaps = 0;
     for (boolean isEndKnown = false; demuxer.next(packet); isEndKnown = packet.duration() > 0) {
       long start = packet.pts() == avutil.AV_NOPTS_VALUE ? end : packet.pts();
-      gaps += isEndKnown && Math.abs(start - end) > 1 ? start - end : 0; // One tick is rounding.
+      if (gapsAddUp && isEndKnown && Math.abs(start - end) > 1) { // One tick is rounding.
+        gaps += start - end;
+      }
       isEven &= (double) Math.max(Math.abs(start - end), Math.abs(gaps)) <= slack;
       end = start + packet.duration();
       isCut =
