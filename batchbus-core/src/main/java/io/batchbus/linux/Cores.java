@@ -33,17 +33,15 @@ public final class Cores {
 
   /** Returns the seconds for which they have had nothing to run, together. NaN if it is unknown. */
   public double idleSeconds() {
-    double ticks = Double.NaN;
-    for (String line : KernelFiles.lines(statistics)) {
-      if (line.startsWith("cpu") && !line.startsWith("cpu ")) {
-        String[] words = line.substring("cpu".length()).split(" ", -1);
-        if (allowed.isEmpty() || allowed.get(Integer.parseInt(words[0]))) {
-          long idle = Long.parseLong(words[IDLE]) + Long.parseLong(words[IO_WAIT]);
-          ticks = Double.isNaN(ticks) ? (double) idle : ticks + (double) idle;
-        }
-      }
-    }
-    return ticks / Usage.TICKS_PER_SECOND;
+    return KernelFiles.lines(statistics).stream()
+            .filter(line -> line.startsWith("cpu") && !line.startsWith("cpu "))
+            .map(line -> line.substring("cpu".length()).split(" ", -1))
+            .filter(words -> allowed.isEmpty() || allowed.get(Integer.parseInt(words[0])))
+            .mapToDouble(
+                words -> Double.parseDouble(words[IDLE]) + Double.parseDouble(words[IO_WAIT]))
+            .reduce(Double::sum)
+            .orElse(Double.NaN)
+        / Usage.TICKS_PER_SECOND;
   }
 
   /** Returns how often a quota has held it back, whether cores were idle or not. */

@@ -23,9 +23,12 @@ final class KernelFiles {
         continue;
       }
       boolean isVersion1 = List.of(parts[1].split(",", -1)).contains(controller);
+      if (!isVersion1 && !parts[1].isEmpty()) {
+        continue; // Another controller's. Version 2 names none.
+      }
       Path mount = root.resolve("sys/fs/cgroup").resolve(isVersion1 ? controller : "");
       for (Path folder = Path.of(mount.toString(), parts[2]);
-          (isVersion1 || parts[1].isEmpty()) && folder != null && folder.startsWith(mount);
+          folder != null && folder.startsWith(mount);
           folder = folder.getParent()) {
         groups.add(new Group(folder, isVersion1));
       }
