@@ -22,9 +22,11 @@ from sources import png
 JOB = """
 import sys, batchbus
 assert batchbus.__file__.startswith(sys.prefix)
+shared = list(batchbus.share([{"text": "a"}, None], "own"))
+# Last, since ls must find this stream in the 10 s for which it outlives its consumers.
 with batchbus.load(sys.argv[1], "imagenet-train", batch_size=64) as loader:
     print([(type(images).__name__, len(images)) for images, _ in loader])
-print(list(batchbus.share([{"text": "a"}, None], "own")))
+print(shared)
 """
 
 AUDIO_JOB = """

@@ -124,11 +124,16 @@ def test_a_dead_peer_only_means_going_to_storage(serve, store, files, tmp_path, 
 def test_a_peer_that_lists_for_long_is_passed_over_until_it_is_done(serve, store, files):
     addresses, listed = free_addresses(2), threading.Event()
     options = (*SMALL, "--peers", ",".join(addresses), "--stall-timeout=600")
-    store.faults["all.csv"].append(lambda: listed.wait(100) and None)
+
+    def hold():
+        listed.wait(100)
+
+    store.faults["all.csv"].append(hold)
     serve(f"{store.url}/all.csv", *options, "--listen", addresses[1], name="slow", wait=False)
     try:
         eventually(lambda: not store.faults["all.csv"])
         own = serve(f"{store.url}/all.csv", *options, "--listen", addresses[0])
+        store.faults["all.csv"] += [hold] * 5  # After 20 s of silence, the slow one asks again.
         loader = batchbus.Consumer("s", 8)
         with pytest.warns(UserWarning, match="still listing"):
             assert len(list(loader)) == COUNT // 8
