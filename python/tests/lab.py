@@ -50,6 +50,7 @@ def play(scene, folder, deadline_s):
         "RAY_USAGE_STATS_ENABLED": 0,
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_TMPDIR": "/run",
+        "RAY_worker_niceness": 0,  # At Ray's 15, the tests beside this one would starve its actors.
         "GLOO_SOCKET_IFNAME": "lan",
         "PYTHONPATH": f"{here}:{os.environ['PYTHONPATH']}",
     }
