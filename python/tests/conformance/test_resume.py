@@ -134,6 +134,7 @@ def count_whole_epochs(server, lives):
     return whole
 
 
+@pytest.mark.timeout(400)  # Five servers warm up. A hang meets the deadline of one answer first.
 def test_chaos_leaves_every_epoch_whole(stream, client_in):
     """Real processes join, pause, freeze, resume, hoard and die, and so does the server."""
     chance = random.Random(7)
