@@ -71,6 +71,7 @@ def test_in_lockstep_the_job_that_the_others_wait_for_is_named(stream, client):
     with reading("s") as loader:
         slow.epoch(1)
         assert f"pid {slow.pid}," in limited_by(loader, "job: ")["bottleneck"]
+        slow.kill()  # Or the reader would end only after the stall timeout.
 
 
 def test_a_slow_rank_is_named_beside_a_job_that_waits_less(stream):
