@@ -25,7 +25,12 @@ def test_requests_have_their_golden_bytes():
     assert _wire.grow(2**32) == GOLDEN["grow"]
     assert _wire.filled(15, False, 16, 256) == GOLDEN["filled"]
     assert _wire.import_pool("GPU") == GOLDEN["import"]
-    assert _wire.pulse() == GOLDEN["pulse"]
+    assert _wire.pulse("no") == GOLDEN["pulse"]
+    assert _wire.seed(7, "no") == GOLDEN["seed"]
+    assert _wire.want(7, [5]) == GOLDEN["want"]
+    assert _wire.retire() == GOLDEN["retire"]
+    assert _wire.crashed("no") == GOLDEN["crashed"]
+    assert _wire.output("STDOUT", "no") == GOLDEN["output"]
     assert _wire.quit_stream(True, "nö") == GOLDEN["quit"]
 
 
@@ -42,6 +47,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         "sized",
         "exported",
         "warning",
+        "output",
         "heartbeat",
     ):
         for byte in GOLDEN[name]:
@@ -60,6 +66,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (7, 200, 50),
         (b"\5", b"\1\2", "no"),
         ("no",),
+        ("STDOUT", "no"),
     ]
     assert isinstance(replies[-1], _wire.Heartbeat)
 

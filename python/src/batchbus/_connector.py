@@ -1,35 +1,43 @@
 """Attaches a consumer to its stream: at first, and again when the server has died."""
 
-import functools
 import time
 from collections.abc import Callable
 
-from batchbus import _directory, _group, _launcher, _subset, _wire
+from batchbus import _directory, _group, _subset, _wire
 from batchbus._attachment import Attachment
 from batchbus._bookmark import Bookmark
-from batchbus._errors import Error, OptionError, StreamFailed, StreamNotFound
+from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
 from batchbus._options import Options
 from batchbus._reader import Reader
+from batchbus._seeding import EXPLICIT, Seed
 
 _MAX_TIMEOUT_MS = 2**31 - 1
 _MIN_TIMEOUT_MS = 1000
 _RETURN_PATIENCE_S = 10
 _RETRY_S = 0.05
+_ATTEMPTS = 4
 
 
 class Connector:
     """Connects to a stream that somebody else serves, unless it is told how to start one."""
 
     def __init__(self, name: str, batch_size: int | None, options: Options) -> None:
-        self.name = self._own_name = name
+        self.name = name
         self.options = options
-        # It takes the stream's name, and the ranks that this node has of a job on several.
-        self.start: Callable[[str, str], object] | None = None
+        # It takes the ranks that this node has of a job on several, sees to it that a fitting
+        # stream runs, and returns that stream's name.
+        self.locate: Callable[[str], str] | None = None
+        self.seed: Seed | None = None
         # Once the stream is known, this may refuse it, or choose another batch size.
         self.adapt: Callable[[_wire.Welcome], int | None] = lambda _: batch_size
         self.usual_group = _group.ALONE
         self._batch_size = batch_size
         self._subset = _subset.parse(options.get("subset"))
+
+    @property
+    def draws_each_epoch(self) -> bool:
+        """Then a loader that is made anew for each epoch has another seed each time."""
+        return self.seed not in (None, EXPLICIT)
 
     def group(self) -> _wire.Group:
         options = self.options
@@ -41,20 +49,28 @@ class Connector:
         return self.usual_group if group == _group.ALONE else group
 
     def connect(self, bookmark: Bookmark, group: _wire.Group, epochs: int = 0) -> Reader:
-        if self.start is None:
+        if self.locate is None:
             return self._attach(bookmark, group, epochs)
-        name = self._own_name + (group.part and ".ranks-" + group.part.replace("/", "-of-"))
-        if name != self.name and not bookmark.has_begun:
+        if not bookmark.has_begun:
             bookmark.source = ""
-        self.name, start = name, functools.partial(self.start, name, group.part)
-        return _launcher.start_or_attach(name, start, lambda: self._attach(bookmark, group, epochs))
+        attempts = 0
+        while True:
+            attempts += 1
+            self.name = self.locate(group.part)
+            try:
+                return self._attach(bookmark, group, epochs)
+            except Error as error:
+                # It may have ended just now. If another caller's start failed, ours will tell why.
+                gone = isinstance(error, StreamClosed | StreamNotFound)
+                if attempts == _ATTEMPTS or (not gone and _directory.is_running(self.name)):
+                    raise
 
     def reconnect(self, lost: Reader, bookmark: Bookmark, cause: Error) -> Reader:
         timeout = self.options.get("timeout")
         patience_s = _RETURN_PATIENCE_S if timeout is None else timeout
         deadline = time.monotonic() + patience_s
         while not lost.is_closed:
-            if self.start is not None or _directory.is_running(self.name):
+            if self.locate is not None or _directory.is_running(self.name):
                 try:
                     return self.connect(bookmark, lost.group, lost.completed_epochs)
                 except StreamFailed as error:  # A dying server may still have taken the call.
@@ -82,6 +98,8 @@ class Connector:
             epochs,
         )
         frames = _wire.samples(self._subset.bitmap) + _wire.attach(request)
+        if self.seed is not None and not group.part:
+            frames = _wire.seed(*self.seed) + frames
         attachment = Attachment(self.name, frames, timeout)
         try:
             self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from batchbus import _group, _options, _stats
+from batchbus import _group, _options, _seeding, _stats
 from batchbus._bookmark import Bookmark
 from batchbus._connector import Connector
 from batchbus._errors import Error, OptionError, StreamFailed, users_frame
@@ -103,6 +103,8 @@ class Consumer:
         if not self._is_settled and self._reader.group.part:
             _group.require_agreement(self._claim())
         self._is_settled = True
+        if not loop.started and self._connector.draws_each_epoch:
+            _seeding.draw()
         tree = self._read_surviving(loop)
         if tree is None:
             raise StopIteration
@@ -224,8 +226,9 @@ class _Epoch:
         self._consumer._reader.abandon(self._pass)
 
 
-def open_consumer(connector: Connector, framework: str) -> Consumer:
+def open_consumer(connector: Connector, framework: str, dataset: object = None) -> Consumer:
     """Return a consumer whose connector may start its stream."""
     consumer = Consumer.__new__(Consumer)
     consumer._open(connector, framework)
+    consumer._dataset = dataset
     return consumer

@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from batchbus._errors import Error, OptionError, StreamNotFound
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
+_FULL_NAME = re.compile(_NAME.pattern + r"(@[0-9a-f]{12})?")
 _SUFFIX = ".sock"
 _RETRY_S = 0.02
 _TURN_PATIENCE_S = 5
 
 
-def check_name(name: str) -> None:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+def check_name(name: str, in_full: bool = False) -> None:
+    if not isinstance(name, str) or not (_FULL_NAME if in_full else _NAME).fullmatch(name):
         raise OptionError(
             f"{name!r} is not a stream name. "
             "Use up to 64 letters, digits and . _ - (not . or - first)"
@@ -27,12 +28,12 @@ def check_name(name: str) -> None:
 
 
 def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
-    """Return a non-blocking socket to the stream, and its server's pid."""
-    check_name(name)
+    """Return a non-blocking socket to the stream with that name or label, and its server's pid."""
+    check_name(name, in_full=True)
     deadline = time.monotonic() + patience_s
     folder = _open_folder()
     try:
-        while (connection := _try_connect(folder, name)) is None:
+        while (connection := _try_connect(folder, _resolve(folder, name))) is None:
             if time.monotonic() >= deadline:
                 raise _not_found(folder, name)
             time.sleep(_RETRY_S)
@@ -53,9 +54,37 @@ def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
 def is_running(name: str) -> bool:
     folder = _open_folder()
     try:
-        return _listens(folder, name)
+        return _listens(folder, _resolve(folder, name))
     finally:
         os.close(folder)
+
+
+def with_label(label: str) -> list[str]:
+    """Return the running streams that are called LABEL@DIGEST."""
+    folder = _open_folder()
+    try:
+        return _running(folder, f"{label}@")
+    finally:
+        os.close(folder)
+
+
+def _resolve(folder: int, name: str) -> str:
+    """A label stands for a stream while no other has it."""
+    names = _running(folder, f"{name}@")
+    if not names or _listens(folder, name):
+        return name
+    if len(names) > 1:
+        raise Error(
+            f'several streams with different data are called "{name}": {", ".join(names)}. '
+            "Name one of them in full"
+        )
+    return names[0]
+
+
+def _running(folder: int, prefix: str = "") -> list[str]:
+    names = (file.removesuffix(_SUFFIX) for file in os.listdir(folder) if file.endswith(_SUFFIX))
+    fitting = (name for name in names if name.startswith(prefix) and _FULL_NAME.fullmatch(name))
+    return sorted(name for name in fitting if _listens(folder, name))
 
 
 @contextlib.contextmanager
@@ -123,8 +152,7 @@ def _try_lock(file: int) -> bool:
 
 
 def _not_found(folder: int, name: str) -> StreamNotFound:
-    names = (file.removesuffix(_SUFFIX) for file in os.listdir(folder) if file.endswith(_SUFFIX))
-    running = sorted(other for other in names if _NAME.fullmatch(other) and _listens(folder, other))
+    running = _running(folder)
     others = f"running: {', '.join(running)}" if running else "none is running"
     return StreamNotFound(
         f'no stream named "{name}" ({others}). Start one with: batchbus serve DIR --name {name}'

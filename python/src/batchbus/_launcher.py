@@ -9,21 +9,17 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from batchbus import _directory
-from batchbus._errors import Error, OptionError, StreamClosed, StreamNotFound, users_frame
+from batchbus._errors import Error, OptionError, users_frame
 
 # How long a stream that was started for a consumer outlasts the last one.
 IDLE_TIMEOUT_S = 10
 
 _PACKAGE = Path(__file__).resolve().parent
-_ATTEMPTS = 3
 MISUSE = 2
 # A server is nobody's child: Ray kills the children of a trial that it stops.
 _ORPHANING = 'exec 3<&0; { "$@" <&3 3<&-; echo "exit status $?" >&2; } &'
-
-_T = TypeVar("_T")
 
 
 def command() -> list[str]:
@@ -76,21 +72,11 @@ def environment(token: str | None) -> dict[str, str]:
     return variables if token is None else variables | {"BATCHBUS_TOKEN": token}
 
 
-def start_or_attach(name: str, start: Callable[[], object], attach: Callable[[], _T]) -> _T:
-    """Of several servers that are started at once, one stays."""
-    attempts = 0
-    while True:
-        with _directory.turn_to_start(name):
-            if not _directory.is_running(name):
-                start()
-        try:
-            return attach()
-        except Error as error:
-            # It may have ended just now. If another caller's start failed, ours will tell why.
-            gone = isinstance(error, StreamClosed | StreamNotFound)
-            attempts += 1
-            if attempts == _ATTEMPTS or (not gone and _directory.is_running(name)):
-                raise
+def ensure(name: str, start: Callable[[], object]) -> None:
+    """Start the stream, unless it runs. Of several servers that are started at once, one stays."""
+    with _directory.turn_to_start(name):
+        if not _directory.is_running(name):
+            start()
 
 
 def main() -> None:

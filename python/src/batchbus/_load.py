@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchbus import _launcher, _options, _recipe
+from batchbus import _launcher, _options, _recipe, _seeding
 from batchbus._connector import Connector
 from batchbus._consumer import Consumer, open_consumer
 from batchbus._cuda import choice
@@ -37,14 +37,18 @@ _NOT_IN_THE_NAME = tuple(
 class Launch:
     """Starts a stream of the built-in pipeline."""
 
+    name: str
     arguments: list[str]
     feed: bytes
     token: str | None = dataclasses.field(repr=False)
     locality: bool
 
-    def __call__(self, name: str, part: str) -> None:
+    def __call__(self, part: str) -> str:
+        name = self.name + (part and ".ranks-" + part.replace("/", "-of-"))
         ranks = [f"--ranks={part}", *["--locality"] * self.locality] if part else []
-        _launcher.start(["serve", f"--name={name}", *ranks, *self.arguments], self.feed, self.token)
+        command = ["serve", f"--name={name}", *ranks, *self.arguments]
+        _launcher.ensure(name, lambda: _launcher.start(command, self.feed, self.token))
+        return name
 
 
 def load(
@@ -146,13 +150,15 @@ def load(
     flags = {"ignore-exif": ignore_exif, "balance-classes": balance_classes, "rescan": rescan}
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set] + [source]
     name = _name_for(source, [*arguments, feed, spelled.version, *["locality"] * locality])
-    extra = [f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *["--rewind"] * (seed is not None)]
+    extra = [f"--idle-timeout={_launcher.IDLE_TIMEOUT_S}", *["--seed=0"] * (seed is None)]
     if gpu := choice.id_of(options.get("device")):  # Jobs on other devices share the stream too.
         extra += [f"--device={gpu}", "--device-if-possible"]
-    launch = Launch([*extra, *arguments], feed.encode(), token, locality)
+    launch = Launch(name, [*extra, *arguments], feed.encode(), token, locality)
     connector = Connector(name, batch_size, options)
-    connector.start = launch
-    return open_consumer(connector, choose_framework(options.get("framework")))
+    connector.locate = launch
+    framework = choose_framework(options.get("framework"))
+    connector.seed = _seeding.of_torch() if seed is None else _seeding.EXPLICIT
+    return open_consumer(connector, framework)
 
 
 def _absolute(source: str | os.PathLike[str]) -> str:

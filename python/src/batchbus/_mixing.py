@@ -19,6 +19,8 @@ class Mixer:
         self._cutmix = options.get("cutmix") or 0
         self._classes = options.get("num_classes") or int(settings.get("class-count", 0))
         self._seed = [zlib.crc32(settings.get("seed", "").encode()), rank]
+        if first_pass := int(settings.get("first-pass", 0)):
+            self._seed.append(first_pass)
         if not self._classes:
             raise OptionError("the stream has no class names to count. Pass num_classes")
 

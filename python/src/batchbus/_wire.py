@@ -15,6 +15,7 @@ VALUES = ("text", "bytes")
 
 _HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH, _DESCRIBE = range(1, 8)
 _PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES, _IMPORT = range(9, 16)
+_SEED, _WANT, _RETIRE, _CRASHED, _OUTPUT = range(16, 21)
 _CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT, _STATUS = range(64, 70)
 _FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED, _EXPORTED, _WARNING = range(70, 77)
 _MAX_FRAME_BYTES = 1 << 20
@@ -40,6 +41,7 @@ class Attach(NamedTuple):
     timeout_ms: int
     classes: Sequence[str]
     epochs: int
+    client: str = "python"
 
 
 class Field(NamedTuple):
@@ -61,6 +63,11 @@ class Outline(NamedTuple):
     batch_size: int  # The producer's; 0 if it is unknown.
     grows: bool
     identity: str
+
+    @property
+    def takes_requests(self) -> bool:
+        """Whether each consumer says which batches it wants."""
+        return not self.sequential and self.samples is None
 
 
 class Welcome(NamedTuple):
@@ -110,6 +117,11 @@ class Warned(NamedTuple):
     message: str
 
 
+class Output(NamedTuple):
+    channel: str  # STDOUT, STDERR or WARNING.
+    text: str
+
+
 class Closed(NamedTuple):
     failed: bool
     message: str
@@ -144,6 +156,7 @@ Reply = (
     | Offer
     | Skipped
     | Warned
+    | Output
     | Closed
     | Heartbeat
     | FellBehind
@@ -170,8 +183,8 @@ def hello() -> bytes:
 
 
 def attach(request: Attach) -> bytes:
-    batch_size, joins_now, group, terms, timeout_ms, classes, epochs = request
-    body = struct.pack("<I?", batch_size, joins_now) + text("python")
+    batch_size, joins_now, group, terms, timeout_ms, classes, epochs, client = request
+    body = struct.pack("<I?", batch_size, joins_now) + text(client)
     body += text(group.name) + struct.pack("<II", group.rank, group.size)
     body += text(terms) + struct.pack("<II", timeout_ms, len(classes))
     return _frame(_ATTACH, body + b"".join(map(text, classes)) + _U32.pack(epochs))
@@ -220,8 +233,28 @@ def import_pool(device: str) -> bytes:
     return _frame(_IMPORT, text(device))
 
 
-def pulse() -> bytes:
-    return _frame(_PULSE)
+def seed(first_pass: int, origin: str) -> bytes:
+    return _frame(_SEED, struct.pack("<Q", first_pass) + text(origin))
+
+
+def want(pass_number: int, batch: Sequence[int]) -> bytes:
+    return _frame(_WANT, struct.pack(f"<QI{len(batch)}Q", pass_number, len(batch), *batch))
+
+
+def retire() -> bytes:
+    return _frame(_RETIRE)
+
+
+def crashed(message: str) -> bytes:
+    return _frame(_CRASHED, text(message))
+
+
+def output(channel: str, printed: str) -> bytes:
+    return _frame(_OUTPUT, text(channel) + text(printed))
+
+
+def pulse(activity: str) -> bytes:
+    return _frame(_PULSE, text(activity))
 
 
 def quit_stream(failed: bool, message: str) -> bytes:
@@ -301,6 +334,7 @@ _READERS: dict[int, Callable[["Body"], Reply]] = {
     _GROWN: lambda b: Grown(b.number("Q")),
     _SIZED: lambda b: Sized(*map(b.number, "IQQ")),
     _SKIPPED: lambda b: Skipped(b.number("Q"), b.text()),
+    _OUTPUT: lambda b: Output(b.text(), b.text()),
     _WARNING: lambda b: Warned(b.text()),
     _FELL_BEHIND: lambda b: FellBehind(b.number("I"), b.text()),
     _CLOSED: lambda b: Closed(bool(b.number("B")), b.text()),

@@ -47,7 +47,7 @@ class Workers:
     ) -> None:
         _options.require_whole("count", count, 1, _MAX_WORKERS)
         _options.require_whole("threads", threads, 1, _MAX_WORKERS)
-        launch = loader._connector.start
+        launch = loader._connector.locate
         listen = loader._reader.welcome.settings.get("listen", "none")
         if not isinstance(launch, Launch) or listen == "none":
             raise OptionError("workers need a loader from load(listen=batchbus.ray.address(PORT))")

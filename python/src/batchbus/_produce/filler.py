@@ -126,7 +126,7 @@ class Filler:
         with contextlib.suppress(ValueError):  # The socket has been closed.
             while not self._is_closed and not self._link.has_ended(_PULSE_S):
                 if fills:
-                    self._send(_wire.pulse())
+                    self._send(_wire.pulse(""))
         if when_ended is not None and not self._is_closed:
             when_ended()
 

@@ -98,7 +98,13 @@ def share(
         ask_child(functools.partial(_host, stream, loader, source, terms, marks.parts), True)
 
     connector = Connector(name, batch_size or own_size or None, options)
-    connector.start = start
+
+    def locate(part: str) -> str:
+        stream = name + (part and ".ranks-" + part.replace("/", "-of-"))
+        _launcher.ensure(stream, lambda: start(stream, part))
+        return stream
+
+    connector.locate = locate
     connector.adapt = adapt
     connector.usual_group = _group_of(sampler)
     consumer = open_consumer(connector, choose_framework(options.get("framework") or AS_PRODUCED))

@@ -48,6 +48,16 @@ final class HostCommand implements Runnable {
   @Option(names = "--weighted")
   private boolean weighted;
 
+  @Option(names = "--drop-last")
+  private boolean dropsLast;
+
+  @Option(names = "--requested")
+  private boolean requested;
+
+  /** Whether its consumers start it again when it is gone. */
+  @Option(names = "--on-demand")
+  private boolean isOnDemand;
+
   @Option(names = "--samples")
   private long samples = -1;
 
@@ -68,7 +78,8 @@ final class HostCommand implements Runnable {
     Faults faults = new Faults();
     options.check(faults);
     faults.range("num_workers", workers, MAX_WORKERS);
-    faults.range("the number of samples", sequential ? 1 : samples, Integer.MAX_VALUE - 1);
+    faults.range(
+        "the number of samples", sequential || requested ? 1 : samples, Integer.MAX_VALUE - 1);
     faults.throwIfAny(Objects.requireNonNull(spec).commandLine());
     StreamSettings settings = options.settings(shuffled, readSettings());
     Outline outline =
@@ -88,15 +99,19 @@ final class HostCommand implements Runnable {
     }
     try (Claim held = claim.get();
         StreamServer server =
-            StreamServer.start(held, new Producer(outline, workers, weighted), settings)) {
-      Runtime.getRuntime().addShutdownHook(new Thread(server::close));
+            StreamServer.start(
+                held, new Producer(outline, workers, weighted, dropsLast), settings)) {
+      Runtime.getRuntime()
+          .addShutdownHook(new Thread(isOnDemand ? server::abandon : server::close));
       System.out.println("ready");
       server.awaitEnd(ChronoUnit.MILLENNIA.getDuration());
     }
   }
 
   private String identity() {
-    return sequential ? "sequential" : samples + " samples" + (weighted ? ", weighted" : "");
+    return sequential
+        ? "sequential"
+        : requested ? "requested" : samples + " samples" + (weighted ? ", weighted" : "");
   }
 
   private static OptionalLong known(long count) {

@@ -45,10 +45,6 @@ final class StreamOptions {
       description = "End after this long without a consumer. Default: never.")
   private @Nullable Duration idleTimeout;
 
-  /** For streams that a consumer starts: a seeded job's bytes must not depend on its last run. */
-  @Option(names = "--rewind", hidden = true)
-  private boolean rewinds;
-
   @Option(
       names = "--pace",
       paramLabel = "PACE",
@@ -182,7 +178,6 @@ final class StreamOptions {
         stallTimeout,
         bytes,
         Optional.ofNullable(idleTimeout),
-        rewinds,
         gpu,
         part(),
         shown);

@@ -25,6 +25,7 @@ final class FreePace implements Pace {
         switch (plan.passes()) {
           case SHUFFLED -> new ShuffledStock(plan, blocks);
           case FIXED -> new FixedStock(plan, blocks);
+          case REQUESTED -> new RequestedStock(plan, blocks);
           default -> new OrderedStock(plan, blocks);
         };
   }
@@ -33,6 +34,11 @@ final class FreePace implements Pace {
   public void attach(Account account) {
     starvedSinceNs.put(account, NEVER);
     stock.attach(account);
+  }
+
+  @Override
+  public void rewind(long pass) {
+    stock.rewind(pass);
   }
 
   @Override
@@ -54,6 +60,11 @@ final class FreePace implements Pace {
   @Override
   public void grow(int from, int to) {
     stock.grow(from, to);
+  }
+
+  @Override
+  public void request(Account account, long pass, List<Long> batch) {
+    stock.request(account, pass, batch);
   }
 
   @Override

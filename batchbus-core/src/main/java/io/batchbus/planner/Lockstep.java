@@ -45,9 +45,6 @@ final class Lockstep implements Pace {
 
   @Override
   public void attach(Account account) {
-    if (plan.rewinds() && seats.isEmpty()) {
-      firstUnusedPass = 0;
-    }
     Seat seat = new Seat(account, plan);
     seats.put(account, seat);
     Optional<Cohort> lead = lead();
@@ -60,6 +57,11 @@ final class Lockstep implements Pace {
       seat.startAt(Math.max(pass, account.firstNewPass) * perPass);
       lead.get().seats.add(seat);
     }
+  }
+
+  @Override
+  public void rewind(long pass) {
+    firstUnusedPass = pass;
   }
 
   @Override

@@ -35,7 +35,7 @@ final class OrderedStock implements Stock {
 
   private final Plan plan;
   private final BlockTable blocks;
-  private final PassNumbers passes;
+  private final PassNumbers passes = new PassNumbers();
   private final Map<Account, Walker> walkers = new LinkedHashMap<>();
   private final Map<Integer, Lot> byBlock = new HashMap<>();
   private final Map<Long, Lot> bySample = new HashMap<>();
@@ -45,13 +45,17 @@ final class OrderedStock implements Stock {
     size = Math.toIntExact(plan.samples());
     this.plan = plan;
     this.blocks = blocks;
-    passes = new PassNumbers(plan.rewinds());
   }
 
   @Override
   public void attach(Account account) {
     walkers.put(account, new Walker(account));
     passes.attach();
+  }
+
+  @Override
+  public void rewind(long pass) {
+    passes.rewind(pass);
   }
 
   @Override
@@ -113,14 +117,18 @@ final class OrderedStock implements Stock {
     }
     List<Account> close =
         walkers.values().stream()
-            .filter(walker -> isJustBehind(walker, hungry.next))
+            .filter(
+                walker ->
+                    plan.hasWholeBlocks()
+                        ? walker.equals(hungry)
+                        : isJustBehind(walker, hungry.next))
             .map(walker -> walker.account)
             .toList();
     List<Long> samples = new ArrayList<>();
     for (int sample = hungry.next;
         sample < size
             && samples.size() < plan.rowsPerBlock()
-            && usableLot(hungry, sample) == null; ) {
+            && (plan.hasWholeBlocks() || usableLot(hungry, sample) == null); ) {
       samples.add((long) sample);
       int from = sample + 1;
       sample = close.stream().mapToInt(account -> account.nextWanted(from)).min().orElseThrow();
@@ -138,9 +146,23 @@ final class OrderedStock implements Stock {
 
   private @Nullable Lot usableLot(Walker walker, int sample) {
     Lot lot = bySample.get((long) sample);
-    return lot != null && isFresh(lot, walker) && !walker.account.hasLeaseOn(lot.block())
+    return lot != null
+            && isFresh(lot, walker)
+            && !walker.account.hasLeaseOn(lot.block())
+            && (!plan.hasWholeBlocks() || isNextBatch(lot, walker))
         ? lot
         : null;
+  }
+
+  private boolean isNextBatch(Lot lot, Walker walker) {
+    int next = walker.next;
+    for (long sample : lot.samples()) {
+      if (sample != next) {
+        return false;
+      }
+      next = walker.account.nextWanted(next + 1);
+    }
+    return lot.samples().size() == plan.wholeRows(walker.account.owed);
   }
 
   private boolean isAwaited(@Nullable Lot lot) {

@@ -9,6 +9,9 @@ import java.util.List;
 sealed interface Pace permits FreePace, Lockstep, Procession {
   void attach(Account account);
 
+  /** The next consumer starts at that pass. None is attached. */
+  void rewind(long pass);
+
   void begin(Account account);
 
   void end(Account account, boolean completed);
@@ -21,6 +24,11 @@ sealed interface Pace permits FreePace, Lockstep, Procession {
   /** The source has gained those samples. Epochs that begin from now on have them. */
   default void grow(int from, int to) {
     throw new UnsupportedOperationException("only the free pace grows");
+  }
+
+  /** That is the consumer's next batch. */
+  default void request(Account account, long pass, List<Long> batch) {
+    throw new IllegalArgumentException("this stream takes no requests");
   }
 
   /** Adds leases to the accounts' {@code pending}, and the work for them to {@code actions}. */

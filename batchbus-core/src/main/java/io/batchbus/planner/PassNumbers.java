@@ -6,17 +6,16 @@ package io.batchbus.planner;
  * no sample is prepared twice alike.
  */
 final class PassNumbers {
-  private final boolean rewinds;
   private int consumers;
   private long firstUnused;
   private long ofLoneEpoch = -1;
 
-  PassNumbers(boolean rewinds) {
-    this.rewinds = rewinds;
+  void rewind(long pass) {
+    firstUnused = pass;
   }
 
   void attach() {
-    firstUnused = consumers++ == 0 && rewinds ? 0 : firstUnused;
+    consumers++;
     ofLoneEpoch = -1;
   }
 

@@ -7,7 +7,6 @@ import java.util.Optional;
  * What the planner needs to know of a stream.
  *
  * @param samples for a sequential source, the batches that it is expected to have; 0 if unknown
- * @param rewinds whether a consumer that finds nobody else starts at the first pass again
  * @param maxBlocks the most blocks that the pool may grow to; at least {@link #MIN_BLOCKS}
  * @param minAhead the fewest blocks prepared ahead of a consumer, so that every worker has work
  * @param bufferBatches how many batches consumers may drift apart
@@ -19,7 +18,7 @@ public record Plan(
     Passes passes,
     boolean lockstep,
     long seed,
-    boolean rewinds,
+    Cutting cutting,
     int maxBlocks,
     int minAhead,
     int bufferBatches,
@@ -33,7 +32,7 @@ public record Plan(
       Passes passes,
       boolean lockstep,
       long seed,
-      boolean rewinds,
+      Cutting cutting,
       int maxBlocks,
       int minAhead,
       int bufferBatches,
@@ -45,7 +44,7 @@ public record Plan(
         passes,
         lockstep,
         seed,
-        rewinds,
+        cutting,
         maxBlocks,
         minAhead,
         bufferBatches,
@@ -61,7 +60,7 @@ public record Plan(
         passes,
         lockstep,
         seed,
-        rewinds,
+        cutting,
         maxBlocks,
         minAhead,
         bufferBatches,
@@ -80,7 +79,19 @@ public record Plan(
     /** As several nodes have agreed. Each consumer names its pass, and the samples are tickets. */
     FIXED,
     /** As the source likes: it gives only "the next batch". */
-    SEQUENTIAL
+    SEQUENTIAL,
+    /** As each consumer's own sampler says: it requests its batches one by one. */
+    REQUESTED
+  }
+
+  /** What a consumer may take of a block of an indexed source. */
+  public enum Cutting {
+    /** Any of its rows. */
+    ROWS,
+    /** All or nothing, since it is one collated batch. Only an epoch's last may be short. */
+    WHOLE,
+    /** As {@link #WHOLE}, and the short one is left out. */
+    WHOLE_DROPPING_LAST
   }
 
   /** Half the pool may be held as batches and a quarter by one buffer: one block must remain. */
@@ -97,6 +108,15 @@ public record Plan(
 
   boolean shuffled() {
     return passes == Passes.SHUFFLED;
+  }
+
+  boolean hasWholeBlocks() {
+    return cutting != Cutting.ROWS;
+  }
+
+  /** Returns the rows of the next whole block of a consumer that is owed that many samples. */
+  int wholeRows(long owed) {
+    return (int) Math.min(rowsPerBlock, owed);
   }
 
   long blocksPerPass() {

@@ -20,6 +20,7 @@ public final class Planner {
   private final BlockTable blocks;
   private final Pace pace;
   private final int rowsPerBlock;
+  private final boolean dropsLast;
   private final Map<Integer, Account> accounts = new LinkedHashMap<>();
   private int size;
   private long nowNs;
@@ -27,6 +28,7 @@ public final class Planner {
   public Planner(Plan plan, Capacity capacity) {
     blocks = new BlockTable(plan, capacity);
     rowsPerBlock = plan.rowsPerBlock();
+    dropsLast = plan.cutting() == Plan.Cutting.WHOLE_DROPPING_LAST;
     size = (int) Math.min(plan.samples(), Account.NONE - 1);
     if (plan.passes() == Plan.Passes.SEQUENTIAL) {
       pace = new Procession(plan, blocks);
@@ -41,6 +43,15 @@ public final class Planner {
   /** Sets the time, which starts at 0 and never goes back. */
   public void setTime(long nowNs) {
     this.nowNs = nowNs;
+  }
+
+  /** Makes the next consumer start at that pass, and returns true, if no other is attached. */
+  public boolean rewind(long pass) {
+    boolean isIdle = accounts.values().stream().allMatch(account -> account.left);
+    if (isIdle) {
+      pace.rewind(pass);
+    }
+    return isIdle;
   }
 
   /** The subset is what it is likely to ask for, so that blocks can be kept for it. */
@@ -78,8 +89,18 @@ public final class Planner {
     account.reading = true;
     account.leastPass = demand.leastPass();
     account.want(samples, size);
+    account.owed -= dropsLast ? account.owed % rowsPerBlock : 0;
     account.moved(nowNs);
     pace.begin(account);
+  }
+
+  /**
+   * Adds a batch to the consumer's epoch. Equal batches are prepared once, with the first's pass.
+   */
+  public void request(int consumer, long pass, List<Long> batch) {
+    Account account = heardFrom(consumer);
+    require(account.reading, "it requested a batch between epochs");
+    pace.request(account, pass, batch);
   }
 
   /** The consumer is alive. It is busy elsewhere while its process has better things to read. */

@@ -69,7 +69,12 @@ final class Procession implements Pace {
   /** The blocks of this pass from {@code firstKept} on. */
   private final List<Integer> kept = new ArrayList<>();
 
-  private long pass = -1;
+  private long pass;
+  private long nextPass;
+
+  /** Whether the current pass, if there is one, is of no use to a newcomer. */
+  private boolean isGivenUp = true;
+
   private long firstKept;
   private long front;
   private long blocksPerPass;
@@ -89,6 +94,12 @@ final class Procession implements Pace {
     Place place = new Place(account);
     places.put(account, place);
     place.seated = isOpenToNewcomers();
+  }
+
+  @Override
+  public void rewind(long pass) {
+    nextPass = pass;
+    isGivenUp = true;
   }
 
   @Override
@@ -177,7 +188,8 @@ final class Procession implements Pace {
     }
     kept.forEach(blocks::release);
     kept.clear();
-    pass++;
+    pass = nextPass++;
+    isGivenUp = false;
     firstKept = 0;
     front = 0;
     ended = false;
@@ -199,7 +211,7 @@ final class Procession implements Pace {
       blocks.prepare(block.getAsInt());
       blocks.lease(block.getAsInt());
       preparing = true;
-      actions.add(new Action.Prepare(block.getAsInt(), pass, List.of()));
+      actions.add(new Action.Prepare(block.getAsInt(), pass, List.of(made())));
     }
     return block.isPresent();
   }
@@ -266,7 +278,7 @@ final class Procession implements Pace {
         blocksPerPass > 0 || plan.joinWindow() == 0
             ? (long) Math.ceil(plan.joinWindow() * (double) blocksPerPass)
             : BLIND_WINDOW_BLOCKS;
-    return pass >= 0 && firstKept == 0 && front <= Math.min(window, blocks.replayBlocks());
+    return !isGivenUp && firstKept == 0 && front <= Math.min(window, blocks.replayBlocks());
   }
 
   private boolean isBeingRead() {

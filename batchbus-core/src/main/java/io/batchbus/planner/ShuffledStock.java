@@ -28,7 +28,8 @@ import org.jspecify.annotations.Nullable;
  * owed.
  *
  * <p>No choice looks at a sample's number, which is why every order is uniform. Subsets only filter
- * the draws: a consumer gets rows of a lot only if all its samples among those draws went in.
+ * the draws: a consumer gets rows of a lot only if all its samples among those draws went in. Where
+ * blocks are whole batches, it takes only a lot that is its next batch in full.
  */
 final class ShuffledStock implements Stock {
   /** Bounds the time of one step, where subsets want few of the samples. */
@@ -101,7 +102,7 @@ final class ShuffledStock implements Stock {
 
   private final Plan plan;
   private final BlockTable blocks;
-  private final PassNumbers passes;
+  private final PassNumbers passes = new PassNumbers();
   private Ledgers ledgers;
   private final Map<Account, Seat> seats = new LinkedHashMap<>();
   private final BitSet taken = new BitSet();
@@ -114,7 +115,6 @@ final class ShuffledStock implements Stock {
   ShuffledStock(Plan plan, BlockTable blocks) {
     this.plan = plan;
     this.blocks = blocks;
-    passes = new PassNumbers(plan.rewinds());
     random = new SampleRandom(plan.seed(), -1, -1);
     size = Math.toIntExact(plan.samples());
     ledgers = new Ledgers(new Windows(plan, size, 0), taken);
@@ -129,6 +129,11 @@ final class ShuffledStock implements Stock {
     allowOnlyUnfiltered(seat);
     lots.values().forEach(lot -> lot.takenBy.clear(seat.number));
     setAll(seat, true);
+  }
+
+  @Override
+  public void rewind(long pass) {
+    passes.rewind(pass);
   }
 
   @Override
@@ -189,13 +194,28 @@ final class ShuffledStock implements Stock {
     seat.fedAt = made;
     while (!seat.backlog.isEmpty() || make(seat, actions)) {
       Lot lot = dequeue(seat);
-      List<Long> samples = lot.isFor(seat) ? take(lot, seat) : List.of();
+      List<Long> samples =
+          lot.isFor(seat) && (!plan.hasWholeBlocks() || isNextBatch(lot, seat))
+              ? take(lot, seat)
+              : List.of();
       if (!samples.isEmpty()) {
         blocks.lease(lot.block);
         return Optional.of(new Share(lot.block, samples));
       }
     }
     return Optional.empty();
+  }
+
+  private boolean isNextBatch(Lot lot, Seat seat) {
+    int rows = 0;
+    for (Part part : lot.parts) {
+      if (!part.samples().stream()
+          .allMatch(sample -> part.isFor(seat) && seat.account.wants(sample))) {
+        return false;
+      }
+      rows += part.samples().size();
+    }
+    return rows == plan.wholeRows(seat.account.owed);
   }
 
   private static List<Long> take(Lot lot, Seat seat) {
@@ -249,7 +269,8 @@ final class ShuffledStock implements Stock {
     close.set(hungry.number);
     List<Long> rows = new ArrayList<>();
     int[] draws = {0};
-    while (rows.size() < plan.rowsPerBlock() && draws[0] < MAX_DRAWS) {
+    int maxDraws = plan.hasWholeBlocks() ? Integer.MAX_VALUE : MAX_DRAWS;
+    while (rows.size() < plan.rowsPerBlock() && draws[0] < maxDraws) {
       Ledger ledger = ledgers.current();
       Optional<BitSet> bag =
           ledger.best(
@@ -266,7 +287,8 @@ final class ShuffledStock implements Stock {
         retire(old.get());
         continue;
       }
-      List<Account> drivers = accountsIn(bag.get(), close);
+      List<Account> drivers =
+          plan.hasWholeBlocks() ? List.of(hungry.account) : accountsIn(bag.get(), close);
       Part part = partFor(bag.get(), drivers);
 
       ledger.draw(
@@ -279,7 +301,7 @@ final class ShuffledStock implements Stock {
             } else {
               part.unwanted().add(sample);
             }
-            return rows.size() < plan.rowsPerBlock() && ++draws[0] < MAX_DRAWS;
+            return rows.size() < plan.rowsPerBlock() && ++draws[0] < maxDraws;
           });
       lot.parts.add(part);
     }

@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.Optional;
 
 /** What the free pace gives out: blocks that are in memory already, or else new ones. */
-sealed interface Stock permits ShuffledStock, OrderedStock, FixedStock {
+sealed interface Stock permits ShuffledStock, OrderedStock, FixedStock, RequestedStock {
   /** The most blocks that are kept for consumers who have not reached them. */
   int MAX_KEPT_BLOCKS = 1024;
 
@@ -12,6 +12,8 @@ sealed interface Stock permits ShuffledStock, OrderedStock, FixedStock {
   record Share(int block, List<Long> samples) {}
 
   void attach(Account account);
+
+  default void rewind(long pass) {}
 
   void begin(Account account);
 
@@ -22,7 +24,11 @@ sealed interface Stock permits ShuffledStock, OrderedStock, FixedStock {
 
   void grow(int from, int to);
 
-  /** Returns whether it must wait for another consumer. */
+  default void request(Account account, long pass, List<Long> batch) {
+    throw new IllegalArgumentException("this stream takes no requests");
+  }
+
+  /** Returns whether it must wait for another consumer, or has yet to say what it wants. */
   default boolean holdsBack(Account account, long nowNs) {
     return false;
   }

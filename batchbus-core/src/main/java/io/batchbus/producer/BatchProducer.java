@@ -161,7 +161,7 @@ public final class BatchProducer {
     StreamDirectory directory = StreamDirectory.ofUser();
     try (Claim claim = directory.claim(name).orElseThrow(this::taken);
         StreamServer server =
-            StreamServer.start(claim, new Producer(outline(), 1, false), settings(epochs));
+            StreamServer.start(claim, new Producer(outline(), 1, false, false), settings(epochs));
         Filler filler = new Filler(directory, name)) {
       try {
         loader.serve(filler);
@@ -226,7 +226,6 @@ public final class BatchProducer {
         stallTimeout,
         memoryBytes,
         Optional.empty(),
-        false,
         Optional.empty(),
         Optional.empty(),
         List.of(new Frame.Setting("source", "a Java producer")));

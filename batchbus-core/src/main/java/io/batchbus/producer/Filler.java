@@ -67,7 +67,7 @@ final class Filler implements AutoCloseable {
     try {
       while (true) {
         Thread.sleep(PULSE);
-        link.send(new Frame.Pulse());
+        link.send(new Frame.Pulse(""));
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();

@@ -39,6 +39,13 @@ public sealed interface Frame {
       implements Request {}
 
   /**
+   * Before {@link Attach}: the pass at which the stream starts again if nobody else is attached.
+   *
+   * @param origin the seed that it comes from, in the user's words; empty if it is by chance
+   */
+  record Seed(long firstPass, String origin) implements Request {}
+
+  /**
    * A consumer's place in a data-parallel job. Alone, it is rank 0 of 1.
    *
    * @param terms options that all ranks must agree on, in words
@@ -60,6 +67,12 @@ public sealed interface Frame {
    */
   record Progress(long taken, long waitedNs, boolean busyElsewhere, List<Integer> released)
       implements FromConsumer {}
+
+  /** Adds a batch to the epoch, in words that only the producer reads. The pass seeds it. */
+  record Want(long pass, List<Long> batch) implements FromConsumer {}
+
+  /** The consumer is moving to another stream. This one ends, unless it has others. */
+  record Retire() implements FromConsumer {}
 
   /** Ends the epoch, and with it the leases on blocks that were not taken. */
   record End(boolean completed) implements FromConsumer {}
@@ -96,8 +109,21 @@ public sealed interface Frame {
    */
   record Filled(int rows, boolean last, long hostBytes, long deviceBytes) implements FromProducer {}
 
-  /** The producer is alive. */
-  record Pulse() implements FromProducer {}
+  /** What the user's loader has printed or warned of. It is passed on to the consumers. */
+  record Output(Channel channel, String text) implements FromProducer, Reply {
+    /** Where it goes. */
+    public enum Channel {
+      STDOUT,
+      STDERR,
+      WARNING
+    }
+  }
+
+  /** One of the producer's processes has died, for that reason. */
+  record Crashed(String message) implements FromProducer {}
+
+  /** The producer is alive. It may name what it has been at for the longest time. */
+  record Pulse(String activity) implements FromProducer {}
 
   /** Ends the stream: on purpose, or because the loader failed. */
   record Quit(boolean failed, String message) implements FromProducer {}
@@ -107,7 +133,10 @@ public sealed interface Frame {
       Outline outline, long skipped, long fileBytes, PoolLayout layout, List<Setting> settings)
       implements Reply {}
 
-  /** Asks for those samples, or the pass's next batch, in that extent of the file. */
+  /**
+   * Asks for those samples, that {@link Want}, or the pass's batch with that number, in that extent
+   * of the file.
+   */
   record Fill(long pass, List<Long> samples, long offset, long bytes) implements Reply {}
 
   /** Answers {@link Grow}. */

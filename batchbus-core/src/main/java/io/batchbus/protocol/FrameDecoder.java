@@ -79,7 +79,12 @@ final class FrameDecoder {
       case FrameType.IMPORT -> new Frame.Import(text());
       case FrameType.EXPORTED ->
           new Frame.Exported(ByteBuffer.wrap(raw()), ByteBuffer.wrap(raw()), text());
-      case FrameType.PULSE -> new Frame.Pulse();
+      case FrameType.SEED -> new Frame.Seed(u64(), text());
+      case FrameType.WANT -> new Frame.Want(u64(), list(this::u64));
+      case FrameType.RETIRE -> new Frame.Retire();
+      case FrameType.CRASHED -> new Frame.Crashed(text());
+      case FrameType.OUTPUT -> new Frame.Output(channel(), text());
+      case FrameType.PULSE -> new Frame.Pulse(text());
       case FrameType.QUIT -> new Frame.Quit(bool(), text());
       case FrameType.WELCOME -> new Frame.Welcome(outline(), u64(), u64(), layout(), settings());
       case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u64(), u64());
@@ -111,6 +116,14 @@ final class FrameDecoder {
 
   private List<Frame.Figure> figures() {
     return list(() -> new Frame.Figure(text(), body.getDouble()));
+  }
+
+  private Frame.Output.Channel channel() {
+    try {
+      return Frame.Output.Channel.valueOf(text());
+    } catch (IllegalArgumentException _) {
+      throw new ProtocolException("output has an unknown channel");
+    }
   }
 
   private Frame hello() {

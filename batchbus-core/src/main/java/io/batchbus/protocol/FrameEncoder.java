@@ -56,7 +56,11 @@ final class FrameEncoder {
       case Frame.Grow f -> u8(FrameType.GROW).u64(f.bytes());
       case Frame.Filled f ->
           u8(FrameType.FILLED).u32(f.rows()).bool(f.last()).u64(f.hostBytes()).u64(f.deviceBytes());
-      case Frame.Pulse _ -> u8(FrameType.PULSE);
+      case Frame.Seed f -> u8(FrameType.SEED).u64(f.firstPass()).text(f.origin());
+      case Frame.Want f -> u8(FrameType.WANT).u64(f.pass()).list(f.batch(), this::u64);
+      case Frame.Retire _ -> u8(FrameType.RETIRE);
+      case Frame.Crashed f -> u8(FrameType.CRASHED).text(f.message());
+      case Frame.Pulse f -> u8(FrameType.PULSE).text(f.activity());
       case Frame.Quit f -> u8(FrameType.QUIT).bool(f.failed()).text(f.message());
     };
   }
@@ -93,6 +97,7 @@ final class FrameEncoder {
               .bool(f.viewable())
               .list(f.picks(), this::u32)
               .list(f.samples(), this::u32);
+      case Frame.Output f -> u8(FrameType.OUTPUT).text(f.channel().name()).text(f.text());
       case Frame.Warning f -> u8(FrameType.WARNING).text(f.message());
       case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
       case Frame.Heartbeat _ -> u8(FrameType.HEARTBEAT);

@@ -20,6 +20,11 @@ final class FrameType {
   static final byte QUIT = 13;
   static final byte SAMPLES = 14;
   static final byte IMPORT = 15;
+  static final byte SEED = 16;
+  static final byte WANT = 17;
+  static final byte RETIRE = 18;
+  static final byte CRASHED = 19;
+  static final byte OUTPUT = 20;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;

@@ -22,6 +22,16 @@ public record Outline(
     int batchSize,
     boolean grows,
     String identity) {
+  /** Returns whether each consumer requests its batches. Their samples then have no numbers. */
+  public boolean takesRequests() {
+    return !sequential && samples.isEmpty();
+  }
+
+  /** Returns how many of the producer's batches that many samples make. */
+  public long batchesOf(long count) {
+    return Math.ceilDiv(count, batchSize);
+  }
+
   public Outline withSamples(OptionalLong count) {
     return new Outline(sequential, shuffled, rows, count, batches, batchSize, grows, identity);
   }

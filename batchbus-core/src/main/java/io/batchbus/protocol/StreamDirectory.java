@@ -15,6 +15,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Duration;
+import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.locks.LockSupport;
@@ -26,9 +27,13 @@ import java.util.stream.Stream;
  *
  * <p>A name is taken exactly while a process listens on its socket. The kernel ends that when the
  * process dies, so there is no lock file to go stale.
+ *
+ * <p>A stream that is found by its content has the name {@code LABEL@DIGEST}. The label alone
+ * stands for it while no other stream has that label.
  */
 public final class StreamDirectory {
-  private static final Pattern NAME = Pattern.compile("[A-Za-z0-9_][A-Za-z0-9._-]{0,63}");
+  private static final Pattern NAME =
+      Pattern.compile("[A-Za-z0-9_][A-Za-z0-9._-]{0,63}(@[0-9a-f]{12})?");
   private static final String SUFFIX = ".sock";
   private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(10);
   private static final int FILE_TYPE = 0170000;
@@ -90,8 +95,27 @@ public final class StreamDirectory {
     return name;
   }
 
-  /** Connects to a stream, if it is running. */
+  /** Connects to the stream with that name or label, if it is running. */
   public Optional<UnixSocket> connect(String name) {
+    return connectExactly(name).or(() -> withLabel(name).flatMap(this::connectExactly));
+  }
+
+  private Optional<String> withLabel(String label) {
+    List<String> names =
+        sockets().filter(name -> labelOf(name).equals(label) && isRunning(name)).toList();
+    if (names.size() > 1) {
+      throw new BatchbusException(
+          "several streams with different data are called \"%s\": %s. Name one of them in full"
+              .formatted(label, String.join(", ", names)));
+    }
+    return names.stream().findAny();
+  }
+
+  private static String labelOf(String name) {
+    return name.replaceFirst("@.*", "");
+  }
+
+  private Optional<UnixSocket> connectExactly(String name) {
     UnixSocket socket;
     // Going through the descriptor keeps the address within the 108 bytes that a socket's may have.
     try (Descriptor folder = Descriptor.open(path)) {
@@ -149,16 +173,25 @@ public final class StreamDirectory {
     }
   }
 
-  /** Returns the names of the running streams, sorted. */
+  /** Returns the shortest name of each running stream, sorted. */
   public List<String> running() {
+    List<String> names = sockets().filter(this::isRunning).toList();
+    List<String> labels = names.stream().map(StreamDirectory::labelOf).toList();
+    return names.stream()
+        .map(name -> Collections.frequency(labels, labelOf(name)) == 1 ? labelOf(name) : name)
+        .toList();
+  }
+
+  private Stream<String> sockets() {
     try (Stream<Path> files = Files.list(path)) {
       return files
           .map(file -> file.getFileName().toString())
           .filter(file -> file.endsWith(SUFFIX))
           .map(file -> file.substring(0, file.length() - SUFFIX.length()))
-          .filter(name -> isValidName(name) && isRunning(name))
+          .filter(StreamDirectory::isValidName)
           .sorted()
-          .toList();
+          .toList()
+          .stream();
     } catch (IOException e) {
       throw new BatchbusException("cannot list " + Printable.of(path), e);
     }
@@ -167,7 +200,7 @@ public final class StreamDirectory {
   private boolean isRunning(String name) {
     checkName(name);
     try {
-      Optional<UnixSocket> socket = connect(name);
+      Optional<UnixSocket> socket = connectExactly(name);
       socket.ifPresent(UnixSocket::close);
       return socket.isPresent();
     } catch (BatchbusException e) {

@@ -10,7 +10,7 @@ import java.util.List;
  *
  * @param block or {@link #PRIVATE} for a copy
  * @param batchRows the true rows of a whole batch
- * @param samples one for each row; none on a sequential stream
+ * @param samples one for each true row; none on a sequential stream
  */
 record Piece(int block, Node content, long start, int rows, int batchRows, List<Integer> samples) {
   static final int PRIVATE = -1;
@@ -23,7 +23,7 @@ record Piece(int block, Node content, long start, int rows, int batchRows, List<
         start + from,
         to - from,
         batchRows,
-        samples.isEmpty() ? samples : samples.subList(from, to));
+        to - from == rows || samples.isEmpty() ? samples : samples.subList(from, to));
   }
 
   /** Returns the same rows in memory that the garbage collector frees. */

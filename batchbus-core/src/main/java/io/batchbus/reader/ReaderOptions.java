@@ -53,7 +53,7 @@ record ReaderOptions(
                   + " Set no batch size, or let its producer split rows")
               .formatted(stream));
     }
-    return outline.sequential() && (batchSize == 0 || !outline.rows());
+    return !outline.rows() || (outline.sequential() && batchSize == 0);
   }
 
   Dealer.Rules rules(Outline outline, boolean whole) {

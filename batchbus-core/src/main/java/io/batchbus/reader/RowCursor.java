@@ -91,8 +91,12 @@ final class RowCursor {
       handle(link.receive());
     }
     if (!isSized) {
-      rowsLeft = welcome.outline().sequential() ? UNKNOWN : samples.orElseThrow();
+      rowsLeft = welcome.outline().sequential() ? UNKNOWN : rowsOf(samples.orElseThrow());
     }
+  }
+
+  private long rowsOf(long samples) {
+    return whole && samples > 0 ? welcome.outline().batchesOf(samples) : samples;
   }
 
   /** Ends the epoch, unless it has ended. */
@@ -152,7 +156,7 @@ final class RowCursor {
       case Frame.Sized size when size.epoch() == epoch -> {
         isSized = true;
         samples = OptionalLong.of(size.samples());
-        rowsLeft = size.owed();
+        rowsLeft = rowsOf(size.owed());
       }
       case Frame.Skipped(long total, String message) -> {
         skipped = Math.max(skipped, total);
@@ -161,6 +165,7 @@ final class RowCursor {
         }
       }
       case Frame.Warning(String message) -> LOG.log(System.Logger.Level.WARNING, message);
+      case Frame.Output(_, String text) -> LOG.log(System.Logger.Level.INFO, text);
       default -> {}
     }
   }
@@ -177,7 +182,7 @@ final class RowCursor {
     } finally {
       leases.release(offer.block());
     }
-    long later = sequential && offer.remaining() > 0 ? UNKNOWN : offer.remaining();
+    long later = sequential && offer.remaining() > 0 ? UNKNOWN : rowsOf(offer.remaining());
     rowsLeft = later + open.stream().mapToInt(Piece::rows).sum();
     bookmark.sawPass(offer.pass());
     bookmark.mark(offer.samples().subList(offer.picks().size(), offer.samples().size()));
@@ -190,6 +195,9 @@ final class RowCursor {
     Piece all = blockOf(offer);
     if (welcome.outline().sequential()) {
       return all.rows() == 0 ? List.of() : List.of(all);
+    }
+    if (whole) {
+      return List.of(new Piece(all.block(), all.content(), 0, 1, all.batchRows(), offer.samples()));
     }
     List<Integer> picks = offer.picks();
     List<Piece> pieces = new ArrayList<>();

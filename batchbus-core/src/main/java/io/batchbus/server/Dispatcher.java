@@ -18,13 +18,14 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Consumer;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Tells the planner what consumers and the supply did, and carries out what it decides. */
 final class Dispatcher implements Switchboard.Handler {
   private static final int MAX_CONSUMERS = 256;
   private static final int MAX_CLIENT_NAME = 32;
+  private static final int MAX_QUEUED_OUTPUT_BYTES = 4 << 20;
+  private static final long MAX_FIRST_PASS = 1L << 48;
 
   private final String name;
   private final StreamSettings settings;
@@ -42,6 +43,9 @@ final class Dispatcher implements Switchboard.Handler {
   private long lastAttendedNs;
   private boolean somebodyFinished;
   private @Nullable String ending;
+
+  /** That of the latest consumer to find nobody else. */
+  private Frame.Seed seed = new Frame.Seed(0, "");
 
   Dispatcher(
       String name,
@@ -113,6 +117,7 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Stop _ -> stop();
       case Frame.Import(String device) -> export(session, device);
       case Frame.Samples part -> session.addSamples(part, supply.maxBits());
+      case Frame.Seed wanted -> session.seed = Optional.of(wanted);
       case Frame.Attach attach -> attach(session, attach);
       case Frame.FromProducer frame -> supply.handle(session, frame);
       case Frame.FromConsumer frame -> handle(memberOf(session), frame);
@@ -125,7 +130,14 @@ final class Dispatcher implements Switchboard.Handler {
       case Frame.Begin begin -> party.begin(member, begin, member.session.takeSamples());
       case Frame.Progress progress -> party.progress(member, progress);
       case Frame.End(boolean completed) -> party.end(member, completed);
+      case Frame.Want want -> party.want(want);
       case Frame.Detach _ -> party.leave(member);
+      case Frame.Retire _ -> {
+        party.leave(member);
+        if (consumers().isEmpty()) {
+          ending = "stream \"%s\" was left by its last consumer".formatted(name);
+        }
+      }
     }
     somebodyFinished |= party.hasHadItsEpochs();
   }
@@ -194,11 +206,35 @@ final class Dispatcher implements Switchboard.Handler {
     if (group.rank() >= group.size()) {
       throw new ProtocolException("its rank is outside its group");
     }
+    if (session.seed.filter(wanted -> wanted.firstPass() >= MAX_FIRST_PASS).isPresent()) {
+      throw new ProtocolException("its first pass is too high");
+    }
     supply.check(request);
     Party party = partyFor(session, request);
     session.member = party.admit(session, request);
-    supply.welcome(session.connection, party.samples, UnaryOperator.identity());
+    Optional<Frame.Seed> own = session.seed.filter(_ -> group.rank() == 0);
+    if (own.isPresent() && party.rewind(own.get().firstPass())) {
+      seed = own.get();
+    }
+    supply.welcome(session.connection, party.samples, this::withFirstPass);
+    own.map(Frame.Seed::origin)
+        .filter(origin -> !origin.isEmpty() && !origin.equals(seed.origin()))
+        .ifPresent(origin -> session.connection.queue(seedNotice(origin)));
     party.advance();
+  }
+
+  private Frame.Welcome withFirstPass(Frame.Welcome welcome) {
+    List<Frame.Setting> shown = new ArrayList<>(welcome.settings());
+    shown.add(new Frame.Setting("first-pass", String.valueOf(seed.firstPass())));
+    return new Frame.Welcome(
+        welcome.outline(), welcome.skipped(), welcome.fileBytes(), welcome.layout(), shown);
+  }
+
+  private static Frame.Warning seedNotice(String origin) {
+    return new Frame.Warning(
+        ("this job shares its batches with one that is seeded differently, so %s does not fix their"
+                + " order or augmentation. For batches of its own, pass seed= to share() or load()")
+            .formatted(Printable.of(origin)));
   }
 
   private Party partyFor(Session session, Frame.Attach request) {
@@ -249,6 +285,12 @@ final class Dispatcher implements Switchboard.Handler {
           }
         }
       }
+      case Supply.Printed(Frame.Output output) ->
+          consumers().stream()
+              .filter(member -> member.asking)
+              .map(member -> member.session.connection)
+              .filter(connection -> connection.queuedBytes() < MAX_QUEUED_OUTPUT_BYTES)
+              .forEach(connection -> connection.queue(output));
       case Supply.Rescanned(long number, int size) -> {
         planner.grow(size);
         parties.values().forEach(party -> party.rescanned(number));

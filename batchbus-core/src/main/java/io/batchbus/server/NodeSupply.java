@@ -78,6 +78,7 @@ final class NodeSupply implements Supply {
         ticketsFor(whole.samples()),
         whole.rowsPerBlock(),
         Plan.Passes.FIXED,
+        Plan.Cutting.ROWS,
         whole.maxBlocks(),
         whole.minAhead());
   }

@@ -72,8 +72,26 @@ final class Party {
     supply = setting.supply();
     samples = subset.resolve(supply);
     completedEpochs = terms.epochs();
+    attach();
+  }
+
+  private void attach() {
     long rows = (long) Math.max(1, terms.batchSize()) * terms.group().size();
     planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), terms.joinsNow(), samples);
+  }
+
+  /** Before its first pass: starts the stream at that one, and returns true, if it is alone. */
+  boolean rewind(long pass) {
+    planner.disconnect(id);
+    boolean isAlone = planner.rewind(pass);
+    attach();
+    return isAlone;
+  }
+
+  void want(Frame.Want request) {
+    if (farewell == null) {
+      planner.request(id, request.pass(), request.batch());
+    }
   }
 
   boolean hasRoomFor(Frame.Group group) {

@@ -80,6 +80,7 @@ final class PipelineSupply implements Supply {
             source.size(),
             layout.rowsPerBlock(),
             settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
+            Plan.Cutting.ROWS,
             layout.blocks(),
             busyBlocks() + pipeline.errands().map(errands -> errands.threads).orElse(0))
         .with(source.pieces());

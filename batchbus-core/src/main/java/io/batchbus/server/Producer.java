@@ -7,5 +7,6 @@ import io.batchbus.protocol.Outline;
  *
  * @param workers how many of its connections fill blocks
  * @param weighted whether it draws a sample by weight for each that it is asked for
+ * @param dropsLast whether it must not be asked for the short one of an epoch's whole batches
  */
-public record Producer(Outline outline, int workers, boolean weighted) {}
+public record Producer(Outline outline, int workers, boolean weighted, boolean dropsLast) {}

@@ -38,12 +38,17 @@ final class ProducerSupply implements Supply {
   /** So that an order fits into a frame. */
   private static final int MAX_ROWS_PER_BLOCK = 1 << 16;
 
+  private static final String REQUESTING_CLIENT = "python sampler";
+
   private static final long CONNECT_TIMEOUT_NS = Duration.ofSeconds(30).toNanos();
   private static final long FROZEN_AFTER_NS = Duration.ofSeconds(2).toNanos();
   private static final long MIN_BATCH_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
 
   /** A first batch may have to fill a shuffle buffer, or to load a model. */
   private static final int STALL_TIMEOUTS_PER_BATCH = 10;
+
+  /** How long a dead worker's parent has to tell the cause. */
+  private static final long POST_MORTEM_NS = Duration.ofSeconds(2).toNanos();
 
   private static final class Filler {
     Action.@Nullable Prepare order;
@@ -65,6 +70,9 @@ final class ProducerSupply implements Supply {
   private @Nullable String failure;
   private boolean hasConnected;
   private boolean isOrphaned;
+  private boolean isSupervised;
+  private long failsAtNs;
+  private String activity = "";
   private long oldestSinceNs;
   private long nowNs;
 
@@ -81,14 +89,23 @@ final class ProducerSupply implements Supply {
   public Plan plan() {
     if (outline.sequential()) {
       long batches = outline.batches().orElse(0);
-      return settings.plan(batches, 1, Plan.Passes.SEQUENTIAL, ParcelPool.MAX_BLOCKS, 1);
+      return settings.plan(
+          batches, 1, Plan.Passes.SEQUENTIAL, Plan.Cutting.ROWS, ParcelPool.MAX_BLOCKS, 1);
     }
+    int ahead = 2 * producer.workers();
+    if (outline.takesRequests()) {
+      return settings.plan(
+          1, 1, Plan.Passes.REQUESTED, Plan.Cutting.ROWS, ParcelPool.MAX_BLOCKS, ahead);
+    }
+    Plan.Cutting whole =
+        producer.dropsLast() ? Plan.Cutting.WHOLE_DROPPING_LAST : Plan.Cutting.WHOLE;
     return settings.plan(
         outline.samples().orElseThrow(),
         Math.min(outline.batchSize(), MAX_ROWS_PER_BLOCK),
         outline.shuffled() ? Plan.Passes.SHUFFLED : Plan.Passes.ORDERED,
+        outline.rows() ? Plan.Cutting.ROWS : whole,
         ParcelPool.MAX_BLOCKS,
-        2 * producer.workers());
+        ahead);
   }
 
   @Override
@@ -109,6 +126,15 @@ final class ProducerSupply implements Supply {
 
   private Frame.Welcome welcome(Outline seen) {
     return new Frame.Welcome(seen, 0, pool.fileBytes(), PoolLayout.PARCELS, settings.shown());
+  }
+
+  @Override
+  public void check(Frame.Attach request) {
+    if (outline.takesRequests() && !request.client().equals(REQUESTING_CLIENT)) {
+      throw ProtocolException.refusal(
+          "this stream gives each job the batches of that job's own sampler, so only share() reads it."
+              + " To let others read it, pass pace=\"lockstep\" to share()");
+    }
   }
 
   @Override
@@ -176,7 +202,18 @@ final class ProducerSupply implements Supply {
     }
     switch (request) {
       case Frame.Produce(boolean fills) -> admit(session, fills);
-      case Frame.Pulse _ -> fillerOf(session).heardNs = nowNs;
+      case Frame.Pulse(String doing) -> {
+        Optional.ofNullable(fillers.get(session)).ifPresent(filler -> filler.heardNs = nowNs);
+        activity = fillers.containsKey(session) && isSupervised ? activity : Printable.of(doing);
+      }
+      case Frame.Output output -> events.add(new Printed(output));
+      case Frame.Crashed(String message) -> {
+        if (failure == null || nowNs < failsAtNs) {
+          isOrphaned = true;
+          failure = Printable.of(message);
+          failsAtNs = 0;
+        }
+      }
       case Frame.Grow(long bytes) -> {
         ParcelPool.Extent extent = pool.grow(orderOf(session).block(), bytes);
         session.connection.queue(new Frame.Grown(extent.offset()));
@@ -198,6 +235,7 @@ final class ProducerSupply implements Supply {
       throw new ProtocolException("the stream has its producer. Choose another name");
     }
     hasConnected = true;
+    isSupervised |= !fills;
     session.stage = Session.Stage.PRODUCING;
     session.connection.queue(welcome(outline), pool.writable());
     if (fills) {
@@ -210,7 +248,8 @@ final class ProducerSupply implements Supply {
   private void filled(Session session, Frame.Filled news) {
     Action.Prepare order = orderOf(session);
     int block = order.block();
-    if (!outline.sequential() && news.rows() != order.samples().size()) {
+    boolean isNumbered = !outline.sequential() && !outline.takesRequests();
+    if (isNumbered && news.rows() != order.samples().size()) {
       throw new ProtocolException("it did not fill a row for each sample");
     }
     if (news.hostBytes() > pool.extent(block).bytes() - news.deviceBytes()) {
@@ -223,7 +262,11 @@ final class ProducerSupply implements Supply {
     written.put(block, news);
     events.add(
         new Prepared(
-            order, order.samples(), pool.extent(block).offset(), news.rows(), news.last()));
+            order,
+            isNumbered ? order.samples() : List.of(),
+            pool.extent(block).offset(),
+            news.rows(),
+            news.last()));
     fillerOf(session).order = null;
     assign();
   }
@@ -247,6 +290,9 @@ final class ProducerSupply implements Supply {
   @Override
   public void lost(Session session) {
     if (events.stream().noneMatch(Ended.class::isInstance)) {
+      if (failure == null || !fillers.containsKey(session)) {
+        failsAtNs = isSupervised && fillers.containsKey(session) ? nowNs + POST_MORTEM_NS : 0;
+      }
       isOrphaned |= failure == null;
       fail(
           ("its producer (pid %d) died. If the system killed it, it may be short of memory."
@@ -269,14 +315,16 @@ final class ProducerSupply implements Supply {
       oldestSinceNs = nowNs;
     } else if (nowNs - oldestSinceNs >= limitNs) {
       fail(
-          "its producer has given no batch for %s. Check the loader, or raise the stall time-out"
-              .formatted(Units.seconds(Duration.ofNanos(limitNs))));
+          "its producer has given no batch for %s%s. Check the loader, or raise the stall time-out"
+              .formatted(
+                  Units.seconds(Duration.ofNanos(limitNs)),
+                  activity.isEmpty() ? "" : ", and hangs in " + activity));
     }
     if (!hasConnected && nowNs >= CONNECT_TIMEOUT_NS) {
       fail("its producer never connected. Start it again");
     }
     // Blocks that were finished before a failure are delivered first.
-    if (failure != null && events.isEmpty()) {
+    if (failure != null && events.isEmpty() && nowNs >= failsAtNs) {
       throw new BatchbusException(failure);
     }
     List<Event> news = List.copyOf(events);

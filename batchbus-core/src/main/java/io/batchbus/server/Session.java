@@ -37,6 +37,8 @@ final class Session {
   /** Its place in a party, once it has attached. */
   @Nullable Member member;
 
+  Optional<Frame.Seed> seed = Optional.empty();
+
   /** Whether the connection is about to be closed. */
   boolean gone;
 

@@ -41,6 +41,7 @@ public final class StreamServer implements AutoCloseable {
   private final Thread thread = Thread.ofPlatform().name("batchbus-server").unstarted(this::run);
   private volatile Frame.Status status;
   private volatile boolean stopRequested;
+  private volatile boolean isAbandoned;
   private volatile Optional<Frame.Closed> ending = Optional.empty();
 
   private StreamServer(Claim claim, StreamSettings settings, Function<Runnable, Supply> supplier) {
@@ -121,9 +122,19 @@ public final class StreamServer implements AutoCloseable {
     }
   }
 
+  /** Stops the stream as if this process had died: its consumers look for another server. */
+  public void abandon() {
+    isAbandoned = true;
+    close();
+  }
+
   private void run() {
     try {
-      finish(new Frame.Closed(false, serve()));
+      String reason = serve();
+      finish(
+          isAbandoned
+              ? failure("its server was ended by a signal")
+              : new Frame.Closed(false, reason));
     } catch (BatchbusException e) {
       finish(failure(String.valueOf(e.getMessage())));
     } catch (RuntimeException | Error e) {
@@ -172,7 +183,7 @@ public final class StreamServer implements AutoCloseable {
     ending = Optional.of(last);
     status = dispatcher.status();
     claim.close(); // First, so that whoever hears of the end finds the name free.
-    if (supply.isOrphaned()) {
+    if (isAbandoned || supply.isOrphaned()) {
       dispatcher
           .consumers()
           .forEach(member -> member.session.connection.queue(new Frame.Orphaned()));

@@ -16,7 +16,6 @@ import java.util.OptionalLong;
  * @param epochs how many each consumer gets; 0 for no limit
  * @param memoryBytes the most that the blocks may take; half of what is free if empty
  * @param idleTimeout how long the stream goes on without a consumer; for ever if empty
- * @param rewinds whether a consumer that finds nobody else starts at the first pass again
  * @param part the ranks that it serves of a job on several nodes
  * @param shown the options as the user knows them, for those who ask
  */
@@ -30,7 +29,6 @@ public record StreamSettings(
     Duration stallTimeout,
     OptionalLong memoryBytes,
     Optional<Duration> idleTimeout,
-    boolean rewinds,
     Optional<Accelerator> device,
     Optional<JobPart> part,
     List<Frame.Setting> shown) {
@@ -46,14 +44,20 @@ public record StreamSettings(
         .formatted(name, Units.count(epochs, "epoch"));
   }
 
-  Plan plan(long samples, int rowsPerBlock, Plan.Passes passes, int maxBlocks, int minAhead) {
+  Plan plan(
+      long samples,
+      int rowsPerBlock,
+      Plan.Passes passes,
+      Plan.Cutting cutting,
+      int maxBlocks,
+      int minAhead) {
     return new Plan(
         samples,
         rowsPerBlock,
         passes,
         lockstep,
         seed,
-        rewinds,
+        cutting,
         maxBlocks,
         minAhead,
         bufferBatches,

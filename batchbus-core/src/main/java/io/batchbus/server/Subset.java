@@ -16,10 +16,10 @@ record Subset(Optional<BitSet> numbers, List<String> classes) {
     if (isAll()) {
       return Optional.empty();
     }
-    if (supply.outline().sequential() || supply.isWeighted()) {
+    if (supply.outline().sequential() || supply.outline().takesRequests() || supply.isWeighted()) {
       throw ProtocolException.refusal(
           "a subset needs samples that have numbers, and this stream is %s. Serve that subset as a"
-                  .formatted(supply.isWeighted() ? "a weighted draw" : "a sequential source")
+                  .formatted(supply.isWeighted() ? "a weighted draw" : "a source of whole batches")
               + " stream of its own");
     }
     BitSet chosen = numbers.orElseGet(() -> supply.samplesOf(classes));

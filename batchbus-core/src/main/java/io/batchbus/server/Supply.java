@@ -41,6 +41,9 @@ sealed interface Supply extends Capacity, AutoCloseable
   /** The producer has ended the stream on purpose. */
   record Ended(String reason) implements Event {}
 
+  /** The user's loader has something to tell. */
+  record Printed(Frame.Output output) implements Event {}
+
   Plan plan();
 
   /**

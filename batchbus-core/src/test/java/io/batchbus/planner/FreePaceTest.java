@@ -19,7 +19,8 @@ class FreePaceTest {
   private static final Optional<BitSet> ALL = Optional.empty();
 
   static Plan plan(int samples, int rowsPerBlock, Plan.Passes passes, long seed) {
-    return new Plan(samples, rowsPerBlock, passes, false, seed, false, 1024, 1, 2, 0, 60 * SECOND);
+    return new Plan(
+        samples, rowsPerBlock, passes, false, seed, Plan.Cutting.ROWS, 1024, 1, 2, 0, 60 * SECOND);
   }
 
   private static Optional<BitSet> subset(int size, IntPredicate chosen) {
@@ -94,7 +95,9 @@ class FreePaceTest {
     for (boolean lockstep : List.of(true, false)) {
       Simulation stream =
           new Simulation(
-              new Plan(50, 4, Plan.Passes.SHUFFLED, lockstep, 7, false, 64, 1, 2, 0, SECOND), 4);
+              new Plan(
+                  50, 4, Plan.Passes.SHUFFLED, lockstep, 7, Plan.Cutting.ROWS, 64, 1, 2, 0, SECOND),
+              4);
       Reader reader = stream.attach(lockstep ? 3 : 30, false);
       for (int epoch = 0; epoch < 3; epoch++) {
         reader.begin();

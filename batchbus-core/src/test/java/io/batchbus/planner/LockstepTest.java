@@ -16,7 +16,7 @@ class LockstepTest {
 
   private static Simulation stream(Plan.Passes passes, int maxBlocks, int maxReplayBlocks) {
     return new Simulation(
-        new Plan(400, 4, passes, true, 1, false, maxBlocks, 1, 2, 0.1, 60 * SECOND),
+        new Plan(400, 4, passes, true, 1, Plan.Cutting.ROWS, maxBlocks, 1, 2, 0.1, 60 * SECOND),
         maxReplayBlocks);
   }
 

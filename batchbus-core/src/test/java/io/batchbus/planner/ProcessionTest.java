@@ -11,7 +11,8 @@ import org.junit.jupiter.api.Test;
 /** A pass is 100 batches, the buffer is 2, and the join window 10. */
 class ProcessionTest {
   private static final Plan PLAN =
-      new Plan(100, 1, Plan.Passes.SEQUENTIAL, true, 1, false, 64, 1, 2, 0.1, 60 * SECOND);
+      new Plan(
+          100, 1, Plan.Passes.SEQUENTIAL, true, 1, Plan.Cutting.ROWS, 64, 1, 2, 0.1, 60 * SECOND);
 
   private Simulation stream = new Simulation(PLAN, 16);
 

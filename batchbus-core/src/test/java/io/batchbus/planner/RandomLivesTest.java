@@ -25,7 +25,7 @@ class RandomLivesTest {
   @Test
   void thePromisesHoldAndWhoeverKeepsReadingFinishes() {
     Long chosen = Long.getLong("seed");
-    (chosen != null ? LongStream.of(chosen) : LongStream.range(0, 3000))
+    (chosen != null ? LongStream.of(chosen) : LongStream.range(0, 3500))
         .forEach(
             seed -> {
               try {
@@ -38,15 +38,18 @@ class RandomLivesTest {
 
   private static void live(SplittableRandom random) {
     boolean roomy = random.nextBoolean();
-    Plan.Passes passes = Plan.Passes.values()[random.nextInt(Plan.Passes.values().length)];
+    Plan.Passes passes = Plan.Passes.values()[random.nextInt(Plan.Passes.REQUESTED.ordinal())];
+    boolean lockstep = random.nextBoolean();
+    boolean mayBeWhole =
+        !lockstep && (passes == Plan.Passes.SHUFFLED || passes == Plan.Passes.ORDERED);
     Plan plan =
         new Plan(
             random.nextInt(1, 120),
             passes == Plan.Passes.SEQUENTIAL ? 1 : random.nextInt(1, 9),
             passes,
-            random.nextBoolean(),
+            lockstep,
             random.nextLong(),
-            false,
+            mayBeWhole && random.nextInt(3) == 0 ? Plan.Cutting.WHOLE : Plan.Cutting.ROWS,
             roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
             random.nextInt(1, 3),
             random.nextInt(1, 4),

@@ -128,6 +128,10 @@ final class Simulation {
         Set<Long> had = passesOfSample.computeIfAbsent(sample, _ -> new HashSet<>());
         assertTrue(had.add(content.pass()), "an augmentation came twice");
       }
+      if (plan.hasWholeBlocks()) {
+        assertEquals(content.samples(), rows, "a batch was cut");
+        assertEquals(plan.wholeRows(expected.size() - samples.size()), rows.size());
+      }
       nextPass = Math.max(nextPass, content.pass() + 1);
       samples.addAll(rows);
       rowsTaken += rows.size();

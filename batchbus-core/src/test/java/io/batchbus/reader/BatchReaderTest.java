@@ -79,7 +79,6 @@ class BatchReaderTest {
             Duration.ofSeconds(1),
             OptionalLong.empty(),
             Optional.empty(),
-            false,
             Optional.empty(),
             Optional.empty(),
             List.of());

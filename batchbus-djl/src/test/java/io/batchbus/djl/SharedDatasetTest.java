@@ -89,7 +89,6 @@ class SharedDatasetTest {
             Duration.ofSeconds(5),
             OptionalLong.empty(),
             Optional.empty(),
-            false,
             Optional.empty(),
             Optional.empty(),
             List.of());

@@ -246,7 +246,6 @@ public final class BatchServer implements AutoCloseable {
                 StreamSettings.DEFAULT_STALL_TIMEOUT,
                 OptionalLong.empty(),
                 Optional.empty(),
-                false,
                 Optional.empty(),
                 Optional.empty(),
                 Stream.of(
