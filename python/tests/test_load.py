@@ -170,6 +170,20 @@ def test_a_compose_gives_what_torchvision_gives(photos, steps):
         assert (image.float() - expected.float()).abs().max() < 1.5 * level
 
 
+def test_timms_transforms_give_what_timm_gives_or_are_refused(photos):
+    from timm.data import transforms as timms
+
+    crop = transforms.CenterCrop(16)
+    for last in (timms.MaybeToTensor(), timms.MaybePILToTensor(), timms.ToTensor(torch.uint8)):
+        recipe = transforms.Compose([crop, last])
+        expected = torch.stack([image for image, _ in datasets.ImageFolder(photos, recipe)])
+        with batchbus.load(photos, recipe, 5) as loader:
+            ((images, _),) = loader
+        torch.testing.assert_close(images, expected)
+    with pytest.raises(ValueError, match=r"timm's ToTensor, which gives torch\.float32 from 0 to"):
+        batchbus.load(photos, transforms.Compose([crop, timms.ToTensor()]))
+
+
 def test_a_compose_without_a_size_takes_images_as_they_are_if_they_agree(photos, tmp_path):
     recipe = transforms.Compose([transforms.PILToTensor()])
     save(noise(5, 7), tmp_path / "images/1.png")
@@ -198,11 +212,15 @@ class MyResize(transforms.Resize):
     pass
 
 
+NAMESAKE = type("Resize", (transforms.Resize,), {"__module__": transforms.Resize.__module__})
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
         ([transforms.RandomPerspective()], "the recipe has RandomPerspective"),
         ([MyResize(8)], "the recipe has MyResize"),
+        ([NAMESAKE(8)], "the recipe has Resize"),
         ([lambda image: image], "the recipe has <lambda>"),
         ([v2.Resize(8, v2.InterpolationMode.HAMMING)], 'Resize has no interpolation "hamming"'),
         ([transforms.RandomCrop(8, 2, padding_mode="reflect")], "RandomCrop has padding_mode="),

@@ -1,6 +1,7 @@
 """Spells torchvision's transforms as the steps of a recipe."""
 
 import importlib
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -50,6 +51,8 @@ _TO_TENSOR = {
     "MaybePILToTensor": "uint8",
     "ToImage": "uint8",
 }
+# Those of timm that do what torchvision's would. Its ToTensor does not: it leaves out the scaling.
+_TIMMS = ("MaybeToTensor", "MaybePILToTensor")
 _WITHOUT_EFFECT = ("ToPureTensor", "RGB", "Identity")
 _MIXES = ("MixUp", "CutMix")
 
@@ -75,7 +78,9 @@ class Speller:
             )
         for step in _flatten(steps):
             name = _name(step)
-            if name in _TO_TENSOR:
+            if _is_timms(step, "ToTensor"):
+                self._convert_unscaled(step)
+            elif name in _TO_TENSOR:
                 self.dtype = self.dtype or _TO_TENSOR[name]
             elif name in ("ToDtype", "ConvertImageDtype"):
                 self._convert(step)
@@ -153,6 +158,15 @@ class Speller:
                 _flatten(list(step.transforms)) if name == "RandomApply" else step.transforms
             )
 
+    def _convert_unscaled(self, step: Any) -> None:
+        if str(step.dtype) != "torch.uint8":
+            raise OptionError(
+                f"the recipe has timm's ToTensor, which gives {step.dtype} from 0 to 255, and the "
+                "built-in pipeline's floats are from 0 to 1. Use torchvision's ToTensor() for "
+                "those, or PILToTensor() and convert each batch with batch_transform"
+            )
+        self.dtype = self.dtype or "uint8"
+
     def _convert(self, step: Any) -> None:
         wanted = str(step.dtype).removeprefix("torch.")
         if self.dtype is None:
@@ -180,11 +194,21 @@ class Speller:
 
 
 def _name(transform: object) -> str | None:
-    """Only torchvision's own class is known: a subclass may do anything."""
-    kind = type(transform)
-    is_timms = kind.__module__ == "timm.data.transforms" and kind.__name__ in _TO_TENSOR
-    is_known = is_timms or kind.__module__.startswith("torchvision.transforms")
-    return kind.__name__ if is_known else None
+    """Only the libraries' own classes are known: a subclass or a namesake may do anything."""
+    name = type(transform).__name__
+    is_known = (name in _TIMMS and _is_timms(transform, name)) or any(
+        _is_exactly(transform, f"torchvision.transforms{module}", name)
+        for module in ("", ".v2", "._presets")
+    )
+    return name if is_known else None
+
+
+def _is_timms(transform: object, name: str) -> bool:
+    return _is_exactly(transform, "timm.data.transforms", name)
+
+
+def _is_exactly(transform: object, module: str, name: str) -> bool:
+    return type(transform) is getattr(sys.modules.get(module), name, None)
 
 
 def _is_list(thing: object) -> bool:

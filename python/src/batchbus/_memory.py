@@ -122,6 +122,9 @@ class PageMap:
         except OSError:
             self._descriptor = -1  # Some sandboxes have none.
 
+    def is_readable(self) -> bool:
+        return self.written_bytes(0, PAGE) is not None
+
     def written_bytes(self, address: int, length: int) -> int | None:
         """Return None if the kernel does not tell."""
         wanted = length // PAGE * 8

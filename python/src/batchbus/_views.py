@@ -4,6 +4,9 @@ Mapping a batch afresh costs a third of copying it, so the whole region stays ma
 lane, and a view is a part of that. When a view ends, the pages that its holder wrote are dropped.
 Two live views that touch the same page go into different lanes, or one would see the other's
 private copy of it. Rows that are not neighbours get a mapping of their own.
+
+Without a page map there are no views. gVisor has none, and there a write makes a private copy of
+2 MiB around it, which would hide the later batches in those pages.
 """
 
 from dataclasses import dataclass
@@ -37,7 +40,7 @@ class RegionViews:
         self._region_bytes = region[1] - region[0]
         self._page_map = page_map
         self._lanes: dict[int, int] = {}  # From a lane's address to where its writable part ends.
-        self._copies_are_better = False
+        self._copies_are_better = not page_map.is_readable()
 
     def open(self, spans: list[Span], blocks: list[int], batch: object) -> View | None:
         """Return a view of those bytes of the file, unless they are better copied."""

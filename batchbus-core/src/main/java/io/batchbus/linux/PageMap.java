@@ -24,6 +24,10 @@ public final class PageMap implements AutoCloseable {
     }
   }
 
+  public boolean isReadable() {
+    return writtenBytes(0, pageBytes).isPresent();
+  }
+
   /** Returns the bytes of written pages in a range of whole pages, if the kernel tells. */
   public OptionalLong writtenBytes(long address, long bytes) {
     try (Arena arena = Arena.ofConfined()) {

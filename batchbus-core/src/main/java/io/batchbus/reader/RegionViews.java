@@ -19,6 +19,9 @@ import java.util.Set;
  * <i>lane</i>, and a view is a part of that. When a view ends, the pages that its holder wrote are
  * dropped. Two live views that touch the same page go into different lanes, or one would see the
  * other's private copy of it. Rows that are not neighbours get a mapping of their own.
+ *
+ * <p>Without a page map there are no views. gVisor has none, and there a write makes a private copy
+ * of 2 MiB around it, which would hide the later batches in those pages.
  */
 final class RegionViews implements AutoCloseable {
   /** Under this size a copy is cheaper. */
@@ -50,6 +53,7 @@ final class RegionViews implements AutoCloseable {
     this.file = file;
     this.pageMap = pageMap;
     this.region = region;
+    copiesAreBetter = !pageMap.isReadable();
   }
 
   /** Returns a view of those rows, unless they are better copied. */
