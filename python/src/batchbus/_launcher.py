@@ -9,17 +9,22 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from batchbus import _directory
-from batchbus._errors import Error, OptionError, users_frame
+from batchbus._errors import Error, OptionError, StreamFailed, users_frame
 
 # How long a stream that was started for a consumer outlasts the last one.
 IDLE_TIMEOUT_S = 10
 
 _PACKAGE = Path(__file__).resolve().parent
+_ATTEMPTS = 3
 MISUSE = 2
+_SIGNALLED = 128  # A shell adds the number of the signal to this.
 # A server is nobody's child: Ray kills the children of a trial that it stops.
 _ORPHANING = 'exec 3<&0; { "$@" <&3 3<&-; echo "exit status $?" >&2; } &'
+
+_T = TypeVar("_T")
 
 
 def command() -> list[str]:
@@ -52,6 +57,13 @@ def start(arguments: list[str], feed: bytes = b"", token: str | None = None) -> 
         log.seek(0)
         output = log.read().decode(errors="replace")
     if not ready:
+        # There is no status if the signal has ended the shell too.
+        status = re.search(r"exit status (\d+)\n\Z", output)
+        if status is None or int(status[1]) > _SIGNALLED:
+            raise StreamFailed(
+                f"the server was killed as it started ({output.strip()[-500:] or 'no output'}). "
+                "Check that the machine has the memory for it, and try again"
+            )
         raise failure(output, output.endswith(f"status {MISUSE}\n"))
     for warning in re.findall(r"^warning: (?!skipped )(.*)", output, re.MULTILINE):
         warnings.warn(warning, stacklevel=users_frame())
@@ -75,8 +87,15 @@ def environment(token: str | None) -> dict[str, str]:
 def ensure(name: str, start: Callable[[], object]) -> None:
     """Start the stream, unless it runs. Of several servers that are started at once, one stays."""
     with _directory.turn_to_start(name):
-        if not _directory.is_running(name):
-            start()
+        persist(lambda: _directory.is_running(name) or start())
+
+
+def persist(start: Callable[[], _T]) -> _T:
+    """Start a server, and again if it is killed as it starts."""
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(StreamFailed):
+            return start()
+    return start()
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchbus import _compose
@@ -12,17 +11,17 @@ from batchbus._errors import OptionError
 
 BUILT_IN = ("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval")
 
-_MODEL = re.compile(r"""\bmodel\s*=\s*["']([^"'\n]*)""")
 _MAX_BYTES = 64 << 10
 
 
 class Spelled(NamedTuple):
     server_options: dict[str, object]
-    version: str  # It changes when a file that the recipe is or names does.
     consumer_options: dict[str, Any]
 
 
 def spell(recipe: object) -> Spelled:
+    if recipe is None:
+        return Spelled({}, {})
     if isinstance(recipe, str | os.PathLike):
         return _name_or_file(os.fspath(recipe))
     consumer_options: dict[str, Any] = {}
@@ -33,24 +32,13 @@ def spell(recipe: object) -> Spelled:
     text = "\n".join(lines)
     if len(text) > _MAX_BYTES // 4:
         raise OptionError(f"the recipe has over {_MAX_BYTES // 4} characters. Shorten it")
-    return Spelled({"recipe-text": text}, _models_in(text, Path()), consumer_options)
+    return Spelled({"recipe-text": text}, consumer_options)
 
 
 def _name_or_file(name: str) -> Spelled:
-    file = Path(os.path.abspath(os.path.expanduser(name)))
-    if name in BUILT_IN or not os.path.isfile(file):
-        return Spelled({"recipe": name}, "", {})
-    try:
-        with file.open(errors="replace") as opened:
-            text = opened.read(_MAX_BYTES)
-    except OSError as error:
-        raise OptionError(f"cannot read the recipe: {error}") from None
-    return Spelled({"recipe": file}, text + _models_in(text, file.parent), {})
-
-
-def _models_in(text: str, folder: Path) -> str:
-    files = (folder / os.path.expanduser(name) for name in _MODEL.findall(text))
-    return str([os.path.getmtime(file) for file in files if os.path.isfile(file)])
+    """The server has another working folder."""
+    file = os.path.abspath(os.path.expanduser(name))
+    return Spelled({"recipe": name if name in BUILT_IN or not os.path.isfile(file) else file}, {})
 
 
 def _field(given: object, consumer_options: dict[str, Any]) -> dict[str, object]:

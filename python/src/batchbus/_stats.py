@@ -1,24 +1,11 @@
-"""Asks a stream for its figures, on a connection of its own."""
+"""Asks a stream for its figures."""
 
-import contextlib
 from typing import Any
 
-from batchbus import _directory, _wire
-from batchbus._attachment import lock, private_links
-from batchbus._link import Link
-
-_TIMEOUT_S = 10
+from batchbus import _inquiry, _wire
 
 
 def of(name: str) -> dict[str, Any]:
-    connection, pid = _directory.connect(name, 0)
-    with contextlib.closing(Link(name, connection, pid, _TIMEOUT_S)) as link:
-        private_links.add(link)
-        try:
-            link.send(_wire.hello() + _wire.describe())
-            link.drain(lock)
-            while not isinstance(reply := link.receive(), _wire.Status):
-                pass  # It is listing its source.
-        finally:
-            private_links.discard(link)
+    with _inquiry.connect(name) as (link, pid):
+        reply = _inquiry.ask(link, _wire.describe(), _wire.Status)
     return {"name": name, "pid": pid, **reply.figures}

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,12 +17,14 @@ VALUES = ("text", "bytes")
 _HELLO, _ATTACH, _BEGIN, _PROGRESS, _END, _DETACH, _DESCRIBE = range(1, 8)
 _PRODUCE, _GROW, _FILLED, _PULSE, _QUIT, _SAMPLES, _IMPORT = range(9, 16)
 _SEED, _WANT, _RETIRE, _CRASHED, _OUTPUT = range(16, 21)
+_COMPARE, _LIST_LABELS = range(21, 23)
 _CLOSED, _WELCOME, _OFFER, _SKIPPED, _HEARTBEAT, _STATUS = range(64, 70)
 _FELL_BEHIND, _FILL, _GROWN, _SIZED, _ORPHANED, _EXPORTED, _WARNING = range(70, 77)
+_COMPARED, _LABELS = range(77, 79)
 _MAX_FRAME_BYTES = 1 << 20
 _U32 = struct.Struct("<I")
 _OFFER_BODY = struct.Struct("<IIQIQQ?I")
-_SAMPLE_BYTES_PER_FRAME = 1 << 19
+_BYTES_PER_PART = 1 << 19
 
 
 class Group(NamedTuple):
@@ -68,6 +71,13 @@ class Outline(NamedTuple):
     def takes_requests(self) -> bool:
         """Whether each consumer says which batches it wants."""
         return not self.sequential and self.samples is None
+
+    def in_full(self, stored: object) -> object:
+        """Complete a stored state's source, which may lack the checksum of the labels."""
+        both = re.match(r"(\d+ samples #[0-9a-f]{8})/[0-9a-f]{8}", self.identity)
+        if both is None or not isinstance(stored, str):
+            return stored
+        return re.sub(f"^{both[1]}(?!/)", both[0], stored)
 
 
 class Welcome(NamedTuple):
@@ -147,6 +157,22 @@ class Status(NamedTuple):
     figures: dict[str, Any]  # Under the names of `batchbus ls --json`.
 
 
+class Difference(NamedTuple):
+    name: str
+    there: str
+    here: str
+
+
+class Compared(NamedTuple):
+    differences: list[Difference]
+
+
+class Labels(NamedTuple):
+    identity: str
+    classes: list[str]
+    labels: bytes  # Little-endian, 4 bytes each.
+
+
 class Heartbeat:
     pass
 
@@ -166,6 +192,8 @@ Reply = (
     | Orphaned
     | Exported
     | Status
+    | Compared
+    | Labels
 )
 
 
@@ -191,8 +219,8 @@ def attach(request: Attach) -> bytes:
 
 
 def samples(bitmap: bytes) -> bytes:
-    starts = range(0, len(bitmap), _SAMPLE_BYTES_PER_FRAME)
-    parts = (bitmap[start : start + _SAMPLE_BYTES_PER_FRAME] for start in starts)
+    starts = range(0, len(bitmap), _BYTES_PER_PART)
+    parts = (bitmap[start : start + _BYTES_PER_PART] for start in starts)
     return b"".join(_frame(_SAMPLES, _U32.pack(len(part)) + part) for part in parts)
 
 
@@ -207,6 +235,19 @@ def progress(taken: int, waited_ns: int, busy_elsewhere: bool, released: Sequenc
 
 def describe() -> bytes:
     return _frame(_DESCRIBE)
+
+
+def compare(spec: bytes) -> bytes:
+    frames = []
+    for start in range(0, len(spec), _BYTES_PER_PART):
+        part = spec[start : start + _BYTES_PER_PART]
+        is_last = start + len(part) == len(spec)
+        frames.append(_frame(_COMPARE, struct.pack("<?I", is_last, len(part)) + part))
+    return b"".join(frames)
+
+
+def list_labels(first_class: int, first_sample: int) -> bytes:
+    return _frame(_LIST_LABELS, struct.pack("<II", first_class, first_sample))
 
 
 def end(completed: bool) -> bytes:
@@ -338,6 +379,10 @@ _READERS: dict[int, Callable[["Body"], Reply]] = {
     _WARNING: lambda b: Warned(b.text()),
     _FELL_BEHIND: lambda b: FellBehind(b.number("I"), b.text()),
     _CLOSED: lambda b: Closed(bool(b.number("B")), b.text()),
+    _COMPARED: lambda b: Compared(
+        [Difference(b.text(), b.text(), b.text()) for _ in range(b.number("I"))]
+    ),
+    _LABELS: lambda b: Labels(b.text(), [b.text() for _ in range(b.number("I"))], b.bytes()),
     _WELCOME: _welcome,
     _STATUS: _status,
 }

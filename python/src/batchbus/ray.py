@@ -1,6 +1,8 @@
 """Remote workers on Ray. Trials of Tune and workers of Train need nothing from here."""
 
+import contextlib
 import importlib
+import json
 import os
 import subprocess
 import threading
@@ -9,18 +11,12 @@ from typing import Any
 from batchbus import _launcher, _options
 from batchbus._consumer import Consumer
 from batchbus._errors import Error, OptionError
-from batchbus._load import Launch
+from batchbus._locator import Locator
 
 __all__ = ["Workers", "address"]
 
-# The options of a stream that say how its rows are made, and how to call it.
-_FOR_WORKERS = tuple(
-    f"--{option}"
-    for option in (
-        *("recipe=", "recipe-text=", "size=", "dtype=", "classes=", "ignore-exif", "base="),
-        *("media-column=", "label-column=", "fetchers=", "shuffle-window=", "cache", "tls="),
-    )
-)
+# The options of a stream that are of no use to a worker, or are its own.
+_NOT_FOR_WORKERS = ("threads", "weights", "weight-values", "balance-classes")
 _MAX_WORKERS = 1024
 
 
@@ -47,18 +43,18 @@ class Workers:
     ) -> None:
         _options.require_whole("count", count, 1, _MAX_WORKERS)
         _options.require_whole("threads", threads, 1, _MAX_WORKERS)
-        launch = loader._connector.locate
+        locator = loader._connector.locate
         listen = loader._reader.welcome.settings.get("listen", "none")
-        if not isinstance(launch, Launch) or listen == "none":
+        if not isinstance(locator, Locator) or listen == "none":
             raise OptionError("workers need a loader from load(listen=batchbus.ray.address(PORT))")
-        *given, source = launch.arguments
-        arguments = ["work", f"--for={listen}", f"--threads={threads}", "--until-input-ends"]
-        arguments += [each for each in given if each.startswith(_FOR_WORKERS)] + [source]
-        token = launch.token or os.environ.get("BATCHBUS_TOKEN")
+        given = {key: value for key, value in locator.spec.items() if key not in _NOT_FOR_WORKERS}
+        spec = json.dumps(given | {"threads": int(threads)})
+        arguments = ["work", f"--for={listen}", "--until-input-ends", "--spec-from-input", "-"]
+        token = locator.token or os.environ.get("BATCHBUS_TOKEN")
         self._ray = importlib.import_module("ray")
         usual = {"num_cpus": threads, "max_restarts": -1, "max_task_retries": -1}
         actor = self._ray.remote(_Actor).options(**usual | actor_options)
-        self._actors = [actor.remote(arguments, token) for _ in range(count)]
+        self._actors = [actor.remote(arguments, spec, token) for _ in range(count)]
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once all of them work. Raise why one cannot, such as a missing source."""
@@ -88,7 +84,7 @@ class Workers:
 class _Actor:
     """Runs `batchbus work`, which ends when this process does."""
 
-    def __init__(self, arguments: list[str], token: str | None) -> None:
+    def __init__(self, arguments: list[str], spec: str, token: str | None) -> None:
         self._failure = ""
         self._is_known = threading.Event()
         self._process = subprocess.Popen(
@@ -100,6 +96,9 @@ class _Actor:
             text=True,
             errors="replace",
         )
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # Its output tells why.
+            print(spec, file=self._process.stdin, flush=True)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _watch(self) -> None:

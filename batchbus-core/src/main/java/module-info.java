@@ -22,6 +22,7 @@ module io.batchbus {
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.planner to
+      io.batchbus.pipeline,
       io.batchbus.cli;
   exports io.batchbus.protocol to
       io.batchbus.cli,

@@ -20,6 +20,8 @@ module io.batchbus.pipeline {
   exports io.batchbus.pipeline.peers to
       io.batchbus.cli,
       io.batchbus.cluster;
+  exports io.batchbus.pipeline.spec to
+      io.batchbus.cli;
   exports io.batchbus.pipeline.inspect to
       io.batchbus.cli;
   exports io.batchbus.pipeline.cache to
@@ -27,6 +29,7 @@ module io.batchbus.pipeline {
   exports io.batchbus.pipeline.shard to
       io.batchbus.parquet;
   exports io.batchbus.pipeline.storage to
+      io.batchbus.cli,
       io.batchbus.parquet,
       io.batchbus.s3;
   exports io.batchbus.pipeline.geometry to

@@ -3,23 +3,21 @@ package io.batchbus.cli;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.pipeline.inspect.Inspection;
+import io.batchbus.pipeline.spec.Faults;
+import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.BitSet;
 import java.util.Map;
-import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
-import picocli.CommandLine.Model.CommandSpec;
-import picocli.CommandLine.Spec;
 
 @Command(
     name = "check",
@@ -29,15 +27,14 @@ final class CheckCommand implements Callable<Integer> {
   private static final long PLAIN_INTERVAL_NS = Duration.ofSeconds(10).toNanos();
   private static final int BAR_WIDTH = 30;
 
-  @Mixin private final Material material = new Material();
-  @Spec private @Nullable CommandSpec spec;
+  @Mixin private final Material material = new Material(Group.DATA);
 
   private final StatusLine line = new StatusLine();
   private final BitSet bad = new BitSet();
 
   @Override
   public Integer call() {
-    material.check(new Faults(), Objects.requireNonNull(spec).commandLine());
+    material.check(new Faults());
     AtomicInteger warnings = new AtomicInteger();
     CatalogSource source =
         material.openUncached(
@@ -49,14 +46,14 @@ final class CheckCommand implements Callable<Integer> {
     Inspection inspection = new Inspection(source, finding -> report(source, finding));
     watch(
         CompletableFuture.runAsync(
-            () -> inspection.run(material.threads),
+            () -> inspection.run(material.threads()),
             task -> Thread.ofPlatform().daemon().start(task)),
         inspection,
         source.size());
     if (source.hasLabels()) {
       printClasses(source);
     }
-    if (bad.cardinality() == source.size() && material.recipe().isBuiltIn()) {
+    if (bad.cardinality() == source.size() && material.spec().recipe().isBuiltIn()) {
       line.warn("none of it is an image. For audio or video, pass a --recipe");
     }
     line.say(

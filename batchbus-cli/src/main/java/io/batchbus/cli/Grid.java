@@ -1,5 +1,6 @@
 package io.batchbus.cli;
 
+import io.batchbus.pipeline.spec.Faults;
 import io.batchbus.text.Units;
 import java.util.LinkedHashMap;
 import java.util.List;

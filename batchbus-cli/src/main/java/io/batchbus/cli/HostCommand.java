@@ -2,6 +2,9 @@ package io.batchbus.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.batchbus.pipeline.spec.Faults;
+import io.batchbus.pipeline.spec.Option.Group;
+import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Outline;
@@ -13,16 +16,13 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.temporal.ChronoUnit;
 import java.util.List;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
+import java.util.stream.Stream;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
-import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.Spec;
 
 /**
  * The server of a Python producer of the same release. It reads the settings to show from its
@@ -70,18 +70,18 @@ final class HostCommand implements Runnable {
   @Option(names = "--workers")
   private int workers = 1;
 
-  @Mixin private final StreamOptions options = new StreamOptions();
-  @Spec private @Nullable CommandSpec spec;
+  @Mixin private final OptionFlags flags = new OptionFlags(Group.DELIVERY);
 
   @Override
   public void run() {
     Faults faults = new Faults();
-    options.check(faults);
     faults.range("num_workers", workers, MAX_WORKERS);
     faults.range(
         "the number of samples", sequential || requested ? 1 : samples, Integer.MAX_VALUE - 1);
-    faults.throwIfAny(Objects.requireNonNull(spec).commandLine());
-    StreamSettings settings = options.settings(shuffled, readSettings());
+    StreamOptions options = new StreamOptions(flags.given(), faults);
+    List<Frame.Setting> shown =
+        Stream.concat(readSettings().stream(), options.delivery(shuffled).stream()).toList();
+    StreamSettings settings = options.settings(shuffled, shown, Devices.open(options));
     Outline outline =
         new Outline(
             sequential,

@@ -1,6 +1,8 @@
 package io.batchbus.cli;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.spec.OptionException;
+import io.batchbus.pipeline.spec.RecipeException;
 import io.batchbus.text.Printable;
 import java.util.Objects;
 import picocli.CommandLine;
@@ -44,12 +46,15 @@ final class Main {
             .setUsageHelpLongOptionsMaxWidth(26)
             .setParameterExceptionHandler((e, _) -> misuse(e))
             .setExecutionExceptionHandler(
-                (e, _, _) -> {
+                (e, command, _) -> {
+                  if (e instanceof OptionException) {
+                    return misuse(new ParameterException(command, e.getMessage()));
+                  }
                   if (!(e instanceof BatchbusException || e instanceof Mistake)) {
                     throw e;
                   }
                   System.err.println("error: " + e.getMessage());
-                  return e instanceof Mistake ? 2 : 1;
+                  return e instanceof Mistake || e instanceof RecipeException ? 2 : 1;
                 });
     System.exit(line.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
   }

@@ -3,6 +3,7 @@ package io.batchbus.cli;
 import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpServer;
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.spec.Faults;
 import io.batchbus.protocol.Frame;
 import io.batchbus.text.Printable;
 import java.io.IOException;
@@ -14,16 +15,12 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
-import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
-import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.Spec;
 
 @Command(
     name = "metrics",
@@ -46,13 +43,11 @@ final class MetricsCommand implements Runnable {
       description = "Default: 9464. 0 takes a free one. Every user of this machine can read it.")
   private int port = 9464;
 
-  @Spec private @Nullable CommandSpec spec;
-
   @Override
   public void run() {
     Faults faults = new Faults();
     faults.range("--port", port == 0 ? null : port, MAX_PORT);
-    faults.throwIfAny(Objects.requireNonNull(spec).commandLine());
+    faults.throwIfAny();
     System.setProperty("sun.net.httpserver.maxReqTime", "10");
     try {
       HttpServer server =

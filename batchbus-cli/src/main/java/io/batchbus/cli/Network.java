@@ -1,16 +1,76 @@
 package io.batchbus.cli;
 
+import io.batchbus.BatchbusException;
+import io.batchbus.cluster.Access;
 import io.batchbus.cluster.Listener;
 import io.batchbus.cluster.PeerRing;
 import io.batchbus.cluster.RemoteWork;
+import io.batchbus.pipeline.peers.Address;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.StreamOptions;
+import io.batchbus.planner.JobPart;
 import io.batchbus.server.Errands;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 /** What a stream has open on the network. */
 record Network(Listener listener, Optional<PeerRing> peers, Optional<Errands> errands)
     implements AutoCloseable {
+  /** Starts to listen, if that was asked for. */
+  static Optional<Network> listen(StreamOptions options, Consumer<String> warn) {
+    if (!options.listens()) {
+      return Optional.empty();
+    }
+    Access secret = access(options);
+    Optional<Address> listen = options.addresses(Option.LISTEN).stream().findAny();
+    List<Address> peers = options.addresses(Option.PEERS);
+    int self = peers.isEmpty() ? 0 : ownPlace(listen, peers);
+    Optional<JobPart> part = options.part();
+    if (part.filter(job -> job.localises() && job.node() != self).isPresent()) {
+      throw new BatchbusException(
+          "this node has the ranks %s, and place %d in --peers. List the nodes in the order of their ranks"
+              .formatted(part.get(), self + 1));
+    }
+    Listener listener = new Listener(listen.orElseGet(() -> peers.get(self)), secret);
+    int threads = options.remoteThreads();
+    return Optional.of(
+        new Network(
+            listener,
+            peers.isEmpty()
+                ? Optional.empty()
+                : Optional.of(
+                    new PeerRing(listener, peers, self, secret, options.stallTimeout(), warn)),
+            threads == 0 ? Optional.empty() : Optional.of(new Errands(threads))));
+  }
+
+  static Access access(StreamOptions options) {
+    try {
+      return Access.of(options.path(Option.TOKEN_FILE), options.path(Option.TLS));
+    } catch (BatchbusException e) {
+      throw new Main.Mistake(e);
+    }
+  }
+
+  private static int ownPlace(Optional<Address> listen, List<Address> peers) {
+    List<Address> own =
+        listen.filter(peers::contains).isPresent()
+            ? List.of(listen.get())
+            : peers.stream()
+                .filter(peer -> listen.map(Address::port).orElse(peer.port()) == peer.port())
+                .filter(Listener::isOfThisMachine)
+                .toList();
+    if (own.size() != 1) {
+      throw new BatchbusException(
+          own.isEmpty()
+              ? "none of --peers is on this machine. List this node too"
+              : "several of --peers are on this machine. Name this stream's own with --listen");
+    }
+    return peers.indexOf(own.getFirst());
+  }
+
   /** The stream has started, so workers can have its blocks. */
   void open(Supplier<Map<String, String>> terms) {
     errands.ifPresent(work -> RemoteWork.offer(listener, work, terms.get()));

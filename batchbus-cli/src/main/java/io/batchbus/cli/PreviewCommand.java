@@ -3,6 +3,8 @@ package io.batchbus.cli;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.pipeline.inspect.Preview;
+import io.batchbus.pipeline.spec.Faults;
+import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.text.Printable;
 import java.awt.image.BufferedImage;
 import java.io.IOException;
@@ -18,15 +20,13 @@ import javax.imageio.ImageIO;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
-import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.Spec;
 
 @Command(name = "preview", description = "Write a picture of augmented samples, with their labels.")
 final class PreviewCommand implements Runnable {
   private static final int MAX_COUNT = 200;
 
-  @Mixin private final Material material = new Material();
+  @Mixin private final Material material = new Material(Group.DATA);
 
   @Option(
       names = "--count",
@@ -46,8 +46,6 @@ final class PreviewCommand implements Runnable {
       description = "The PNG to write. Default: a new NAME-preview.png in this folder.")
   private @Nullable Path output;
 
-  @Spec private @Nullable CommandSpec spec;
-
   @Override
   public void run() {
     Faults faults = new Faults();
@@ -55,7 +53,7 @@ final class PreviewCommand implements Runnable {
     if (output != null && !output.toString().toLowerCase(Locale.ROOT).endsWith(".png")) {
       faults.add("--output must end in .png");
     }
-    material.check(faults, Objects.requireNonNull(spec).commandLine());
+    material.check(faults);
     StatusLine line = new StatusLine();
     CatalogSource source = material.openUncached(line::warn);
     BufferedImage sheet = new Preview(source).draw(count, seed, line::warn);

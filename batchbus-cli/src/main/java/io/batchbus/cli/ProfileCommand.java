@@ -3,6 +3,9 @@ package io.batchbus.cli;
 import io.batchbus.pipeline.CatalogSource;
 import io.batchbus.pipeline.inspect.Profile;
 import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.spec.Faults;
+import io.batchbus.pipeline.spec.Option.Group;
+import io.batchbus.pipeline.spec.Type;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -10,15 +13,11 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Objects;
 import java.util.function.BiConsumer;
 import java.util.stream.Collectors;
-import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
-import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.Spec;
 
 @Command(
     name = "profile",
@@ -30,7 +29,7 @@ final class ProfileCommand implements Runnable {
   private static final double LEAST_SHOWN = 0.002;
   private static final int MAX_JOBS = 100_000;
 
-  @Mixin private final Material material = new Material();
+  @Mixin private final Material material = new Material(Group.DATA);
 
   @Option(
       names = "--speed",
@@ -48,19 +47,16 @@ final class ProfileCommand implements Runnable {
   @Option(
       names = "--time",
       paramLabel = "TIME",
-      converter = Amounts.Time.class,
       description = "How long to measure, in all. Default: 16s.")
-  private Duration time = Duration.ofSeconds(16);
-
-  @Spec private @Nullable CommandSpec spec;
+  private String typedTime = "16s";
 
   @Override
   public void run() {
     Faults faults = new Faults();
     faults.range("--speed", speed, Integer.MAX_VALUE);
     jobs.forEach(count -> faults.range("--jobs", count, MAX_JOBS));
-    faults.time("--time", time);
-    material.check(faults, Objects.requireNonNull(spec).commandLine());
+    material.check(faults);
+    Duration time = new Type.Time().parse("--time", typedTime);
     StatusLine line = new StatusLine();
     CatalogSource source = material.openUncached(line::warn);
     line.say(
@@ -70,7 +66,7 @@ final class ProfileCommand implements Runnable {
                 material.summary(source.recipeFields()).collect(Collectors.joining(", "))));
     Profile profile =
         Profile.of(
-            source, material.threads, time.dividedBy(PHASES), phase -> line.show(() -> phase));
+            source, material.threads(), time.dividedBy(PHASES), phase -> line.show(() -> phase));
     line.say("");
     printStages(profile);
     printRates(profile);
@@ -116,7 +112,7 @@ final class ProfileCommand implements Runnable {
         profile.readers());
     System.out.printf(
         "Preparing alone: %s samples/s on %s%n",
-        whole(profile.preparedRate()), Units.count(material.threads, "thread"));
+        whole(profile.preparedRate()), Units.count(material.threads(), "thread"));
   }
 
   private void printLimit(Profile profile, boolean isLocal, boolean isTiny) {
@@ -134,7 +130,7 @@ final class ProfileCommand implements Runnable {
     System.out.printf(
         "The limit is preparing, and most of all: %s.%s%n",
         largest,
-        largest.equals("decode") && material.recipe().medium() == Medium.IMAGE
+        largest.equals("decode") && material.spec().recipe().medium() == Medium.IMAGE
             ? " Try --cache decoded."
             : "");
     if (isLocal) {

@@ -3,6 +3,7 @@ package io.batchbus.cli;
 import io.batchbus.BatchbusException;
 import io.batchbus.device.NvidiaSmi;
 import io.batchbus.linux.Usage;
+import io.batchbus.pipeline.spec.Faults;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.text.Printable;
@@ -82,8 +83,8 @@ final class RunCommand implements Callable<Integer> {
     }
     faults.range("--jobs", atOnce, MAX_AT_ONCE);
     Grid grid = new Grid(each, command, faults);
-    faults.throwIfAny(typed);
-    options.check(typed);
+    faults.throwIfAny();
+    options.check();
     String name = options.name();
     Claim claim =
         StreamDirectory.ofUser()
@@ -94,8 +95,8 @@ final class RunCommand implements Callable<Integer> {
                         "stream \"%s\" is already running. Choose another --name, or run: batchbus stop %1$s"
                             .formatted(name)));
     StatusLine line = new StatusLine();
-    try (Serving serving = Serving.start(claim, options, line::warn)) {
-      line.say(serving.announcement(name, options));
+    try (Serving serving = Serving.start(claim, options.material, line::warn)) {
+      line.say(serving.announcement(name, options.material));
       Path folder = makeLogs();
       line.say("the logs are in " + Printable.of(folder));
       List<Job> jobs = new ArrayList<>();

@@ -6,6 +6,10 @@ import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
 import io.batchbus.control.StreamControl;
 import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.SpecJson;
+import io.batchbus.pipeline.spec.StreamSpec;
+import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamDirectory;
@@ -15,16 +19,14 @@ import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
+import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
-import picocli.CommandLine.Model.CommandSpec;
-import picocli.CommandLine.Spec;
 
 @Command(
     name = "serve",
@@ -32,68 +34,112 @@ import picocli.CommandLine.Spec;
 final class ServeCommand implements Runnable {
   private static final Duration REFRESH = Duration.ofMillis(200);
   private static final Duration OWNER_TIMEOUT = Duration.ofSeconds(30);
+  private static final Duration SHORT_OWNER_TIMEOUT = Duration.ofSeconds(5);
+  private static final int MAX_VERSIONS = 256;
+  private static final int DIGITS = 6;
 
   @Mixin private final ServeOptions options = new ServeOptions();
-  @Spec private @Nullable CommandSpec spec;
+
+  /**
+   * For the Python client: the start of a name, {@code LABEL@} and six digits, which the spec
+   * completes. The first line of output is then the name of a stream that fits.
+   */
+  @CommandLine.Option(names = "--name-prefix", hidden = true)
+  private @Nullable String prefix;
 
   @Override
   public void run() {
-    options.check(Objects.requireNonNull(spec).commandLine());
-    String name = options.name();
-    StreamDirectory directory = StreamDirectory.ofUser();
-    for (int attempt = 0; ; attempt++) {
-      Optional<Claim> claim = directory.claim(name);
-      if (claim.isPresent()) {
-        serve(claim.get());
+    StreamSpec spec = options.check();
+    if (prefix == null) {
+      String name = options.name();
+      serveOrCompare(name, spec, OWNER_TIMEOUT).ifPresent(owner -> report(name, owner));
+    } else {
+      serveOnDemand(prefix, spec);
+    }
+  }
+
+  /** Streams of one spec and of other versions of its source take the names that follow. */
+  private void serveOnDemand(String start, StreamSpec spec) {
+    for (int version = 0; version < MAX_VERSIONS; version++) {
+      String digest = Digest.of(List.of(spec.canonical().toString(), String.valueOf(version)));
+      String name = start + digest.substring(0, DIGITS);
+      Optional<StreamControl.Comparison> owner;
+      try {
+        owner = serveOrCompare(name, spec, SHORT_OWNER_TIMEOUT);
+      } catch (StreamFailedException _) {
+        continue; // It is frozen, so nobody can tell what it serves.
+      }
+      if (owner.map(found -> found.differences().isEmpty()).orElse(true)) {
+        owner.ifPresent(_ -> System.out.println(name));
         return;
       }
+    }
+    throw new BatchbusException(
+        "%d streams of other versions of this source are running. Close the loaders that read them"
+            .formatted(MAX_VERSIONS));
+  }
+
+  /** Serves until the stream ends, or else returns how the name's owner differs. */
+  private Optional<StreamControl.Comparison> serveOrCompare(
+      String name, StreamSpec spec, Duration timeout) {
+    StreamDirectory directory = StreamDirectory.ofUser();
+    for (int attempt = 1; ; attempt++) {
+      Optional<Claim> claim = directory.claim(name);
+      if (claim.isPresent()) {
+        serve(claim.get(), spec);
+        return Optional.empty();
+      }
       try {
-        joinOwner(name, new StreamControl(directory, OWNER_TIMEOUT).describeOnceListed(name));
-        return;
+        return Optional.of(
+            new StreamControl(directory, timeout).compare(name, SpecJson.write(spec)));
       } catch (StreamNotFoundException | StreamClosedException | StreamFailedException e) {
-        if (attempt > 0 && directory.running().contains(name)) {
-          throw e; // The owner is frozen. One that was only going away has left the name free.
+        // One that was only going away has left the name free.
+        if (attempt > 1 && directory.isRunning(name)) {
+          throw e;
         }
       }
     }
   }
 
-  private void joinOwner(String name, StreamControl.Report owner) {
-    Map<String, String> running = owner.settings();
-    List<String> differences =
-        options.required().stream()
-            .filter(wanted -> !wanted.value().equals(running.get(wanted.name())))
-            .map(
-                wanted ->
-                    Printable.of(
-                        "%s is %s, not %s"
-                            .formatted(wanted.name(), running.get(wanted.name()), wanted.value())))
-            .toList();
-    if (!differences.isEmpty()) {
+  private static void report(String name, StreamControl.Comparison owner) {
+    if (!owner.differences().isEmpty()) {
       throw new BatchbusException(
           ("stream \"%s\" is already running (pid %d) with other settings: %s. Choose another"
                   + " --name, or run: batchbus stop %1$s")
-              .formatted(name, owner.pid(), String.join("; ", differences)));
+              .formatted(
+                  name,
+                  owner.pid(),
+                  owner.differences().stream()
+                      .map(
+                          each ->
+                              "%s is %s, not %s".formatted(each.name(), each.there(), each.here()))
+                      .collect(Collectors.joining("; "))));
     }
     System.out.printf(
         "stream \"%s\" is already running with these settings (pid %d)%n", name, owner.pid());
   }
 
-  private void serve(Claim claim) {
+  private void serve(Claim claim, StreamSpec spec) {
     StatusLine display = new StatusLine();
     ProgressDisplay progress = new ProgressDisplay(claim.name(), display);
     CountDownLatch reported = new CountDownLatch(1);
-    try (Serving serving = Serving.start(claim, options, display::warn)) {
+    try (Serving serving = Serving.start(claim, options.material, display::warn)) {
       StreamServer server = serving.server();
       CatalogSource source = serving.source();
-      Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(server, reported)));
-      display.say(serving.announcement(claim.name(), options));
+      // A scheduler signals all of a job's processes, and other jobs may be reading this one.
+      Runnable end = spec.options().isSet(Option.ON_DEMAND) ? server::abandon : server::close;
+      Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(end, reported)));
+      if (prefix != null) {
+        display.say(claim.name());
+      }
+      display.say(serving.announcement(claim.name(), options.material));
       display.say(
           "read it with batchbus.Consumer(\"%s\", batch_size=64)%s"
               .formatted(
-                  claim.name(), options.part().map(part -> " in the ranks " + part).orElse("")));
+                  claim.name(),
+                  spec.options().part().map(part -> " in the ranks " + part).orElse("")));
       List<String> fields = source.fields().stream().map(Field::name).toList();
-      if (!fields.equals(List.of("image", "label", "index"))) {
+      if (!fields.equals(List.of("image", "label", "index", "path"))) {
         display.say("its fields are: " + Printable.of(String.join(", ", fields)));
       }
       Optional<Frame.Closed> ending;
@@ -118,8 +164,8 @@ final class ServeCommand implements Runnable {
     }
   }
 
-  private static void stopOnSignal(StreamServer server, CountDownLatch reported) {
-    server.close();
+  private static void stopOnSignal(Runnable end, CountDownLatch reported) {
+    end.run();
     try {
       boolean _ = reported.await(1, TimeUnit.SECONDS); // A blocked terminal must not keep us alive.
     } catch (InterruptedException e) {

@@ -1,12 +1,16 @@
 package io.batchbus.cli;
 
 import io.batchbus.pipeline.CatalogSource;
+import io.batchbus.pipeline.ListedStream;
+import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.Claim;
 import io.batchbus.server.Lobby;
 import io.batchbus.server.StreamServer;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** A stream of the built-in pipeline, in this process. */
 record Serving(CatalogSource source, StreamServer server, Optional<Network> network)
@@ -15,7 +19,7 @@ record Serving(CatalogSource source, StreamServer server, Optional<Network> netw
    * Lists the source, and starts. The claim is given up when the stream ends, or if it never
    * starts. Consumers get the warnings that come after the start, too.
    */
-  static Serving start(Claim claim, ServeOptions options, Consumer<String> show) {
+  static Serving start(Claim claim, Material material, Consumer<String> show) {
     CompletableFuture<StreamServer> started = new CompletableFuture<>();
     Consumer<String> warn =
         message -> {
@@ -26,15 +30,14 @@ record Serving(CatalogSource source, StreamServer server, Optional<Network> netw
         };
     Optional<Network> network = Optional.empty();
     try (Lobby lobby = Lobby.open(claim)) {
-      network = options.connect(warn);
-      CatalogSource source = options.open(network.flatMap(Network::peers), warn);
+      StreamSpec spec = material.spec();
+      network = Network.listen(spec.options(), warn);
+      ListedStream listed = ListedStream.list(spec, network.flatMap(Network::peers), warn);
+      CatalogSource source = listed.source();
       StreamServer server =
-          StreamServer.start(
-              lobby,
-              options.pipeline(source, network.flatMap(Network::errands)),
-              options.settings(source));
+          listed.serve(lobby, network.flatMap(Network::errands), Devices.open(spec.options()));
       started.complete(server);
-      network.ifPresent(open -> open.open(() -> options.material.terms(source)));
+      network.ifPresent(open -> open.open(() -> material.terms(source)));
       return new Serving(source, server, network);
     } catch (RuntimeException e) {
       network.ifPresent(Network::close);
@@ -43,9 +46,15 @@ record Serving(CatalogSource source, StreamServer server, Optional<Network> netw
     }
   }
 
-  String announcement(String name, ServeOptions options) {
+  String announcement(String name, Material material) {
     return "serving \"%s\": %s (%s)"
-        .formatted(name, Material.contents(source), options.summary(source.recipeFields()));
+        .formatted(
+            name,
+            Material.contents(source),
+            Stream.concat(
+                    material.summary(source.recipeFields()),
+                    Stream.of("seed " + material.spec().options().seed()))
+                .collect(Collectors.joining(", ")));
   }
 
   @Override

@@ -1,6 +1,7 @@
 package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.peers.Address;
 import io.batchbus.text.Printable;
 import io.grpc.Metadata;
 import io.grpc.Server;
@@ -12,7 +13,11 @@ import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.stub.ServerCalls;
 import io.grpc.stub.StreamObserver;
 import java.io.IOException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.NetworkInterface;
+import java.net.SocketException;
+import java.net.UnknownHostException;
 import java.security.MessageDigest;
 import java.util.EnumMap;
 import java.util.Map;
@@ -148,5 +153,14 @@ public final class Listener implements AutoCloseable {
   @Override
   public void close() {
     server.shutdownNow();
+  }
+
+  public static boolean isOfThisMachine(Address candidate) {
+    try {
+      InetAddress host = InetAddress.getByName(candidate.host());
+      return host.isLoopbackAddress() || NetworkInterface.getByInetAddress(host) != null;
+    } catch (UnknownHostException | SocketException e) {
+      return false;
+    }
   }
 }

@@ -1,5 +1,6 @@
 package io.batchbus.cluster;
 
+import io.batchbus.pipeline.peers.Address;
 import io.batchbus.pipeline.peers.Peers;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;

@@ -1,6 +1,7 @@
 package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.peers.Address;
 import io.batchbus.server.Errand;
 import io.batchbus.server.ErrandRunner;
 import io.batchbus.server.Errands;

@@ -5,8 +5,11 @@ import io.batchbus.StreamClosedException;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
+import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 
 /** Inspects and stops running streams, without becoming their consumer. */
@@ -19,6 +22,11 @@ public final class StreamControl {
       return settings;
     }
   }
+
+  /** How a stream differs from a spec, if it does. */
+  public record Comparison(int pid, List<Frame.Difference> differences) {}
+
+  private static final int SPEC_BYTES_PER_FRAME = 1 << 19;
 
   private final StreamDirectory directory;
   private final Duration timeout;
@@ -44,9 +52,16 @@ public final class StreamControl {
             .formatted(name, link.serverPid()));
   }
 
-  public Report describeOnceListed(String name) {
-    try (ServerLink link = call(name, new Frame.Describe())) {
-      return new Report(link.serverPid(), link.answer(Frame.Status.class));
+  /** Asks whether a stream serves the spec with that JSON. It waits for one that is listing. */
+  public Comparison compare(String name, byte[] spec) {
+    int last = (spec.length - 1) / SPEC_BYTES_PER_FRAME * SPEC_BYTES_PER_FRAME;
+    List<Frame.Request> parts = new ArrayList<>();
+    for (int at = 0; at <= last; at += SPEC_BYTES_PER_FRAME) {
+      int bytes = Math.min(SPEC_BYTES_PER_FRAME, spec.length - at);
+      parts.add(new Frame.Compare(at == last, ByteBuffer.wrap(spec, at, bytes)));
+    }
+    try (ServerLink link = call(name, parts.toArray(Frame.Request[]::new))) {
+      return new Comparison(link.serverPid(), link.answer(Frame.Compared.class).differences());
     }
   }
 
@@ -62,11 +77,11 @@ public final class StreamControl {
     }
   }
 
-  private ServerLink call(String name, Frame.Request request) {
+  private ServerLink call(String name, Frame.Request... requests) {
     return new ServerLink(
         name,
         directory.connect(name).orElseThrow(() -> directory.notFound(name, "Check the name")),
         timeout,
-        request);
+        requests);
   }
 }

@@ -83,6 +83,25 @@ public sealed interface Frame {
   /** Asks for the {@link Status}. */
   record Describe() implements Request {}
 
+  /** The next bytes of a spec's JSON. After the last, it asks whether the stream serves that. */
+  record Compare(boolean last, ByteBuffer spec) implements Request {}
+
+  /** Answers {@link Compare}. Without differences, the stream is the one that was asked for. */
+  record Compared(List<Difference> differences) implements Reply {}
+
+  /** A setting as the stream has it, and as the caller does. */
+  record Difference(String name, String there, String here) {}
+
+  /** Asks for the classes' names and the samples' labels, each from that number on. */
+  record ListLabels(int firstClass, int firstSample) implements Request {}
+
+  /**
+   * Answers {@link ListLabels} with as many as fit, and with none past the end.
+   *
+   * @param labels little-endian, 4 bytes each; none if the samples have no classes
+   */
+  record Labels(String identity, List<String> classes, ByteBuffer labels) implements Reply {}
+
   /** Asks for the pool on the GPU with that name; with none, that the host's pool be complete. */
   record Import(String device) implements Request {}
 

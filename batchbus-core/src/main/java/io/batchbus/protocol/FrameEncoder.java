@@ -51,6 +51,8 @@ final class FrameEncoder {
       case Frame.End f -> u8(FrameType.END).bool(f.completed());
       case Frame.Detach _ -> u8(FrameType.DETACH);
       case Frame.Describe _ -> u8(FrameType.DESCRIBE);
+      case Frame.Compare f -> u8(FrameType.COMPARE).bool(f.last()).raw(f.spec());
+      case Frame.ListLabels f -> u8(FrameType.LIST_LABELS).u32(f.firstClass()).u32(f.firstSample());
       case Frame.Stop _ -> u8(FrameType.STOP);
       case Frame.Produce f -> u8(FrameType.PRODUCE).bool(f.fills());
       case Frame.Grow f -> u8(FrameType.GROW).u64(f.bytes());
@@ -84,6 +86,12 @@ final class FrameEncoder {
               .list(f.samples(), this::u64)
               .u64(f.offset())
               .u64(f.bytes());
+      case Frame.Compared f ->
+          u8(FrameType.COMPARED)
+              .list(
+                  f.differences(), each -> text(each.name()).text(each.there()).text(each.here()));
+      case Frame.Labels f ->
+          u8(FrameType.LABELS).text(f.identity()).list(f.classes(), this::text).raw(f.labels());
       case Frame.Grown f -> u8(FrameType.GROWN).u64(f.offset());
       case Frame.FellBehind f -> u8(FrameType.FELL_BEHIND).u32(f.epoch()).text(f.message());
       case Frame.Offer f ->

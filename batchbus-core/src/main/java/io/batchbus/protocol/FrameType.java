@@ -25,6 +25,8 @@ final class FrameType {
   static final byte RETIRE = 18;
   static final byte CRASHED = 19;
   static final byte OUTPUT = 20;
+  static final byte COMPARE = 21;
+  static final byte LIST_LABELS = 22;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;
@@ -39,6 +41,8 @@ final class FrameType {
   static final byte ORPHANED = 74;
   static final byte EXPORTED = 75;
   static final byte WARNING = 76;
+  static final byte COMPARED = 77;
+  static final byte LABELS = 78;
 
   private FrameType() {}
 }

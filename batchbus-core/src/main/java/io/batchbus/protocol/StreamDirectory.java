@@ -197,7 +197,8 @@ public final class StreamDirectory {
     }
   }
 
-  private boolean isRunning(String name) {
+  /** Takes a full name, not a label. */
+  public boolean isRunning(String name) {
     checkName(name);
     try {
       Optional<UnixSocket> socket = connectExactly(name);

@@ -45,7 +45,8 @@ final class Attachment {
       askForHostCopies();
     }
     boolean whole = options.takesWholeBatches(outline);
-    selection = new Selection(options.stream(), options.fields());
+    selection =
+        new Selection(options.stream(), options.fields(), settings.getOrDefault("on-request", ""));
     pool = new MappedPool(link.takeDescriptor(), welcome);
     leases = Leases.start(link, Activity.register(options.stream(), outline), pool::close);
     try {

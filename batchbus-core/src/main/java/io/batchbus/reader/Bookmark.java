@@ -107,7 +107,8 @@ final class Bookmark {
               .formatted(number(state, "format"), FORMAT));
     }
     Bookmark place = new Bookmark();
-    place.source = value(state, "source", "\"([^\"]*+)\"");
+    place.source =
+        inFull(value(state, "source", "\"([^\"]*+)\"").replace("\\/", "/"), outline.identity());
     place.epoch = number(state, "epoch");
     place.batches = number(state, "batches");
     place.firstPass = number(state, "first_pass");
@@ -121,7 +122,7 @@ final class Bookmark {
     if (!isSameData) {
       throw new BatchbusException(
           ("the state is of a source with \"%s\", and this stream has \"%s\", so its samples have"
-                  + " other numbers. Serve the same data, or start a new epoch without the state")
+                  + " other numbers or labels. Serve the same data, or start a new epoch without the state")
               .formatted(Printable.of(place.source), outline.identity()));
     }
     place.source = outline.identity();
@@ -133,6 +134,14 @@ final class Bookmark {
           "a sequential source cannot resume in the middle of an epoch: the next pass is a whole one");
     }
     return place;
+  }
+
+  /** Completes a stored state's source, which may lack the checksum of the labels. */
+  private static String inFull(String stored, String identity) {
+    Matcher both = Pattern.compile("(\\d+ samples #[0-9a-f]{8})/[0-9a-f]{8}").matcher(identity);
+    return both.lookingAt()
+        ? stored.replaceFirst("^" + both.group(1) + "(?!/)", both.group())
+        : stored;
   }
 
   private static String dataOf(String identity) {

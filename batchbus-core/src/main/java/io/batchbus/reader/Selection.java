@@ -13,8 +13,12 @@ import java.util.Optional;
 import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
 
-/** Picks a reader's fields from a batch. Without fields it keeps the batch as it is. */
-record Selection(String stream, List<String> fields) {
+/**
+ * Picks a reader's fields from a batch. Without fields it keeps the batch as it is.
+ *
+ * @param onRequest a field that only those get who name it; empty for none
+ */
+record Selection(String stream, List<String> fields, String onRequest) {
   private static final String PADDING = "padding";
 
   /** Stands for the mask until it is known. A batch's own field of that name comes first. */
@@ -22,7 +26,11 @@ record Selection(String stream, List<String> fields) {
 
   Node pick(Node root) {
     if (fields.isEmpty()) {
-      return root;
+      if (onRequest.isEmpty() || !(root instanceof Node.Branch all)) {
+        return root;
+      }
+      List<String> usual = all.labels().stream().filter(name -> !name.equals(onRequest)).toList();
+      return new Selection(stream, usual, onRequest).pick(root);
     }
     List<Node> children = new ArrayList<>();
     for (String field : fields) {

@@ -37,11 +37,13 @@ final class Dispatcher implements Switchboard.Handler {
   private final Map<Integer, Party> parties = new LinkedHashMap<>();
   private final Map<Integer, Supply.Prepared> contents = new HashMap<>();
   private final Gauges gauges;
+  private final Inquiries inquiries;
   private final Consumer<Frame.ConsumerStatus> departures;
   private int unprepared;
   private long prepared;
   private long lastAttendedNs;
   private boolean somebodyFinished;
+  private boolean hasHadConsumers;
   private @Nullable String ending;
 
   /** That of the latest consumer to find nobody else. */
@@ -52,6 +54,7 @@ final class Dispatcher implements Switchboard.Handler {
       StreamSettings settings,
       Supply supply,
       Switchboard switchboard,
+      Inquiries inquiries,
       Consumer<String> notices,
       Consumer<Frame.ConsumerStatus> departures) {
     this.departures = departures;
@@ -60,6 +63,7 @@ final class Dispatcher implements Switchboard.Handler {
     this.settings = settings;
     this.supply = supply;
     this.switchboard = switchboard;
+    this.inquiries = inquiries;
     this.notices = notices;
     planner = new Planner(supply.plan(), supply);
     uploads = settings.device().map(gpu -> new Uploads(gpu, supply, switchboard::wake, notices));
@@ -72,6 +76,7 @@ final class Dispatcher implements Switchboard.Handler {
     uploads.map(gpu -> gpu.poll(nowNs)).orElseGet(() -> supply.poll(nowNs)).forEach(this::record);
     planner.plan().forEach(this::carryOut);
     parties.values().forEach(party -> party.checkRanks(nowNs));
+    inquiries.poll((session, match) -> compared(session, match, nowNs));
     endIfUnattended(nowNs);
     if (gauges.step(nowNs, unprepared > 0)) {
       gauges.read(prepared, preparingPids(), consumers());
@@ -95,6 +100,18 @@ final class Dispatcher implements Switchboard.Handler {
     ending = "stream \"%s\" was stopped".formatted(name);
   }
 
+  /** An outdated stream that nobody reads makes room at once: the next one may need its port. */
+  private void compared(Session caller, SpecMatcher.Match match, long nowNs) {
+    if (match.isSuperseded() && hasHadConsumers && consumers().isEmpty()) {
+      ending = "stream \"%s\" has ended, since its source has changed".formatted(name);
+      return;
+    }
+    if (match.differences().isEmpty()) {
+      lastAttendedNs = nowNs; // The caller is about to attach.
+    }
+    caller.connection.queue(new Frame.Compared(match.differences()));
+  }
+
   private void endIfUnattended(long nowNs) {
     Optional<Duration> timeout = settings.idleTimeout();
     if (!consumers().isEmpty()) {
@@ -114,6 +131,9 @@ final class Dispatcher implements Switchboard.Handler {
         gauges.watched();
         session.connection.queue(status());
       }
+      case Frame.Compare part -> inquiries.compare(session, part);
+      case Frame.ListLabels from ->
+          inquiries.listLabels(session, from, supply.outline().identity());
       case Frame.Stop _ -> stop();
       case Frame.Import(String device) -> export(session, device);
       case Frame.Samples part -> session.addSamples(part, supply.maxBits());
@@ -180,6 +200,7 @@ final class Dispatcher implements Switchboard.Handler {
 
   @Override
   public void disconnected(Session session) {
+    inquiries.forget(session);
     Member member = session.member;
     if (member != null) {
       departures.accept(member.status(gauges.of(member)));
@@ -212,6 +233,7 @@ final class Dispatcher implements Switchboard.Handler {
     supply.check(request);
     Party party = partyFor(session, request);
     session.member = party.admit(session, request);
+    hasHadConsumers = true;
     Optional<Frame.Seed> own = session.seed.filter(_ -> group.rank() == 0);
     if (own.isPresent() && party.rewind(own.get().firstPass())) {
       seed = own.get();

@@ -16,14 +16,11 @@ public record Pipeline(
     long maxSkipped,
     Optional<Lottery> lottery,
     boolean rescans,
-    Optional<Errands> errands) {
+    Optional<Errands> errands,
+    Optional<SpecMatcher> matcher) {
   public static final int MAX_THREADS = 1024;
 
-  public static long usualMaxSkipped(IndexedSource source) {
-    return Math.max(100, source.size() / 100);
-  }
-
   public Pipeline(IndexedSource source, int threads, long maxSkipped) {
-    this(source, threads, maxSkipped, Optional.empty(), false, Optional.empty());
+    this(source, threads, maxSkipped, Optional.empty(), false, Optional.empty(), Optional.empty());
   }
 }

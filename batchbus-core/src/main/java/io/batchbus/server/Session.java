@@ -18,6 +18,8 @@ final class Session {
     CONNECTED,
     /** Its opening request has not come. */
     GREETED,
+    /** It asks about the stream, and may have to wait for the answer. */
+    INQUIRING,
     PRODUCING,
     /** It has asked for a GPU's pool, and stays for as long as it has that mapped. */
     IMPORTING,

@@ -33,6 +33,7 @@ public final class StreamServer implements AutoCloseable {
   private final Claim claim;
   private final Switchboard switchboard;
   private final Supply supply;
+  private final Inquiries inquiries;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
   private final BlockingQueue<String> forConsumers = new ArrayBlockingQueue<>(MAX_WARNINGS);
@@ -44,15 +45,26 @@ public final class StreamServer implements AutoCloseable {
   private volatile boolean isAbandoned;
   private volatile Optional<Frame.Closed> ending = Optional.empty();
 
-  private StreamServer(Claim claim, StreamSettings settings, Function<Runnable, Supply> supplier) {
+  private StreamServer(
+      Claim claim,
+      StreamSettings settings,
+      Optional<Pipeline> pipeline,
+      Function<Runnable, Supply> supplier) {
     this.claim = claim;
     switchboard = new Switchboard(claim.listener());
     Supply whole = supplier.apply(switchboard::wake);
     supply =
         settings.part().<Supply>map(part -> new NodeSupply(whole, part, settings)).orElse(whole);
+    inquiries = new Inquiries(pipeline, switchboard::wake);
     dispatcher =
         new Dispatcher(
-            claim.name(), settings, supply, switchboard, notices::offer, departures::offer);
+            claim.name(),
+            settings,
+            supply,
+            switchboard,
+            inquiries,
+            notices::offer,
+            departures::offer);
     status = dispatcher.status();
   }
 
@@ -61,7 +73,10 @@ public final class StreamServer implements AutoCloseable {
     Claim claim = lobby.claim;
     StreamServer server =
         new StreamServer(
-            claim, settings, wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
+            claim,
+            settings,
+            Optional.of(pipeline),
+            wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
     lobby.admit().forEach(socket -> server.switchboard.adopt(socket, 0));
     server.thread.start();
     return server;
@@ -71,7 +86,10 @@ public final class StreamServer implements AutoCloseable {
   public static StreamServer start(Claim claim, Producer producer, StreamSettings settings) {
     StreamServer server =
         new StreamServer(
-            claim, settings, _ -> new ProducerSupply(claim.name(), producer, settings));
+            claim,
+            settings,
+            Optional.empty(),
+            _ -> new ProducerSupply(claim.name(), producer, settings));
     server.thread.start();
     return server;
   }
@@ -170,6 +188,7 @@ public final class StreamServer implements AutoCloseable {
       if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS && !supply.isFrozen(nowNs)) {
         lastHeartbeatNs = nowNs;
         dispatcher.consumers().forEach(Member::reassure);
+        inquiries.reassure();
       }
       switchboard.flush();
       if (stopRequested) {

@@ -37,6 +37,11 @@ public interface IndexedSource {
     return List.of();
   }
 
+  /** Returns whether each sample has a class, with or without a name. */
+  default boolean hasLabels() {
+    return false;
+  }
+
   default int label(long sample) {
     return 0;
   }

@@ -1,8 +1,11 @@
 package io.batchbus.pipeline;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.catalog.Attribute;
+import io.batchbus.pipeline.catalog.Contents;
 import io.batchbus.pipeline.catalog.Labels;
+import io.batchbus.pipeline.catalog.SourceVersion;
 import io.batchbus.pipeline.fetch.Shelf;
 import io.batchbus.pipeline.fetch.Trays;
 import io.batchbus.pipeline.rows.CheckedRecipe;
@@ -21,6 +24,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -33,9 +37,19 @@ public final class CatalogSource implements IndexedSource {
   private final CheckedRecipe recipe;
   private final RowLayout layout;
   private final Trays trays = new Trays();
+  private final SourceVersion version;
+  private final String contents;
+  private final boolean hasPaths;
 
-  CatalogSource(Shelf shelf, Storage storage, Decoding decoding, CheckedRecipe recipe) {
+  CatalogSource(
+      Shelf shelf,
+      SourceVersion version,
+      Storage storage,
+      Decoding decoding,
+      CheckedRecipe recipe) {
     this.shelf = shelf;
+    this.version = version;
+    contents = Contents.of(shelf.catalog());
     this.storage = storage;
     this.decoding = decoding;
     this.recipe = recipe;
@@ -48,6 +62,11 @@ public final class CatalogSource implements IndexedSource {
     }
     attributes.add(Attribute.whole("index", sample -> sample));
     attributes.addAll(shelf.catalog().attributes());
+    OptionalInt pathBytes = shelf.catalog().maxPathBytes();
+    pathBytes.ifPresent(
+        bytes ->
+            attributes.add(Attribute.text("path", bytes, sample -> shelf.catalog().path(sample))));
+    hasPaths = pathBytes.isPresent();
     layout = new RowLayout(shelf, decoding, recipe, attributes);
   }
 
@@ -66,6 +85,7 @@ public final class CatalogSource implements IndexedSource {
     return List.of(
         new Frame.Setting(
             "outputs", recipeFields().stream().map(Field::name).collect(Collectors.joining(" "))),
+        new Frame.Setting("on-request", hasPaths ? fields().getLast().name() : ""),
         new Frame.Setting("channels-last", String.join(" ", layout.channelsLast())),
         new Frame.Setting("class-count", Integer.toString(classes().size())));
   }
@@ -79,6 +99,26 @@ public final class CatalogSource implements IndexedSource {
     return shelf.read(sample, Room.HEAP);
   }
 
+  /** Returns whether a new listing would be this one. It reads storage. In doubt, it is not. */
+  public boolean isCurrent() {
+    try {
+      return version.isCurrent(shelf.catalog());
+    } catch (BatchbusException e) {
+      return false; // Whoever lists it again will name the cause.
+    }
+  }
+
+  /** Returns what is equal for sources whose samples have the same names, in the same order. */
+  public String numbering() {
+    return shelf.catalog().identity();
+  }
+
+  /** Returns a checksum of the labels, and of whatever else the numbering leaves out. */
+  public String contents() {
+    return contents;
+  }
+
+  @Override
   public boolean hasLabels() {
     return shelf.catalog().labels().isPresent();
   }
@@ -105,7 +145,7 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public String identity() {
-    return shelf.catalog().identity();
+    return numbering() + "/" + contents;
   }
 
   @Override

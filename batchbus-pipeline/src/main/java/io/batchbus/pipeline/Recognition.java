@@ -2,6 +2,8 @@ package io.batchbus.pipeline;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.catalog.Listed;
+import io.batchbus.pipeline.catalog.SourceVersion;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.folder.BucketFolder;
 import io.batchbus.pipeline.folder.FolderCatalog;
@@ -9,7 +11,12 @@ import io.batchbus.pipeline.manifest.Manifest;
 import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.shard.ParquetCatalog;
 import io.batchbus.pipeline.shard.TarCatalog;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Digest;
+import io.batchbus.pipeline.storage.FileStamp;
+import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Names;
 import io.batchbus.pipeline.storage.Patterns;
 import io.batchbus.pipeline.storage.Storage;
@@ -23,12 +30,19 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
-/** Finds out what kind of source a name means, by what is there and by its first bytes. */
+/**
+ * Finds out what kind of source a name means, by what is there and by its first bytes. Each look
+ * that it takes is also part of the source's version.
+ */
 final class Recognition {
   private static final Predicate<String> SHARD =
       Pattern.compile("(?i)\\.(tar|tar\\.gz|tgz|parquet)$").asPredicate();
@@ -38,38 +52,86 @@ final class Recognition {
   private static final int FEW_IMAGES = 20;
   private static final int HEAD_BYTES = 1 << 14;
 
-  private final SourceOptions options;
+  private final StreamOptions options;
   private final Survey survey;
   private final Storage storage;
 
-  Recognition(SourceOptions options, Survey survey) {
+  Recognition(StreamOptions options, Survey survey) {
     this.options = options;
     this.survey = survey;
     storage = survey.storage();
   }
 
-  Catalog open(String source) {
-    boolean isLocal = !Storage.isRemote(source);
-    if (isLocal && Files.isDirectory(Path.of(source))) {
-      Catalog folder = FolderCatalog.of(Path.of(source), survey, options.rescans);
-      List<Blob> all =
-          folder.size() < FEW_IMAGES && !options.rescans
-              ? storage.list(source + "/", Integer.MAX_VALUE)
-              : List.of();
-      return prefersShards(source + "/", folder.size(), all) ? shardsIn(source + "/", all) : folder;
+  Listed open(String source) {
+    if (isFolder(source)) {
+      return folder(source);
     }
-    if (options.rescans) {
+    if (options.isSet(Option.RESCAN)) {
       throw new BatchbusException(
           "--rescan needs a folder of samples on this machine. Leave it out");
     }
-    List<String> names =
-        isLocal && Files.exists(Path.of(source))
-            ? List.of(source)
-            : Patterns.expand(source, storage);
+    List<String> names = namesOf(source);
     if (source.startsWith("s3://") && names.equals(List.of(source)) && !isObject(source)) {
       return bucket(source.replaceFirst("/*$", "/"));
     }
-    return files(Survey.forEach(names, this::stat));
+    List<Blob> files = Survey.forEach(names, this::stat);
+    SourceVersion versions = versionOf(files, () -> Survey.forEach(names, this::stat));
+    Listed listed =
+        shards(files)
+            .map(catalog -> new Listed(catalog, versions))
+            .orElseGet(
+                () ->
+                    Manifest.read(
+                        files.getFirst(),
+                        options.text(Option.BASE).map(Locations::absolute),
+                        survey));
+    return listed.and(_ -> !isFolder(source) && namesOf(source).equals(names));
+  }
+
+  private static boolean isFolder(String source) {
+    return !Storage.isRemote(source) && Files.isDirectory(Path.of(source));
+  }
+
+  private List<String> namesOf(String source) {
+    return !Storage.isRemote(source) && Files.exists(Path.of(source))
+        ? List.of(source)
+        : Patterns.expand(source, storage);
+  }
+
+  private Listed folder(String source) {
+    String prefix = source + "/";
+    boolean grows = options.isSet(Option.RESCAN);
+    Listed folder = FolderCatalog.of(Path.of(source), survey, grows);
+    int images = folder.catalog().size();
+    boolean looksForShards = images < FEW_IMAGES && !grows;
+    Supplier<List<Blob>> walk =
+        () -> looksForShards ? storage.list(prefix, Integer.MAX_VALUE) : List.of();
+    List<Blob> all = walk.get();
+    SourceVersion shards = versionOf(shardsOf(prefix, all), () -> shardsOf(prefix, walk.get()));
+    return prefersShards(prefix, images, all)
+        ? new Listed(shardsIn(prefix, all), _ -> folder.version().isCurrent(folder.catalog()))
+            .and(shards)
+        : folder.and(shards);
+  }
+
+  /** Call this before the files are read. */
+  private static SourceVersion versionOf(List<Blob> files, Supplier<List<Blob>> again) {
+    String listed = digestOf(files);
+    return _ -> digestOf(again.get()).equals(listed);
+  }
+
+  private static String digestOf(List<Blob> files) {
+    Stream<String> texts =
+        files.stream()
+            .flatMap(
+                file ->
+                    Stream.of(
+                        file.name(),
+                        file.version(),
+                        Storage.isRemote(file.name())
+                            ? ""
+                            : FileStamp.beforeReading(Path.of(file.name()))));
+    return Digest.of(texts::iterator);
   }
 
   private boolean isObject(String name) {
@@ -92,18 +154,27 @@ final class Recognition {
     }
   }
 
-  private Catalog bucket(String prefix) {
+  private Listed bucket(String prefix) {
     List<Blob> all = storage.list(prefix, Integer.MAX_VALUE);
-    List<Blob> images =
-        all.stream()
-            .filter(
-                blob ->
-                    survey.medium().isFile(blob.name())
-                        && !Names.isJunk(blob.name().substring(prefix.length())))
-            .toList();
-    return prefersShards(prefix, images.size(), all)
-        ? shardsIn(prefix, all)
-        : BucketFolder.of(prefix, images, survey);
+    List<Blob> images = imagesOf(prefix, all);
+    UnaryOperator<List<Blob>> used =
+        found ->
+            Stream.concat(imagesOf(prefix, found).stream(), shardsOf(prefix, found).stream())
+                .toList();
+    return new Listed(
+        prefersShards(prefix, images.size(), all)
+            ? shardsIn(prefix, all)
+            : BucketFolder.of(prefix, images, survey),
+        versionOf(used.apply(all), () -> used.apply(storage.list(prefix, Integer.MAX_VALUE))));
+  }
+
+  private List<Blob> imagesOf(String prefix, List<Blob> all) {
+    return all.stream()
+        .filter(
+            blob ->
+                survey.medium().isFile(blob.name())
+                    && !Names.isJunk(blob.name().substring(prefix.length())))
+        .toList();
   }
 
   /** A dataset's snapshot may have a few pictures for its description. */
@@ -146,7 +217,7 @@ final class Recognition {
               "%s holds the splits %s. Name one, as in '%1$s**/*train*'"
                   .formatted(prefix, String.join(" and ", splits))));
     }
-    return files(shards);
+    return shards(shards).orElseThrow();
   }
 
   private BatchbusException nothingIn(String folder, List<Blob> all) {
@@ -166,21 +237,22 @@ final class Recognition {
         "%s holds no %ss. %s".formatted(Printable.of(folder), medium.noun(), remedy));
   }
 
-  private Catalog files(List<Blob> files) {
+  /** Returns none for one file of another kind. */
+  private Optional<Catalog> shards(List<Blob> files) {
     Blob first = files.getFirst();
     String head = headOf(first);
     if (head.startsWith("PAR1") || Names.suffix(Blob.shown(first.name())).equals("parquet")) {
-      return new ParquetCatalog(files, survey);
+      return Optional.of(new ParquetCatalog(files, survey));
     }
     if (head.startsWith("ustar", 257) || SHARD.test(Blob.shown(first.name()))) {
-      return TarCatalog.of(files, survey, options.failsOnError);
+      return Optional.of(TarCatalog.of(files, survey, options.failsOnError()));
     }
     if (files.size() > 1) {
       throw new BatchbusException(
           "the source names %s, and %s is no tar shard or Parquet file. Name a folder, or one manifest"
               .formatted(Units.count(files.size(), "file"), first));
     }
-    return Manifest.read(first, options.base.map(SourceOptions::absolute), survey);
+    return Optional.empty();
   }
 
   private String headOf(Blob file) {

@@ -3,30 +3,25 @@ package io.batchbus.serve;
 import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
 import io.batchbus.StreamFailedException;
-import io.batchbus.pipeline.CatalogSource;
-import io.batchbus.pipeline.SourceOptions;
-import io.batchbus.pipeline.geometry.Size;
-import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.ListedStream;
 import io.batchbus.pipeline.recipe.BuiltIn;
-import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.spec.Faults;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.server.Lobby;
-import io.batchbus.server.Pipeline;
 import io.batchbus.server.StreamServer;
-import io.batchbus.server.StreamSettings;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
+import java.util.EnumMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.OptionalInt;
-import java.util.OptionalLong;
-import java.util.concurrent.ThreadLocalRandom;
-import java.util.stream.Stream;
 
 /**
  * Serves a folder, a manifest, tar shards or Parquet files from this process, as {@code batchbus
@@ -101,15 +96,8 @@ public final class BatchServer implements AutoCloseable {
   public static final class Builder {
     private final String source;
     private final String stream;
-    private final SourceOptions options = new SourceOptions();
-    private String named = BuiltIn.NAMES.getFirst();
+    private final Map<Option, String> options = new EnumMap<>(Option.class);
     private Optional<Recipe> recipe = Optional.empty();
-    private OptionalInt side = OptionalInt.empty();
-    private Optional<ElementType> type = Optional.empty();
-    private Optional<Boolean> shuffle = Optional.empty();
-    private long seed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
-    private int threads = Runtime.getRuntime().availableProcessors();
-    private int epochs;
 
     private Builder(String source, String stream) {
       this.source = source;
@@ -117,13 +105,12 @@ public final class BatchServer implements AutoCloseable {
     }
 
     public Builder recipe(String name) {
-      require(
-          BuiltIn.NAMES.contains(name),
-          "the recipe must be a Recipe, or one of " + BuiltIn.NAMES,
-          name);
-      named = name;
+      if (!BuiltIn.NAMES.contains(name)) {
+        throw new IllegalArgumentException(
+            "the recipe must be a Recipe, or one of %s, not %s".formatted(BuiltIn.NAMES, name));
+      }
       recipe = Optional.empty();
-      return this;
+      return set(Option.RECIPE, name);
     }
 
     public Builder recipe(Recipe own) {
@@ -133,97 +120,85 @@ public final class BatchServer implements AutoCloseable {
 
     /** Sets the side of a built-in recipe's images. */
     public Builder size(int pixels) {
-      side = OptionalInt.of((int) within("the size", pixels, Size.MAX_SIDE));
-      return this;
+      return set(Option.SIZE, pixels);
     }
 
     public Builder dtype(ElementType type) {
-      require(Elements.TYPES.contains(type), "fields are float32, float16 or uint8", type);
-      this.type = Optional.of(type);
-      return this;
+      return set(Option.DTYPE, type);
     }
 
     public Builder shuffle(boolean shuffle) {
-      this.shuffle = Optional.of(shuffle);
-      return this;
+      return set(Option.SHUFFLE, shuffle);
     }
 
     public Builder seed(long seed) {
-      this.seed = seed;
-      return this;
+      return set(Option.SEED, seed);
     }
 
     public Builder epochs(int epochs) {
-      this.epochs = (int) within("the epochs", epochs, Integer.MAX_VALUE);
-      return this;
+      return set(Option.EPOCHS, epochs);
     }
 
     public Builder threads(int threads) {
-      this.threads = (int) within("the threads", threads, Pipeline.MAX_THREADS);
-      return this;
+      return set(Option.THREADS, threads);
     }
 
     public Builder fetchers(int fetchers) {
-      options.fetchers =
-          Optional.of((int) within("the fetchers", fetchers, SourceOptions.MAX_FETCHERS));
-      return this;
+      return set(Option.FETCHERS, fetchers);
     }
 
     public Builder classes(Path folderOrList) {
-      options.classes = Optional.of(folderOrList);
-      return this;
+      return set(Option.CLASSES, folderOrList);
     }
 
     public Builder mediaColumn(String name) {
-      options.mediaColumn = Optional.of(name);
-      return this;
+      return set(Option.MEDIA_COLUMN, name);
     }
 
     public Builder labelColumn(String name) {
-      options.labelColumn = Optional.of(name);
-      return this;
+      return set(Option.LABEL_COLUMN, name);
     }
 
     public Builder base(String folderOrUrl) {
-      options.base = Optional.of(folderOrUrl);
-      return this;
+      return set(Option.BASE, folderOrUrl);
     }
 
     public Builder shuffleWindow(long bytes) {
-      options.windowBytes = within("the window", bytes, Long.MAX_VALUE);
-      return this;
+      return set(Option.SHUFFLE_WINDOW, bytes);
     }
 
     public Builder cache(Cache cache) {
-      options.cache = Optional.of(cache.name().toLowerCase(Locale.ROOT));
-      return this;
+      return set(Option.CACHE, cache.name().toLowerCase(Locale.ROOT));
     }
 
     public Builder cacheSize(long bytes) {
-      options.cacheBytes = Optional.of(within("the cache's size", bytes, Long.MAX_VALUE));
-      return this;
+      return set(Option.CACHE_SIZE, bytes);
     }
 
     public Builder cacheDir(Path folder) {
-      options.cacheFolder = Optional.of(folder);
-      return this;
+      return set(Option.CACHE_DIR, folder);
     }
 
     public Builder cacheInMemory(boolean inMemory) {
-      options.cachesInMemory = Optional.of(inMemory);
-      return this;
+      return set(Option.CACHE_IN, inMemory ? "memory" : "disk");
     }
 
     public Builder cacheMaxSide(int pixels) {
-      options.maxSide = Optional.of((int) within("the side", pixels, Integer.MAX_VALUE));
+      return set(Option.CACHE_MAX_SIDE, pixels);
+    }
+
+    private Builder set(Option option, Object value) {
+      var _ = option.parse(value.toString()); // So that a mistake is thrown where it is made.
+      options.put(option, value.toString());
       return this;
     }
 
     /** Lists the source, and returns once readers can attach. */
     public BatchServer start() {
-      require(recipe.isEmpty() || side.isEmpty(), "a size is for built-in recipes", "for your own");
-      CheckedRecipe steps =
-          recipe.map(own -> own.as(type)).orElseGet(() -> CheckedRecipe.named(named, side, type));
+      StreamSpec spec =
+          recipe
+              .map(own -> StreamSpec.of(source, options, own::as))
+              .orElseGet(() -> StreamSpec.of(source, options, new Faults()));
       Claim claim =
           StreamDirectory.ofUser()
               .claim(stream)
@@ -233,43 +208,12 @@ public final class BatchServer implements AutoCloseable {
                           "stream \"%s\" is already running. Choose another name, or run: batchbus stop %1$s"
                               .formatted(stream)));
       try (Lobby lobby = Lobby.open(claim)) {
-
-        CatalogSource samples = options.open(source, steps, BatchServer::warn);
-        StreamSettings settings =
-            new StreamSettings(
-                shuffle.orElse(steps.augments()),
-                false,
-                seed,
-                epochs,
-                StreamSettings.DEFAULT_BUFFER,
-                StreamSettings.DEFAULT_JOIN_WINDOW,
-                StreamSettings.DEFAULT_STALL_TIMEOUT,
-                OptionalLong.empty(),
-                Optional.empty(),
-                Optional.empty(),
-                Optional.empty(),
-                Stream.of(
-                        List.of(new Frame.Setting("source", SourceOptions.shown(source))),
-                        steps.settings(),
-                        samples.settings())
-                    .flatMap(List::stream)
-                    .toList());
-        Pipeline pipeline = new Pipeline(samples, threads, Pipeline.usualMaxSkipped(samples));
-        return new BatchServer(StreamServer.start(lobby, pipeline, settings), samples.classes());
+        ListedStream listed = ListedStream.list(spec, Optional.empty(), BatchServer::warn);
+        return new BatchServer(
+            listed.serve(lobby, Optional.empty(), Optional.empty()), listed.source().classes());
       } catch (RuntimeException | Error e) {
         claim.close();
         throw e;
-      }
-    }
-
-    private static long within(String what, long value, long most) {
-      require(value >= 1 && value <= most, "%s must be from 1 to %d".formatted(what, most), value);
-      return value;
-    }
-
-    private static void require(boolean condition, String rule, Object value) {
-      if (!condition) {
-        throw new IllegalArgumentException(rule + ", not " + value);
       }
     }
   }

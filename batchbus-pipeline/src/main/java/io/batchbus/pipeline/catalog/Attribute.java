@@ -14,6 +14,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.IntFunction;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -53,14 +54,19 @@ public record Attribute(Field field, Filler filler) {
                 .map(row -> Objects.requireNonNullElse(texts.text(row), "").getBytes(UTF_8).length)
                 .max()
                 .orElse(0);
-        yield new Attribute(
-            Field.upTo(name, Field.Form.TEXT, Math.min(longest, MAX_TEXT_BYTES)),
-            (sample, _, row) -> {
-              String text = texts.text(sample);
-              put(name, text == null ? null : MemorySegment.ofArray(text.getBytes(UTF_8)), row);
-            });
+        yield text(name, longest, texts::text);
       }
     };
+  }
+
+  /** Takes texts of up to that many bytes, or null where a sample has none. */
+  public static Attribute text(String name, int longest, IntFunction<@Nullable String> value) {
+    return new Attribute(
+        Field.upTo(name, Field.Form.TEXT, Math.min(longest, MAX_TEXT_BYTES)),
+        (sample, _, row) -> {
+          String text = value.apply(sample);
+          put(name, text == null ? null : MemorySegment.ofArray(text.getBytes(UTF_8)), row);
+        });
   }
 
   /** Passes one of a sample's stored parts through. */

@@ -10,6 +10,7 @@ import io.batchbus.source.SampleRandom;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 import java.util.zip.CRC32;
@@ -24,7 +25,25 @@ public interface Catalog {
   /** Returns a text that starts with the size, and is equal for sources with the same numbers. */
   String identity();
 
+  /**
+   * Returns a checksum of what else tells its samples from others, apart from their labels. See
+   * {@link Contents}.
+   */
+  default long details() {
+    return 0;
+  }
+
   Optional<Labels> labels();
+
+  /** Returns a bound on each {@link #path}, if it is a folder or a prefix in a bucket. */
+  default OptionalInt maxPathBytes() {
+    return OptionalInt.empty();
+  }
+
+  /** Returns a sample's path under its folder or prefix. */
+  default String path(int sample) {
+    return describe(sample);
+  }
 
   /** Returns the fields beside the recipe's, label and index. */
   default List<Attribute> attributes() {
@@ -102,5 +121,10 @@ public interface Catalog {
     IntStream.range(0, size)
         .forEach(sample -> names.update((name.apply(sample) + "/").getBytes(UTF_8)));
     return "%d samples #%08x".formatted(size, names.getValue());
+  }
+
+  /** Returns how many samples an identity covers. A source may have grown since. */
+  static int sizeIn(String identity) {
+    return Integer.parseInt(identity.substring(0, identity.indexOf(' ')));
   }
 }

@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.catalog;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.Room;
@@ -11,11 +13,15 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.stream.IntStream;
 
 /**
  * Samples that are a file each, at a path or a URL.
  *
  * @param listed the version of each, if the listing told
+ * @param prefix that of all names, if the source is one in a bucket
+ * @param columns a checksum of the attributes
  */
 public record FileCatalog(
     Storage storage,
@@ -23,6 +29,8 @@ public record FileCatalog(
     Optional<List<String>> listed,
     Optional<Labels> labels,
     List<Attribute> attributes,
+    Optional<String> prefix,
+    long columns,
     boolean isRemote,
     String identity,
     Spellings spellings,
@@ -34,7 +42,9 @@ public record FileCatalog(
       List<String> names,
       Optional<List<String>> listed,
       Optional<Labels> labels,
-      List<Attribute> attributes) {
+      List<Attribute> attributes,
+      Optional<String> prefix,
+      long columns) {
     String identity =
         Catalog.identityOf(
             names.size(),
@@ -48,6 +58,8 @@ public record FileCatalog(
         listed,
         labels,
         attributes,
+        prefix,
+        columns,
         names.stream().anyMatch(Storage::isRemote),
         identity,
         new Spellings(),
@@ -57,6 +69,23 @@ public record FileCatalog(
   @Override
   public int size() {
     return names.size();
+  }
+
+  @Override
+  public long details() {
+    return Contents.ofPaths(names) ^ columns;
+  }
+
+  @Override
+  public OptionalInt maxPathBytes() {
+    return prefix.isEmpty()
+        ? OptionalInt.empty()
+        : IntStream.range(0, size()).map(sample -> path(sample).getBytes(UTF_8).length).max();
+  }
+
+  @Override
+  public String path(int sample) {
+    return describe(sample).substring(prefix.orElse("").length());
   }
 
   @Override

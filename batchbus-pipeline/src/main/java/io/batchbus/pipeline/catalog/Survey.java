@@ -5,6 +5,7 @@ import io.batchbus.pipeline.cache.CacheFolder;
 import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.peers.Peers;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.Storage;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -42,12 +43,13 @@ public record Survey(
   /** Returns the kept index of that version of a file, or else makes and keeps it. */
   public Table indexOf(Blob file, String variant, Supplier<Table> maker) {
     String name = Blob.lasting(file.name()) + "\0" + variant;
-    return disk.listing(name, file.version())
+    String version = FileStamp.versionOf(file);
+    return disk.listing(name, version)
         .map(Table::of)
         .orElseGet(
             () -> {
               Table index = maker.get();
-              disk.keepListing(name, file.version(), index.toBytes());
+              disk.keepListing(name, version, index.toBytes());
               return index;
             });
   }

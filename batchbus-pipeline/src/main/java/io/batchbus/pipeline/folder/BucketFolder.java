@@ -60,6 +60,8 @@ public final class BucketFolder {
         sorted.stream().map(Blob::name).toList(),
         Optional.of(sorted.stream().map(Blob::version).toList()),
         Optional.of(labels),
-        List.of());
+        List.of(),
+        Optional.of(prefix),
+        0);
   }
 }

@@ -1,26 +1,29 @@
 package io.batchbus.pipeline.folder;
 
 import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.catalog.Contents;
 import io.batchbus.pipeline.catalog.Labels;
+import io.batchbus.pipeline.catalog.Listed;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.catalog.Table;
+import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.Room;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Fetched;
 import io.batchbus.text.Units;
-import java.io.IOException;
 import java.net.URI;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.Set;
-import java.util.UUID;
 import java.util.stream.Collectors;
 
 /**
@@ -29,6 +32,7 @@ import java.util.stream.Collectors;
  */
 public final class FolderCatalog implements Catalog.Loose {
   private static final int MIN_KEPT_FILES = 20_000;
+  private static final int MAX_PATH_BYTES = 4096;
 
   /** A folder that is this new may change again within the grain of its clock. */
   private static final Duration SETTLED_AFTER = Duration.ofSeconds(2);
@@ -40,8 +44,10 @@ public final class FolderCatalog implements Catalog.Loose {
   private final PackedFiles samples;
   private final List<String> classes;
   private final String identity;
+  private final boolean grows;
 
-  private FolderCatalog(Path root, Survey survey, Table listing) {
+  private FolderCatalog(Path root, Survey survey, boolean grows, Table listing) {
+    this.grows = grows;
     this.root = root;
     this.survey = survey;
     samples = new PackedFiles(root, listing);
@@ -50,20 +56,23 @@ public final class FolderCatalog implements Catalog.Loose {
   }
 
   /** Lists a folder. One that grows keeps the numbers that an earlier server gave. */
-  public static FolderCatalog of(Path root, Survey survey, boolean grows) {
+  public static Listed of(Path root, Survey survey, boolean grows) {
+    Instant start = Instant.now();
     Table listing =
         survey
             .disk()
             .listing("folder of " + survey.medium(), variant(survey))
             .map(Table::of)
-            .filter(FolderCatalog::isCurrent)
+            .filter(kept -> FolderVersion.changedIn(stampsIn(kept)).isEmpty())
             .orElseGet(() -> scan(root, survey));
     listing.texts("warnings").forEach(survey.warn());
-    FolderCatalog folder = new FolderCatalog(root, survey, listing);
+    FolderCatalog folder = new FolderCatalog(root, survey, grows, listing);
     if (survey.classes().isEmpty() && !folder.classes.isEmpty()) {
       ClassFolders.compareWithTraining(root, folder.classes).ifPresent(survey.warn());
     }
-    return grows && folder.size() > 0 ? folder.afterEarlierServers() : folder;
+    return new Listed(
+        grows && folder.size() > 0 ? folder.afterEarlierServers() : folder,
+        new FolderVersion(root, survey, grows, start, stampsIn(listing)));
   }
 
   private static String variant(Survey survey) {
@@ -71,7 +80,7 @@ public final class FolderCatalog implements Catalog.Loose {
   }
 
   private static Table scan(Path root, Survey survey) {
-    Instant settled = Instant.now().minus(SETTLED_AFTER);
+    Instant start = Instant.now();
     List<String> warnings = new ArrayList<>();
     List<Path> folders = new ArrayList<>();
     ClassFolders found =
@@ -80,17 +89,17 @@ public final class FolderCatalog implements Catalog.Loose {
         Catalog.identityOf(
             found.samples().size(),
             sample -> String.valueOf(found.samples().get(sample).path().getFileName()));
-    Table listing = pack(root, found, identity).with("warnings", warnings);
-    if (found.samples().size() >= MIN_KEPT_FILES) {
-      listing
-          .with("folders", folders.stream().map(folder -> folder.toUri().toString()).toList())
-          .with("stamps", folders.stream().map(FolderCatalog::stampOf).toList());
-      if (folders.stream()
-          .allMatch(folder -> folder.toFile().lastModified() < settled.toEpochMilli())) {
-        survey
-            .disk()
-            .keepListing("folder of " + survey.medium(), variant(survey), listing.toBytes());
-      }
+    Table listing =
+        pack(root, found, identity)
+            .with("warnings", warnings)
+            .with("folders", folders.stream().map(folder -> folder.toUri().toString()).toList())
+            .with(
+                "stamps",
+                folders.stream().map(folder -> FileStamp.ofReadSince(folder, start)).toList());
+    long settled = start.minus(SETTLED_AFTER).toEpochMilli();
+    if (found.samples().size() >= MIN_KEPT_FILES
+        && folders.stream().allMatch(folder -> folder.toFile().lastModified() < settled)) {
+      survey.disk().keepListing("folder of " + survey.medium(), variant(survey), listing.toBytes());
     }
     return listing;
   }
@@ -101,21 +110,25 @@ public final class FolderCatalog implements Catalog.Loose {
         .with("identity", List.of(identity));
   }
 
-  private static boolean isCurrent(Table listing) {
-    return listing.texts("folders").stream()
-        .map(uri -> stampOf(Path.of(URI.create(uri))))
-        .toList()
-        .equals(listing.texts("stamps"));
+  private static Map<Path, String> stampsIn(Table listing) {
+    Iterator<String> stamps = listing.texts("stamps").iterator();
+    Map<Path, String> byFolder = new HashMap<>();
+    listing.texts("folders").forEach(uri -> byFolder.put(Path.of(URI.create(uri)), stamps.next()));
+    return byFolder;
   }
 
-  /** The time of the last change, which no user can set, and the identity behind any link. */
-  private static String stampOf(Path folder) {
-    try {
-      Map<String, Object> facts = Files.readAttributes(folder, "unix:ino,ctime");
-      return facts.get("ino") + "/" + facts.get("ctime");
-    } catch (IOException e) {
-      return UUID.randomUUID().toString();
-    }
+  boolean lists(ClassFolders found) {
+    return found.equals(new ClassFolders(samples, classes));
+  }
+
+  long goneFrom(ClassFolders later) {
+    Set<Path> present =
+        later.samples().stream().map(ClassFolders.Sample::path).collect(Collectors.toSet());
+    return samples.stream().filter(file -> !present.contains(file.path())).count();
+  }
+
+  boolean keepsNumbersAfter(long gone) {
+    return gone <= Math.min(size() / 2, Math.max(100, size() / 100));
   }
 
   private FolderCatalog afterEarlierServers() {
@@ -123,13 +136,10 @@ public final class FolderCatalog implements Catalog.Loose {
         survey
             .disk()
             .listing(NUMBERS + survey.medium(), variant(survey))
-            .map(bytes -> new FolderCatalog(root, survey, Table.of(bytes)));
+            .map(bytes -> new FolderCatalog(root, survey, grows, Table.of(bytes)));
     if (earlier.isPresent()) {
-      Set<Path> present =
-          samples.stream().map(ClassFolders.Sample::path).collect(Collectors.toSet());
-      long gone =
-          earlier.get().samples.stream().filter(file -> !present.contains(file.path())).count();
-      if (gone <= Math.min(earlier.get().size() / 2, Math.max(100, earlier.get().size() / 100))) {
+      long gone = earlier.get().goneFrom(new ClassFolders(samples, classes));
+      if (earlier.get().keepsNumbersAfter(gone)) {
         return earlier.get().withNewOf(new ClassFolders(samples, classes));
       }
       survey
@@ -151,7 +161,7 @@ public final class FolderCatalog implements Catalog.Loose {
   private FolderCatalog keepingNumbers(ClassFolders folder) {
     Table listing = pack(root, folder, identity);
     survey.disk().keepListing(NUMBERS + survey.medium(), variant(survey), listing.toBytes());
-    return new FolderCatalog(root, survey, listing);
+    return new FolderCatalog(root, survey, grows, listing);
   }
 
   @Override
@@ -172,6 +182,21 @@ public final class FolderCatalog implements Catalog.Loose {
   @Override
   public Optional<Labels> labels() {
     return Optional.of(new Labels(samples::label, classes));
+  }
+
+  @Override
+  public long details() {
+    return Contents.ofPaths(samples.names(Catalog.sizeIn(identity)));
+  }
+
+  @Override
+  public OptionalInt maxPathBytes() {
+    return OptionalInt.of(grows ? MAX_PATH_BYTES : samples.maxNameBytes());
+  }
+
+  @Override
+  public String path(int sample) {
+    return samples.name(sample);
   }
 
   @Override

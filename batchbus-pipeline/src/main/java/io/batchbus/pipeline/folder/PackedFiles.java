@@ -11,6 +11,7 @@ import java.util.RandomAccess;
 /** A folder's images in a few arrays, so that a million are small, and are loaded at once. */
 final class PackedFiles extends AbstractList<ClassFolders.Sample> implements RandomAccess {
   private static final int NAMES_PER_TEXT = 256;
+  private static final int MAX_BYTES_PER_CHAR = 3;
 
   /** Starts the URI of a path that is not Unicode, which only that spelling keeps whole. */
   private static final String RAW = "/";
@@ -48,10 +49,47 @@ final class PackedFiles extends AbstractList<ClassFolders.Sample> implements Ran
     return (int) (entries[number] >> Integer.SIZE);
   }
 
+  /** Returns a file's path under the root. */
+  String name(int number) {
+    String name = stored(number);
+    return name.startsWith(RAW) ? root.relativize(get(number).path()).toString() : name;
+  }
+
+  /** Returns a bound on the UTF-8 bytes of any name. */
+  int maxNameBytes() {
+    int longest = 0;
+    for (int number = 0; number < entries.length; number++) {
+      longest = Math.max(longest, (int) entries[number] - start(number));
+    }
+    return MAX_BYTES_PER_CHAR * longest;
+  }
+
+  /** Returns a view of the first names. */
+  List<String> names(int count) {
+    return new AbstractList<>() {
+      @Override
+      public String get(int number) {
+        return name(number);
+      }
+
+      @Override
+      public int size() {
+        return count;
+      }
+    };
+  }
+
+  private int start(int number) {
+    return number % NAMES_PER_TEXT == 0 ? 0 : (int) entries[number - 1];
+  }
+
+  private String stored(int number) {
+    return texts.get(number / NAMES_PER_TEXT).substring(start(number), (int) entries[number]);
+  }
+
   @Override
   public ClassFolders.Sample get(int number) {
-    int start = number % NAMES_PER_TEXT == 0 ? 0 : (int) entries[number - 1];
-    String name = texts.get(number / NAMES_PER_TEXT).substring(start, (int) entries[number]);
+    String name = stored(number);
     return new ClassFolders.Sample(
         name.startsWith(RAW)
             ? Path.of(URI.create(name.substring(RAW.length())))

@@ -4,13 +4,15 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Attribute;
-import io.batchbus.pipeline.catalog.Catalog;
 import io.batchbus.pipeline.catalog.Column;
+import io.batchbus.pipeline.catalog.Contents;
 import io.batchbus.pipeline.catalog.FileCatalog;
 import io.batchbus.pipeline.catalog.Labels;
+import io.batchbus.pipeline.catalog.Listed;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.pipeline.storage.Unpacking;
 import io.batchbus.text.Printable;
@@ -59,9 +61,11 @@ public final class Manifest {
   private Manifest() {}
 
   /** Reads one. Its relative paths start from the base, or else from where it is. */
-  public static Catalog read(Blob file, Optional<String> base, Survey survey) {
+  public static Listed read(Blob file, Optional<String> base, Survey survey) {
     Optional<String> chosen = survey.mediaColumn().map(Rows::nameOf);
-    Rows rows = parse(file, chosen.map(List::of).orElse(PATH_COLUMNS), survey.storage());
+    String stamp = ManifestVersion.stampOf(file);
+    Digest content = new Digest();
+    Rows rows = parse(file, chosen.map(List::of).orElse(PATH_COLUMNS), survey.storage(), content);
     if (rows.count() == 0) {
       throw new BatchbusException(file + " has no rows. Add one for each sample");
     }
@@ -74,6 +78,7 @@ public final class Manifest {
     List<String> names = new Locator(start, rows).locate(paths);
 
     List<Attribute> attributes = new ArrayList<>();
+    long columns = 0;
     Optional<Labels> labels = Optional.empty();
     Optional<String> labelColumn =
         survey
@@ -87,17 +92,28 @@ public final class Manifest {
               instanceof Column.Numbers numbers
           && numbers.hasFractions()) {
         attributes.add(Attribute.of("label", numbers)); // The target of a regression.
+        columns = Contents.with(columns, numbers);
       } else {
         labels = Optional.of(Labels.of(new Column.Texts(cells), survey.classes(), rows::where));
       }
     }
     for (String name : List.copyOf(rows.columns.keySet())) {
       Column column = Cells.type(name, take(rows, name, ""), rows, survey.warn());
+      columns = Contents.with(columns, column);
       attributes.add(
           Attribute.of(name.equals("path") ? "path_column" : Attribute.freeName(name), column));
     }
     attributes.add(Attribute.of("path", new Column.Texts(paths)));
-    return FileCatalog.of(survey.storage(), names, Optional.empty(), labels, attributes);
+    return new Listed(
+        FileCatalog.of(
+            survey.storage(),
+            names,
+            Optional.empty(),
+            labels,
+            attributes,
+            Optional.empty(),
+            columns),
+        new ManifestVersion(file.name(), survey.storage(), stamp, content.finish()));
   }
 
   /** Returns what the file that a cell names is, if it names one. */
@@ -127,11 +143,11 @@ public final class Manifest {
     return cells;
   }
 
-  private static Rows parse(Blob file, List<String> pathColumns, Storage storage) {
+  private static Rows parse(Blob file, List<String> pathColumns, Storage storage, Digest content) {
     Rows rows = new Rows(file);
     try (BOMInputStream bytes =
         BOMInputStream.builder()
-            .setInputStream(Unpacking.open(storage, file))
+            .setInputStream(content.reading(Unpacking.open(storage, file)))
             .setByteOrderMarks(ByteOrderMark.UTF_8, ByteOrderMark.UTF_16LE, ByteOrderMark.UTF_16BE)
             .get()) {
       Charset charset = bytes.hasBOM() ? Charset.forName(bytes.getBOMCharsetName()) : UTF_8;

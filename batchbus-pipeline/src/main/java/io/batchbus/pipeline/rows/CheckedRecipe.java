@@ -9,6 +9,7 @@ import io.batchbus.pipeline.model.ModelCall;
 import io.batchbus.pipeline.recipe.BuiltIn;
 import io.batchbus.pipeline.recipe.RecipeFile;
 import io.batchbus.pipeline.recipe.Value;
+import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.protocol.Frame;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -82,7 +83,7 @@ public final class CheckedRecipe {
         new Frame.Setting(
             "recipe",
             text.length() > MAX_TEXT
-                ? "%s... #%08x".formatted(text.substring(0, MAX_TEXT), text.hashCode())
+                ? "%s... #%s".formatted(text.substring(0, MAX_TEXT), Digest.of(List.of(text)))
                 : text));
     Stream<ElementType> types =
         Stream.concat(

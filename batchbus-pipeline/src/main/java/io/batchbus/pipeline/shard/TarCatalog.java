@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.catalog.Attribute;
 import io.batchbus.pipeline.catalog.Catalog;
 import io.batchbus.pipeline.catalog.Column;
+import io.batchbus.pipeline.catalog.Contents;
 import io.batchbus.pipeline.catalog.Labels;
 import io.batchbus.pipeline.catalog.Survey;
 import io.batchbus.pipeline.catalog.Table;
@@ -18,6 +19,7 @@ import io.batchbus.source.Pieces;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -144,6 +146,21 @@ public abstract sealed class TarCatalog implements Catalog {
   @Override
   public String identity() {
     return Catalog.identityOf(size(), sample -> shardOf(sample).keys.get(within(sample)));
+  }
+
+  /** Shards often number their keys, and then only the members' sizes tell two sets apart. */
+  @Override
+  public long details() {
+    long sum = 0;
+    for (TarShard shard : shards) {
+      long[] bytes = new long[shard.keys.size()];
+      for (String field : shard.fields) {
+        long[] sizes = shard.index.wholes(TarIndex.SIZES + field);
+        Arrays.setAll(bytes, sample -> bytes[sample] + Math.max(0, sizes[sample]));
+      }
+      sum = Contents.with(sum, new Column.Wholes(bytes));
+    }
+    return sum;
   }
 
   @Override

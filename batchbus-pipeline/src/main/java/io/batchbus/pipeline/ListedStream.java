@@ -1,0 +1,77 @@
+package io.batchbus.pipeline;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.device.Accelerator;
+import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.OptionException;
+import io.batchbus.pipeline.spec.SpecJson;
+import io.batchbus.pipeline.spec.StreamOptions;
+import io.batchbus.pipeline.spec.StreamSpec;
+import io.batchbus.pipeline.spec.Weights;
+import io.batchbus.protocol.Frame;
+import io.batchbus.server.Errands;
+import io.batchbus.server.Lobby;
+import io.batchbus.server.Lottery;
+import io.batchbus.server.Pipeline;
+import io.batchbus.server.SpecMatcher;
+import io.batchbus.server.StreamServer;
+import java.io.ByteArrayInputStream;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+
+/** A spec, and its source as that was listed: what a stream of the built-in pipeline serves. */
+public record ListedStream(StreamSpec spec, CatalogSource source) implements SpecMatcher {
+  private static final long MIN_SKIPPED = 100;
+  private static final long SAMPLES_PER_SKIPPED = 100;
+
+  public static ListedStream list(StreamSpec spec, Optional<Peers> peers, Consumer<String> warn) {
+    CatalogSource source = new SourceOpener(spec, peers, true).open(warn);
+    if (spec.options().isSet(Option.BALANCE_CLASSES) && !source.hasLabels()) {
+      throw new BatchbusException(
+          "--balance-classes needs labels, and the source has none. Name them with --label-column");
+    }
+    if (spec.options().isWeighted()
+        && source.pieces().filter(pieces -> pieces.windows() > 1).isPresent()) {
+      warn.accept(
+          "a weighted draw jumps all over the shards, which is slow unless a cache holds them all");
+    }
+    return new ListedStream(spec, source);
+  }
+
+  public StreamServer serve(Lobby lobby, Optional<Errands> errands, Optional<Accelerator> gpu) {
+    StreamOptions options = spec.options();
+    long usualSkipped = Math.max(MIN_SKIPPED, source.size() / SAMPLES_PER_SKIPPED);
+    Pipeline pipeline =
+        new Pipeline(
+            source,
+            options.threads(),
+            options.failsOnError() ? 0 : options.number(Option.MAX_SKIPPED).orElse(usualSkipped),
+            Weights.of(spec, source).map(Lottery::new),
+            options.isSet(Option.RESCAN),
+            errands,
+            Optional.of(this));
+    List<Frame.Setting> shown =
+        Stream.concat(spec.shown().stream(), source.settings().stream()).toList();
+    return StreamServer.start(lobby, pipeline, options.settings(spec.shuffles(), shown, gpu));
+  }
+
+  @Override
+  public Match match(byte[] json) {
+    List<Frame.Difference> differences;
+    try {
+      differences = spec.differencesFrom(SpecJson.read(new ByteArrayInputStream(json)));
+    } catch (OptionException | BatchbusException e) {
+      // The caller's own server will name the mistake.
+      differences = List.of(new Frame.Difference("spec", "valid", "not valid"));
+    }
+    if (!differences.isEmpty() || source.isCurrent()) {
+      return new Match(differences, false);
+    }
+    return new Match(
+        List.of(new Frame.Difference("source", "an earlier version", "the current one")),
+        spec.options().isSet(Option.ON_DEMAND));
+  }
+}

@@ -1,0 +1,240 @@
+package io.batchbus.pipeline.spec;
+
+import static io.batchbus.pipeline.spec.Option.Group.ACCESS;
+import static io.batchbus.pipeline.spec.Option.Group.DATA;
+import static io.batchbus.pipeline.spec.Option.Group.DELIVERY;
+import static io.batchbus.pipeline.spec.Option.Group.SERVING;
+
+import io.batchbus.pipeline.geometry.Size;
+import io.batchbus.pipeline.recipe.BuiltIn;
+import io.batchbus.server.Errands;
+import io.batchbus.server.Pipeline;
+import io.batchbus.server.StreamSettings;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/**
+ * Every option of a stream of the built-in pipeline: its type and limits, its default, and its
+ * help. A default that depends on other options is a method of {@link StreamOptions}, and one that
+ * depends on the data is applied when that is listed.
+ */
+public enum Option {
+  RECIPE(
+      DATA,
+      new Type.Text("RECIPE"),
+      BuiltIn.NAMES.getFirst(),
+      "A TOML file, or imagenet-train (default), imagenet-eval, cifar-train or cifar-eval."),
+  /** A recipe that the Python client has spelled as TOML. */
+  RECIPE_TEXT(DATA, new Type.Text("TOML")),
+  SIZE(
+      DATA,
+      new Type.Count("PIXELS", Size.MAX_SIDE),
+      "The side of a built-in recipe's images. Default: 224, or 32 for cifar."),
+  DTYPE(
+      DATA,
+      new Type.Choice("TYPE", List.of("float32", "float16", "uint8")),
+      "float32, float16, or uint8, which is not normalised. Default: the recipe's, or float32."),
+  THREADS(
+      DATA,
+      new Type.Count("N", Pipeline.MAX_THREADS),
+      Math.min(Pipeline.MAX_THREADS, Runtime.getRuntime().availableProcessors()),
+      "Decoding threads. Default: one for each core."),
+  CLASSES(
+      DATA,
+      new Type.File("PATH"),
+      "Take the labels from this folder's subfolders, or from this file's lines."),
+  MEDIA_COLUMN(
+      DATA,
+      new Type.Text("NAME"),
+      "The column, or the suffix in tar shards, with the files to decode. Default: found by its name."),
+  LABEL_COLUMN(
+      DATA, new Type.Text("NAME"), "The column with the labels. Default: found by its name."),
+  BASE(
+      DATA,
+      new Type.Text("PATH"),
+      "The folder or URL that a manifest's paths start from. Default: the manifest's."),
+  IGNORE_EXIF(
+      DATA,
+      new Type.Flag(),
+      "Leave pictures as they are stored, whatever their EXIF orientation, and videos whatever their rotation."),
+  FETCHERS(
+      DATA,
+      new Type.Count("N", 1024),
+      "Reads at once. Default: 96 of remote files, 32 of shards; decoding threads read local files."),
+  SHUFFLE_WINDOW(
+      DATA,
+      new Type.Bytes(),
+      "256M",
+      "How much of Parquet, or of remote or gzipped shards, is shuffled at a time. Default: {}."),
+  CACHE(
+      DATA,
+      new Type.Choice("KIND", List.of("off", "raw", "decoded")),
+      "off, raw (the stored bytes) or decoded (pixels). Default: raw for remote sources, else off."),
+  CACHE_SIZE(
+      DATA, new Type.Bytes(), "Default: half of the free memory, or of the free disk up to 100G."),
+  CACHE_IN(
+      DATA,
+      new Type.Choice("PLACE", List.of("memory", "disk")),
+      "memory or disk. Default: disk, but memory for a decoded cache without --cache-dir."),
+  CACHE_DIR(DATA, new Type.File("PATH"), "Where caches and listings are kept. Default: ~/.cache."),
+  CACHE_MAX_SIDE(
+      DATA,
+      new Type.Count("PIXELS", Integer.MAX_VALUE),
+      "With --cache decoded, shrink pictures whose longer side is over this."),
+
+  SHUFFLE(
+      SERVING,
+      new Type.Flag(),
+      "Default: training recipes shuffle, and eval recipes keep the folder's order."),
+  ON_ERROR(
+      SERVING,
+      new Type.Choice("ACTION", List.of("skip", "fail")),
+      "skip",
+      "skip (default) a bad file with a warning, or fail the stream."),
+  MAX_SKIPPED(
+      SERVING,
+      new Type.Count("N", Integer.MAX_VALUE),
+      "Fail after more bad files than this. Default: 1%% of all, and at least 100."),
+  WEIGHTS(
+      SERVING,
+      new Type.File("FILE"),
+      "Draw each epoch with replacement, by this file's number for each sample."),
+  /** The Python client's array of weights: little-endian doubles, in Base64. */
+  WEIGHT_VALUES(SERVING, new Type.Text("BASE64")),
+  BALANCE_CLASSES(
+      SERVING, new Type.Flag(), "Draw each epoch with replacement, every class equally often."),
+  RESCAN(SERVING, new Type.Flag(), "Look for new files before each epoch."),
+  /** Whether a job has started it, and others will start it again when it is gone. */
+  ON_DEMAND(SERVING, new Type.Flag()),
+  LISTEN(
+      SERVING,
+      new Type.Addresses(1),
+      "Take calls here, from remote workers or peers. Default: nowhere, or this node's address in --peers."),
+  PEERS(
+      SERVING,
+      new Type.Addresses(1024),
+      "All nodes of a partitioned cache, with this one, in the same order on each."),
+  REMOTE_THREADS(
+      SERVING,
+      new Type.Count("N", Errands.MAX_THREADS),
+      "How many threads of remote workers to keep busy. Default: 16 with --listen, but none with --peers."),
+
+  SEED(DELIVERY, new Type.Whole(), "Fixes the order and the augmentation. Default: a random one."),
+  EPOCHS(
+      DELIVERY,
+      new Type.Count("N", Integer.MAX_VALUE),
+      "Give each consumer this many, and end when all have had them."),
+  IDLE_TIMEOUT(
+      DELIVERY, new Type.Time(), "End after this long without a consumer. Default: never."),
+  PACE(
+      DELIVERY,
+      new Type.Choice("PACE", List.of("free", "lockstep")),
+      "free",
+      "free (default): nobody waits. lockstep: consumers stay within --buffer of each other."),
+  BUFFER(
+      DELIVERY,
+      new Type.Count("N", StreamSettings.MAX_BUFFER),
+      StreamSettings.DEFAULT_BUFFER,
+      "How many batches are prepared ahead of a consumer. Default: {}."),
+  JOIN_WINDOW(
+      DELIVERY,
+      new Type.Share(),
+      StreamSettings.DEFAULT_JOIN_WINDOW,
+      "In lockstep, a consumer that joins in this first part of an epoch is replayed its start. Default: {}."),
+  STALL_TIMEOUT(
+      DELIVERY,
+      new Type.Time(),
+      StreamSettings.DEFAULT_STALL_TIMEOUT.toSeconds() + "s",
+      "The longest that a failing store, or in lockstep one consumer, can hold the stream up. Default: {}."),
+  MEMORY(
+      DELIVERY,
+      new Type.Bytes(),
+      "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G; on a GPU, a quarter, up to 1G."),
+  DEVICE(
+      DELIVERY,
+      new Type.Device(),
+      "cpu",
+      "Upload each batch once to this GPU, such as cuda:0. Default: {}."),
+  /** For streams that a consumer starts, which can upload for itself. */
+  DEVICE_IF_POSSIBLE(DELIVERY, new Type.Flag()),
+  RANKS(
+      DELIVERY,
+      new Type.Ranks(),
+      "Serve this node's ranks of a job on several nodes, such as 4-7/8. The seed is then 0 by default."),
+  LOCALITY(
+      DELIVERY,
+      new Type.Flag(),
+      "With --ranks and --peers, each node takes the samples of a global batch that it caches."),
+
+  TOKEN_FILE(
+      ACCESS,
+      new Type.File("FILE"),
+      "The secret of all nodes. Default: the variable BATCHBUS_TOKEN."),
+  TLS(
+      ACCESS,
+      new Type.File("FOLDER"),
+      "Encrypt, with this folder's ca.crt, and to listen its tls.crt and tls.key.");
+
+  /** Commands take options by the group. */
+  public enum Group {
+    /** How rows are made. */
+    DATA,
+    /** What only a stream of the built-in pipeline has. */
+    SERVING,
+    /** What a producer's stream has too. */
+    DELIVERY,
+    /** For whatever uses the network. */
+    ACCESS
+  }
+
+  public final Group group;
+
+  @SuppressWarnings("ImmutableEnumChecker") // They are records of constants.
+  public final Type type;
+
+  /** Empty for an option that only the Python client of the same release gives. */
+  public final String help;
+
+  private final String usual;
+
+  Option(Group group, Type type) {
+    this(group, type, "");
+  }
+
+  Option(Group group, Type type, String help) {
+    this(group, type, "", help);
+  }
+
+  Option(Group group, Type type, Object usual, String help) {
+    this.group = group;
+    this.type = type;
+    this.usual = usual.toString();
+    this.help = help.replace("{}", this.usual);
+  }
+
+  static Optional<Option> withKey(String key) {
+    return Stream.of(values()).filter(option -> option.key().equals(key)).findAny();
+  }
+
+  /** Returns the default, as it would be typed. */
+  Optional<String> usual() {
+    return usual.isEmpty() ? Optional.empty() : Optional.of(usual);
+  }
+
+  /** Returns its name in JSON and among a stream's settings. */
+  public String key() {
+    return name().toLowerCase(Locale.ROOT).replace('_', '-');
+  }
+
+  /** Returns its name on the command line. */
+  public String flag() {
+    return "--" + key();
+  }
+
+  /** Returns the value of a text, or throws an {@link OptionException} that names this option. */
+  public Object parse(String text) {
+    return type.parse(flag(), text);
+  }
+}

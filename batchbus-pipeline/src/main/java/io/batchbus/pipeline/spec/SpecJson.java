@@ -1,0 +1,88 @@
+package io.batchbus.pipeline.spec;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonToken;
+import com.fasterxml.jackson.core.StreamReadConstraints;
+import io.batchbus.pipeline.storage.Locations;
+import io.batchbus.text.Printable;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.util.EnumMap;
+import java.util.Map;
+
+/**
+ * A spec as it travels: one flat JSON object, of the {@code source} and the options that were
+ * given. A value is a text as it would be typed, a number or a truth.
+ */
+public final class SpecJson {
+  private static final String SOURCE = "source";
+  private static final JsonFactory JSON =
+      JsonFactory.builder()
+          .streamReadConstraints(
+              StreamReadConstraints.builder().maxStringLength(Integer.MAX_VALUE).build())
+          .build();
+
+  private SpecJson() {}
+
+  /** Reads one object, and neither waits for the end of the input nor closes it. */
+  public static StreamSpec read(InputStream input) {
+    Map<Option, String> given = new EnumMap<>(Option.class);
+    String source = "";
+    try (JsonParser parser =
+        JSON.createParser(input).disable(JsonParser.Feature.AUTO_CLOSE_SOURCE)) {
+      require(parser.nextToken() == JsonToken.START_OBJECT, "is no JSON object");
+      for (String key; (key = parser.nextFieldName()) != null; ) {
+        require(parser.nextToken().isScalarValue(), "has no plain value for " + key);
+        if (key.equals(SOURCE)) {
+          source = parser.getText();
+        } else {
+          require(Option.withKey(key).isPresent(), "has the unknown option " + key);
+          given.put(Option.withKey(key).orElseThrow(), parser.getText());
+        }
+      }
+    } catch (IOException _) {
+      throw garbled("is not whole JSON"); // Jackson's own message may quote a signed URL.
+    }
+    return StreamSpec.of(source, given, new Faults());
+  }
+
+  /** Writes it so that it means the same in another working folder. */
+  public static byte[] write(StreamSpec spec) {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    try (JsonGenerator json = JSON.createGenerator(bytes)) {
+      json.writeStartObject();
+      json.writeStringField(SOURCE, Locations.absolute(spec.source()));
+      for (Map.Entry<Option, String> entry : spec.options().given().entrySet()) {
+        Option option = entry.getKey();
+        boolean isFile =
+            option.type instanceof Type.File
+                || (option == Option.RECIPE && !spec.recipe().isBuiltIn());
+        String text =
+            isFile ? Path.of(entry.getValue()).toAbsolutePath().toString() : entry.getValue();
+        json.writeStringField(
+            option.key(), option == Option.BASE ? Locations.absolute(text) : text);
+      }
+      json.writeEndObject();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    return bytes.toByteArray();
+  }
+
+  private static void require(boolean condition, String otherwise) {
+    if (!condition) {
+      throw garbled(otherwise);
+    }
+  }
+
+  private static OptionException garbled(String how) {
+    return new OptionException(
+        "the stream's spec %s. Use one release of Batchbus for both sides"
+            .formatted(Printable.of(how)));
+  }
+}

@@ -1,0 +1,215 @@
+package io.batchbus.pipeline.spec;
+
+import io.batchbus.device.Accelerator;
+import io.batchbus.pipeline.peers.Address;
+import io.batchbus.planner.JobPart;
+import io.batchbus.protocol.Frame.Setting;
+import io.batchbus.server.StreamSettings;
+import io.batchbus.text.Units;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.stream.Stream;
+
+/**
+ * The values of all options, with the defaults filled in. It is immutable, and has been checked.
+ */
+public final class StreamOptions {
+  private static final long MAX_DEFAULT_GPU_BYTES = 1 << 30;
+  private static final int USUAL_REMOTE_THREADS = 16;
+
+  private final Map<Option, String> given;
+  private final Map<Option, Object> values = new EnumMap<>(Option.class);
+  private final long randomSeed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
+
+  /** Takes options as they were typed. Throws for all faults, with those that are known already. */
+  public StreamOptions(Map<Option, String> given, Faults faults) {
+    this.given = Map.copyOf(given);
+    for (Option option : Option.values()) {
+      Optional.ofNullable(given.get(option))
+          .or(option::usual)
+          .ifPresent(text -> faults.check(() -> values.put(option, option.parse(text))));
+    }
+    checkData(faults);
+    checkNetwork(faults);
+    faults.throwIfAny();
+  }
+
+  private void checkData(Faults faults) {
+    if (isGiven(Option.CACHE_MAX_SIDE) && !is(Option.CACHE, "decoded")) {
+      faults.add("--cache-max-side needs --cache decoded");
+    }
+    boolean isRescanned = isSet(Option.RESCAN);
+    if (isWeighted() && (isRescanned || is(Option.SHUFFLE, false) || kindsOfWeights() > 1)) {
+      faults.add("--weights and --balance-classes exclude each other, --rescan and --no-shuffle");
+    }
+    if (isRescanned && (isLockstep() || isGiven(Option.RANKS) || listens())) {
+      faults.add("--rescan excludes --pace lockstep, --ranks, --listen and --peers");
+    }
+  }
+
+  private void checkNetwork(Faults faults) {
+    if (isSet(Option.LOCALITY) && !isGiven(Option.RANKS)) {
+      faults.add("--locality is for a job on several nodes, and needs --ranks");
+    }
+    if (isGiven(Option.REMOTE_THREADS) && !listens()) {
+      faults.add("--remote-threads needs --listen");
+    }
+    int nodes = addresses(Option.PEERS).size();
+    if (part()
+        .filter(JobPart::localises)
+        .filter(job -> job.ranks() * nodes != job.world() || job.firstRank() % job.ranks() != 0)
+        .isPresent()) {
+      faults.add("--locality needs equally many ranks on every node, and each node in --peers");
+    }
+  }
+
+  /** Returns the options as they were typed. */
+  Map<Option, String> given() {
+    return given;
+  }
+
+  public boolean isGiven(Option option) {
+    return given.containsKey(option);
+  }
+
+  public boolean is(Option option, Object value) {
+    return value.equals(values.get(option));
+  }
+
+  public boolean isSet(Option flag) {
+    return is(flag, true);
+  }
+
+  public Optional<String> text(Option option) {
+    return get(option, String.class);
+  }
+
+  public Optional<Path> path(Option option) {
+    return get(option, Path.class);
+  }
+
+  public Optional<Long> number(Option option) {
+    return get(option, Long.class);
+  }
+
+  public Optional<Integer> count(Option option) {
+    return number(option).map(Math::toIntExact);
+  }
+
+  public List<Address> addresses(Option option) {
+    return values.get(option) instanceof List<?> all
+        ? all.stream().map(Address.class::cast).toList()
+        : List.of();
+  }
+
+  private <T> Optional<T> get(Option option, Class<T> type) {
+    return Optional.ofNullable(type.cast(values.get(option)));
+  }
+
+  public int threads() {
+    return count(Option.THREADS).orElseThrow();
+  }
+
+  public Duration stallTimeout() {
+    return get(Option.STALL_TIMEOUT, Duration.class).orElseThrow();
+  }
+
+  public boolean failsOnError() {
+    return is(Option.ON_ERROR, "fail");
+  }
+
+  public boolean isWeighted() {
+    return kindsOfWeights() > 0;
+  }
+
+  private long kindsOfWeights() {
+    return Stream.of(Option.WEIGHTS, Option.WEIGHT_VALUES).filter(this::isGiven).count()
+        + (isSet(Option.BALANCE_CLASSES) ? 1 : 0);
+  }
+
+  public boolean listens() {
+    return isGiven(Option.LISTEN) || isGiven(Option.PEERS);
+  }
+
+  public int remoteThreads() {
+    return count(Option.REMOTE_THREADS)
+        .orElse(listens() && !isGiven(Option.PEERS) ? USUAL_REMOTE_THREADS : 0);
+  }
+
+  public Optional<JobPart> part() {
+    return get(Option.RANKS, JobPart.class)
+        .map(job -> new JobPart(job.firstRank(), job.ranks(), job.world(), isSet(Option.LOCALITY)));
+  }
+
+  private boolean isLockstep() {
+    return is(Option.PACE, "lockstep");
+  }
+
+  /** Nodes must agree on it, and the jobs that start a stream seed it with their first pass. */
+  public boolean hasRandomSeed() {
+    return !isGiven(Option.SEED) && !isGiven(Option.RANKS) && !isSet(Option.ON_DEMAND);
+  }
+
+  public long seed() {
+    return number(Option.SEED).orElse(hasRandomSeed() ? randomSeed : 0);
+  }
+
+  /** Returns those that any stream has, and that change what it gives. */
+  public List<Setting> delivery(boolean shuffled) {
+    return List.of(
+        new Setting("seed", String.valueOf(seed())),
+        setting(Option.EPOCHS, "unlimited"),
+        new Setting("shuffle", shuffled ? "yes" : "no"),
+        setting(Option.PACE, ""),
+        setting(Option.RANKS, "all"),
+        setting(Option.LOCALITY, "no"),
+        setting(Option.BUFFER, ""),
+        setting(Option.JOIN_WINDOW, ""),
+        setting(Option.STALL_TIMEOUT, ""));
+  }
+
+  /** Returns an option in its one spelling, or those words if it has no value. */
+  Setting setting(Option option, String without) {
+    return new Setting(
+        option.key(),
+        switch (values.get(option)) {
+          case null -> without;
+          case Boolean flag -> flag ? "yes" : "no";
+          case Duration time -> Units.seconds(time);
+          case Path path -> path.toAbsolutePath().normalize().toString();
+          case List<?> all -> String.join(",", all.stream().map(Object::toString).toList());
+          case Long bytes when option.type instanceof Type.Bytes && bytes % (1 << 20) == 0 ->
+              (bytes >> 20) + "M";
+          case Object other -> other.toString();
+        });
+  }
+
+  /** Returns what the server needs, with the settings to show and the GPU that was opened. */
+  public StreamSettings settings(boolean shuffled, List<Setting> shown, Optional<Accelerator> gpu) {
+    List<Setting> all = new ArrayList<>(shown);
+    gpu.ifPresent(found -> all.add(new Setting("device", found.id())));
+    return new StreamSettings(
+        shuffled,
+        isLockstep(),
+        seed(),
+        count(Option.EPOCHS).orElse(0),
+        count(Option.BUFFER).orElseThrow(),
+        get(Option.JOIN_WINDOW, Double.class).orElseThrow(),
+        stallTimeout(),
+        number(Option.MEMORY)
+            .or(() -> gpu.map(found -> Math.min(MAX_DEFAULT_GPU_BYTES, found.freeBytes() / 4)))
+            .map(OptionalLong::of)
+            .orElse(OptionalLong.empty()),
+        get(Option.IDLE_TIMEOUT, Duration.class),
+        gpu,
+        part(),
+        all);
+  }
+}

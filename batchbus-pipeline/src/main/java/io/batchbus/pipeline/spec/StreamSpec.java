@@ -1,0 +1,212 @@
+package io.batchbus.pipeline.spec;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.ElementType;
+import io.batchbus.pipeline.folder.ClassNames;
+import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.recipe.BuiltIn;
+import io.batchbus.pipeline.recipe.Nearest;
+import io.batchbus.pipeline.recipe.RecipeFile;
+import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.storage.Digest;
+import io.batchbus.pipeline.storage.Locations;
+import io.batchbus.protocol.Frame.Difference;
+import io.batchbus.protocol.Frame.Setting;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.function.Function;
+import java.util.stream.Stream;
+
+/**
+ * All that is asked of a stream of the built-in pipeline. It is immutable, and has been checked as
+ * far as that needs no listing.
+ *
+ * <p>Two specs with the same canonical form give the same batches of the same listing. That form
+ * has the defaults filled in, leaves out what changes only how a stream is run, and takes the
+ * recipe, its models, the classes and the weights by their content as it was when the spec was
+ * made. It holds no password or signature.
+ */
+public final class StreamSpec {
+  private final String source;
+  private final StreamOptions options;
+  private final CheckedRecipe recipe;
+  private final Optional<List<String>> classes;
+  private final List<Setting> data;
+  private final List<Setting> shown;
+
+  private StreamSpec(String source, StreamOptions options, CheckedRecipe recipe) {
+    this.source = source;
+    this.options = options;
+    this.recipe = recipe;
+    classes = options.path(Option.CLASSES).map(ClassNames::from);
+    data =
+        Stream.concat(
+                recipe.settings().stream(),
+                Stream.of(
+                    options.setting(Option.MEDIA_COLUMN, "found"),
+                    options.setting(Option.LABEL_COLUMN, "found"),
+                    options.setting(Option.CACHE_MAX_SIDE, "none"),
+                    new Setting("exif", options.isSet(Option.IGNORE_EXIF) ? "ignored" : "applied")))
+            .toList();
+    List<Setting> all = new ArrayList<>(List.of(new Setting("source", spelled(source))));
+    all.addAll(data);
+    all.addAll(
+        List.of(
+            new Setting("classes", classes.map(StreamSpec::spelled).orElse("its own")),
+            new Setting(
+                "base", options.text(Option.BASE).map(StreamSpec::spelled).orElse("its own")),
+            options.setting(Option.SHUFFLE_WINDOW, ""),
+            new Setting("weights", Weights.spelled(options)),
+            options.setting(Option.RESCAN, "no"),
+            options.setting(Option.ON_ERROR, ""),
+            options.setting(Option.LISTEN, "none"),
+            options.setting(Option.PEERS, "none"),
+            new Setting("remote-threads", String.valueOf(options.remoteThreads())),
+            options.setting(Option.TLS, "none")));
+    all.addAll(options.delivery(shuffles()));
+    shown = List.copyOf(all);
+  }
+
+  /**
+   * Takes options as they were typed. It throws one {@link OptionException} for all their faults
+   * and those that are known already, or a {@link RecipeException}.
+   */
+  public static StreamSpec of(String source, Map<Option, String> given, Faults faults) {
+    String name = given.getOrDefault(Option.RECIPE, Option.RECIPE.usual().orElseThrow());
+    boolean isBuiltIn = !given.containsKey(Option.RECIPE_TEXT) && BuiltIn.NAMES.contains(name);
+    StreamOptions options = check(source, given, isBuiltIn, faults);
+    return new StreamSpec(source, options, readRecipe(options, isBuiltIn));
+  }
+
+  /** Takes a recipe that is made in code, for the element type that the options ask for. */
+  public static StreamSpec of(
+      String source,
+      Map<Option, String> given,
+      Function<Optional<ElementType>, CheckedRecipe> recipe) {
+    StreamOptions options = check(source, given, false, new Faults());
+    return new StreamSpec(source, options, recipe.apply(typeOf(options)));
+  }
+
+  private static StreamOptions check(
+      String source, Map<Option, String> given, boolean isBuiltIn, Faults faults) {
+    if (!isBuiltIn && given.containsKey(Option.SIZE)) {
+      faults.add("--size is for the built-in recipes. Change the recipe's own sizes");
+    }
+    if (source.isEmpty()) {
+      faults.add("SOURCE is empty. Name a folder, or . for this one");
+    }
+    return new StreamOptions(given, faults);
+  }
+
+  private static Optional<ElementType> typeOf(StreamOptions options) {
+    return Elements.TYPES.stream()
+        .filter(each -> options.is(Option.DTYPE, each.toString()))
+        .findAny();
+  }
+
+  private static CheckedRecipe readRecipe(StreamOptions options, boolean isBuiltIn) {
+    Optional<ElementType> type = typeOf(options);
+    Optional<String> text = options.text(Option.RECIPE_TEXT);
+    String name = options.text(Option.RECIPE).orElseThrow();
+    try {
+      if (text.isPresent()) {
+        return CheckedRecipe.of(RecipeFile.parse(text.get()), Path.of(""), type);
+      }
+      if (isBuiltIn) {
+        return CheckedRecipe.named(
+            name,
+            options.count(Option.SIZE).map(OptionalInt::of).orElse(OptionalInt.empty()),
+            type);
+      }
+      if (name.indexOf('\0') >= 0 || !Files.isRegularFile(Path.of(name))) {
+        throw new BatchbusException(
+            Printable.of(
+                "the recipe \"%s\" is no file, and is not built in. %s"
+                    .formatted(name, Nearest.hint(name, BuiltIn.NAMES))));
+      }
+      return CheckedRecipe.read(Path.of(name), type);
+    } catch (BatchbusException e) {
+      throw new RecipeException(e);
+    }
+  }
+
+  /** A query that is no signature names other data, and may still be a secret. */
+  private static String spelled(String location) {
+    String shown = Locations.shown(location);
+    String lasting = Locations.lasting(location);
+    return shown.equals(lasting) ? shown : shown + " #" + Digest.of(List.of(lasting));
+  }
+
+  private static String spelled(List<String> classes) {
+    return Units.count(classes.size(), "class") + " #" + Digest.of(classes);
+  }
+
+  /** Returns it as it was typed, with any signature. */
+  public String source() {
+    return source;
+  }
+
+  public StreamOptions options() {
+    return options;
+  }
+
+  public CheckedRecipe recipe() {
+    return recipe;
+  }
+
+  /** Returns the names that give the labels, if they are not the source's own. */
+  public Optional<List<String>> classes() {
+    return classes;
+  }
+
+  public boolean shuffles() {
+    return options.isGiven(Option.SHUFFLE)
+        ? options.isSet(Option.SHUFFLE)
+        : options.isWeighted() || recipe.augments();
+  }
+
+  /** Returns the settings that make a sample into its row, wherever the source lies. */
+  public List<Setting> rowSettings() {
+    return data;
+  }
+
+  /** Returns the settings for clients and for people. */
+  public List<Setting> shown() {
+    return shown;
+  }
+
+  /** Returns the canonical form. */
+  public Map<String, String> canonical() {
+    Map<String, String> form = new LinkedHashMap<>();
+    shown.forEach(setting -> form.put(setting.name(), setting.value()));
+    // A job without seed= is seeded by torch, which is not the same as seed=0.
+    if (options.isSet(Option.ON_DEMAND) && !options.isGiven(Option.SEED)) {
+      form.put("seed", "none");
+    }
+    return form;
+  }
+
+  /** Returns how a caller's spec differs from this one. An omitted seed that is random fits any. */
+  public List<Difference> differencesFrom(StreamSpec caller) {
+    Map<String, String> there = canonical();
+    Map<String, String> here = caller.canonical();
+    return Stream.concat(there.keySet().stream(), here.keySet().stream())
+        .distinct()
+        .filter(name -> !(name.equals("seed") && caller.options.hasRandomSeed()))
+        .map(
+            name ->
+                new Difference(
+                    name, there.getOrDefault(name, "none"), here.getOrDefault(name, "none")))
+        .filter(each -> !each.there().equals(each.here()))
+        .map(Differences::shorten)
+        .toList();
+  }
+}

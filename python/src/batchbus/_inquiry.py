@@ -1,0 +1,57 @@
+"""Asks a stream about itself, on a connection of its own."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from batchbus import _directory, _wire
+from batchbus._attachment import lock, private_links
+from batchbus._link import Link
+
+_TIMEOUT_S = 10
+# After this much silence a job starts a stream of its own. A busy server sends heartbeats.
+_COMPARING_TIMEOUT_S = 5
+
+_Reply = TypeVar("_Reply")
+
+
+@contextlib.contextmanager
+def connect(name: str, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple[Link, int]]:
+    """Give a link that has said hello, and its server's pid."""
+    connection, pid = _directory.connect(name, 0)
+    with contextlib.closing(Link(name, connection, pid, timeout_s)) as link:
+        private_links.add(link)
+        try:
+            link.send(_wire.hello())
+            yield link, pid
+        finally:
+            private_links.discard(link)
+
+
+def ask(link: Link, request: bytes, kind: type[_Reply]) -> _Reply:
+    link.send(request)
+    while True:
+        link.drain(lock)  # A server that is listing its source reads nothing.
+        if isinstance(reply := link.receive(), kind):
+            return reply
+
+
+def differences(name: str, spec: bytes) -> list[_wire.Difference]:
+    """Return how the stream differs from that spec, with its source as it is now."""
+    with connect(name, _COMPARING_TIMEOUT_S) as (link, _):
+        return ask(link, _wire.compare(spec), _wire.Compared).differences
+
+
+def labels(name: str) -> tuple[str, list[str], list[int]]:
+    """Return the stream's identity, the names of its classes, and the label of each sample."""
+    classes: list[str] = []
+    targets: list[int] = []
+    with connect(name) as (link, _):
+        while True:
+            page = ask(link, _wire.list_labels(len(classes), len(targets)), _wire.Labels)
+            if not page.classes and not page.labels:
+                return page.identity, classes, targets
+            classes += page.classes
+            targets += np.frombuffer(page.labels, "<i4").tolist()
