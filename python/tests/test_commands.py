@@ -56,7 +56,7 @@ def test_other_settings_under_one_name_are_an_error_that_shows_the_difference(st
     stream("--seed", 1)
     second = stream("--seed", 2, "--threads", 1, size=64, wait=False)
     assert second.wait() == 1
-    assert "other settings: size is 152 x 152, not 64 x 64; seed is 1, not 2." in second.output
+    assert "other settings: size is 152, not 64; seed is 1, not 2." in second.output
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_other_settings_under_one_name_are_an_error_that_shows_the_difference(st
         ("serve {} --memory 1M", 1, "needs at least 2.3 MiB, and --memory allows 1.0 MiB"),
         ("serve {} --recipe imagenet", 2, 'Did you mean "imagenet-train"'),
         ("serve {} --dtype int64", 2, "Choose from: float32, float16, uint8"),
-        ("serve {} --size 100000 --buffer 0", 2, "not 0; --size must be from 1 to 4,096"),
+        ("serve {} --size 100000 --buffer 0", 2, "4,096, not 100000; --buffer must be from 1"),
         ("serve {} --join-window 2", 2, "--join-window must be from 0 to 1"),
         ("serve {} --stall-timeout soon", 2, "should be like 60s"),
         ("serve {} --sead 1", 2, "Possible solutions: --seed"),

@@ -54,6 +54,22 @@ def minio(aws, children, tmp_path):
     return lambda key, content: client.put_object(Bucket="data", Key=key, Body=content)
 
 
+@pytest.mark.usefixtures("stops_streams")
+def test_load_shares_a_bucket_until_an_object_in_it_changes(minio):
+    def load():
+        options = {"dtype": "uint8", "framework": "numpy", "fields": ("image", "path")}
+        return batchbus.load("s3://data/train", "cifar-eval", 9, **options)
+
+    minio("train/cat/a.png", png(0))
+    first = load()
+    minio("train/notes.txt", b"no sample")
+    assert load().stats()["pid"] == first.stats()["pid"]
+    minio("train/dog/b.png", png(1))
+    with pytest.warns(UserWarning, match="source: an earlier version there"):
+        assert rows_of(load()) == [(0, "cat/a.png"), (1, "dog/b.png")]
+    assert rows_of(first) == [(0, "cat/a.png")]
+
+
 def test_a_bucket_of_over_a_thousand_keys_is_a_folder_or_shards(serve, minio, tmp_path):
     keys = [f"train/{'cat' if n < 600 else 'dög+ 1'}/{n:04}.png" for n in range(1050)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

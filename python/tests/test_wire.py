@@ -20,6 +20,8 @@ def test_requests_have_their_golden_bytes():
     assert _wire.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
     assert _wire.end(True) == GOLDEN["end"]
     assert _wire.describe() == GOLDEN["describe"]
+    assert _wire.compare(b"{}") == GOLDEN["compare"]
+    assert _wire.list_labels(3, 258) == GOLDEN["list-labels"]
     assert _wire.detach() == GOLDEN["detach"]
     assert _wire.produce(True) == GOLDEN["produce"]
     assert _wire.grow(2**32) == GOLDEN["grow"]
@@ -69,6 +71,11 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         ("STDOUT", "no"),
     ]
     assert isinstance(replies[-1], _wire.Heartbeat)
+
+
+def test_the_golden_answers_to_inquiries_are_understood():
+    assert _wire.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
+    assert _wire.take_reply(bytearray(GOLDEN["labels"])) == ("id", ["n"], b"\5\0\0\0")
 
 
 def test_the_golden_status_is_understood():
