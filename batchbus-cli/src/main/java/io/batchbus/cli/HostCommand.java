@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.pipeline.spec.Faults;
 import io.batchbus.pipeline.spec.Option.Group;
+import io.batchbus.pipeline.spec.OptionException;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
@@ -79,6 +80,9 @@ final class HostCommand implements Runnable {
     faults.range(
         "the number of samples", sequential || requested ? 1 : samples, Integer.MAX_VALUE - 1);
     StreamOptions options = new StreamOptions(flags.given(), faults);
+    if (options.isLockstep() && !sequential && (requested || !rows)) {
+      throw new OptionException("whole and requested batches need the free pace. Leave pace out");
+    }
     List<Frame.Setting> shown =
         Stream.concat(readSettings().stream(), options.delivery(shuffled).stream()).toList();
     StreamSettings settings = options.settings(shuffled, shown, Devices.open(options));

@@ -56,6 +56,7 @@ final class OrderedStock implements Stock {
   @Override
   public void rewind(long pass) {
     passes.rewind(pass);
+    forgetLots();
   }
 
   @Override
@@ -64,9 +65,13 @@ final class OrderedStock implements Stock {
     walker.leastPass = Math.max(walker.leastPass, account.leastPass);
     passes.begin(account);
     if (walkers.size() == 1) { // Alone, its bytes depend on nothing but the seed and the pass.
-      byBlock.clear();
-      bySample.clear();
+      forgetLots();
     }
+  }
+
+  private void forgetLots() {
+    byBlock.clear();
+    bySample.clear();
   }
 
   @Override

@@ -104,6 +104,9 @@ public record Plan(
         || bufferBatches < 1) {
       throw new IllegalArgumentException("a stream needs samples, blocks and a buffer");
     }
+    if (lockstep && (cutting != Cutting.ROWS || passes == Passes.REQUESTED)) {
+      throw new IllegalArgumentException("whole and requested batches need the free pace");
+    }
   }
 
   boolean shuffled() {
@@ -119,13 +122,20 @@ public record Plan(
     return (int) Math.min(rowsPerBlock, owed);
   }
 
+  /** Returns how many of an epoch's samples are in a short batch that is dropped. */
+  long dropped(long owed) {
+    return cutting == Cutting.WHOLE_DROPPING_LAST ? owed % rowsPerBlock : 0;
+  }
+
   long blocksPerPass() {
     return Math.ceilDiv(samples, rowsPerBlock);
   }
 
   /** Returns how many blocks may be leased, but not yet taken, for that batch size. */
   int blocksAhead(int batchSize) {
-    long wanted = Math.ceilDiv(Math.min(samples, (long) batchSize * bufferBatches), rowsPerBlock);
+    long rows = (long) batchSize * bufferBatches;
+    long wanted =
+        passes == Passes.REQUESTED ? rows : Math.ceilDiv(Math.min(samples, rows), rowsPerBlock);
     return (int) Math.min(Math.max(wanted, minAhead), maxBlocks / 4);
   }
 

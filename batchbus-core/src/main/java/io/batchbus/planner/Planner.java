@@ -17,18 +17,16 @@ import java.util.Optional;
  * IllegalArgumentException} and harms no other consumer.
  */
 public final class Planner {
+  private final Plan plan;
   private final BlockTable blocks;
   private final Pace pace;
-  private final int rowsPerBlock;
-  private final boolean dropsLast;
   private final Map<Integer, Account> accounts = new LinkedHashMap<>();
   private int size;
   private long nowNs;
 
   public Planner(Plan plan, Capacity capacity) {
+    this.plan = plan;
     blocks = new BlockTable(plan, capacity);
-    rowsPerBlock = plan.rowsPerBlock();
-    dropsLast = plan.cutting() == Plan.Cutting.WHOLE_DROPPING_LAST;
     size = (int) Math.min(plan.samples(), Account.NONE - 1);
     if (plan.passes() == Plan.Passes.SEQUENTIAL) {
       pace = new Procession(plan, blocks);
@@ -58,7 +56,8 @@ public final class Planner {
   public void attach(int consumer, int batchSize, boolean joinsNow, Optional<BitSet> subset) {
     require(batchSize > 0, "the batch size must be at least 1");
     require(!accounts.containsKey(consumer), "it attached twice");
-    Account account = new Account(consumer, batchSize, joinsNow, nowNs);
+    int rows = plan.passes() == Plan.Passes.REQUESTED ? 1 : batchSize; // A block is a batch.
+    Account account = new Account(consumer, rows, joinsNow, nowNs);
     account.subset = intern(subset);
     account.want(account.subset, Account.NONE);
     accounts.put(consumer, account);
@@ -89,9 +88,14 @@ public final class Planner {
     account.reading = true;
     account.leastPass = demand.leastPass();
     account.want(samples, size);
-    account.owed -= dropsLast ? account.owed % rowsPerBlock : 0;
+    account.owed -= dropped(account.owed);
     account.moved(nowNs);
     pace.begin(account);
+  }
+
+  /** Returns how many samples of an epoch with that many are never offered. */
+  public long dropped(long samples) {
+    return plan.dropped(samples);
   }
 
   /**
@@ -187,7 +191,7 @@ public final class Planner {
     int ready = 0;
     for (Account.Lease lease : account.pending) {
       if (blocks.isPreparing(lease.block())) {
-        return (long) (ready + account.offered.size()) * rowsPerBlock < account.batchSize
+        return (long) (ready + account.offered.size()) * plan.rowsPerBlock() < account.batchSize
             ? 0
             : ready;
       }

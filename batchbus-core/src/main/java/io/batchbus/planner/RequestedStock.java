@@ -25,11 +25,13 @@ final class RequestedStock implements Stock {
 
   private record Request(long pass, List<Long> batch) {}
 
-  private record Lot(int block, List<Long> batch, Set<Account> takenBy) {}
+  private record Requester(Deque<Request> open, PassHistory history) {}
+
+  private record Lot(int block, long pass, List<Long> batch, Set<Account> takenBy) {}
 
   private final Plan plan;
   private final BlockTable blocks;
-  private final Map<Account, Deque<Request>> requests = new HashMap<>();
+  private final Map<Account, Requester> requesters = new HashMap<>();
   private final SequencedMap<Integer, Lot> byBlock = new LinkedHashMap<>();
   private final Map<List<Long>, List<Lot>> byBatch = new HashMap<>();
 
@@ -40,7 +42,7 @@ final class RequestedStock implements Stock {
 
   @Override
   public void attach(Account account) {
-    requests.put(account, new ArrayDeque<>());
+    requesters.put(account, new Requester(new ArrayDeque<>(), new PassHistory()));
   }
 
   @Override
@@ -50,7 +52,9 @@ final class RequestedStock implements Stock {
   }
 
   @Override
-  public void begin(Account account) {}
+  public void begin(Account account) {
+    requesterOf(account).history().beginEpoch();
+  }
 
   @Override
   public void request(Account account, long pass, List<Long> batch) {
@@ -67,7 +71,7 @@ final class RequestedStock implements Stock {
 
   @Override
   public void leave(Account account) {
-    requests.remove(account);
+    requesters.remove(account);
   }
 
   @Override
@@ -83,23 +87,26 @@ final class RequestedStock implements Stock {
   @Override
   public Optional<Share> next(Account account, List<Action> actions) {
     Request request = requestsOf(account).element();
+    PassHistory history = requesterOf(account).history();
+    long own = history.own(request.pass());
     Optional<Lot> found =
         byBatch.getOrDefault(request.batch(), List.of()).stream()
-            .filter(lot -> !lot.takenBy().contains(account))
+            .filter(lot -> !lot.takenBy().contains(account) && history.accepts(lot.pass(), own))
             .findFirst()
-            .or(() -> make(request, actions));
+            .or(() -> make(own, request.batch(), actions));
     found.ifPresent(
         lot -> {
           requestsOf(account).remove();
+          history.add(lot.pass(), own);
           lot.takenBy().add(account);
           blocks.lease(lot.block());
         });
     return found.map(lot -> new Share(lot.block(), List.of()));
   }
 
-  private Optional<Lot> make(Request request, List<Action> actions) {
+  private Optional<Lot> make(long pass, List<Long> batch, List<Action> actions) {
     int kept =
-        Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + plan.blocksAhead(1) * requests.size();
+        Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + plan.blocksAhead(1) * requesters.size();
     while (byBlock.size() > kept) {
       forget(byBlock.firstEntry().getValue());
     }
@@ -108,16 +115,16 @@ final class RequestedStock implements Stock {
       return Optional.empty();
     }
     forget(byBlock.get(block.getAsInt()));
-    Lot lot = new Lot(block.getAsInt(), request.batch(), new HashSet<>());
+    Lot lot = new Lot(block.getAsInt(), pass, batch, new HashSet<>());
     byBlock.put(lot.block(), lot);
     byBatch.computeIfAbsent(lot.batch(), _ -> new ArrayList<>()).add(lot);
     blocks.prepare(lot.block());
-    actions.add(new Action.Prepare(lot.block(), request.pass(), request.batch()));
+    actions.add(new Action.Prepare(lot.block(), pass, batch));
     return Optional.of(lot);
   }
 
   private boolean mayBeWanted(@Nullable Lot lot) {
-    return lot != null && !lot.takenBy().containsAll(requests.keySet());
+    return lot != null && !lot.takenBy().containsAll(requesters.keySet());
   }
 
   private void forget(@Nullable Lot lot) {
@@ -132,6 +139,10 @@ final class RequestedStock implements Stock {
   }
 
   private Deque<Request> requestsOf(Account account) {
-    return Objects.requireNonNull(requests.get(account));
+    return requesterOf(account).open();
+  }
+
+  private Requester requesterOf(Account account) {
+    return Objects.requireNonNull(requesters.get(account));
   }
 }

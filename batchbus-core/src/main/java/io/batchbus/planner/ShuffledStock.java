@@ -134,6 +134,8 @@ final class ShuffledStock implements Stock {
   @Override
   public void rewind(long pass) {
     passes.rewind(pass);
+    lots.clear();
+    ledgers = new Ledgers(new Windows(plan, size, pass), taken);
   }
 
   @Override

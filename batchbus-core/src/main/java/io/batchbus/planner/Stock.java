@@ -13,6 +13,7 @@ sealed interface Stock permits ShuffledStock, OrderedStock, FixedStock, Requeste
 
   void attach(Account account);
 
+  /** The next consumer starts at that pass, and gets no block from before. None is attached. */
   default void rewind(long pass) {}
 
   void begin(Account account);

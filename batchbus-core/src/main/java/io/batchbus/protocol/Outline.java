@@ -32,6 +32,11 @@ public record Outline(
     return Math.ceilDiv(count, batchSize);
   }
 
+  public Outline withBatches(long count) {
+    return new Outline(
+        sequential, shuffled, rows, samples, OptionalLong.of(count), batchSize, grows, identity);
+  }
+
   public Outline withSamples(OptionalLong count) {
     return new Outline(sequential, shuffled, rows, count, batches, batchSize, grows, identity);
   }

@@ -321,14 +321,15 @@ final class Party {
         supply.demand(new Supply.Wish(id, samples, hadOfPass, first.leastPass, terms.batchSize()));
     planner.begin(id, demand);
     long whole = supply.outline(samples).samples().orElse(0);
-    long owed = demand.samples().map(some -> (long) some.cardinality()).orElse(whole);
+    long wanted = demand.samples().map(some -> (long) some.cardinality()).orElse(whole);
+    long owed = wanted - planner.dropped(wanted);
     rowsOfPass = owed == 0 ? Double.NaN : (double) owed;
     started = true;
     inPass = true;
     allCompleted = true;
     for (Member member : members.values()) {
       member.startTurn();
-      if (grows || hadOfPass.isPresent()) {
+      if (grows || hadOfPass.isPresent() || owed < wanted) {
         member.tellSize(whole, owed);
       }
     }

@@ -143,6 +143,17 @@ final class ProducerSupply implements Supply {
   }
 
   @Override
+  public Outline outline(Optional<BitSet> subset) {
+    Outline seen = Supply.super.outline(subset);
+    if (subset.isEmpty() || outline.rows()) {
+      return seen;
+    }
+    long samples = subset.get().cardinality();
+    return seen.withBatches(
+        producer.dropsLast() ? samples / outline.batchSize() : outline.batchesOf(samples));
+  }
+
+  @Override
   public boolean isWeighted() {
     return producer.weighted();
   }

@@ -25,7 +25,11 @@ final class Race {
   private final SplittableRandom random = new SplittableRandom(1);
 
   Race(int samples) {
-    stream = new Simulation(FreePaceTest.plan(samples, 16, Plan.Passes.SHUFFLED, 1), 26);
+    this(FreePaceTest.plan(samples, 16, Plan.Passes.SHUFFLED, 1));
+  }
+
+  Race(Plan plan) {
+    stream = new Simulation(plan, 26);
   }
 
   /** Adds one that takes that many blocks' worth of rows in a tick, give or take a fifth. */

@@ -49,7 +49,7 @@ class RandomLivesTest {
             passes,
             lockstep,
             random.nextLong(),
-            mayBeWhole && random.nextInt(3) == 0 ? Plan.Cutting.WHOLE : Plan.Cutting.ROWS,
+            mayBeWhole ? Plan.Cutting.values()[random.nextInt(3)] : Plan.Cutting.ROWS,
             roomy ? 4096 : random.nextInt(Plan.MIN_BLOCKS, 24),
             random.nextInt(1, 3),
             random.nextInt(1, 4),

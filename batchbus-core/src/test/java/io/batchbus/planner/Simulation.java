@@ -89,6 +89,9 @@ final class Simulation {
               .toList();
       planner.begin(
           id, new Demand(subset, plan.passes() == Plan.Passes.FIXED ? nextPass : nextForeignPass));
+      if (!isSequential() && epochSize() == 0) {
+        complete();
+      }
       settle();
     }
 
@@ -135,22 +138,36 @@ final class Simulation {
       nextPass = Math.max(nextPass, content.pass() + 1);
       samples.addAll(rows);
       rowsTaken += rows.size();
-      assertEquals(
-          isSequential() ? rows.size() : expected.size() - samples.size(), offer.remaining());
+      assertEquals(isSequential() ? rows.size() : epochSize() - samples.size(), offer.remaining());
       if (keep && offer.viewable()) {
         held.add(offer.block());
       } else {
         planner.release(id, offer.block());
       }
       if (offer.remaining() == 0) {
-        int missed = isSequential() && joinsNow ? expected.size() - samples.size() : 0;
-        List<Long> all = expected.subList(missed, expected.size());
-        assertEquals(all, plan.shuffled() ? samples.stream().sorted().toList() : samples);
-        epochs.add(List.copyOf(samples));
-        end(true);
+        complete();
       }
       settle();
       return true;
+    }
+
+    private int epochSize() {
+      boolean dropsLast = plan.cutting() == Plan.Cutting.WHOLE_DROPPING_LAST;
+      return expected.size() - (dropsLast ? expected.size() % plan.rowsPerBlock() : 0);
+    }
+
+    private void complete() {
+      if (plan.shuffled()) {
+        assertEquals(epochSize(), samples.size());
+        assertEquals(
+            expected.stream().filter(Set.copyOf(samples)::contains).toList(),
+            samples.stream().sorted().toList());
+      } else {
+        int missed = isSequential() && joinsNow ? expected.size() - samples.size() : 0;
+        assertEquals(expected.subList(missed, epochSize()), samples);
+      }
+      epochs.add(List.copyOf(samples));
+      end(true);
     }
 
     void end(boolean completed) {
@@ -280,7 +297,10 @@ final class Simulation {
 
   /** A sequential source has one sample in each batch, and none in the block that ends a pass. */
   private Action.Prepare nextBatch(Action.Prepare asked) {
-    long number = batchesMade.merge(asked.pass(), 1L, Long::sum) - 1;
+    long number = asked.samples().getFirst();
+    assertEquals(
+        number == 0 ? 0 : batchesMade.get(asked.pass()), number, "a batch was passed over");
+    batchesMade.put(asked.pass(), number + 1);
     assertTrue(number <= plan.samples(), "it was asked for more after its end");
     return new Action.Prepare(
         asked.block(), asked.pass(), number < plan.samples() ? List.of(number) : List.of());

@@ -46,7 +46,9 @@ class FramesTest {
           Map.entry("compare", new Frame.Compare(true, ByteBuffer.wrap(new byte[] {'{', '}'}))),
           Map.entry("compared", new Frame.Compared(List.of(new Frame.Difference("n", "1", "2")))),
           Map.entry("list-labels", new Frame.ListLabels(3, 258)),
-          Map.entry("labels", new Frame.Labels("id", List.of("n"), ByteBuffer.wrap(new byte[] {5, 0, 0, 0}))),
+          Map.entry(
+              "labels",
+              new Frame.Labels("id", List.of("n"), ByteBuffer.wrap(new byte[] {5, 0, 0, 0}))),
           Map.entry("stop", new Frame.Stop()),
           Map.entry("closed", new Frame.Closed(true, "nö")),
           Map.entry("produce", new Frame.Produce(true)),

@@ -148,7 +148,7 @@ public final class StreamOptions {
         .map(job -> new JobPart(job.firstRank(), job.ranks(), job.world(), isSet(Option.LOCALITY)));
   }
 
-  private boolean isLockstep() {
+  public boolean isLockstep() {
     return is(Option.PACE, "lockstep");
   }
 
