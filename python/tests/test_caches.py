@@ -14,7 +14,17 @@ from PIL import Image
 import batchbus
 from pictures import save, scene
 from processes import cli, eventually
-from sources import PLAIN, consumer, counters, png, read, rows_of, write_manifest, write_shards
+from sources import (
+    PLAIN,
+    consumer,
+    counters,
+    png,
+    read,
+    rows_of,
+    write_manifest,
+    write_shards,
+    write_tar,
+)
 
 
 def entries(tmp_path, kind="raw"):
@@ -76,6 +86,27 @@ def test_shards_are_fetched_once_for_listing_reading_and_restarting(serve, store
         serve(store.url + "/part-{00..02}.tgz", *PLAIN, name=name)
         assert read(name=name) == [*range(150)]
     assert sum(size > 20_000 for _, _, size in store.requests) == 3
+
+
+def test_a_shards_listing_holds_until_the_shard_is_touched_whatever_its_date(serve, tmp_path):
+    """The first listing is labelled with the size and the date alone, as any may be in format 1."""
+
+    def write(number):
+        write_tar(shard, [(f"{number}.png", png(number)), (f"{number}.cls", b"%d" % number)])
+        os.utime(shard, ns=(1, 1))
+
+    shard = tmp_path / "a.tar"
+    write(1)
+    serve(shard, *PLAIN, name="first")
+    (listing,) = tmp_path.glob(".cache/*/*/listings/*")
+    label = hashlib.sha256(f"{shard}\0tar\0{shard.stat().st_size}/1".encode()).digest()
+    checked = bytes(20) + label + listing.read_bytes()[64:]
+    listing.write_bytes(stored := b"BBCF" + struct.pack("<II", 1, crc32c(checked)) + checked)
+    serve(shard, *PLAIN, name="second")
+    assert (read("label", name="second"), listing.read_bytes()) == ([(1, 1)], stored)
+    write(2)
+    serve(shard, *PLAIN)
+    assert read("label") == [(2, 2)]
 
 
 @pytest.mark.parametrize("broken", ["from the start", "later"])

@@ -10,6 +10,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Instant;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -65,6 +66,15 @@ public final class CacheFolder {
     try {
       return Sealed.read(listingFile(name), name + "\0" + version, Room.HEAP)
           .map(MemorySegment::asByteBuffer);
+    } catch (IOException e) {
+      return Optional.empty();
+    }
+  }
+
+  /** Returns when the listing with that name was written, if there is one. */
+  public Optional<Instant> whenKept(String name) {
+    try {
+      return Optional.of(Files.getLastModifiedTime(listingFile(name)).toInstant());
     } catch (IOException e) {
       return Optional.empty();
     }

@@ -8,6 +8,8 @@ import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.Storage;
 import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
@@ -45,6 +47,7 @@ public record Survey(
     String name = Blob.lasting(file.name()) + "\0" + variant;
     String version = FileStamp.versionOf(file);
     return disk.listing(name, version)
+        .or(() -> keptBySizeAndDate(name, file))
         .map(Table::of)
         .orElseGet(
             () -> {
@@ -52,6 +55,16 @@ public record Survey(
               disk.keepListing(name, version, index.toBytes());
               return index;
             });
+  }
+
+  /** Such an index holds for a file that nobody has touched since it was kept. */
+  private Optional<ByteBuffer> keptBySizeAndDate(String name, Blob file) {
+    return disk.whenKept(name)
+        .filter(
+            time ->
+                !Storage.isRemote(file.name())
+                    && FileStamp.isSettledBefore(Path.of(file.name()), time))
+        .flatMap(_ -> disk.listing(name, file.version()));
   }
 
   /**

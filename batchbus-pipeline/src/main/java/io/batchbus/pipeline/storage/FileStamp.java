@@ -64,6 +64,15 @@ public final class FileStamp {
     }
   }
 
+  /** Returns whether a file, behind any link, has surely not changed since then. */
+  public static boolean isSettledBefore(Path path, Instant time) {
+    try {
+      return endOfTick(Files.readAttributes(path, "unix:ctime")).isBefore(time);
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
   /** Returns a file's version, made safe from a rewrite that has put the old date back. */
   public static String versionOf(Blob file) {
     if (Storage.isRemote(file.name())) {
