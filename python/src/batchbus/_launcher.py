@@ -39,6 +39,10 @@ def command() -> list[str]:
 
 def start(arguments: list[str], feed: bytes = b"", token: str | None = None) -> str:
     """Run a server's command with that input, and return its first line, which means ready."""
+    return persist(lambda: _start_once(arguments, feed, token))
+
+
+def _start_once(arguments: list[str], feed: bytes, token: str | None) -> str:
     with tempfile.TemporaryFile("a+b") as log:
         with subprocess.Popen(
             ["/bin/sh", "-c", _ORPHANING, "batchbus", *command(), *arguments],
