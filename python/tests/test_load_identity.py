@@ -11,10 +11,11 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 import batchbus
 from batchbus import _launcher
-from processes import cli, eventually
+from processes import cli, eventually, stop
 from sources import PLAIN, png, rows_of, write_manifest, write_shards, write_tar
 
 pytestmark = [
@@ -31,6 +32,10 @@ def load(source, *fields, recipe="cifar-eval", batch_size=50, **options):
 
 def pid(loader):
     return loader.stats()["pid"]
+
+
+def streams():
+    return json.loads(cli("ls", "--json").stdout)
 
 
 def put(folder, files):
@@ -140,7 +145,7 @@ def test_an_outdated_stream_that_nobody_reads_makes_room_without_a_warning(tmp_p
     load(fold(tmp_path / "train.csv", [0])).close()
     with warnings.catch_warnings(action="error"), load(fold(tmp_path / "train.csv", [1])) as loader:
         assert rows_of(loader) == [(1, 1)]
-        assert len(json.loads(cli("ls", "--json").stdout)) == 1
+        assert len(streams()) == 1
 
 
 def test_any_change_of_a_folders_samples_gives_a_new_listing(pets):
@@ -251,7 +256,9 @@ def test_a_job_and_its_checkpoint_stay_with_their_labels_and_files(tmp_path):
     next(iter(first))
     state = first.state_dict()
 
-    moved = shutil.copytree(tmp_path, tmp_path / "moved", ignore=shutil.ignore_patterns("so*", ".*"))
+    moved = shutil.copytree(
+        tmp_path, tmp_path / "moved", ignore=shutil.ignore_patterns("so*", ".*")
+    )
     (resumed := load(moved / "train.csv")).load_state_dict(state)
     assert len(rows_of(resumed)) == 39
     file.write_text(file.read_text().replace("\n7.png", "\nmoved/7.png"))
@@ -265,25 +272,66 @@ def test_a_job_and_its_checkpoint_stay_with_their_labels_and_files(tmp_path):
         list(first)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_to_the_server_and_to_its_replacement_costs_a_job_nothing(
-    swatches, monkeypatch, tmp_path, ending
-):
-    loader, seen = load(swatches.folder, "index", batch_size=8), []
-    doomed = tmp_path / "doomed"
-    doomed.write_text(f"[ -e $0.done ] && exec \"$@\"; touch $0.done; kill -{ending.value} $$")
-    command = ["/bin/sh", str(doomed), *_launcher.command()]
-    monkeypatch.setattr(_launcher, "command", lambda: command)
-    for step, (_, batch) in enumerate(loader):
-        seen += batch.tolist()
-        if step == 2:
-            (server := psutil.Process(pid(loader))).send_signal(ending)
-            eventually(lambda: not server.is_running() or server.status() == "zombie")  # noqa: B023
-    assert sorted(seen) == [*range(203)]
-    assert doomed.with_suffix(".done").exists()
+def test_a_loader_that_has_not_begun_never_moves_to_the_next_fold(tmp_path, monkeypatch):
+    write_manifest(tmp_path, 4)
+    regrouped, bereft = (load(fold(tmp_path / "train.csv", [0, 1])) for _ in range(2))
+    fold(tmp_path / "train.csv", [2, 3])
+    with monkeypatch.context() as job:  # As when a framework starts its ranks later.
+        for name, value in {"RANK": 0, "WORLD_SIZE": 2, "MASTER_PORT": 1}.items():
+            job.setenv(name, str(value))
+        assert len(regrouped.sampler) == 1
+    assert pid(regrouped) == pid(bereft)
+
+    os.kill(pid(bereft), signal.SIGKILL)
+    with pytest.raises(batchbus.Error, match=r"its source .* has changed since this loader"):
+        list(bereft)
 
 
-def test_a_server_that_is_always_killed_as_it_starts_is_a_failed_stream(pets, monkeypatch):
-    monkeypatch.setattr(_launcher, "command", lambda: ["/bin/sh", "-c", "kill -9 $$"])
-    with pytest.raises(batchbus.StreamFailed, match="killed as it started"):
-        load(pets)
+@pytest.mark.parametrize("kind", ["folder", "tar", "parquet"])
+def test_a_checkpoint_of_another_fold_with_the_same_names_is_refused(tmp_path, kind):
+    def write(name, labels):
+        path = tmp_path / f"{name}.{kind}"
+        if kind == "folder":
+            put(path, {f"{label}/{n}.png": n for n, label in enumerate(labels)})
+        elif kind == "tar":
+            pairs = [(n, b"%d" % label) for n, label in enumerate(labels)]
+            write_tar(path, [m for n, c in pairs for m in [(f"{n}.png", png(n)), (f"{n}.cls", c)]])
+        else:
+            pq.write_table(pa.table({"image": [png(0)] * 3, "label": labels}), path)
+        return load(path, batch_size=1)
+
+    next(iter(first := write("first", [0, 0, 1])))
+    (copy := write("copy", [0, 0, 1])).load_state_dict(first.state_dict())
+    assert len(rows_of(copy)) == 2
+    with pytest.raises(ValueError, match="the state is of a source with"):
+        write("other", [0, 1, 1]).load_state_dict(first.state_dict())
+
+
+def test_each_seed_gives_its_own_data_whoever_has_used_the_stream_before(swatches):
+    def run(torch_seed, **options):
+        torch.manual_seed(torch_seed)
+        with load(swatches.folder, "index", recipe="cifar-train", **options) as loader:
+            epochs = [[part.tobytes() for batch in loader for part in batch] for _ in range(2)]
+            servers.append(pid(loader))
+        eventually(lambda: not any(each["consumers"] for each in streams()))
+        return epochs
+
+    servers = []
+    first, second, again = run(1), run(2), run(1)
+    assert len(set(servers)) == 1
+    assert first == again
+    assert first[0] not in (first[1], *second)
+    stop(streams()[0]["name"])
+    assert run(2) == second, "a new server gives the same"
+
+    first, second, again = run(0, seed=1), run(0, seed=2), run(5, seed=1)
+    assert first == again != second
+
+
+def test_jobs_that_differ_only_in_torchs_seed_share_and_are_told_once(swatches):
+    torch.manual_seed(1)
+    first = load(swatches.folder, recipe="cifar-train")
+    torch.manual_seed(2)
+    with pytest.warns(UserWarning, match=r"torch.manual_seed\(2\) does not fix .* seed=") as caught:
+        list(second := load(swatches.folder, recipe="cifar-train")), list(second)
+    assert (len(caught), pid(second)) == (1, pid(first))

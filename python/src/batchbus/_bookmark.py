@@ -92,6 +92,7 @@ class Bookmark:
     @staticmethod
     def of(state: Mapping[str, Any], outline: Outline) -> "Bookmark":
         numbers, had = _parse(state)
+        state = {**state, "source": outline.in_full(state["source"])}
         theirs, ours = (
             str(each).partition(_FIXED)[0] for each in (state["source"], outline.identity)
         )
@@ -103,8 +104,8 @@ class Bookmark:
         if theirs != ours:
             raise OptionError(
                 f"the state is of a source with {state['source']!r}, and this stream has "
-                f"{outline.identity!r}, so its samples have other numbers. Serve the same data, or "
-                "start a new epoch without the state"
+                f"{outline.identity!r}, so its samples have other numbers or labels. Serve the "
+                "same data, or start a new epoch without the state"
             )
         place = Bookmark()
         place.source = outline.identity

@@ -17,6 +17,7 @@ from batchbus._errors import Error, users_frame
 # What a file says. A server that takes a dead one's place reads that file again.
 _FROM_FILES = ("recipe", "model", "weights")
 _DIFFERENCES_SHOWN = 3
+_FIXED = ", in the fixed order"  # How the identity of one node's stream goes on.
 
 
 class Locator:
@@ -27,13 +28,23 @@ class Locator:
         self.token = token
         self._locality = locality
         self._batch_size = batch_size
-        self._first_settings: Mapping[str, str] | None = None
+        self._first: _wire.Welcome | None = None
+        self._names: dict[str, str] = {}  # The latest stream of each part.
         source = "::".join(map(_without_secrets, parts_of(str(spec["source"]))))
-        self.label = re.sub(r"\W", "_", os.path.basename(source.rstrip("/")), flags=re.A)[:24] or "_"
+        self.label = (
+            re.sub(r"\W", "_", os.path.basename(source.rstrip("/")), flags=re.A)[:24] or "_"
+        )
         self._prefix = f"{self.label}@{hashlib.sha256(os.fsencode(source)).hexdigest()[:6]}"
 
     def __call__(self, part: str) -> str:
         """Return the name of a fitting stream, for those ranks of a job on several nodes."""
+        # A loader stays with its stream, whatever has become of the source.
+        name = self._names.get(part)
+        if self._first is None or name is None or not _directory.is_running(name):
+            name = self._names[part] = self._find_or_start(part)
+        return name
+
+    def _find_or_start(self, part: str) -> str:
         ranks = {"ranks": part, "locality": self._locality} if part else {}
         request = json.dumps({**self.spec, **ranks}).encode()
         others: dict[str, list[_wire.Difference] | None] = {}
@@ -43,8 +54,8 @@ class Locator:
             if name := self._find(request, others):
                 return name
             command = ["serve", "--spec-from-input", f"--name-prefix={self._prefix}", "-"]
-            name = _launcher.persist(lambda: _launcher.start(command, request, self.token))
-        if self._first_settings is None:
+            name = _launcher.start(command, request, self.token)
+        if self._first is None:
             self._tell_of([found for found in others.values() if found])
         return name
 
@@ -60,25 +71,37 @@ class Locator:
         return None
 
     def _tell_of(self, others: list[list[_wire.Difference]]) -> None:
-        if others:
-            nearest = min(others, key=len)
-            # A recipe's text is long, and its size and type say more if they differ too.
-            nearest = sorted(nearest, key=lambda each: each.name == "recipe")[:_DIFFERENCES_SHOWN]
-            shown = "; ".join(f"{name}: {there} there, {here} here" for name, there, here in nearest)
-            warnings.warn(
-                f'this job does not share the running stream of "{self.label}" ({shown})',
-                stacklevel=users_frame(),
-            )
+        if not others:
+            return
+        nearest = min(others, key=len)
+        if any(each.name == "dtype" for each in nearest):  # The recipe's text would repeat it.
+            nearest = [each for each in nearest if each.name != "recipe"]
+        nearest.sort(key=lambda each: each.name == "recipe")  # It is the longest.
+        shown = "; ".join(
+            f"{name}: {there} there, {here} here"
+            for name, there, here in nearest[:_DIFFERENCES_SHOWN]
+        )
+        warnings.warn(
+            f'this job does not share the running stream of "{self.label}" ({shown})',
+            stacklevel=users_frame(),
+        )
 
     def adapt(self, welcome: _wire.Welcome) -> int:
-        """Refuse a later server that prepares the samples in another way than the first."""
-        first = self._first_settings = self._first_settings or welcome.settings
-        for name in _FROM_FILES:
-            if first.get(name) != welcome.settings.get(name):
-                raise Error(
-                    f'the stream of "{self.label}" had to start again, and the file of its {name} '
-                    "has changed since this loader was made. Put it back, or make a new loader"
-                )
+        """Refuse a later server with other samples than the first, or another way to make them."""
+        first = self._first = self._first or welcome
+        changes = [
+            f"the file of its {name}"
+            for name in _FROM_FILES
+            if first.settings.get(name) != welcome.settings.get(name)
+        ]
+        had, has = (each.outline.identity.partition(_FIXED)[0] for each in (first, welcome))
+        if had != has:
+            changes.append(f"its source (it had {had}, and has come back with {has})")
+        if changes:
+            raise Error(
+                f'the stream of "{self.label}" had to start again, and {changes[0]} has changed '
+                "since this loader was made. Put it back, or make a new loader"
+            )
         return self._batch_size
 
 
