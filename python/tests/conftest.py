@@ -11,6 +11,7 @@ from processes import TEST_GPU, Client, Script, Server, ThreadedProducer, cli, r
 from store import Store
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
 

@@ -122,7 +122,7 @@ def test_what_a_job_on_several_nodes_cannot_do_is_refused(serve, folder, monkeyp
     with pytest.raises(batchbus.Error, match="Serve it with --ranks 2-3/4"):
         batchbus.Consumer("s")
     with pytest.raises(batchbus.Error, match="needs a map-style dataset"):
-        batchbus.share([np.zeros(3)], "list")
+        batchbus.share([np.zeros(3)], "list", distributed=True)
     assert "like 4-7/8" in cli("serve", folder, "--ranks", "3-2/8").stderr
 
 

@@ -175,8 +175,7 @@ def test_a_collate_fn_gives_whole_batches_unless_it_is_said_to_make_rows():
         (4, 4),
         (4, 2),
     ]
-    with pytest.warns(UserWarning, match="whole batches of 4, not 5"):
-        assert isinstance(next(iter(batchbus.share(own(5, time_first), "whole"))), np.ndarray)
+    assert next(iter(batchbus.share(own(5, time_first), "other"))).shape == (4, 5)
     with pytest.raises(
         batchbus.StreamFailed, match=r"not one row for each sample.*split_rows=False"
     ):
@@ -192,43 +191,9 @@ def test_an_iterable_dataset_keeps_its_workers_and_its_batches():
     assert repr(list(batchbus.share(own, "s"))) == repr(list(own))
 
 
-def test_another_dataset_is_refused_with_the_difference():
-    def shared(dataset, size=8, **options):
-        return batchbus.share(data.DataLoader(dataset, size, **options), "s")
-
-    def dataset(indices=range(40), transform=lambda x: x + torch.rand(1), **options):
-        return data.Subset(Numbers(transform=transform, **options), list(indices))
-
-    state = torch.get_rng_state()
-    with shared(dataset()):
-        assert torch.equal(state, torch.get_rng_state())
-        shared(dataset(), 5, num_workers=2).close()
-        for other, options, words in [
-            (Numbers(40), {}, "type: Subset of Numbers there, Numbers here"),
-            (dataset(range(30)), {}, "length: 40 there, 30 here"),
-            (dataset(range(1, 41)), {}, r"subset: int64\[40\] #\w+ there"),
-            (dataset(transform=torch.nn.Tanh()), {}, r"transform=<lambda> #\w+ there, .*Tanh"),
-            (dataset(shift=1), {}, r"sample 0\[0\]: float32\[3, 2\] #\w+ there"),
-            (dataset(), {"shuffle": True}, "order: in order there, shuffled here"),
-        ]:
-            with pytest.raises(batchbus.Error, match=f"(?s)with other data.*{words}.*fingerprint="):
-                shared(other, **options)
-
-
-def test_chance_that_no_seed_fixes_is_no_difference_and_a_fingerprint_overrides():
-    unseeded = data.DataLoader(Numbers(transform=lambda x: x + np.random.default_rng().random()))
-    with batchbus.share(unseeded, "s"), batchbus.share(unseeded, "s"):
-        pass
-    with batchbus.share(data.DataLoader(Numbers(5)), "t", fingerprint="v1"):
-        assert len(batchbus.share(data.DataLoader(Numbers(9)), "t", fingerprint="v1")) == 5
-        with pytest.raises(batchbus.Error, match="fingerprint: v1 there, v2 here"):
-            batchbus.share(data.DataLoader(Numbers(5)), "t", fingerprint="v2")
-
-
 def test_a_stream_of_another_kind_is_not_mistaken_for_the_loaders(stream):
     stream()
-    with pytest.raises(batchbus.Error, match="was not started by share"):
-        batchbus.share(data.DataLoader(Numbers()), "s")
+    assert labels(batchbus.share(data.DataLoader(Numbers(), 8), "s")) == [*range(50)]
 
 
 @pytest.mark.parametrize(
@@ -323,10 +288,11 @@ def test_the_ranks_of_two_torchrun_jobs_form_groups_by_themselves(script, tmp_pa
         assert json.loads(path.read_text()) == [[*range(21)]] * 5
 
 
-def test_a_sampler_that_divides_and_cannot_be_replaced_is_refused():
+def test_a_sampler_that_divides_is_followed_and_cannot_be_divided_again():
     class Repeated(data.DistributedSampler):
         pass
 
     own = data.DataLoader(Numbers(), sampler=Repeated(Numbers(), num_replicas=2, rank=0))
+    assert labels(batchbus.share(own)) == labels(own)
     with pytest.raises(ValueError, match="Repeated gives only one rank's samples"):
-        batchbus.share(own, "s")
+        batchbus.share(own, distributed=True)

@@ -11,7 +11,7 @@ from batchbus._errors import (
 )
 from batchbus._load import load
 from batchbus._produce.producer import Producer
-from batchbus._produce.share import share
+from batchbus._share.share import share
 
 __all__ = [
     "Consumer",

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from batchbus._errors import Error
 from batchbus._gather import Memory, Order, Part, Scaling
-from batchbus._nodes import CHANNELS_LAST, Branch, Node, Tensor, Value, child_path
+from batchbus._nodes import CHANNELS_LAST, Branch, Form, Node, Tensor, Value, child_path
 from batchbus._piece import Piece
 
 PadValue = float | Mapping[str | int, float] | None
@@ -54,12 +54,20 @@ class Assembly:
         """Return all of a node."""
         if isinstance(node, Branch):
             children = [self._keep(child, block) for child in node.children]
-            return Branch(node.kind, children, node.keys, node.name, node.per_row)
+            return self._like(node, children, block)
         if not isinstance(node, Tensor):
             return node
         return self._gather(
             node, Order([Part(node.array, node.offset, block)], node.shape, node.dtype)
         )
+
+    def _like(self, model: Branch, children: list[Node], block: int | None) -> Branch:
+        form = self._form(model, block)
+        return Branch(model.kind, children, model.keys, model.name, model.per_row, form)
+
+    def _form(self, model: Node, block: int | None) -> Form | None:
+        form = model.form
+        return form and Form(form.name, form.state and self._keep(form.state, block))
 
     def _gather(self, model: Tensor, order: Order) -> Tensor:
         dtype, scaling = order.dtype, self._scaling
@@ -67,7 +75,8 @@ class Assembly:
             scaling = scaling._replace(axis=-1)
         if scaling is not None and scaling.fits(order.shape, dtype):
             order, dtype, self.has_scaled = order._replace(scaling=scaling), "float32", True
-        return Tensor(self._memory.gather(order, self._batch), dtype, model.origin)
+        form = self._form(model, order.parts[0].block)
+        return Tensor(self._memory.gather(order, self._batch), dtype, model.origin, None, form)
 
     def _join(self, nodes: Sequence[Any], pieces: list[Piece]) -> Node:
         first = nodes[0]
@@ -88,7 +97,7 @@ class Assembly:
                 self._trail.append((first, number))
                 children.append(self._join([node.children[number] for node in nodes], pieces))
                 self._trail.pop()
-        return Branch(first.kind, children, first.keys, first.name, first.per_row)
+        return self._like(first, children, pieces[0].block)
 
     def _join_rows(self, tensors: Sequence[Tensor], pieces: list[Piece]) -> Tensor:
         first = tensors[0]
@@ -125,14 +134,14 @@ class Assembly:
 
 
 def _check_alike(first: Node, other: Node) -> None:
-    if _form(first) != _form(other):
+    if _structure(first) != _structure(other):
         raise _Mismatch(
-            f"is {_form(first)} in one and {_form(other)} in the next. Leave batch_size out to get "
-            "whole batches, or leave that part out with fields="
+            f"is {_structure(first)} in one and {_structure(other)} in the next. Leave batch_size "
+            "out to get whole batches, or leave that part out with fields="
         )
 
 
-def _form(node: Node) -> str:
+def _structure(node: Node) -> str:
     """Describe all that must agree between the batches whose rows are joined."""
     if isinstance(node, Tensor):
         return f"{node.array.ndim}-d {node.dtype}" if node.shape else f"{node.array!r}"

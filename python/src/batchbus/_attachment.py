@@ -107,9 +107,9 @@ class Attachment:
         """Have the heartbeat thread do it at once. Safe in finalizers and signal handlers."""
         self._chores.put(chore)
 
-    def detach(self) -> None:
+    def detach(self, retires: bool = False) -> None:
         with lock:
-            self.report(_wire.detach())
+            self.report(_wire.retire() if retires else _wire.detach())
             self._detached = True
             self._close_if_unused()
         self.later(lambda: None)  # Lets the thread end without waiting for its next beat.

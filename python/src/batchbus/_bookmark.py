@@ -32,6 +32,11 @@ class Bookmark:
         self._had: NDArray[np.uint8] = np.zeros(0, "uint8")
         self._pending: list[Sequence[int]] = []
 
+    def __copy__(self) -> "Bookmark":
+        twin = Bookmark()
+        vars(twin).update(vars(self), _pending=list(self._pending))
+        return twin
+
     @property
     def has_begun(self) -> bool:
         return self.resumes or self._next_pass > 0
@@ -46,6 +51,13 @@ class Bookmark:
             return self._bitmap(), self._first_pass
         self._forget_epoch()
         return b"", self._first_pass if is_fixed else self._next_foreign_pass
+
+    @property
+    def next_pass(self) -> int:
+        return self._next_pass
+
+    def avoid_passes_before(self, number: int) -> None:
+        self._next_foreign_pass = max(self._next_foreign_pass, number)
 
     def saw_pass(self, number: int) -> None:
         self._next_pass = max(self._next_pass, number + 1)
@@ -79,6 +91,11 @@ class Bookmark:
         self._settle()
         return self._had.tobytes()
 
+    def has(self, samples: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Tell of each sample whether it is done."""
+        self._settle()
+        return np.isin(samples, np.flatnonzero(np.unpackbits(self._had, bitorder="little")))
+
     def count(self) -> int:
         """Return the samples of this epoch that are done."""
         return int.from_bytes(self._bitmap(), "little").bit_count()
@@ -90,13 +107,23 @@ class Bookmark:
         return {"format": _FORMAT, "source": self.source, **named, "had": had}
 
     @staticmethod
-    def of(state: Mapping[str, Any], outline: Outline) -> "Bookmark":
+    def parse(state: Mapping[str, Any]) -> "Bookmark":
         numbers, had = _parse(state)
+        place = Bookmark()
+        place.source = str(state["source"])
+        place.epoch, place.batches, place._first_pass, place._next_pass = numbers
+        place._had = np.frombuffer(had, "uint8")
+        place.lose_server()
+        return place
+
+    @staticmethod
+    def of(state: Mapping[str, Any], outline: Outline) -> "Bookmark":
+        place = Bookmark.parse(state)
         state = {**state, "source": outline.in_full(state["source"])}
         theirs, ours = (
             str(each).partition(_FIXED)[0] for each in (state["source"], outline.identity)
         )
-        if theirs == ours and state["source"] != outline.identity and had:
+        if theirs == ours and state["source"] != outline.identity and len(place._had):
             raise OptionError(
                 "in the middle of an epoch, a job on several nodes resumes only on several, with "
                 "the same seed, and a job on one only on one. Use a state from an epoch's end"
@@ -107,11 +134,7 @@ class Bookmark:
                 f"{outline.identity!r}, so its samples have other numbers or labels. Serve the "
                 "same data, or start a new epoch without the state"
             )
-        place = Bookmark()
         place.source = outline.identity
-        place.epoch, place.batches, place._first_pass, place._next_pass = numbers
-        place._had = np.frombuffer(had, "uint8")
-        place.lose_server()
         if outline.sequential:
             place.resumes = False
             if place.batches:

@@ -30,6 +30,7 @@ class Connector:
         self.seed: Seed | None = None
         # Once the stream is known, this may refuse it, or choose another batch size.
         self.adapt: Callable[[_wire.Welcome], int | None] = lambda _: batch_size
+        self.client = "python"
         self.usual_group = _group.ALONE
         self._batch_size = batch_size
         self._subset = _subset.parse(options.get("subset"))
@@ -39,13 +40,14 @@ class Connector:
         """Then a loader that is made anew for each epoch has another seed each time."""
         return self.seed not in (None, EXPLICIT)
 
-    def group(self) -> _wire.Group:
+    def group(self, is_final: bool) -> _wire.Group:
+        """It is final once the first batch is asked for."""
         options = self.options
         if (name := options.get("group")) is not None:
             return _wire.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
         if options.get("distributed") is False:
             return _group.ALONE
-        group = _group.detect()
+        group = _group.detect(is_final)
         return self.usual_group if group == _group.ALONE else group
 
     def connect(self, bookmark: Bookmark, group: _wire.Group, epochs: int = 0) -> Reader:
@@ -96,6 +98,7 @@ class Connector:
             timeout_ms,
             self._subset.classes,
             epochs,
+            self.client,
         )
         frames = _wire.samples(self._subset.bitmap) + _wire.attach(request)
         if self.seed is not None and not group.part:

@@ -5,24 +5,21 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from batchbus import _group, _options, _seeding, _stats
+from batchbus import _options, _seeding, _stats
 from batchbus._bookmark import Bookmark
 from batchbus._connector import Connector
-from batchbus._errors import Error, OptionError, StreamFailed, users_frame
+from batchbus._errors import Error, OptionError, users_frame
 from batchbus._lookalike import Sampler, Samples
-from batchbus._nodes import Node
 from batchbus._options import Options
 from batchbus._present import choose_framework, present
 from batchbus._reader import Pass, Reader
+from batchbus._subscription import Subscription
 
 if TYPE_CHECKING:
     from typing import Self, Unpack
-
-_MAX_LOSSES_IN_A_ROW = 3
 
 
 class Consumer:
@@ -74,65 +71,22 @@ class Consumer:
     def _open(self, connector: Connector, framework: str) -> None:
         self._connector = connector
         self._framework = framework
-        self._restore: Callable[[Any], Any] | None = None
         self._dataset: Any = None
-        self._is_settled = False
-        self._bookmark = Bookmark()
-        self._use(connector.connect(self._bookmark, connector.group()))
+        self._subscription = Subscription(connector)
 
-    def _use(self, reader: Reader) -> None:
-        self._reader = reader
-        self._finalizer = weakref.finalize(self, reader.close_later)
-
-    def _replace_reader(self, reader: Reader) -> None:
-        self._finalizer.detach()
-        self._reader.close()
-        self._use(reader)
-
-    def _current_reader(self) -> Reader:
-        """A framework may start the other ranks only after the loader was made."""
-        if (
-            not self._is_settled
-            and (group := self._connector.group())[1:] != self._reader.group[1:]
-        ):
-            self._replace_reader(self._connector.connect(self._bookmark, group))
-        return self._reader
+    @property
+    def _reader(self) -> Reader:
+        return self._subscription.reader
 
     def _read(self, loop: Pass) -> Any:
-        self._current_reader()
-        if not self._is_settled and self._reader.group.part:
-            _group.require_agreement(self._claim())
-        self._is_settled = True
         if not loop.started and self._connector.draws_each_epoch:
             _seeding.draw()
-        tree = self._read_surviving(loop)
+        tree = self._subscription.read(loop, aligned=self._framework == "numpy")
         if tree is None:
             raise StopIteration
         batch = present(tree, self._framework)
-        batch = batch if self._restore is None else self._restore(batch)
         transform = self._connector.options.get("batch_transform")
         return batch if transform is None else transform(batch)
-
-    def _claim(self) -> str:
-        reader, place = self._reader, self._bookmark
-        return (
-            f"{place.source} ({reader.job_samples} in use), {len(self)} steps of "
-            f"{self.batch_size}, locality {reader.welcome.settings.get('locality')}, "
-            f"at step {place.batches} of epoch {place.epoch}"
-        )
-
-    def _read_surviving(self, loop: Pass) -> Node | None:
-        losses = 0
-        while True:
-            try:
-                return self._reader.read(loop, aligned=self._framework == "numpy")
-            except StreamFailed as error:
-                losses += 1
-                if not self._reader.can_be_replaced or losses > _MAX_LOSSES_IN_A_ROW:
-                    raise
-                self._replace_reader(self._connector.reconnect(self._reader, self._bookmark, error))
-            self._bookmark.lose_server()
-            loop.started = False
 
     def stats(self) -> dict[str, Any]:
         """Return its stream's entry in `batchbus ls --json`: rates, waits and the bottleneck."""
@@ -140,23 +94,15 @@ class Consumer:
 
     def state_dict(self) -> dict[str, Any]:
         """Return its place after the batches that it has handed over. It holds only JSON values."""
-        return self._reader.state()
+        return self._reader.place().state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass the rest of that state's epoch, at this batch size and world size."""
-        self._current_reader().restore(state)
-        if "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
-            self._warn_of_a_cut_epoch()
-
-    def _warn_of_a_cut_epoch(self) -> None:
-        rows = (self.batch_size or 1) * self._reader.group.size
-        is_counted = self._bookmark.resumes and not self._reader.job_samples
-        if is_counted and self._bookmark.count() < self._bookmark.batches * rows:
-            warnings.warn(
-                "this state is of smaller steps, and Lightning ends an epoch by its count of "
-                "steps: it may leave out the end of this one. Change the batch size between epochs",
-                stacklevel=users_frame(),
-            )
+        reader = self._subscription.current_reader()
+        place = Bookmark.of(state, reader.welcome.outline)
+        reader.restore(place)
+        if not reader.job_samples:
+            warn_of_a_cut_epoch(place, (self.batch_size or 1) * reader.group.size)
 
     @property
     def batch_size(self) -> int | None:
@@ -165,20 +111,20 @@ class Consumer:
 
     @property
     def dataset(self) -> Any:
-        """That of the loader given to share. Otherwise it has only len(): the stream's samples."""
+        """It has len(), the stream's samples, and under load also their classes and targets."""
         samples = Samples(lambda: self._reader.job_samples or self._reader.sample_count())
         return samples if self._dataset is None else self._dataset
 
     @property
     def sampler(self) -> Sampler:
         """It has only len(), this rank's samples, and a set_epoch that nobody needs to call."""
-        reader = self._current_reader()
+        reader = self._subscription.current_reader()
         samples = reader.sample_count()
         return Sampler(lambda: samples and -(-samples // reader.group.size))
 
     def __len__(self) -> int:
         """Return the batches in an epoch. It falls as bad samples become known."""
-        count = self._current_reader().batch_count()
+        count = self._subscription.current_reader().batch_count()
         if count is None:
             raise TypeError(f"the length of {self!r} is unknown")
         return count
@@ -192,8 +138,7 @@ class Consumer:
 
     def close(self) -> None:
         """Leave the stream. Batches that you still hold stay valid."""
-        self._is_settled = True
-        self._reader.close()
+        self._subscription.close()
 
     def __enter__(self) -> Self:
         return self
@@ -224,6 +169,16 @@ class _Epoch:
 
     def __del__(self) -> None:
         self._consumer._reader.abandon(self._pass)
+
+
+def warn_of_a_cut_epoch(place: Bookmark, step_rows: int) -> None:
+    uses_lightning = "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules
+    if uses_lightning and place.resumes and place.count() < place.batches * step_rows:
+        warnings.warn(
+            "this state is of smaller steps, and Lightning ends an epoch by its count of "
+            "steps: it may leave out the end of this one. Change the batch size between epochs",
+            stacklevel=users_frame(),
+        )
 
 
 def open_consumer(connector: Connector, framework: str, dataset: object = None) -> Consumer:

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterable
 
-from batchbus import _parcel, _wire
+from batchbus import _output, _parcel, _wire
 from batchbus._assembly import Assembly
 from batchbus._attachment import Attachment, lock
 from batchbus._bookmark import Bookmark
@@ -16,7 +16,7 @@ from batchbus._fields import Selection
 from batchbus._gather import Memory
 from batchbus._piece import Piece
 
-# What is left of a sequential source until its end has come.
+# What is left of a sequential source until its end has come, and of requested batches.
 _UNKNOWN = sys.maxsize // 2
 
 
@@ -26,6 +26,7 @@ class RowCursor:
     ) -> None:
         self.whole = whole  # Whether each of the producer's batches counts as one row.
         self.rows_left = 0  # The most that this epoch can still give.
+        self.pass_number = 0  # That of the latest offer.
         self.skipped = attachment.welcome.skipped
         self.samples = attachment.welcome.outline.samples  # Of a whole epoch, bad ones too.
         # Those of all nodes, if the stream is one node's part. Its rows then have marks.
@@ -34,18 +35,23 @@ class RowCursor:
         self._bookmark = bookmark
         self._selection = selection
         self._outline = attachment.welcome.outline
+        self._is_numbered = not (self._outline.sequential or self._outline.takes_requests)
         self._table = selection.pick(attachment.pool.table) if attachment.welcome.fields else None
         self._epoch = 0
         self._rows_seen = 0
         self._is_sized = False
         self._open: collections.deque[Piece] = collections.deque()
 
+    def rows_of(self, samples: int) -> int:
+        """Return how many rows that many of a numbered stream's samples count as."""
+        return -(-samples // self._outline.batch_size) if self.whole else samples
+
     def begin(self, memory: Memory) -> None:
         self._memory = memory
         self._epoch += 1
         self._rows_seen = 0
         self._attachment.reading = True
-        self.rows_left = _UNKNOWN if self._outline.sequential else self.samples or 0
+        self.rows_left = self.rows_of(self.samples or 0) if self._is_numbered else _UNKNOWN
         had, least_pass = self._bookmark.begin(self.job_samples is not None)
         self._attachment.report(_wire.samples(had) + _wire.begin(self._epoch, least_pass))
         self._attachment.link.drain(lock)
@@ -118,13 +124,16 @@ class RowCursor:
         elif isinstance(reply, _wire.FellBehind) and reply.epoch == self._epoch:
             raise FellBehind(reply.message)
         elif isinstance(reply, _wire.Sized) and reply.epoch == self._epoch:
-            self._is_sized, self.samples, self.rows_left = True, reply.samples, reply.owed
+            self._is_sized, self.samples = True, reply.samples
+            self.rows_left = self.rows_of(reply.owed)
         elif isinstance(reply, _wire.Skipped):
             self.skipped = max(self.skipped, reply.total)
             if reply.message:
                 warnings.warn(reply.message, SkippedSampleWarning, stacklevel=users_frame())
         elif isinstance(reply, _wire.Warned):
             warnings.warn(reply.message, stacklevel=users_frame())
+        elif isinstance(reply, _wire.Output):
+            _output.show(reply)
 
     def _take(self, offer: _wire.Offer) -> None:
         leases, sequential = self._attachment.leases, self._outline.sequential
@@ -137,7 +146,8 @@ class RowCursor:
         finally:
             with lock:
                 leases.release(offer.block)
-        later = _UNKNOWN if sequential and offer.remaining else offer.remaining
+        later = self.rows_of(offer.remaining) if self._is_numbered else offer.remaining and _UNKNOWN
+        self.pass_number = offer.pass_number
         self.rows_left = later + sum(piece.rows for piece in self._open)
         self._bookmark.saw_pass(offer.pass_number)
         if bad := offer.samples[len(offer.picks) :]:
@@ -148,8 +158,10 @@ class RowCursor:
     def _pieces_of(self, offer: _wire.Offer) -> list[Piece]:
         """Return a piece for each run of neighbouring rows."""
         whole, picks = self._block_of(offer), offer.picks
-        if self._outline.sequential or not picks:
-            return [whole] if self._outline.sequential and whole.rows else []
+        if not self._is_numbered:
+            return [whole] if whole.rows else []
+        if self.whole or not picks:
+            return [whole._replace(samples=offer.samples)] if picks else []
         cuts = [0, len(picks)]
         if picks[-1] - picks[0] >= len(picks):
             cuts[1:1] = [at for at in range(1, len(picks)) if picks[at] != picks[at - 1] + 1]

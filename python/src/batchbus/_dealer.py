@@ -47,7 +47,11 @@ class Dealer:
         self._spare: Piece | None = None
 
     def batch_count(self) -> int | None:
-        rows = self._outline.batches if self._cursor.whole else self._cursor.samples
+        cursor = self._cursor
+        if cursor.whole and self._outline.sequential:
+            rows = self._outline.batches
+        else:
+            rows = cursor.samples and cursor.rows_of(cursor.samples)
         if rows is None:
             return None
         return self._steps_for(rows if self._has_fixed_steps else rows - self._cursor.skipped)

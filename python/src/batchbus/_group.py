@@ -12,14 +12,37 @@ ALONE = Group("", 0, 1)
 _AGREEMENTS = itertools.count()
 
 
-def detect() -> Group:
-    """Ask torch.distributed, and before it is set up, the variables of torchrun and Lightning."""
+def place(is_final: bool = True) -> tuple[int, int]:
+    """Return the rank and the world size, by torch.distributed or else by the launcher.
+
+    Lightning's first rank starts the others, so only they have variables before it fits. Those
+    lack RANK, and count only once a batch is asked for: till then, all ranks have one len().
+    """
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        rank, size = distributed.get_rank(), distributed.get_world_size()
-    else:
-        rank, size = _number("RANK", _number("LOCAL_RANK", -1)), _number("WORLD_SIZE", 1)
-    if size < 2 or rank < 0:
+        return distributed.get_rank(), distributed.get_world_size()
+    rank, size = _number("RANK", -1), _number("WORLD_SIZE", 1)
+    if rank < 0 and _is_a_slurm_task():
+        rank, size = _number("SLURM_PROCID", -1), _slurm_tasks()
+    elif rank < 0 and is_final:
+        rank = _number("LOCAL_RANK", -1)
+    return (0, 1) if size < 2 or rank < 0 else (rank, size)
+
+
+def _is_a_slurm_task() -> bool:
+    """A batch script and an interactive shell have SLURM_PROCID too, but are alone."""
+    variables = os.environ
+    is_in_a_step = "SLURM_STEP_ID" in variables or "SLURM_JOB_ID" not in variables
+    return is_in_a_step and "SLURM_PTY_PORT" not in variables and _slurm_tasks() > 1
+
+
+def _slurm_tasks() -> int:
+    return _number("SLURM_STEP_NUM_TASKS", _number("SLURM_NTASKS", 0))
+
+
+def detect(is_final: bool) -> Group:
+    rank, size = place(is_final)
+    if size == 1:
         return ALONE
     local_size, local_rank = _place_on_node(rank, size)
     if local_size == size:
@@ -34,7 +57,7 @@ def detect() -> Group:
 
 
 def _place_on_node(rank: int, size: int) -> tuple[int, int]:
-    nodes = _number("SLURM_NNODES", 1) if _number("SLURM_NTASKS", 0) == size else 1
+    nodes = _number("SLURM_NNODES", 1) if _slurm_tasks() == size else 1
     local_size = _number(
         "LOCAL_WORLD_SIZE", size if size % max(1, nodes) else size // max(1, nodes)
     )
@@ -45,6 +68,8 @@ def job_name() -> str:
     """No two jobs can have one address. Ranks without one were started by one parent."""
     host, port = os.environ.get("MASTER_ADDR", "")[:100], os.environ.get("MASTER_PORT")
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    if not port and "SLURM_STEP_ID" in os.environ:
+        return f"SLURM step {os.environ.get('SLURM_JOB_ID')}.{os.environ['SLURM_STEP_ID']}"
     return f"{host}:{port}, start {restarts}" if port else f"children of {os.getppid()}"
 
 

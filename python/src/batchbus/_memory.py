@@ -75,6 +75,15 @@ def retire(address: int, length: int, array: NDArray[Any]) -> None:
     weakref.finalize(array, unmap, address, length).atexit = False
 
 
+def detach_shared(start: int, end: int) -> None:
+    """Give this process and its future children their own copy of some shared memory."""
+    start -= start % PAGE
+    length = end - start + -end % PAGE
+    copy = _call("mmap", 0, length, _PROT_READ_WRITE, _MAP_SHARED | _MAP_ANONYMOUS, -1, 0)
+    ctypes.memmove(copy, start, length)
+    _call("mremap", copy, length, length, _MREMAP_MAYMOVE_FIXED, start)
+
+
 class Heirloom:
     """A copy of some pages, made before a fork, that takes their place in the child.
 

@@ -24,8 +24,17 @@ Plain = bool | int | float | str | bytes | None
 
 
 @dataclass(slots=True)
+class Form:
+    """The class that a part of a batch has in Python, where that is not the plain one."""
+
+    name: str
+    state: "Node | None"  # None if the part itself is the object's state.
+
+
+@dataclass(slots=True)
 class Value:
     value: Plain
+    form: Form | None = None
 
 
 @dataclass(slots=True)
@@ -34,6 +43,7 @@ class Tensor:
     dtype: str
     origin: int
     offset: int | None = None  # In the pool, if it lies there.
+    form: Form | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,6 +59,7 @@ class Stack:
     """A tensor whose rows are still apart, so that they are copied only once: into the pool."""
 
     rows: list[Tensor]
+    form: Form | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,6 +73,7 @@ class Branch:
     keys: tuple[Plain, ...] = ()  # Those of a dict or a named tuple.
     name: str = ""  # That of a named tuple, with its module.
     per_row: bool = False  # Whether it is a list or tuple with one item for each row.
+    form: Form | None = None
 
     def labels(self) -> list[str]:
         """Return the names of the children as fields."""

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batchbus._nodes import STORAGE, Branch, Node, Plain, Stack, Tensor, Value
+from batchbus._nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
 from batchbus._views import MIN_VIEW_BYTES
 from batchbus._wire import Body, text
 
-_NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH = range(9)
+_NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH, _FORM = range(10)
 _PREFACE = struct.Struct("<QQ")
 _OFFSET = struct.Struct("<Q")
 _ALIGNMENT = 64
@@ -47,6 +47,9 @@ class Packing:
         extent.data[self._end : self.size] = self._index
 
     def _add(self, node: Node) -> None:
+        if node.form is not None:
+            self._index += bytes([_FORM]) + text(node.form.name)
+            self._add(node.form.state or Value(None))
         if isinstance(node, Value):
             self._index += _value(node.value)
         elif isinstance(node, Branch):
@@ -103,6 +106,10 @@ def unpack(pool: Bytes, offset: int) -> Parcel:
 
 def _node(index: Body, pool: Bytes, parcel: int) -> Node:
     tag = index.number("B")
+    if tag == _FORM:
+        name, state, node = index.text(), _node(index, pool, parcel), _node(index, pool, parcel)
+        node.form = Form(name, state if isinstance(state, Branch) else None)
+        return node
     if tag == _TENSOR:
         origin, dtype = index.number("B"), index.text()
         shape = [index.number("Q") for _ in range(index.number("I"))]

@@ -16,7 +16,7 @@ class Piece(NamedTuple):
     start: int
     end: int
     batch_rows: int = 0  # The true rows of a whole batch.
-    samples: tuple[int, ...] = ()  # One for each row; none on a sequential stream.
+    samples: tuple[int, ...] = ()  # One for each true row; none on a sequential stream.
 
     @property
     def rows(self) -> int:
@@ -25,4 +25,5 @@ class Piece(NamedTuple):
     def cut(self, start: int, end: int) -> "Piece":
         """Return some of its rows, counted from its first."""
         block, content, first, _, batch_rows, samples = self
-        return Piece(block, content, first + start, first + end, batch_rows, samples[start:end])
+        samples = samples if end - start == self.rows else samples[start:end]
+        return Piece(block, content, first + start, first + end, batch_rows, samples)

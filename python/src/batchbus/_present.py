@@ -4,10 +4,12 @@ import collections
 import functools
 import importlib
 import importlib.util
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from batchbus import _forms
 from batchbus._errors import OptionError
 from batchbus._gather import allocate
 from batchbus._nodes import (
@@ -36,7 +38,19 @@ def choose_framework(framework: str | None) -> str:
     return framework or ("torch" if has_torch else "numpy")
 
 
-def present(node: Node, framework: str) -> Any:
+def present(node: Node, framework: str, classes: Mapping[str, type] | None = None) -> Any:
+    """With the user's classes, each part gets the class that it had in the loader."""
+    content = _plain(node, framework, classes)
+    is_converted = isinstance(node, Tensor) and hasattr(content, "as_subclass") != (
+        node.origin == TORCH
+    )
+    if node.form is None or classes is None or is_converted:
+        return content
+    state = node.form.state and present(node.form.state, AS_PRODUCED, classes)
+    return _forms.rebuild(node.form.name, content, state, classes)
+
+
+def _plain(node: Node, framework: str, classes: Mapping[str, type] | None) -> Any:
     if isinstance(node, Tensor):
         if node.origin == SCALAR:
             return _as_numpy(node)[()]
@@ -50,7 +64,7 @@ def present(node: Node, framework: str) -> Any:
     if isinstance(node, Value):
         return node.value
     assert isinstance(node, Branch)
-    children = [present(child, framework) for child in node.children]
+    children = [present(child, framework, classes) for child in node.children]
     if node.kind == DICT:
         return dict(zip(node.keys, children, strict=True))
     if node.kind == NAMED_TUPLE:

@@ -1,16 +1,17 @@
 """Cuts a stream into epochs and batches."""
 
+import collections
 import copy
+import itertools
 import random
 import threading
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from batchbus import _wire
 from batchbus._assembly import Assembly
-from batchbus._attachment import Attachment
+from batchbus._attachment import Attachment, lock
 from batchbus._bookmark import Bookmark
 from batchbus._cuda import choice, shared_pool
 from batchbus._cuda.memory import DeviceMemory
@@ -27,10 +28,13 @@ from batchbus._options import Options
 class Pass:
     """How far one loop over the consumer has come."""
 
-    started = False
-    finished = False
-    batches = 0
-    dealer: Dealer | None = None  # The one that gave its latest batch.
+    def __init__(self) -> None:
+        self.started = False
+        self.finished = False
+        self.batches = 0
+        self.dealer: Dealer | None = None  # The one that gave its latest batch.
+        self.requests: collections.deque[bytes] = collections.deque()  # For its next batches.
+        self.requests_sent = 0
 
 
 class Reader:
@@ -80,6 +84,14 @@ class Reader:
     def batch_count(self) -> int | None:
         return self._dealer.batch_count()
 
+    @property
+    def pass_number(self) -> int:
+        return self._cursor.pass_number
+
+    @property
+    def is_lost(self) -> bool:
+        return self._attachment.link.is_lost
+
     def sample_count(self) -> int | None:
         samples = self._cursor.samples
         return None if samples is None else samples - self._cursor.skipped
@@ -89,7 +101,7 @@ class Reader:
         """Whether its server has died, and another could go on with the epoch."""
         # What a view on a GPU showed after that death is unknown, so its loop must be told.
         had_views = isinstance(self._memory, DeviceMemory) and self._memory.has_given_views
-        return self._attachment.link.is_lost and not (self.welcome.outline.sequential or had_views)
+        return self.is_lost and not (self.welcome.outline.sequential or had_views)
 
     def _open_memory(self, aligned: bool) -> Memory:
         """As late as the first batch, since a framework may choose the GPU after the loader."""
@@ -117,12 +129,16 @@ class Reader:
                     self._dealer.begin(memory)
                     if loop.dealer is not None:
                         self._dealer.continue_from(loop.dealer, loop.batches)
+                self._request(loop, again=starts)
                 batch = None
                 if hand := self._dealer.next():
                     batch = self._assemble(hand, memory)
                     self._bookmark.mark(hand.samples)
                     self._bookmark.batches += 1
                     loop.batches, loop.dealer = loop.batches + 1, self._dealer
+                    if loop.requests:
+                        loop.requests.popleft()
+                        loop.requests_sent -= 1
                 if self._dealer.is_spent:
                     loop.finished = True
                     self._end_epoch(completed=True)
@@ -131,6 +147,19 @@ class Reader:
                 self._end_epoch(completed=False)  # Rows were lost, so this epoch cannot go on.
                 raise
             return batch
+
+    def _request(self, loop: Pass, again: bool) -> None:
+        if unsent := [*itertools.islice(loop.requests, 0 if again else loop.requests_sent, None)]:
+            loop.requests_sent = len(loop.requests)
+            self._attachment.report(b"".join(unsent))
+            self._attachment.link.drain(lock)
+
+    def finish(self, loop: Pass, completed: bool) -> None:
+        """End a pass now: its sampler has run out, or its job goes on without the stream."""
+        with self._turn:
+            loop.finished = True
+            if loop is self._current:
+                self._end_epoch(completed)
 
     def _assemble(self, hand: Hand, memory: Memory) -> Node:
         whole = self._cursor.whole
@@ -176,7 +205,7 @@ class Reader:
             )
         return False
 
-    def state(self) -> dict[str, Any]:
+    def place(self) -> Bookmark:
         """A signal handler may call this in the middle of a read, so it waits for none."""
         bookmark = copy.copy(self._bookmark)
         if self._turn.acquire(blocking=False):
@@ -185,13 +214,12 @@ class Reader:
                     bookmark.complete_epoch()
             finally:
                 self._turn.release()
-        return bookmark.state()
+        return bookmark
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        place = Bookmark.of(state, self.welcome.outline)
+    def restore(self, place: Bookmark) -> None:
         with self._turn:
             self._end_epoch()
-            vars(self._bookmark).update(vars(place))
+            vars(self._bookmark).update(vars(copy.copy(place)))
 
     def abandon(self, loop: Pass) -> None:
         """End a pass that nobody can continue, so that nobody waits for it. Safe in a finalizer."""
@@ -206,25 +234,25 @@ class Reader:
         if loop.started and not loop.finished:
             self._attachment.later(end)
 
-    def close(self) -> None:
+    def close(self, retires: bool = False) -> None:
         if self._attachment.inherited:
             return
         if self._turn.locked():
             self._attachment.link.stop_receiving()
             self.close_later()  # This may be a signal handler that interrupted a read.
         else:
-            self._close_in_turn()
+            self._close_in_turn(retires)
 
     def close_later(self) -> None:
         """Safe in a finalizer."""
         self._attachment.later(self._close_in_turn)
 
-    def _close_in_turn(self) -> None:
+    def _close_in_turn(self, retires: bool = False) -> None:
         with self._turn:
             if not self.is_closed:
                 self.is_closed = True
                 self._end_epoch()
-                self._attachment.detach()
+                self._attachment.detach(retires)
 
     def _end_epoch(self, completed: bool | None = None) -> None:
         loop, self._current = self._current, None
@@ -249,7 +277,7 @@ def _takes_whole_batches(name: str, outline: _wire.Outline, batch_size: int | No
             f'stream "{name}" is delivered in whole batches, since those of its loader need not be '
             "rows. Leave batch_size out, or pass split_rows=True to its producer"
         )
-    return outline.sequential and (batch_size is None or not outline.rows)
+    return not outline.rows or (outline.sequential and batch_size is None)
 
 
 def _usual_fields(welcome: _wire.Welcome) -> list[str]:

@@ -2,7 +2,7 @@
 
 import secrets
 import sys
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 _PASSES = 2**31
 # PyTorch's own choice has 64 random bits, so a seed under this one was the user's.
@@ -15,6 +15,28 @@ class Seed(NamedTuple):
 
 
 EXPLICIT = Seed(0)  # With seed=, the stream's own seed does the work.
+
+
+class History:
+    """What this process's earlier loaders have used of a stream, as a number that only grows.
+
+    A script may make its loader anew for each epoch while the stream goes on. Unless it has seeded
+    PyTorch alike again, the new loader must not get the batches that the old one had.
+    """
+
+    _by_stream: ClassVar[dict[tuple[object, int], dict[int, int]]] = {}
+
+    def __init__(self, stream: object, first_pass: int, seed: Seed) -> None:
+        self._used = self._by_stream.setdefault((stream, first_pass), {})
+        self._own = seed.first_pass
+        self._is_first = first_pass == seed.first_pass
+
+    def used_by_others(self) -> int:
+        others = (used for seed, used in self._used.items() if seed != self._own)
+        return 0 if self._is_first else max(others, default=0)
+
+    def note(self, used: int) -> None:
+        self._used[self._own] = used
 
 
 def of_torch(generator: Any = None) -> Seed:

@@ -1,13 +1,18 @@
 """A Hugging Face Trainer that takes consumers as its datasets, and resumes through their state."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import transformers
+from accelerate.utils import find_batch_size
 
 from batchbus._consumer import Consumer
 from batchbus._errors import Error
+from batchbus._produce import loaders
+from batchbus._share import place, route
+from batchbus._share.shared_loader import sharing_of
 
 __all__ = ["Trainer"]
 
@@ -15,37 +20,154 @@ _FILE = "batchbus_state.json"
 
 
 class Trainer(transformers.Trainer):
-    """Pass a Consumer as train_dataset or eval_dataset. Any other dataset works as usual."""
+    """Pass a consumer as any of the datasets. Any other dataset works as usual."""
+
+    _batchbus_loader: Any = None  # The consumer that it trains on.
+    _batchbus_state: dict[str, Any] | None = None
 
     def get_train_dataloader(self) -> Any:
-        return self._consumer() or super().get_train_dataloader()
+        dataset: object = self.train_dataset
+        if not isinstance(dataset, Consumer):
+            return super().get_train_dataloader()
+        self._batchbus_loader = self._for_ranks(dataset)
+        return _Steps(self._batchbus_loader, None)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         if isinstance(chosen, str) and isinstance(self.eval_dataset, dict):
             chosen = self.eval_dataset[chosen]
-        return chosen if isinstance(chosen, Consumer) else super().get_eval_dataloader(eval_dataset)
+        if not isinstance(chosen, Consumer):
+            return super().get_eval_dataloader(eval_dataset)
+        return self.get_test_dataloader(chosen)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if not isinstance(test_dataset, Consumer):
+            return super().get_test_dataloader(test_dataset)
+        loader = self._for_ranks(test_dataset)
+        return loader if _is_prepared(loader) else _Steps(loader, self.accelerator)
+
+    def _for_ranks(self, consumer: Consumer) -> Any:
+        """Divide a shared loader between the ranks, as the Trainer does with its own."""
+        sharing = sharing_of(consumer)
+        if sharing is None or self.args.world_size == 1 or _is_prepared(consumer):
+            return consumer
+        own, settings = sharing.own, sharing.settings
+        sampler = getattr(own, "sampler", None)
+        if (
+            settings.asks_for_a_group
+            or settings.options.get("distributed") is False
+            or loaders.divides(sampler)
+        ):
+            return consumer
+        if loaders.is_plain_data_loader(own) and sharing.is_as_it_is:
+            return self.accelerator.prepare(consumer)
+        return sharing.as_a_group()
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        return self._consumer() or super().get_resumed_dataloader(dataloader, num_batches)
+        loader, state = self._batchbus_loader, self._batchbus_state
+        if loader is None or state is None:
+            return super().get_resumed_dataloader(dataloader, num_batches)
+        sharing = sharing_of(self.train_dataset)
+        if sharing is not None and _is_prepared(loader):
+            if place.is_from_share(state) or not route.is_map_style(sharing.own):
+                return super().get_resumed_dataloader(loader, num_batches)
+            loader = sharing.as_a_group()  # Such a state tells the samples of a group.
+        loader.load_state_dict(state)
+        return _Steps(loader, None)
+
+    def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+        loss, *rest = super().prediction_step(model, inputs, *arguments, **keywords)
+        loader = self.callback_handler.eval_dataloader
+        if (
+            loss is not None
+            and isinstance(loader, _Steps | Consumer)
+            and (rows := find_batch_size(inputs))
+        ):
+            return _BatchLoss(loss, rows), *rest
+        return loss, *rest
 
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)
-        if (consumer := self._consumer()) and self.args.should_save:
-            Path(output_dir, _FILE).write_text(json.dumps(consumer.state_dict()))
+        if self._batchbus_loader is not None and self.args.should_save:
+            Path(output_dir, _FILE).write_text(json.dumps(self._batchbus_loader.state_dict()))
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
-        if (consumer := self._consumer()) and checkpoint and not self.args.ignore_data_skip:
-            try:
-                state = json.loads(Path(checkpoint, _FILE).read_text())
-            except (OSError, ValueError) as error:
-                raise Error(
-                    f"cannot read {_FILE} in {checkpoint!r}: {error}. "
-                    "Pass ignore_data_skip=True to start that epoch again"
-                ) from None
-            consumer.load_state_dict(state)
+        loader, self._batchbus_state = self._batchbus_loader, None
+        if loader is None or not checkpoint or self.args.ignore_data_skip:
+            return
+        try:
+            self._batchbus_state = json.loads(Path(checkpoint, _FILE).read_text())
+        except (OSError, ValueError) as error:
+            raise Error(
+                f"cannot read {_FILE} in {checkpoint!r}: {error}. "
+                "Pass ignore_data_skip=True to start that epoch again"
+            ) from None
+        if not _is_prepared(loader):
+            loader.load_state_dict(self._batchbus_state)
 
-    def _consumer(self) -> Consumer | None:
-        dataset: object = self.train_dataset
-        return dataset if isinstance(dataset, Consumer) else None
+
+def _is_prepared(loader: object) -> bool:
+    return hasattr(loader, "base_dataloader")
+
+
+class _BatchLoss:
+    """The Trainer weighs a loss by its own eval_batch_size, which need not be the batch's."""
+
+    def __init__(self, loss: Any, rows: int) -> None:
+        self._loss = loss
+        self._rows = rows
+
+    def repeat(self, _: int) -> Any:
+        return self._loss.repeat(self._rows)
+
+
+class _Steps:
+    """What the Trainer expects of Accelerate's loaders: set_epoch, and word of the last step.
+
+    By the remainder, Accelerate cuts the rows that fill up a group's last step from the metrics.
+    """
+
+    def __init__(self, consumer: Any, accelerator: Any) -> None:
+        self.end_of_dataloader = False
+        self.remainder = -1
+        self._consumer = consumer
+        self._accelerator = accelerator
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._consumer, name)
+
+    def __len__(self) -> int:
+        return len(self._consumer)
+
+    def set_epoch(self, epoch: int) -> None:
+        consumer = self._consumer
+        parts = [getattr(consumer, name, None) for name in ("sampler", "batch_sampler", "dataset")]
+        for each in [consumer] if _is_prepared(consumer) else parts:
+            if set_epoch := getattr(each, "set_epoch", None):
+                set_epoch(epoch)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._accelerator is None or self._accelerator.num_processes == 1:
+            batches: Iterator[Any] = iter(self._consumer)
+            return batches
+        return self._telling_the_end()
+
+    def _telling_the_end(self) -> Iterator[Any]:
+        state, ranks = self._accelerator.gradient_state, self._accelerator.num_processes
+        samples, batches = (
+            loaders.length(getattr(self._consumer, "dataset", None)),
+            iter(self._consumer),
+        )
+        self.end_of_dataloader, self.remainder = False, -1
+        state._add_dataloader(self)
+        try:
+            following = next(batches, None)
+            while (batch := following) is not None:
+                following, rows = next(batches, None), (find_batch_size(batch) or 0) * ranks
+                if following is None and samples is not None and 0 < samples < rows:
+                    self.remainder = samples
+                self.end_of_dataloader, samples = following is None, samples and samples - rows
+                yield batch
+        finally:
+            state._remove_dataloader(self)

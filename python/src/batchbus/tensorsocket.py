@@ -11,7 +11,7 @@ from batchbus import _directory
 from batchbus._consumer import Consumer
 from batchbus._errors import OptionError, StreamClosed
 from batchbus._produce import loaders, producer, server
-from batchbus._produce.sequential import SequentialSource
+from batchbus._produce.workplace import Workplace
 
 __all__ = ["SharedLoader", "TensorConsumer", "TensorProducer"]
 
@@ -53,13 +53,12 @@ class TensorProducer:
     ) -> None:
         self.epoch = 0
         self._loader: Any = data_loader
-        source = loaders.source_for(data_loader, split_rows=True, may_index=False)
-        assert isinstance(source, SequentialSource)
+        source = loaders.sequential(data_loader, split_rows=True, for_all_ranks=True)
         source = source if pack_fn is None else source.mapped(pack_fn)
         tuning = server.Tuning(buffer=consumer_max_buffer_size, join_window=rubber_band_pct)
         shown = {"source": server.source_text(data_loader)}
         self._filler = producer.open_stream(_stream_name(port), source, tuning, shown)
-        self._steps = source.steps(self._filler, allow_gpu=True)
+        self._steps = source.steps(self._filler, Workplace())
 
     def __len__(self) -> int:
         return len(self._loader)

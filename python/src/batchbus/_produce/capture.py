@@ -1,14 +1,17 @@
 """Turns whatever a loader yields into a tree, or refuses it by its path in the batch."""
 
+import enum
 import sys
+from collections import UserDict, UserList
 from collections.abc import Callable, Mapping
-from typing import Any
+from pathlib import PurePath
+from typing import Any, Literal
 
 import numpy as np
 
-from batchbus import _nodes
+from batchbus import _forms, _nodes
 from batchbus._errors import Error
-from batchbus._nodes import STORAGE, Branch, Node, Plain, Stack, Tensor, Value
+from batchbus._nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
 
 _MAX_DEPTH = 32
 _SHAREABLE = "tensors, arrays, numbers, strings, bytes, None, and tuples, lists and dicts of them"
@@ -17,6 +20,11 @@ NEEDS_A_PRODUCER = (
     "share() runs the loader in a forked process, which cannot use CUDA. Serve it from a process "
     "of its own with batchbus.Producer(loader, name).serve(), and read it with batchbus.Consumer"
 )
+# How the message of a batch that cannot be shared begins.
+UNSHAREABLE = "cannot share "
+
+# Whether the classes of a batch's parts are kept, and whether it will be cut.
+Forms = Literal["whole", "for rows"] | None
 
 
 class Unstacked:
@@ -31,19 +39,58 @@ class Refusal(Error):
 
 
 def capture(
-    batch: object, allow_gpu: bool = True, stays_on: Callable[[int], bool] = lambda _: False
+    batch: object,
+    allow_gpu: bool = True,
+    stays_on: Callable[[int], bool] = lambda _: False,
+    forms: Forms = None,
 ) -> Node:
     """The function tells, by a GPU's number, whether tensors on it can stay there."""
-    return _Capture(allow_gpu, stays_on).node(batch, "batch", 0)
+    return _Capture(allow_gpu, stays_on, forms).node(batch, "batch", 0)
 
 
 class _Capture:
-    def __init__(self, allow_gpu: bool, stays_on: Callable[[int], bool]) -> None:
+    def __init__(self, allow_gpu: bool, stays_on: Callable[[int], bool], forms: Forms) -> None:
         self._stays_on = stays_on
         self._allow_gpu = allow_gpu
-        self._torch = sys.modules.get("torch")
+        self._forms = forms
+        torch = self._torch = sys.modules.get("torch")
+        self._plain = {list, tuple, dict, np.ndarray, np.memmap, Unstacked, torch and torch.Tensor}
 
     def node(self, value: Any, path: str, depth: int) -> Node:
+        kind = type(value)
+        if self._forms and self._is_an_object(value):
+            return self._object(value, path, depth)
+        node = self._content(value, path, depth)
+        is_named_tuple = isinstance(node, Branch) and node.kind == _nodes.NAMED_TUPLE
+        is_scalar = isinstance(node, Value) or isinstance(value, np.generic)
+        if self._forms and kind not in self._plain and not is_scalar and not is_named_tuple:
+            # What a container knows of its rows would be untrue of other rows.
+            is_cut = self._forms == "for rows" and isinstance(node, Branch)
+            state = dict.fromkeys(_forms.state_of(value)) if is_cut else _forms.state_of(value)
+            node.form = Form(_forms.name_of(kind), self.node(state, f"vars({path})", depth + 1))
+        return node
+
+    def _is_an_object(self, value: object) -> bool:
+        known = (bool, int, float, str, bytes, list, tuple, dict, UserDict, UserList)
+        is_array = isinstance(value, np.ndarray | np.generic | Unstacked) or (
+            self._torch is not None and isinstance(value, self._torch.Tensor)
+        )
+        return isinstance(value, enum.Enum) or not (
+            value is None or isinstance(value, known) or is_array
+        )
+
+    def _object(self, value: Any, path: str, depth: int) -> Node:
+        content = _forms.content_of(value)
+        is_simple = isinstance(value, enum.Enum | PurePath)
+        if content is NotImplemented or not (is_simple or self._forms == "whole"):
+            return self._content(value, path, depth, exactly=self._forms == "whole")
+        node = self.node(content, path, depth + 1)
+        if node.form is not None:
+            raise _refused(path, "an object with an unusual state", "Yield a dict")
+        node.form = Form(_forms.name_of(type(value)), None)
+        return node
+
+    def _content(self, value: Any, path: str, depth: int, exactly: bool = False) -> Node:
         if self._torch is not None and isinstance(value, self._torch.Tensor):
             return self._from_torch(value, path)
         if isinstance(value, Unstacked):
@@ -52,11 +99,11 @@ class _Capture:
             return _from_numpy(np.asarray(value), _nodes.SCALAR, path)
         if value is None or isinstance(value, bool | int | float | str | bytes):
             return Value(value)
-        if isinstance(value, list | tuple | Mapping):
+        if isinstance(value, list | tuple | Mapping | UserList) and not exactly:
             return self._branch(value, path, depth)
         if isinstance(value, np.ma.MaskedArray):
             raise _refused(path, "a masked array", "Yield its data and its mask apart")
-        if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__"):
+        if isinstance(value, np.ndarray) or (hasattr(value, "__dlpack__") and not exactly):
             array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
             return _from_numpy(array, _nodes.ARRAY, path)
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
@@ -65,15 +112,14 @@ class _Capture:
     def _branch(self, value: Any, path: str, depth: int) -> Branch:
         if depth == _MAX_DEPTH:
             raise _refused(path, f"nested over {_MAX_DEPTH} deep", "Does it contain itself?")
-        kind = type(value)
         if isinstance(value, Mapping):
             branch = Branch(_nodes.DICT, [], tuple(_key(key, path) for key in value))
             value = value.values()
         elif hasattr(value, "_fields"):
-            name = f"{kind.__module__}:{kind.__qualname__}"
+            name = _forms.name_of(type(value))
             branch = Branch(_nodes.NAMED_TUPLE, [], tuple(value._fields), name)
         else:
-            branch = Branch(_nodes.LIST if isinstance(value, list) else _nodes.TUPLE, [])
+            branch = Branch(_nodes.TUPLE if isinstance(value, tuple) else _nodes.LIST, [])
         for number, child in enumerate(value):
             where = _nodes.child_path(path, branch, number)
             branch.children.append(self.node(child, where, depth + 1))
@@ -113,4 +159,4 @@ def _key(key: object, path: str) -> Plain:
 
 
 def _refused(path: str, what: str, remedy: str) -> Refusal:
-    return Refusal(f"cannot share {path}: it is {what}. {remedy}")
+    return Refusal(f"{UNSHAREABLE}{path}: it is {what}. {remedy}")

@@ -20,6 +20,10 @@ from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
 
 _PULSE_S = 0.5
 _MAX_MESSAGE = 20_000
+STOPPED_AT_A_BREAKPOINT = (
+    "its loader reached a breakpoint, but runs in a process without a terminal. To debug it, set "
+    "BATCHBUS_OFF=1 and num_workers=0: share() then returns the loader itself"
+)
 
 
 class Filler:
@@ -40,7 +44,7 @@ class Filler:
         self._sending = threading.Lock()
         self._is_closed = False
         private_links.add(self._link)
-        self._send(_wire.hello() + _wire.produce(fills))
+        self.send(_wire.hello() + _wire.produce(fills))
         welcome, descriptor = self._link.welcome()
         self._has_gpu = "device" in welcome.settings
         self.seed = int(welcome.settings["seed"])
@@ -67,14 +71,14 @@ class Filler:
     def fill(self, order: _wire.Fill, parcel: _parcel.Parcel) -> None:
         packing, offset = _parcel.Packing(parcel), order.offset
         if packing.size > order.size:
-            self._send(_wire.grow(packing.size))
+            self.send(_wire.grow(packing.size))
             grown = self._link.receive()
             assert isinstance(grown, _wire.Grown)
             offset = grown.offset
         packing.write(self._pool[offset : offset + packing.size])
         if self._gpu is not None and packing.on_device:
             self._gpu.write(offset, packing.on_device)
-        self._send(_wire.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
+        self.send(_wire.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
 
     def can_write_on(self, gpu: int) -> bool:
         """Tell whether tensors on that GPU need no trip through the host, and warn once if not."""
@@ -92,8 +96,11 @@ class Filler:
                 warnings.warn(message, stacklevel=users_frame())
         return self._stays_on[gpu]
 
+    def has_ended(self, wait_s: float) -> bool:
+        return self._link.has_ended(wait_s)
+
     def end_pass(self) -> None:
-        self._send(_wire.filled(0, last=True))
+        self.send(_wire.filled(0, last=True))
 
     def end_stream(self, reason: str) -> None:
         """End the stream on purpose. The reason follows its name in a sentence."""
@@ -114,10 +121,10 @@ class Filler:
     def _quit(self, failed: bool, message: str) -> None:
         if len(message) > _MAX_MESSAGE:
             message = f"{message[: _MAX_MESSAGE // 2]}\n...\n{message[-_MAX_MESSAGE // 2 :]}"
-        self._send(_wire.quit_stream(failed, message))
+        self.send(_wire.quit_stream(failed, message))
         self._link.has_ended(5)  # Then the name is free again.
 
-    def _send(self, frames: bytes) -> None:
+    def send(self, frames: bytes) -> None:
         with self._sending:
             self._link.send(frames)
             self._link.drain(contextlib.nullcontext())
@@ -126,7 +133,7 @@ class Filler:
         with contextlib.suppress(ValueError):  # The socket has been closed.
             while not self._is_closed and not self._link.has_ended(_PULSE_S):
                 if fills:
-                    self._send(_wire.pulse(""))
+                    self.send(_wire.pulse(""))
         if when_ended is not None and not self._is_closed:
             when_ended()
 
@@ -146,6 +153,8 @@ def describe(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)
     lines = "".join(traceback.format_exception(error)).rstrip()
+    if "BdbQuit" in lines:
+        return STOPPED_AT_A_BREAKPOINT
     if "re-initialize CUDA in forked" in lines or "CUDA error: initialization error" in lines:
         return f"its loader uses CUDA. {NEEDS_A_PRODUCER}\n{lines}"
     return f"its loader raised {type(error).__name__}\n{lines}"

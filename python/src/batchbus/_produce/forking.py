@@ -1,11 +1,11 @@
 """Runs a function in a forked process, where the user's lambdas need no pickling."""
 
 import contextlib
+import fcntl
 import gc
 import json
 import multiprocessing
 import os
-import select
 import signal
 import stat
 import sys
@@ -13,59 +13,53 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from batchbus._errors import Error, OptionError
+from batchbus._errors import Error, OptionError, StreamFailed
 
-Answer = Callable[[Any], None]
+Answer = Callable[[], None]
 
-_RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+_ERRORS = {kind.__name__: kind for kind in (OptionError, StreamFailed)}
 
 
-def ask_child(
-    work: Callable[[Answer], None], detached: bool, timeout_s: float | None = None
-) -> Any:
-    """Return what the work answers, as JSON carries it; None if it is silent or too slow.
+def detach(work: Callable[[Answer], None]) -> None:
+    """Return once the work has answered or ended. It then works on.
 
-    A detached child has no parent, terminal or session in common with this process, and works on
-    after its answer. Any other is ended.
+    Its process has no parent, terminal or session in common with this one.
     """
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()  # Else the child's logs would repeat what is in the buffer.
     reading, writing = os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About threads, as for a DataLoader's workers.
         child = os.fork()
     if not child:
-        _be_child(work, writing, detached)
+        _be_child(work, writing)
     os.close(writing)
     try:
         with open(reading, "rb") as pipe:
-            poller = select.poll()
-            poller.register(pipe, select.POLLIN)
-            line = pipe.readline() if poller.poll(timeout_s and timeout_s * 1000) else b""
+            line = pipe.readline()
     finally:
-        with contextlib.suppress(ProcessLookupError, ChildProcessError):
-            if not detached:
-                os.kill(child, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
             os.waitpid(child, 0)
-    kind, value = json.loads(line) if line else ("answer", None)
-    if kind != "answer":
-        raise (OptionError if kind == "option" else Error)(value)
-    return value
+    kind, message = json.loads(line) if line else ("", "")
+    if kind:
+        raise _ERRORS.get(kind, Error)(message)
 
 
-def _be_child(work: Callable[[Answer], None], pipe: int, detached: bool) -> NoReturn:
-    def tell(kind: str, value: Any) -> None:
+def _be_child(work: Callable[[Answer], None], pipe: int) -> NoReturn:
+    def tell(kind: str, message: str) -> None:
         with contextlib.suppress(OSError), open(pipe, "w", closefd=False) as file:
-            print(json.dumps([kind, value]), file=file)
+            print(json.dumps([kind, message]), file=file)
 
     try:
-        if detached:
-            os.setsid()
-            if os.fork():
-                os._exit(0)
+        os.setsid()
+        if os.fork():
+            os._exit(0)
         _forget_parent(pipe)
-        work(lambda value: tell("answer", value))
+        work(lambda: tell("", ""))
     except Exception as error:
-        text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        tell("option" if isinstance(error, OptionError) else "error", text)
+        kind = type(error).__name__
+        tell(kind, str(error) if isinstance(error, Error) else f"{kind}: {error}")
     finally:
         os._exit(0)  # The parent's exit handlers and finalizers are not ours to run.
 
@@ -77,27 +71,50 @@ def _forget_parent(pipe: int) -> None:
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
     _drop_descriptors(pipe)
-    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    _reopen_files()
+    os.register_at_fork(after_in_child=_reopen_files)
     # A daemon could start no workers, and the parent deletes its temporary folder when it ends.
     process: Any = multiprocessing.current_process()
     process._config["daemon"] = False
     process._config.pop("tempdir", None)
-    # A dataset that divides itself between the ranks must give everything here.
-    for variable in _RANK_VARIABLES:
-        os.environ.pop(variable, None)
+    vars(multiprocessing.process)["_children"] = set()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # The parent's thread pool did not come along.
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.GroupMember.WORLD = None
+
+
+def forget_rank() -> None:
+    """Make a dataset that divides itself between the ranks give everything."""
+    for variable in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        os.environ.pop(variable, None)
+    torch = sys.modules.get("torch")
+    if torch and torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.GroupMember.WORLD = None
+
+
+def _descriptors() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/fd")))
 
 
 def _drop_descriptors(keep: int) -> None:
     """Files stay open for the dataset. A pipe, socket or device would keep somebody waiting."""
     nothing = os.open(os.devnull, os.O_RDWR)
-    for number in {0, 1, 2, *map(int, os.listdir("/proc/self/fd"))} - {keep, nothing}:
+    for number in {0, 1, 2, *_descriptors()} - {keep, nothing}:
         with contextlib.suppress(OSError):
             mode = 0 if number <= 2 else os.fstat(number).st_mode
             if number > 2 and os.readlink(f"/proc/self/fd/{number}").endswith("random"):
                 continue
             if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISBLK(mode)):
                 os.dup2(nothing, number, inheritable=number <= 2)
+
+
+def _reopen_files() -> None:
+    """A fork shares each file's offset, so one process's seek would move another's read."""
+    for number in _descriptors():
+        with contextlib.suppress(OSError):
+            flags = fcntl.fcntl(number, fcntl.F_GETFL)
+            if stat.S_ISREG(os.fstat(number).st_mode) and flags & os.O_ACCMODE != os.O_WRONLY:
+                flags &= os.O_ACCMODE | os.O_APPEND | os.O_DIRECT
+                own = os.open(f"/proc/self/fd/{number}", flags)
+                os.lseek(own, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, number, inheritable=os.get_inheritable(number))
+                os.close(own)

@@ -10,17 +10,22 @@ import importlib
 import os
 import random
 import signal
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchbus._errors import OptionError
+from batchbus._nodes import Node
 from batchbus._parcel import Parcel
-from batchbus._produce.capture import Refusal, Unstacked, capture
+from batchbus._produce import keys
+from batchbus._produce.capture import Refusal, Unstacked
 from batchbus._produce.filler import Filler
 from batchbus._produce.rows import RowFinder
+from batchbus._produce.workplace import Workplace
 from batchbus._wire import Outline
+
+_WHOLE = "its loader makes whole batches"
 
 
 class Lottery:
@@ -40,62 +45,83 @@ class Lottery:
 
 
 class IndexedSource:
-    """The indices are what the dataset calls each of the stream's samples."""
+    """Its blocks are rows, unless they are whole batches or the jobs request each batch.
+
+    Args:
+        indices: What the dataset calls each of the stream's samples; None if the jobs name them.
+    """
 
     is_repeatable = True
 
     def __init__(
-        self, loader: Any, indices: Sequence[int] | Lottery, shuffled: bool, rows: int
+        self,
+        loader: Any,
+        indices: Sequence[int] | Lottery | None,
+        shuffled: bool,
+        batch_size: int,
+        whole: bool = False,
+        drops_last: bool = False,
     ) -> None:
-        self.outline = Outline(False, shuffled, True, len(indices), None, rows, False, "")
+        samples = None if indices is None else len(indices)
+        batches = None
+        if whole and samples is not None:
+            batches = samples // batch_size if drops_last else -(-samples // batch_size)
+        self.outline = Outline(False, shuffled, not whole, samples, batches, batch_size, False, "")
         self.is_weighted = isinstance(indices, Lottery)
-        self.workers = max(1, loader.num_workers)
+        self.drops_last = drops_last
+        self.workers = loader.num_workers or 1
+        self.has_workers = bool(loader.num_workers)
         self._loader = loader
         self._indices = indices
 
-    def connect(self, name: str, when_ended: Callable[[], object] | None) -> Filler:
-        return Filler(name, fills=not self._loader.num_workers, when_ended=when_ended)
-
-    def run(self, name: str, filler: Filler, allow_gpu: bool) -> None:
+    def run(self, name: str, filler: Filler, place: Workplace) -> None:
         """Fill blocks until the stream's end raises."""
-        loader = self._loader
-        job = _Job(name, self._indices, loader.collate_fn, loader.worker_init_fn, allow_gpu)
-        if not loader.num_workers:
-            # An explicit producer is the user's own process, whose random numbers are left alone.
-            job.serve(loader.dataset, filler, reseeds=not allow_gpu)
-        workers = iter(
-            _data().DataLoader(
-                loader.dataset,
-                sampler=[],
-                num_workers=loader.num_workers,
-                worker_init_fn=job.work,
-                multiprocessing_context=loader.multiprocessing_context or "fork",
-                generator=loader.generator,
-            )
-        )
+        if not self.has_workers:
+            self._job(name, place).serve(self._loader.dataset, filler)
+        workers = self.start_workers(name, place)
         try:
             filler.next_order()
         finally:
             with contextlib.suppress(RuntimeError):  # The death of a worker has been reported.
                 next(workers, None)  # It has no batch, so this ends the workers.
 
+    def start_workers(self, name: str, place: Workplace) -> Iterator[object]:
+        loader = self._loader
+        idle = _data().DataLoader(
+            loader.dataset,
+            sampler=[],
+            num_workers=self.workers,
+            worker_init_fn=self._job(name, place).work,
+            multiprocessing_context=loader.multiprocessing_context or "fork",
+            generator=loader.generator,
+        )
+        workers: Iterator[object] = iter(idle)
+        return workers
+
+    def _job(self, name: str, place: Workplace) -> "_Job":
+        loader = self._loader
+        is_batched = loader.batch_sampler is not None
+        steps = _Steps(loader.collate_fn, loader.worker_init_fn, is_batched, self.outline.rows)
+        return _Job(name, self._indices, steps, place)
+
+
+class _Steps(NamedTuple):
+    collate: Callable[[Any], Any]
+    init: Callable[[int], object] | None
+    is_batched: bool
+    makes_rows: bool
+
 
 class _Job:
     def __init__(
-        self,
-        name: str,
-        indices: Sequence[int] | Lottery,
-        collate: Callable[[list[Any]], Any],
-        init: Callable[[int], object] | None,
-        allow_gpu: bool,
+        self, name: str, indices: Sequence[int] | Lottery | None, steps: _Steps, place: Workplace
     ) -> None:
         self._name = name
         self._indices = indices
-        self._is_default = collate is _data().default_collate
-        self._collate = _collate_unstacked if self._is_default else collate
-        self._init = init
-        self._salt = importlib.import_module("torch").initial_seed()
-        self._allow_gpu = allow_gpu
+        self._steps = steps
+        self._is_default = steps.collate is _data().default_collate
+        self._collate = _collate_unstacked if self._is_default else steps.collate
+        self._place = place
 
     def work(self, worker: int) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The producer ends the stream, and so this.
@@ -103,28 +129,53 @@ class _Job:
         try:
             filler = Filler(self._name, fills=True, when_ended=leave)
             with filler.reporting():
-                if self._init is not None:
-                    self._init(worker)
-                self.serve(_data().get_worker_info().dataset, filler, reseeds=True)
+                self._place.enter_worker(worker)
+                if self._steps.init is not None:
+                    with self._place.working(filler):
+                        self._steps.init(worker)
+                self.serve(_data().get_worker_info().dataset, filler)
         finally:
             leave()
 
-    def serve(self, dataset: Any, filler: Filler, reseeds: bool) -> None:
-        finder = RowFinder(self._is_default)
+    def serve(self, dataset: Any, filler: Filler) -> None:
+        finder, indices = RowFinder(self._is_default), self._indices
         while True:
             order = filler.next_order()
-            if reseeds:
-                _seed(hash((filler.seed, self._salt, order.pass_number, order.samples[0])))
-            indices = [self._indices[sample] for sample in order.samples]
-            filler.fill(order, self._parcel(dataset, indices, finder, filler))
+            self._place.reseed(filler.seed, order.pass_number, order.samples[0])
+            with self._place.working(filler):
+                if indices is None:
+                    batch = self._batch(dataset, keys.decode(order.samples), filler)
+                    parcel = Parcel(batch, max(1, keys.count(order.samples)), _WHOLE)
+                else:
+                    parcel = self._parcel(
+                        dataset, [indices[n] for n in order.samples], finder, filler
+                    )
+            filler.fill(order, parcel)
+
+    def _batch(self, dataset: Any, indices: Any, filler: Filler) -> Node:
+        place, several = self._place, getattr(dataset, "__getitems__", None)
+        if not self._steps.is_batched:
+            samples = self._sample(dataset, indices)
+        elif several:
+            place.note(f"one of the samples {indices[:8]}")
+            samples = several(indices)
+        else:
+            samples = [self._sample(dataset, index) for index in indices]
+        place.note("the collate_fn")
+        return place.capture(self._collate(samples), filler, is_cut=self._steps.makes_rows)
+
+    def _sample(self, dataset: Any, index: object) -> Any:
+        self._place.note(f"sample {index}")
+        return dataset[index]
 
     def _parcel(
         self, dataset: Any, indices: list[int], finder: RowFinder, filler: Filler
     ) -> Parcel:
         def mark(indices: list[int]) -> Parcel:
-            batch = self._collate(fetch(dataset, indices))
-            return finder.mark(capture(batch, self._allow_gpu, filler.can_write_on), len(indices))
+            return finder.mark(self._batch(dataset, indices, filler), len(indices))
 
+        if not self._steps.makes_rows:
+            return Parcel(self._batch(dataset, indices, filler), len(indices), _WHOLE)
         parcel = mark(indices)
         if finder.had_to_guess:
             mark(indices + indices[:1])  # Another size tells lists of rows from lists of fields.
@@ -135,18 +186,6 @@ class _Job:
                 "Pass split_rows=False to share them whole"
             )
         return parcel
-
-
-def _seed(number: int) -> None:
-    """A restarted host must not repeat the augmentations of the one before it."""
-    random.seed(number)
-    np.random.seed([random.getrandbits(32) for _ in range(2)])  # One seed would give equal numbers.
-    importlib.import_module("torch").default_generator.manual_seed(random.getrandbits(63))
-
-
-def fetch(dataset: Any, indices: list[int]) -> Any:
-    several = getattr(dataset, "__getitems__", None)
-    return several(indices) if several else [dataset[index] for index in indices]
 
 
 def _data() -> Any:

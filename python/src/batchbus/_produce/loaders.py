@@ -1,6 +1,7 @@
 """Decides what kind of source a user's loader is."""
 
 import copy
+import multiprocessing
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -16,49 +17,82 @@ Source = IndexedSource | SequentialSource
 
 
 def is_data_loader(loader: object) -> bool:
+    """Accelerate's wrappers, and ours, only say that they are one."""
     data = sys.modules.get("torch.utils.data")
-    return data is not None and isinstance(loader, data.DataLoader)
+    return data is not None and issubclass(type(loader), data.DataLoader)
 
 
-def source_for(loader: Any, split_rows: bool | None, may_index: bool = True) -> Source:
+def is_plain_data_loader(loader: object) -> bool:
+    """Then its sampler, dataset and collate_fn tell all about its batches."""
+    if not is_data_loader(loader):
+        return False
+    kind, usual = type(loader), sys.modules["torch.utils.data"].DataLoader
+    return all(
+        getattr(kind, name) is getattr(usual, name) for name in ("__iter__", "_get_iterator")
+    )
+
+
+def source_for(loader: Any, split_rows: bool | None) -> Source:
+    """Return the source of an explicit producer, which serves the samples of all ranks."""
+    if is_plain_data_loader(loader) and _has_rows(loader, split_rows):
+        sampler, batch_size, _ = batching(loader)
+        indices, shuffled = numbering(sampler)
+        if batch_size and indices is not None:
+            if not len(indices):
+                raise OptionError("the loader's dataset is empty. Check its path and its filters")
+            return IndexedSource(loader, indices, shuffled, batch_size)
+    return sequential(loader, split_rows, for_all_ranks=True)
+
+
+def _has_rows(loader: Any, split_rows: bool | None) -> bool:
     """With split_rows=None, batches are rows if they look it and no collate_fn made them."""
+    return (
+        (collates_by_default(loader) or loader.batch_sampler is None)
+        if split_rows is None
+        else split_rows
+    )
+
+
+def collates_by_default(loader: Any) -> bool:
+    return loader.collate_fn is sys.modules["torch.utils.data"].default_collate
+
+
+def is_iterable_dataset(dataset: object) -> bool:
+    return isinstance(dataset, sys.modules["torch.utils.data"].IterableDataset)
+
+
+def sequential(loader: Any, split_rows: bool | None, for_all_ranks: bool) -> SequentialSource:
     if not is_data_loader(loader):
         return _from_iterable(loader, split_rows is not False)
-    data = sys.modules["torch.utils.data"]
-    by_default = loader.collate_fn is data.default_collate
-    rows = (by_default or loader.batch_sampler is None) if split_rows is None else split_rows
-    sampler, batch_size, drop_last = batching(loader)
-    indices: Sequence[int] | Lottery | None
-    indices, shuffled = selection(sampler)
-    is_plain = type(loader).__iter__ is data.DataLoader.__iter__
-    if type(sampler) is data.WeightedRandomSampler and sampler.replacement:
-        indices = Lottery(sampler.weights, len(sampler))
-    if may_index and rows and is_plain and batch_size and indices is not None:
-        if not len(indices):
-            raise OptionError("the loader's dataset is empty. Check its path and its filters")
-        return IndexedSource(loader, indices, shuffled, batch_size)
-    loader = _for_everybody(loader)
-    sampler, samples = batching(loader)[0], None
+    shuffled = numbering(batching(loader)[0])[1]
+    changes = _for_all_ranks(loader) if for_all_ranks else {}
+    if loader.num_workers and loader.multiprocessing_context is None:
+        changes["_DataLoader__multiprocessing_context"] = multiprocessing.get_context("fork")
+    loader = altered(loader, pin_memory=False, **changes)
+    (sampler, batch_size, drop_last), samples = batching(loader), None
     if batch_size:
-        is_iterable = isinstance(loader.dataset, data.IterableDataset)
-        samples = length(loader.dataset if is_iterable else sampler)
+        samples = length(loader.dataset if is_iterable_dataset(loader.dataset) else sampler)
     if samples and drop_last:
         samples -= samples % batch_size
+    rows = _has_rows(loader, split_rows)
     outline = Outline(True, shuffled, rows, samples, length(loader), batch_size, False, "")
-    return SequentialSource(lambda: loader, outline, RowFinder(by_default, batch_size))
+    finder = RowFinder(collates_by_default(loader), batch_size)
+    return SequentialSource(lambda: loader, outline, finder)
 
 
 def batching(loader: Any) -> tuple[Any, int, bool]:
-    """Return a DataLoader's sampler, its batch size (0 if it has none) and drop_last."""
+    """Return a DataLoader's sampler, or else its batch sampler and 0; its batch size; drop_last."""
     batches = loader.batch_sampler
     if type(batches) is sys.modules["torch.utils.data"].BatchSampler:
         return batches.sampler, batches.batch_size, batches.drop_last
     return (loader.sampler if batches is None else batches), 0, False
 
 
-def selection(sampler: Any) -> tuple[Sequence[int] | None, bool]:
+def numbering(sampler: Any) -> tuple[Sequence[int] | Lottery | None, bool]:
     """Return the indices of a standard sampler (None for another), and whether it shuffles."""
     data, kind = sys.modules["torch.utils.data"], type(sampler)
+    if kind is data.WeightedRandomSampler and sampler.replacement:
+        return Lottery(sampler.weights, len(sampler)), True
     if kind is data.SequentialSampler:
         return range(len(sampler.data_source)), False
     if kind is data.RandomSampler:
@@ -71,50 +105,54 @@ def selection(sampler: Any) -> tuple[Sequence[int] | None, bool]:
     return None, kind is data.WeightedRandomSampler
 
 
-def _for_everybody(loader: Any) -> Any:
-    """Return a DataLoader that gives all ranks' samples, and pins nothing."""
-    data = sys.modules["torch.utils.data"]
-    changes: dict[str, Any] = {"pin_memory": False, "_iterator": None}
-    if loader.num_workers and loader.multiprocessing_context is None:
-        changes["_DataLoader__multiprocessing_context"] = sys.modules[
-            "torch.multiprocessing"
-        ].get_context("fork")
+def altered(loader: Any, **changes: object) -> Any:
+    """Return a copy of a DataLoader, which forbids setting most of its attributes."""
+    loader = copy.copy(loader)
+    vars(loader).update({"_iterator": None} | changes)
+    return loader
+
+
+def _for_all_ranks(loader: Any) -> dict[str, Any]:
+    """Return the changes that make a DataLoader give the samples of all ranks."""
+    data, changes = sys.modules["torch.utils.data"], {}
     sampler, batch_size, drop_last = batching(loader)
     if type(sampler) is data.DistributedSampler:
         kind = data.RandomSampler if sampler.shuffle else data.SequentialSampler
         changes["sampler"] = whole = kind(sampler.dataset)
         if batch_size:
             changes["batch_sampler"] = data.BatchSampler(whole, batch_size, drop_last)
-    elif any(_divides(part) for part in (sampler, getattr(sampler, "sampler", None))):
+    elif any(divides(part) for part in (sampler, getattr(sampler, "sampler", None))):
         raise OptionError(
             f"the loader's {type(sampler).__name__} gives only one rank's samples, and the stream "
             "would divide them again. Give it a sampler of all samples: the ranks form a group"
         )
-    loader = copy.copy(loader)
-    vars(loader).update(changes)  # A DataLoader forbids setting most of these.
-    return loader
+    return changes
 
 
-def _divides(sampler: object) -> bool:
+def divides(sampler: object) -> bool:
     return getattr(sampler, "num_replicas", 1) not in (1, None)
 
 
-def _from_iterable(loader: Any, rows: bool) -> SequentialSource:
-    if isinstance(loader, str | bytes | dict) or not (_is_iterable(loader) or callable(loader)):
+def require_iterable(loader: Any) -> None:
+    if isinstance(loader, str | bytes | dict) or not (is_iterable(loader) or callable(loader)):
         raise OptionError(
             "a producer takes an iterable of batches, or a function that returns one, "
             f"not a {type(loader).__name__}. For a folder of images, use batchbus.load"
         )
+
+
+def _from_iterable(loader: Any, rows: bool) -> SequentialSource:
+    require_iterable(loader)
     samples = _count_rows(loader) if rows and isinstance(loader, list | tuple) else None
     outline = Outline(True, False, rows, samples, length(loader), 0, False, "")
-    if not _is_iterable(loader):
+    if not is_iterable(loader):
         return SequentialSource(loader, outline, RowFinder(False))
     # DALI's iterators are their own iterators, but start again; so does any that has a length.
     is_repeatable = not isinstance(loader, Iterator) or hasattr(loader, "__len__")
     return SequentialSource(lambda: loader, outline, RowFinder(False), is_repeatable)
 
 
-def _is_iterable(loader: object) -> bool:
+def is_iterable(loader: object) -> bool:
     return isinstance(loader, Iterable) or hasattr(loader, "__getitem__")
 
 

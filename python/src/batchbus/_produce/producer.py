@@ -11,6 +11,7 @@ from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._produce import server
 from batchbus._produce.filler import Filler
 from batchbus._produce.loaders import Source, source_for
+from batchbus._produce.workplace import Workplace
 
 
 class Producer:
@@ -70,7 +71,8 @@ class Producer:
         tuning = self._tuning._replace(epochs=epochs)
         filler = open_stream(self._name, self._source, tuning, self._shown)
         filler.gpu_number = self._gpu
-        run(self._name, self._source, filler, allow_gpu=True)
+        with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
+            self._source.run(self._name, filler, Workplace())
 
 
 def open_stream(name: str, source: Source, tuning: server.Tuning, shown: dict[str, str]) -> Filler:
@@ -78,10 +80,4 @@ def open_stream(name: str, source: Source, tuning: server.Tuning, shown: dict[st
         raise Error(
             f'stream "{name}" is already running. Choose another name, or run: batchbus stop {name}'
         )
-    return source.connect(name, None)
-
-
-def run(name: str, source: Source, filler: Filler, allow_gpu: bool) -> None:
-    """Return when the stream has ended on purpose."""
-    with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
-        source.run(name, filler, allow_gpu)
+    return Filler(name, fills=not source.has_workers)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from batchbus._produce.capture import capture
 from batchbus._produce.filler import Filler
 from batchbus._produce.rows import RowFinder
+from batchbus._produce.workplace import Workplace
 from batchbus._wire import Outline
 
 _END = object()
@@ -15,7 +15,9 @@ class SequentialSource:
     """Calls batches for each pass. An iterator is not repeatable: it has only one."""
 
     workers = 1
+    has_workers = False
     is_weighted = False
+    drops_last = False
 
     def __init__(
         self,
@@ -36,28 +38,27 @@ class SequentialSource:
         finder = RowFinder(False, self.outline.batch_size)
         return SequentialSource(batches, self.outline, finder, self.is_repeatable)
 
-    def connect(self, name: str, when_ended: Callable[[], object] | None) -> Filler:
-        return Filler(name, fills=True, when_ended=when_ended)
-
-    def run(self, name: str, filler: Filler, allow_gpu: bool) -> None:
+    def run(self, name: str, filler: Filler, place: Workplace) -> None:
         """Fill blocks until the stream's end raises."""
-        for _ in self.steps(filler, allow_gpu):
+        for _ in self.steps(filler, place):
             pass
 
-    def steps(self, filler: Filler, allow_gpu: bool) -> Iterator[bool]:
+    def steps(self, filler: Filler, place: Workplace) -> Iterator[bool]:
         """Fill a block for each step, and yield whether it ended a pass."""
-        number, had_batches = None, False
+        had_batches = False
         batches: Iterator[Any] = iter(())
         while True:
             order = filler.next_order()
-            starts = order.pass_number != number
-            if starts:
-                batches = iter(())  # The last pass's workers end before the next ones start.
-                if number is None or self.is_repeatable:
-                    batches = iter(self._batches())
-                number = order.pass_number
-            batch = next(batches, _END)
-            if batch is _END and starts and had_batches:
+            (position,) = order.samples
+            with place.working(filler):
+                place.note(f"batch {position} of an epoch")
+                if not position:
+                    batches = iter(())  # The last pass's workers end before the next ones start.
+                    if self.is_repeatable or not had_batches:
+                        place.reseed(filler.seed, order.pass_number)
+                        batches = iter(self._batches())
+                batch = next(batches, _END)
+            if batch is _END and not position and had_batches:
                 filler.end_stream(
                     "has had the only pass of its producer's iterator. For more, give the "
                     "producer a list, a loader, or a function that returns a new iterator"
@@ -67,8 +68,6 @@ class SequentialSource:
             if batch is _END:
                 filler.end_pass()
             else:
-                filler.fill(
-                    order, self._finder.mark(capture(batch, allow_gpu, filler.can_write_on))
-                )
+                filler.fill(order, self._finder.mark(place.capture(batch, filler, is_cut=False)))
             is_last, batch = batch is _END, None
             yield is_last

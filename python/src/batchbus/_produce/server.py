@@ -38,6 +38,7 @@ def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -
     arguments = ["host", f"--name={name}"]
     arguments += [f"--{k.replace('_', '-')}={v}" for k, v in values.items() if v is not None]
     flags = {"sequential": outline.sequential, "shuffled": outline.shuffled, "rows": outline.rows}
+    flags |= {"requested": outline.takes_requests, "drop-last": source.drops_last}
     flags |= {"weighted": source.is_weighted, "on-demand": tuning.idle_timeout is not None}
     flags["device-if-possible"] = True
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]

@@ -28,6 +28,7 @@ public record Parcel(Node root, int rows, String whyNotRows) {
   static final byte BYTES = 6;
   static final byte TENSOR = 7;
   static final byte BRANCH = 8;
+  static final byte FORM = 9;
 
   static final List<Node.Kind> KINDS =
       List.of(Node.Kind.LIST, Node.Kind.TUPLE, Node.Kind.NAMED_TUPLE, Node.Kind.DICT);

@@ -43,6 +43,11 @@ final class Unpacking {
         yield new Node.Branch(
             kind, text(), list(() -> value(index.get())), list(this::node), perRow);
       }
+      case Parcel.FORM -> {
+        text(); // The class that it has in Python, and that object's state.
+        node();
+        yield node();
+      }
       default -> value(tag);
     };
   }

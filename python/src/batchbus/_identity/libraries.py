@@ -1,0 +1,173 @@
+"""What is known of installed libraries: their code counts by its file, and not by its bytecode."""
+
+import argparse
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from batchbus._identity import bytecode
+
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+_MAX_PLAIN_ITEMS = 256
+_MAX_FOLLOWED = 2000
+# Their settings for a whole process are in `process_settings`. Of any other package, the globals
+# that its functions can reach are looked at: it may be the user's own.
+_WELL_KNOWN = sys.stdlib_module_names | {
+    *("torch", "torchvision", "torchaudio", "numpy", "pandas", "scipy", "PIL", "cv2", "h5py"),
+    *("transformers", "tokenizers", "datasets", "accelerate", "lightning", "pytorch_lightning"),
+    *("timm", "albumentations", "webdataset", "pyarrow", "fsspec", "sklearn", "batchbus"),
+}
+# Attributes that a library's objects keep about their past use, or that differ between processes.
+_BOOKKEEPING = {
+    "albumentations": {"params", "applied_in_replay", "_last_torch_seed", "_rng_initialized"},
+    "datasets": {"_fingerprint", "_state_dict", "_batches", "_offsets", "download_checksums"},
+    "transformers": {"deprecation_warnings", "_in_target_context_manager"},
+    "pandas": {"_item_cache", "_cache", "_cacher", "_is_copy", "_flags"},
+    "fsspec": {"_pid", "_fs_token_", "_loop", "dircache", "_session", "_s3", "_s3creator"},
+}
+_INERT = {
+    *("_thread.lock", "_thread.RLock", "_thread._local", "threading.Condition"),
+    *("threading.Semaphore", "multiprocessing.SemLock", "logging.Logger", "logging.Handler"),
+    *("logging.LoggerAdapter", "loguru.Logger", "tqdm.tqdm", "rich.Console"),
+}
+# What they give is in another process, or comes only once.
+_LIVE = {
+    *("multiprocessing.BaseProxy", "multiprocessing.Queue", "multiprocessing.SimpleQueue"),
+    *("multiprocessing._ConnectionBase", "multiprocessing.Event", "multiprocessing.SharedMemory"),
+    *("queue.Queue", "threading.Thread", "threading.Event", "socket.socket", "subprocess.Popen"),
+    *("concurrent.Executor", "batchbus.Consumer", "ray.ActorHandle"),
+}
+
+
+def package_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def _names_of(kind: type) -> set[str]:
+    return {f"{package_of(base)}.{base.__name__}" for base in kind.__mro__}
+
+
+def is_inert(kind: type) -> bool:
+    """Tell whether it is a lock or a log, which has no say in a sample."""
+    return bool(_names_of(kind) & _INERT)
+
+
+def is_live(kind: type) -> bool:
+    return bool(_names_of(kind) & _LIVE)
+
+
+def bookkeeping(kind: type) -> set[str]:
+    return {name for base in kind.__mro__ for name in _BOOKKEEPING.get(package_of(base), ())}
+
+
+def is_installed(module: object) -> bool:
+    """Tell, by its name, whether a module is a library's rather than the user's."""
+    if not isinstance(module, str) or module in ("__main__", "__mp_main__"):
+        return False
+    top = module.partition(".")[0]
+    found = sys.modules.get(module) or sys.modules.get(top)
+    if found is None:
+        return top in _WELL_KNOWN or top.startswith("pybind11")
+    path = vars(found).get("__file__") or vars(sys.modules.get(top, found)).get("__file__")
+    if path is None:
+        return top in sys.stdlib_module_names or is_installed_path(*vars(found).get("__path__", ()))
+    return top == "batchbus" or is_installed_path(path)
+
+
+def is_installed_path(path: str = "", *_: str) -> bool:
+    return path.startswith(_STANDARD) or "/site-packages/" in path or "/dist-packages/" in path
+
+
+def release(module: str) -> str:
+    """Return what tells a module's code from that of another installation."""
+    top = module.partition(".")[0]
+    if top in sys.stdlib_module_names:
+        return "standard"
+    version = vars(sys.modules.get(top, sys)).get("__version__", "")
+    return f"{version} {_digest_of(vars(sys.modules.get(module, sys)).get('__file__'))}"
+
+
+@functools.cache
+def _digest_of(path: str | None) -> str:
+    """It is cached because the code that runs is that of the import."""
+    with contextlib.suppress(OSError):
+        if path is not None and path.endswith(".py"):
+            with open(path, "rb") as file:
+                return "#" + hashlib.sha256(file.read()).hexdigest()[:12]
+        return str(path and os.path.getsize(path))
+    return ""
+
+
+def names_in(functions: Iterable[types.FunctionType]) -> set[str]:
+    codes = (code for each in functions for code in bytecode.nested(each.__code__))
+    return {name for code in codes for name in code.co_names}
+
+
+def settings(functions: list[types.FunctionType]) -> Iterator[tuple[str, object]]:
+    """Yield the globals of a library's functions that a script may have set or replaced."""
+    todo, seen = list(functions), set(functions)
+    for function in todo:
+        top = _top(function.__globals__)
+        for module, name, value in _globals_of(function, follows=top not in _WELL_KNOWN):
+            if isinstance(value, types.FunctionType):
+                is_followed = top not in _WELL_KNOWN and _top(value.__globals__) == top
+                if not is_of_a_library(value):
+                    yield f"{module}.{name}", value
+                elif is_followed and value not in seen and len(seen) < _MAX_FOLLOWED:
+                    seen.add(value)
+                    todo.append(value)
+            elif not name.startswith("_"):
+                is_its_config = top not in _WELL_KNOWN and package_of(type(value)) == top
+                if is_plain(value) or (is_its_config and not callable(value)):
+                    yield f"{module}.{name}", value
+
+
+def _globals_of(function: types.FunctionType, follows: bool) -> Iterator[tuple[str, str, object]]:
+    """If it follows, it also looks into the modules of the same package that the function names."""
+    names, spaces = sorted(names_in([function])), [function.__globals__]
+    for space in spaces:
+        for name in filter(space.__contains__, names):
+            value = space[name]
+            if not isinstance(value, types.ModuleType):
+                yield space["__name__"], name, value
+            elif follows and _top(vars(value)) == _top(space):
+                spaces += [] if any(vars(value) is each for each in spaces) else [vars(value)]
+
+
+def _top(space: dict[str, Any]) -> str:
+    return str(space.get("__name__")).partition(".")[0]
+
+
+def is_of_a_library(function: types.FunctionType) -> bool:
+    return is_installed(function.__globals__.get("__name__"))
+
+
+def is_plain(value: object, depth: int = 3) -> bool:
+    if value is None or type(value) in (bool, int, float, str):
+        return True
+    if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+        value = vars(value)
+    if not (depth and type(value) in (dict, list, tuple)):
+        return False
+    items: Any = [*value, *value.values()] if isinstance(value, dict) else value
+    return len(items) <= _MAX_PLAIN_ITEMS and all(is_plain(each, depth - 1) for each in items)
+
+
+def process_settings() -> Iterator[tuple[str, object]]:
+    """Yield those that are not at their default, so that a mere import changes nothing."""
+    yield "python", ".".join(map(str, sys.version_info[:2])) + " -O" * sys.flags.optimize
+    for module, name, default in (
+        ("torch", "get_default_dtype", "torch.float32"),
+        ("torchvision", "get_image_backend", "PIL"),
+        ("torchvision.tv_tensors._torch_function_helpers", "_must_return_subclass", "False"),
+        ("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES", "False"),
+        ("PIL.Image", "MAX_IMAGE_PIXELS", "89478485"),
+    ):
+        value = vars(sys.modules.get(module, sys)).get(name, default)
+        if (text := str(value() if callable(value) else value)) != default:
+            yield f"{module}.{name}", text

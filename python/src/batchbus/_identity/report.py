@@ -1,0 +1,72 @@
+"""What a walk through a loader finds."""
+
+import hashlib
+import operator
+import re
+from collections.abc import Callable, Sized
+from typing import Any
+
+_MAX_SHOWN = 60
+_SECRET_NAME = re.compile(r"(?i)(token|secret|passw|pwd|key|auth|credential|cookie)[^.]*$")
+_SECRET_TEXT = re.compile(r"://.*[?@]|^pipe:|\$\w")
+
+
+def spell(path: str, value: object) -> str:
+    """Return a text for a plain value, which gives away no secret and is short."""
+    text = repr(value)
+    is_text = isinstance(value, str | bytes)
+    is_secret = is_text and (_SECRET_NAME.search(path) or _SECRET_TEXT.search(text[1:]))
+    if len(text) <= _MAX_SHOWN and not is_secret:
+        return text
+    mark = "#" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+    return mark if is_secret else f"...{text[-_MAX_SHOWN // 2 :]} {mark}"
+
+
+class Watch:
+    """Notices at a glance, before each batch, that a script has changed its loader."""
+
+    def __init__(self) -> None:
+        self._containers: list[Any] = []
+        self._keys: list[object] = []
+        self._values: list[object] = []
+        self._probes: list[tuple[Callable[[], object], object]] = []
+
+    def item(self, container: object, key: object, value: object) -> None:
+        self._containers.append(container)
+        self._keys.append(key)
+        self._values.append(value)
+
+    def size(self, container: Sized) -> None:
+        self.result(container.__len__)
+
+    def result(self, probe: Callable[[], object]) -> None:
+        self._probes.append((probe, probe()))
+
+    def has_fired(self) -> bool:
+        try:
+            now = map(operator.getitem, self._containers, self._keys)
+            if not all(map(operator.is_, now, self._values)):
+                return True
+        except LookupError:
+            return True
+        return any(probe() != result for probe, result in self._probes)
+
+
+class Identity:
+    def __init__(self) -> None:
+        self.parts: dict[str, str] = {}  # A text for each path into the loader.
+        self.doubts: list[str] = []
+        self.generators: list[Any] = []  # Those of the augmentations, whose states do not count.
+        self.shared_memory: list[tuple[int, int]] = []  # The bounds of what a fork would share.
+        self.classes: dict[str, type] = {}  # The user's, by their qualified names.
+        self.watch = Watch()  # For all that this process may change.
+        self.shared_watch = Watch()  # For what the loader's workers would notice too.
+
+    def put(self, path: str, text: str) -> None:
+        while path in self.parts:
+            path += "'"
+        self.parts[path] = text
+
+
+def digest(parts: dict[str, str]) -> str:
+    return hashlib.sha256(ascii(sorted(parts.items())).encode()).hexdigest()

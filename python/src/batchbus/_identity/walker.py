@@ -1,0 +1,291 @@
+"""Walks through everything that a loader's code can reach, and gives each path a text.
+
+A config or a dataset counts only with the entries that some code reads. Which code there is shows
+only during the walk, so the walk is repeated until it has found no more.
+"""
+
+import enum
+import itertools
+import mmap
+import pathlib
+import time
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from batchbus._errors import Error
+from batchbus._identity import contents, files, libraries, objects, special, surroundings
+from batchbus._identity.code import CodeWalker
+from batchbus._identity.report import Identity, spell
+from batchbus._identity.usage import Usage, self_of
+
+PATIENCE_S = 30
+_SCALARS = (type(None), bool, int, float, complex, str, range, slice, type(...))
+_LONG = 64
+
+
+class OnTheGpu(Error):
+    """Its message is the path of the tensor."""
+
+
+class TooSlow(Exception):
+    pass
+
+
+def identify(
+    roots: Mapping[str, object], is_iterable: bool, keeps_state: bool, rank: str
+) -> Identity:
+    """Return what the named objects are made of.
+
+    Args:
+        is_iterable: Whether the generators outside its transforms may choose the samples.
+        keeps_state: Whether a counter in the loader would differ between a job and its host.
+    """
+    deadline = time.monotonic() + PATIENCE_S
+    usage, digests, size = Usage(), dict[int, Any](), -1
+    while size != usage.size:
+        size, walker = usage.size, Walker(usage, digests, deadline, is_iterable)
+        for path, root in (*roots.items(), *libraries.process_settings()):
+            walker.visit(root, path)
+    walker.finish(keeps_state, rank)
+    return walker.found
+
+
+class Walker:
+    def __init__(
+        self, usage: Usage, digests: dict[int, Any], deadline: float, is_iterable: bool
+    ) -> None:
+        self.found = Identity()
+        self._usage = usage
+        self._digests = digests  # By id, with the object: they outlast one walk.
+        self._deadline = deadline
+        self._generators_count = is_iterable
+        self._code = CodeWalker(usage, self.found, self.visit, self.visit_item)
+        self._seen: dict[object, tuple[str, object]] = {}
+        self._texts: list[tuple[str, str, str | None]] = []
+        self._holders: dict[str, str] = {}
+
+    def finish(self, keeps_state: bool, rank: str) -> None:
+        found = self.found
+        surroundings.describe(found, self._texts, self._usage.own, rank)
+        if keeps_state:
+            counters = (path for held, path in self._holders.items() if self._usage.counts_on(held))
+            found.doubts += [f"{path} changes as samples are read" for path in counters]
+
+    def _keep_going(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise TooSlow
+
+    def visit_item(self, container: Any, key: Any, path: str, holder: str | None) -> None:
+        self.found.watch.item(container, key, container[key])
+        self.visit(container[key], path, holder)
+
+    def visit(self, value: Any, path: str, holder: str | None = None) -> None:
+        """The holder is given only if all the code that can get at the value there is known."""
+        if holder is not None:
+            self._holders.setdefault(holder, path)
+            if holder in self._usage.all.assigned and (value is None or files.is_handle(value)):
+                return  # It is opened on first use, from what the rest of the loader says.
+        if type(value) in _SCALARS:
+            self.found.put(path, spell(path, value))
+            if type(value) is str:
+                self._texts.append((path, value, holder))
+            return
+        self._keep_going()
+        try:
+            if holder is None or not self._visit_entries(value, path, holder):
+                self._visit_whole(value, path, holder)
+        except (TooSlow, OnTheGpu):
+            raise
+        except Exception as error:
+            self._doubt(path, f"cannot be read ({type(error).__name__})")
+
+    def _doubt(self, path: str, why: str) -> None:
+        self.found.doubts.append(f"{path} {why}")
+
+    def _is_new(self, key: object, value: object, path: str) -> bool:
+        if key in self._seen:
+            self.found.put(path, f"as {self._seen[key][0]}")
+            return False
+        self._seen[key] = (path, value)  # Held, so that no other object gets its id.
+        return True
+
+    def _visit_entries(self, value: Any, path: str, holder: str) -> bool:
+        """Visit only the entries that are read, and return True, if that is all that can happen."""
+        entries = self._usage.entries(holder)
+        if entries is None or not special.may_be_a_config(value):
+            return False
+        chosen = self._code.resolve(value, entries)
+        if chosen is not None and self._is_new((id(value), holder), value, path):
+            self._code.visit_entries(value, chosen, path)
+        return chosen is not None
+
+    def _visit_whole(self, value: Any, path: str, holder: str | None) -> None:
+        kind = type(value)
+        if isinstance(value, pathlib.PurePath):
+            self.visit(str(value), path, holder)
+        elif (text := special.text_for(value)) is not None:
+            self.found.put(path, text)
+        elif isinstance(value, enum.Enum):
+            self.found.put(path, f"{kind.__qualname__}.{value.name}")
+            self.visit(value.value, f"{path}.value")
+        elif not self._code.visit(value, path):
+            is_small = kind is tuple and len(value) <= _LONG  # Equal ones may be one object or two.
+            if is_small or self._is_new(id(value), value, path):
+                self._visit_new(value, path, holder)
+
+    def _visit_new(self, value: Any, path: str, holder: str | None) -> None:
+        kind, put = type(value), self.found.put
+        if objects.is_generator(value) and not self._generators_count:
+            put(path, "a random generator")
+            self.found.generators.append(value)
+        elif libraries.is_live(kind) or special.is_used_up_by_reading(value):
+            self._doubt(path, f"is a {kind.__name__}, whose contents cannot be compared")
+        elif (described := files.describe_handle(value)) is not None:
+            put(path, described + (special.position(value) if self._generators_count else ""))
+        elif (state := special.state_of(value, self._usage.own.attributes)) is not None:
+            self._code.visit_class(kind, path, constructs=False)
+            self._visit_named(state, path)
+        elif not self._visit_buffer(value, path):
+            self._visit_object(value, path, holder)
+
+    def _visit_named(self, values: Mapping[str, object], path: str) -> None:
+        for name, value in values.items():
+            self.visit(value, f"{path}.{name}")
+
+    def _digest(self, value: object, compute: Callable[[Any, Callable[[], None]], Any]) -> Any:
+        if id(value) not in self._digests:
+            self._digests[id(value)] = (compute(value, self._keep_going), value)
+        return self._digests[id(value)][0]
+
+    def _visit_buffer(self, value: Any, path: str) -> bool:
+        kind = type(value)
+        if contents.is_tensor(value) and (value.is_cuda or value.device.type != "cpu"):
+            raise OnTheGpu(path)
+        if kind.__name__ == "Table" and libraries.package_of(kind) == "pyarrow":
+            self.found.put(path, self._digest(value, contents.of_arrow))
+            return True
+        if (array := contents.array_in(value)) is None:
+            return False
+        if kind is not np.ndarray and kind is not np.memmap:
+            self.found.put(f"{path}.type", str(getattr(value, "dtype", kind.__name__)))
+        if array.dtype.hasobject:
+            self.found.put(f"{path}.shape", str(array.shape))
+            self.visit(self._digest(value, lambda *_: array.ravel().tolist()), path)
+        else:
+            self.found.put(path, self._digest(value, lambda _, go: contents.of_array(array, go)))
+            self._watch_array(value, array)
+        if isinstance(value, np.ndarray) or contents.is_tensor(value):
+            if kind not in (np.ndarray, np.memmap) and kind.__module__ != "torch":
+                self._code.visit_class(kind, f"{path}.__class__", constructs=False)
+            if not isinstance(value, np.memmap):
+                self._visit_named(objects.instance_dict(value), path)
+        return True
+
+    def _watch_array(self, value: Any, array: Any) -> None:
+        watch = self.found.watch
+        if special.is_in_shared_memory(value, array):
+            watch = self.found.shared_watch
+            self.found.shared_memory.append(contents.bounds(array))
+        if array.nbytes <= mmap.PAGESIZE:
+            watch.result(array.tobytes)
+        elif contents.is_tensor(value) and not value.is_inference():
+            watch.result(lambda: value._version)
+
+    def _visit_object(self, value: Any, path: str, holder: str | None) -> None:
+        kind = type(value)
+        if kind not in (list, tuple, dict):
+            self._code.visit_class(kind, path, constructs=False)
+        generators_count = self._generators_count
+        self._generators_count &= not callable(value) or objects.is_dataset(kind)
+        try:
+            if isinstance(value, list | tuple | dict | set | frozenset):
+                self._visit_items(value, path)
+                self.visit(getattr(value, "default_factory", None), f"{path}.default")
+            elif not objects.is_python_class(kind) and kind is not types.SimpleNamespace:
+                self._visit_reduced(value, path)
+                return
+            self._visit_attributes(value, path, holder)
+        finally:
+            self._generators_count = generators_count
+
+    def _visit_reduced(self, value: Any, path: str) -> None:
+        """An object of a compiled class tells its state only as it would to pickle."""
+        reduced = self._digest(value, lambda *_: special.reduced(value))
+        self._visit_named(reduced, path)
+
+    def _visit_attributes(self, value: Any, path: str, holder: str | None) -> None:
+        kind, usage = type(value), self._usage
+        own, ignored = objects.attributes(value), libraries.bookkeeping(type(value))
+        if not own:
+            return
+        is_known = not usage.escapes(self_of(kind)) and not usage.is_reflected(holder)
+        is_filtered = self._code.reads_by_name(kind)
+        unknown = self._code.read_by_libraries(kind)
+        if not is_filtered and any(objects.is_dataset(type(each)) for each in own.values()):
+            usage.all.attributes |= unknown
+        is_known &= is_filtered or not libraries.is_installed(kind.__module__)
+        stored = objects.instance_dict(value)
+        for name in sorted(own.keys() - ignored, key=str):
+            if (
+                is_filtered
+                and is_known
+                and not usage.computes_names
+                and name not in usage.all.attributes
+            ):
+                continue
+            if isinstance(own[name], special.StandIn):
+                continue
+            if name in stored:
+                self.found.watch.item(stored, name, own[name])
+            held = f".{name}" if is_known and name not in unknown else None
+            self.visit(own[name], f"{path}.{name}", held)
+
+    def _visit_items(self, value: Any, path: str) -> None:
+        base: Any = next(k for k in (list, tuple, dict, set, frozenset) if isinstance(value, k))
+        count, watch = base.__len__(value), self.found.watch
+        self.found.put(f"len({path})", f"{base.__name__} of {count}")
+        watch.size(value)
+        if base in (set, frozenset):
+            self.visit(self._digest(value, lambda *_: sorted(value, key=repr)), path)
+        elif count > _LONG and not special.is_active(next(_items(value, base))[1]):
+            self._visit_many(value, base, path)
+        else:
+            if base is dict:
+                self._visit_keys(value, path)
+            for number, (key, item) in enumerate(_items(value, base)):
+                if type(value) in (list, dict):
+                    watch.item(value, key, item)
+                self.visit(item, f"{path}[{spell('', key) if type(key) in _SCALARS else number}]")
+
+    def _visit_keys(self, value: Any, path: str) -> None:
+        keys = [key for key, _ in _items(value, dict)]
+        if not all(type(key) in _SCALARS for key in keys):
+            self.visit(keys, f"{path}.keys()")
+        elif len(keys) > 1 and not path.endswith(special.UNORDERED):
+            self.found.put(f"the order of {path}", contents.short(ascii(keys).encode()))
+
+    def _visit_many(self, value: Any, base: Any, path: str) -> None:
+        def compute(_: object, keep_going: Callable[[], None]) -> Any:
+            plain = value if type(value) is base else list(_items(value, base))
+            return contents.of_items(plain, keep_going)
+
+        text, others = self._digest(value, compute)
+        self.found.put(path, text)
+        for number, other in enumerate(others):
+            if isinstance(other, type):
+                self._code.visit_class(other, f"{path}[class {number}]", constructs=False)
+            else:
+                self.visit(other, f"{path}[object {number}]")
+        # A few stand for the rest, where the items name files.
+        for key, item in itertools.islice(_items(value, base), 2):
+            self.visit((key, item) if base is dict else item, f"{path}[first]")
+
+
+def _items(value: Any, base: Any) -> Iterator[tuple[Any, Any]]:
+    if base is not dict:
+        return enumerate(base.__iter__(value))
+    return iter(value.items() if isinstance(value, OrderedDict) else dict.items(value))

@@ -1,0 +1,162 @@
+"""The process that runs a shared loader. It is a fork of the first job, and watches its workers."""
+
+import contextlib
+import ctypes
+import multiprocessing
+import os
+import random
+import signal
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import numpy as np
+
+from batchbus import _memory, _wire
+from batchbus._errors import StreamClosed
+from batchbus._identity.report import Identity
+from batchbus._nodes import Node
+from batchbus._produce.capture import Refusal, capture
+from batchbus._produce.filler import Filler
+from batchbus._produce.indexed import IndexedSource
+from batchbus._produce.loaders import Source
+from batchbus._produce.relay import Breakpoint, Relay
+from batchbus._produce.workplace import Workplace, seed_globals
+
+_TICK_S = 0.2
+# How long a host whose stream has ended may take to end by itself.
+_EXIT_PATIENCE_S = 6
+
+
+class _Activity(ctypes.Structure):
+    _fields_ = (("pid", ctypes.c_int), ("text", ctypes.c_char * 124))
+
+
+class _Host(Workplace):
+    def __init__(self, identity: Identity, workers: int) -> None:
+        super().__init__()
+        self.relay: Relay | None = Relay()
+        self.activities = multiprocessing.RawArray(_Activity, workers)
+        # A generator that the user has seeded goes on giving the same numbers in each run.
+        self._generators = [(each, _draw(each)) for each in identity.generators]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is spawned has only its standard output, which the host forwards."""
+        return vars(self) | {"relay": None}
+
+    def enter_worker(self, number: int) -> None:
+        self._activity = self.activities[number]
+        self._activity.pid = os.getpid()
+
+    def reseed(self, *numbers: int) -> None:
+        """Workers must not repeat each other's draws, nor a new host those of a dead one."""
+        seed_globals(hash(numbers))
+        for generator, salt in self._generators:
+            _seed(generator, random.getrandbits(63) ^ salt)
+
+    def note(self, activity: str) -> None:
+        self._activity.text = activity.encode(errors="replace")[:120]
+
+    @contextlib.contextmanager
+    def working(self, filler: Filler) -> Iterator[None]:
+        try:
+            yield
+        except Breakpoint as stop:
+            raise Refusal(str(stop)) from None
+        finally:
+            self.note("")
+            if self.relay is not None:
+                self.relay.forward(filler)  # Before the batch, so that its job is still reading.
+
+    def capture(self, batch: object, filler: Filler, is_cut: bool) -> Node:
+        return capture(batch, False, filler.can_write_on, "for rows" if is_cut else "whole")
+
+
+def _draw(generator: Any) -> int:
+    if isinstance(generator, random.SystemRandom):
+        return 0
+    if isinstance(generator, np.random.BitGenerator):
+        return int(generator.random_raw()) >> 1
+    if hasattr(generator, "initial_seed"):
+        return int(generator.initial_seed()) >> 1
+    return int(generator.random() * 2**53)
+
+
+def _seed(generator: Any, number: int) -> None:
+    bits = getattr(generator, "bit_generator", generator)
+    if isinstance(bits, np.random.BitGenerator):
+        kind: Any = type(bits)
+        bits.state = kind(number).state
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(number)
+    else:
+        generator.seed(number % 2**32 if isinstance(generator, np.random.RandomState) else number)
+
+
+def run(name: str, source: Source, identity: Identity, when_ready: Callable[[], object]) -> None:
+    """Serve the running stream until it ends."""
+
+    def leave_soon() -> None:
+        time.sleep(_EXIT_PATIENCE_S)
+        os._exit(1)  # The loader hangs.
+
+    for start, end in identity.shared_memory:  # What the first job changes is its own business.
+        _memory.detach_shared(start, end)
+    place = _Host(identity, source.workers)
+    filler = Filler(name, fills=False, when_ended=leave_soon)
+    when_ready()
+    with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
+        keeper: object
+        if isinstance(source, IndexedSource) and source.has_workers:
+            keeper = source.start_workers(name, place)
+        else:
+            keeper = multiprocessing.get_context("fork").Process(
+                None, _work, args=(name, source, place)
+            )
+            keeper.start()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # PyTorch's handler would raise here.
+        _supervise(filler, place)
+        del keeper
+
+
+def _work(name: str, source: Source, place: _Host) -> None:
+    try:
+        filler = Filler(name, fills=True, when_ended=lambda: os._exit(0))
+        with filler.reporting():
+            place.enter_worker(0)
+            source.run(name, filler, place)
+    finally:
+        os._exit(0)
+
+
+def _supervise(filler: Filler, place: _Host) -> None:
+    assert place.relay is not None
+    workers = list(vars(multiprocessing.process)["_children"])
+    since: dict[tuple[int, bytes], float] = {}
+    told = b""
+    while not filler.has_ended(_TICK_S):
+        place.relay.forward(filler)
+        for worker in [each for each in workers if each.exitcode is not None]:
+            workers.remove(worker)
+            filler.send(_wire.crashed(_cause_of_death(worker, place)))
+        now = [(each.pid, each.text) for each in place.activities if each.text]
+        since = {each: since.get(each, time.monotonic()) for each in now}
+        if (oldest := min(since, key=since.__getitem__, default=(0, b""))[1]) != told:
+            filler.send(_wire.pulse((told := oldest).decode(errors="replace")))
+    for worker in workers:
+        worker.join(1)
+        worker.kill()
+
+
+def _cause_of_death(worker: BaseProcess, place: _Host) -> str:
+    code = worker.exitcode or 0
+    cause = (
+        f"of {signal.Signals(-code).name}" if -signal.SIGRTMIN < code < 0 else f"with status {code}"
+    )
+    texts = [each.text for each in place.activities if each.pid == worker.pid and each.text]
+    where = "".join(f" in {text.decode(errors='replace')}" for text in texts)
+    advice = "To debug it, set BATCHBUS_OFF=1 and num_workers=0"
+    if code == -signal.SIGKILL:
+        advice = "If the system killed it, it may be short of memory"
+    return f"its producer (pid {worker.pid}) died {cause}{where}. {advice}"

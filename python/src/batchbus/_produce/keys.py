@@ -1,0 +1,40 @@
+"""Spells what a sampler yields for one batch as the 64-bit words of a request.
+
+The first word is the number of keys, or 0 for a single one. The second is 0 if the keys follow as
+they are, and else the size of a parcel that holds them. The last only keeps requests apart.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from batchbus import _parcel
+from batchbus._present import AS_PRODUCED, present
+from batchbus._produce.capture import UNSHAREABLE, Refusal, capture
+
+MAX_WORDS = 100_000  # So that a request fits into a frame.
+
+
+def encode(keys: Any, generation: int) -> list[int]:
+    if type(keys) is list and all(type(key) is int and 0 <= key < 2**63 for key in keys):
+        words = [len(keys), 0, *keys]
+    else:
+        packing = _parcel.Packing(_parcel.Parcel(capture(keys, forms="whole"), 1, ""))
+        data = np.zeros(packing.size + -packing.size % 4, "uint8")
+        packing.write(data)
+        count = len(keys) if isinstance(keys, list) else 0
+        words = [count, packing.size, *data.view("<u4").tolist()]
+    if len(words) > MAX_WORDS:
+        raise Refusal(f"{UNSHAREABLE}a batch whose keys take over {MAX_WORDS} words")
+    return [*words, generation]
+
+
+def count(words: list[int]) -> int:
+    return words[0]
+
+
+def decode(words: list[int]) -> Any:
+    if not words[1]:
+        return words[2:-1]
+    parcel = _parcel.unpack(np.array(words[2:-1], "<u4").view("uint8"), 0)
+    return present(parcel.root, AS_PRODUCED, {})

@@ -1,0 +1,63 @@
+"""Collects what a host and its workers print and warn, and sends it to the jobs."""
+
+import contextlib
+import fcntl
+import os
+import select
+import socket
+import sys
+import warnings
+
+from batchbus import _output, _wire
+from batchbus._produce.filler import STOPPED_AT_A_BREAKPOINT, Filler
+
+_CHUNK_BYTES = 1 << 16
+_PIPE_BYTES = 1 << 20
+
+
+class Breakpoint(BaseException):
+    """It is no Exception, so that a dataset that skips bad samples does not hide it."""
+
+
+class Relay:
+    """It takes over this process's output. Any process that is forked later may forward it."""
+
+    def __init__(self) -> None:
+        self._channels: dict[int, str] = {}
+        for number, channel in (1, _output.STDOUT), (2, _output.STDERR):
+            reading, writing = os.pipe()
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            os.dup2(writing, number)
+            os.close(writing)
+            self._channels[reading] = channel
+        self._warnings, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._channels[theirs.detach()] = _output.WARNING
+        for descriptor in self._channels:
+            os.set_blocking(descriptor, False)
+        sys.stdout, sys.stderr = (
+            open(n, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+            for n in (1, 2)
+        )
+        warnings.showwarning = self._warn
+        if os.environ.get("PYTHONBREAKPOINT") != "0":
+            sys.breakpointhook = _refuse_breakpoint
+
+    def _warn(self, message: object, category: type[Warning], *_: object, **__: object) -> None:
+        text = _output.warning_text(message, category).encode(errors="backslashreplace")
+        self._warnings.send(text[:_CHUNK_BYTES])
+
+    def forward(self, filler: Filler) -> None:
+        sys.stdout.flush()
+        poller = select.poll()
+        for descriptor in self._channels:
+            poller.register(descriptor, select.POLLIN)
+        while ready := [number for number, events in poller.poll(0) if events & select.POLLIN]:
+            for descriptor in ready:
+                with contextlib.suppress(BlockingIOError):  # Another process has taken it.
+                    text = os.read(descriptor, _CHUNK_BYTES).decode(errors="replace")
+                    filler.send(_wire.output(self._channels[descriptor], text))
+
+
+def _refuse_breakpoint(*_: object, **__: object) -> None:
+    raise Breakpoint(STOPPED_AT_A_BREAKPOINT)

@@ -1,0 +1,43 @@
+"""The process that a source runs in: here that of an explicit producer, which is the user's own."""
+
+import contextlib
+import random
+import sys
+
+import numpy as np
+
+from batchbus._nodes import Node
+from batchbus._produce.capture import capture
+from batchbus._produce.filler import Filler
+
+
+class Workplace:
+    def __init__(self) -> None:
+        self._is_a_worker = False
+        torch = sys.modules.get("torch")
+        self._salt = torch.initial_seed() if torch else 0
+
+    def enter_worker(self, number: int) -> None:
+        self._is_a_worker = True
+
+    def reseed(self, *numbers: int) -> None:
+        """The random numbers of the user's own process are left alone."""
+        if self._is_a_worker:
+            seed_globals(hash((self._salt, *numbers)))
+
+    def note(self, activity: str) -> None:
+        """Say what the loader is about to do, in case it crashes or hangs there."""
+
+    def working(self, filler: Filler) -> contextlib.AbstractContextManager[object]:
+        """Enclose the user's code."""
+        return contextlib.nullcontext()
+
+    def capture(self, batch: object, filler: Filler, is_cut: bool) -> Node:
+        return capture(batch, True, filler.can_write_on)
+
+
+def seed_globals(number: int) -> None:
+    random.seed(number)
+    np.random.seed([random.getrandbits(32) for _ in range(2)])  # One seed would give equal numbers.
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(random.getrandbits(63))

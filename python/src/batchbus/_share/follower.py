@@ -1,0 +1,204 @@
+"""Keeps a job on the stream that fits its loader, as the script changes that loader."""
+
+import secrets
+import sys
+import warnings
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from batchbus import _group, _seeding, _stats
+from batchbus._errors import Error, StreamClosed, users_frame
+from batchbus._produce import loaders
+from batchbus._share import route
+from batchbus._share.inspector import Inspector, Snapshot, workers_of
+from batchbus._share.place import Place
+from batchbus._share.readings import Feed
+from batchbus._share.route import Kind, Route
+from batchbus._share.settings import Settings
+from batchbus._share.stream import Stream
+
+if TYPE_CHECKING:
+    from batchbus._share.epoch import Epoch
+
+
+class Follower:
+    def __init__(self, loader: Any, settings: Settings) -> None:
+        self.loader = loader
+        self.settings = settings
+        self.stream: Stream | None = None
+        self.why_unshared: str | None = None
+        self.resting = Place()  # Where it is, unless an epoch is under way.
+        self.epoch: weakref.ref[Epoch] | None = None
+        self.feed = Feed()
+        self._inspector = Inspector(settings)
+        self._gave_up: str | None = None
+        self._secret = secrets.token_hex(8)
+        self._epochs_begun = 0
+        self._digests: set[str] = set()
+        self._is_closed = False
+
+    def inspect(self) -> Snapshot:
+        if self._is_closed:
+            raise StreamClosed("this consumer is closed. Make a new one")
+        if self._gave_up is not None:
+            return Snapshot.unshared(route.choose(self.loader, self.settings), self._gave_up)
+        return self._inspector.inspect(self.loader)
+
+    def follow(self, snapshot: Snapshot, repeats: int | None = None) -> Stream | None:
+        """Return the stream for that snapshot; None if the loader must run in the job.
+
+        Args:
+            repeats: The pass of a sequential stream that the job needs once more, by itself.
+        """
+        secret = self._secret if snapshot.doubt or repeats is not None else ""
+        if secret and snapshot.route.is_grouped:
+            secret = self.settings.options.get("group") or _group.job_name()
+        is_empty = snapshot.route.is_numbered and not len(snapshot.route.indices)
+        self._tell_of(snapshot.doubt)
+        if is_empty or (snapshot.doubt and not self.settings.needs_a_stream):
+            self.why_unshared = snapshot.doubt or "it is empty"
+            self.leave()
+            return None
+        stream, secret = self.stream, secret + ("" if repeats is None else f" {repeats}")
+        fits = stream and (stream.digest, stream.secret) == (snapshot.digest, secret)
+        if stream is None or not fits or not stream.is_usable or repeats is not None:
+            self.leave()
+            seed = self._seed() if repeats is None else _seeding.Seed(repeats)
+            tells = not self._digests and not secret
+            stream = Stream(
+                self.loader, self.settings, self._inspector, snapshot, seed, secret, tells
+            )
+            self._tell_of_persistent_workers(snapshot)
+        self.stream = stream
+        stream.route, stream.classes = snapshot.route, snapshot.identity.classes
+        return stream
+
+    def leave(self) -> None:
+        stream, self.stream = self.stream, None
+        if stream is not None:
+            stream.subscription.close(retires=True)
+
+    def give_up(self, reason: str) -> None:
+        """Run the loader in the job from now on."""
+        self._gave_up = reason
+
+    def _tell_of(self, doubt: str | None) -> None:
+        if doubt and not self.why_unshared:
+            message = f"this loader is not shared, since {doubt}"
+            if doubt != self._gave_up:
+                message += ". If it is the same in every job, pass fingerprint="
+            warnings.warn(message, stacklevel=users_frame())
+        self.why_unshared = doubt
+
+    def _tell_of_persistent_workers(self, snapshot: Snapshot) -> None:
+        is_first_change = self._epochs_begun and len(self._digests) == 1
+        self._digests.add(snapshot.digest)
+        if (
+            is_first_change
+            and len(self._digests) == 2
+            and getattr(self.loader, "persistent_workers", False)
+        ):
+            warnings.warn(
+                "the loader has changed between epochs, and that takes effect. Without share(), "
+                "its persistent workers may have missed the change",
+                stacklevel=users_frame(),
+            )
+
+    def _seed(self) -> _seeding.Seed:
+        if self.settings.tuning.seed is not None:
+            return _seeding.Seed(self.resting.bookmark.epoch + self._epochs_begun)
+        seed = _seeding.of_torch(self._generators()[-1])
+        # Ranks differ in their seeds on purpose, and keep their samplers' order.
+        return seed._replace(origin="") if _group.place()[1] > 1 else seed
+
+    def _generators(self) -> list[Any]:
+        """Return that of the loader, and that of its sampler if it has one."""
+        if not loaders.is_data_loader(self.loader):
+            return [None]
+        own = getattr(loaders.batching(self.loader)[0], "generator", None)
+        return [self.loader.generator] + [own] * isinstance(own, sys.modules["torch"].Generator)
+
+    def draw_seed(self, chosen: Route) -> int:
+        """Draw from the generators as the loader would, so that the next stream's seed differs."""
+        self._epochs_begun += 1
+        if not loaders.is_data_loader(self.loader):
+            return 0
+        seed = _seeding.draw(self.loader.generator)
+        if chosen.is_numbered and chosen.shuffled:
+            _seeding.draw(getattr(loaders.batching(self.loader)[0], "generator", None))
+        return seed
+
+    @property
+    def has_workers(self) -> bool:
+        return bool(workers_of(self.loader))
+
+    def twin(self) -> "Follower":
+        twin = Follower(self.loader, self.settings)
+        twin._inspector, twin._gave_up, twin._digests = (
+            self._inspector,
+            self._gave_up,
+            self._digests,
+        )
+        twin.why_unshared = self.why_unshared
+        return twin
+
+    def current_epoch(self) -> "Epoch | None":
+        return None if self.epoch is None else self.epoch()
+
+    def place(self) -> Place:
+        epoch = self.current_epoch()
+        return (None if epoch is None else epoch.place()) or self.resting.copy()
+
+    def rest(self, place: Place) -> None:
+        """An epoch has ended there, so the next one is a whole one."""
+        self.resting, self.epoch = place, None
+        place.bookmark.resumes = False
+
+    def displace(self) -> None:
+        """Take the stream from an unfinished epoch, which may go on later."""
+        epoch, self.epoch = self.current_epoch(), None
+        if epoch is not None and (place := epoch.suspend()):
+            self.rest(place)
+
+    def connected(self) -> Stream:
+        stream = (
+            self.stream if self.stream and self.stream.is_usable else self.follow(self.inspect())
+        )
+        if stream is None:
+            raise Error(f"this loader has no stream: it is not shared, since {self.why_unshared}")
+        return stream
+
+    def length(self) -> int | None:
+        if not self.settings.needs_a_stream:
+            return loaders.length(self.loader)
+        chosen = route.choose(self.loader, self.settings)
+        if chosen.kind is not Kind.REQUESTED:
+            return self.connected().subscription.current_reader().batch_count()
+        count, size = loaders.length(loaders.batching(self.loader)[0]), chosen.batch_size or 1
+        return count and (count // size if chosen.drop_last else -(-count // size))
+
+    def stats(self) -> dict[str, Any]:
+        return _stats.of(self.connected().subscription.connector.name)
+
+    def describe(self) -> str:
+        what = type(self.loader).__name__
+        if loaders.is_data_loader(self.loader):
+            what += f" of {type(self.loader.dataset).__name__}"
+        if self.why_unshared:
+            return f"{what}, not shared since {self.why_unshared}"
+        if self.stream is None or not self.stream.is_usable:
+            return f"{what}, {'closed' if self._is_closed else 'on no stream yet'}"
+        name = self.stream.subscription.connector.name
+        try:
+            pids = [str(each["pid"]) for each in _stats.of(name)["consumers"]]
+        except Error:
+            return f'{what}, on stream "{name}", which does not answer'
+        own = str(self.stream.pid)
+        others = pids[: pids.index(own)] + pids[pids.index(own) + 1 :] if own in pids else pids
+        company = f"shared with pid {', '.join(others)}" if others else "with no other job yet"
+        return f'{what}, on stream "{name}", {company}'
+
+    def close(self) -> None:
+        self._is_closed = True
+        if self.stream is not None:
+            self.stream.subscription.close()

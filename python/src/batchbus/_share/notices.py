@@ -1,0 +1,90 @@
+"""Tells a job why it does not share a running stream that it may have been meant to.
+
+Each stream that share() starts has a file beside its socket, with the parts of its identity.
+"""
+
+import contextlib
+import json
+import re
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+from batchbus import _directory, _group
+from batchbus._errors import users_frame
+from batchbus._share.settings import Settings
+
+_SUFFIX = ".identity"
+_SHOWN = 2
+_STARTING_S = 120
+
+
+def _path(stream: str) -> Path:
+    return Path(_directory.folder_path(), stream + _SUFFIX)
+
+
+def _job() -> str | None:
+    return _group.job_name() if _group.place()[1] > 1 else None
+
+
+def publish(stream: str, parts: dict[str, str], settings: Settings) -> None:
+    with contextlib.suppress(OSError):
+        for old in Path(_directory.folder_path()).glob("*" + _SUFFIX):
+            if old.stat().st_mtime < time.time() - _STARTING_S and not _directory.is_running(
+                old.stem
+            ):
+                old.unlink()  # Its host was killed.
+    with contextlib.suppress(OSError):
+        entry = {"parts": parts, "caller": settings.caller, "job": _job()}
+        _path(stream).write_text(json.dumps(entry))
+
+
+def withdraw(stream: str) -> None:
+    with contextlib.suppress(OSError):
+        if not _directory.is_running(stream):
+            _path(stream).unlink()
+
+
+def tell_of_others(label: str, parts: dict[str, str], settings: Settings) -> None:
+    found = []
+    for stream in _directory.with_label(label):
+        with contextlib.suppress(OSError, ValueError):
+            other = json.loads(_path(stream).read_text())
+            if _is_comparable(other, parts, settings):
+                found.append(_differences(other["parts"], parts))
+    if nearest := min(found, key=len, default=None):
+        more = f", and {len(nearest) - _SHOWN} more" * (len(nearest) > _SHOWN)
+        warnings.warn(
+            f'this loader gets a stream of its own, since it differs from the running "{label}" '
+            f"({'; '.join(nearest[:_SHOWN])}{more})",
+            stacklevel=users_frame(),
+        )
+
+
+def _is_comparable(other: dict[str, Any], parts: dict[str, str], settings: Settings) -> bool:
+    """A script's training and validation loaders differ on purpose, and so do a job's ranks."""
+    if other["job"] is not None and other["job"] == _job():
+        return False
+    file, line = other["caller"]
+    is_another_call = file == settings.caller[0] and line != settings.caller[1]
+    is_alike = other["parts"].get("order") == parts.get("order") and not is_another_call
+    return settings.name is not None or is_alike
+
+
+def _differences(theirs: dict[str, str], ours: dict[str, str]) -> list[str]:
+    """Those come first that both have, and that can be read."""
+    paths = [path for path in ours | theirs if theirs.get(path) != ours.get(path)]
+    paths.sort(key=lambda path: (path not in ours or path not in theirs, "#" in ours.get(path, "")))
+    return [
+        f"{_plain(path)}: {_brief(theirs.get(path))} there, {_brief(ours.get(path))} here"
+        for path in paths
+    ]
+
+
+def _plain(path: str) -> str:
+    return path.replace(".transforms[", "[")[-120:]
+
+
+def _brief(text: str | None) -> str:
+    return "none" if text is None else re.sub(r"(#[0-9a-f]{6})[0-9a-f]+", r"\1", text)

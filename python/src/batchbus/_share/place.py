@@ -1,0 +1,91 @@
+"""Where a shared loader is in its epochs, and that as a state of format 1."""
+
+import copy
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from batchbus._bookmark import Bookmark
+from batchbus._errors import OptionError
+from batchbus._identity import contents
+
+_KEY = "share"
+_MAX_LANDMARKS = 32
+
+
+@dataclasses.dataclass
+class Place:
+    bookmark: Bookmark = dataclasses.field(default_factory=Bookmark)
+    items: int | None = None  # How many of its sampler's items are done, if the job ran that.
+    order: int = 0  # Their checksum.
+    seed: int | None = None  # What the sampler was run under, or the pass of a sequential stream.
+    landmarks: list[str] = dataclasses.field(default_factory=list)  # Of an iterable's first batch.
+    data: list[str] = dataclasses.field(default_factory=list)  # Digests of the dataset's listing.
+
+    def copy(self) -> "Place":
+        return dataclasses.replace(self, bookmark=copy.copy(self.bookmark))
+
+    def after_its_epoch(self) -> "Place":
+        bookmark = copy.copy(self.bookmark)
+        bookmark.complete_epoch()
+        bookmark.resumes = False
+        return Place(bookmark)
+
+    def state(self) -> dict[str, Any]:
+        own = {"items": self.items, "order": self.order, "seed": self.seed}
+        return self.bookmark.state() | {
+            _KEY: own | {"landmarks": self.landmarks, "data": self.data}
+        }
+
+    @staticmethod
+    def of(state: Mapping[str, Any]) -> "Place":
+        bookmark = Bookmark.parse(state)
+        if _KEY not in state:
+            return Place(bookmark)
+        try:
+            own = state[_KEY]
+            items, seed = (None if own[key] is None else int(own[key]) for key in ("items", "seed"))
+            landmarks, data = ([*map(str, own[key])] for key in ("landmarks", "data"))
+            return Place(bookmark, items, int(own["order"]), seed, landmarks, data)
+        except (KeyError, TypeError, ValueError):
+            message = "this is not a whole state from state_dict(). Use another checkpoint"
+            raise OptionError(message) from None
+
+
+def is_from_share(state: Mapping[str, Any]) -> bool:
+    return _KEY in state
+
+
+def landmarks_of(batch: object) -> list[str]:
+    """Return a digest of each part of a batch. A "+" marks those whose rows differ."""
+    found = []
+    for _, leaf in zip(range(_MAX_LANDMARKS), _leaves(batch), strict=False):
+        rows = [hashlib.sha256(row).hexdigest() for row in leaf]
+        found.append(
+            "+" * (len({*rows}) > 1) + hashlib.sha256("".join(rows).encode()).hexdigest()[:10]
+        )
+    return found
+
+
+def is_same_start(ours: list[str], theirs: list[str]) -> bool:
+    """Augmentations need not repeat, so the same labels or names are enough."""
+    pairs = zip(ours, theirs, strict=False)
+    return ours == theirs or any(a == b and a.startswith("+") for a, b in pairs)
+
+
+def _leaves(value: Any) -> Iterator[list[bytes]]:
+    if contents.is_tensor(value):
+        value = contents.as_array(value.cpu())
+    if isinstance(value, np.ndarray):
+        yield [np.asarray(row).tobytes() for row in np.atleast_1d(value)]
+    elif isinstance(value, str | bytes | int | float):
+        yield [repr(value).encode()]
+    elif isinstance(value, list | tuple) and all(isinstance(x, str | int | float) for x in value):
+        yield [repr(item).encode() for item in value]
+    elif isinstance(value, list | tuple | Mapping) or hasattr(value, "__dict__"):
+        items = value if isinstance(value, list | tuple | Mapping) else vars(value)
+        for item in items.values() if isinstance(items, Mapping) else items:
+            yield from _leaves(item)

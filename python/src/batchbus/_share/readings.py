@@ -1,0 +1,198 @@
+"""The ways to read the rest of an epoch: from each kind of stream, and in the job's own process."""
+
+import copy
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from batchbus import _group, _wire
+from batchbus._errors import Error, users_frame
+from batchbus._produce import keys, loaders
+from batchbus._reader import Pass
+from batchbus._share.place import Place, is_same_start, landmarks_of
+from batchbus._share.sampling import Sampling
+from batchbus._share.stream import Stream
+
+_MAX_LOOKAHEAD = 1024
+_PASSES_IN_AN_EPOCH = 1_000_003
+
+
+class Reading:
+    """It keeps its place up to date."""
+
+    def __init__(self, place: Place, stream: Stream | None = None) -> None:
+        self.stream = stream
+        self._place = place
+        self._pass = Pass()
+
+    def prepare(self) -> None:
+        """Run the user's code that comes before the next batch, which may change the loader."""
+
+    def next(self) -> Any:
+        """Raise StopIteration at the epoch's end."""
+        raise NotImplementedError
+
+    def place(self) -> Place:
+        """Return a copy. After an epoch's last batch, it is the start of the next."""
+        return self._place.after_its_epoch() if self._is_spent() else self._place.copy()
+
+    def _is_spent(self) -> bool:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        if self.stream is not None:
+            self.stream.reader.finish(self._pass, completed=self._is_spent())
+
+    def abandon(self) -> None:
+        """Safe in a finalizer."""
+        if self.stream is not None:
+            self.stream.reader.abandon(self._pass)
+
+
+class Numbered(Reading):
+    """The stream chooses each batch's samples, and its bookmark knows which are done."""
+
+    stream: Stream
+
+    def __init__(self, place: Place, stream: Stream) -> None:
+        super().__init__(place, stream)
+        reader, bookmark = (
+            stream.subscription.current_reader(is_final=True),
+            copy.copy(place.bookmark),
+        )
+        bookmark.source = reader.welcome.outline.identity
+        if bookmark.resumes:
+            reader.restore(bookmark)
+        self._epoch = stream.subscription.bookmark.epoch = bookmark.epoch
+
+    def next(self) -> Any:
+        return self.stream.read(self._pass)
+
+    def place(self) -> Place:
+        return Place(self.stream.reader.place())
+
+    def _is_spent(self) -> bool:
+        return self.stream.reader.place().epoch > self._epoch
+
+
+class Requested(Reading):
+    """The job's sampler chooses, as far ahead as it would for the loader's own workers."""
+
+    stream: Stream
+
+    def __init__(
+        self, place: Place, stream: Stream, sampling: Sampling, loader: Any, seed: int
+    ) -> None:
+        super().__init__(place, stream)
+        self._sampling = sampling
+        self._lookahead = min(_MAX_LOOKAHEAD, loader.num_workers * (loader.prefetch_factor or 0))
+        self._first_pass = seed * _PASSES_IN_AN_EPOCH % 2**47
+
+    def prepare(self) -> None:
+        while len(self._sampling.drawn) <= self._lookahead and self._sampling.draw():
+            pass
+
+    def next(self) -> Any:
+        sampling, requests = self._sampling, self._pass.requests
+        if not sampling.drawn:
+            self.stream.reader.finish(self._pass, completed=True)
+            raise StopIteration
+        for draw in itertools.islice(sampling.drawn, len(requests), None):
+            number = self._first_pass + self._place.bookmark.batches + len(requests)
+            requests.append(_wire.want(number, keys.encode(draw.keys, self.stream.generation)))
+        batch = self.stream.read(self._pass)
+        sampling.hand_over()
+        return batch
+
+    def _is_spent(self) -> bool:
+        return self._sampling.is_spent
+
+
+class Feed:
+    """The sampler of a loader that runs in its job. Persistent workers keep it for all epochs."""
+
+    def __init__(self) -> None:
+        self.keys: Iterator[Any] = iter(())
+        self.workers: object = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.keys
+
+
+class SampledHere(Reading):
+    def __init__(self, place: Place, sampling: Sampling, loader: Any, feed: Feed) -> None:
+        super().__init__(place)
+        self._sampling = sampling
+        draws = itertools.chain(list(sampling.drawn), iter(sampling.draw, None))
+        feed.keys = (draw.keys for draw in draws)
+        name = "sampler" if loader.batch_sampler is None else "batch_sampler"
+        own = loaders.altered(loader, in_order=True, _iterator=feed.workers, **{name: feed})
+        self._batches = iter(own)
+        feed.workers = own._iterator
+
+    def next(self) -> Any:
+        batch = next(self._batches)
+        self._sampling.hand_over()
+        return batch
+
+    def _is_spent(self) -> bool:
+        return self._sampling.is_spent
+
+
+class Iterated(Reading):
+    """An iterable, on a stream or in the job. It resumes by skipping, if its order repeats.
+
+    Args:
+        interruption: What ended the reading before this one, if the job has had batches from it.
+    """
+
+    def __init__(
+        self, place: Place, stream: Stream | None, loader: Any, interruption: Exception | None
+    ) -> None:
+        super().__init__(place, stream)
+        self._interruption = interruption
+        self._is_fresh = True
+        self._length = loaders.length(loader) if stream is None else None
+        if stream is None:
+            self._take: Callable[[], Any] = iter(
+                loader if loaders.is_iterable(loader) else loader()
+            ).__next__
+        else:
+            loop = self._pass
+            self._take = lambda: stream.read(loop)
+            self._epochs = stream.reader.place().epoch
+
+    def next(self) -> Any:
+        batch, place = self._take(), self._place
+        if self._is_fresh:
+            self._is_fresh, landmarks = False, landmarks_of(batch)
+            if place.bookmark.batches and self._can_skip(landmarks):
+                for _ in range(place.bookmark.batches):
+                    batch = self._take()
+            else:
+                place.bookmark.batches = 0
+            place.landmarks = landmarks
+            place.seed = None if self.stream is None else self.stream.reader.pass_number
+        place.bookmark.batches += 1
+        return batch
+
+    def _can_skip(self, landmarks: list[str]) -> bool:
+        if is_same_start(landmarks, self._place.landmarks):
+            return True
+        cause = "the iterable does not repeat its order"
+        if self._interruption is not None:
+            raise Error(f"{self._interruption}. The epoch cannot go on, since {cause}")
+        if _group.place()[1] > 1 and self._place.landmarks:
+            return True  # The state may be another rank's, and all must take as many steps.
+        warnings.warn(
+            f"{cause}, so it cannot resume in the middle of an epoch: this pass is a whole one, "
+            f"and repeats the samples of {self._place.bookmark.batches} batches. Seed its shuffle",
+            stacklevel=users_frame(),
+        )
+        return False
+
+    def _is_spent(self) -> bool:
+        if self.stream is not None:
+            return self.stream.reader.place().epoch > self._epochs
+        return self._length == self._place.bookmark.batches

@@ -1,0 +1,144 @@
+"""Decides how a loader, as it is now, can be shared."""
+
+import enum
+import sys
+from typing import Any, NamedTuple
+
+from batchbus import _group
+from batchbus._identity import libraries
+from batchbus._produce import loaders
+from batchbus._produce.indexed import IndexedSource, Lottery
+from batchbus._share.settings import Settings
+
+_MAX_WHOLE_BATCH = 1 << 16
+
+
+class Kind(enum.Enum):
+    ROWS = "rows"  # The stream orders the samples, and each job cuts its own batches.
+    WHOLE = "whole batches"  # The stream orders the samples, and collates batches of one size.
+    REQUESTED = "its sampler's batches"
+    SEQUENTIAL = "one batch after another"
+
+
+class Route(NamedTuple):
+    kind: Kind
+    batch_size: int  # 0 if a sampler or an iterable makes the batches.
+    drop_last: bool
+    is_grouped: bool  # Whether the stream divides each epoch between the ranks.
+    is_cut: bool  # Whether the job cuts batches of its own size.
+    indices: Any = None  # A standard sampler's.
+    shuffled: bool = False
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.kind in (Kind.ROWS, Kind.WHOLE)
+
+
+def is_map_style(loader: Any) -> bool:
+    return loaders.is_plain_data_loader(loader) and not loaders.is_iterable_dataset(loader.dataset)
+
+
+def choose(loader: Any, settings: Settings) -> Route:
+    sampler, own_size, drop_last = None, 0, False
+    if loaders.is_data_loader(loader):
+        sampler, own_size, drop_last = loaders.batching(loader)
+    size = settings.batch_size or own_size
+    drop_last = bool(settings.options.get("drop_last", drop_last))
+    divides = _is_distributed_sampler(sampler) and loaders.divides(sampler)
+    is_grouped = settings.asks_for_a_group or (divides and settings.selects_samples)
+    may_cut = bool(settings.split_rows) and not _pads(loader, settings)
+    if is_map_style(loader):
+        indices, shuffled = loaders.numbering(sampler)
+        needs_numbers = is_grouped or settings.selects_samples or settings.tuning.pace == "lockstep"
+        # Ranks may count on each other's order, so they get exactly that of their sampler.
+        is_exact = _is_distributed_sampler(sampler) or (shuffled and _group.place()[1] > 1)
+        if (
+            own_size
+            and indices is not None
+            and (not is_exact or (needs_numbers and (is_grouped or not divides)))
+        ):
+            if may_cut or (settings.split_rows is None and _makes_rows(loader)):
+                return Route(Kind.ROWS, size, drop_last, is_grouped, True, indices, shuffled)
+            if size <= _MAX_WHOLE_BATCH and settings.tuning.pace != "lockstep":
+                return Route(Kind.WHOLE, size, drop_last, is_grouped, False, indices, shuffled)
+        if not needs_numbers and (own_size or settings.batch_size is None):
+            return Route(Kind.REQUESTED, size, drop_last, False, False, indices, shuffled)
+    is_cut = settings.batch_size is not None or (may_cut and bool(own_size))
+    return Route(Kind.SEQUENTIAL, size, drop_last, is_grouped, is_cut)
+
+
+def _is_distributed_sampler(sampler: object) -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and type(sampler) is data.DistributedSampler
+
+
+def _pads(loader: Any, settings: Settings) -> bool:
+    """Then a row depends on the other rows of its batch, and on the side that is padded."""
+    collate = getattr(loader, "collate_fn", None)
+    pads = hasattr(collate, "tokenizer") or settings.options.get("pad_value") is not None
+    return pads and loaders.is_data_loader(loader)
+
+
+def _makes_rows(loader: Any) -> bool:
+    return loaders.collates_by_default(loader) and _has_independent_samples(loader.dataset)
+
+
+def _has_independent_samples(dataset: Any) -> bool:
+    """With __getitems__, a dataset sees the whole batch, and may pad or mix it."""
+    if type(dataset) is sys.modules["torch.utils.data"].Subset:
+        return _has_independent_samples(dataset.dataset)
+    if libraries.package_of(type(dataset)) == "datasets":
+        return bool(dataset.format["type"] != "custom")
+    return not getattr(dataset, "__getitems__", None)
+
+
+def parts(loader: Any, route: Route) -> tuple[dict[str, str], dict[str, object]]:
+    """Return what the route adds to the stream's identity, and the objects that the host runs."""
+    told = {"delivery": route.kind.value}
+    if not loaders.is_plain_data_loader(loader):
+        return told, {"loader": loader}
+    roots = {"dataset": loader.dataset, "collate_fn": loader.collate_fn}
+    if loader.num_workers and loader.worker_init_fn is not None:
+        roots["worker_init_fn"] = loader.worker_init_fn
+    sampler = loaders.batching(loader)[0]
+    if route.kind is Kind.REQUESTED:
+        return told | {"batching": str(loader.batch_sampler is not None)}, roots
+    if route.kind is Kind.SEQUENTIAL:
+        is_replaced = route.is_grouped and _is_distributed_sampler(sampler)
+        roots["sampler"] = sampler.shuffle if is_replaced else sampler
+        return told | _sequential_parts(loader, route), roots
+    told |= {
+        "order": "shuffled" if route.shuffled else "in order",
+        "samples": str(len(route.indices)),
+    }
+    if isinstance(route.indices, Lottery):
+        roots["sampler.weights"] = sampler.weights
+    elif isinstance(route.indices, list):
+        roots["sampler.indices"] = route.indices
+    if route.kind is Kind.WHOLE:
+        told |= {"batch_size": str(route.batch_size), "drop_last": str(route.drop_last)}
+    return told, roots
+
+
+def _sequential_parts(loader: Any, route: Route) -> dict[str, str]:
+    _, size, drop_last = loaders.batching(loader)
+    told = {"batch_size": "any" if route.is_cut and not drop_last else str(size)}
+    told |= {"drop_last": str(drop_last), "in_order": str(getattr(loader, "in_order", True))}
+    if loaders.is_iterable_dataset(loader.dataset):
+        told["num_workers"] = str(loader.num_workers)  # Each makes batches of its own.
+    return told
+
+
+def source(loader: Any, route: Route, split_rows: bool | None) -> loaders.Source:
+    """Return what a host runs."""
+    if route.kind is Kind.SEQUENTIAL:
+        return loaders.sequential(loader, split_rows, for_all_ranks=route.is_grouped)
+    if route.kind is Kind.REQUESTED:
+        made = IndexedSource(loader, None, route.shuffled, 0, whole=True)
+        if made.has_workers:  # Each rank brings as many as it would have started.
+            made.workers *= _group.detect(is_final=True).size
+        return made
+    whole = route.kind is Kind.WHOLE
+    return IndexedSource(
+        loader, route.indices, route.shuffled, route.batch_size, whole, whole and route.drop_last
+    )

@@ -1,0 +1,180 @@
+"""Runs a job's own sampler for one epoch, from the start or from a checkpoint."""
+
+import collections
+import contextlib
+import copy
+import itertools
+import operator
+import random
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchbus import _group
+from batchbus._produce import loaders
+from batchbus._produce.indexed import Lottery
+from batchbus._produce.workplace import seed_globals
+from batchbus._share.place import Place
+from batchbus._share.route import Route
+
+
+class Draw(NamedTuple):
+    keys: Any  # What the loader's fetcher takes for one batch.
+    items: list[Any]  # The same, as the sampler yielded it.
+
+
+class Sampling:
+    """With a seed in the place, the sampler has the global generators to itself, under that seed.
+
+    Jobs that share then ask for the same batches, and a checkpoint repeats its epoch's order.
+    """
+
+    def __init__(self, loader: Any, route: Route, place: Place) -> None:
+        self.drawn: collections.deque[Draw] = collections.deque()  # But not yet handed over.
+        self._sampler = loaders.batching(loader)[0]
+        self._is_batched = loader.batch_sampler is not None
+        self._route = route
+        self._place = place
+        self._generators: tuple[Any, ...] | None = None
+        self._has_ended = False
+        self._all_ranks: list[int] | None = None
+        self._numbers: dict[int, int] | None = None
+        if isinstance(route.indices, list):
+            self._numbers = {index: number for number, index in enumerate(route.indices)}
+        with self._own_generators():
+            self._items, self._left = self._start()
+
+    def _start(self) -> tuple[Iterator[Any], int | None]:
+        place, sampler = self._place, self._sampler
+        done, place.items = place.items, 0
+        if type(sampler) is sys.modules["torch.utils.data"].DistributedSampler:
+            return self._start_ranks()
+        # Some samplers start again at each iter(), and some yield one list again and again.
+        items = itertools.chain(sampler) if self._route.batch_size else map(_copied, sampler)
+        length = loaders.length(sampler)
+        if not place.bookmark.batches:
+            return items, length
+        if done is None:
+            done = place.bookmark.batches * (self._route.batch_size or 1)
+            done = place.bookmark.count() if isinstance(self._route.indices, Lottery) else done
+        head = list(itertools.islice(items, done))
+        place.items = len(head)
+        if _checksum(head, 0) != place.order and length is not None and _group.place()[1] == 1:
+            everything = head + list(itertools.islice(items, length - len(head)))
+            rest = self._without_had(everything)
+            return iter(
+                everything[done:] if rest is None else rest
+            ), length - done if rest is None else len(rest)
+        return items, length and length - len(head)
+
+    def _start_ranks(self) -> tuple[Iterator[int], int]:
+        """Each rank marks the samples of all, so that its state fits any rank and world size."""
+        sampler, whole = self._sampler, copy.copy(self._sampler)
+        whole.num_replicas, whole.rank, whole.num_samples = 1, 0, sampler.total_size
+        order = list(whole)
+        if self._place.bookmark.count():
+            once = np.array(order[: len(sampler.dataset)], "int64")
+            rest = once[~self._place.bookmark.has(once)].tolist()
+            spare = len(rest) % sampler.num_replicas
+            filling = itertools.islice(itertools.cycle(order), -spare % sampler.num_replicas)
+            order = rest[: len(rest) - spare] if sampler.drop_last else [*rest, *filling]
+        self._all_ranks = order
+        own = order[sampler.rank :: sampler.num_replicas]
+        return iter(own), len(own)
+
+    def _without_had(self, items: list[Any]) -> list[Any] | None:
+        """Return the rest of an epoch in another order; None if it has other samples too."""
+        is_flat = bool(self._route.batch_size) or not self._is_batched
+        numbers = self._numbers_of(items if is_flat else [key for item in items for key in item])
+        if numbers is None or len({*numbers}) < len(numbers):
+            return None
+        had = self._place.bookmark.has(np.array(numbers, "int64"))
+        if not had.any() or had.sum() < self._place.bookmark.count():
+            return None
+        is_new = iter((~had).tolist())
+        if is_flat:
+            return list(itertools.compress(items, is_new))
+        return [rest for item in items if (rest := [key for key in item if next(is_new)])]
+
+    def _numbers_of(self, keys: Any) -> list[int] | None:
+        """Return the bits that stand for them in a state."""
+        try:
+            numbers = list(map(operator.index, keys))
+        except TypeError:
+            return None
+        if self._numbers is not None:
+            return [self._numbers[number] for number in numbers]
+        return numbers if numbers and min(numbers) >= 0 and max(numbers) < 2**31 else None
+
+    def draw(self) -> Draw | None:
+        """Take one more batch from the sampler; None at its end."""
+        size = self._route.batch_size
+        if not self._has_ended:
+            with self._own_generators():
+                items = list(itertools.islice(self._items, size or 1))
+            self._has_ended = len(items) < (size or 1)
+            if items and not (self._has_ended and self._route.drop_last):
+                self.drawn.append(Draw(items if size else items[0], items))
+                return self.drawn[-1]
+        return None
+
+    def hand_over(self) -> None:
+        """Count the oldest of the drawn batches as done."""
+        (keys, items), place = self.drawn.popleft(), self._place
+        start, bookmark = place.items or 0, place.bookmark
+        place.items, place.order = start + len(items), _checksum(items, place.order)
+        self._left = self._left and self._left - len(items)
+        bookmark.batches += 1
+        if self._all_ranks is not None:
+            ranks = self._sampler.num_replicas
+            bookmark.mark([self._all_ranks[start * ranks : place.items * ranks]])
+        elif isinstance(self._route.indices, Lottery):
+            bookmark.mark([range(start, place.items)])
+        else:
+            bookmark.mark([self._numbers_of(keys if self._is_batched else items) or ()])
+
+    @property
+    def is_spent(self) -> bool:
+        """A loop may take the last batch, and never ask for the end."""
+        least = self._route.batch_size if self._route.drop_last and self._route.batch_size else 1
+        return not self.drawn and (
+            self._has_ended or (self._left is not None and self._left < least)
+        )
+
+    @contextlib.contextmanager
+    def _own_generators(self) -> Iterator[None]:
+        if self._place.seed is None:
+            yield
+            return
+        outside = _states()
+        if self._generators is None:
+            seed_globals(self._place.seed)
+        else:
+            _restore(self._generators)
+        try:
+            yield
+        finally:
+            self._generators = _states()
+            _restore(outside)
+
+
+def _copied(item: Any) -> Any:
+    return item.copy() if isinstance(item, list | np.ndarray) else item
+
+
+def _checksum(items: list[Any], start: int) -> int:
+    """It does not depend on how the items are cut into batches."""
+    return zlib.crc32("".join(map("{!r},".format, items)).encode(errors="replace"), start)
+
+
+def _states() -> tuple[Any, ...]:
+    return random.getstate(), np.random.get_state(), sys.modules["torch"].get_rng_state()
+
+
+def _restore(states: tuple[Any, ...]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    sys.modules["torch"].set_rng_state(states[2])

@@ -1,0 +1,47 @@
+"""The arguments of a call of share()."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from batchbus._options import Options
+from batchbus._produce.server import Tuning
+
+# The options that only a stream can carry out.
+_OF_A_STREAM = (
+    *("framework", "fields", "subset", "device", "normalize", "mixup", "cutmix"),
+    *("offset", "reorder", "drop_last"),
+)
+
+
+class Settings(NamedTuple):
+    name: str | None
+    batch_size: int | None
+    split_rows: bool | None
+    fingerprint: str | None
+    tuning: Tuning
+    options: Options
+    caller: tuple[str, int]  # The file and line of the call.
+
+    @property
+    def asks_for_a_group(self) -> bool:
+        fields = self.options.get("fields") or ()
+        names = fields.values() if isinstance(fields, Mapping) else fields
+        wanted = self.options.get("distributed")
+        return self.options.get("group") is not None or bool(
+            wanted or (wanted is None and "padding" in names)
+        )
+
+    @property
+    def selects_samples(self) -> bool:
+        """Whether the stream, and not the sampler, must choose each batch's samples."""
+        options = self.options
+        return options.get("subset") is not None or bool(
+            options.get("offset") or options.get("reorder")
+        )
+
+    @property
+    def needs_a_stream(self) -> bool:
+        """Whether the job gets anything else than its loader's batches."""
+        given = [self.options.get(name) for name in _OF_A_STREAM]
+        has_option = any(value is not None and value is not False for value in given)
+        return has_option or self.batch_size is not None or self.asks_for_a_group

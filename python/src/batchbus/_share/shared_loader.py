@@ -1,0 +1,154 @@
+"""What share() returns: the user's own loader to look at, and a consumer to iterate."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+from batchbus._consumer import Consumer
+from batchbus._identity import objects
+from batchbus._produce import loaders
+from batchbus._share import frameworks, wrapper
+from batchbus._share.checkpoints import Checkpoints
+from batchbus._share.epoch import Epoch
+from batchbus._share.follower import Follower
+from batchbus._share.settings import Settings
+
+
+class Sharing:
+    """All that a shared loader has besides the user's own."""
+
+    def __init__(self, own: Any, settings: Settings) -> None:
+        self.own = own
+        self.settings = settings
+        self.is_as_it_is = (
+            not settings.needs_a_stream and settings.options.get("batch_transform") is None
+        )
+        name = wrapper.inner_name(own) if self.is_as_it_is else None
+        self.follower = Follower(own if name is None else vars(own)[name], settings)
+        self.wrapper = None if name is None else wrapper.Wrapper(own, name, self.follower)
+        self._checkpoints = Checkpoints(self.follower)
+
+    def again(self, loader: Any, **changes: Any) -> SharedLoader:
+        """Share what a framework has made of the loader. It joins its stream when it is read."""
+        if self.follower.current_epoch() is None:
+            self.follower.leave()
+        return make(loader, self.settings._replace(**changes))
+
+    def as_a_group(self) -> SharedLoader:
+        """Have the stream divide each epoch between the ranks, unless the user has said not to."""
+        return self.again(self.own, options={"distributed": True} | self.settings.options)
+
+    def state(self) -> dict[str, Any]:
+        handed = None if self.wrapper is None else self.wrapper.place()
+        return self._checkpoints.state(handed or self.follower.place())
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._checkpoints.restore(state)
+        if self.wrapper is not None:
+            self.wrapper.forget_place()
+
+
+def make(own: Any, settings: Settings) -> SharedLoader:
+    sharing = Sharing(own, settings)
+    # Lightning builds a loader anew by calling its type, which so must know how it was shared.
+    recipe = {"_batchbus_origin": (type(own), settings, weakref.ref(sharing)), "__slots__": ()}
+    shared: SharedLoader = object.__new__(type("SharedLoader", (SharedLoader,), recipe))
+    object.__setattr__(shared, "_batchbus", sharing)
+    if stored := objects.instance_dict(own):
+        object.__setattr__(shared, "__dict__", stored)
+    return shared
+
+
+def sharing_of(loader: object) -> Sharing | None:
+    return loader._batchbus if isinstance(loader, SharedLoader) else None
+
+
+class SharedLoader(Consumer):
+    """It has the attributes of the user's loader, and passes for one of that class."""
+
+    __slots__ = ("_batchbus",)
+    _batchbus: Sharing
+    _batchbus_origin: tuple[type, Settings, weakref.ref[Sharing]]
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> SharedLoader:
+        kind, settings, original = cls._batchbus_origin
+        if kind.__module__ == "torch.utils.data.dataloader":  # It may give an argument twice.
+            names = list(inspect.signature(kind).parameters)
+            arguments, keywords = (), dict(zip(names, arguments, strict=False)) | keywords
+        own, sharing = kind(*arguments, **keywords), original()
+        return make(own, settings) if sharing is None else sharing.again(own)
+
+    __init__: Any = property(lambda self: self._batchbus.own.__init__)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        frameworks.follow_accelerate(sharing_of)  # It asks this before it builds a loader anew.
+        own = self._batchbus.own
+        if own.__class__ is not type(own):
+            return _both(cast(type, type(own)), own.__class__)
+        return type(own) if loaders.is_data_loader(own) or self._batchbus.wrapper else type(self)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batchbus.own, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._batchbus.own, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._batchbus.own, name)
+
+    @property
+    def batch_size(self) -> int | None:
+        sharing = self._batchbus
+        return sharing.settings.batch_size or getattr(sharing.own, "batch_size", None)
+
+    @property
+    def dataset(self) -> Any:
+        return self._batchbus.own.dataset
+
+    @property
+    def sampler(self) -> Any:
+        return self._batchbus.own.sampler
+
+    @property
+    def batch_sampler(self) -> Any:  # type: ignore[override]
+        return getattr(self._batchbus.own, "batch_sampler", None)
+
+    def stats(self) -> dict[str, Any]:
+        return self._batchbus.follower.stats()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._batchbus.state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._batchbus.restore(state)
+
+    def __len__(self) -> int:
+        sharing = self._batchbus
+        length = len(sharing.own) if sharing.wrapper else sharing.follower.length()
+        if length is None:
+            raise TypeError(f"the length of this {type(sharing.own).__name__} is unknown")
+        return length
+
+    def __iter__(self) -> Iterator[Any]:
+        sharing = self._batchbus
+        return Epoch(sharing.follower) if sharing.wrapper is None else sharing.wrapper.epoch()
+
+    def close(self) -> None:
+        self._batchbus.follower.close()
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return make, (self._batchbus.own, self._batchbus.settings)
+
+    def __repr__(self) -> str:
+        return f"<batchbus.share: {self._batchbus.follower.describe()}>"
+
+
+@functools.cache
+def _both(real: type, claimed: type) -> type:
+    """Accelerate's loaders pass for the DataLoader in them."""
+    return type(real.__name__, (real, claimed), {"__module__": real.__module__})

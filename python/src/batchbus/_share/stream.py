@@ -1,0 +1,162 @@
+"""A job's subscription to the stream of one identity, which it starts if nobody else has."""
+
+import os
+from typing import Any
+
+from batchbus import _group, _launcher, _seeding, _wire
+from batchbus._connector import Connector
+from batchbus._cuda import choice
+from batchbus._errors import Error, OptionError
+from batchbus._identity import report
+from batchbus._options import Options
+from batchbus._present import AS_PRODUCED, choose_framework, present
+from batchbus._produce import forking, host, loaders, server
+from batchbus._reader import Pass, Reader
+from batchbus._share import notices, route
+from batchbus._share.inspector import Inspector, Snapshot, label_of
+from batchbus._share.route import Kind, Route
+from batchbus._share.settings import Settings
+from batchbus._subscription import Subscription
+
+
+class Stream:
+    """With a secret, only those who know that are served."""
+
+    def __init__(
+        self,
+        loader: Any,
+        settings: Settings,
+        inspector: Inspector,
+        snapshot: Snapshot,
+        seed: _seeding.Seed,
+        secret: str = "",
+        tells: bool = False,
+    ) -> None:
+        self.digest, self.secret, self.route = snapshot.digest, secret, snapshot.route
+        self.classes = snapshot.identity.classes
+        self.pid = os.getpid()
+        self._framework = choose_framework(settings.options.get("framework") or AS_PRODUCED)
+        chosen = snapshot.route
+        starter = _Starter(loader, settings, inspector, snapshot, secret, tells)
+        size = chosen.batch_size if chosen.is_cut else None
+        connector = Connector(starter.label, size, _options_for(chosen, settings))
+        connector.locate, connector.seed = starter.locate, seed
+        if chosen.kind is Kind.REQUESTED:
+            connector.client = "python sampler"
+        if chosen.is_grouped and loaders.is_data_loader(loader):
+            connector.usual_group = _group_of(loaders.batching(loader)[0])
+        self.subscription = Subscription(connector)
+        starter.snapshot = None
+        self._first_pass = self.subscription.first_pass
+        self._history = _seeding.History((connector.name, "epochs"), self._first_pass, seed)
+        self._epochs: int | None = None
+        self.generation = 0  # The epochs that this process's earlier loaders have had from it.
+
+    def next_sampler_seed(self) -> int:
+        """Return the same numbers in each job, epoch after epoch."""
+        if self._epochs is None:
+            self._epochs = self.generation = self._history.used_by_others()
+        self._epochs += 1
+        self._history.note(self._epochs)
+        return self._first_pass + self._epochs - 1
+
+    @property
+    def reader(self) -> Reader:
+        return self.subscription.reader
+
+    @property
+    def is_usable(self) -> bool:
+        reader = self.reader
+        is_dead = reader.is_lost and self.route.kind is Kind.SEQUENTIAL
+        return self.pid == os.getpid() and not reader.is_closed and not is_dead
+
+    def read(self, loop: Pass) -> Any:
+        tree = self.subscription.read(loop, aligned=self._framework == "numpy")
+        if tree is None:
+            raise StopIteration
+        return present(tree, self._framework, self.classes)
+
+
+def _options_for(chosen: Route, settings: Settings) -> Options:
+    options = settings.options.copy()
+    options["drop_last"] = chosen.drop_last and (chosen.is_cut or chosen.is_grouped)
+    if not chosen.is_grouped:
+        options["distributed"] = False
+    return options
+
+
+def _group_of(sampler: Any) -> _wire.Group:
+    if not loaders.divides(sampler):
+        return _group.ALONE
+    return _wire.Group(_group.job_name(), sampler.rank, sampler.num_replicas)
+
+
+class _Starter:
+    """It knows nothing of its Stream, which so leaves as soon as it is dropped."""
+
+    def __init__(
+        self,
+        loader: Any,
+        settings: Settings,
+        inspector: Inspector,
+        snapshot: Snapshot,
+        secret: str,
+        tells: bool,
+    ) -> None:
+        self.label = label_of(loader, settings)
+        self.snapshot: Snapshot | None = snapshot  # While it is known to be fresh.
+        self._loader = loader
+        self._settings = settings
+        self._inspector = inspector
+        self._digest = snapshot.digest
+        self._secret = secret
+        self._tells = tells
+
+    def locate(self, ranks: str) -> str:
+        marks = {"loader": self._digest, "ranks": ranks, "secret": self._secret}
+        name = f"{self.label}@{report.digest(marks)[:12]}"
+        _launcher.ensure(name, lambda: self._start(name, ranks))
+        return name
+
+    def _start(self, name: str, ranks: str) -> None:
+        snapshot = self.snapshot or self._inspector.inspect(self._loader)
+        if snapshot.digest != self._digest:
+            raise Error(
+                f'the stream of "{self.label}" has ended in the middle of an epoch, and the loader '
+                "has changed since that epoch began, so it cannot be finished. Start a new one"
+            )
+        if ranks and snapshot.route.kind is not Kind.ROWS:
+            raise OptionError(
+                "a group on several nodes needs a map-style dataset, and with a collate_fn "
+                "split_rows=True. Or let the loader's own sampler divide the data"
+            )
+        if self._tells:
+            self._tells = False
+            notices.tell_of_others(self.label, snapshot.parts, self._settings)
+        source = route.source(self._loader, snapshot.route, self._settings.split_rows)
+        sampler = getattr(self._loader, "sampler", None)
+        usual_seed = (
+            getattr(sampler, "seed", 0) % 2**63 if ranks and loaders.divides(sampler) else 0
+        )
+        tuning = self._settings.tuning._replace(
+            seed=self._settings.tuning.seed or usual_seed,
+            ranks=ranks or None,
+            idle_timeout=_launcher.IDLE_TIMEOUT_S,
+            device=choice.id_of(self._settings.options.get("device")),
+        )
+
+        def serve(answer: forking.Answer) -> None:
+            if not server.start(name, source, tuning, {"source": server.source_text(self._loader)}):
+                return
+            if not self._secret:
+                notices.publish(name, snapshot.parts, self._settings)
+            if snapshot.route.is_grouped:
+                forking.forget_rank()
+            if source.outline.sequential and (own := getattr(self._loader, "generator", None)):
+                snapshot.identity.generators.append(own)
+            try:
+                host.run(name, source, snapshot.identity, answer)
+            finally:
+                notices.withdraw(name)
+
+        forking.detach(serve)

@@ -1,0 +1,90 @@
+"""A consumer's hold on one stream, which outlasts that stream's servers."""
+
+import weakref
+
+from batchbus import _group
+from batchbus._bookmark import Bookmark
+from batchbus._connector import Connector
+from batchbus._errors import StreamFailed
+from batchbus._nodes import Node
+from batchbus._reader import Pass, Reader
+from batchbus._seeding import History
+
+_MAX_LOSSES_IN_A_ROW = 3
+
+
+class Subscription:
+    """It leaves the stream when it is dropped."""
+
+    def __init__(self, connector: Connector) -> None:
+        self.connector = connector
+        self.bookmark = Bookmark()
+        self._is_settled = False
+        self._history: History | None = None
+        self._use(connector.connect(self.bookmark, connector.group(is_final=False)))
+
+    def _use(self, reader: Reader) -> None:
+        self.reader = reader
+        self._finalizer = weakref.finalize(self, reader.close_later)
+
+    def _replace_reader(self, reader: Reader) -> None:
+        self._finalizer.detach()
+        self.reader.close()
+        self._use(reader)
+
+    def current_reader(self, is_final: bool = False) -> Reader:
+        """A framework may start the other ranks only after the loader was made."""
+        if not self._is_settled:
+            group = self.connector.group(is_final)
+            if group[1:] != self.reader.group[1:]:
+                self._replace_reader(self.connector.connect(self.bookmark, group))
+        return self.reader
+
+    def read(self, loop: Pass, aligned: bool) -> Node | None:
+        """Return the next batch of that pass, or None at its end."""
+        if not self._is_settled:
+            self._settle()
+        tree = self._read_surviving(loop, aligned)
+        if self._history is not None:
+            self._history.note(self.bookmark.next_pass)
+        return tree
+
+    def _settle(self) -> None:
+        reader, seed = self.current_reader(is_final=True), self.connector.seed
+        if reader.group.part:
+            _group.require_agreement(self._claim())
+        elif seed is not None and not reader.welcome.outline.sequential:
+            self._history = History(self.connector.name, self.first_pass, seed)
+            self.bookmark.avoid_passes_before(self._history.used_by_others())
+        self._is_settled = True
+
+    @property
+    def first_pass(self) -> int:
+        """That of the job that found the stream idle."""
+        return int(self.reader.welcome.settings["first-pass"])
+
+    def _read_surviving(self, loop: Pass, aligned: bool) -> Node | None:
+        losses = 0
+        while True:
+            try:
+                return self.reader.read(loop, aligned)
+            except StreamFailed as error:
+                losses += 1
+                if not self.reader.can_be_replaced or losses > _MAX_LOSSES_IN_A_ROW:
+                    raise
+                self._replace_reader(self.connector.reconnect(self.reader, self.bookmark, error))
+            self.bookmark.lose_server()
+            loop.started = False
+
+    def _claim(self) -> str:
+        reader, place = self.reader, self.bookmark
+        return (
+            f"{place.source} ({reader.job_samples} in use), {reader.batch_count()} steps of "
+            f"{reader.batch_size}, locality {reader.welcome.settings.get('locality')}, "
+            f"at step {place.batches} of epoch {place.epoch}"
+        )
+
+    def close(self, retires: bool = False) -> None:
+        """If it retires the stream, that ends at once unless somebody else is attached."""
+        self._is_settled = True
+        self.reader.close(retires)
