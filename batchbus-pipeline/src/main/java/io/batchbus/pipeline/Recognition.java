@@ -131,7 +131,7 @@ final class Recognition {
                         Storage.isRemote(file.name())
                             ? ""
                             : FileStamp.beforeReading(Path.of(file.name()))));
-    return Digest.of(texts::iterator);
+    return Digest.of(texts.toList());
   }
 
   private boolean isObject(String name) {

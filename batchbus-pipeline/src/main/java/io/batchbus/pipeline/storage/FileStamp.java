@@ -8,6 +8,7 @@ import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.temporal.ChronoField;
 import java.util.Map;
 import java.util.Objects;
 import java.util.UUID;
@@ -94,7 +95,7 @@ public final class FileStamp {
 
   private static Instant endOfTick(Map<String, Object> facts) {
     Instant changed = changeTime(facts);
-    return changed.plus(changed.getNano() == 0 ? COARSE_TICK : TICK);
+    return changed.plus(changed.get(ChronoField.NANO_OF_SECOND) == 0 ? COARSE_TICK : TICK);
   }
 
   private static String spelled(Map<String, Object> facts) {
