@@ -13,6 +13,7 @@ from pathlib import Path
 import comparing
 import first_batch
 import goals
+import identifying
 import pacing
 import sharing
 import storing
@@ -26,6 +27,7 @@ _PARTS = (
     "situations",
     "sharing",
     "start",
+    "identity",
     "pace",
     "storage",
     "randaugment",
@@ -46,6 +48,7 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         "situations": lambda: comparing.situations(full, options.flac, repeats),
         "sharing": lambda: sharing.measure(photos, full, repeats),
         "start": lambda: goals.report(first_batch.measure(options.photos, 3 * repeats)),
+        "identity": lambda: goals.report(identifying.measure(photos, scratch, repeats), 2),
         "pace": lambda: goals.report(pacing.measure(full, SAMPLES)),
         "storage": lambda: goals.report(storing.measure(photos, full, repeats)),
         "randaugment": lambda: goals.report(workloads.randaugment(full, repeats)),

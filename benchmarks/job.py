@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset, default_collate
 from torchvision import datasets, io, transforms
 from torchvision.transforms import v2
 
@@ -63,6 +63,11 @@ def open_dataset(kind: str, source: str, size: int) -> Any:
     return dataset
 
 
+def collate(samples: list[tuple[torch.Tensor, int]]) -> Any:
+    """PyTorch's own is the fastest in a worker, where it stacks straight into shared memory."""
+    return default_collate(samples)
+
+
 def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int) -> Loader:
     if kind.startswith("batchbus"):
         consumer = batchbus.Consumer(source, batch_size, timeout=120)
@@ -72,9 +77,10 @@ def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int
         batch_size,
         shuffle=kind != "webdataset",
         num_workers=workers,
+        collate_fn=collate if kind.endswith("-collating") else None,
         persistent_workers=True,
     )
-    return batchbus.share(own, "bench") if kind == "share" else own
+    return batchbus.share(own, "bench") if kind.startswith("share") else own
 
 
 def main() -> None:

@@ -24,6 +24,8 @@ def _tiny(kind: str) -> Setup:
 SETUPS = {
     "1 DataLoader": Setup("dataloader", jobs=1),
     "4 sharing 1 DataLoader": Setup("share", jobs=4),
+    "1 with a collate_fn": Setup("dataloader-collating", jobs=1),
+    "4 sharing 1 with a collate_fn": Setup("share-collating", jobs=4),
     "1 consumer": Setup("batchbus", jobs=1),
     "8 consumers": Setup("batchbus", jobs=8),
     "tiny, DataLoader": _tiny("dataloader"),
@@ -53,6 +55,13 @@ FIGURES = [
     Figure("CPU per epoch", lambda m: m.cpu_seconds, "8 consumers", "1 consumer", most=1.15),
     Figure(
         "CPU per epoch", lambda m: m.cpu_seconds, "4 sharing 1 DataLoader", "1 DataLoader", most=1.1
+    ),
+    Figure(
+        "CPU per epoch",
+        lambda m: m.cpu_seconds,
+        "4 sharing 1 with a collate_fn",
+        "1 with a collate_fn",
+        most=1.15,
     ),
     Figure("Memory for batches", memory_mib, "8 consumers", "1 consumer", most=2),
     Figure("Batches per second", batches_per_second, "tiny, consumer", "tiny, DataLoader", least=5),

@@ -62,7 +62,7 @@ class Trial:
         ]
         self._answers()
         self._hosts = []
-        if setup.kind == "share":
+        if setup.kind.startswith("share"):
             stack.callback(stop_all, sockets)
             self._hosts = server_pids(sockets)
         self._private_at_start = memory([job.pid for job in self._jobs], "Pss_Anon")

@@ -178,3 +178,12 @@ def test_load_and_share_need_no_change_under_torchrun(script, folder):
     loaded, shared, disagreement = nodes[0].result()
     assert (loaded, shared) == (list(range(101)), list(range(50)))
     assert "the nodes of this job disagree" in disagreement
+
+
+def test_slurm_tasks_are_ranks_and_a_batch_script_is_not(serve, folder, monkeypatch):
+    serve(folder, *SMALL)
+    for name, value in {"SLURM_PROCID": 0, "SLURM_NTASKS": 2, "SLURM_JOB_ID": 7}.items():
+        monkeypatch.setenv(name, str(value))
+    assert len(batchbus.Consumer("s")) == 101
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert len(batchbus.Consumer("s")) == 51

@@ -5,7 +5,7 @@ import itertools
 import sys
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from batchbus import _output, _parcel, _wire
 from batchbus._assembly import Assembly
@@ -27,6 +27,7 @@ class RowCursor:
         self.whole = whole  # Whether each of the producer's batches counts as one row.
         self.rows_left = 0  # The most that this epoch can still give.
         self.pass_number = 0  # That of the latest offer.
+        self.while_waiting: Callable[[], None] | None = None  # For an epoch's first offer.
         self.skipped = attachment.welcome.skipped
         self.samples = attachment.welcome.outline.samples  # Of a whole epoch, bad ones too.
         # Those of all nodes, if the stream is one node's part. Its rows then have marks.
@@ -134,6 +135,8 @@ class RowCursor:
             warnings.warn(reply.message, stacklevel=users_frame())
         elif isinstance(reply, _wire.Output):
             _output.show(reply)
+        elif self.while_waiting is not None and not self._rows_seen:
+            self.while_waiting()
 
     def _take(self, offer: _wire.Offer) -> None:
         leases, sequential = self._attachment.leases, self._outline.sequential

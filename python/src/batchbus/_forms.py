@@ -102,12 +102,9 @@ def _with_state(made: Any, state: Any) -> Any:
 
 def _find(name: str, classes: Mapping[str, type]) -> Any:
     module, _, qualified = name.partition(":")
-    known = classes.get(qualified)
-    if known is not None and known.__module__ == module:
-        return known
     found: Any = sys.modules.get(module)
     for part in qualified.split("."):
         found = vars(found).get(part) if hasattr(found, "__dict__") else None
-    if not isinstance(found := found or known, type):
+    if not isinstance(found := found or classes.get(qualified), type):
         raise UnknownClass(f"a batch holds a {qualified}, and this process has no such class")
     return found

@@ -5,6 +5,7 @@ import copy
 import itertools
 import random
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Pass:
         self.dealer: Dealer | None = None  # The one that gave its latest batch.
         self.requests: collections.deque[bytes] = collections.deque()  # For its next batches.
         self.requests_sent = 0
+        self.while_waiting: Callable[[], None] | None = None  # For its first batch.
 
 
 class Reader:
@@ -126,6 +128,7 @@ class Reader:
             try:
                 memory = self._memory = self._memory or self._open_memory(aligned)
                 if starts:
+                    self._cursor.while_waiting = loop.while_waiting
                     self._dealer.begin(memory)
                     if loop.dealer is not None:
                         self._dealer.continue_from(loop.dealer, loop.batches)

@@ -181,7 +181,7 @@ class CodeWalker:
             if libraries.is_installed(base.__module__):
                 self._visit_library_class(base)
             else:
-                self._found.classes[base.__qualname__] = base
+                self._found.classes.setdefault(base.__qualname__, base)
         by_name = self.reads_by_name(kind) and not constructs
         names = {name for base in kind.__mro__[:-1] for name in vars(base)} - objects.IDLE_MEMBERS
         names |= {"__init__", "__post_init__", "__new__"} if constructs else set()

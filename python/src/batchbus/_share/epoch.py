@@ -102,6 +102,8 @@ class Epoch:
         place = self._place = self._place or self._start_from(follower.resting)
         is_sequential = snapshot.route.kind is Kind.SEQUENTIAL
         repeats = (place.seed or 0) if is_sequential and place.bookmark.batches else None
+        if isinstance(self._interruption, readings.Late) and repeats is None:
+            repeats = self._seed % 2**31
         stream = follower.follow(snapshot, repeats)
         stale_state.guard(follower.loader, stream is not None and not follower.has_workers)
         self._is_starting = is_new and snapshot.route.kind is Kind.REQUESTED
@@ -149,7 +151,7 @@ class Epoch:
             reason = str(error).rpartition(UNSHAREABLE)[2].partition(". ")[0]
             follower.give_up(reason.replace(": it is", " is"))
         elif stream.route.kind is not Kind.SEQUENTIAL or not (
-            isinstance(error, FellBehind)
+            isinstance(error, FellBehind | readings.Late)
             or (isinstance(error, StreamFailed) and stream.reader.is_lost)
         ):
             return False

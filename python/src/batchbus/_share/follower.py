@@ -48,7 +48,7 @@ class Follower:
         """Return the stream for that snapshot; None if the loader must run in the job.
 
         Args:
-            repeats: The pass of a sequential stream that the job needs once more, by itself.
+            repeats: The pass of a sequential stream that the job needs by itself.
         """
         secret = self._secret if snapshot.doubt or repeats is not None else ""
         if secret and snapshot.route.is_grouped:
@@ -122,7 +122,7 @@ class Follower:
         """Draw from the generators as the loader would, so that the next stream's seed differs."""
         self._epochs_begun += 1
         if not loaders.is_data_loader(self.loader):
-            return 0
+            return secrets.randbits(63)
         seed = _seeding.draw(self.loader.generator)
         if chosen.is_numbered and chosen.shuffled:
             _seeding.draw(getattr(loaders.batching(self.loader)[0], "generator", None))

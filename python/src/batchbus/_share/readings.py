@@ -2,11 +2,13 @@
 
 import copy
 import itertools
+import os
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from batchbus import _group, _wire
+from batchbus import _group, _stats, _wire
 from batchbus._errors import Error, users_frame
 from batchbus._produce import keys, loaders
 from batchbus._reader import Pass
@@ -14,6 +16,7 @@ from batchbus._share.place import Place, is_same_start, landmarks_of
 from batchbus._share.sampling import Sampling
 from batchbus._share.stream import Stream
 
+_LATE_PATIENCE_S = 5
 _MAX_LOOKAHEAD = 1024
 _PASSES_IN_AN_EPOCH = 1_000_003
 
@@ -140,6 +143,22 @@ class SampledHere(Reading):
         return self._sampling.is_spent
 
 
+class Late(Error):
+    """The other jobs are in the middle of an epoch of a sequential stream."""
+
+
+def _refusing_to_wait(stream: str) -> Callable[[], None]:
+    deadline = time.monotonic() + _LATE_PATIENCE_S
+
+    def check() -> None:
+        if time.monotonic() > deadline:
+            own = (each for each in _stats.of(stream)["consumers"] if each["pid"] == os.getpid())
+            if any(each["state"] == "waiting" for each in own):
+                raise Late("another job was in the middle of an epoch")
+
+    return check
+
+
 class Iterated(Reading):
     """An iterable, on a stream or in the job. It resumes by skipping, if its order repeats.
 
@@ -162,6 +181,8 @@ class Iterated(Reading):
             loop = self._pass
             self._take = lambda: stream.read(loop)
             self._epochs = stream.reader.place().epoch
+            if not stream.waits_for_others:
+                loop.while_waiting = _refusing_to_wait(stream.subscription.connector.name)
 
     def next(self) -> Any:
         batch, place = self._take(), self._place

@@ -34,6 +34,9 @@ class Stream:
     ) -> None:
         self.digest, self.secret, self.route = snapshot.digest, secret, snapshot.route
         self.classes = snapshot.identity.classes
+        # Otherwise a job that comes late to a sequential stream reads that epoch by itself.
+        is_told_to = "join" in settings.options or settings.tuning.pace == "lockstep"
+        self.waits_for_others = is_told_to or snapshot.route.is_grouped
         self.pid = os.getpid()
         self._framework = choose_framework(settings.options.get("framework") or AS_PRODUCED)
         chosen = snapshot.route

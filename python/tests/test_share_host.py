@@ -1,0 +1,171 @@
+"""A loader behaves in its host as it does in its job, and can be debugged."""
+
+import collections
+import ctypes
+import dataclasses
+import enum
+import os
+import pathlib
+import pickle
+import time
+import warnings
+
+import pytest
+import torch
+from PIL import Image
+from torch.utils import data
+
+import batchbus
+
+pytestmark = pytest.mark.usefixtures("stops_streams")
+
+
+class Doing(data.Dataset):
+    def __init__(self, action):
+        self.action = action
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        if index == 7:
+            self.action()
+        return index
+
+
+def shared(action, workers=0, **options):
+    return batchbus.share(data.DataLoader(Doing(action), 4, num_workers=workers), **options)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_what_a_dataset_prints_and_warns_reaches_the_job(workers, capsys):
+    def talk():
+        print("sample seven is dark")
+        os.write(2, b"from a library in C\n")
+        warnings.warn("a file is truncated", RuntimeWarning, stacklevel=1)
+
+    with pytest.warns(RuntimeWarning, match="a file is truncated"):
+        list(shared(talk, workers))
+    output = capsys.readouterr()
+    assert "sample seven is dark\n" in output.out
+    assert "from a library in C\n" in output.err
+
+
+@pytest.mark.parametrize("stop", [lambda: breakpoint(), lambda: __import__("pdb").set_trace()])
+def test_a_breakpoint_in_a_host_says_how_to_debug(stop, monkeypatch):
+    monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)
+    with pytest.raises(batchbus.StreamFailed, match=r"reached a breakpoint.*BATCHBUS_OFF=1"):
+        list(shared(stop, fingerprint="stops"))
+
+
+def test_batchbus_off_gives_the_loader_itself(monkeypatch, sockets):
+    monkeypatch.setenv("BATCHBUS_OFF", "1")
+    own = data.DataLoader(range(4))
+    assert batchbus.share(own) is own
+    with pytest.warns(UserWarning, match="without its options"):
+        batchbus.share(own, batch_size=2)
+    assert not sockets.exists()
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_segfault_names_the_sample_and_the_signal(workers):
+    with pytest.raises(batchbus.StreamFailed, match="died of SIGSEGV in sample 7"):
+        list(shared(lambda: ctypes.string_at(0), workers))
+
+
+def test_a_hang_names_the_sample():
+    with pytest.raises(batchbus.StreamFailed, match="hangs in sample 7"):
+        list(shared(lambda: time.sleep(100), stall_timeout=1))
+
+
+def test_repr_tells_what_is_read_and_with_whom():
+    first = shared(int)
+    assert f'DataLoader of Doing, on stream "{first.stats()["name"]}", with no other' in repr(first)
+    with shared(int):
+        assert f"shared with pid {os.getpid()}" in repr(first)
+
+
+def test_it_passes_for_the_loader_and_has_its_attributes():
+    class Loader(data.DataLoader):
+        def describe(self):
+            return self.title
+
+    own = Loader(range(6), 2)
+    own.title = "digits"
+    loader = batchbus.share(own)
+    assert isinstance(loader, Loader)
+    assert isinstance(loader, batchbus.Consumer)
+    loader.title = "numbers"
+    assert (loader.describe(), own.title, loader.sampler) == ("numbers", "numbers", own.sampler)
+    twin = pickle.loads(pickle.dumps(batchbus.share(data.DataLoader(range(6), 2))))
+    assert repr(list(twin)) == repr(list(own))
+
+
+class Colour(enum.Enum):
+    RED = 1
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Boxes:
+    corners: torch.Tensor
+    colour: Colour
+
+
+def test_a_batch_keeps_its_classes():
+    class Padded:
+        def __init__(self, rows):
+            self.rows = torch.tensor(rows)
+
+        def __repr__(self):
+            return f"Padded({self.rows})"
+
+    def collate(rows):
+        groups = collections.defaultdict(list, a=rows)
+        ordered = collections.OrderedDict(path=pathlib.Path("a/b"), shape=torch.Size(rows))
+        return Padded(rows), Boxes(torch.ones(2), Colour.RED), groups, ordered, {1}
+
+    own = data.DataLoader(range(4), 2, collate_fn=collate)
+    loader = batchbus.share(own)
+    assert repr(list(loader)) == repr(list(own))
+    assert "not shared" not in repr(loader)
+
+
+def test_pictures_and_unusual_keys_arrive():
+    class Pictures(data.Dataset):
+        def __getitem__(self, key):
+            return Image.new("L", key[1], key[0])
+
+    own = data.DataLoader(Pictures(), 2, sampler=[(5, (1, 2)), (9, (3, 1))], collate_fn=list)
+    loader = batchbus.share(own)
+    assert list(loader) == list(own)
+    assert "not shared" not in repr(loader)
+
+
+def test_a_batch_that_cannot_be_shared_is_made_in_the_job():
+    def collate(rows):
+        return torch.tensor(rows).to_sparse() if rows[0] == 4 else torch.tensor(rows)
+
+    own = data.DataLoader(range(8), 2, collate_fn=collate)
+    with pytest.warns(UserWarning, match="not shared, since batch is a sparse"):
+        assert repr(list(batchbus.share(own))) == repr(list(own))
+
+
+def test_hosts_that_seek_in_one_open_file_each_read_their_own_records(tmp_path):
+    class Records(data.Dataset):
+        def __init__(self, file, first):
+            self.file, self.first = file, first
+
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, index):
+            self.file.seek(self.first + index)
+            time.sleep(0.001)
+            return self.file.read(1)[0]
+
+    (tmp_path / "records").write_bytes(bytes(range(200)))
+    with open(tmp_path / "records", "rb", 0) as file:
+        loaders = [batchbus.share(data.DataLoader(Records(file, n), 10), f"s{n}") for n in (0, 100)]
+        pairs = torch.stack([torch.stack(pair) for pair in zip(*loaders, strict=True)])
+        assert pairs.transpose(0, 1).flatten().tolist() == [*range(200)]
+        assert file.tell() == 0
