@@ -93,7 +93,7 @@ def saved(loader):
 
 
 def test_set_epoch_on_a_sampler_takes_effect_and_equal_jobs_do_the_work_once():
-    jobs = [batchbus.share(data.DataLoader(Numbers(), 4, sampler=Halves())) for _ in range(2)]
+    jobs = [batchbus.share(data.DataLoader(Numbers(), 4, sampler=Halves()), "s") for _ in range(2)]
     for epoch in range(2):
         for job in jobs:
             job.sampler.set_epoch(epoch)
@@ -216,10 +216,10 @@ def test_a_seed_that_is_shared_with_another_is_told_of_and_seed_separates_them()
 
 @pytest.mark.parametrize("kind", ["collated", "batches", "iterable"])
 def test_a_job_that_comes_late_starts_without_waiting_for_the_epochs_end(kind):
-    first = batchbus.share(LOADERS[kind](), join_window=0, stall_timeout=1000)
+    first = batchbus.share(LOADERS[kind](), "s", join_window=0, stall_timeout=1000)
     batches = iter(first)
     seen = numbers(itertools.islice(batches, 5))
-    with batchbus.share(LOADERS[kind]()) as late:
+    with batchbus.share(LOADERS[kind](), "s") as late:
         assert joined(numbers(late)) == [*range(40)]
     assert joined(seen + numbers(batches)) == [*range(40)]
 
@@ -296,7 +296,7 @@ def test_an_iterable_whose_order_does_not_repeat_says_so_and_gives_a_whole_epoch
     first, second = (batchbus.share(data.DataLoader(Unseeded(), 8)) for _ in range(2))
     next(iter(first))
     second.load_state_dict(saved(first))
-    with pytest.warns(UserWarning, match="does not repeat its order"):
+    with pytest.warns(UserWarning, match="does not repeat its first batch"):
         assert sorted(torch.cat(list(second)).tolist()) == [*range(40)]
 
 
@@ -310,3 +310,27 @@ def test_a_datasets_own_state_is_refused_while_a_host_reads_it():
         with pytest.raises(batchbus.Error, match="Save the shared loader's state_dict"):
             loader.dataset.state_dict()
     assert loader.dataset.state_dict() == {}
+
+
+def test_a_change_after_an_epochs_last_batch_adds_no_batch():
+    loader, seen = batchbus.share(data.DataLoader(Numbers(), 20)), []
+    for batch in loader:
+        seen += batch[0].tolist()
+        loader.dataset.shift = 100 * (len(seen) == 40)
+    assert seen == [*range(40)]
+    assert joined(numbers(loader)) == [*range(100, 140)]
+
+
+def test_a_new_batch_size_on_the_batch_sampler_takes_effect():
+    loader = batchbus.share(data.DataLoader(Numbers(), 10))
+    loader.batch_sampler.batch_size, loader.batch_sampler.drop_last = 16, True
+    assert [*map(len, numbers(loader))] == [16, 16]
+
+
+def test_a_write_into_a_long_list_in_the_middle_of_an_epoch_shows_without_workers():
+    loader = batchbus.share(data.DataLoader(Numbers(range(200)), 100))
+    batches = iter(loader)
+    next(batches)
+    loader.dataset.ids[150] = -1
+    with pytest.warns(UserWarning, match="in the middle of an epoch"):
+        assert next(batches)[0][50] == -1

@@ -169,3 +169,43 @@ def test_hosts_that_seek_in_one_open_file_each_read_their_own_records(tmp_path):
         pairs = torch.stack([torch.stack(pair) for pair in zip(*loaders, strict=True)])
         assert pairs.transpose(0, 1).flatten().tolist() == [*range(200)]
         assert file.tell() == 0
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_what_is_changed_in_place_as_it_is_read_does_not_pile_up(workers):
+    def collate(rows):
+        return [row.pop("label") for row in rows], [row["box"].div_(2).item() for row in rows]
+
+    rows = [{"label": n, "box": torch.tensor(64.0)} for n in range(6)]
+    loader = batchbus.share(data.DataLoader(rows, 3, num_workers=workers, collate_fn=collate))
+    for _ in range(3):
+        assert list(loader) == [([0, 1, 2], [32] * 3), ([3, 4, 5], [32] * 3)]
+
+
+class Cached(data.Dataset):
+    def __init__(self, folder):
+        self.folder, self.cache = folder, {}
+
+    def __len__(self):
+        return 100
+
+    def __getitem__(self, index):
+        if index not in self.cache:
+            self.cache[index] = int((self.folder / "labels" / str(index)).read_text()), time.time()
+        return self.cache[index]
+
+
+def test_a_cache_lasts_and_a_new_job_never_gets_what_is_stale_in_it(tmp_path):
+    def labels(loader):
+        return torch.cat([label for label, _ in loader]).tolist()
+
+    (tmp_path / "labels").mkdir()
+    for index in range(100):
+        (tmp_path / f"labels/{index}").write_text("0")
+    first = batchbus.share(data.DataLoader(Cached(tmp_path), 50))
+    times = [[when.tolist() for _, when in first] for _ in range(4)]
+    assert times[2] == times[3]
+    (tmp_path / "labels/90").write_text("11")
+    with pytest.warns(UserWarning, match="the file .*labels/90' has changed"):
+        second = batchbus.share(data.DataLoader(Cached(tmp_path), 50), "Cached")
+    assert labels(second)[90] == 11

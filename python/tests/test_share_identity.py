@@ -48,6 +48,9 @@ PLACES = {
     "alias": "args = Namespace(n={n}, lr={spare})\ndef read():\n own = args\n return own.n",
     "argument": "args = Namespace(n={n}, lr={spare})\ndef get(a, b): return b.n\n"
     "read = lambda: get(None, args)",
+    "keyword": "k = Namespace(n={n}, lr={spare})\ndef by(a, b): return b.n\nread = lambda: by(b=k, a=0)",
+    "type": "class A: pass\nclass B: pass\nt = Namespace(kind=[A, B][{n} - 1]())\n"
+    "read = lambda: isinstance(t.kind, B)",
     "dataclass": "C = dataclasses.make_dataclass('C', ['n', 'lr'])\nc = C({n}, {spare})\n"
     "read = lambda: c.n",
     "module": "m = types.ModuleType('settings'); m.n, m.lr = {n}, {spare}\nread = lambda: m.n",
@@ -195,6 +198,24 @@ class Counting(data.Dataset):
         return self.calls
 
 
+class Circling(Counting):
+    def __getitem__(self, index):
+        position = self.calls
+        self.calls = position + 1
+        if self.calls > 4:
+            self.calls = 0
+        return position
+
+
+class Recording(Counting):
+    def __init__(self):
+        self.seen = []
+
+    def __getitem__(self, index):
+        self.seen.append(index)
+        return index
+
+
 def drawing_from(numbers):
     return Reading([lambda: next(numbers)])
 
@@ -203,6 +224,8 @@ def drawing_from(numbers):
     ("make", "why"),
     [
         (Counting, "calls changes as samples are read"),
+        (Circling, "calls changes as samples are read"),
+        (Recording, "the script may read Recording.seen"),
         (lambda: drawing_from(iter(range(100))), "numbers is a range_iterator"),
         (lambda: Reading([lambda: eval("1")]), r"calls eval\(\)"),
     ],

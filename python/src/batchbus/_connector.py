@@ -9,7 +9,7 @@ from batchbus._bookmark import Bookmark
 from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
 from batchbus._options import Options
 from batchbus._reader import Reader
-from batchbus._seeding import EXPLICIT, Seed
+from batchbus._seeding import Seed
 
 _MAX_TIMEOUT_MS = 2**31 - 1
 _MIN_TIMEOUT_MS = 1000
@@ -30,6 +30,8 @@ class Connector:
         self.seed: Seed | None = None
         # Once the stream is known, this may refuse it, or choose another batch size.
         self.adapt: Callable[[_wire.Welcome], int | None] = lambda _: batch_size
+        # Whether it avoids the batches of an equal loader that this process made along with it.
+        self.stands_apart = False
         self.client = "python"
         self.usual_group = _group.ALONE
         self._batch_size = batch_size
@@ -38,7 +40,7 @@ class Connector:
     @property
     def draws_each_epoch(self) -> bool:
         """Then a loader that is made anew for each epoch has another seed each time."""
-        return self.seed not in (None, EXPLICIT)
+        return self.seed is not None and self.seed.is_drawn
 
     def group(self, is_final: bool) -> _wire.Group:
         """It is final once the first batch is asked for."""
@@ -102,7 +104,7 @@ class Connector:
         )
         frames = _wire.samples(self._subset.bitmap) + _wire.attach(request)
         if self.seed is not None and not group.part:
-            frames = _wire.seed(*self.seed) + frames
+            frames = _wire.seed(self.seed.first_pass, self.seed.origin) + frames
         attachment = Attachment(self.name, frames, timeout)
         try:
             self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))

@@ -1,13 +1,15 @@
 """Carries the classes of a batch's parts from a host to its jobs.
 
-A form is a class's name and an object's state. A job looks the class up among those that it has,
-and fills a new object: nothing is imported, and no constructor is called with the host's data.
+A form is a class's name and an object's state. A job looks the class up by that name,
+and fills a new object: no constructor is called with the host's data.
 """
 
 import builtins
 import collections
+import contextlib
 import copyreg
 import enum
+import importlib
 import pathlib
 import sys
 from collections.abc import Mapping
@@ -19,7 +21,7 @@ from batchbus._errors import Error
 
 
 class UnknownClass(Error):
-    """This process has not imported the class of a part of a batch."""
+    """This process lacks the class of a part of a batch."""
 
 
 def name_of(kind: type) -> str:
@@ -28,6 +30,8 @@ def name_of(kind: type) -> str:
 
 def state_of(value: Any) -> Any:
     """Return what a subclass of a container or a tensor has besides its items."""
+    if getattr(value, "__dict__", None) is value:
+        return {"__dict__": None}
     state = dict(getattr(value, "__dict__", {}))
     if isinstance(value, collections.UserDict | collections.UserList):
         del state["data"]
@@ -69,7 +73,9 @@ def rebuild(name: str, content: Any, state: Any, classes: Mapping[str, type]) ->
         made = kind.__new__(kind, content)
     else:
         made = _container(kind, content, state)
-    if state:
+    if "__dict__" in state:
+        object.__setattr__(made, "__dict__", made)
+    elif state:
         vars(made).update(state)
     return made
 
@@ -103,6 +109,9 @@ def _with_state(made: Any, state: Any) -> Any:
 def _find(name: str, classes: Mapping[str, type]) -> Any:
     module, _, qualified = name.partition(":")
     found: Any = sys.modules.get(module)
+    if found is None and qualified not in classes:  # Pillow imports a format's module on first use.
+        with contextlib.suppress(ImportError):
+            found = importlib.import_module(module)
     for part in qualified.split("."):
         found = vars(found).get(part) if hasattr(found, "__dict__") else None
     if not isinstance(found := found or classes.get(qualified), type):

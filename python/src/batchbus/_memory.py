@@ -43,6 +43,10 @@ def map_shared(descriptor: int, length: int, writable: bool) -> int:
     return address
 
 
+def pass_to_children(address: int, length: int, passes: bool) -> None:
+    _call("madvise", address, length, _MADV_DOFORK if passes else _MADV_DONTFORK)
+
+
 def reserve(length: int) -> int:
     """Return the address of a range that nothing else will be mapped into."""
     return _call("mmap", 0, length, _PROT_READ, _MAP_PRIVATE | _MAP_ANONYMOUS, -1, 0)

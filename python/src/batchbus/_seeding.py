@@ -1,10 +1,13 @@
 """Turns PyTorch's seed into the pass at which a job starts a stream that it has to itself."""
 
+import itertools
 import secrets
 import sys
+import weakref
 from typing import Any, ClassVar, NamedTuple
 
 _PASSES = 2**31
+_STRIDE = 1_000_003
 # PyTorch's own choice has 64 random bits, so a seed under this one was the user's.
 _CHOSEN_UNDER = 2**48
 
@@ -12,9 +15,30 @@ _CHOSEN_UNDER = 2**48
 class Seed(NamedTuple):
     first_pass: int
     origin: str = ""  # How the user chose it, for a job that has to share with another seed.
+    is_drawn: bool = False
 
 
 EXPLICIT = Seed(0)  # With seed=, the stream's own seed does the work.
+
+
+class Unread:
+    """The loaders of this process that have looked at their seed, and not yet drawn it.
+
+    Those that are made one after another see the same number, but must not shuffle alike.
+    """
+
+    _seeds: ClassVar["weakref.WeakKeyDictionary[object, int]"] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def add(cls, loader: object, seed: Seed) -> Seed:
+        while seed.is_drawn and seed.first_pass in cls._seeds.values():
+            seed = seed._replace(first_pass=(seed.first_pass + _STRIDE) % _PASSES)
+        cls._seeds[loader] = seed.first_pass
+        return seed
+
+    @classmethod
+    def discard(cls, loader: object) -> None:
+        cls._seeds.pop(loader, None)
 
 
 class History:
@@ -29,11 +53,10 @@ class History:
     def __init__(self, stream: object, first_pass: int, seed: Seed) -> None:
         self._used = self._by_stream.setdefault((stream, first_pass), {})
         self._own = seed.first_pass
-        self._is_first = first_pass == seed.first_pass
 
     def used_by_others(self) -> int:
-        others = (used for seed, used in self._used.items() if seed != self._own)
-        return 0 if self._is_first else max(others, default=0)
+        earlier = itertools.takewhile(lambda seed: seed != self._own, self._used)
+        return max((self._used[seed] for seed in earlier), default=0)
 
     def note(self, used: int) -> None:
         self._used[self._own] = used
@@ -43,12 +66,12 @@ def of_torch(generator: Any = None) -> Seed:
     """Look at the generator's next number, without drawing it."""
     torch = sys.modules.get("torch")
     if torch is None:
-        return Seed(secrets.randbelow(_PASSES))
+        return Seed(secrets.randbelow(_PASSES), is_drawn=True)
     call = "torch.manual_seed" if generator is None else "the generator's manual_seed"
     generator = generator or torch.default_generator
     twin = torch.Generator(generator.device).set_state(generator.get_state())
     chosen = generator.initial_seed()
-    return Seed(draw(twin) % _PASSES, f"{call}({chosen})" if chosen < _CHOSEN_UNDER else "")
+    return Seed(draw(twin) % _PASSES, f"{call}({chosen})" if chosen < _CHOSEN_UNDER else "", True)
 
 
 def draw(generator: Any = None) -> int:

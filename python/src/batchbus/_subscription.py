@@ -8,7 +8,7 @@ from batchbus._connector import Connector
 from batchbus._errors import StreamFailed
 from batchbus._nodes import Node
 from batchbus._reader import Pass, Reader
-from batchbus._seeding import History
+from batchbus._seeding import History, Unread
 
 _MAX_LOSSES_IN_A_ROW = 3
 
@@ -21,6 +21,9 @@ class Subscription:
         self.bookmark = Bookmark()
         self._is_settled = False
         self._history: History | None = None
+        given = connector.seed
+        connector.seed = given and Unread.add(self, given)
+        self.seed = connector.seed if connector.stands_apart else given  # Names it in the history.
         self._use(connector.connect(self.bookmark, connector.group(is_final=False)))
 
     def _use(self, reader: Reader) -> None:
@@ -50,7 +53,8 @@ class Subscription:
         return tree
 
     def _settle(self) -> None:
-        reader, seed = self.current_reader(is_final=True), self.connector.seed
+        reader, seed = self.current_reader(is_final=True), self.seed
+        Unread.discard(self)
         if reader.group.part:
             _group.require_agreement(self._claim())
         elif seed is not None and not reader.welcome.outline.sequential:
@@ -87,4 +91,5 @@ class Subscription:
     def close(self, retires: bool = False) -> None:
         """If it retires the stream, that ends at once unless somebody else is attached."""
         self._is_settled = True
+        Unread.discard(self)
         self.reader.close(retires)

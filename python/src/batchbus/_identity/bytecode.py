@@ -5,41 +5,20 @@ and "SCOPE name" for a local. Every use that is not recognised counts as an esca
 anything may be read from the value. So an unknown instruction costs sharing, never correctness.
 """
 
-import dis
 import functools
-import hashlib
 import types
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-_IGNORED = {"EXTENDED_ARG", "NOP", "PRECALL", "RESUME", "PUSH_NULL", "NOT_TAKEN", "LOAD_CLOSURE"}
-_KINDS = {
-    **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME"), "global"),
-    **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"), "attribute"),
-    **dict.fromkeys(("LOAD_CONST", "LOAD_SMALL_INT"), "constant"),
-    **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "local"),
-    **dict.fromkeys(("STORE_FAST", "STORE_DEREF"), "store"),
-    "BINARY_SUBSCR": "subscript",
-}
+from batchbus._identity.instructions import Step, local, nested, parent_of, steps_of
+
 _ONLY_ASK_FOR_THE_TYPE = {"super", "isinstance", "issubclass", "id"}
 _USE_OPERATORS = {"len", "iter", "enumerate", "type"}
 _TAKE_A_NAME = {"getattr", "hasattr"}
 _REFLECT = {"getattr", "vars", "asdict"}
 _WRITE_MODES = {mode + rest for mode in "wax" for rest in ("", "b", "t", "+", "b+", "+b")}
 _WRITE_METHODS = {"write_text", "write_bytes", "touch"}
-_CONSUME = {"pop", "popleft", "popitem"}
 
 ANYTHING = "*"
-
-Span = tuple[tuple[int, int], tuple[int, int]]
-
-
-class _Step(NamedTuple):
-    kind: str
-    value: Any
-    span: Span | None
-    line: int | None
 
 
 @dataclass
@@ -50,83 +29,27 @@ class Reads:
     texts: set[str] = field(default_factory=set)
     entries: set[tuple[str, str]] = field(default_factory=set)  # A holder, and a name read on it.
     aliases: set[tuple[str, str]] = field(default_factory=set)  # From a holder to a local.
-    arguments: set[tuple[str, str, int]] = field(default_factory=set)  # Holder, callee, position.
+    arguments: set[tuple[str, str, int | str]] = field(
+        default_factory=set
+    )  # Holder, callee, place.
     operands: set[str] = field(default_factory=set)  # Called, indexed, iterated or tested.
     escapes: set[str] = field(default_factory=set)
     reflected: set[str] = field(default_factory=set)  # Read by a name that is computed.
-    assigned: set[str] = field(default_factory=set)
-    advanced: set[str] = field(default_factory=set)  # Given a value that depends on its last one.
-    consulted: set[str] = field(default_factory=set)  # Loaded other than to be advanced.
-    reset: set[str] = field(default_factory=set)  # Given a constant.
     written: set[str] = field(default_factory=set)  # Holders and texts that name an output file.
-
-
-def local(code: types.CodeType, name: str) -> str:
-    return f"{digest(code)} {name}"
-
-
-@functools.lru_cache(maxsize=8192)
-def digest(code: types.CodeType) -> str:
-    """Moving a function, within its file or to another, changes nothing."""
-    names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
-    counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 15)
-    handlers = getattr(code, "co_exceptiontable", b"")
-    text = repr((code.co_code, handlers, names, counts, _spell(code.co_consts)))
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def _spell(constant: object) -> object:
-    if isinstance(constant, types.CodeType):
-        return ["code", digest(constant)]
-    if isinstance(constant, frozenset):  # Its order differs between processes.
-        return ["set", sorted(map(repr, constant))]
-    return tuple(map(_spell, constant)) if isinstance(constant, tuple) else constant
-
-
-def nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from nested(constant)
 
 
 @functools.lru_cache(maxsize=8192)
 def reads_of(code: types.CodeType) -> Reads:
     reads = Reads()
     for inner in nested(code):
-        _Scan(code, list(_steps(inner)), reads).run()
+        _Scan(code, steps_of(inner), reads).run()
     return reads
 
 
-def _steps(code: types.CodeType) -> Iterator[_Step]:
-    cells = {*code.co_cellvars, *code.co_freevars}
-    line, starts = None, dict(dis.findlinestarts(code))
-    for instruction in dis.get_instructions(code):
-        name, value = instruction.opname, instruction.argval
-        line = starts.get(instruction.offset, line)
-        where: Any = getattr(instruction, "positions", None)  # Python 3.10 has none.
-        span = None if where is None or None in where else (where[::2], where[1::2])
-        if "_FAST" in name and isinstance(value, tuple):  # Two in one, with the first one's span.
-            kinds = ["store" if word == "STORE" else "local" for word in _verbs(name)]
-            yield _Step(kinds[0], value[0], span, line)
-            yield _Step(kinds[1], value[1], None, line)
-        elif name.startswith("LOAD_FAST"):
-            if value not in cells and name != "LOAD_FAST_AND_CLEAR":  # Those load no value.
-                yield _Step("local", value, span, line)
-        elif name == "BINARY_OP" and instruction.argrepr == "[]":
-            yield _Step("subscript", None, span, line)
-        elif name not in _IGNORED:
-            yield _Step(_KINDS.get(name, name), value, span, line)
-
-
-def _verbs(name: str) -> list[str]:
-    return [word for word in name.split("_") if word in ("LOAD", "STORE")]
-
-
 class _Scan:
-    def __init__(self, scope: types.CodeType, steps: list[_Step], reads: Reads) -> None:
+    def __init__(self, scope: types.CodeType, steps: list[Step], reads: Reads) -> None:
         self._scope = scope
-        self._steps = [*steps, *[_Step("end", None, None, None)] * 3]
+        self._steps = steps
         self._reads = reads
         self._lines: dict[int | None, list[str]] = {}  # The holders and texts on each.
         self._literal_look_ups = 0
@@ -148,9 +71,10 @@ class _Scan:
             if holder := self._holder(at):
                 self._lines.setdefault(step.line, []).append(holder)
                 self._use(holder, at)
-        self._find_changes()
         if sum(step[:2] == ("global", "getattr") for step in steps) > self._literal_look_ups:
             reads.reflected.add(ANYTHING)
+        if "super" in reads.variables and self._scope.co_argcount:
+            reads.operands.add(local(self._scope, self._scope.co_varnames[0]))
         self._find_outputs()
 
     def _find_outputs(self) -> None:
@@ -198,26 +122,19 @@ class _Scan:
         self._reads.escapes.add("." + name)
 
     def _is_whole_argument(self, at: int) -> bool:
-        parent = self._parent(at)
+        parent = parent_of(self._steps, at)
         return parent is not None and self._steps[parent].kind == "CALL"
 
-    def _parent(self, at: int) -> int | None:
-        """Return the instruction that takes this one's value: the next whose source encloses it."""
-        span = self._steps[at].span
-        for later in range(at + 1, len(self._steps) if span else 0):
-            other = self._steps[later].span
-            if span and other and other[0] <= span[0] and span[1] <= other[1]:
-                return later
-        return None
-
     def _use_in_expression(self, holder: str, at: int) -> None:
-        reads, parent = self._reads, self._parent(at)
+        reads, parent = self._reads, parent_of(self._steps, at)
         kind = "" if parent is None else self._steps[parent].kind
         starts = parent is not None and self._start(parent) == self._start(at)
-        is_call = kind.startswith("CALL") or kind == "KW_NAMES"
+        is_call = kind.startswith("CALL") or kind == "keywords"
         if kind == "GET_ITER" or (starts and (is_call or kind in ("subscript", "STORE_SUBSCR"))):
             reads.operands.add(holder)
-        elif parent is None or kind != "CALL" or (place := self._argument(at, parent)) is None:
+        elif kind == "CONTAINS_OP" and parent == at + 1 and (key := self._tested_key(at)):
+            reads.entries.add((holder, f"[{key}"))
+        elif parent is None or (place := self._place_in_call(at, parent)) is None:
             reads.escapes.add(holder)
         elif place in [(name, 0) for name in _TAKE_A_NAME] and self._names_an_entry(at + 1):
             self._read_unnamed(holder, self._steps[at + 1].value, "")
@@ -229,6 +146,20 @@ class _Scan:
             if place[0] in _REFLECT:
                 reads.reflected.add(holder)
 
+    def _tested_key(self, at: int) -> str | None:
+        """Return the key of `"key" in value`."""
+        first = next((n for n in range(at, -1, -1) if self._start(n) != self._start(at)), 0)
+        return self._text(first) if self._start(first) == self._start(at + 1) else None
+
+    def _place_in_call(self, at: int, parent: int) -> tuple[str, int | str] | None:
+        """Return the callee's name, and the argument's position or keyword."""
+        step, call = self._steps[parent], self._steps[parent + 1]
+        has_keywords = step.kind == "keywords" or call.kind == "CALL_KW"
+        place = self._argument(at, parent) if has_keywords or step.kind == "CALL" else None
+        if place is None or not has_keywords or place[1] < call.value - len(step.value):
+            return place
+        return place[0], step.value[place[1] - call.value]
+
     def _names_an_entry(self, at: int) -> bool:
         return self._text(at) is not None and self._is_whole_argument(at)
 
@@ -237,42 +168,23 @@ class _Scan:
         return span and span[0]
 
     def _argument(self, at: int, call: int) -> tuple[str, int] | None:
-        """Return the callee's name, and the argument's position."""
+        """A method of any other object may be a library's, whatever its name."""
         position, start = 0, self._start(at)
         for earlier in range(at - 1, -1, -1):
             step = self._steps[earlier]
             if step.span is None or start is None or "JUMP" in step.kind:
                 return None
             if step.span[0] == self._start(call):
-                is_named = step.kind in ("global", "attribute")
+                receiver = self._steps[earlier - 1]
+                is_ours = receiver.kind == "global" or receiver[:2] in (
+                    ("local", "self"),
+                    ("local", "cls"),
+                )
+                is_variable = step.kind == "global" or step.value in self._scope.co_freevars
+                is_named = (is_variable and step.kind != "attribute") or (
+                    step.kind == "attribute" and is_ours
+                )
                 return (step.value, position) if is_named else None
             if step.span[1] <= start:
                 position, start = position + 1, step.span[0]
         return None
-
-    def _find_changes(self) -> None:
-        reads, advancing = self._reads, set()
-        for at, step in enumerate(self._steps):
-            if step.kind == "attribute" and step.value in _CONSUME:
-                holder = self._holder(at - 1)
-                if holder and self._steps[at - 1].kind in ("attribute", "global"):
-                    reads.advanced.add(holder)
-                    reads.consulted.add(holder)
-            if (target := self._target(step)) is None:
-                continue
-            reads.assigned.add(target)
-            if target in self._lines.get(step.line, ()):
-                reads.advanced.add(target)
-                advancing.add((step.line, target))
-            elif self._steps[at - 1 - (step.kind == "STORE_ATTR")].kind == "constant":
-                reads.reset.add(target)
-        for line, held in self._lines.items():
-            reads.consulted.update(holder for holder in held if (line, holder) not in advancing)
-
-    def _target(self, step: _Step) -> str | None:
-        """Return the holder that it stores to, if that outlasts the call."""
-        if step.kind == "store" and step.value in self._scope.co_freevars:
-            return local(self._scope, step.value)
-        if step.kind == "STORE_ATTR":
-            return f".{step.value}"
-        return str(step.value) if step.kind == "STORE_GLOBAL" else None

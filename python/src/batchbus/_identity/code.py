@@ -8,7 +8,8 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from batchbus._identity import bytecode, files, libraries, objects
+from batchbus._identity import bytecode, files, instructions, libraries, objects
+from batchbus._identity.changes import changes_of
 from batchbus._identity.report import Identity
 from batchbus._identity.usage import Usage, self_of
 
@@ -34,6 +35,7 @@ class Entry(NamedTuple):
 
 class CodeWalker:
     def __init__(self, usage: Usage, found: Identity, visit: Visit, visit_item: VisitItem) -> None:
+        self.kinds_in_use: dict[type, None] = {}  # The user's classes that it has met objects of.
         self._usage = usage
         self._found = found
         self._visit = visit
@@ -103,7 +105,7 @@ class CodeWalker:
             for n, value in enumerate(partial.args)
         ]
         for name, value in (*given, *sorted(partial.keywords.items())):
-            holder = bytecode.local(code, name) if code and name in names else None
+            holder = instructions.local(code, name) if code and name in names else None
             self._visit(value, f"{path}.{name}", holder)
 
     def _visit_function(self, function: types.FunctionType, path: str, owner: type | None) -> None:
@@ -111,7 +113,7 @@ class CodeWalker:
         is_own = not libraries.is_installed(module)
         if is_own:
             self._usage.add(code, owner, is_own=True)
-        self._found.put(path, f"{code.co_name} #{bytecode.digest(code)}")
+        self._found.put(path, f"{code.co_name} #{instructions.digest(code)}")
         if not self._is_first(function):
             return
         if is_own:
@@ -121,7 +123,7 @@ class CodeWalker:
             if _is_exported(function):
                 return
         for name, value in _captured(function):
-            holder = bytecode.local(code, name) if is_own else None
+            holder = instructions.local(code, name) if is_own else None
             self._visit(value, f"{path}.{name}", holder)
         for cell in function.__closure__ or ():
             self._found.watch.result(functools.partial(_id_in, cell))
@@ -142,6 +144,8 @@ class CodeWalker:
                 self._found.doubts.append(
                     f"{function.__qualname__} calls {name}(), which may read anything"
                 )
+        if "import_module" in reads.attributes | reads.variables:
+            self._found.doubts.append(f"{function.__qualname__} imports a module by its name")
         for name, level in sorted(reads.imports):
             name = importlib.util.resolve_name("." * level + name, space.get("__package__"))
             self._visit_import(name, reads.attributes)
@@ -160,6 +164,8 @@ class CodeWalker:
             self._found.doubts.append(f"the module {name} is imported only as samples are read")
             return
         space = vars(sys.modules[name])
+        if self._usage.computes_names:
+            attributes = {name for name in space if not name.startswith("__")}
         for attribute in sorted(attributes & space.keys()):
             if self._is_first(space, attribute, "imported"):
                 self._visit_item(space, attribute, f"{name}.{attribute}", None)
@@ -167,11 +173,14 @@ class CodeWalker:
     def reads_by_name(self, kind: type) -> bool:
         """Tell whether only the members that some code names count, as a dataset's do."""
         is_hugging_face = any(libraries.package_of(base) == "datasets" for base in kind.__mro__)
-        return objects.is_dataset(kind) and not is_hugging_face
+        is_own = not any(libraries.is_installed(base.__module__) for base in kind.__mro__[:-1])
+        is_indexed = hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
+        return (objects.is_dataset(kind) and not is_hugging_face) or (is_own and is_indexed)
 
     def read_by_libraries(self, kind: type) -> set[str]:
-        """Return the names in the methods that the walk has not looked into."""
-        return set() if self.reads_by_name(kind) else _library_names(kind)
+        """Return the attributes that are read by the methods that the walk does not look into."""
+        is_own = not libraries.is_installed(kind.__module__)
+        return _library_reads(kind) if is_own and not self.reads_by_name(kind) else set()
 
     def visit_class(self, kind: type, path: str, constructs: bool) -> None:
         self._found.put(path, kind.__qualname__)
@@ -182,6 +191,8 @@ class CodeWalker:
                 self._visit_library_class(base)
             else:
                 self._found.classes.setdefault(base.__qualname__, base)
+        if not constructs and not libraries.is_installed(kind.__module__):
+            self.kinds_in_use[kind] = None
         by_name = self.reads_by_name(kind) and not constructs
         names = {name for base in kind.__mro__[:-1] for name in vars(base)} - objects.IDLE_MEMBERS
         names |= {"__init__", "__post_init__", "__new__"} if constructs else set()
@@ -251,6 +262,10 @@ class CodeWalker:
                 self._visit_module(value, path)
             else:
                 self._visit_compiled_module(value, path)
+        else:
+            self._found.put(path, kind.__qualname__)
+            if value is not kind and not libraries.is_installed(kind.__module__):
+                self.kinds_in_use[kind] = None
         for name, container, found in entries:
             if found is _METHOD:
                 self._visit_member(kind, name)
@@ -300,10 +315,21 @@ def _is_a_slot(member: object) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _library_names(kind: type) -> set[str]:
+def library_names(kind: type) -> set[str]:
+    """Return all names in the methods that a class has from libraries."""
+    return libraries.names_in(_library_methods(kind))
+
+
+@functools.lru_cache(maxsize=1024)
+def _library_reads(kind: type) -> set[str]:
+    codes = (method.__code__ for method in _library_methods(kind))
+    return {name[1:] for code in codes for name in changes_of(code).consulted if name[0] == "."}
+
+
+def _library_methods(kind: type) -> list[types.FunctionType]:
     bases = (base for base in kind.__mro__ if libraries.is_installed(base.__module__))
     members = (member for base in bases for member in vars(base).values())
-    return libraries.names_in(_unwrapped(f) for each in members for f in objects.functions_in(each))
+    return [_unwrapped(method) for each in members for method in objects.functions_in(each)]
 
 
 def _unwrapped(function: types.FunctionType) -> types.FunctionType:

@@ -92,12 +92,20 @@ def of_arrow(table: Any, keep_going: Callable[[], None]) -> str:
     return f"{table.num_rows} rows #{sink.total.hexdigest()[:20]}"
 
 
-def of_items(items: object, keep_going: Callable[[], None]) -> tuple[str, list[object]]:
+def of_items(items: Any, keep_going: Callable[[], None]) -> tuple[str, list[object]]:
     """Return a digest of a long container, and the things in it that the digest only numbers."""
     sink = _Sink(keep_going)
-    pickler = _Pickler(sink, keep_going)
+    first = next(iter(items.values() if isinstance(items, dict) else items))
+    pickler = (_SortingPickler if _holds_a_set(first) else _Pickler)(sink, keep_going)
     pickler.dump(items)
     return f"#{sink.total.hexdigest()[:20]}", pickler.others
+
+
+def _holds_a_set(item: Any) -> bool:
+    inside = (
+        item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+    )
+    return any(isinstance(each, set | frozenset) for each in (item, *inside))
 
 
 class _Pickler(pickle.Pickler):
@@ -132,3 +140,10 @@ class _Pickler(pickle.Pickler):
             return (kind, objects.attributes(value))
         self.others.append(value)
         return ("other",)
+
+
+class _SortingPickler(_Pickler):
+    """A set's order differs between processes. Sorting costs a call for each object."""
+
+    def persistent_id(self, value: Any) -> Any:
+        return sorted(value, key=repr) if type(value) in (set, frozenset) else None

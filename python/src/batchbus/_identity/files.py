@@ -9,7 +9,6 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 _MAX_LISTED = 2000
@@ -51,25 +50,6 @@ class Paths:
             names = [entry.name for entry in itertools.islice(entries, _MAX_LISTED)]
             return {os.path.splitext(name)[1][1:] for name in names} - {"", "py"}
         return set()
-
-
-def named_in(folder: str, names: list[str]) -> Iterator[tuple[str, str]]:
-    """Yield the stamps of a folder's files that those texts may be joined into.
-
-    Where a text is only the end of many names, the first such file stands for the rest.
-    """
-    listed: list[str] = []
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        listed = sorted(entry.name for entry in itertools.islice(entries, _MAX_LISTED))
-    for name in names:
-        ending = re.split(r"[}*]|%\d*[ds]", name)[-1]
-        is_an_ending = ending != name or ending.startswith((".", "_"))
-        first = (
-            next((each for each in listed if each.endswith(ending)), name) if is_an_ending else name
-        )
-        with contextlib.suppress(OSError, ValueError):
-            if stat.S_ISREG((status := os.stat(os.path.join(folder, first))).st_mode):
-                yield name, stamp(status)
 
 
 def mapping_at(address: int) -> tuple[str, str | None]:

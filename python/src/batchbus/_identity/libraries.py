@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from batchbus._identity import bytecode
+from batchbus._identity import instructions
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _MAX_PLAIN_ITEMS = 256
@@ -28,6 +28,7 @@ _BOOKKEEPING = {
     "datasets": {"_fingerprint", "_state_dict", "_batches", "_offsets", "download_checksums"},
     "transformers": {"deprecation_warnings", "_in_target_context_manager"},
     "pandas": {"_item_cache", "_cache", "_cacher", "_is_copy", "_flags"},
+    "sklearn": {"_stop_words_id"},
     "fsspec": {"_pid", "_fs_token_", "_loop", "dircache", "_session", "_s3", "_s3creator"},
 }
 _INERT = {
@@ -40,7 +41,7 @@ _LIVE = {
     *("multiprocessing.BaseProxy", "multiprocessing.Queue", "multiprocessing.SimpleQueue"),
     *("multiprocessing._ConnectionBase", "multiprocessing.Event", "multiprocessing.SharedMemory"),
     *("queue.Queue", "threading.Thread", "threading.Event", "socket.socket", "subprocess.Popen"),
-    *("concurrent.Executor", "batchbus.Consumer", "ray.ActorHandle"),
+    *("concurrent.Executor", "ray.ActorHandle"),
 }
 
 
@@ -58,7 +59,7 @@ def is_inert(kind: type) -> bool:
 
 
 def is_live(kind: type) -> bool:
-    return bool(_names_of(kind) & _LIVE)
+    return bool(_names_of(kind) & _LIVE) or package_of(kind) == "batchbus"
 
 
 def bookkeeping(kind: type) -> set[str]:
@@ -104,7 +105,7 @@ def _digest_of(path: str | None) -> str:
 
 
 def names_in(functions: Iterable[types.FunctionType]) -> set[str]:
-    codes = (code for each in functions for code in bytecode.nested(each.__code__))
+    codes = (code for each in functions for code in instructions.nested(each.__code__))
     return {name for code in codes for name in code.co_names}
 
 
@@ -113,7 +114,7 @@ def settings(functions: list[types.FunctionType]) -> Iterator[tuple[str, object]
     todo, seen = list(functions), set(functions)
     for function in todo:
         top = _top(function.__globals__)
-        for module, name, value in _globals_of(function, follows=top not in _WELL_KNOWN):
+        for module, name, value in _globals_of(function):
             if isinstance(value, types.FunctionType):
                 is_followed = top not in _WELL_KNOWN and _top(value.__globals__) == top
                 if not is_of_a_library(value):
@@ -123,19 +124,24 @@ def settings(functions: list[types.FunctionType]) -> Iterator[tuple[str, object]
                     todo.append(value)
             elif not name.startswith("_"):
                 is_its_config = top not in _WELL_KNOWN and package_of(type(value)) == top
-                if is_plain(value) or (is_its_config and not callable(value)):
+                is_a_registry = top in _WELL_KNOWN and isinstance(value, list | dict)
+                if (is_plain(value) and not is_a_registry) or (
+                    is_its_config and is_plain(getattr(value, "__dict__", value))
+                ):
                     yield f"{module}.{name}", value
 
 
-def _globals_of(function: types.FunctionType, follows: bool) -> Iterator[tuple[str, str, object]]:
-    """If it follows, it also looks into the modules of the same package that the function names."""
+def _globals_of(function: types.FunctionType) -> Iterator[tuple[str, str, object]]:
+    """It also looks into the modules of the same package that the function names."""
     names, spaces = sorted(names_in([function])), [function.__globals__]
     for space in spaces:
+        is_near = space is spaces[0] or _top(space) not in _WELL_KNOWN
         for name in filter(space.__contains__, names):
             value = space[name]
             if not isinstance(value, types.ModuleType):
-                yield space["__name__"], name, value
-            elif follows and _top(vars(value)) == _top(space):
+                if is_near or isinstance(value, types.FunctionType):
+                    yield space["__name__"], name, value
+            elif is_near and _top(vars(value)) == _top(space):
                 spaces += [] if any(vars(value) is each for each in spaces) else [vars(value)]
 
 
@@ -158,9 +164,21 @@ def is_plain(value: object, depth: int = 3) -> bool:
     return len(items) <= _MAX_PLAIN_ITEMS and all(is_plain(each, depth - 1) for each in items)
 
 
+def _autocast_type(torch: Any) -> object:
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+    return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+
+
 def process_settings() -> Iterator[tuple[str, object]]:
     """Yield those that are not at their default, so that a mere import changes nothing."""
     yield "python", ".".join(map(str, sys.version_info[:2])) + " -O" * sys.flags.optimize
+    if (torch := sys.modules.get("torch")) and (dtype := _autocast_type(torch)) is not None:
+        yield "torch.autocast", dtype
+    collation = vars(sys.modules.get("torch.utils.data._utils.collate", sys))
+    for kind, rule in collation.get("default_collate_fn_map", {}).items():
+        if not isinstance(rule, types.FunctionType) or not is_of_a_library(rule):
+            yield f"default_collate_fn_map[{getattr(kind, '__name__', kind)}]", rule
     for module, name, default in (
         ("torch", "get_default_dtype", "torch.float32"),
         ("torchvision", "get_image_backend", "PIL"),

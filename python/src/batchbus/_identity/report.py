@@ -39,6 +39,17 @@ class Watch:
     def size(self, container: Sized) -> None:
         self.result(container.__len__)
 
+    def contents(self, items: list[Any] | dict[Any, Any]) -> None:
+        before = items.copy()
+
+        def is_as_before() -> bool:
+            try:
+                return items == before
+            except (ValueError, RuntimeError):  # An array has taken another's place.
+                return False
+
+        self.result(is_as_before)
+
     def result(self, probe: Callable[[], object]) -> None:
         self._probes.append((probe, probe()))
 
@@ -56,6 +67,9 @@ class Identity:
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}  # A text for each path into the loader.
         self.doubts: list[str] = []
+        self.counters: list[str] = []  # What makes a sample depend on those before it.
+        self.records: list[str] = []  # What its code only writes, so the script may read it.
+        self.has_caches = False
         self.generators: list[Any] = []  # Those of the augmentations, whose states do not count.
         self.shared_memory: list[tuple[int, int]] = []  # The bounds of what a fork would share.
         self.classes: dict[str, type] = {}  # The user's, by their qualified names.

@@ -18,6 +18,8 @@ from batchbus._identity import contents, files, libraries, objects
 
 # Dicts that a library fills from a set, so that their order differs between processes.
 UNORDERED = ("._key2func", "._special_tokens_map", ".init_kwargs")
+_HOLD_SETTINGS = {"argparse", "absl", "wandb", "ml_collections"}
+_HOLD_SETTINGS |= {"accelerate", "lightning", "pytorch_lightning"}
 _LOADER_TUNING = {"prefetch_factor", "pin_memory", "pin_memory_device", "timeout", "_iterator"}
 _LOADER_TUNING |= {"_DataLoader__multiprocessing_context", "_IterableDataset_len_called"}
 
@@ -44,12 +46,12 @@ def text_for(value: Any) -> str | None:
     return None
 
 
-def state_of(value: Any, own_attributes: set[str]) -> dict[str, Any] | None:
+def state_of(value: Any, path: str) -> dict[str, Any] | None:
     """Return what stands for it, if it is known here."""
     kind = type(value)
     name = f"{libraries.package_of(kind)}.{kind.__name__}"
     if name == "tokenizers.Tokenizer":
-        return {"json": _tokenizer_text(value, own_attributes)}
+        return {"json": _tokenizer_text(value, path)}
     if name == "datasets.MemoryMappedTable" and value.nbytes > contents.MAX_READ_BYTES:
         buffers = (b for column in value.table.columns for b in column.chunk(0).buffers() if b)
         mapped = files.mapping_at(next(buffers).address)[1]
@@ -64,7 +66,18 @@ def state_of(value: Any, own_attributes: set[str]) -> dict[str, Any] | None:
         return {"values": sys.modules["omegaconf"].OmegaConf.to_container(value, resolve=True)}
     if name == "webdataset.WebDataset":
         return _state_of_a_webdataset(value)
-    return _state_of_a_table(value, name) or _state_of_a_builtin(value)
+    if name == "transformers.DataCollatorForSeq2Seq" and value.model is not None:
+        model = getattr(value.model, "module", value.model)  # It only shifts the labels.
+        return objects.attributes(value) | {"model": (type(model).__name__, model.config.to_dict())}
+    if name == "numpy.NpzFile":
+        return {"file": value.zip.fp}
+    if name.startswith("numba.") and hasattr(value, "py_func"):
+        return {"function": value.py_func}
+    return (
+        _state_of_a_table(value, name)
+        or _state_for_pictures(value, name)
+        or _state_of_a_builtin(value)
+    )
 
 
 def _state_of_a_webdataset(dataset: Any) -> dict[str, Any] | None:
@@ -83,7 +96,7 @@ def _state_of_a_table(value: Any, name: str) -> dict[str, Any] | None:
     if name == "pandas.DataFrame":
         columns = [value.iloc[:, number] for number in range(value.shape[1])]
         return {"index": value.index, "names": value.columns, "columns": columns}
-    if name.startswith("pandas.") and hasattr(value, "to_numpy"):
+    if name.startswith("pandas.") and hasattr(value, "to_numpy") and hasattr(value, "dtype"):
         index = value.index if name == "pandas.Series" else None
         categories = getattr(value.dtype, "categories", None)
         form = {"name": getattr(value, "name", None), "dtype": str(value.dtype)}
@@ -111,13 +124,26 @@ def _state_of_a_builtin(value: Any) -> dict[str, Any] | None:
     return None
 
 
-def _tokenizer_text(tokenizer: Any, own_attributes: set[str]) -> bytes:
+def _tokenizer_text(tokenizer: Any, path: str) -> bytes:
     """Transformers sets its padding and truncation anew for each call, and leaves them there."""
     state = json.loads(tokenizer.to_str())
-    is_used_directly = {"_tokenizer", "backend_tokenizer", "encode_batch", "ids"} & own_attributes
-    if not is_used_directly:
+    if path.endswith("._tokenizer"):
         state["padding"] = state["truncation"] = None
     return json.dumps(state, sort_keys=True).encode()
+
+
+def _state_for_pictures(value: Any, name: str) -> dict[str, Any] | None:
+    image = sys.modules.get("PIL.Image")
+    if image is not None and isinstance(value, image.Image):
+        if getattr(value, "tile", None):  # It has not been read yet.
+            return {"file": value.fp, "frame": value.tell()}
+        pixels = {"pixels": value.tobytes(), "palette": value.getpalette()}
+        return pixels | {"mode": value.mode, "size": value.size, "info": value.info}
+    if name == "PIL.FreeTypeFont":
+        return {"state": value.__getstate__()}
+    if name == "cv2.CLAHE":
+        return {"limit": value.getClipLimit(), "tiles": value.getTilesGridSize()}
+    return None
 
 
 def reduced(value: Any) -> dict[str, object]:
@@ -139,7 +165,7 @@ def may_be_a_config(value: Any) -> bool:
         return False
     if isinstance(value, collections.abc.Mapping) or dataclasses.is_dataclass(kind):
         return True
-    is_known = libraries.package_of(kind) in ("argparse", "absl", "wandb", "ml_collections")
+    is_known = libraries.package_of(kind) in _HOLD_SETTINGS
     is_model = any(libraries.package_of(base) == "pydantic" for base in kind.__mro__)
     is_own = not libraries.is_installed(kind.__module__) and objects.is_python_class(kind)
     return is_known or is_model or is_own

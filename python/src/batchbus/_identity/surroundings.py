@@ -10,8 +10,6 @@ from batchbus._identity.report import Identity, spell
 _ASK_FOR_THE_RANK = {"get_rank", "get_world_size", "PartialState", "get_node_local_rank"}
 _ASK_FOR_A_VARIABLE = {"environ", "getenv"}
 _IN_A_COMMAND = re.compile(r"\$\{?(\w+)")  # A shell expands it, as in webdataset's "pipe:".
-_MAX_FOLDERS = 16
-_MAX_NAMES = 256
 
 
 def describe(
@@ -34,13 +32,7 @@ def describe(
 
 
 def _describe_files(found: Identity, texts: list[tuple[str, str]]) -> None:
-    paths, folders = files.Paths(), {}
+    paths = files.Paths()
     for path, text in texts:
         if described := paths.describe(text):
             found.put(f"the file of {path}", described)
-            if os.path.isdir(described) and described != "/":
-                folders[described] = path
-    names = [text.lstrip("/") for _, text in texts if "." in text[:-1] and len(text) < 256]
-    for folder, path in list(folders.items())[:_MAX_FOLDERS]:
-        for name, stamp in files.named_in(folder, list(dict.fromkeys(names))[:_MAX_NAMES]):
-            found.put(f"the file {spell('', name)} in {path}", stamp)

@@ -2,10 +2,13 @@
 
 import collections
 import dataclasses
+import itertools
 import types
 
 from batchbus._identity import bytecode
 from batchbus._identity.bytecode import Reads
+from batchbus._identity.changes import Changes, changes_of
+from batchbus._identity.instructions import local
 
 
 def self_of(kind: type) -> str:
@@ -18,10 +21,12 @@ class Usage:
         self.all = Reads()
         self.own = Reads()  # Without the code of installed libraries.
         self._scanned: set[tuple[types.CodeType, type | None]] = set()
+        self._own_code: list[tuple[types.CodeType, type | None]] = []
+        self._assigned: set[tuple[type | None, str]] = set()
         self._entries: dict[str, set[str]] = collections.defaultdict(set)
         self._aliases: dict[str, set[str]] = collections.defaultdict(set)
-        self._calls: dict[str, set[tuple[str, int]]] = collections.defaultdict(set)
-        self._parameters: dict[str, set[tuple[str, ...]]] = collections.defaultdict(set)
+        self._calls: dict[str, set[tuple[str, int | str]]] = collections.defaultdict(set)
+        self._parameters: dict[str, list[dict[int | str, str]]] = collections.defaultdict(list)
 
     @property
     def size(self) -> int:
@@ -35,6 +40,10 @@ class Usage:
         for total in (self.all, self.own) if is_own else (self.all,):
             for field in dataclasses.fields(Reads):
                 getattr(total, field.name).update(getattr(reads, field.name))
+        if code.co_name not in ("__init__", "__post_init__"):
+            self._own_code += [(code, owner)] * is_own
+            stored = changes_of(code).computed
+            self._assigned |= {(owner if name.startswith(".") else None, name) for name in stored}
         for holder, entry in reads.entries:
             self._entries[holder].add(entry)
         for holder, alias in reads.aliases:
@@ -42,12 +51,14 @@ class Usage:
         for holder, callee, position in reads.arguments:
             self._calls[holder].add((callee, position))
         names = code.co_varnames[: code.co_argcount]
-        parameters = tuple(bytecode.local(code, name) for name in names)
+        parameters = tuple(local(code, name) for name in names)
         if names[:1] in (("self",), ("cls",)) or (owner is not None and names):
             # Behind a decorator, a method's class is unknown.
             self._aliases[self_of(owner or object)].add(parameters[0])
             parameters = parameters[1:]
-        self._parameters[code.co_name].add(parameters)
+        keywords = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        places: dict[int | str, str] = dict(enumerate(parameters))
+        self._parameters[code.co_name].append(places | {key: local(code, key) for key in keywords})
 
     def _flow(self, holder: str) -> set[str] | None:
         """Return the holders that its value comes to; None if it goes to unknown code."""
@@ -59,7 +70,7 @@ class Usage:
                 onward.add(self_of(object))
             for callee, position in self._calls.get(current, ()):
                 candidates = self._parameters.get(callee)
-                if not candidates or any(len(each) <= position for each in candidates):
+                if not candidates or any(position not in each for each in candidates):
                     return None
                 onward |= {each[position] for each in candidates}
             todo += onward - found
@@ -75,6 +86,16 @@ class Usage:
         holders = {holder, *self._aliases.get(holder or "", ())}
         return not holders.isdisjoint(self.all.reflected)
 
+    def is_read_on_others(self, name: str) -> bool:
+        """Tell whether some code reads that attribute of anything else than its own object."""
+        own = {
+            alias
+            for holder, found in self._aliases.items()
+            if holder.startswith("self of")
+            for alias in found
+        }
+        return any(entry == name[1:] and holder not in own for holder, entry in self.all.entries)
+
     def escapes(self, holder: str) -> bool:
         return self._flow(holder) is None
 
@@ -85,7 +106,22 @@ class Usage:
             return None
         return {entry for each in flow for entry in self._entries.get(each, ())}
 
-    def counts_on(self, holder: str) -> bool:
-        """Tell whether the user's code carries a value in it from one sample to the next."""
-        own = self.own
-        return holder in own.advanced and holder in own.consulted and holder not in own.reset
+    def assigns(self, owner: type | None, name: str) -> bool:
+        """Tell whether a method of that class, or else any function, stores to the name."""
+        return (owner, name) in self._assigned or (None, name) in self._assigned
+
+    def own_changes(self, owner: type | None, called_by_libraries: set[str]) -> Changes:
+        """Return what reading samples stores, in an object of that class or else in variables."""
+        if owner is None:
+            found = [changes_of(code) for code, _ in self._own_code]
+        else:
+            called = self.all.attributes | called_by_libraries
+            codes = (code for code, kind in self._own_code if kind in (owner, None))
+            found = [
+                changes_of(c) for c in codes if c.co_name in called or c.co_name.startswith("__")
+            ]
+        total = Changes()
+        for changes, field in itertools.product(found, dataclasses.fields(Changes)):
+            names = getattr(changes, field.name)
+            getattr(total, field.name).update(n for n in names if n.startswith(".") == bool(owner))
+        return total

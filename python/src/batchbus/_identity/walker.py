@@ -6,7 +6,6 @@ only during the walk, so the walk is repeated until it has found no more.
 
 import enum
 import itertools
-import mmap
 import pathlib
 import time
 import types
@@ -17,7 +16,16 @@ from typing import Any
 import numpy as np
 
 from batchbus._errors import Error
-from batchbus._identity import contents, files, libraries, objects, special, surroundings
+from batchbus._identity import (
+    code,
+    contents,
+    files,
+    libraries,
+    objects,
+    special,
+    state,
+    surroundings,
+)
 from batchbus._identity.code import CodeWalker
 from batchbus._identity.report import Identity, spell
 from batchbus._identity.usage import Usage, self_of
@@ -25,6 +33,9 @@ from batchbus._identity.usage import Usage, self_of
 PATIENCE_S = 30
 _SCALARS = (type(None), bool, int, float, complex, str, range, slice, type(...))
 _LONG = 64
+# What is larger is not compared before each batch, but only now and then.
+_MAX_WATCHED_BYTES = 1 << 19
+_MAX_WATCHED_ITEMS = 1 << 16
 
 
 class OnTheGpu(Error):
@@ -35,14 +46,11 @@ class TooSlow(Exception):
     pass
 
 
-def identify(
-    roots: Mapping[str, object], is_iterable: bool, keeps_state: bool, rank: str
-) -> Identity:
+def identify(roots: Mapping[str, object], is_iterable: bool, rank: str) -> Identity:
     """Return what the named objects are made of.
 
     Args:
         is_iterable: Whether the generators outside its transforms may choose the samples.
-        keeps_state: Whether a counter in the loader would differ between a job and its host.
     """
     deadline = time.monotonic() + PATIENCE_S
     usage, digests, size = Usage(), dict[int, Any](), -1
@@ -50,7 +58,7 @@ def identify(
         size, walker = usage.size, Walker(usage, digests, deadline, is_iterable)
         for path, root in (*roots.items(), *libraries.process_settings()):
             walker.visit(root, path)
-    walker.finish(keeps_state, rank)
+    walker.finish(rank)
     return walker.found
 
 
@@ -66,14 +74,10 @@ class Walker:
         self._code = CodeWalker(usage, self.found, self.visit, self.visit_item)
         self._seen: dict[object, tuple[str, object]] = {}
         self._texts: list[tuple[str, str, str | None]] = []
-        self._holders: dict[str, str] = {}
 
-    def finish(self, keeps_state: bool, rank: str) -> None:
-        found = self.found
-        surroundings.describe(found, self._texts, self._usage.own, rank)
-        if keeps_state:
-            counters = (path for held, path in self._holders.items() if self._usage.counts_on(held))
-            found.doubts += [f"{path} changes as samples are read" for path in counters]
+    def finish(self, rank: str) -> None:
+        surroundings.describe(self.found, self._texts, self._usage.own, rank)
+        state.describe(self.found, self._usage, list(self._code.kinds_in_use))
 
     def _keep_going(self) -> None:
         if time.monotonic() > self._deadline:
@@ -81,14 +85,15 @@ class Walker:
 
     def visit_item(self, container: Any, key: Any, path: str, holder: str | None) -> None:
         self.found.watch.item(container, key, container[key])
-        self.visit(container[key], path, holder)
+        if not (key == holder and self._is_lazy(container[key], None, key)):
+            self.visit(container[key], path, holder)
+
+    def _is_lazy(self, value: object, owner: type | None, name: str) -> bool:
+        """Then it is opened on first use, from what the rest of the loader says."""
+        return self._usage.assigns(owner, name) and (value is None or files.is_handle(value))
 
     def visit(self, value: Any, path: str, holder: str | None = None) -> None:
         """The holder is given only if all the code that can get at the value there is known."""
-        if holder is not None:
-            self._holders.setdefault(holder, path)
-            if holder in self._usage.all.assigned and (value is None or files.is_handle(value)):
-                return  # It is opened on first use, from what the rest of the loader says.
         if type(value) in _SCALARS:
             self.found.put(path, spell(path, value))
             if type(value) is str:
@@ -146,9 +151,9 @@ class Walker:
             self._doubt(path, f"is a {kind.__name__}, whose contents cannot be compared")
         elif (described := files.describe_handle(value)) is not None:
             put(path, described + (special.position(value) if self._generators_count else ""))
-        elif (state := special.state_of(value, self._usage.own.attributes)) is not None:
+        elif (parts := special.state_of(value, path)) is not None:
             self._code.visit_class(kind, path, constructs=False)
-            self._visit_named(state, path)
+            self._visit_named(parts, path)
         elif not self._visit_buffer(value, path):
             self._visit_object(value, path, holder)
 
@@ -190,7 +195,7 @@ class Walker:
         if special.is_in_shared_memory(value, array):
             watch = self.found.shared_watch
             self.found.shared_memory.append(contents.bounds(array))
-        if array.nbytes <= mmap.PAGESIZE:
+        if array.nbytes <= _MAX_WATCHED_BYTES:
             watch.result(array.tobytes)
         elif contents.is_tensor(value) and not value.is_inference():
             watch.result(lambda: value._version)
@@ -218,7 +223,8 @@ class Walker:
         self._visit_named(reduced, path)
 
     def _visit_attributes(self, value: Any, path: str, holder: str | None) -> None:
-        kind, usage = type(value), self._usage
+        kind: type = type(value)
+        usage = self._usage
         own, ignored = objects.attributes(value), libraries.bookkeeping(type(value))
         if not own:
             return
@@ -226,18 +232,14 @@ class Walker:
         is_filtered = self._code.reads_by_name(kind)
         unknown = self._code.read_by_libraries(kind)
         if not is_filtered and any(objects.is_dataset(type(each)) for each in own.values()):
-            usage.all.attributes |= unknown
+            usage.all.attributes |= code.library_names(kind)
         is_known &= is_filtered or not libraries.is_installed(kind.__module__)
         stored = objects.instance_dict(value)
+        skips_unread = is_filtered and is_known and not usage.computes_names
         for name in sorted(own.keys() - ignored, key=str):
-            if (
-                is_filtered
-                and is_known
-                and not usage.computes_names
-                and name not in usage.all.attributes
-            ):
+            if skips_unread and name not in usage.all.attributes:
                 continue
-            if isinstance(own[name], special.StandIn):
+            if isinstance(own[name], special.StandIn) or self._is_lazy(own[name], kind, f".{name}"):
                 continue
             if name in stored:
                 self.found.watch.item(stored, name, own[name])
@@ -275,6 +277,10 @@ class Walker:
 
         text, others = self._digest(value, compute)
         self.found.put(path, text)
+        if type(value) in (list, dict) and len(value) <= _MAX_WATCHED_ITEMS // (
+            1 + 15 * (base is dict)
+        ):
+            self.found.watch.contents(value)
         for number, other in enumerate(others):
             if isinstance(other, type):
                 self._code.visit_class(other, f"{path}[class {number}]", constructs=False)

@@ -133,6 +133,8 @@ class _Capture:
             raise Refusal(f"{path} is on the GPU. {NEEDS_A_PRODUCER}")
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
             raise _refused(path, "a sparse, nested or meta tensor", "Make it a dense one")
+        if self._forms and tensor.requires_grad:
+            raise _refused(path, "a tensor that requires a gradient", "Detach it")
         if dtype not in STORAGE:
             raise _refused(path, f"a tensor of {dtype}", f"Use one of: {', '.join(STORAGE)}")
         plain = tensor.detach().as_subclass(torch.Tensor).resolve_conj().resolve_neg()

@@ -55,9 +55,29 @@ class Filler:
             os.close(descriptor)
         exporter = _memory.Exporter(self._address, (self._size,), np.dtype("uint8"), True)
         self._pool = np.asarray(exporter)
-        threading.Thread(
-            target=self._pulse, args=(fills, when_ended), name="batchbus-pulse", daemon=True
-        ).start()
+        self._fills, self._when_ended = fills, when_ended
+        self._is_lent = False
+        self._start_pulse()
+
+    def _start_pulse(self) -> None:
+        threading.Thread(target=self._pulse, name="batchbus-pulse", daemon=True).start()
+
+    def fork(self) -> int:
+        """Lend the connection and the pool to a child, until `take_back`."""
+        private_links.discard(self._link)
+        _memory.pass_to_children(self._address, self._size, True)
+        with self._sending, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About the pulse's thread.
+            child = os.fork()
+            self._is_lent = bool(child)
+        _memory.pass_to_children(self._address, self._size, False)
+        private_links.add(self._link)
+        if not child:
+            self._start_pulse()
+        return child
+
+    def take_back(self) -> None:
+        self._is_lent = False
 
     def next_order(self) -> _wire.Fill:
         """Raise StreamClosed or StreamFailed once the stream has ended."""
@@ -129,13 +149,13 @@ class Filler:
             self._link.send(frames)
             self._link.drain(contextlib.nullcontext())
 
-    def _pulse(self, fills: bool, when_ended: Callable[[], object] | None) -> None:
+    def _pulse(self) -> None:
         with contextlib.suppress(ValueError):  # The socket has been closed.
             while not self._is_closed and not self._link.has_ended(_PULSE_S):
-                if fills:
+                if self._fills and not self._is_lent:
                     self.send(_wire.pulse(""))
-        if when_ended is not None and not self._is_closed:
-            when_ended()
+        if self._when_ended is not None and not self._is_closed:
+            self._when_ended()
 
     def close(self) -> None:
         with self._sending:

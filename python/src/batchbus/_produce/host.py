@@ -5,28 +5,40 @@ import ctypes
 import multiprocessing
 import os
 import random
+import secrets
 import signal
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.process import BaseProcess
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchbus import _memory, _wire
 from batchbus._errors import StreamClosed
+from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
 from batchbus._nodes import Node
+from batchbus._produce import afresh
 from batchbus._produce.capture import Refusal, capture
 from batchbus._produce.filler import Filler
 from batchbus._produce.indexed import IndexedSource
 from batchbus._produce.loaders import Source
+from batchbus._produce.opened import Recorder
 from batchbus._produce.relay import Breakpoint, Relay
-from batchbus._produce.workplace import Workplace, seed_globals
+from batchbus._produce.workplace import Samples, Workplace, seed_globals
+from batchbus._wire import Fill
 
 _TICK_S = 0.2
 # How long a host whose stream has ended may take to end by itself.
 _EXIT_PATIENCE_S = 6
+
+
+class Terms(NamedTuple):
+    opened_files: Path
+    is_sequential: bool
+    has_fresh_workers: bool  # Whether the first job's loader would fork them for each epoch.
 
 
 class _Activity(ctypes.Structure):
@@ -34,12 +46,16 @@ class _Activity(ctypes.Structure):
 
 
 class _Host(Workplace):
-    def __init__(self, identity: Identity, workers: int) -> None:
+    def __init__(self, identity: Identity, workers: int, terms: Terms) -> None:
         super().__init__()
+        self._keeps_changes = identity.has_caches and not terms.has_fresh_workers
+        self._opened = Recorder(terms.opened_files, self._keeps_changes)
         self.relay: Relay | None = Relay()
         self.activities = multiprocessing.RawArray(_Activity, workers)
         # A generator that the user has seeded goes on giving the same numbers in each run.
-        self._generators = [(each, _draw(each)) for each in identity.generators]
+        # Under a sequential stream only the pass does, so that a job can resume by skipping.
+        salts = (0 if terms.is_sequential else _draw(each) for each in identity.generators)
+        self._generators = list(zip(identity.generators, salts, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is spawned has only its standard output, which the host forwards."""
@@ -48,6 +64,14 @@ class _Host(Workplace):
     def enter_worker(self, number: int) -> None:
         self._activity = self.activities[number]
         self._activity.pid = os.getpid()
+        self._opened.start()
+
+    def serve(
+        self, filler: Filler, fill: Callable[[Fill], None], samples: Samples, loader: object
+    ) -> None:
+        afresh.serve(
+            filler, afresh.Work(fill, samples, lambda: _digest(loader)), self._keeps_changes
+        )
 
     def reseed(self, *numbers: int) -> None:
         """Workers must not repeat each other's draws, nor a new host those of a dead one."""
@@ -66,11 +90,19 @@ class _Host(Workplace):
             raise Refusal(str(stop)) from None
         finally:
             self.note("")
+            self._opened.scan()
             if self.relay is not None:
                 self.relay.forward(filler)  # Before the batch, so that its job is still reading.
 
     def capture(self, batch: object, filler: Filler, is_cut: bool) -> Node:
         return capture(batch, False, filler.can_write_on, "for rows" if is_cut else "whole")
+
+
+def _digest(loader: object) -> str:
+    try:
+        return report.digest(walker.identify({"loader": loader}, False, "").parts)
+    except (walker.TooSlow, walker.OnTheGpu):
+        return secrets.token_hex()
 
 
 def _draw(generator: Any) -> int:
@@ -94,7 +126,9 @@ def _seed(generator: Any, number: int) -> None:
         generator.seed(number % 2**32 if isinstance(generator, np.random.RandomState) else number)
 
 
-def run(name: str, source: Source, identity: Identity, when_ready: Callable[[], object]) -> None:
+def run(
+    name: str, source: Source, identity: Identity, terms: Terms, when_ready: Callable[[], object]
+) -> None:
     """Serve the running stream until it ends."""
 
     def leave_soon() -> None:
@@ -103,7 +137,7 @@ def run(name: str, source: Source, identity: Identity, when_ready: Callable[[], 
 
     for start, end in identity.shared_memory:  # What the first job changes is its own business.
         _memory.detach_shared(start, end)
-    place = _Host(identity, source.workers)
+    place = _Host(identity, source.workers, terms)
     filler = Filler(name, fills=False, when_ended=leave_soon)
     when_ready()
     with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():

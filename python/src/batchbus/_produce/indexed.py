@@ -10,7 +10,7 @@ import importlib
 import os
 import random
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from batchbus._produce.capture import Refusal, Unstacked
 from batchbus._produce.filler import Filler
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.workplace import Workplace
-from batchbus._wire import Outline
+from batchbus._wire import Fill, Outline
 
 _WHOLE = "its loader makes whole batches"
 
@@ -139,18 +139,22 @@ class _Job:
 
     def serve(self, dataset: Any, filler: Filler) -> None:
         finder, indices = RowFinder(self._is_default), self._indices
-        while True:
-            order = filler.next_order()
+
+        def fill(order: Fill) -> None:
             self._place.reseed(filler.seed, order.pass_number, order.samples[0])
             with self._place.working(filler):
                 if indices is None:
                     batch = self._batch(dataset, keys.decode(order.samples), filler)
                     parcel = Parcel(batch, max(1, keys.count(order.samples)), _WHOLE)
                 else:
-                    parcel = self._parcel(
-                        dataset, [indices[n] for n in order.samples], finder, filler
-                    )
+                    chosen = [indices[number] for number in order.samples]
+                    parcel = self._parcel(dataset, chosen, finder, filler)
             filler.fill(order, parcel)
+
+        def samples(order: Fill) -> Iterable[Hashable]:
+            return keys.each(order.samples) if indices is None else order.samples
+
+        self._place.serve(filler, fill, samples, (dataset, self._steps.collate))
 
     def _batch(self, dataset: Any, indices: Any, filler: Filler) -> Node:
         place, several = self._place, getattr(dataset, "__getitems__", None)

@@ -4,6 +4,7 @@ The first word is the number of keys, or 0 for a single one. The second is 0 if 
 they are, and else the size of a parcel that holds them. The last only keeps requests apart.
 """
 
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,13 @@ def encode(keys: Any, generation: int) -> list[int]:
 
 def count(words: list[int]) -> int:
     return words[0]
+
+
+def each(words: list[int]) -> Iterable[Hashable]:
+    """Return something for each key that is equal where the keys are."""
+    if not words[1]:
+        return words[2:-1]
+    return map(repr, decode(words) if count(words) else [decode(words)])
 
 
 def decode(words: list[int]) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing
+import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -99,7 +100,10 @@ def numbering(sampler: Any) -> tuple[Sequence[int] | Lottery | None, bool]:
         is_plain = not sampler.replacement and len(sampler) == len(sampler.data_source)
         return range(len(sampler)) if is_plain else None, True
     if kind is data.SubsetRandomSampler:
-        return sorted(int(index) for index in sampler.indices), True
+        try:
+            return sorted(map(operator.index, sampler.indices)), True
+        except TypeError:
+            return None, True
     if kind is data.DistributedSampler:
         return range(len(sampler.dataset)), bool(sampler.shuffle)
     return None, kind is data.WeightedRandomSampler

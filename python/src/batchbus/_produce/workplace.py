@@ -3,12 +3,16 @@
 import contextlib
 import random
 import sys
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
 from batchbus._nodes import Node
 from batchbus._produce.capture import capture
 from batchbus._produce.filler import Filler
+from batchbus._wire import Fill
+
+Samples = Callable[[Fill], Iterable[Hashable]]
 
 
 class Workplace:
@@ -24,6 +28,13 @@ class Workplace:
         """The random numbers of the user's own process are left alone."""
         if self._is_a_worker:
             seed_globals(hash((self._salt, *numbers)))
+
+    def serve(
+        self, filler: Filler, fill: Callable[[Fill], None], samples: Samples, loader: object
+    ) -> None:
+        """Fill an indexed source's blocks until the stream's end raises."""
+        while True:
+            fill(filler.next_order())
 
     def note(self, activity: str) -> None:
         """Say what the loader is about to do, in case it crashes or hangs there."""

@@ -1,6 +1,5 @@
 """Saves a shared loader's place, and checks that a state is of this loader's samples."""
 
-import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -86,10 +85,8 @@ class Checkpoints:
         if not loaders.is_data_loader(loader):
             return samples.listing(None, None)
         sampler = loaders.batching(loader)[0]
-        is_subset = type(sampler) is sys.modules["torch.utils.data"].SubsetRandomSampler
-        return samples.listing(
-            loader.dataset, sorted(map(int, sampler.indices)) if is_subset else None
-        )
+        indices = loaders.numbering(sampler)[0]
+        return samples.listing(loader.dataset, indices if isinstance(indices, list) else None)
 
 
 def _whole_epoch_after(bookmark: Bookmark) -> Place:

@@ -1,5 +1,7 @@
 """One loop over a shared loader. It goes on in another way when its reading has to end."""
 
+import math
+import time
 import weakref
 from typing import Any
 
@@ -7,7 +9,7 @@ from batchbus import _group
 from batchbus._errors import Error, FellBehind, StreamFailed
 from batchbus._forms import UnknownClass
 from batchbus._produce.capture import UNSHAREABLE, Refusal
-from batchbus._share import readings, stale_state
+from batchbus._share import generators, readings, stale_state
 from batchbus._share.follower import Follower
 from batchbus._share.inspector import Snapshot
 from batchbus._share.place import Place
@@ -17,6 +19,9 @@ from batchbus._share.sampling import Sampling
 from batchbus._share.stream import Stream
 
 _MAX_LOSSES_IN_A_ROW = 3
+# A loader without workers is compared in full now and then, for at most this share of the time.
+_SHARE_FOR_LOOKS = 0.02
+_MIN_LOOK_INTERVAL_S = 1.0
 
 
 class Epoch:
@@ -30,10 +35,20 @@ class Epoch:
         self._is_starting = False
         self._seed = 0  # What the loader would have drawn for its workers.
         self._snapshot: Snapshot | None = None
+        self._next_look_s = math.inf
         if follower.has_workers:  # They would copy the loader now.
             follower.displace()
-            self._snapshot = follower.inspect()
+            follower.begin_epoch()
+            self._snapshot = self._inspect()
             follower.follow(self._snapshot)
+            if self._snapshot.route.is_exact and _group.place()[1] == 1:
+                self._current()  # And their sampler would draw its order.
+
+    def _inspect(self) -> Snapshot:
+        start = time.monotonic()
+        snapshot, now = self._follower.inspect(), time.monotonic()
+        self._next_look_s = now + max(_MIN_LOOK_INTERVAL_S, (now - start) / _SHARE_FOR_LOOKS)
+        return snapshot
 
     def __iter__(self) -> "Epoch":
         return self
@@ -68,14 +83,14 @@ class Epoch:
         while True:
             is_new = self._reading is None
             reading = self._reading = self._reading or self._open()
-            if reading.stream is None:
+            if reading.stream is None or reading.is_spent():
                 return reading
             if is_new and self._has_changed(self._is_starting):  # By its sampler.
                 self.suspend()
                 continue
             self._is_starting = False
             reading.prepare()
-            if not self._has_changed(not self._follower.has_workers):
+            if reading.is_spent() or not self._has_changed(not self._follower.has_workers):
                 return reading
             if not self._follower.settings.needs_a_stream:
                 self._follower.give_up("the script changes it in the middle of an epoch")
@@ -86,9 +101,10 @@ class Epoch:
         before = self._snapshot
         assert before is not None
         identity = before.identity
-        if not (identity.shared_watch.has_fired() or (in_any_way and identity.watch.has_fired())):
+        is_due = in_any_way and (identity.watch.has_fired() or time.monotonic() > self._next_look_s)
+        if not (is_due or identity.shared_watch.has_fired()):
             return False
-        self._snapshot = self._follower.inspect()
+        self._snapshot = self._inspect()
         return before.digest != self._snapshot.digest
 
     def _open(self) -> Reading:
@@ -97,11 +113,13 @@ class Epoch:
         follower, snapshot = self._follower, self._snapshot
         follower.displace()
         if not (snapshot and follower.stream and follower.stream.digest == snapshot.digest):
-            snapshot = self._snapshot = follower.inspect()
+            if self._place is None and not follower.has_workers:
+                follower.begin_epoch()
+            snapshot = self._snapshot = self._inspect()
         is_new = self._place is None
         place = self._place = self._place or self._start_from(follower.resting)
         is_sequential = snapshot.route.kind is Kind.SEQUENTIAL
-        repeats = (place.seed or 0) if is_sequential and place.bookmark.batches else None
+        repeats = [*place.seeds, 0][0] if is_sequential and place.bookmark.batches else None
         if isinstance(self._interruption, readings.Late) and repeats is None:
             repeats = self._seed % 2**31
         stream = follower.follow(snapshot, repeats)
@@ -122,13 +140,15 @@ class Epoch:
         loader = self._follower.loader
         if self._sampling is None:
             seed = None if stream is None else stream.next_sampler_seed()
-            if not place.bookmark.batches or place.seed is None:
-                place.seed = seed if _group.place()[1] == 1 else None
+            if not place.bookmark.batches or not place.seeds:
+                if seed is None or route.is_exact:
+                    place.seeds = [self._seed % 2**47]
+                else:
+                    place.seeds = [seed, *generators.seeds_for(seed)]
             self._sampling = Sampling(loader, route, place)
         if stream is None:
             return readings.SampledHere(place, self._sampling, loader, self._follower.feed)
-        seed = self._seed if place.seed is None else place.seed
-        return readings.Requested(place, stream, self._sampling, loader, seed)
+        return readings.Requested(place, stream, self._sampling, loader, place.seeds[0])
 
     def _start_from(self, resting: Place) -> Place:
         if resting.bookmark.resumes:
@@ -146,8 +166,6 @@ class Epoch:
         if (
             is_unshareable or isinstance(error, UnknownClass)
         ) and not follower.settings.needs_a_stream:
-            if isinstance(error, UnknownClass) and isinstance(reading, readings.Numbered):
-                return False  # That batch counts as done.
             reason = str(error).rpartition(UNSHAREABLE)[2].partition(". ")[0]
             follower.give_up(reason.replace(": it is", " is"))
         elif stream.route.kind is not Kind.SEQUENTIAL or not (

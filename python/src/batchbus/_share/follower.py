@@ -4,12 +4,14 @@ import secrets
 import sys
 import warnings
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from batchbus import _group, _seeding, _stats
 from batchbus._errors import Error, StreamClosed, users_frame
+from batchbus._identity import report
 from batchbus._produce import loaders
 from batchbus._share import route
+from batchbus._share.exact_order import ExactOrder
 from batchbus._share.inspector import Inspector, Snapshot, workers_of
 from batchbus._share.place import Place
 from batchbus._share.readings import Feed
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Follower:
+    _all: ClassVar["weakref.WeakSet[Follower]"] = weakref.WeakSet()
+
     def __init__(self, loader: Any, settings: Settings) -> None:
         self.loader = loader
         self.settings = settings
@@ -34,15 +38,21 @@ class Follower:
         self._gave_up: str | None = None
         self._secret = secrets.token_hex(8)
         self._epochs_begun = 0
-        self._digests: set[str] = set()
+        self._last_parts: str | None = None  # Their digest, as of its latest stream.
+        self._misses_changes = bool(getattr(loader, "persistent_workers", False))
         self._is_closed = False
+        self._copy = ""
+        self.order = ExactOrder(loader)
+        self._all.add(self)
 
     def inspect(self) -> Snapshot:
         if self._is_closed:
             raise StreamClosed("this consumer is closed. Make a new one")
         if self._gave_up is not None:
             return Snapshot.unshared(route.choose(self.loader, self.settings), self._gave_up)
-        return self._inspector.inspect(self.loader)
+        return self._inspector.inspect(
+            self.loader, self.order.is_needed or self.order.is_always_needed
+        )
 
     def follow(self, snapshot: Snapshot, repeats: int | None = None) -> Stream | None:
         """Return the stream for that snapshot; None if the loader must run in the job.
@@ -50,8 +60,9 @@ class Follower:
         Args:
             repeats: The pass of a sequential stream that the job needs by itself.
         """
-        secret = self._secret if snapshot.doubt or repeats is not None else ""
-        if secret and snapshot.route.is_grouped:
+        is_private = bool(snapshot.doubt) or repeats is not None
+        secret = self._secret if is_private else self._copy_for(snapshot)
+        if is_private and snapshot.route.is_grouped:
             secret = self.settings.options.get("group") or _group.job_name()
         is_empty = snapshot.route.is_numbered and not len(snapshot.route.indices)
         self._tell_of(snapshot.doubt)
@@ -60,11 +71,10 @@ class Follower:
             self.leave()
             return None
         stream, secret = self.stream, secret + ("" if repeats is None else f" {repeats}")
-        fits = stream and (stream.digest, stream.secret) == (snapshot.digest, secret)
-        if stream is None or not fits or not stream.is_usable or repeats is not None:
+        if stream is None or repeats is not None or not stream.fits(snapshot, secret):
             self.leave()
             seed = self._seed() if repeats is None else _seeding.Seed(repeats)
-            tells = not self._digests and not secret
+            tells = self._last_parts is None and not secret
             stream = Stream(
                 self.loader, self.settings, self._inspector, snapshot, seed, secret, tells
             )
@@ -73,10 +83,23 @@ class Follower:
         stream.route, stream.classes = snapshot.route, snapshot.identity.classes
         return stream
 
-    def leave(self) -> None:
+    def _copy_for(self, snapshot: Snapshot) -> str:
+        """Equal loaders that one script reads side by side must not give equal batches."""
+        others = (each for each in self._all if each is not self and each.current_epoch())
+        streams = [each.stream for each in others if each.settings.name is None]
+        taken = {each.secret for each in streams if each and each.digest == snapshot.digest}
+        while self.settings.name is None and self._copy in taken:
+            self._copy += "+"
+        return self._copy
+
+    def begin_epoch(self) -> None:
+        if self.order.begin_pass(self.loader) and self.settings.tuning.seed is None:
+            self.leave(retires=False)  # It comes back under the new seed.
+
+    def leave(self, retires: bool = True) -> None:
         stream, self.stream = self.stream, None
         if stream is not None:
-            stream.subscription.close(retires=True)
+            stream.subscription.close(retires)
 
     def give_up(self, reason: str) -> None:
         """Run the loader in the job from now on."""
@@ -91,16 +114,14 @@ class Follower:
         self.why_unshared = doubt
 
     def _tell_of_persistent_workers(self, snapshot: Snapshot) -> None:
-        is_first_change = self._epochs_begun and len(self._digests) == 1
-        self._digests.add(snapshot.digest)
-        if (
-            is_first_change
-            and len(self._digests) == 2
-            and getattr(self.loader, "persistent_workers", False)
-        ):
+        """A loader with shared memory has most likely been changed through that."""
+        before, self._last_parts = self._last_parts, report.digest(snapshot.identity.parts)
+        has_changed = self._epochs_begun and before not in (None, self._last_parts)
+        if has_changed and self._misses_changes and not snapshot.identity.shared_memory:
+            self._misses_changes = False  # Once is enough.
             warnings.warn(
                 "the loader has changed between epochs, and that takes effect. Without share(), "
-                "its persistent workers may have missed the change",
+                "its persistent workers would have missed the change",
                 stacklevel=users_frame(),
             )
 
@@ -134,12 +155,12 @@ class Follower:
 
     def twin(self) -> "Follower":
         twin = Follower(self.loader, self.settings)
-        twin._inspector, twin._gave_up, twin._digests = (
+        twin._inspector, twin._gave_up, twin._last_parts = (
             self._inspector,
             self._gave_up,
-            self._digests,
+            self._last_parts,
         )
-        twin.why_unshared = self.why_unshared
+        twin.why_unshared, twin.order = self.why_unshared, self.order
         return twin
 
     def current_epoch(self) -> "Epoch | None":

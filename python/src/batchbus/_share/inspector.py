@@ -40,11 +40,11 @@ class Inspector:
         self._first: dict[str, str] | None = None
         self._unread: Identity | None = None  # Stands for a loader that is too large to read.
 
-    def inspect(self, loader: Any) -> Snapshot:
+    def inspect(self, loader: Any, in_exact_order: bool) -> Snapshot:
         settings = self._settings
-        chosen = route.choose(loader, settings)
+        chosen = route.choose(loader, settings, in_exact_order)
         told, roots = route.parts(loader, chosen)
-        identity = self._identify(loader, chosen, roots)
+        identity = self._identify(chosen, roots)
         rank, size = _group.place()
         if chosen.is_grouped:
             identity.parts.pop("rank", None)
@@ -55,7 +55,7 @@ class Inspector:
         told["seed"] = str(settings.tuning.seed)
         if settings.fingerprint is None:
             return Snapshot.of(
-                chosen, identity, identity.parts | told, next(iter(identity.doubts), None)
+                chosen, identity, identity.parts | told, _doubt(loader, chosen, identity)
             )
         first = self._first = identity.parts if self._first is None else self._first
         paths = sorted(first.keys() | identity.parts.keys())
@@ -65,21 +65,31 @@ class Inspector:
         told["fingerprint"] = report.spell("", settings.fingerprint)
         return Snapshot.of(chosen, identity, changes | told, None)
 
-    def _identify(self, loader: Any, chosen: Route, roots: dict[str, object]) -> Identity:
-        is_sequential = chosen.kind is Kind.SEQUENTIAL
-        # A DataLoader's workers forget all after each epoch. Only on a sequential stream do ours.
-        keeps_state = not (is_sequential and has_fresh_workers(loader))
+    def _identify(self, chosen: Route, roots: dict[str, object]) -> Identity:
         if self._unread is not None:
             return self._unread
         try:
             rank = "{} of {}".format(*_group.place())
-            return walker.identify(roots, is_sequential, keeps_state, rank)
+            return walker.identify(roots, chosen.kind is Kind.SEQUENTIAL, rank)
         except walker.TooSlow:
             self._unread = Identity()
             self._unread.doubts.append(f"it takes over {walker.PATIENCE_S} s to compare")
             return self._unread
         except walker.OnTheGpu as path:
             raise Error(f"the loader's {path} is on the GPU. {NEEDS_A_PRODUCER}") from None
+
+
+def _doubt(loader: Any, chosen: Route, identity: Identity) -> str | None:
+    doubts = list(identity.doubts)
+    # A DataLoader's workers forget all after each epoch. Only on a sequential stream do ours.
+    if not (chosen.kind is Kind.SEQUENTIAL and has_fresh_workers(loader)):
+        doubts += [f"{name} changes as samples are read" for name in identity.counters]
+    if not workers_of(loader):
+        doubts += [
+            f"the script may read {name}, which is written as samples are"
+            for name in identity.records
+        ]
+    return next(iter(doubts), None)
 
 
 def workers_of(loader: Any) -> int:

@@ -1,27 +1,18 @@
-"""Tells a job why it does not share a running stream that it may have been meant to.
-
-Each stream that share() starts has a file beside its socket, with the parts of its identity.
-"""
+"""Tells a job why it does not share a running stream that it may have been meant to."""
 
 import contextlib
 import json
 import re
-import time
 import warnings
-from pathlib import Path
 from typing import Any
 
-from batchbus import _directory, _group
+from batchbus import _group
 from batchbus._errors import users_frame
+from batchbus._produce import opened
+from batchbus._share import side_files
 from batchbus._share.settings import Settings
 
-_SUFFIX = ".identity"
 _SHOWN = 2
-_STARTING_S = 120
-
-
-def _path(stream: str) -> Path:
-    return Path(_directory.folder_path(), stream + _SUFFIX)
 
 
 def _job() -> str | None:
@@ -30,29 +21,20 @@ def _job() -> str | None:
 
 def publish(stream: str, parts: dict[str, str], settings: Settings) -> None:
     with contextlib.suppress(OSError):
-        for old in Path(_directory.folder_path()).glob("*" + _SUFFIX):
-            if old.stat().st_mtime < time.time() - _STARTING_S and not _directory.is_running(
-                old.stem
-            ):
-                old.unlink()  # Its host was killed.
-    with contextlib.suppress(OSError):
         entry = {"parts": parts, "caller": settings.caller, "job": _job()}
-        _path(stream).write_text(json.dumps(entry))
+        side_files.identity(stream).write_text(json.dumps(entry))
 
 
-def withdraw(stream: str) -> None:
-    with contextlib.suppress(OSError):
-        if not _directory.is_running(stream):
-            _path(stream).unlink()
-
-
-def tell_of_others(label: str, parts: dict[str, str], settings: Settings) -> None:
-    found = []
-    for stream in _directory.with_label(label):
+def tell_of_others(own: str, parts: dict[str, str], settings: Settings) -> None:
+    found: list[list[str]] = []
+    label = own.partition("@")[0]
+    for stream in set(side_files.starting_or_running(label)) - {own}:
         with contextlib.suppress(OSError, ValueError):
-            other = json.loads(_path(stream).read_text())
+            other = json.loads(side_files.identity(stream).read_text())
             if _is_comparable(other, parts, settings):
-                found.append(_differences(other["parts"], parts))
+                changed = opened.changed(side_files.opened(stream))
+                files = [f"the file {name!r} has changed" for name in sorted(changed)]
+                found += filter(None, [_differences(other["parts"], parts) or files])
     if nearest := min(found, key=len, default=None):
         more = f", and {len(nearest) - _SHOWN} more" * (len(nearest) > _SHOWN)
         warnings.warn(

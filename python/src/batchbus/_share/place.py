@@ -21,7 +21,8 @@ class Place:
     bookmark: Bookmark = dataclasses.field(default_factory=Bookmark)
     items: int | None = None  # How many of its sampler's items are done, if the job ran that.
     order: int = 0  # Their checksum.
-    seed: int | None = None  # What the sampler was run under, or the pass of a sequential stream.
+    # That of the epoch's random draws, and then those of the generators that its sampler ran with.
+    seeds: list[int] = dataclasses.field(default_factory=list)
     landmarks: list[str] = dataclasses.field(default_factory=list)  # Of an iterable's first batch.
     data: list[str] = dataclasses.field(default_factory=list)  # Digests of the dataset's listing.
 
@@ -35,7 +36,7 @@ class Place:
         return Place(bookmark)
 
     def state(self) -> dict[str, Any]:
-        own = {"items": self.items, "order": self.order, "seed": self.seed}
+        own = {"items": self.items, "order": self.order, "seeds": self.seeds}
         return self.bookmark.state() | {
             _KEY: own | {"landmarks": self.landmarks, "data": self.data}
         }
@@ -47,9 +48,12 @@ class Place:
             return Place(bookmark)
         try:
             own = state[_KEY]
-            items, seed = (None if own[key] is None else int(own[key]) for key in ("items", "seed"))
+            items = None if own["items"] is None else int(own["items"])
+            seeds = [int(seed) % 2**47 for seed in own["seeds"]]
+            if len(seeds) not in (0, 1, 4):
+                raise ValueError
             landmarks, data = ([*map(str, own[key])] for key in ("landmarks", "data"))
-            return Place(bookmark, items, int(own["order"]), seed, landmarks, data)
+            return Place(bookmark, items, int(own["order"]), seeds, landmarks, data)
         except (KeyError, TypeError, ValueError):
             message = "this is not a whole state from state_dict(). Use another checkpoint"
             raise OptionError(message) from None
@@ -71,9 +75,10 @@ def landmarks_of(batch: object) -> list[str]:
 
 
 def is_same_start(ours: list[str], theirs: list[str]) -> bool:
-    """Augmentations need not repeat, so the same labels or names are enough."""
-    pairs = zip(ours, theirs, strict=False)
-    return ours == theirs or any(a == b and a.startswith("+") for a, b in pairs)
+    """A part that is the same in all rows, such as the worker's pid, may differ."""
+    pairs = list(zip(ours, theirs, strict=False))
+    telling = [a == b for a, b in pairs if a.startswith("+") or b.startswith("+")]
+    return ours == theirs or (bool(telling) and all(telling))
 
 
 def _leaves(value: Any) -> Iterator[list[bytes]]:

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from batchbus import _group, _stats, _wire
+from batchbus._bookmark import Bookmark
 from batchbus._errors import Error, users_frame
+from batchbus._forms import UnknownClass
 from batchbus._produce import keys, loaders
 from batchbus._reader import Pass
 from batchbus._share.place import Place, is_same_start, landmarks_of
@@ -38,14 +40,15 @@ class Reading:
 
     def place(self) -> Place:
         """Return a copy. After an epoch's last batch, it is the start of the next."""
-        return self._place.after_its_epoch() if self._is_spent() else self._place.copy()
+        return self._place.after_its_epoch() if self.is_spent() else self._place.copy()
 
-    def _is_spent(self) -> bool:
+    def is_spent(self) -> bool:
+        """Tell whether it is known to have given its last batch."""
         raise NotImplementedError
 
     def stop(self) -> None:
         if self.stream is not None:
-            self.stream.reader.finish(self._pass, completed=self._is_spent())
+            self.stream.reader.finish(self._pass, completed=self.is_spent())
 
     def abandon(self) -> None:
         """Safe in a finalizer."""
@@ -67,16 +70,22 @@ class Numbered(Reading):
         bookmark.source = reader.welcome.outline.identity
         if bookmark.resumes:
             reader.restore(bookmark)
+        self._before_a_loss: Bookmark | None = None
         self._epoch = stream.subscription.bookmark.epoch = bookmark.epoch
 
     def next(self) -> Any:
-        return self.stream.read(self._pass)
+        before = self.stream.reader.place() if self._pass.started else self._place.bookmark
+        try:
+            return self.stream.read(self._pass)
+        except UnknownClass:
+            self._before_a_loss = before  # The job will make that batch itself.
+            raise
 
     def place(self) -> Place:
-        return Place(self.stream.reader.place())
+        return Place(copy.copy(self._before_a_loss or self.stream.reader.place()))
 
-    def _is_spent(self) -> bool:
-        return self.stream.reader.place().epoch > self._epoch
+    def is_spent(self) -> bool:
+        return self._pass.finished or self.stream.reader.place().epoch > self._epoch
 
 
 class Requested(Reading):
@@ -108,7 +117,7 @@ class Requested(Reading):
         sampling.hand_over()
         return batch
 
-    def _is_spent(self) -> bool:
+    def is_spent(self) -> bool:
         return self._sampling.is_spent
 
 
@@ -139,7 +148,7 @@ class SampledHere(Reading):
         self._sampling.hand_over()
         return batch
 
-    def _is_spent(self) -> bool:
+    def is_spent(self) -> bool:
         return self._sampling.is_spent
 
 
@@ -194,26 +203,27 @@ class Iterated(Reading):
             else:
                 place.bookmark.batches = 0
             place.landmarks = landmarks
-            place.seed = None if self.stream is None else self.stream.reader.pass_number
+            place.seeds = [] if self.stream is None else [self.stream.reader.pass_number]
         place.bookmark.batches += 1
         return batch
 
     def _can_skip(self, landmarks: list[str]) -> bool:
         if is_same_start(landmarks, self._place.landmarks):
             return True
-        cause = "the iterable does not repeat its order"
+        cause = "the iterable does not repeat its first batch"
         if self._interruption is not None:
             raise Error(f"{self._interruption}. The epoch cannot go on, since {cause}")
         if _group.place()[1] > 1 and self._place.landmarks:
             return True  # The state may be another rank's, and all must take as many steps.
         warnings.warn(
             f"{cause}, so it cannot resume in the middle of an epoch: this pass is a whole one, "
-            f"and repeats the samples of {self._place.bookmark.batches} batches. Seed its shuffle",
+            f"and repeats the samples of {self._place.bookmark.batches} batches. Seed its shuffle, "
+            "and keep its batch size",
             stacklevel=users_frame(),
         )
         return False
 
-    def _is_spent(self) -> bool:
+    def is_spent(self) -> bool:
         if self.stream is not None:
             return self.stream.reader.place().epoch > self._epochs
         return self._length == self._place.bookmark.batches

@@ -11,6 +11,7 @@ from batchbus._produce.indexed import IndexedSource, Lottery
 from batchbus._share.settings import Settings
 
 _MAX_WHOLE_BATCH = 1 << 16
+_MAX_SAMPLES = 2**31 - 2
 
 
 class Kind(enum.Enum):
@@ -28,6 +29,7 @@ class Route(NamedTuple):
     is_cut: bool  # Whether the job cuts batches of its own size.
     indices: Any = None  # A standard sampler's.
     shuffled: bool = False
+    is_exact: bool = False  # Whether its sampler runs with the job's own random generators.
 
     @property
     def is_numbered(self) -> bool:
@@ -38,7 +40,7 @@ def is_map_style(loader: Any) -> bool:
     return loaders.is_plain_data_loader(loader) and not loaders.is_iterable_dataset(loader.dataset)
 
 
-def choose(loader: Any, settings: Settings) -> Route:
+def choose(loader: Any, settings: Settings, in_exact_order: bool = False) -> Route:
     sampler, own_size, drop_last = None, 0, False
     if loaders.is_data_loader(loader):
         sampler, own_size, drop_last = loaders.batching(loader)
@@ -49,20 +51,21 @@ def choose(loader: Any, settings: Settings) -> Route:
     may_cut = bool(settings.split_rows) and not _pads(loader, settings)
     if is_map_style(loader):
         indices, shuffled = loaders.numbering(sampler)
-        needs_numbers = is_grouped or settings.selects_samples or settings.tuning.pace == "lockstep"
-        # Ranks may count on each other's order, so they get exactly that of their sampler.
-        is_exact = _is_distributed_sampler(sampler) or (shuffled and _group.place()[1] > 1)
-        if (
-            own_size
-            and indices is not None
-            and (not is_exact or (needs_numbers and (is_grouped or not divides)))
-        ):
+        route = Route(Kind.REQUESTED, size, drop_last, is_grouped, False, indices, shuffled)
+        is_lockstep = settings.tuning.pace == "lockstep"
+        needs_numbers = is_grouped or settings.selects_samples or is_lockstep
+        in_exact_order |= _group.place()[1] > 1  # Ranks may count on each other's order.
+        if needs_numbers:
+            is_numbered = is_grouped or not divides
+        else:
+            is_numbered = not _is_distributed_sampler(sampler) and not (shuffled and in_exact_order)
+        if is_numbered and own_size and indices is not None and len(indices) <= _MAX_SAMPLES:
             if may_cut or (settings.split_rows is None and _makes_rows(loader)):
-                return Route(Kind.ROWS, size, drop_last, is_grouped, True, indices, shuffled)
-            if size <= _MAX_WHOLE_BATCH and settings.tuning.pace != "lockstep":
-                return Route(Kind.WHOLE, size, drop_last, is_grouped, False, indices, shuffled)
+                return route._replace(kind=Kind.ROWS, is_cut=True)
+            if size <= _MAX_WHOLE_BATCH and not is_lockstep:
+                return route._replace(kind=Kind.WHOLE)
         if not needs_numbers and (own_size or settings.batch_size is None):
-            return Route(Kind.REQUESTED, size, drop_last, False, False, indices, shuffled)
+            return route._replace(is_exact=in_exact_order)
     is_cut = settings.batch_size is not None or (may_cut and bool(own_size))
     return Route(Kind.SEQUENTIAL, size, drop_last, is_grouped, is_cut)
 

@@ -5,10 +5,10 @@ import contextlib
 import copy
 import itertools
 import operator
-import random
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from batchbus import _group
 from batchbus._produce import loaders
 from batchbus._produce.indexed import Lottery
-from batchbus._produce.workplace import seed_globals
+from batchbus._share.generators import OwnGenerators
 from batchbus._share.place import Place
 from batchbus._share.route import Route
 
@@ -27,10 +27,7 @@ class Draw(NamedTuple):
 
 
 class Sampling:
-    """With a seed in the place, the sampler has the global generators to itself, under that seed.
-
-    Jobs that share then ask for the same batches, and a checkpoint repeats its epoch's order.
-    """
+    """If the place has seeds, the sampler runs under those."""
 
     def __init__(self, loader: Any, route: Route, place: Place) -> None:
         self.drawn: collections.deque[Draw] = collections.deque()  # But not yet handed over.
@@ -38,7 +35,9 @@ class Sampling:
         self._is_batched = loader.batch_sampler is not None
         self._route = route
         self._place = place
-        self._generators: tuple[Any, ...] | None = None
+        self._own_generators: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
+        if len(place.seeds) > 1:
+            self._own_generators = OwnGenerators(place.seeds[1:]).in_place
         self._has_ended = False
         self._all_ranks: list[int] | None = None
         self._numbers: dict[int, int] | None = None
@@ -144,22 +143,6 @@ class Sampling:
             self._has_ended or (self._left is not None and self._left < least)
         )
 
-    @contextlib.contextmanager
-    def _own_generators(self) -> Iterator[None]:
-        if self._place.seed is None:
-            yield
-            return
-        outside = _states()
-        if self._generators is None:
-            seed_globals(self._place.seed)
-        else:
-            _restore(self._generators)
-        try:
-            yield
-        finally:
-            self._generators = _states()
-            _restore(outside)
-
 
 def _copied(item: Any) -> Any:
     return item.copy() if isinstance(item, list | np.ndarray) else item
@@ -168,13 +151,3 @@ def _copied(item: Any) -> Any:
 def _checksum(items: list[Any], start: int) -> int:
     """It does not depend on how the items are cut into batches."""
     return zlib.crc32("".join(map("{!r},".format, items)).encode(errors="replace"), start)
-
-
-def _states() -> tuple[Any, ...]:
-    return random.getstate(), np.random.get_state(), sys.modules["torch"].get_rng_state()
-
-
-def _restore(states: tuple[Any, ...]) -> None:
-    random.setstate(states[0])
-    np.random.set_state(states[1])
-    sys.modules["torch"].set_rng_state(states[2])

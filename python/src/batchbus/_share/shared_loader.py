@@ -31,6 +31,22 @@ class Sharing:
         self.follower = Follower(own if name is None else vars(own)[name], settings)
         self.wrapper = None if name is None else wrapper.Wrapper(own, name, self.follower)
         self._checkpoints = Checkpoints(self.follower)
+        self._iterator: Iterator[Any] | None = None
+        is_accelerates = name == "base_dataloader"
+        self._keeps_own_state = (
+            name is not None and hasattr(type(own), "state_dict") and not is_accelerates
+        )
+        # It resumes by skipping batches of an order that it has seeded again.
+        self.follower.order.is_always_needed = self._keeps_own_state
+
+    def next(self) -> Any:
+        """Serve a loader that is its own iterator."""
+        if self.wrapper is not None:
+            return self.wrapper.next()
+        if self.follower.why_unshared and self.is_as_it_is:
+            return next(self.own)
+        self._iterator = self._iterator or Epoch(self.follower)
+        return next(self._iterator)
 
     def again(self, loader: Any, **changes: Any) -> SharedLoader:
         """Share what a framework has made of the loader. It joins its stream when it is read."""
@@ -42,11 +58,16 @@ class Sharing:
         """Have the stream divide each epoch between the ranks, unless the user has said not to."""
         return self.again(self.own, options={"distributed": True} | self.settings.options)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Any:
+        if self._keeps_own_state:
+            return self.own.state_dict()
         handed = None if self.wrapper is None else self.wrapper.place()
         return self._checkpoints.state(handed or self.follower.place())
 
     def restore(self, state: Mapping[str, Any]) -> None:
+        if self._keeps_own_state and not (isinstance(state, Mapping) and "had" in state):
+            self.own.load_state_dict(state)
+            return
         self._checkpoints.restore(state)
         if self.wrapper is not None:
             self.wrapper.forget_place()
@@ -55,7 +76,12 @@ class Sharing:
 def make(own: Any, settings: Settings) -> SharedLoader:
     sharing = Sharing(own, settings)
     # Lightning builds a loader anew by calling its type, which so must know how it was shared.
-    recipe = {"_batchbus_origin": (type(own), settings, weakref.ref(sharing)), "__slots__": ()}
+    recipe: dict[str, object] = {
+        "_batchbus_origin": (type(own), settings, weakref.ref(sharing)),
+        "__slots__": (),
+    }
+    if hasattr(type(own), "__next__"):
+        recipe["__next__"] = lambda shared: shared._batchbus.next()
     shared: SharedLoader = object.__new__(type("SharedLoader", (SharedLoader,), recipe))
     object.__setattr__(shared, "_batchbus", sharing)
     if stored := objects.instance_dict(own):
@@ -121,7 +147,7 @@ class SharedLoader(Consumer):
     def stats(self) -> dict[str, Any]:
         return self._batchbus.follower.stats()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Any:
         return self._batchbus.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

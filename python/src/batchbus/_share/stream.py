@@ -3,17 +3,17 @@
 import os
 from typing import Any
 
-from batchbus import _group, _launcher, _seeding, _wire
+from batchbus import _directory, _group, _launcher, _seeding, _wire
 from batchbus._connector import Connector
 from batchbus._cuda import choice
 from batchbus._errors import Error, OptionError
 from batchbus._identity import report
 from batchbus._options import Options
 from batchbus._present import AS_PRODUCED, choose_framework, present
-from batchbus._produce import forking, host, loaders, server
+from batchbus._produce import forking, host, loaders, opened, server
 from batchbus._reader import Pass, Reader
-from batchbus._share import notices, route
-from batchbus._share.inspector import Inspector, Snapshot, label_of
+from batchbus._share import notices, route, side_files
+from batchbus._share.inspector import Inspector, Snapshot, has_fresh_workers, label_of
 from batchbus._share.route import Kind, Route
 from batchbus._share.settings import Settings
 from batchbus._subscription import Subscription
@@ -44,6 +44,7 @@ class Stream:
         size = chosen.batch_size if chosen.is_cut else None
         connector = Connector(starter.label, size, _options_for(chosen, settings))
         connector.locate, connector.seed = starter.locate, seed
+        connector.stands_apart = settings.name is None
         if chosen.kind is Kind.REQUESTED:
             connector.client = "python sampler"
         if chosen.is_grouped and loaders.is_data_loader(loader):
@@ -51,7 +52,9 @@ class Stream:
         self.subscription = Subscription(connector)
         starter.snapshot = None
         self._first_pass = self.subscription.first_pass
-        self._history = _seeding.History((connector.name, "epochs"), self._first_pass, seed)
+        self._history = _seeding.History(
+            (connector.name, "epochs"), self._first_pass, self.subscription.seed or seed
+        )
         self._epochs: int | None = None
         self.generation = 0  # The epochs that this process's earlier loaders have had from it.
 
@@ -72,6 +75,18 @@ class Stream:
         reader = self.reader
         is_dead = reader.is_lost and self.route.kind is Kind.SEQUENTIAL
         return self.pid == os.getpid() and not reader.is_closed and not is_dead
+
+    def fits(self, snapshot: Snapshot, secret: str) -> bool:
+        def cut(route: Route) -> tuple[int, bool] | None:
+            return (route.batch_size, route.drop_last) if route.is_cut else None
+
+        is_same = (self.digest, self.secret, cut(self.route)) == (
+            snapshot.digest,
+            secret,
+            cut(snapshot.route),
+        )
+        name = self.subscription.connector.name
+        return is_same and self.is_usable and not opened.changed(side_files.opened(name))
 
     def read(self, loop: Pass) -> Any:
         tree = self.subscription.read(loop, aligned=self._framework == "numpy")
@@ -112,17 +127,23 @@ class _Starter:
         self._settings = settings
         self._inspector = inspector
         self._digest = snapshot.digest
+        self._is_exact = snapshot.route.is_exact
         self._secret = secret
         self._tells = tells
 
     def locate(self, ranks: str) -> str:
         marks = {"loader": self._digest, "ranks": ranks, "secret": self._secret}
-        name = f"{self.label}@{report.digest(marks)[:12]}"
+        while True:
+            name = f"{self.label}@{report.digest(marks)[:12]}"
+            changed = opened.changed(side_files.opened(name))
+            if not changed or not _directory.is_running(name):
+                break
+            marks = {"stream": name} | changed
         _launcher.ensure(name, lambda: self._start(name, ranks))
         return name
 
     def _start(self, name: str, ranks: str) -> None:
-        snapshot = self.snapshot or self._inspector.inspect(self._loader)
+        snapshot = self.snapshot or self._inspector.inspect(self._loader, self._is_exact)
         if snapshot.digest != self._digest:
             raise Error(
                 f'the stream of "{self.label}" has ended in the middle of an epoch, and the loader '
@@ -133,9 +154,6 @@ class _Starter:
                 "a group on several nodes needs a map-style dataset, and with a collate_fn "
                 "split_rows=True. Or let the loader's own sampler divide the data"
             )
-        if self._tells:
-            self._tells = False
-            notices.tell_of_others(self.label, snapshot.parts, self._settings)
         source = route.source(self._loader, snapshot.route, self._settings.split_rows)
         sampler = getattr(self._loader, "sampler", None)
         usual_seed = (
@@ -148,18 +166,28 @@ class _Starter:
             device=choice.id_of(self._settings.options.get("device")),
         )
 
+        is_fresh = has_fresh_workers(self._loader)
+
         def serve(answer: forking.Answer) -> None:
             if not server.start(name, source, tuning, {"source": server.source_text(self._loader)}):
                 return
-            if not self._secret:
-                notices.publish(name, snapshot.parts, self._settings)
             if snapshot.route.is_grouped:
                 forking.forget_rank()
             if source.outline.sequential and (own := getattr(self._loader, "generator", None)):
                 snapshot.identity.generators.append(own)
             try:
-                host.run(name, source, snapshot.identity, answer)
+                terms = host.Terms(side_files.opened(name), source.outline.sequential, is_fresh)
+                host.run(name, source, snapshot.identity, terms, answer)
             finally:
-                notices.withdraw(name)
+                side_files.remove(name)
 
-        forking.detach(serve)
+        if not self._secret:
+            notices.publish(name, snapshot.parts, self._settings)
+        try:
+            forking.detach(serve)
+        except Error:
+            side_files.remove(name)
+            raise
+        if self._tells:
+            self._tells = False
+            notices.tell_of_others(name, snapshot.parts, self._settings)

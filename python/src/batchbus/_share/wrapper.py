@@ -85,6 +85,12 @@ class Wrapper:
     def forget_place(self) -> None:
         self._places = _Places()
 
+    def next(self) -> Any:
+        with self._swapped(_Inner(self._follower, self._places)):
+            batch = next(self._own)
+        self._places.hand_over()
+        return batch
+
     def epoch(self) -> Iterator[Any]:
         self._follower.loader = vars(self._own)[self._name]
         places = _Places()

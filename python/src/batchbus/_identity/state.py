@@ -1,0 +1,21 @@
+"""Finds what a loader's own code keeps from one sample to the next."""
+
+from batchbus._identity import code
+from batchbus._identity.report import Identity
+from batchbus._identity.usage import Usage
+
+
+def describe(found: Identity, usage: Usage, kinds: list[type]) -> None:
+    """The kinds are the classes of the loader's objects."""
+    for kind in (None, *kinds):
+        changes = usage.own_changes(kind, set() if kind is None else code.library_names(kind))
+        prefix = "" if kind is None else kind.__name__
+        stored = changes.assigned | changes.filled
+        counters = (changes.advanced & changes.consulted) - changes.rewound
+        found.counters += [prefix + name for name in sorted(counters)]
+        found.has_caches |= bool(stored & changes.consulted)
+        if kind is not None:
+            unread = stored - changes.consulted
+            found.records += [
+                prefix + name for name in sorted(unread) if not usage.is_read_on_others(name)
+            ]

@@ -1,0 +1,82 @@
+"""Gives a job's own sampler the global random generators to itself, under seeds of the stream.
+
+Jobs that share then ask for the same batches, and a checkpoint repeats its epoch's order.
+"""
+
+import contextlib
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_MAX_REMEMBERED = 4096
+
+
+class _Generator(NamedTuple):
+    state: Callable[[], Any]
+    restore: Callable[[Any], object]
+    seed: Callable[[int], object]
+    draw: Callable[[], object]
+    mark: Callable[[Any], object]  # Turns a state into what can be compared.
+
+
+def _generators() -> list[_Generator]:
+    torch = sys.modules["torch"]
+    return [
+        _Generator(random.getstate, random.setstate, random.seed, random.random, lambda s: s[1]),
+        _Generator(
+            np.random.get_state,
+            np.random.set_state,
+            lambda seed: np.random.seed([seed % 2**32, 1]),
+            np.random.random,
+            lambda state: (state[1].tobytes(), state[2]),
+        ),
+        _Generator(
+            torch.get_rng_state,
+            torch.set_rng_state,
+            torch.default_generator.manual_seed,
+            lambda: torch.rand(1, device="cpu"),
+            lambda state: state.numpy().tobytes(),
+        ),
+    ]
+
+
+_seeds_by_state: dict[int, int] = {}
+
+
+def seeds_for(number: int) -> list[int]:
+    """Return one for each generator. One that the script has set back gets its earlier seed."""
+    while len(_seeds_by_state) > _MAX_REMEMBERED:
+        del _seeds_by_state[next(iter(_seeds_by_state))]
+    marks = (hash(each.mark(each.state())) for each in _generators())
+    return [_seeds_by_state.setdefault(mark, number) for mark in marks]
+
+
+class OwnGenerators:
+    def __init__(self, seeds: list[int]) -> None:
+        self._generators = _generators()
+        outside = [each.state() for each in self._generators]
+        for generator, seed in zip(self._generators, seeds, strict=True):
+            generator.seed(seed)
+        self._inside = self._exchange(outside)
+        self._unused = {n: self._generators[n].mark(state) for n, state in enumerate(self._inside)}
+
+    def _exchange(self, states: list[Any]) -> list[Any]:
+        before = [each.state() for each in self._generators]
+        for generator, state in zip(self._generators, states, strict=True):
+            generator.restore(state)
+        return before
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[None]:
+        outside = self._exchange(self._inside)
+        try:
+            yield
+        finally:
+            self._inside = self._exchange(outside)
+            for number, mark in list(self._unused.items()):
+                if self._generators[number].mark(self._inside[number]) != mark:
+                    self._generators[number].draw()  # The script's own moves on too, as it would.
+                    del self._unused[number]

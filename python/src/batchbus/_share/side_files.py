@@ -1,0 +1,42 @@
+"""The files that a stream of share() has beside its socket."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from batchbus import _directory
+
+_IDENTITY, _OPENED = ".identity", ".opened"
+_STARTING_S = 120
+
+
+def identity(stream: str) -> Path:
+    """It has the parts of the identity, for the notices of other jobs."""
+    return Path(_directory.folder_path(), stream + _IDENTITY)
+
+
+def opened(stream: str) -> Path:
+    """It lists the first files that the workers have opened."""
+    return Path(_directory.folder_path(), stream + _OPENED)
+
+
+def starting_or_running(label: str) -> Iterator[str]:
+    for path in Path(_directory.folder_path()).glob(f"{label}@*{_IDENTITY}"):
+        with contextlib.suppress(OSError):
+            is_new = path.stat().st_mtime > time.time() - _STARTING_S
+            if (is_new and not opened(path.stem).exists()) or _directory.is_running(path.stem):
+                yield path.stem
+
+
+def remove(stream: str) -> None:
+    """Remove its own, and those of hosts that were killed."""
+    for path in Path(_directory.folder_path()).glob("*@*"):
+        with contextlib.suppress(OSError):
+            is_over = path.stem == stream or path.stat().st_mtime < time.time() - _STARTING_S
+            if (
+                path.suffix in (_IDENTITY, _OPENED)
+                and is_over
+                and not _directory.is_running(path.stem)
+            ):
+                path.unlink()
