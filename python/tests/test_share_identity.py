@@ -48,7 +48,8 @@ PLACES = {
     "alias": "args = Namespace(n={n}, lr={spare})\ndef read():\n own = args\n return own.n",
     "argument": "args = Namespace(n={n}, lr={spare})\ndef get(a, b): return b.n\n"
     "read = lambda: get(None, args)",
-    "keyword": "k = Namespace(n={n}, lr={spare})\ndef by(a, b): return b.n\nread = lambda: by(b=k, a=0)",
+    "keyword": "k = Namespace(n={n}, lr={spare})\ndef by(a, b): return b.n\n"
+    "read = lambda: by(b=k, a=0)",
     "type": "class A: pass\nclass B: pass\nt = Namespace(kind=[A, B][{n} - 1]())\n"
     "read = lambda: isinstance(t.kind, B)",
     "dataclass": "C = dataclasses.make_dataclass('C', ['n', 'lr'])\nc = C({n}, {spare})\n"
@@ -207,9 +208,12 @@ class Circling(Counting):
         return position
 
 
-class Recording(Counting):
+class Recording(data.Dataset):
     def __init__(self):
         self.seen = []
+
+    def __len__(self):
+        return 4
 
     def __getitem__(self, index):
         self.seen.append(index)

@@ -83,9 +83,9 @@ class Epoch:
         while True:
             is_new = self._reading is None
             reading = self._reading = self._reading or self._open()
-            if reading.stream is None or reading.is_spent():
+            if reading.stream is None:
                 return reading
-            if is_new and self._has_changed(self._is_starting):  # By its sampler.
+            if is_new and not reading.is_spent() and self._has_changed(self._is_starting):  # By its sampler.
                 self.suspend()
                 continue
             self._is_starting = False
