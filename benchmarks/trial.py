@@ -94,7 +94,7 @@ class Trial:
 
     def cpu_seconds(self) -> float:
         times = [process.cpu_times() for process in self._processes()]
-        return sum(each.user + each.system for each in times)
+        return sum(sum(each[:4]) for each in times)  # With that of children that have ended.
 
 
 def serving(

@@ -41,11 +41,10 @@ def choose_framework(framework: str | None) -> str:
 def present(node: Node, framework: str, classes: Mapping[str, type] | None = None) -> Any:
     """With the user's classes, each part gets the class that it had in the loader."""
     content = _plain(node, framework, classes)
-    is_converted = isinstance(node, Tensor) and hasattr(content, "as_subclass") != (
-        node.origin == TORCH
-    )
-    if node.form is None or classes is None or is_converted:
+    if node.form is None or classes is None:
         return content
+    if isinstance(node, Tensor) and hasattr(content, "as_subclass") != (node.origin == TORCH):
+        return content  # The job has asked for another framework.
     state = node.form.state and present(node.form.state, AS_PRODUCED, classes)
     return _forms.rebuild(node.form.name, content, state, classes)
 

@@ -132,7 +132,8 @@ class Reader:
                     self._dealer.begin(memory)
                     if loop.dealer is not None:
                         self._dealer.continue_from(loop.dealer, loop.batches)
-                self._request(loop, again=starts)
+                if loop.requests:
+                    self._request(loop, again=starts)
                 batch = None
                 if hand := self._dealer.next():
                     batch = self._assemble(hand, memory)

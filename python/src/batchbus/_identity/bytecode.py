@@ -172,6 +172,8 @@ class _Scan:
         position, start = 0, self._start(at)
         for earlier in range(at - 1, -1, -1):
             step = self._steps[earlier]
+            if step.span is None and self._steps[earlier + 1].kind == "attribute":
+                continue  # The attribute's span covers it.
             if step.span is None or start is None or "JUMP" in step.kind:
                 return None
             if step.span[0] == self._start(call):

@@ -94,7 +94,7 @@ class _Scan:
     def _store_item(self, at: int, is_handling: bool) -> None:
         start = (span := self._steps[at].span) and span[0]
         for load, name in self._on_line(at).items():
-            if (other := self._steps[load].span) and other[0] == start:
+            if ((other := self._steps[load].span) and other[0]) == start:
                 self._changes.filled.add(name)
                 self._for_a_change.add(load)
                 if self._steps[self._before(at)].kind == "BINARY_OP" and self._before(at) < at - 1:

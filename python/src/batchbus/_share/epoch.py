@@ -41,7 +41,8 @@ class Epoch:
             follower.begin_epoch()
             self._snapshot = self._inspect()
             follower.follow(self._snapshot)
-            if self._snapshot.route.is_exact and _group.place()[1] == 1:
+            is_exact = self._snapshot.route.is_exact and _group.place()[1] == 1
+            if is_exact and not follower.resting.bookmark.resumes:
                 self._current()  # And their sampler would draw its order.
 
     def _inspect(self) -> Snapshot:
@@ -85,8 +86,8 @@ class Epoch:
             reading = self._reading = self._reading or self._open()
             if reading.stream is None:
                 return reading
-            if is_new and not reading.is_spent() and self._has_changed(self._is_starting):  # By its sampler.
-                self.suspend()
+            if is_new and not reading.is_spent() and self._has_changed(self._is_starting):
+                self.suspend()  # Its sampler has changed it, before any worker would be forked.
                 continue
             self._is_starting = False
             reading.prepare()
