@@ -4,6 +4,7 @@ import collections
 import ctypes
 import dataclasses
 import enum
+import faulthandler
 import os
 import pathlib
 import pickle
@@ -69,8 +70,12 @@ def test_batchbus_off_gives_the_loader_itself(monkeypatch, sockets):
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_segfault_names_the_sample_and_the_signal(workers):
+    def crash():
+        faulthandler.disable()  # That of pytest would write to the run's log.
+        ctypes.string_at(0)
+
     with pytest.raises(batchbus.StreamFailed, match="died of SIGSEGV in sample 7"):
-        list(shared(lambda: ctypes.string_at(0), workers))
+        list(shared(crash, workers))
 
 
 def test_a_hang_names_the_sample():
