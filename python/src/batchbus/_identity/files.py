@@ -11,6 +11,8 @@ import stat
 import sys
 from typing import Any
 
+from batchbus._identity import libraries
+
 _MAX_LISTED = 2000
 _NO_DATA = ("/proc/", "/sys/", "/dev/null", "/dev/std", "/dev/tty")
 
@@ -70,7 +72,7 @@ def mapping_at(address: int) -> tuple[str, str | None]:
 
 def is_handle(value: object) -> bool:
     """Tell whether it is what a dataset gets by opening a file or a database."""
-    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
+    kinds = libraries.base_names(type(value))
     known = {"h5py.HLObject", "numpy.memmap", "numpy.NpzFile", "sqlite3.Connection"}
     known |= {"zipfile.ZipFile", "tarfile.TarFile", "builtins.Environment", "builtins.Transaction"}
     known |= {"lmdb.Environment", "lmdb.Transaction", "botocore.BaseClient", "requests.Session"}
@@ -80,7 +82,7 @@ def is_handle(value: object) -> bool:
 
 def describe_handle(value: Any) -> str | None:
     """Return what an open file shows; None if this is none, or cannot be told."""
-    package, name = type(value).__module__.partition(".")[0], type(value).__name__
+    package, name = libraries.package_of(type(value)), type(value).__name__
     if package == "h5py" and hasattr(value, "file"):
         if not value:
             return "closed"

@@ -49,17 +49,18 @@ def package_of(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _names_of(kind: type) -> set[str]:
+def base_names(kind: type) -> set[str]:
+    """Name the class and each of its bases as PACKAGE.CLASS."""
     return {f"{package_of(base)}.{base.__name__}" for base in kind.__mro__}
 
 
 def is_inert(kind: type) -> bool:
     """Tell whether it is a lock or a log, which has no say in a sample."""
-    return bool(_names_of(kind) & _INERT)
+    return bool(base_names(kind) & _INERT)
 
 
 def is_live(kind: type) -> bool:
-    return bool(_names_of(kind) & _LIVE) or package_of(kind) == "batchbus"
+    return bool(base_names(kind) & _LIVE) or package_of(kind) == "batchbus"
 
 
 def bookkeeping(kind: type) -> set[str]:

@@ -67,7 +67,7 @@ def _length(value: Any) -> int | None:
 def _is_table(value: Any) -> bool:
     if isinstance(value, np.ndarray) or contents.is_tensor(value):
         return bool(value.ndim) and not isinstance(value, np.memmap)  # That may be opened late.
-    kinds = {f"{libraries.package_of(base)}.{base.__name__}" for base in type(value).__mro__}
+    kinds = libraries.base_names(type(value))
     known = {"pandas.DataFrame", "pandas.Series", "datasets.Dataset"}
     return isinstance(value, list | tuple | range) or bool(kinds & known)
 

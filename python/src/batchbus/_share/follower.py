@@ -128,16 +128,16 @@ class Follower:
     def _seed(self) -> _seeding.Seed:
         if self.settings.tuning.seed is not None:
             return _seeding.Seed(self.resting.bookmark.epoch + self._epochs_begun)
-        seed = _seeding.of_torch(self._generators()[-1])
+        seed = _seeding.of_torch(self._generator())
         # Ranks differ in their seeds on purpose, and keep their samplers' order.
         return seed._replace(origin="") if _group.place()[1] > 1 else seed
 
-    def _generators(self) -> list[Any]:
-        """Return that of the loader, and that of its sampler if it has one."""
+    def _generator(self) -> Any:
+        """Return that of its sampler, or else of the loader; None stands for PyTorch's own."""
         if not loaders.is_data_loader(self.loader):
-            return [None]
+            return None
         own = getattr(loaders.batching(self.loader)[0], "generator", None)
-        return [self.loader.generator] + [own] * isinstance(own, sys.modules["torch"].Generator)
+        return own if isinstance(own, sys.modules["torch"].Generator) else self.loader.generator
 
     def draw_seed(self, chosen: Route) -> int:
         """Draw from the generators as the loader would, so that the next stream's seed differs."""

@@ -29,8 +29,8 @@ class Stream:
         inspector: Inspector,
         snapshot: Snapshot,
         seed: _seeding.Seed,
-        secret: str = "",
-        tells: bool = False,
+        secret: str,
+        tells: bool,
     ) -> None:
         self.digest, self.secret, self.route = snapshot.digest, secret, snapshot.route
         self.classes = snapshot.identity.classes
