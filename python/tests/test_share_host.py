@@ -5,6 +5,7 @@ import ctypes
 import dataclasses
 import enum
 import faulthandler
+import functools
 import os
 import pathlib
 import pickle
@@ -214,3 +215,20 @@ def test_a_cache_lasts_and_a_new_job_never_gets_what_is_stale_in_it(tmp_path):
     with pytest.warns(UserWarning, match="the file .*labels/90' has changed"):
         second = batchbus.share(data.DataLoader(Cached(tmp_path), 50), "Cached")
     assert labels(second)[90] == 11
+
+
+def test_a_new_job_never_gets_what_is_stale_in_a_cached_function(tmp_path):
+    def job():
+        read = functools.cache(lambda index: int((tmp_path / "labels" / str(index)).read_text()))
+        own = data.DataLoader(range(100), 100, collate_fn=lambda rows: [*map(read, rows)])
+        return batchbus.share(own)
+
+    (tmp_path / "labels").mkdir()
+    for index in range(100):
+        (tmp_path / f"labels/{index}").write_text("0")
+    first = job()
+    assert [batch[90] for _ in range(4) for batch in first] == [0] * 4
+    (tmp_path / "labels/90").write_text("11")
+    with pytest.warns(UserWarning, match="the file .*labels/90' has changed"):
+        second = job()
+    assert next(iter(second))[90] == 11

@@ -61,6 +61,7 @@ class CodeWalker:
         elif type(value) is functools.partial:
             self._visit_partial(value, path)
         elif isinstance(value, _CACHE_WRAPPER | staticmethod | classmethod):
+            self._found.has_caches |= isinstance(value, _CACHE_WRAPPER)
             self._visit(value.__wrapped__, path, None)
         elif isinstance(value, _COMPILED):
             self._found.put(path, str(getattr(value, "__qualname__", value.__name__)))

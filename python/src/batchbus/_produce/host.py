@@ -49,7 +49,7 @@ class _Host(Workplace):
     def __init__(self, identity: Identity, workers: int, terms: Terms) -> None:
         super().__init__()
         self._keeps_changes = identity.has_caches and not terms.has_fresh_workers
-        self._opened = Recorder(terms.opened_files, self._keeps_changes)
+        self._opened = Recorder(terms.opened_files, identity.has_caches)
         self.relay: Relay | None = Relay()
         self.activities = multiprocessing.RawArray(_Activity, workers)
         # A generator that the user has seeded goes on giving the same numbers in each run.
