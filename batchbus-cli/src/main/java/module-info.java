@@ -2,7 +2,7 @@ import org.jspecify.annotations.NullMarked;
 
 /** The {@code batchbus} command. */
 @NullMarked
-module io.batchbus.cli {
+open module io.batchbus.cli {
   requires static org.jspecify;
   requires io.batchbus.cluster;
   requires io.batchbus.cuda;
@@ -11,7 +11,4 @@ module io.batchbus.cli {
   requires io.batchbus.pipeline;
   requires java.desktop;
   requires jdk.httpserver;
-
-  opens io.batchbus.cli to
-      info.picocli;
 }

@@ -11,36 +11,37 @@ module io.batchbus {
   exports io.batchbus;
   exports io.batchbus.producer;
   exports io.batchbus.reader;
-  exports io.batchbus.control to
-      io.batchbus.cli;
   exports io.batchbus.device to
       io.batchbus.cli,
       io.batchbus.cuda,
       io.batchbus.pipeline;
-  exports io.batchbus.linux to
-      io.batchbus.onnx,
+  exports io.batchbus.os.linux to
       io.batchbus.cli,
+      io.batchbus.onnx,
       io.batchbus.pipeline;
   exports io.batchbus.planner to
-      io.batchbus.pipeline,
-      io.batchbus.cli;
+      io.batchbus.cli,
+      io.batchbus.pipeline;
+  exports io.batchbus.planner.shard to
+      io.batchbus.cli,
+      io.batchbus.pipeline;
   exports io.batchbus.protocol to
       io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.server to
-      io.batchbus.cluster,
       io.batchbus.cli,
+      io.batchbus.cluster,
       io.batchbus.pipeline;
   exports io.batchbus.source to
+      io.batchbus.cli,
       io.batchbus.cluster,
       io.batchbus.ffmpeg,
-      io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.text to
-      io.batchbus.cluster,
-      io.batchbus.onnx,
-      io.batchbus.ffmpeg,
-      io.batchbus.s3,
       io.batchbus.cli,
-      io.batchbus.pipeline;
+      io.batchbus.cluster,
+      io.batchbus.ffmpeg,
+      io.batchbus.onnx,
+      io.batchbus.pipeline,
+      io.batchbus.s3;
 }

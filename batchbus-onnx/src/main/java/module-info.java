@@ -7,6 +7,6 @@ module io.batchbus.onnx {
   requires io.batchbus.pipeline;
   requires com.microsoft.onnxruntime;
 
-  provides io.batchbus.pipeline.model.Models with
+  provides io.batchbus.pipeline.stage.Models with
       io.batchbus.onnx.OnnxModels;
 }

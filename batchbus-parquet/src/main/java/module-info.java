@@ -8,6 +8,6 @@ module io.batchbus.parquet {
   requires io.batchbus.pipeline;
   requires java.logging;
 
-  provides io.batchbus.pipeline.shard.Parquet with
+  provides io.batchbus.pipeline.source.parquet.ParquetReader with
       io.batchbus.parquet.HardwoodParquet;
 }

@@ -1,6 +1,20 @@
 package io.batchbus.cli;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.cli.demo.DemoCommand;
+import io.batchbus.cli.inspect.CheckCommand;
+import io.batchbus.cli.inspect.DoctorCommand;
+import io.batchbus.cli.inspect.PreviewCommand;
+import io.batchbus.cli.inspect.ProfileCommand;
+import io.batchbus.cli.monitor.LsCommand;
+import io.batchbus.cli.monitor.MetricsCommand;
+import io.batchbus.cli.monitor.StopCommand;
+import io.batchbus.cli.monitor.TopCommand;
+import io.batchbus.cli.serve.HostCommand;
+import io.batchbus.cli.serve.MisuseException;
+import io.batchbus.cli.serve.ServeCommand;
+import io.batchbus.cli.serve.WorkCommand;
+import io.batchbus.cli.sweep.RunCommand;
 import io.batchbus.pipeline.spec.OptionException;
 import io.batchbus.pipeline.spec.RecipeException;
 import io.batchbus.text.Printable;
@@ -50,11 +64,11 @@ final class Main {
                   if (e instanceof OptionException) {
                     return misuse(new ParameterException(command, e.getMessage()));
                   }
-                  if (!(e instanceof BatchbusException || e instanceof Mistake)) {
+                  if (!(e instanceof BatchbusException || e instanceof MisuseException)) {
                     throw e;
                   }
                   System.err.println("error: " + e.getMessage());
-                  return e instanceof Mistake || e instanceof RecipeException ? 2 : 1;
+                  return e instanceof MisuseException || e instanceof RecipeException ? 2 : 1;
                 });
     System.exit(line.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
   }
@@ -77,15 +91,6 @@ final class Main {
     }
     System.err.println("See: " + e.getCommandLine().getCommandSpec().qualifiedName() + " --help");
     return 2;
-  }
-
-  /** A misuse whose message is all the help that it needs. */
-  static final class Mistake extends RuntimeException {
-    private static final long serialVersionUID = 1;
-
-    Mistake(BatchbusException cause) {
-      super(cause.getMessage(), cause);
-    }
   }
 
   static final class Version implements CommandLine.IVersionProvider {

@@ -44,11 +44,11 @@ class ArchitectureTest {
   void thePlannerHasNoThreadClockOrIo() {
     noClasses()
         .that()
-        .resideInAPackage("io.batchbus.planner")
+        .resideInAPackage("io.batchbus.planner..")
         .should()
         .dependOnClassesThat()
         .haveNameMatching(
-            "java\\.(io|nio|time|util\\.concurrent|lang\\.(Thread|System|foreign)).*|io\\.batchbus\\.(linux|protocol|server).*")
+            "java\\.(io|nio|time|util\\.concurrent|lang\\.(Thread|System|foreign)).*|io\\.batchbus\\.(os|protocol|server).*")
         .check(CODE);
   }
 

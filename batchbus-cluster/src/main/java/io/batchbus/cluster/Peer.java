@@ -31,7 +31,7 @@ final class Peer implements AutoCloseable {
    */
   private static final Duration EARLY = Duration.ofMinutes(2);
 
-  private final Caller caller;
+  private final RpcClient caller;
   private final Map<String, String> place;
   private final Consumer<String> warn;
   private final CompletableFuture<Boolean> firstNews = new CompletableFuture<>();
@@ -41,11 +41,11 @@ final class Peer implements AutoCloseable {
       Thread.ofPlatform().name("batchbus-peer").daemon().unstarted(this::watch);
   private final AtomicBoolean hasWarned = new AtomicBoolean();
   private final long startNs = System.nanoTime();
-  private volatile Optional<Caller.Failure> pingFailure = Optional.empty();
+  private volatile Optional<RpcClient.Failure> pingFailure = Optional.empty();
   private volatile boolean hasSamples;
   private volatile boolean hasServed;
 
-  Peer(Caller caller, Map<String, String> place, Consumer<String> warn) {
+  Peer(RpcClient caller, Map<String, String> place, Consumer<String> warn) {
     this.caller = caller;
     this.place = place;
     this.warn = warn;
@@ -78,9 +78,9 @@ final class Peer implements AutoCloseable {
     try {
       hasSamples =
           Arrays.equals(
-              HAS_SAMPLES, caller.call(Wire.Call.PING, place, new byte[0], PING_PATIENCE));
+              HAS_SAMPLES, caller.call(RpcFormat.Call.PING, place, new byte[0], PING_PATIENCE));
       pingFailure = Optional.empty();
-    } catch (Caller.Failure e) {
+    } catch (RpcClient.Failure e) {
       pingFailure = Optional.of(e);
       hasSamples = false;
       if (Thread.interrupted()) {
@@ -93,23 +93,23 @@ final class Peer implements AutoCloseable {
   }
 
   /** A call for a sample would wait for as long as the peer lists its source. */
-  private void requireReady(Wire.Call call) throws Caller.Failure {
-    boolean needsListing = call == Wire.Call.SAMPLE;
+  private void requireReady(RpcFormat.Call call) throws RpcClient.Failure {
+    boolean needsListing = call == RpcFormat.Call.SAMPLE;
     firstNews.join();
     if (needsListing) {
       firstListing.completeOnTimeout(false, START_PATIENCE.toSeconds(), TimeUnit.SECONDS).join();
     }
-    Optional<Caller.Failure> known = pingFailure;
+    Optional<RpcClient.Failure> known = pingFailure;
     if (known.isPresent()) {
       throw known.get();
     }
     if (needsListing && !hasSamples) {
-      throw new Caller.Failure("it is still listing its source", false);
+      throw new RpcClient.Failure("it is still listing its source", false);
     }
   }
 
   Optional<byte[]> ask(
-      Wire.Call call, Map<String, String> terms, byte[] request, Duration patience) {
+      RpcFormat.Call call, Map<String, String> terms, byte[] request, Duration patience) {
     firstAskNs.complete(System.nanoTime());
     try {
       requireReady(call);
@@ -117,7 +117,7 @@ final class Peer implements AutoCloseable {
       hasServed = true;
       hasWarned.set(false);
       return Optional.of(answer);
-    } catch (Caller.Failure e) {
+    } catch (RpcClient.Failure e) {
       if (e.isRefusal && !hasServed && isWithin(EARLY, firstAskNs.join())) {
         throw new BatchbusException(
             "the peer %s refuses: %s".formatted(caller.address, e.getMessage()), e);

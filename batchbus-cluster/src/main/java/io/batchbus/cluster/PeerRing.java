@@ -19,7 +19,7 @@ public final class PeerRing implements Peers, AutoCloseable {
   /** An index may take as long as reading its shard. Pings tell whether its holder lives. */
   private static final Duration INDEX_PATIENCE = Duration.ofDays(1);
 
-  private final Listener listener;
+  private final RpcServer listener;
   private final int count;
   private final int self;
   private final Duration patience;
@@ -31,10 +31,10 @@ public final class PeerRing implements Peers, AutoCloseable {
 
   /** Takes all nodes in their order, and this one's place among them. */
   public PeerRing(
-      Listener listener,
+      RpcServer listener,
       List<Address> nodes,
       int self,
-      Access access,
+      Credentials access,
       Duration patience,
       Consumer<String> warn) {
     this.listener = listener;
@@ -42,11 +42,13 @@ public final class PeerRing implements Peers, AutoCloseable {
     this.patience = patience;
     count = nodes.size();
     listener.route(
-        Wire.Call.PING, placeOf(self), _ -> offersSamples ? Peer.HAS_SAMPLES : new byte[0]);
+        RpcFormat.Call.PING, placeOf(self), _ -> offersSamples ? Peer.HAS_SAMPLES : new byte[0]);
     for (int node = 0; node < count; node++) {
       if (node != self) {
         others.put(
-            node, new Peer(new Caller(nodes.get(node), access, Wire.RELEASE), placeOf(node), warn));
+            node,
+            new Peer(
+                new RpcClient(nodes.get(node), access, RpcFormat.RELEASE), placeOf(node), warn));
       }
     }
   }
@@ -70,7 +72,7 @@ public final class PeerRing implements Peers, AutoCloseable {
     listener.route(
         callFor(topic),
         Map.of("dataset", dataset),
-        request -> Wire.join(answers.apply(ByteBuffer.wrap(request).getInt())));
+        request -> RpcFormat.join(answers.apply(ByteBuffer.wrap(request).getInt())));
     if (topic == Topic.SAMPLE) {
       offersSamples = true;
     }
@@ -94,8 +96,8 @@ public final class PeerRing implements Peers, AutoCloseable {
     return answer.map(MemorySegment::ofArray);
   }
 
-  private static Wire.Call callFor(Topic topic) {
-    return topic == Topic.SAMPLE ? Wire.Call.SAMPLE : Wire.Call.INDEX;
+  private static RpcFormat.Call callFor(Topic topic) {
+    return topic == Topic.SAMPLE ? RpcFormat.Call.SAMPLE : RpcFormat.Call.INDEX;
   }
 
   @Override

@@ -2,9 +2,9 @@ package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.peers.Address;
-import io.batchbus.server.Errand;
-import io.batchbus.server.ErrandRunner;
-import io.batchbus.server.Errands;
+import io.batchbus.server.RemoteScheduler;
+import io.batchbus.server.RemoteTask;
+import io.batchbus.server.RemoteTaskRunner;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;
@@ -38,7 +38,7 @@ public final class RemoteWork {
   private static final Duration RETRY = Duration.ofMillis(500);
   private static final int MAX_WARNINGS = 100;
 
-  private final Caller caller;
+  private final RpcClient caller;
   private final IndexedSource source;
   private final Map<String, String> terms;
   private final Consumer<String> say;
@@ -47,7 +47,7 @@ public final class RemoteWork {
   private long reconnectedNs = System.nanoTime();
 
   private RemoteWork(
-      Caller caller, IndexedSource source, Map<String, String> terms, Consumer<String> say) {
+      RpcClient caller, IndexedSource source, Map<String, String> terms, Consumer<String> say) {
     this.caller = caller;
     this.source = source;
     this.terms = terms;
@@ -55,38 +55,38 @@ public final class RemoteWork {
   }
 
   /** Hands the stream's errands to workers that have the same terms. */
-  public static void offer(Listener listener, Errands errands, Map<String, String> terms) {
+  public static void offer(RpcServer listener, RemoteScheduler remote, Map<String, String> terms) {
     listener.route(
-        Wire.Call.TAKE,
+        RpcFormat.Call.TAKE,
         terms,
-        _ -> errands.take(WAIT_FOR_WORK).map(RemoteWork::spell).orElse(new byte[0]));
+        _ -> remote.take(WAIT_FOR_WORK).map(RemoteWork::spell).orElse(new byte[0]));
     listener.route(
-        Wire.Call.GIVE,
+        RpcFormat.Call.GIVE,
         terms,
         request -> {
-          errands.give(
+          remote.give(
               ByteBuffer.wrap(request).getLong(),
               MemorySegment.ofArray(request).asSlice(Long.BYTES));
           return new byte[0];
         });
   }
 
-  private static byte[] spell(Errand errand) {
+  private static byte[] spell(RemoteTask task) {
     ByteBuffer bytes =
-        ByteBuffer.allocate(Long.BYTES * (1 + 2 * errand.samples().size())).putLong(errand.id());
-    for (int row = 0; row < errand.samples().size(); row++) {
-      bytes.putLong(errand.samples().get(row)).putLong(errand.states().get(row));
+        ByteBuffer.allocate(Long.BYTES * (1 + 2 * task.samples().size())).putLong(task.id());
+    for (int row = 0; row < task.samples().size(); row++) {
+      bytes.putLong(task.samples().get(row)).putLong(task.states().get(row));
     }
     return bytes.array();
   }
 
-  private static Errand read(ByteBuffer bytes) {
-    Errand errand = new Errand(bytes.getLong(), new ArrayList<>(), new ArrayList<>());
+  private static RemoteTask read(ByteBuffer bytes) {
+    RemoteTask task = new RemoteTask(bytes.getLong(), new ArrayList<>(), new ArrayList<>());
     while (bytes.hasRemaining()) {
-      errand.samples().add(bytes.getLong());
-      errand.states().add(bytes.getLong());
+      task.samples().add(bytes.getLong());
+      task.states().add(bytes.getLong());
     }
-    return errand;
+    return task;
   }
 
   /**
@@ -95,12 +95,12 @@ public final class RemoteWork {
    */
   public static void work(
       Address stream,
-      Access access,
+      Credentials access,
       IndexedSource source,
       Map<String, String> terms,
       int threads,
       Consumer<String> say) {
-    try (Caller caller = new Caller(stream, access, Wire.RELEASE)) {
+    try (RpcClient caller = new RpcClient(stream, access, RpcFormat.RELEASE)) {
       RemoteWork work = new RemoteWork(caller, source, terms, say);
       Executor thread = task -> Thread.ofPlatform().name("batchbus-worker").daemon().start(task);
       CompletableFuture.anyOf(
@@ -114,16 +114,19 @@ public final class RemoteWork {
   }
 
   private void run() {
-    try (ErrandRunner runner = new ErrandRunner(source)) {
+    try (RemoteTaskRunner runner = new RemoteTaskRunner(source)) {
       while (true) {
         try {
-          byte[] taken = caller.call(Wire.Call.TAKE, terms, new byte[0], TAKE_PATIENCE);
+          byte[] taken = caller.call(RpcFormat.Call.TAKE, terms, new byte[0], TAKE_PATIENCE);
           enter("working for " + caller.address, "");
           if (taken.length > 0) {
             caller.call(
-                Wire.Call.GIVE, terms, result(runner, read(ByteBuffer.wrap(taken))), GIVE_PATIENCE);
+                RpcFormat.Call.GIVE,
+                terms,
+                result(runner, read(ByteBuffer.wrap(taken))),
+                GIVE_PATIENCE);
           }
-        } catch (Caller.Failure e) {
+        } catch (RpcClient.Failure e) {
           if (e.isRefusal) {
             throw new BatchbusException(
                 "the stream at %s refuses: %s".formatted(caller.address, e.getMessage()), e);
@@ -151,16 +154,16 @@ public final class RemoteWork {
   }
 
   /** The stream judges for itself whether a sample is bad: only this machine may fail at it. */
-  private byte[] result(ErrandRunner runner, Errand errand) {
+  private byte[] result(RemoteTaskRunner runner, RemoteTask task) {
     List<MemorySegment> pieces = new ArrayList<>();
-    pieces.add(MemorySegment.ofArray(ByteBuffer.allocate(Long.BYTES).putLong(errand.id()).array()));
+    pieces.add(MemorySegment.ofArray(ByteBuffer.allocate(Long.BYTES).putLong(task.id()).array()));
     try {
-      pieces.addAll(runner.run(errand));
+      pieces.addAll(runner.run(task));
     } catch (BadSampleException | BatchbusException e) {
       if (warnings.incrementAndGet() <= MAX_WARNINGS) {
         say.accept("handed a block back, for " + Printable.of(String.valueOf(e.getMessage())));
       }
     }
-    return Wire.join(pieces);
+    return RpcFormat.join(pieces);
   }
 }

@@ -11,5 +11,5 @@ public interface Accelerator {
   long freeBytes();
 
   /** Pins that memory, and makes a pool of its size on the GPU. */
-  Mirror mirror(MemorySegment host, Consumer<String> warn);
+  PoolMirror mirror(MemorySegment host, Consumer<String> warn);
 }

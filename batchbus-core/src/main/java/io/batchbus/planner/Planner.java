@@ -1,5 +1,15 @@
 package io.batchbus.planner;
 
+import io.batchbus.planner.free.FreePace;
+import io.batchbus.planner.lease.BlockTable;
+import io.batchbus.planner.lease.ConsumerLeases;
+import io.batchbus.planner.lease.Pace;
+import io.batchbus.planner.lockstep.LockstepPace;
+import io.batchbus.planner.lockstep.SequentialPace;
+import io.batchbus.planner.plan.Action;
+import io.batchbus.planner.plan.Capacity;
+import io.batchbus.planner.plan.Demand;
+import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.Deque;
@@ -20,20 +30,20 @@ public final class Planner {
   private final Plan plan;
   private final BlockTable blocks;
   private final Pace pace;
-  private final Map<Integer, Account> accounts = new LinkedHashMap<>();
+  private final Map<Integer, ConsumerLeases> consumers = new LinkedHashMap<>();
   private int size;
   private long nowNs;
 
   public Planner(Plan plan, Capacity capacity) {
     this.plan = plan;
     blocks = new BlockTable(plan, capacity);
-    size = (int) Math.min(plan.samples(), Account.NONE - 1);
+    size = (int) Math.min(plan.samples(), ConsumerLeases.NONE - 1);
     if (plan.passes() == Plan.Passes.SEQUENTIAL) {
-      pace = new Procession(plan, blocks);
+      pace = new SequentialPace(plan, blocks);
     } else {
       pace =
           plan.lockstep() && plan.passes() != Plan.Passes.FIXED
-              ? new Lockstep(plan, blocks)
+              ? new LockstepPace(plan, blocks)
               : new FreePace(plan, blocks);
     }
   }
@@ -45,7 +55,7 @@ public final class Planner {
 
   /** Makes the next consumer start at that pass, and returns true, if no other is attached. */
   public boolean rewind(long pass) {
-    boolean isIdle = accounts.values().stream().allMatch(account -> account.left);
+    boolean isIdle = consumers.values().stream().allMatch(leases -> leases.left);
     if (isIdle) {
       pace.rewind(pass);
     }
@@ -55,18 +65,18 @@ public final class Planner {
   /** The subset is what it is likely to ask for, so that blocks can be kept for it. */
   public void attach(int consumer, int batchSize, boolean joinsNow, Optional<BitSet> subset) {
     require(batchSize > 0, "the batch size must be at least 1");
-    require(!accounts.containsKey(consumer), "it attached twice");
+    require(!consumers.containsKey(consumer), "it attached twice");
     int rows = plan.passes() == Plan.Passes.REQUESTED ? 1 : batchSize; // A block is a batch.
-    Account account = new Account(consumer, rows, joinsNow, nowNs);
-    account.subset = intern(subset);
-    account.want(account.subset, Account.NONE);
-    accounts.put(consumer, account);
-    pace.attach(account);
+    ConsumerLeases leases = new ConsumerLeases(consumer, rows, joinsNow, nowNs);
+    leases.subset = intern(subset);
+    leases.want(leases.subset, ConsumerLeases.NONE);
+    consumers.put(consumer, leases);
+    pace.attach(leases);
   }
 
   private Optional<BitSet> intern(Optional<BitSet> samples) {
-    return accounts.values().stream()
-        .map(account -> account.subset)
+    return consumers.values().stream()
+        .map(leases -> leases.subset)
         .filter(samples::equals)
         .findAny()
         .orElse(samples);
@@ -81,16 +91,16 @@ public final class Planner {
   }
 
   public void begin(int consumer, Demand demand) {
-    Account account = heardFrom(consumer);
-    require(!account.reading && !account.left, "it began an epoch out of turn");
+    ConsumerLeases leases = heardFrom(consumer);
+    require(!leases.reading && !leases.left, "it began an epoch out of turn");
     Optional<BitSet> samples = intern(demand.samples());
     require(samples.map(BitSet::length).orElse(0) <= size, "it wants samples that do not exist");
-    account.reading = true;
-    account.leastPass = demand.leastPass();
-    account.want(samples, size);
-    account.owed -= dropped(account.owed);
-    account.moved(nowNs);
-    pace.begin(account);
+    leases.reading = true;
+    leases.leastPass = demand.leastPass();
+    leases.want(samples, size);
+    leases.owed -= dropped(leases.owed);
+    leases.moved(nowNs);
+    pace.begin(leases);
   }
 
   /** Returns how many samples of an epoch with that many are never offered. */
@@ -102,9 +112,9 @@ public final class Planner {
    * Adds a batch to the consumer's epoch. Equal batches are prepared once, with the first's pass.
    */
   public void request(int consumer, long pass, List<Long> batch) {
-    Account account = heardFrom(consumer);
-    require(account.reading, "it requested a batch between epochs");
-    pace.request(account, pass, batch);
+    ConsumerLeases leases = heardFrom(consumer);
+    require(leases.reading, "it requested a batch between epochs");
+    pace.request(leases, pass, batch);
   }
 
   /** The consumer is alive. It is busy elsewhere while its process has better things to read. */
@@ -114,37 +124,37 @@ public final class Planner {
 
   /** The consumer took that many of its offers. */
   public void took(int consumer, int count) {
-    Account account = heardFrom(consumer);
-    require(count <= account.offered.size(), "it took more blocks than it was offered");
+    ConsumerLeases leases = heardFrom(consumer);
+    require(count <= leases.offered.size(), "it took more blocks than it was offered");
     for (int i = 0; i < count; i++) {
-      account.held.set(account.offered.remove().block());
-      account.moved(nowNs);
+      leases.held.set(leases.offered.remove().block());
+      leases.moved(nowNs);
     }
   }
 
   public void release(int consumer, int block) {
-    Account account = heardFrom(consumer);
-    require(account.held.get(block), "it released a block that it does not hold");
-    account.held.clear(block);
+    ConsumerLeases leases = heardFrom(consumer);
+    require(leases.held.get(block), "it released a block that it does not hold");
+    leases.held.clear(block);
     blocks.release(block);
   }
 
   public void end(int consumer, boolean completed) {
-    Account account = heardFrom(consumer);
-    require(account.reading, "it ended an epoch that it had not begun");
-    stopReading(account);
-    account.moved(nowNs);
-    account.want(account.subset, Account.NONE);
-    pace.end(account, completed);
+    ConsumerLeases leases = heardFrom(consumer);
+    require(leases.reading, "it ended an epoch that it had not begun");
+    stopReading(leases);
+    leases.moved(nowNs);
+    leases.want(leases.subset, ConsumerLeases.NONE);
+    pace.end(leases, completed);
   }
 
   /** The consumer takes no more blocks. It keeps those that it holds. */
   public void leave(int consumer) {
-    Account account = heardFrom(consumer);
-    if (!account.left) {
-      account.left = true;
-      stopReading(account);
-      pace.leave(account);
+    ConsumerLeases leases = heardFrom(consumer);
+    if (!leases.left) {
+      leases.left = true;
+      stopReading(leases);
+      pace.leave(leases);
     }
   }
 
@@ -152,7 +162,7 @@ public final class Planner {
   public void disconnect(int consumer) {
     leave(consumer);
     heardFrom(consumer).held.stream().forEach(blocks::release);
-    accounts.remove(consumer);
+    consumers.remove(consumer);
   }
 
   /** A block is ready. {@code last} marks the empty one that ends a sequential pass. */
@@ -165,16 +175,16 @@ public final class Planner {
   public List<Action> plan() {
     List<Action> actions = new ArrayList<>();
     pace.schedule(nowNs, actions);
-    for (Account account : accounts.values()) {
-      for (int ready = readyToOffer(account); ready > 0; ready--) {
-        Account.Lease lease = account.pending.remove();
-        if (account.offered.isEmpty()) {
-          account.idleSinceNs = nowNs;
+    for (ConsumerLeases leases : consumers.values()) {
+      for (int ready = readyToOffer(leases); ready > 0; ready--) {
+        ConsumerLeases.Lease lease = leases.pending.remove();
+        if (leases.offered.isEmpty()) {
+          leases.idleSinceNs = nowNs;
         }
-        account.offered.add(lease);
+        leases.offered.add(lease);
         actions.add(
             new Action.Offer(
-                account.id,
+                leases.id,
                 lease.block(),
                 lease.samples(),
                 lease.remaining(),
@@ -187,11 +197,11 @@ public final class Planner {
   /**
    * Offers go out a batch at a time, because waking a consumer costs more than all else it does.
    */
-  private int readyToOffer(Account account) {
+  private int readyToOffer(ConsumerLeases leases) {
     int ready = 0;
-    for (Account.Lease lease : account.pending) {
+    for (ConsumerLeases.Lease lease : leases.pending) {
       if (blocks.isPreparing(lease.block())) {
-        return (long) (ready + account.offered.size()) * plan.rowsPerBlock() < account.batchSize
+        return (long) (ready + leases.offered.size()) * plan.rowsPerBlock() < leases.batchSize
             ? 0
             : ready;
       }
@@ -200,21 +210,21 @@ public final class Planner {
     return ready;
   }
 
-  private void stopReading(Account account) {
-    account.reading = false;
-    for (Deque<Account.Lease> untaken : List.of(account.offered, account.pending)) {
+  private void stopReading(ConsumerLeases leases) {
+    leases.reading = false;
+    for (Deque<ConsumerLeases.Lease> untaken : List.of(leases.offered, leases.pending)) {
       untaken.forEach(lease -> blocks.release(lease.block()));
       untaken.clear();
     }
   }
 
-  private Account heardFrom(int consumer) {
-    Account account = accounts.get(consumer);
-    if (account == null) {
+  private ConsumerLeases heardFrom(int consumer) {
+    ConsumerLeases leases = consumers.get(consumer);
+    if (leases == null) {
       throw new IllegalArgumentException("it has not attached");
     }
-    account.lastHeardNs = nowNs;
-    return account;
+    leases.lastHeardNs = nowNs;
+    return leases;
   }
 
   private static void require(boolean condition, String otherwise) {

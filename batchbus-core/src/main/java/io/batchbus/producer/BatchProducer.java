@@ -2,11 +2,11 @@ package io.batchbus.producer;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.StreamClosedException;
-import io.batchbus.protocol.Claim;
+import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.Outline;
+import io.batchbus.protocol.NameReservation;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.server.Producer;
+import io.batchbus.server.ProducerSettings;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import java.io.PrintWriter;
@@ -159,15 +159,16 @@ public final class BatchProducer {
 
   private void host(int epochs) {
     StreamDirectory directory = StreamDirectory.ofUser();
-    try (Claim claim = directory.claim(name).orElseThrow(this::taken);
+    try (NameReservation reservation = directory.reservation(name).orElseThrow(this::taken);
         StreamServer server =
-            StreamServer.start(claim, new Producer(outline(), 1, false, false), settings(epochs));
-        Filler filler = new Filler(directory, name)) {
+            StreamServer.start(
+                reservation, new ProducerSettings(epochInfo(), 1, false, false), settings(epochs));
+        BlockWriter writer = new BlockWriter(directory, name)) {
       try {
-        loader.serve(filler);
+        loader.serve(writer);
       } catch (RuntimeException | Error e) {
         boolean interrupted = Thread.interrupted();
-        filler.quit(!interrupted, interrupted ? "was stopped by its producer" : describe(e));
+        writer.quit(!interrupted, interrupted ? "was stopped by its producer" : describe(e));
         boolean failed = server.awaitEnd(FAREWELL).map(Frame.Closed::failed).orElse(true);
         if (interrupted) {
           Thread.currentThread().interrupt();
@@ -193,17 +194,17 @@ public final class BatchProducer {
             .formatted(name));
   }
 
-  private Outline outline() {
+  private EpochInfo epochInfo() {
     return switch (loader) {
       case Loader.Sequential(Iterable<?> batches) -> {
         OptionalLong count =
             batches instanceof Collection<?> all
                 ? OptionalLong.of(all.size())
                 : OptionalLong.empty();
-        yield new Outline(true, false, splitRows, samples, count, 0, false, "sequential");
+        yield new EpochInfo(true, false, splitRows, samples, count, 0, false, "sequential");
       }
       case Loader.Indexed(long size, int batchSize, var _) ->
-          new Outline(
+          new EpochInfo(
               false,
               shuffle,
               true,
@@ -217,7 +218,7 @@ public final class BatchProducer {
 
   private StreamSettings settings(int epochs) {
     return new StreamSettings(
-        outline().shuffled(),
+        epochInfo().shuffled(),
         lockstep,
         seed,
         epochs,

@@ -1,7 +1,7 @@
 package io.batchbus.producer;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.parcel.Parcel;
+import io.batchbus.batch.EncodedBatch;
 import io.batchbus.protocol.Frame;
 import java.util.List;
 import java.util.function.Function;
@@ -9,12 +9,12 @@ import java.util.function.Function;
 /** What a Java producer makes its batches with. */
 sealed interface Loader {
   /** Fills blocks until the stream's end throws. */
-  void serve(Filler filler);
+  void serve(BlockWriter writer);
 
   record Sequential(Iterable<?> batches) implements Loader {
     @Override
-    public void serve(Filler filler) {
-      try (Passes passes = new Passes(batches, filler)) {
+    public void serve(BlockWriter writer) {
+      try (IterableSource passes = new IterableSource(batches, writer)) {
         passes.run();
       }
     }
@@ -22,21 +22,21 @@ sealed interface Loader {
 
   record Indexed(long samples, int batchSize, Function<List<Long>, ?> fetch) implements Loader {
     @Override
-    public void serve(Filler filler) {
+    public void serve(BlockWriter writer) {
       RowFinder finder = new RowFinder();
       while (true) {
-        Frame.Fill order = filler.nextOrder();
+        Frame.Fill order = writer.nextOrder();
         Object batch = fetch.apply(List.copyOf(order.samples()));
         try {
-          Parcel parcel = finder.mark(Capture.of(batch), order.samples().size());
-          if (!parcel.whyNotRows().isEmpty()) {
+          EncodedBatch encoded = finder.mark(BatchCapture.of(batch), order.samples().size());
+          if (!encoded.whyNotRows().isEmpty()) {
             throw new BatchbusException(
                 "its batches are not one row for each sample: %s. Serve them as an Iterable"
-                    .formatted(parcel.whyNotRows()));
+                    .formatted(encoded.whyNotRows()));
           }
-          filler.fill(order, parcel);
+          writer.fill(order, encoded);
         } finally {
-          Passes.closeIfCloseable(batch);
+          IterableSource.closeIfCloseable(batch);
         }
       }
     }

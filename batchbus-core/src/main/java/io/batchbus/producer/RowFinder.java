@@ -1,7 +1,7 @@
 package io.batchbus.producer;
 
-import io.batchbus.parcel.Node;
-import io.batchbus.parcel.Parcel;
+import io.batchbus.batch.EncodedBatch;
+import io.batchbus.batch.Node;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -30,27 +30,27 @@ final class RowFinder {
 
   private final Map<String, Boolean> isPerRow = new HashMap<>();
 
-  Parcel mark(Node root) {
+  EncodedBatch mark(Node root) {
     return mark(root, counts(root));
   }
 
-  Parcel mark(Node root, long rows) {
+  EncodedBatch mark(Node root, long rows) {
     return mark(root, List.of(rows));
   }
 
-  private Parcel mark(Node root, List<Long> counts) {
+  private EncodedBatch mark(Node root, List<Long> counts) {
     String why = null;
     for (long rows : counts) {
       Map<String, Boolean> learnt = new HashMap<>();
       try {
         Node marked = check(root, rows, "batch", learnt);
         isPerRow.putAll(learnt);
-        return new Parcel(marked, Math.toIntExact(rows), "");
+        return new EncodedBatch(marked, Math.toIntExact(rows), "");
       } catch (NotRows e) {
         why = why == null ? e.getMessage() : why;
       }
     }
-    return new Parcel(root, 1, Objects.requireNonNullElse(why, "it holds no tensor or list"));
+    return new EncodedBatch(root, 1, Objects.requireNonNullElse(why, "it holds no tensor or list"));
   }
 
   /** Returns the numbers of rows that it may have, the likeliest first. */

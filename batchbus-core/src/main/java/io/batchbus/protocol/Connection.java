@@ -1,7 +1,7 @@
 package io.batchbus.protocol;
 
-import io.batchbus.linux.Descriptor;
-import io.batchbus.linux.UnixSocket;
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.os.linux.UnixSocket;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 

@@ -149,7 +149,7 @@ public sealed interface Frame {
 
   /** Answers {@link Attach} and {@link Produce}, and carries the descriptor of the shared file. */
   record Welcome(
-      Outline outline, long skipped, long fileBytes, PoolLayout layout, List<Setting> settings)
+      EpochInfo epochInfo, long skipped, long fileBytes, PoolLayout layout, List<Setting> settings)
       implements Reply {}
 
   /**

@@ -91,7 +91,7 @@ final class FrameDecoder {
       case FrameType.OUTPUT -> new Frame.Output(channel(), text());
       case FrameType.PULSE -> new Frame.Pulse(text());
       case FrameType.QUIT -> new Frame.Quit(bool(), text());
-      case FrameType.WELCOME -> new Frame.Welcome(outline(), u64(), u64(), layout(), settings());
+      case FrameType.WELCOME -> new Frame.Welcome(epochInfo(), u64(), u64(), layout(), settings());
       case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u64(), u64());
       case FrameType.GROWN -> new Frame.Grown(u64());
       case FrameType.FELL_BEHIND -> new Frame.FellBehind(u32(), text());
@@ -138,8 +138,8 @@ final class FrameDecoder {
     return new Frame.Hello(u32());
   }
 
-  private Outline outline() {
-    return new Outline(bool(), bool(), bool(), optional(), optional(), u32(), bool(), text());
+  private EpochInfo epochInfo() {
+    return new EpochInfo(bool(), bool(), bool(), optional(), optional(), u32(), bool(), text());
   }
 
   private List<Frame.Setting> settings() {

@@ -75,7 +75,7 @@ final class FrameEncoder {
           u8(FrameType.EXPORTED).raw(f.handle()).raw(f.pattern()).text(f.whyNot());
       case Frame.Welcome f ->
           u8(FrameType.WELCOME)
-              .outline(f.outline())
+              .epochInfo(f.epochInfo())
               .u64(f.skipped())
               .u64(f.fileBytes())
               .layout(f.layout())
@@ -132,15 +132,15 @@ final class FrameEncoder {
         .u32(group.timeoutMs());
   }
 
-  private FrameEncoder outline(Outline outline) {
-    return bool(outline.sequential())
-        .bool(outline.shuffled())
-        .bool(outline.rows())
-        .optional(outline.samples())
-        .optional(outline.batches())
-        .u32(outline.batchSize())
-        .bool(outline.grows())
-        .text(outline.identity());
+  private FrameEncoder epochInfo(EpochInfo epochInfo) {
+    return bool(epochInfo.sequential())
+        .bool(epochInfo.shuffled())
+        .bool(epochInfo.rows())
+        .optional(epochInfo.samples())
+        .optional(epochInfo.batches())
+        .u32(epochInfo.batchSize())
+        .bool(epochInfo.grows())
+        .text(epochInfo.identity());
   }
 
   private void setting(Frame.Setting setting) {

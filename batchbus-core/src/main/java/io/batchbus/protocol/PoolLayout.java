@@ -20,7 +20,7 @@ public record PoolLayout(List<Field> fields, int rowsPerBlock, int blocks) {
   private static final long ALIGNMENT = 1 << 16;
 
   /** That of a producer's stream, whose blocks describe themselves. */
-  public static final PoolLayout PARCELS = new PoolLayout(List.of(), 0, 0);
+  public static final PoolLayout ENCODED = new PoolLayout(List.of(), 0, 0);
 
   public PoolLayout {
     fields = List.copyOf(fields);

@@ -4,10 +4,10 @@ import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.StreamNotFoundException;
-import io.batchbus.linux.Descriptor;
-import io.batchbus.linux.Platform;
-import io.batchbus.linux.SystemCallException;
-import io.batchbus.linux.UnixSocket;
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.os.linux.Platform;
+import io.batchbus.os.linux.SystemCallException;
+import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.nio.file.FileAlreadyExistsException;
@@ -137,7 +137,7 @@ public final class StreamDirectory {
   }
 
   /** Takes the name and listens on it, unless it is taken. */
-  public Optional<Claim> claim(String name) {
+  public Optional<NameReservation> reservation(String name) {
     try (Descriptor folder = Descriptor.open(path)) {
       lock(folder);
       if (isRunning(name)) {
@@ -152,7 +152,7 @@ public final class StreamDirectory {
         Files.delete(file);
       }
       return Optional.of(
-          new Claim(name, file, UnixSocket.listen(folder.path().resolve(name + SUFFIX))));
+          new NameReservation(name, file, UnixSocket.listen(folder.path().resolve(name + SUFFIX))));
     } catch (IOException | SystemCallException e) {
       throw new BatchbusException(
           "cannot listen in %s (%s). Set BATCHBUS_DIR to a folder on a local disk"

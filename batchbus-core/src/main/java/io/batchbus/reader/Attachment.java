@@ -2,10 +2,10 @@ package io.batchbus.reader;
 
 import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
-import io.batchbus.linux.UnixSocket;
-import io.batchbus.parcel.Node;
+import io.batchbus.batch.Node;
+import io.batchbus.os.linux.UnixSocket;
+import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.Outline;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.source.SampleRandom;
@@ -26,12 +26,12 @@ final class Attachment {
   private static final Duration RETURN_PATIENCE = Duration.ofSeconds(10);
 
   final ServerLink link;
-  final Outline outline;
+  final EpochInfo epochInfo;
   final RowCursor cursor;
-  final Dealer dealer;
+  final BatchSlicer slicer;
   final Leases leases;
   private final ReaderOptions options;
-  private final Selection selection;
+  private final FieldSelection selection;
   private final MappedPool pool;
   private final Map<String, String> settings = new HashMap<>();
 
@@ -39,23 +39,24 @@ final class Attachment {
     this.options = options;
     this.link = link;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
-    outline = welcome.outline();
+    epochInfo = welcome.epochInfo();
     welcome.settings().forEach(setting -> settings.put(setting.name(), setting.value()));
     if (settings.containsKey("device") && settings.containsKey("writes-on-gpu")) {
       askForHostCopies();
     }
-    boolean whole = options.takesWholeBatches(outline);
+    boolean whole = options.takesWholeBatches(epochInfo);
     selection =
-        new Selection(options.stream(), options.fields(), settings.getOrDefault("on-request", ""));
+        new FieldSelection(
+            options.stream(), options.fields(), settings.getOrDefault("on-request", ""));
     pool = new MappedPool(link.takeDescriptor(), welcome);
-    leases = Leases.start(link, Activity.register(options.stream(), outline), pool::close);
+    leases = Leases.start(link, ReaderActivity.register(options.stream(), epochInfo), pool::close);
     try {
       cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
     } catch (RuntimeException e) {
       leases.detach();
       throw e;
     }
-    dealer = new Dealer(cursor, leases, outline, options.rules(outline, whole));
+    slicer = new BatchSlicer(cursor, leases, epochInfo, options.rules(epochInfo, whole));
   }
 
   /** A producer on a GPU leaves its tensors there, until somebody needs them. */
@@ -120,12 +121,12 @@ final class Attachment {
 
   /** Makes a batch of a hand, and releases the hand. */
   @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
-  SharedBatch assemble(Dealer.Hand hand, Bookmark place) {
+  SharedBatch assemble(BatchSlicer.BatchSlices slices, ReaderState place) {
     Arena arena = Arena.ofShared();
     try {
       Node content =
           new BatchAssembly(arena, pool.lender(leases), cursor.whole, options.padding())
-              .join(hand.pieces());
+              .join(slices.pieces());
       if (options.mixer().isOn()) {
         long seed = SampleRandom.hash(settings.getOrDefault("seed", "").hashCode(), options.rank());
         content =
@@ -133,20 +134,20 @@ final class Attachment {
                 .mixer()
                 .mix(content, settings, new SampleRandom(seed, place.epoch, place.batches), arena);
       }
-      int scale = cursor.whole ? hand.pieces().getFirst().batchRows() : 1;
-      int rows = hand.rows() * scale;
+      int scale = cursor.whole ? slices.pieces().getFirst().batchRows() : 1;
+      int rows = slices.rows() * scale;
       List<Integer> marks =
           cursor.isOfNode
-              ? hand.pieces().stream().flatMap(piece -> piece.samples().stream()).toList()
+              ? slices.pieces().stream().flatMap(piece -> piece.samples().stream()).toList()
               : List.of();
       IntPredicate isRepeat =
-          row -> cursor.isOfNode ? marks.get(row) % 2 == 1 : row >= rows - hand.padding() * scale;
+          row -> cursor.isOfNode ? marks.get(row) % 2 == 1 : row >= rows - slices.padding() * scale;
       return new SharedBatch(rows, selection.markPadding(content, rows, isRepeat, arena), arena);
     } catch (RuntimeException e) {
       arena.close();
       throw e;
     } finally {
-      leases.release(hand.pieces());
+      leases.release(slices.pieces());
     }
   }
 }

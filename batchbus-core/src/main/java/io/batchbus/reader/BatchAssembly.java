@@ -2,7 +2,7 @@ package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
-import io.batchbus.parcel.Node;
+import io.batchbus.batch.Node;
 import io.batchbus.text.Printable;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -21,7 +21,7 @@ final class BatchAssembly {
 
   /** Lends rows of the pool for as long as an arena lives, unless they are better copied. */
   interface Lender {
-    Optional<MemorySegment> view(List<RegionViews.Span> spans, List<Piece> pieces, Arena batch);
+    Optional<MemorySegment> view(List<RegionViews.Span> spans, List<RowSlice> pieces, Arena batch);
   }
 
   private final Arena arena;
@@ -38,15 +38,15 @@ final class BatchAssembly {
     this.padding = padding;
   }
 
-  Node join(List<Piece> pieces) {
-    Piece first = pieces.getFirst();
+  Node join(List<RowSlice> pieces) {
+    RowSlice first = pieces.getFirst();
     return whole
         ? keep(first.content(), first)
-        : join(pieces.stream().map(Piece::content).toList(), pieces);
+        : join(pieces.stream().map(RowSlice::content).toList(), pieces);
   }
 
   /** Returns all of a node. */
-  private Node keep(Node node, Piece piece) {
+  private Node keep(Node node, RowSlice piece) {
     return switch (node) {
       case Node.Value value -> value;
       case Node.Branch branch ->
@@ -55,7 +55,7 @@ final class BatchAssembly {
     };
   }
 
-  private Node join(List<Node> nodes, List<Piece> pieces) {
+  private Node join(List<Node> nodes, List<RowSlice> pieces) {
     Node first = nodes.getFirst();
     for (Node other : nodes) {
       if (!isSame(other, first) && !form(first).equals(form(other))) {
@@ -75,7 +75,7 @@ final class BatchAssembly {
     for (int i = 0; i < (branch.perRow() ? nodes.size() : branch.children().size()); i++) {
       int number = i;
       if (branch.perRow()) {
-        Piece piece = pieces.get(i);
+        RowSlice piece = pieces.get(i);
         childrenOf(nodes.get(i))
             .subList((int) piece.start(), (int) piece.start() + piece.rows())
             .forEach(row -> children.add(keep(row, piece)));
@@ -98,11 +98,11 @@ final class BatchAssembly {
     return ((Node.Branch) branch).children();
   }
 
-  private Node joinRows(List<Node> nodes, List<Piece> pieces) {
+  private Node joinRows(List<Node> nodes, List<RowSlice> pieces) {
     List<Node.Tensor> parts = new ArrayList<>();
     List<Long> shape = new ArrayList<>(((Node.Tensor) nodes.getFirst()).shape());
     shape.set(0, 0L);
-    for (Piece piece : pieces) {
+    for (RowSlice piece : pieces) {
       Node.Tensor part = rowsOf((Node.Tensor) nodes.get(parts.size()), piece);
       parts.add(part);
       shape.set(0, shape.getFirst() + piece.rows());
@@ -116,7 +116,7 @@ final class BatchAssembly {
     return even ? gather(parts, pieces, shape) : pad(parts, shape);
   }
 
-  private static Node.Tensor rowsOf(Node.Tensor tensor, Piece piece) {
+  private static Node.Tensor rowsOf(Node.Tensor tensor, RowSlice piece) {
     List<Long> shape = new ArrayList<>(tensor.shape());
     shape.set(0, (long) piece.rows());
     long skipped = piece.start() * tensor.rowBytes();
@@ -128,7 +128,7 @@ final class BatchAssembly {
   }
 
   /** Puts the parts side by side. */
-  private Node gather(List<Node.Tensor> parts, List<Piece> pieces, List<Long> shape) {
+  private Node gather(List<Node.Tensor> parts, List<RowSlice> pieces, List<Long> shape) {
     Optional<MemorySegment> view = Optional.empty();
     if (lender != null && parts.stream().noneMatch(part -> part.offset() == Node.Tensor.PRIVATE)) {
       List<RegionViews.Span> spans =

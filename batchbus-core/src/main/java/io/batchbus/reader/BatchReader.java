@@ -41,7 +41,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
   private final ReaderOptions options;
   private volatile Attachment attachment;
   private volatile boolean closing;
-  private Bookmark bookmark = new Bookmark();
+  private ReaderState readerState = new ReaderState();
   private int completedEpochs;
   private @Nullable Epoch current;
   private boolean closed;
@@ -49,7 +49,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
   private BatchReader(ReaderOptions options) {
     this.options = options;
     attachment = Attachment.open(options, 0, options.timeout().orElse(START_UP_GRACE), () -> true);
-    bookmark.source = attachment.outline.identity();
+    readerState.source = attachment.epochInfo.identity();
   }
 
   /** Starts to describe a reader of the stream with that name. */
@@ -65,7 +65,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   /** Returns the batches in an epoch, if that follows from what its producer tells. */
   public OptionalLong batchCount() {
-    return attachment.dealer.batchCount();
+    return attachment.slicer.batchCount();
   }
 
   @Override
@@ -75,14 +75,14 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   /** Returns its place after the batches that it has handed over, as JSON that Python reads too. */
   public synchronized String state() {
-    return bookmark.state();
+    return readerState.state();
   }
 
   /** Makes the next pass the rest of that state's epoch, at this reader's batch size. */
   public synchronized void restore(String state) {
-    Bookmark place = Bookmark.of(state, attachment.outline);
+    ReaderState place = ReaderState.of(state, attachment.epochInfo);
     endEpoch();
-    bookmark = place;
+    readerState = place;
   }
 
   /** Leaves the stream. Batches that are still open stay valid. */
@@ -102,7 +102,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
   private void endEpoch() {
     if (current != null) {
       boolean completed = !current.discardUpcoming() && !current.finished && hadEveryBatch(current);
-      attachment.dealer.end(completed);
+      attachment.slicer.end(completed);
       if (completed) {
         completeEpoch();
       }
@@ -112,7 +112,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   private void completeEpoch() {
     completedEpochs++;
-    bookmark.completeEpoch();
+    readerState.completeEpoch();
   }
 
   /** A loop may take the last batch, and never ask for the end. */
@@ -120,7 +120,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     OptionalLong count = batchCount();
     return count.isPresent()
         ? epoch.batches >= count.getAsLong()
-        : attachment.cursor.isAtItsEnd() && attachment.dealer.isSpent();
+        : attachment.cursor.isAtItsEnd() && attachment.slicer.isSpent();
   }
 
   /** Puts the next batch, if there is one, into the epoch. */
@@ -138,31 +138,31 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     try {
       readSurviving(epoch);
     } catch (RuntimeException e) {
-      attachment.dealer.end(false); // Rows were lost with the batch, so this epoch cannot go on.
+      attachment.slicer.end(false); // Rows were lost with the batch, so this epoch cannot go on.
       current = null;
       throw e;
     }
   }
 
   private void readSurviving(Epoch epoch) {
-    Dealer first = attachment.dealer;
+    BatchSlicer first = attachment.slicer;
     for (int losses = 0; ; losses++) {
       try {
-        Dealer dealer = attachment.dealer;
+        BatchSlicer slicer = attachment.slicer;
         if (!epoch.started || losses > 0) {
           epoch.started = true;
-          dealer.begin(bookmark);
-          dealer.continueFrom(first, epoch.batches);
+          slicer.begin(readerState);
+          slicer.continueFrom(first, epoch.batches);
         }
-        epoch.take(dealer.next());
-        if (dealer.isSpent()) {
-          dealer.end(true);
+        epoch.take(slicer.next());
+        if (slicer.isSpent()) {
+          slicer.end(true);
           epoch.finish();
         }
         attachment.leases.report();
         return;
       } catch (StreamFailedException e) {
-        boolean survivable = attachment.link.isLost() && !attachment.outline.sequential();
+        boolean survivable = attachment.link.isLost() && !attachment.epochInfo.sequential();
         if (!survivable || losses == MAX_LOSSES_IN_A_ROW) {
           throw e;
         }
@@ -173,16 +173,16 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
   private void reconnect(StreamFailedException cause) {
     Attachment next = Attachment.reopen(options, completedEpochs, cause, () -> !closing);
-    if (!next.outline.identity().equals(bookmark.source)) {
+    if (!next.epochInfo.identity().equals(readerState.source)) {
       next.leases.detach();
       throw new BatchbusException(
           "stream \"%s\" had %s, and has come back with %s, so its samples have other numbers. Open a new reader"
-              .formatted(options.stream(), bookmark.source, next.outline.identity()));
+              .formatted(options.stream(), readerState.source, next.epochInfo.identity()));
     }
-    attachment.dealer.end(false);
+    attachment.slicer.end(false);
     attachment.leases.detach();
     attachment = next;
-    bookmark.loseServer();
+    readerState.loseServer();
     if (closing) {
       next.link.stopWaiting();
     }
@@ -214,8 +214,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
         SharedBatch batch = Objects.requireNonNull(upcoming);
         upcoming = null;
         batches++;
-        bookmark.batches++;
-        bookmark.mark(upcomingSamples);
+        readerState.batches++;
+        readerState.mark(upcomingSamples);
         if (finished) {
           completeEpoch();
         }
@@ -223,10 +223,10 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       }
     }
 
-    void take(Dealer.@Nullable Hand hand) {
-      if (hand != null) {
-        upcoming = attachment.assemble(hand, bookmark);
-        upcomingSamples = hand.samples();
+    void take(BatchSlicer.@Nullable BatchSlices slices) {
+      if (slices != null) {
+        upcoming = attachment.assemble(slices, readerState);
+        upcomingSamples = slices.samples();
       }
     }
 
@@ -264,7 +264,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     private BitSet subset = new BitSet();
     private List<String> classes = List.of();
     private boolean dropLast;
-    private Mixer mixer = new Mixer(0, 0, 0);
+    private BatchMixer mixer = new BatchMixer(0, 0, 0);
     private List<String> fields = List.of();
     private Join join = Join.WAIT;
     private @Nullable Duration timeout;
@@ -314,19 +314,19 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
 
     /** Blends rows by a share from Beta(alpha, alpha). The labels become probabilities. */
     public Builder mixup(double alpha) {
-      mixer = new Mixer(alpha, mixer.cutmix(), mixer.classes());
+      mixer = new BatchMixer(alpha, mixer.cutmix(), mixer.classes());
       return this;
     }
 
     /** Pastes rectangles between rows. With {@link #mixup} too, each batch gets one of the two. */
     public Builder cutmix(double alpha) {
-      mixer = new Mixer(mixer.mixup(), alpha, mixer.classes());
+      mixer = new BatchMixer(mixer.mixup(), alpha, mixer.classes());
       return this;
     }
 
     /** Sets the length of mixed labels. The default is the number of the stream's classes. */
     public Builder numClasses(int count) {
-      mixer = new Mixer(mixer.mixup(), mixer.cutmix(), count);
+      mixer = new BatchMixer(mixer.mixup(), mixer.cutmix(), count);
       return this;
     }
 

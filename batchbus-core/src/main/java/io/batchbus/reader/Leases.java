@@ -16,7 +16,7 @@ import java.util.Map;
 final class Leases {
   private static final Duration HEARTBEAT = Duration.ofMillis(500);
 
-  final Activity activity;
+  final ReaderActivity activity;
 
   private final ServerLink link;
   private final Runnable whenAllEnded;
@@ -29,13 +29,13 @@ final class Leases {
   private long waitedNs;
   private boolean detached;
 
-  private Leases(ServerLink link, Activity activity, Runnable whenAllEnded) {
+  private Leases(ServerLink link, ReaderActivity activity, Runnable whenAllEnded) {
     this.link = link;
     this.activity = activity;
     this.whenAllEnded = whenAllEnded;
   }
 
-  static Leases start(ServerLink link, Activity activity, Runnable whenAllEnded) {
+  static Leases start(ServerLink link, ReaderActivity activity, Runnable whenAllEnded) {
     Leases leases = new Leases(link, activity, whenAllEnded);
     leases.heart.start();
     return leases;
@@ -48,16 +48,16 @@ final class Leases {
   }
 
   /** Makes that piece one more user of its block. */
-  synchronized Piece share(Piece piece) {
-    if (piece.block() != Piece.PRIVATE) {
+  synchronized RowSlice share(RowSlice piece) {
+    if (piece.block() != RowSlice.PRIVATE) {
       users.merge(piece.block(), 1, Integer::sum);
     }
     return piece;
   }
 
-  synchronized void release(List<Piece> pieces) {
-    for (Piece piece : pieces) {
-      if (piece.block() != Piece.PRIVATE) {
+  synchronized void release(List<RowSlice> pieces) {
+    for (RowSlice piece : pieces) {
+      if (piece.block() != RowSlice.PRIVATE) {
         release(piece.block());
       }
     }

@@ -1,10 +1,10 @@
 package io.batchbus.reader;
 
-import io.batchbus.linux.Descriptor;
-import io.batchbus.linux.Mapping;
-import io.batchbus.linux.PageMap;
-import io.batchbus.parcel.Node;
-import io.batchbus.parcel.Parcel;
+import io.batchbus.batch.EncodedBatch;
+import io.batchbus.batch.Node;
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.os.linux.Mapping;
+import io.batchbus.os.linux.PageMap;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.source.Field;
@@ -57,8 +57,8 @@ final class MappedPool implements AutoCloseable {
     return columns.isEmpty() ? Optional.empty() : Optional.of(Node.Branch.dict(names, columns));
   }
 
-  Parcel parcelAt(long offset) {
-    return Parcel.at(readOnly.memory(), offset);
+  EncodedBatch encodedAt(long offset) {
+    return EncodedBatch.at(readOnly.memory(), offset);
   }
 
   /** Returns a lender whose views hold those leases. */
@@ -69,7 +69,7 @@ final class MappedPool implements AutoCloseable {
             .view(spans, batch)
             .map(
                 view -> {
-                  List<Piece> viewed = List.copyOf(pieces);
+                  List<RowSlice> viewed = List.copyOf(pieces);
                   viewed.forEach(leases::share);
                   return view.memory()
                       .reinterpret(

@@ -1,8 +1,8 @@
 package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.Outline;
 import java.time.Duration;
 import java.util.BitSet;
 import java.util.List;
@@ -29,7 +29,7 @@ record ReaderOptions(
     int worldSize,
     BitSet subset,
     List<String> classes,
-    Mixer mixer) {
+    BatchMixer mixer) {
   private static final Duration SILENCE_TIMEOUT = Duration.ofSeconds(30);
   private static final Duration MIN_TIMEOUT = Duration.ofSeconds(1);
 
@@ -46,18 +46,18 @@ record ReaderOptions(
     return new Frame.Attach(batchSize, join == Join.NOW, "java", place, classes, completedEpochs);
   }
 
-  boolean takesWholeBatches(Outline outline) {
-    if (!outline.rows() && batchSize != 0 && batchSize != outline.batchSize()) {
+  boolean takesWholeBatches(EpochInfo epochInfo) {
+    if (!epochInfo.rows() && batchSize != 0 && batchSize != epochInfo.batchSize()) {
       throw new BatchbusException(
           ("stream \"%s\" is delivered in whole batches, since those of its loader need not be rows."
                   + " Set no batch size, or let its producer split rows")
               .formatted(stream));
     }
-    return !outline.rows() || (outline.sequential() && batchSize == 0);
+    return !epochInfo.rows() || (epochInfo.sequential() && batchSize == 0);
   }
 
-  Dealer.Rules rules(Outline outline, boolean whole) {
-    int rows = whole ? 1 : batchSize > 0 ? batchSize : outline.batchSize();
-    return new Dealer.Rules(rows, dropLast, rank, worldSize, offset, reorderSeed);
+  BatchSlicer.SlicingRules rules(EpochInfo epochInfo, boolean whole) {
+    int rows = whole ? 1 : batchSize > 0 ? batchSize : epochInfo.batchSize();
+    return new BatchSlicer.SlicingRules(rows, dropLast, rank, worldSize, offset, reorderSeed);
   }
 }

@@ -1,10 +1,10 @@
 package io.batchbus.reader;
 
-import io.batchbus.linux.Descriptor;
-import io.batchbus.linux.Mapping;
-import io.batchbus.linux.PageMap;
-import io.batchbus.linux.Platform;
-import io.batchbus.linux.SystemCallException;
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.os.linux.Mapping;
+import io.batchbus.os.linux.PageMap;
+import io.batchbus.os.linux.Platform;
+import io.batchbus.os.linux.SystemCallException;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;

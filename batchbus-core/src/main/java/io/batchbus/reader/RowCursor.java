@@ -2,8 +2,8 @@ package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.FellBehindException;
-import io.batchbus.parcel.Node;
-import io.batchbus.parcel.Parcel;
+import io.batchbus.batch.EncodedBatch;
+import io.batchbus.batch.Node;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.text.Printable;
@@ -32,13 +32,13 @@ final class RowCursor {
   private final Leases leases;
   private final MappedPool pool;
   private final Frame.Welcome welcome;
-  private final Selection selection;
+  private final FieldSelection selection;
   private final Optional<Node> table;
   private volatile long skipped;
   private int epoch;
   private boolean reading;
-  private final Deque<Piece> open = new ArrayDeque<>();
-  private Bookmark bookmark = new Bookmark();
+  private final Deque<RowSlice> open = new ArrayDeque<>();
+  private ReaderState readerState = new ReaderState();
   private volatile OptionalLong samples;
   private boolean isSized;
   private long rowsLeft;
@@ -49,7 +49,7 @@ final class RowCursor {
       Leases leases,
       MappedPool pool,
       Frame.Welcome welcome,
-      Selection selection,
+      FieldSelection selection,
       boolean whole) {
     this.link = link;
     this.leases = leases;
@@ -61,7 +61,7 @@ final class RowCursor {
         welcome.settings().stream().anyMatch(setting -> setting.name().equals("job-samples"));
     table = pool.table().map(selection::pick);
     skipped = welcome.skipped();
-    samples = welcome.outline().samples();
+    samples = welcome.epochInfo().samples();
   }
 
   /** Returns the samples of a whole epoch, bad ones too. */
@@ -79,24 +79,24 @@ final class RowCursor {
     return rowsLeft;
   }
 
-  void begin(Bookmark place) {
-    bookmark = place;
+  void begin(ReaderState place) {
+    readerState = place;
     reading = true;
     rowsSeen = 0;
     leases.activity.reading = true;
-    Bookmark.Start start = place.begin(isOfNode);
+    ReaderState.Start start = place.begin(isOfNode);
     link.sendSamples(start.had());
     link.send(new Frame.Begin(++epoch, start.leastPass()));
-    for (isSized = false; !isSized && (welcome.outline().grows() || !start.had().isEmpty()); ) {
+    for (isSized = false; !isSized && (welcome.epochInfo().grows() || !start.had().isEmpty()); ) {
       handle(link.receive());
     }
     if (!isSized) {
-      rowsLeft = welcome.outline().sequential() ? UNKNOWN : rowsOf(samples.orElseThrow());
+      rowsLeft = welcome.epochInfo().sequential() ? UNKNOWN : rowsOf(samples.orElseThrow());
     }
   }
 
   private long rowsOf(long samples) {
-    return whole && samples > 0 ? welcome.outline().batchesOf(samples) : samples;
+    return whole && samples > 0 ? welcome.epochInfo().batchesOf(samples) : samples;
   }
 
   /** Ends the epoch, unless it has ended. */
@@ -125,7 +125,7 @@ final class RowCursor {
   }
 
   /** Returns up to that many rows, and waits for them if need be; null at the end of the epoch. */
-  @Nullable Piece next(int wanted) {
+  @Nullable RowSlice next(int wanted) {
     while (open.isEmpty()) {
       if (rowsLeft == 0) {
         return null;
@@ -139,7 +139,7 @@ final class RowCursor {
       }
       handle(reply);
     }
-    Piece piece = open.remove();
+    RowSlice piece = open.remove();
     if (piece.rows() > wanted) {
       open.addFirst(piece.cut(wanted, piece.rows()));
       piece = leases.share(piece.cut(0, wanted));
@@ -171,11 +171,11 @@ final class RowCursor {
   }
 
   private void take(Frame.Offer offer) {
-    boolean sequential = welcome.outline().sequential();
+    boolean sequential = welcome.epochInfo().sequential();
     leases.take(offer.block());
     try {
-      for (Piece piece :
-          sequential && offer.remaining() == 0 ? List.<Piece>of() : piecesOf(offer)) {
+      for (RowSlice piece :
+          sequential && offer.remaining() == 0 ? List.<RowSlice>of() : piecesOf(offer)) {
         // If memory is short, the next offer may need this very block.
         open.add(offer.viewable() ? leases.share(piece) : piece.privateCopy(whole));
       }
@@ -183,29 +183,30 @@ final class RowCursor {
       leases.release(offer.block());
     }
     long later = sequential && offer.remaining() > 0 ? UNKNOWN : rowsOf(offer.remaining());
-    rowsLeft = later + open.stream().mapToInt(Piece::rows).sum();
-    bookmark.sawPass(offer.pass());
-    bookmark.mark(offer.samples().subList(offer.picks().size(), offer.samples().size()));
+    rowsLeft = later + open.stream().mapToInt(RowSlice::rows).sum();
+    readerState.sawPass(offer.pass());
+    readerState.mark(offer.samples().subList(offer.picks().size(), offer.samples().size()));
     rowsSeen += offer.rows();
     leases.activity.saw(rowsSeen);
   }
 
   /** Returns a piece for each run of neighbouring rows. */
-  private List<Piece> piecesOf(Frame.Offer offer) {
-    Piece all = blockOf(offer);
-    if (welcome.outline().sequential()) {
+  private List<RowSlice> piecesOf(Frame.Offer offer) {
+    RowSlice all = blockOf(offer);
+    if (welcome.epochInfo().sequential()) {
       return all.rows() == 0 ? List.of() : List.of(all);
     }
     if (whole) {
-      return List.of(new Piece(all.block(), all.content(), 0, 1, all.batchRows(), offer.samples()));
+      return List.of(
+          new RowSlice(all.block(), all.content(), 0, 1, all.batchRows(), offer.samples()));
     }
     List<Integer> picks = offer.picks();
-    List<Piece> pieces = new ArrayList<>();
+    List<RowSlice> pieces = new ArrayList<>();
     int from = 0;
     for (int to = 1; to <= picks.size(); to++) {
       if (to == picks.size() || picks.get(to) != picks.get(to - 1) + 1) {
         pieces.add(
-            new Piece(
+            new RowSlice(
                 all.block(),
                 all.content(),
                 all.start() + picks.get(from),
@@ -218,23 +219,23 @@ final class RowCursor {
     return pieces;
   }
 
-  private Piece blockOf(Frame.Offer offer) {
+  private RowSlice blockOf(Frame.Offer offer) {
     if (table.isPresent()) {
       long start = (long) offer.block() * welcome.layout().rowsPerBlock();
-      return new Piece(offer.block(), table.get(), start, offer.rows(), 0, List.of());
+      return new RowSlice(offer.block(), table.get(), start, offer.rows(), 0, List.of());
     }
-    Parcel parcel = pool.parcelAt(offer.offset());
-    if (!whole && !parcel.whyNotRows().isEmpty()) {
+    EncodedBatch encoded = pool.encodedAt(offer.offset());
+    if (!whole && !encoded.whyNotRows().isEmpty()) {
       throw new BatchbusException(
           "this stream's batches cannot be cut to a batch size: %s. Set none to get whole batches"
-              .formatted(Printable.of(parcel.whyNotRows())));
+              .formatted(Printable.of(encoded.whyNotRows())));
     }
-    return new Piece(
+    return new RowSlice(
         offer.block(),
-        selection.pick(parcel.root()),
+        selection.pick(encoded.root()),
         0,
-        whole ? 1 : parcel.rows(),
-        parcel.rows(),
+        whole ? 1 : encoded.rows(),
+        encoded.rows(),
         List.of());
   }
 }

@@ -1,6 +1,6 @@
 package io.batchbus.reader;
 
-import io.batchbus.parcel.Node;
+import io.batchbus.batch.Node;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.batchbus.parcel.Node;
+import io.batchbus.batch.Node;
 import io.batchbus.source.Field;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;

@@ -1,10 +1,10 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.linux.Descriptor;
-import io.batchbus.linux.Mapping;
-import io.batchbus.linux.MemoryFile;
-import io.batchbus.planner.Plan;
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.os.linux.Mapping;
+import io.batchbus.os.linux.MemoryFile;
+import io.batchbus.planner.plan.Plan;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.source.Field;
 import io.batchbus.text.Units;

@@ -1,7 +1,7 @@
 package io.batchbus.server;
 
-import io.batchbus.planner.Action;
 import io.batchbus.planner.Planner;
+import io.batchbus.planner.plan.Action;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
 import io.batchbus.text.Printable;
@@ -21,7 +21,7 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Tells the planner what consumers and the supply did, and carries out what it decides. */
-final class Dispatcher implements Switchboard.Handler {
+final class Dispatcher implements ConnectionLoop.Handler {
   private static final int MAX_CONSUMERS = 256;
   private static final int MAX_CLIENT_NAME = 32;
   private static final int MAX_QUEUED_OUTPUT_BYTES = 4 << 20;
@@ -29,15 +29,15 @@ final class Dispatcher implements Switchboard.Handler {
 
   private final String name;
   private final StreamSettings settings;
-  private final Supply supply;
-  private final Switchboard switchboard;
+  private final BlockSource supply;
+  private final ConnectionLoop connections;
   private final Consumer<String> notices;
   private final Planner planner;
-  private final Optional<Uploads> uploads;
-  private final Map<Integer, Party> parties = new LinkedHashMap<>();
-  private final Map<Integer, Supply.Prepared> contents = new HashMap<>();
-  private final Gauges gauges;
-  private final Inquiries inquiries;
+  private final Optional<GpuUploader> uploads;
+  private final Map<Integer, ConsumerGroup> parties = new LinkedHashMap<>();
+  private final Map<Integer, BlockSource.Prepared> contents = new HashMap<>();
+  private final StreamMetrics metrics;
+  private final QueryHandler queries;
   private final Consumer<Frame.ConsumerStatus> departures;
   private int unprepared;
   private long prepared;
@@ -52,40 +52,41 @@ final class Dispatcher implements Switchboard.Handler {
   Dispatcher(
       String name,
       StreamSettings settings,
-      Supply supply,
-      Switchboard switchboard,
-      Inquiries inquiries,
+      BlockSource supply,
+      ConnectionLoop connections,
+      QueryHandler queries,
       Consumer<String> notices,
       Consumer<Frame.ConsumerStatus> departures) {
     this.departures = departures;
-    gauges = new Gauges(supply, settings.lockstep() || supply.outline().sequential());
+    metrics = new StreamMetrics(supply, settings.lockstep() || supply.epochInfo().sequential());
     this.name = name;
     this.settings = settings;
     this.supply = supply;
-    this.switchboard = switchboard;
-    this.inquiries = inquiries;
+    this.connections = connections;
+    this.queries = queries;
     this.notices = notices;
     planner = new Planner(supply.plan(), supply);
-    uploads = settings.device().map(gpu -> new Uploads(gpu, supply, switchboard::wake, notices));
+    uploads =
+        settings.device().map(gpu -> new GpuUploader(gpu, supply, connections::wake, notices));
   }
 
   /** Handles everything that has happened. Throws if the stream must fail. */
   void step(long nowNs) {
     planner.setTime(nowNs);
-    switchboard.read(nowNs, this);
+    connections.read(nowNs, this);
     uploads.map(gpu -> gpu.poll(nowNs)).orElseGet(() -> supply.poll(nowNs)).forEach(this::record);
     planner.plan().forEach(this::carryOut);
     parties.values().forEach(party -> party.checkRanks(nowNs));
-    inquiries.poll((session, match) -> compared(session, match, nowNs));
+    queries.poll((session, match) -> compared(session, match, nowNs));
     endIfUnattended(nowNs);
-    if (gauges.step(nowNs, unprepared > 0)) {
-      gauges.read(prepared, preparingPids(), consumers());
+    if (metrics.step(nowNs, unprepared > 0)) {
+      metrics.read(prepared, preparingPids(), consumers());
     }
   }
 
   private Set<Long> preparingPids() {
     Set<Long> pids = new HashSet<>(Set.of(ProcessHandle.current().pid()));
-    switchboard.sessions().stream()
+    connections.sessions().stream()
         .filter(session -> session.stage == Session.Stage.PRODUCING)
         .forEach(session -> pids.add((long) session.peer.pid()));
     return pids;
@@ -128,12 +129,12 @@ final class Dispatcher implements Switchboard.Handler {
     switch (request) {
       case Frame.Hello _ -> throw new ProtocolException("it said hello twice");
       case Frame.Describe _ -> {
-        gauges.watched();
+        metrics.watched();
         session.connection.queue(status());
       }
-      case Frame.Compare part -> inquiries.compare(session, part);
+      case Frame.Compare part -> queries.compare(session, part);
       case Frame.ListLabels from ->
-          inquiries.listLabels(session, from, supply.outline().identity());
+          queries.listLabels(session, from, supply.epochInfo().identity());
       case Frame.Stop _ -> stop();
       case Frame.Import(String device) -> export(session, device);
       case Frame.Samples part -> session.addSamples(part, supply.maxBits());
@@ -144,8 +145,8 @@ final class Dispatcher implements Switchboard.Handler {
     }
   }
 
-  private void handle(Member member, Frame.FromConsumer request) {
-    Party party = member.party;
+  private void handle(GroupMember member, Frame.FromConsumer request) {
+    ConsumerGroup party = member.party;
     switch (request) {
       case Frame.Begin begin -> party.begin(member, begin, member.session.takeSamples());
       case Frame.Progress progress -> party.progress(member, progress);
@@ -172,7 +173,7 @@ final class Dispatcher implements Switchboard.Handler {
         .export(
             Printable.of(device),
             answer -> {
-              if (switchboard.sessions().contains(session)) {
+              if (connections.sessions().contains(session)) {
                 session.connection.queue(answer);
               }
             });
@@ -180,12 +181,12 @@ final class Dispatcher implements Switchboard.Handler {
 
   /** Frees what the stream has on GPUs, and stops watching them. */
   void closeDevices() {
-    gauges.close();
-    uploads.ifPresent(Uploads::close);
+    metrics.close();
+    uploads.ifPresent(GpuUploader::close);
   }
 
-  private static Member memberOf(Session session) {
-    Member member = session.member;
+  private static GroupMember memberOf(Session session) {
+    GroupMember member = session.member;
     if (member == null) {
       throw new ProtocolException("it has not attached");
     }
@@ -193,17 +194,17 @@ final class Dispatcher implements Switchboard.Handler {
   }
 
   @Override
-  public void dismissed(Member member) {
+  public void dismissed(GroupMember member) {
     member.takeAll();
     member.party.leave(member);
   }
 
   @Override
   public void disconnected(Session session) {
-    inquiries.forget(session);
-    Member member = session.member;
+    queries.forget(session);
+    GroupMember member = session.member;
     if (member != null) {
-      departures.accept(member.status(gauges.of(member)));
+      departures.accept(member.status(metrics.of(member)));
     }
     if (member != null && member.party.disconnect(member)) {
       parties.remove(member.party.id);
@@ -231,7 +232,7 @@ final class Dispatcher implements Switchboard.Handler {
       throw new ProtocolException("its first pass is too high");
     }
     supply.check(request);
-    Party party = partyFor(session, request);
+    ConsumerGroup party = partyFor(session, request);
     session.member = party.admit(session, request);
     hasHadConsumers = true;
     Optional<Frame.Seed> own = session.seed.filter(_ -> group.rank() == 0);
@@ -249,7 +250,7 @@ final class Dispatcher implements Switchboard.Handler {
     List<Frame.Setting> shown = new ArrayList<>(welcome.settings());
     shown.add(new Frame.Setting("first-pass", String.valueOf(seed.firstPass())));
     return new Frame.Welcome(
-        welcome.outline(), welcome.skipped(), welcome.fileBytes(), welcome.layout(), shown);
+        welcome.epochInfo(), welcome.skipped(), welcome.fileBytes(), welcome.layout(), shown);
   }
 
   private static Frame.Warning seedNotice(String origin) {
@@ -259,9 +260,9 @@ final class Dispatcher implements Switchboard.Handler {
             .formatted(Printable.of(origin)));
   }
 
-  private Party partyFor(Session session, Frame.Attach request) {
+  private ConsumerGroup partyFor(Session session, Frame.Attach request) {
     Subset subset = new Subset(session.takeSamples(), request.classes());
-    for (Party party : parties.values()) {
+    for (ConsumerGroup party : parties.values()) {
       if (party.hasRoomFor(request.group())) {
         if (!party.subset.equals(subset)) {
           throw ProtocolException.refusal(
@@ -275,8 +276,12 @@ final class Dispatcher implements Switchboard.Handler {
         return party;
       }
     }
-    Party party =
-        new Party(session.id, request, subset, new Party.Setting(name, planner, settings, supply));
+    ConsumerGroup party =
+        new ConsumerGroup(
+            session.id,
+            request,
+            subset,
+            new ConsumerGroup.Setting(name, planner, settings, supply));
     parties.put(party.id, party);
     return party;
   }
@@ -289,17 +294,17 @@ final class Dispatcher implements Switchboard.Handler {
             Printable.of(request.group().terms()));
   }
 
-  private void record(Supply.Event event) {
+  private void record(BlockSource.Event event) {
     switch (event) {
-      case Supply.Prepared content -> {
+      case BlockSource.Prepared content -> {
         unprepared--;
         prepared += content.rows();
         contents.put(content.order().block(), content);
         planner.prepared(content.order().block(), content.rows(), content.last());
       }
-      case Supply.Skipped bad -> {
+      case BlockSource.Skipped bad -> {
         notices.accept(bad.warning());
-        for (Member member : consumers()) {
+        for (GroupMember member : consumers()) {
           Optional<BitSet> subset = member.party.samples;
           if (subset.map(chosen -> chosen.get((int) bad.sample())).orElse(true)) {
             member.session.connection.queue(
@@ -307,24 +312,24 @@ final class Dispatcher implements Switchboard.Handler {
           }
         }
       }
-      case Supply.Printed(Frame.Output output) ->
+      case BlockSource.Printed(Frame.Output output) ->
           consumers().stream()
               .filter(member -> member.asking)
               .map(member -> member.session.connection)
               .filter(connection -> connection.queuedBytes() < MAX_QUEUED_OUTPUT_BYTES)
               .forEach(connection -> connection.queue(output));
-      case Supply.Rescanned(long number, int size) -> {
+      case BlockSource.Rescanned(long number, int size) -> {
         planner.grow(size);
         parties.values().forEach(party -> party.rescanned(number));
       }
-      case Supply.Ended(String reason) -> ending = "stream \"%s\" %s".formatted(name, reason);
+      case BlockSource.Ended(String reason) -> ending = "stream \"%s\" %s".formatted(name, reason);
     }
   }
 
   private void carryOut(Action action) {
 
     switch (action) {
-      case Action.Continue _ -> switchboard.wake();
+      case Action.Continue _ -> connections.wake();
       case Action.Foresee(List<Long> samples) -> supply.foresee(samples);
       case Action.Prepare order -> {
         unprepared++;
@@ -356,13 +361,13 @@ final class Dispatcher implements Switchboard.Handler {
     }
   }
 
-  private Party party(int id) {
+  private ConsumerGroup party(int id) {
     return Objects.requireNonNull(parties.get(id));
   }
 
-  List<Member> consumers() {
-    List<Member> consumers = new ArrayList<>();
-    for (Session session : switchboard.sessions()) {
+  List<GroupMember> consumers() {
+    List<GroupMember> consumers = new ArrayList<>();
+    for (Session session : connections.sessions()) {
       if (session.member != null && session.member.isConsuming()) {
         consumers.add(session.member);
       }
@@ -373,14 +378,14 @@ final class Dispatcher implements Switchboard.Handler {
   Frame.Status status() {
     List<Frame.Counter> counters = supply.counters();
     return new Frame.Status(
-        supply.outline().samples(),
+        supply.epochInfo().samples(),
         prepared,
         supply.skipped(),
         supply.reservedBytes(),
         settings.shown(),
-        consumers().stream().map(member -> member.status(gauges.of(member))).toList(),
+        consumers().stream().map(member -> member.status(metrics.of(member))).toList(),
         counters,
-        gauges.ofStream(counters),
-        gauges.bottleneck());
+        metrics.ofStream(counters),
+        metrics.bottleneck());
   }
 }

@@ -1,6 +1,6 @@
 package io.batchbus.server;
 
-import io.batchbus.linux.UnixSocket;
+import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
@@ -19,7 +19,7 @@ final class Session {
     /** Its opening request has not come. */
     GREETED,
     /** It asks about the stream, and may have to wait for the answer. */
-    INQUIRING,
+    QUERYING,
     PRODUCING,
     /** It has asked for a GPU's pool, and stays for as long as it has that mapped. */
     IMPORTING,
@@ -37,7 +37,7 @@ final class Session {
   Stage stage = Stage.CONNECTED;
 
   /** Its place in a party, once it has attached. */
-  @Nullable Member member;
+  @Nullable GroupMember member;
 
   Optional<Frame.Seed> seed = Optional.empty();
 

@@ -16,7 +16,7 @@ final class SkippedSamples {
   private final IndexedSource source;
   private final long limit;
   private final BitSet all = new BitSet();
-  private final List<Supply.Skipped> named = new ArrayList<>();
+  private final List<BlockSource.Skipped> named = new ArrayList<>();
   private long count;
 
   SkippedSamples(IndexedSource source, long limit) {
@@ -33,12 +33,12 @@ final class SkippedSamples {
   }
 
   /** Returns the warnings that a newcomer has missed. */
-  List<Supply.Skipped> named() {
+  List<BlockSource.Skipped> named() {
     return named;
   }
 
   /** Returns the warnings for a bad sample, or throws if the stream must fail. */
-  Supply.Skipped add(long sample, String reason) {
+  BlockSource.Skipped add(long sample, String reason) {
     String what = Printable.of(source.describe(sample) + ": " + reason);
     if (limit == 0) {
       throw new BatchbusException(what + ". Mend or remove it, or serve with --on-error skip");
@@ -54,10 +54,10 @@ final class SkippedSamples {
     String warning = "skipped " + what;
     all.set(Math.toIntExact(sample));
     if (count > MAX_NAMED) {
-      return new Supply.Skipped(sample, warning, "");
+      return new BlockSource.Skipped(sample, warning, "");
     }
     String more = count < MAX_NAMED ? "" : " (only the server's output names further ones)";
-    named.add(new Supply.Skipped(sample, warning, warning + more));
+    named.add(new BlockSource.Skipped(sample, warning, warning + more));
     return named.getLast();
   }
 }

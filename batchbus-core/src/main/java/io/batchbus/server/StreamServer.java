@@ -1,8 +1,8 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.NameReservation;
 import io.batchbus.text.Printable;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -30,10 +30,10 @@ public final class StreamServer implements AutoCloseable {
   private static final int MAX_WARNINGS = 100;
   private static final int MAX_DEPARTURES = 1000;
 
-  private final Claim claim;
-  private final Switchboard switchboard;
-  private final Supply supply;
-  private final Inquiries inquiries;
+  private final NameReservation reservation;
+  private final ConnectionLoop connections;
+  private final BlockSource supply;
+  private final QueryHandler queries;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
   private final BlockingQueue<String> forConsumers = new ArrayBlockingQueue<>(MAX_WARNINGS);
@@ -46,50 +46,55 @@ public final class StreamServer implements AutoCloseable {
   private volatile Optional<Frame.Closed> ending = Optional.empty();
 
   private StreamServer(
-      Claim claim,
+      NameReservation reservation,
       StreamSettings settings,
-      Optional<Pipeline> pipeline,
-      Function<Runnable, Supply> supplier) {
-    this.claim = claim;
-    switchboard = new Switchboard(claim.listener());
-    Supply whole = supplier.apply(switchboard::wake);
+      Optional<PipelineSettings> pipeline,
+      Function<Runnable, BlockSource> supplier) {
+    this.reservation = reservation;
+    connections = new ConnectionLoop(reservation.listener());
+    BlockSource whole = supplier.apply(connections::wake);
     supply =
-        settings.part().<Supply>map(part -> new NodeSupply(whole, part, settings)).orElse(whole);
-    inquiries = new Inquiries(pipeline, switchboard::wake);
+        settings
+            .part()
+            .<BlockSource>map(part -> new ShardedBlockSource(whole, part, settings))
+            .orElse(whole);
+    queries = new QueryHandler(pipeline, connections::wake);
     dispatcher =
         new Dispatcher(
-            claim.name(),
+            reservation.name(),
             settings,
             supply,
-            switchboard,
-            inquiries,
+            connections,
+            queries,
             notices::offer,
             departures::offer);
     status = dispatcher.status();
   }
 
   /** Starts serving what its own threads prepare. The server gives the claim up when it ends. */
-  public static StreamServer start(Lobby lobby, Pipeline pipeline, StreamSettings settings) {
-    Claim claim = lobby.claim;
+  public static StreamServer start(
+      StartupResponder responder, PipelineSettings pipeline, StreamSettings settings) {
+    NameReservation reservation = responder.reservation;
     StreamServer server =
         new StreamServer(
-            claim,
+            reservation,
             settings,
             Optional.of(pipeline),
-            wake -> new PipelineSupply(claim.name(), pipeline, settings, wake));
-    lobby.admit().forEach(socket -> server.switchboard.adopt(socket, 0));
+            wake -> new PipelineBlockSource(reservation.name(), pipeline, settings, wake));
+    responder.admit().forEach(socket -> server.connections.adopt(socket, 0));
     server.thread.start();
     return server;
   }
 
   /** Starts serving what a producer fills in. */
-  public static StreamServer start(Claim claim, Producer producer, StreamSettings settings) {
+  public static StreamServer start(
+      NameReservation reservation, ProducerSettings producer, StreamSettings settings) {
     StreamServer server =
         new StreamServer(
-            claim,
+            reservation,
             settings,
             Optional.empty(),
-            _ -> new ProducerSupply(claim.name(), producer, settings));
+            _ -> new ProducerBlockSource(reservation.name(), producer, settings));
     server.thread.start();
     return server;
   }
@@ -124,7 +129,8 @@ public final class StreamServer implements AutoCloseable {
       return thread.join(timeout) ? ending : Optional.empty();
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw new BatchbusException("interrupted while serving \"%s\"".formatted(claim.name()), e);
+      throw new BatchbusException(
+          "interrupted while serving \"%s\"".formatted(reservation.name()), e);
     }
   }
 
@@ -132,7 +138,7 @@ public final class StreamServer implements AutoCloseable {
   @Override
   public void close() {
     stopRequested = true;
-    switchboard.wake();
+    connections.wake();
     boolean interrupted = Thread.interrupted();
     awaitEnd(STOP_PATIENCE);
     if (interrupted) {
@@ -162,7 +168,7 @@ public final class StreamServer implements AutoCloseable {
   }
 
   private Frame.Closed failure(String cause) {
-    return new Frame.Closed(true, "stream \"%s\" failed: %s".formatted(claim.name(), cause));
+    return new Frame.Closed(true, "stream \"%s\" failed: %s".formatted(reservation.name(), cause));
   }
 
   private String serve() {
@@ -171,7 +177,7 @@ public final class StreamServer implements AutoCloseable {
     long lastTickNs = 0;
     long lastHeartbeatNs = 0;
     while (dispatcher.ending().isEmpty()) {
-      switchboard.await(TICK_MS);
+      connections.await(TICK_MS);
       long readingNs = System.nanoTime();
       nowNs += Math.min(readingNs - lastReadingNs, MAX_CLOCK_STEP_NS);
       lastReadingNs = readingNs;
@@ -187,10 +193,10 @@ public final class StreamServer implements AutoCloseable {
       // Silence lets each consumer's own time-out decide how long it waits for a frozen producer.
       if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS && !supply.isFrozen(nowNs)) {
         lastHeartbeatNs = nowNs;
-        dispatcher.consumers().forEach(Member::reassure);
-        inquiries.reassure();
+        dispatcher.consumers().forEach(GroupMember::reassure);
+        queries.reassure();
       }
-      switchboard.flush();
+      connections.flush();
       if (stopRequested) {
         dispatcher.stop();
       }
@@ -201,14 +207,14 @@ public final class StreamServer implements AutoCloseable {
   private void finish(Frame.Closed last) {
     ending = Optional.of(last);
     status = dispatcher.status();
-    claim.close(); // First, so that whoever hears of the end finds the name free.
+    reservation.close(); // First, so that whoever hears of the end finds the name free.
     if (isAbandoned || supply.isOrphaned()) {
       dispatcher
           .consumers()
           .forEach(member -> member.session.connection.queue(new Frame.Orphaned()));
     }
-    switchboard.sessions().forEach(session -> session.connection.queue(last));
-    switchboard.close();
+    connections.sessions().forEach(session -> session.connection.queue(last));
+    connections.close();
     dispatcher.closeDevices();
     supply.close();
   }

@@ -1,8 +1,8 @@
 package io.batchbus.server;
 
 import io.batchbus.device.Accelerator;
-import io.batchbus.planner.JobPart;
-import io.batchbus.planner.Plan;
+import io.batchbus.planner.plan.Plan;
+import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.protocol.Frame;
 import io.batchbus.text.Units;
 import java.time.Duration;
@@ -30,7 +30,7 @@ public record StreamSettings(
     OptionalLong memoryBytes,
     Optional<Duration> idleTimeout,
     Optional<Accelerator> device,
-    Optional<JobPart> part,
+    Optional<NodeRanks> part,
     List<Frame.Setting> shown) {
   public static final int DEFAULT_BUFFER = 2;
   public static final int MAX_BUFFER = 1024;

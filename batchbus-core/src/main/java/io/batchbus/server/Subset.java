@@ -12,18 +12,20 @@ record Subset(Optional<BitSet> numbers, List<String> classes) {
   }
 
   /** Returns them as the source is now, unless they are all. Refuses what the source lacks. */
-  Optional<BitSet> resolve(Supply supply) {
+  Optional<BitSet> resolve(BlockSource supply) {
     if (isAll()) {
       return Optional.empty();
     }
-    if (supply.outline().sequential() || supply.outline().takesRequests() || supply.isWeighted()) {
+    if (supply.epochInfo().sequential()
+        || supply.epochInfo().takesRequests()
+        || supply.isWeighted()) {
       throw ProtocolException.refusal(
           "a subset needs samples that have numbers, and this stream is %s. Serve that subset as a"
                   .formatted(supply.isWeighted() ? "a weighted draw" : "a source of whole batches")
               + " stream of its own");
     }
     BitSet chosen = numbers.orElseGet(() -> supply.samplesOf(classes));
-    long size = supply.outline().samples().orElseThrow();
+    long size = supply.epochInfo().samples().orElseThrow();
     if (chosen.isEmpty() || chosen.length() > size) {
       throw ProtocolException.refusal(
           chosen.isEmpty()

@@ -66,8 +66,8 @@ public interface IndexedSource {
   }
 
   /** Starts to get a sample from slow storage. It may fail with {@link BadSampleException}. */
-  default CompletableFuture<Fetched> fetch(long sample) {
-    return CompletableFuture.completedFuture(Fetched.NOTHING);
+  default CompletableFuture<StoredSample> fetch(long sample) {
+    return CompletableFuture.completedFuture(StoredSample.NOTHING);
   }
 
   /** The piece of that sample will be asked for soon. */
@@ -95,11 +95,11 @@ public interface IndexedSource {
      * @param random the only source of chance
      * @param row the memory of each field, in the order of {@link #fields()}
      */
-    void write(long sample, Fetched fetched, SampleRandom random, List<MemorySegment> row)
+    void write(long sample, StoredSample fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException;
 
     /** Decodes all of a sample, of which a row may need only a part. */
-    default void verify(long sample, Fetched fetched) throws BadSampleException {}
+    default void verify(long sample, StoredSample fetched) throws BadSampleException {}
 
     /** Completes the good rows of a block, once all are written. */
     default void finish(List<List<MemorySegment>> rows) {}

@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;

@@ -7,6 +7,8 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.planner.plan.Action;
+import io.batchbus.planner.plan.Plan;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 

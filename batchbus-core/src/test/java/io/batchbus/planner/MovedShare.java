@@ -1,5 +1,8 @@
 package io.batchbus.planner;
 
+import io.batchbus.planner.plan.Plan;
+import io.batchbus.planner.shard.NodeRanks;
+import io.batchbus.planner.shard.NodeSharding;
 import io.batchbus.source.SampleRandom;
 import java.util.BitSet;
 import java.util.Optional;
@@ -18,7 +21,7 @@ public final class MovedShare {
     }
   }
 
-  static double of(int nodes, int batch, int steps) {
+  public static double of(int nodes, int batch, int steps) {
     int samples = nodes * batch * steps;
     Plan plan =
         new Plan(samples, 16, Plan.Passes.SHUFFLED, false, 0, Plan.Cutting.ROWS, 64, 1, 2, 0, 1);
@@ -26,14 +29,14 @@ public final class MovedShare {
     BitSet seen = new BitSet();
     long moved = 0;
     for (int node = 0; node < nodes; node++) {
-      Division division =
-          new Division(
+      NodeSharding sharding =
+          new NodeSharding(
               plan,
-              new JobPart(node, 1, nodes, true),
-              new Division.Terms(Optional.empty(), batch, 0),
+              new NodeRanks(node, 1, nodes, true),
+              new NodeSharding.Terms(Optional.empty(), batch, 0),
               holders);
-      for (long ticket = 0; ticket < division.tickets(); ticket++) {
-        int sample = (int) division.slot(0, ticket).sample();
+      for (long ticket = 0; ticket < sharding.tickets(); ticket++) {
+        int sample = (int) sharding.slot(0, ticket).sample();
         seen.set(sample);
         moved += holders.applyAsInt(sample) == node ? 0 : 1;
       }

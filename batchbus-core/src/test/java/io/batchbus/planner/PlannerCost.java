@@ -1,5 +1,8 @@
 package io.batchbus.planner;
 
+import io.batchbus.planner.plan.Action;
+import io.batchbus.planner.plan.Demand;
+import io.batchbus.planner.plan.Plan;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;

@@ -3,6 +3,7 @@ package io.batchbus.planner;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.planner.plan.Plan;
 import io.batchbus.source.Pieces;
 import java.util.BitSet;
 import java.util.List;

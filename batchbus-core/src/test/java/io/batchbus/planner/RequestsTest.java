@@ -7,6 +7,8 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.RequestSimulation.Job;
+import io.batchbus.planner.plan.Demand;
+import io.batchbus.planner.plan.Plan;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;

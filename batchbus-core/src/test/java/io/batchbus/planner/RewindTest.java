@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.planner.plan.Plan;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.stream.Stream;

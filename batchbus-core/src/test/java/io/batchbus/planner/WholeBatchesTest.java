@@ -1,16 +1,17 @@
 package io.batchbus.planner;
 
-import static io.batchbus.planner.Plan.Cutting.WHOLE;
-import static io.batchbus.planner.Plan.Cutting.WHOLE_DROPPING_LAST;
-import static io.batchbus.planner.Plan.Passes.ORDERED;
-import static io.batchbus.planner.Plan.Passes.SHUFFLED;
 import static io.batchbus.planner.Simulation.SECOND;
+import static io.batchbus.planner.plan.Plan.Cutting.WHOLE;
+import static io.batchbus.planner.plan.Plan.Cutting.WHOLE_DROPPING_LAST;
+import static io.batchbus.planner.plan.Plan.Passes.ORDERED;
+import static io.batchbus.planner.plan.Plan.Passes.SHUFFLED;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
+import io.batchbus.planner.plan.Plan;
 import java.util.BitSet;
 import java.util.HashSet;
 import java.util.List;

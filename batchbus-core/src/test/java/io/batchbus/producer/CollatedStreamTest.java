@@ -4,11 +4,11 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.StreamClosedException;
-import io.batchbus.protocol.Outline;
+import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.reader.BatchReader;
 import io.batchbus.reader.SharedBatch;
-import io.batchbus.server.Producer;
+import io.batchbus.server.ProducerSettings;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import java.time.Duration;
@@ -30,8 +30,8 @@ class CollatedStreamTest {
 
   private BatchReader.Builder serve(long samples, boolean dropsLast) {
     OptionalLong batches = OptionalLong.of(dropsLast ? samples / 4 : Math.ceilDiv(samples, 4));
-    Outline outline =
-        new Outline(false, false, false, OptionalLong.of(samples), batches, 4, false, "numbers");
+    EpochInfo epochInfo =
+        new EpochInfo(false, false, false, OptionalLong.of(samples), batches, 4, false, "numbers");
     StreamSettings settings =
         new StreamSettings(
             false,
@@ -49,21 +49,21 @@ class CollatedStreamTest {
     StreamDirectory directory = StreamDirectory.ofUser();
     server =
         StreamServer.start(
-            directory.claim(NAME).orElseThrow(),
-            new Producer(outline, 1, false, dropsLast),
+            directory.reservation(NAME).orElseThrow(),
+            new ProducerSettings(epochInfo, 1, false, dropsLast),
             settings);
-    Filler filler = new Filler(directory, NAME);
-    worker = Thread.ofPlatform().start(() -> fill(filler, samples));
+    BlockWriter writer = new BlockWriter(directory, NAME);
+    worker = Thread.ofPlatform().start(() -> fill(writer, samples));
     return BatchReader.from(NAME);
   }
 
-  private static void fill(Filler filler, long samples) {
-    try (filler) {
+  private static void fill(BlockWriter writer, long samples) {
+    try (writer) {
       new Loader.Indexed(
               samples,
               4,
               numbers -> Map.of("number", numbers.stream().mapToLong(Long::longValue).toArray()))
-          .serve(filler);
+          .serve(writer);
     } catch (StreamClosedException _) {
       // The test has ended.
     }

@@ -75,7 +75,7 @@ class FramesTest {
           Map.entry(
               "welcome",
               new Frame.Welcome(
-                  new Outline(
+                  new EpochInfo(
                       false,
                       true,
                       true,

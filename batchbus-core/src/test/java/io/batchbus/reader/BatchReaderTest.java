@@ -13,8 +13,8 @@ import io.batchbus.ElementType;
 import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.server.Lobby;
-import io.batchbus.server.Pipeline;
+import io.batchbus.server.PipelineSettings;
+import io.batchbus.server.StartupResponder;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.source.Field;
@@ -84,8 +84,8 @@ class BatchReaderTest {
             List.of());
     server =
         StreamServer.start(
-            Lobby.open(StreamDirectory.ofUser().claim("unit").orElseThrow()),
-            new Pipeline(source, 1, 0),
+            StartupResponder.open(StreamDirectory.ofUser().reservation("unit").orElseThrow()),
+            new PipelineSettings(source, 1, 0),
             settings);
     return BatchReader.from("unit").batchSize(4);
   }

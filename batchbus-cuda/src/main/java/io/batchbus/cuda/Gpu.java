@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.device.Accelerator;
-import io.batchbus.device.Mirror;
+import io.batchbus.device.PoolMirror;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -58,7 +58,7 @@ public final class Gpu implements Accelerator, AutoCloseable {
   }
 
   @Override
-  public Mirror mirror(MemorySegment host, Consumer<String> warn) {
+  public PoolMirror mirror(MemorySegment host, Consumer<String> warn) {
     return new Pools(this, host, warn);
   }
 

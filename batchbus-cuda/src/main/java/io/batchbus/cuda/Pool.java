@@ -3,7 +3,7 @@ package io.batchbus.cuda;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.device.Mirror;
+import io.batchbus.device.PoolMirror;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -48,16 +48,16 @@ final class Pool implements AutoCloseable {
     writePattern();
   }
 
-  void upload(MemorySegment host, Mirror.Range range) {
+  void upload(MemorySegment host, PoolMirror.Range range) {
     copy(Driver.UPLOAD, range, base + range.offset(), host.address() + range.offset());
   }
 
-  void download(MemorySegment host, Mirror.Range range) {
+  void download(MemorySegment host, PoolMirror.Range range) {
     copy(Driver.DOWNLOAD, range, host.address() + range.offset(), base + range.offset());
   }
 
   /** Runs in this pool's stream, and so after its uploads. */
-  void copyTo(Pool other, Mirror.Range range) {
+  void copyTo(Pool other, PoolMirror.Range range) {
     if (range.bytes() > 0) {
       isBusy = true;
       gpu.call(
@@ -71,7 +71,7 @@ final class Pool implements AutoCloseable {
     }
   }
 
-  private void copy(Driver function, Mirror.Range range, long to, long from) {
+  private void copy(Driver function, PoolMirror.Range range, long to, long from) {
     if (range.bytes() > 0) {
       isBusy = true;
       gpu.call(function, to, from, range.bytes(), stream);
@@ -95,7 +95,7 @@ final class Pool implements AutoCloseable {
         || gpu.inContext(() -> Driver.ENABLE_PEER.attempt(other.gpu.context, 0)) != 0) {
       return false;
     }
-    copyTo(other, new Mirror.Range(bytes, PATTERN_BYTES));
+    copyTo(other, new PoolMirror.Range(bytes, PATTERN_BYTES));
     awaitCopies();
     boolean works = Arrays.equals(other.readPattern(), pattern);
     other.writePattern();
@@ -109,7 +109,7 @@ final class Pool implements AutoCloseable {
     try (Arena arena = Arena.ofConfined()) {
       copy(
           Driver.UPLOAD,
-          new Mirror.Range(bytes, PATTERN_BYTES),
+          new PoolMirror.Range(bytes, PATTERN_BYTES),
           base + bytes,
           arena.allocateFrom(JAVA_BYTE, pattern).address());
       awaitCopies();
@@ -119,15 +119,19 @@ final class Pool implements AutoCloseable {
   private byte[] readPattern() {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment seen = arena.allocate(PATTERN_BYTES);
-      copy(Driver.DOWNLOAD, new Mirror.Range(bytes, PATTERN_BYTES), seen.address(), base + bytes);
+      copy(
+          Driver.DOWNLOAD,
+          new PoolMirror.Range(bytes, PATTERN_BYTES),
+          seen.address(),
+          base + bytes);
       awaitCopies();
       return seen.toArray(JAVA_BYTE);
     }
   }
 
-  Mirror.Export export() {
+  PoolMirror.Export export() {
     byte[] handle = gpu.inContext(() -> Driver.EXPORT.getBytes(HANDLE_BYTES, base));
-    return new Mirror.Export(ByteBuffer.wrap(handle), ByteBuffer.wrap(pattern));
+    return new PoolMirror.Export(ByteBuffer.wrap(handle), ByteBuffer.wrap(pattern));
   }
 
   @Override

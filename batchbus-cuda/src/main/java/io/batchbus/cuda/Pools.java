@@ -1,7 +1,7 @@
 package io.batchbus.cuda;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.device.Mirror;
+import io.batchbus.device.PoolMirror;
 import java.lang.foreign.MemorySegment;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -9,7 +9,7 @@ import java.util.Map;
 import java.util.function.Consumer;
 
 /** A stream's pools: one on its own GPU, and one on each further GPU that a consumer has named. */
-final class Pools implements Mirror {
+final class Pools implements PoolMirror {
   private static final int FOR_ALL_CONTEXTS = 1;
 
   private record Further(Pool pool, boolean isPeer) {}

@@ -23,8 +23,8 @@ import ai.djl.training.loss.Loss;
 import io.batchbus.ElementType;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.reader.BatchReader;
-import io.batchbus.server.Lobby;
-import io.batchbus.server.Pipeline;
+import io.batchbus.server.PipelineSettings;
+import io.batchbus.server.StartupResponder;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.source.Field;
@@ -93,8 +93,8 @@ class SharedDatasetTest {
             Optional.empty(),
             List.of());
     return StreamServer.start(
-        Lobby.open(StreamDirectory.ofUser().claim(name).orElseThrow()),
-        new Pipeline(new Halves(), 2, 0),
+        StartupResponder.open(StreamDirectory.ofUser().reservation(name).orElseThrow()),
+        new PipelineSettings(new Halves(), 2, 0),
         settings);
   }
 

@@ -1,6 +1,6 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -18,7 +18,7 @@ final class BigEndianWav {
   private BigEndianWav() {}
 
   /** Returns any other file as it is. */
-  static Stored asAu(Stored file) throws BadSampleException {
+  static SampleFile asAu(SampleFile file) throws BadSampleException {
     if (!Containers.text(file.read(0, 4)).equals("RIFX")) {
       return file;
     }
@@ -57,8 +57,8 @@ final class BigEndianWav {
     return tag == FLOATS && (bytes == 4 || bytes == 8) ? 5 + bytes / 4 : 0;
   }
 
-  private static Stored behind(byte[] header, Stored file, long size) {
-    return new Stored(
+  private static SampleFile behind(byte[] header, SampleFile file, long size) {
+    return new SampleFile(
         file.identity(),
         size,
         (at, target) -> {

@@ -1,6 +1,6 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -30,7 +30,7 @@ final class Containers {
     return new BadSampleException("the file is cut off");
   }
 
-  static void requireWhole(Stored file) throws BadSampleException {
+  static void requireWhole(SampleFile file) throws BadSampleException {
     String head = text(file.read(0, 12));
     boolean isWhole = true;
     if (head.startsWith("RIFF") && head.startsWith("AVI ", 8)) {
@@ -62,7 +62,7 @@ final class Containers {
     return StandardCharsets.ISO_8859_1.decode(bytes).toString();
   }
 
-  private static long sizeAt(Stored file, long at, ByteOrder order) throws BadSampleException {
+  private static long sizeAt(SampleFile file, long at, ByteOrder order) throws BadSampleException {
     ByteBuffer size = file.read(at, Integer.BYTES).order(order);
     if (size.remaining() < Integer.BYTES) {
       throw cutOff();
@@ -70,11 +70,11 @@ final class Containers {
     return Integer.toUnsignedLong(size.getInt());
   }
 
-  private static boolean fits(Stored file, long start, long size) {
+  private static boolean fits(SampleFile file, long start, long size) {
     return size >= LEAST_UNSET_SIZE || start + size <= file.size();
   }
 
-  private static boolean hasWholeChunk(Stored file, String name, ByteOrder order)
+  private static boolean hasWholeChunk(SampleFile file, String name, ByteOrder order)
       throws BadSampleException {
     long at = 12;
     for (int count = 0; count < MAX_CHUNKS && at + 8 <= file.size(); count++) {
@@ -87,7 +87,7 @@ final class Containers {
     return true;
   }
 
-  private static boolean hasWholeLastPage(Stored file) throws BadSampleException {
+  private static boolean hasWholeLastPage(SampleFile file) throws BadSampleException {
     String tail = text(file.read(Math.max(0, file.size() - MAX_OGG_PAGE), MAX_OGG_PAGE));
     int page = tail.lastIndexOf("OggS\0");
     if (page < 0) {
@@ -100,7 +100,7 @@ final class Containers {
   }
 
   /** Only a box that matters counts: cameras leave other bytes at the end. */
-  private static boolean hasWholeBoxes(Stored file) throws BadSampleException {
+  private static boolean hasWholeBoxes(SampleFile file) throws BadSampleException {
     long at = 0;
     for (int count = 0; count < MAX_CHUNKS && at + 16 <= file.size(); count++) {
       ByteBuffer box = file.read(at, 16);
@@ -114,7 +114,7 @@ final class Containers {
   }
 
   /** Matroska has a header and then a segment, each with an id of four bytes and a size. */
-  private static boolean hasWholeSegment(Stored file) throws BadSampleException {
+  private static boolean hasWholeSegment(SampleFile file) throws BadSampleException {
     long at = 0;
     for (int element = 0; element < 2; element++) {
       ByteBuffer bytes = file.read(at + 4, Long.BYTES);

@@ -1,7 +1,7 @@
 package io.batchbus.ffmpeg;
 
 import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.util.List;
 import java.util.concurrent.atomic.LongAdder;
@@ -25,9 +25,9 @@ final class DemuxedSound implements Codecs.Sound {
   /** Containers round their stamps, and a codec's first packets overlap. */
   private static final double SLACK_SECONDS = 0.1;
 
-  private final Stored file;
+  private final SampleFile file;
   private final Floats floats;
-  private final Lessons lessons;
+  private final MediaMetadataCache metadata;
   private final LongAdder decoded;
   private final int rate;
   private final int channels;
@@ -42,11 +42,11 @@ final class DemuxedSound implements Codecs.Sound {
   private long length = -1;
   private boolean canJump;
 
-  DemuxedSound(Stored file, Floats floats, Lessons lessons, LongAdder decoded)
+  DemuxedSound(SampleFile file, Floats floats, MediaMetadataCache metadata, LongAdder decoded)
       throws BadSampleException {
     this.file = file;
     this.floats = floats;
-    this.lessons = lessons;
+    this.metadata = metadata;
     this.decoded = decoded;
     track = new Track(file, avutil.AVMEDIA_TYPE_AUDIO);
     rate = track.frame().sample_rate();
@@ -70,9 +70,9 @@ final class DemuxedSound implements Codecs.Sound {
   @Override
   public long length() throws BadSampleException {
     if (length < 0) {
-      long[] lesson = lessons.of(file, this::measure);
-      length = lesson[0];
-      canJump = lesson[1] != 0;
+      long[] known = metadata.of(file, this::measure);
+      length = known[0];
+      canJump = known[1] != 0;
     }
     return length;
   }

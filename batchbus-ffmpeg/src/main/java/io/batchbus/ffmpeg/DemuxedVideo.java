@@ -2,9 +2,9 @@ package io.batchbus.ffmpeg;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
-import io.batchbus.pipeline.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.util.Arrays;
@@ -51,10 +51,11 @@ final class DemuxedVideo implements Codecs.Video {
 
   private boolean hasEnded;
 
-  DemuxedVideo(Stored file, Rgb rgb, Lessons lessons, LongAdder decoded) throws BadSampleException {
+  DemuxedVideo(SampleFile file, Rgb rgb, MediaMetadataCache metadata, LongAdder decoded)
+      throws BadSampleException {
     this.rgb = rgb;
     this.decoded = decoded;
-    marks = lessons.of(file, () -> skim(file));
+    marks = metadata.of(file, () -> skim(file));
     onlyRises = marks[marks.length - 1] == ONLY_RISING;
     track = new Track(file, avutil.AVMEDIA_TYPE_VIDEO);
     width = track.frame().width();
@@ -64,7 +65,7 @@ final class DemuxedVideo implements Codecs.Video {
     position = first;
   }
 
-  private static long[] skim(Stored file) throws BadSampleException {
+  private static long[] skim(SampleFile file) throws BadSampleException {
     LongStream.Builder marks = LongStream.builder();
     AVPacket packet = avcodec.av_packet_alloc();
     try (Demuxer demuxer = new Demuxer(file, avutil.AVMEDIA_TYPE_VIDEO)) {

@@ -1,6 +1,6 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.util.Comparator;
@@ -49,13 +49,13 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
 
   final AVStream stream;
   final String format;
-  private final Stored file;
+  private final SampleFile file;
   private final AVIOContext io;
   private final AVFormatContext context = avformat.avformat_alloc_context();
   private long position;
   private @Nullable BadSampleException readFault;
 
-  Demuxer(Stored file, int mediaType) throws BadSampleException {
+  Demuxer(SampleFile file, int mediaType) throws BadSampleException {
     this.file = file;
     CURRENT.set(this);
     io =

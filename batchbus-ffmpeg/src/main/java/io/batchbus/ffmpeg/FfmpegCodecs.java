@@ -1,8 +1,8 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.decode.Scratch;
+import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.util.Map;
 import java.util.Optional;
@@ -10,7 +10,7 @@ import java.util.concurrent.atomic.LongAdder;
 
 /** Audio and video through FFmpeg's libraries. */
 public final class FfmpegCodecs implements Codecs {
-  private final Lessons lessons = new Lessons();
+  private final MediaMetadataCache metadata = new MediaMetadataCache();
   private final LongAdder samples = new LongAdder();
   private final LongAdder frames = new LongAdder();
 
@@ -34,16 +34,16 @@ public final class FfmpegCodecs implements Codecs {
     private final Rgb rgb = new Rgb(scratch);
 
     @Override
-    public Sound openSound(Stored file) throws BadSampleException {
+    public Sound openSound(SampleFile file) throws BadSampleException {
       Optional<FlacFrames> flac = FlacFrames.of(file, scratch);
       return flac.isPresent()
-          ? new FlacSound(flac.get(), floats, lessons, samples)
-          : new DemuxedSound(BigEndianWav.asAu(file), floats, lessons, samples);
+          ? new FlacSound(flac.get(), floats, metadata, samples)
+          : new DemuxedSound(BigEndianWav.asAu(file), floats, metadata, samples);
     }
 
     @Override
-    public Video openVideo(Stored file) throws BadSampleException {
-      return new DemuxedVideo(file, rgb, lessons, frames);
+    public Video openVideo(SampleFile file) throws BadSampleException {
+      return new DemuxedVideo(file, rgb, metadata, frames);
     }
 
     @Override

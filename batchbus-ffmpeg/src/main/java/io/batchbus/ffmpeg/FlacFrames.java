@@ -3,8 +3,8 @@ package io.batchbus.ffmpeg;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
-import io.batchbus.pipeline.decode.Scratch;
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -30,7 +30,7 @@ final class FlacFrames {
     }
   }
 
-  final Stored file;
+  final SampleFile file;
   final ByteBuffer info;
   final int rate;
   final int channels;
@@ -47,7 +47,7 @@ final class FlacFrames {
   /** The bits that all of this file's headers share. */
   private int signature = -1;
 
-  private FlacFrames(Stored file, ByteBuffer info, long start, Scratch scratch) {
+  private FlacFrames(SampleFile file, ByteBuffer info, long start, Scratch scratch) {
     this.file = file;
     this.info = info;
     this.start = start;
@@ -60,7 +60,7 @@ final class FlacFrames {
   }
 
   /** Returns nothing if it is no FLAC file. */
-  static Optional<FlacFrames> of(Stored file, Scratch scratch) throws BadSampleException {
+  static Optional<FlacFrames> of(SampleFile file, Scratch scratch) throws BadSampleException {
     ByteBuffer head = file.read(0, 10);
     long at = 0;
     if (head.remaining() == 10 && Containers.text(head.slice(0, 3)).equals("ID3")) {

@@ -17,16 +17,16 @@ final class FlacSound implements Codecs.Sound {
   private final FlacFrames frames;
   private final FlacFrames.Header first;
   private final Floats floats;
-  private final Lessons lessons;
+  private final MediaMetadataCache metadata;
   private final LongAdder decoded;
   private final Decoder decoder;
   private long length = -1;
 
-  FlacSound(FlacFrames frames, Floats floats, Lessons lessons, LongAdder decoded)
+  FlacSound(FlacFrames frames, Floats floats, MediaMetadataCache metadata, LongAdder decoded)
       throws BadSampleException {
     this.frames = frames;
     this.floats = floats;
-    this.lessons = lessons;
+    this.metadata = metadata;
     this.decoded = decoded;
     first = frames.first();
     decoder =
@@ -55,7 +55,7 @@ final class FlacSound implements Codecs.Sound {
   @Override
   public long length() throws BadSampleException {
     if (length < 0) {
-      length = lessons.of(frames.file, () -> new long[] {measure()})[0];
+      length = metadata.of(frames.file, () -> new long[] {measure()})[0];
     }
     return length;
   }

@@ -2,7 +2,7 @@ package io.batchbus.ffmpeg;
 
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 
-import io.batchbus.pipeline.decode.Scratch;
+import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.media.Codecs;
 import java.lang.foreign.MemorySegment;
 import java.util.LinkedHashMap;

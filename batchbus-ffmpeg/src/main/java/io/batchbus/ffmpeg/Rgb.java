@@ -1,8 +1,8 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.decode.Pixels;
-import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.decode.Scratch;
+import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.source.BadSampleException;
 import java.util.List;
 import org.bytedeco.ffmpeg.avutil.AVFrame;

@@ -1,6 +1,6 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.util.Objects;
 import org.bytedeco.ffmpeg.avutil.AVFrame;
@@ -8,12 +8,12 @@ import org.jspecify.annotations.Nullable;
 
 /** A file's audio or video, frame by frame. It starts with its first frame decoded. */
 final class Track implements AutoCloseable {
-  private final Stored file;
+  private final SampleFile file;
   private final int mediaType;
   private @Nullable Demuxer demuxer;
   private @Nullable Decoder decoder;
 
-  Track(Stored file, int mediaType) throws BadSampleException {
+  Track(SampleFile file, int mediaType) throws BadSampleException {
     this.file = file;
     this.mediaType = mediaType;
     rewind();

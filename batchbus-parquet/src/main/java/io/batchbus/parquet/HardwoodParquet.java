@@ -11,7 +11,7 @@ import dev.hardwood.reader.RowReader;
 import dev.hardwood.row.PqStruct;
 import dev.hardwood.schema.ColumnProjection;
 import dev.hardwood.schema.ColumnSchema;
-import io.batchbus.pipeline.shard.Parquet;
+import io.batchbus.pipeline.source.parquet.ParquetReader;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Storage;
 import java.io.EOFException;
@@ -29,7 +29,7 @@ import java.util.logging.Logger;
 import org.jspecify.annotations.Nullable;
 
 /** Parquet through the Hardwood library. */
-public final class HardwoodParquet implements Parquet {
+public final class HardwoodParquet implements ParquetReader {
   private static final String BYTES = "bytes";
 
   /** Its threads serve every file of a source. */

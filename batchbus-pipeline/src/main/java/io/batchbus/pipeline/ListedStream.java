@@ -3,6 +3,8 @@ package io.batchbus.pipeline;
 import io.batchbus.BatchbusException;
 import io.batchbus.device.Accelerator;
 import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.pipeline.source.SourceOpener;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.OptionException;
 import io.batchbus.pipeline.spec.SpecJson;
@@ -10,12 +12,12 @@ import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.pipeline.spec.Weights;
 import io.batchbus.protocol.Frame;
-import io.batchbus.server.Errands;
-import io.batchbus.server.Lobby;
-import io.batchbus.server.Lottery;
-import io.batchbus.server.Pipeline;
+import io.batchbus.server.PipelineSettings;
+import io.batchbus.server.RemoteScheduler;
 import io.batchbus.server.SpecMatcher;
+import io.batchbus.server.StartupResponder;
 import io.batchbus.server.StreamServer;
+import io.batchbus.server.WeightedSampler;
 import java.io.ByteArrayInputStream;
 import java.util.List;
 import java.util.Optional;
@@ -41,21 +43,22 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
     return new ListedStream(spec, source);
   }
 
-  public StreamServer serve(Lobby lobby, Optional<Errands> errands, Optional<Accelerator> gpu) {
+  public StreamServer serve(
+      StartupResponder responder, Optional<RemoteScheduler> remote, Optional<Accelerator> gpu) {
     StreamOptions options = spec.options();
     long usualSkipped = Math.max(MIN_SKIPPED, source.size() / SAMPLES_PER_SKIPPED);
-    Pipeline pipeline =
-        new Pipeline(
+    PipelineSettings pipeline =
+        new PipelineSettings(
             source,
             options.threads(),
             options.failsOnError() ? 0 : options.number(Option.MAX_SKIPPED).orElse(usualSkipped),
-            Weights.of(spec, source).map(Lottery::new),
+            Weights.of(spec, source).map(WeightedSampler::new),
             options.isSet(Option.RESCAN),
-            errands,
+            remote,
             Optional.of(this));
     List<Frame.Setting> shown =
         Stream.concat(spec.shown().stream(), source.settings().stream()).toList();
-    return StreamServer.start(lobby, pipeline, options.settings(spec.shuffles(), shown, gpu));
+    return StreamServer.start(responder, pipeline, options.settings(spec.shuffles(), shown, gpu));
   }
 
   @Override

@@ -4,14 +4,14 @@ import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
 import io.batchbus.StreamFailedException;
 import io.batchbus.pipeline.ListedStream;
-import io.batchbus.pipeline.recipe.BuiltIn;
-import io.batchbus.pipeline.spec.Faults;
+import io.batchbus.pipeline.recipe.BuiltInRecipes;
 import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.StreamSpec;
-import io.batchbus.protocol.Claim;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.NameReservation;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.server.Lobby;
+import io.batchbus.server.StartupResponder;
 import io.batchbus.server.StreamServer;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -105,9 +105,10 @@ public final class BatchServer implements AutoCloseable {
     }
 
     public Builder recipe(String name) {
-      if (!BuiltIn.NAMES.contains(name)) {
+      if (!BuiltInRecipes.NAMES.contains(name)) {
         throw new IllegalArgumentException(
-            "the recipe must be a Recipe, or one of %s, not %s".formatted(BuiltIn.NAMES, name));
+            "the recipe must be a Recipe, or one of %s, not %s"
+                .formatted(BuiltInRecipes.NAMES, name));
       }
       recipe = Optional.empty();
       return set(Option.RECIPE, name);
@@ -198,21 +199,21 @@ public final class BatchServer implements AutoCloseable {
       StreamSpec spec =
           recipe
               .map(own -> StreamSpec.of(source, options, own::as))
-              .orElseGet(() -> StreamSpec.of(source, options, new Faults()));
-      Claim claim =
+              .orElseGet(() -> StreamSpec.of(source, options, new OptionErrors()));
+      NameReservation reservation =
           StreamDirectory.ofUser()
-              .claim(stream)
+              .reservation(stream)
               .orElseThrow(
                   () ->
                       new BatchbusException(
                           "stream \"%s\" is already running. Choose another name, or run: batchbus stop %1$s"
                               .formatted(stream)));
-      try (Lobby lobby = Lobby.open(claim)) {
+      try (StartupResponder responder = StartupResponder.open(reservation)) {
         ListedStream listed = ListedStream.list(spec, Optional.empty(), BatchServer::warn);
         return new BatchServer(
-            listed.serve(lobby, Optional.empty(), Optional.empty()), listed.source().classes());
+            listed.serve(responder, Optional.empty(), Optional.empty()), listed.source().classes());
       } catch (RuntimeException | Error e) {
-        claim.close();
+        reservation.close();
         throw e;
       }
     }

@@ -2,7 +2,7 @@ package io.batchbus.serve;
 
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.recipe.RecipeFile;
-import io.batchbus.pipeline.recipe.Value;
+import io.batchbus.pipeline.recipe.RecipeValue;
 import io.batchbus.pipeline.rows.CheckedRecipe;
 import java.nio.file.Path;
 import java.util.HashMap;
@@ -25,10 +25,10 @@ import java.util.stream.Stream;
  * }
  */
 public final class Recipe {
-  private final Value written;
+  private final RecipeValue written;
   private final Path folder;
 
-  private Recipe(Value written, Path folder) {
+  private Recipe(RecipeValue written, Path folder) {
     this.written = written;
     this.folder = folder;
     var _ = as(Optional.empty());
@@ -93,7 +93,7 @@ public final class Recipe {
     }
 
     public Recipe build() {
-      return new Recipe(Value.of(fields), Path.of("").toAbsolutePath());
+      return new Recipe(RecipeValue.of(fields), Path.of("").toAbsolutePath());
     }
   }
 }

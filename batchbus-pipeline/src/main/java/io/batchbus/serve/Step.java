@@ -1,8 +1,8 @@
 package io.batchbus.serve;
 
-import io.batchbus.pipeline.recipe.Catalogue;
-import io.batchbus.pipeline.recipe.Custom;
-import io.batchbus.pipeline.recipe.Value;
+import io.batchbus.pipeline.recipe.CustomStep;
+import io.batchbus.pipeline.recipe.RecipeValue;
+import io.batchbus.pipeline.recipe.StepRegistry;
 import java.lang.reflect.Array;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -25,13 +25,13 @@ public final class Step {
   }
 
   public static Step of(String name) {
-    return new Step(Map.of(Catalogue.NAME, name));
+    return new Step(Map.of(StepRegistry.NAME, name));
   }
 
   /** Returns a step of your own. Its only option is {@code p}, its chance. */
   public static Step of(Transform own) {
     String name = own.getClass().getName().replaceFirst("\\$\\$Lambda.*", "'s lambda");
-    return new Step(Map.of(Catalogue.NAME, new Custom(name, own::apply)));
+    return new Step(Map.of(StepRegistry.NAME, new CustomStep(name, own::apply)));
   }
 
   /**
@@ -40,7 +40,7 @@ public final class Step {
    * @param more makes the option a list
    */
   public Step with(String option, Object value, Object... more) {
-    if (option.equals(Catalogue.NAME)) {
+    if (option.equals(StepRegistry.NAME)) {
       throw new IllegalArgumentException("a step keeps its name. Make another with Step.of");
     }
     Map<String, Object> changed = new LinkedHashMap<>(table);
@@ -65,6 +65,6 @@ public final class Step {
 
   @Override
   public String toString() {
-    return Value.of(table).toString();
+    return RecipeValue.of(table).toString();
   }
 }

@@ -1,12 +1,12 @@
 package io.batchbus.pipeline.audio;
 
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.recipe.Program;
+import io.batchbus.pipeline.recipe.StepSequence;
 import java.util.List;
 import java.util.Optional;
 
 /** What makes one field of a recording. */
-public record AudioChain(Program<AudioStep> steps, ElementType type) {
+public record AudioChain(StepSequence<AudioStep> steps, ElementType type) {
   /** What decoding must give. */
   public record Format(int rate, int channels) {}
 

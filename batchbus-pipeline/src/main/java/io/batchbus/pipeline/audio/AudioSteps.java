@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.recipe.Catalogue;
-import io.batchbus.pipeline.recipe.Kind;
-import io.batchbus.pipeline.recipe.Options;
 import io.batchbus.pipeline.recipe.Range;
+import io.batchbus.pipeline.recipe.StepOptions;
+import io.batchbus.pipeline.recipe.StepRegistry;
+import io.batchbus.pipeline.recipe.StepType;
 import java.util.List;
 import java.util.function.Function;
 import java.util.function.IntFunction;
@@ -12,8 +12,8 @@ import java.util.stream.Stream;
 
 /** The steps of audio fields. */
 public final class AudioSteps {
-  public static final Catalogue<AudioStep> ALL =
-      new Catalogue<>(
+  public static final StepRegistry<AudioStep> ALL =
+      new StepRegistry<>(
           List.of(
               cuts(),
               effects(),
@@ -34,10 +34,10 @@ public final class AudioSteps {
 
   private AudioSteps() {}
 
-  private static List<Kind<AudioStep>> cuts() {
+  private static List<StepType<AudioStep>> cuts() {
     return List.of(
-        Kind.<AudioStep>of("Mono", "", _ -> new AudioStep.Mono()).once("Mono"),
-        Kind.<AudioStep>of(
+        StepType.<AudioStep>of("Mono", "", _ -> new AudioStep.Mono()).once("Mono"),
+        StepType.<AudioStep>of(
                 "Resample",
                 "rate",
                 o -> new AudioStep.Resample(o.whole("rate", MIN_RATE, MAX_RATE)))
@@ -47,7 +47,7 @@ public final class AudioSteps {
         crop("StartCrop", AudioStep.Place.START));
   }
 
-  private static List<Kind<AudioStep>> effects() {
+  private static List<StepType<AudioStep>> effects() {
     return Stream.concat(
             Stream.of(effect("PolarityInversion", "", _ -> Effects.linear(-1, 0)).byChance(0.5)),
             Stream.of(
@@ -63,22 +63,23 @@ public final class AudioSteps {
   }
 
   /** What does not depend on the rate is checked at once, and the rest when that is known. */
-  private static Kind<AudioStep> change(
-      String name, String options, Function<Options, IntFunction<Effect>> maker) {
-    return Kind.of(name, options, o -> new AudioStep.Change(maker.apply(o)));
+  private static StepType<AudioStep> change(
+      String name, String options, Function<StepOptions, IntFunction<Effect>> maker) {
+    return StepType.of(name, options, o -> new AudioStep.Change(maker.apply(o)));
   }
 
-  private static Kind<AudioStep> effect(
-      String name, String options, Function<Options, Effect> maker) {
+  private static StepType<AudioStep> effect(
+      String name, String options, Function<StepOptions, Effect> maker) {
     return change(name, options, maker.andThen(effect -> _ -> effect));
   }
 
-  private static Kind<AudioStep> crop(String name, AudioStep.Place place) {
-    return Kind.<AudioStep>of(name, "seconds samples", o -> new AudioStep.Crop(place, length(o)))
+  private static StepType<AudioStep> crop(String name, AudioStep.Place place) {
+    return StepType.<AudioStep>of(
+            name, "seconds samples", o -> new AudioStep.Crop(place, length(o)))
         .once("crop");
   }
 
-  private static IntUnaryOperator length(Options o) {
+  private static IntUnaryOperator length(StepOptions o) {
     if (o.has("seconds") == o.has("samples")) {
       throw o.mistake("needs either seconds or samples");
     }
@@ -92,13 +93,13 @@ public final class AudioSteps {
     };
   }
 
-  private static IntFunction<Effect> delay(Options o) {
+  private static IntFunction<Effect> delay(StepOptions o) {
     Range seconds = o.range("seconds", 0, 60);
     Range gain = o.range("gain", -1, 1, Range.of(0.5));
     return rate -> Effects.delay(seconds, gain, rate);
   }
 
-  private static Kind<AudioStep> filter(
+  private static StepType<AudioStep> filter(
       String name, Butterworth.Band band, String from, String to) {
     return change(
         name,
@@ -119,7 +120,7 @@ public final class AudioSteps {
         });
   }
 
-  private static IntFunction<Effect> logMel(Options o) {
+  private static IntFunction<Effect> logMel(StepOptions o) {
     int size = o.whole("n_fft", 8, MAX_FFT, 400);
     if (!Fourier.isQuick(size)) {
       throw o.mustBe(
@@ -141,7 +142,7 @@ public final class AudioSteps {
     };
   }
 
-  private static IntFunction<Effect> normalize(Options o) {
+  private static IntFunction<Effect> normalize(StepOptions o) {
     double mean = o.numbers("mean", -1e6, 1e6, 1).getFirst();
     double deviation = o.numbers("std", 1e-6, 1e6, 1).getFirst();
     return _ -> Effects.linear(1 / deviation, -mean / deviation);

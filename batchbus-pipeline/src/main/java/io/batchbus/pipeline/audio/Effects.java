@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.recipe.Custom;
+import io.batchbus.pipeline.recipe.CustomStep;
 import io.batchbus.pipeline.recipe.Range;
 
 /** The changes of a waveform that take a few lines. Padding stays silent. */
@@ -57,7 +57,7 @@ final class Effects {
     };
   }
 
-  static Effect custom(Custom step) {
+  static Effect custom(CustomStep step) {
     return (signal, random) -> {
       step.apply(signal.values, signal.shape.stream().mapToInt(n -> n).toArray(), random);
       return signal;

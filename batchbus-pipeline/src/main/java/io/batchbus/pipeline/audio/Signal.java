@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.media.Elements;
+import io.batchbus.pipeline.media.TensorElements;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
@@ -39,7 +39,7 @@ public final class Signal {
     return length;
   }
 
-  public void writeTo(Elements elements, MemorySegment tensor) {
+  public void writeTo(TensorElements elements, MemorySegment tensor) {
     elements.store(values, 0, values.length, tensor, 0);
   }
 

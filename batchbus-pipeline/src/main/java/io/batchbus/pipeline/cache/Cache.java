@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.cache;
 
-import io.batchbus.pipeline.storage.Room;
-import io.batchbus.source.Fetched;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.source.StoredSample;
 import java.util.Optional;
 
 /**
@@ -14,10 +14,10 @@ public interface Cache {
   boolean mayHave(String key);
 
   /** Returns that version, if it is there and whole. */
-  Optional<Fetched> get(String key, String version, Room room);
+  Optional<StoredSample> get(String key, String version, ReadBuffer room);
 
   /** Keeps it if there is room, in place of any other version. */
-  void put(String key, Fetched sample);
+  void put(String key, StoredSample sample);
 
   boolean hasRoomFor(long bytes);
 

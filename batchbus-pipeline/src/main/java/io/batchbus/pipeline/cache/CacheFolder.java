@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.cache;
 
 import io.batchbus.pipeline.storage.Blob;
-import io.batchbus.pipeline.storage.Room;
+import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
@@ -36,7 +36,9 @@ public final class CacheFolder {
             .toAbsolutePath()
             .resolve("batchbus-data-1")
             .resolve(
-                name.substring(0, Math.min(MAX_NAME, name.length())) + "-" + Sealed.nameFor(shown));
+                name.substring(0, Math.min(MAX_NAME, name.length()))
+                    + "-"
+                    + ChecksummedFile.nameFor(shown));
     this.warn = warn;
   }
 
@@ -64,7 +66,7 @@ public final class CacheFolder {
   /** Returns the listing with that name, if it was kept for that version and is whole. */
   public Optional<ByteBuffer> listing(String name, String version) {
     try {
-      return Sealed.read(listingFile(name), name + "\0" + version, Room.HEAP)
+      return ChecksummedFile.read(listingFile(name), name + "\0" + version, ReadBuffer.HEAP)
           .map(MemorySegment::asByteBuffer);
     } catch (IOException e) {
       return Optional.empty();
@@ -83,7 +85,7 @@ public final class CacheFolder {
   public void keepListing(String name, String version, byte[] content) {
     try {
       Files.createDirectories(create().resolve("listings"));
-      Sealed.write(
+      ChecksummedFile.write(
           listingFile(name),
           name + "\0" + version,
           List.of(MemorySegment.ofArray(content)),
@@ -94,7 +96,7 @@ public final class CacheFolder {
   }
 
   private Path listingFile(String name) {
-    return folder.resolve("listings").resolve(Sealed.nameFor(name));
+    return folder.resolve("listings").resolve(ChecksummedFile.nameFor(name));
   }
 
   private Path create() throws IOException {

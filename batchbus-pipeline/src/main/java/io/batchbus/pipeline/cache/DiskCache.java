@@ -2,8 +2,8 @@ package io.batchbus.pipeline.cache;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-import io.batchbus.pipeline.storage.Room;
-import io.batchbus.source.Fetched;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -94,7 +94,7 @@ public final class DiskCache implements Cache {
       BasicFileAttributes facts = Files.readAttributes(file, BasicFileAttributes.class);
       Instant written = facts.lastModifiedTime().toInstant();
       if (written.isBefore(at.minus(ABANDONED_AFTER))
-          && file.toString().endsWith(Sealed.UNFINISHED)) {
+          && file.toString().endsWith(ChecksummedFile.UNFINISHED)) {
         Files.delete(file);
         return 0;
       }
@@ -105,7 +105,7 @@ public final class DiskCache implements Cache {
   }
 
   private Path fileOf(String key) {
-    String name = Sealed.nameFor(key);
+    String name = ChecksummedFile.nameFor(key);
     return folder.resolve(name.substring(0, 2)).resolve(name);
   }
 
@@ -115,16 +115,16 @@ public final class DiskCache implements Cache {
   }
 
   @Override
-  public Optional<Fetched> get(String key, String version, Room room) {
+  public Optional<StoredSample> get(String key, String version, ReadBuffer room) {
     Path file = fileOf(key);
     try {
-      Optional<MemorySegment> entry = Sealed.read(file, key + "\0" + version, room);
+      Optional<MemorySegment> entry = ChecksummedFile.read(file, key + "\0" + version, room);
       if (entry.isEmpty()) {
         long size = Files.size(file);
         Files.delete(file);
         add(-size);
       }
-      return entry.map(content -> new Fetched(Entry.unpack(content), version));
+      return entry.map(content -> new StoredSample(CacheEntry.unpack(content), version));
     } catch (IOException e) {
       return Optional.empty();
     }
@@ -132,9 +132,9 @@ public final class DiskCache implements Cache {
 
   /** Another version that is in the way goes at the next {@link #get}. */
   @Override
-  public void put(String key, Fetched sample) {
-    List<MemorySegment> pieces = Entry.pack(sample.parts());
-    long size = Sealed.HEADER_BYTES + Entry.sizeOf(pieces);
+  public void put(String key, StoredSample sample) {
+    List<MemorySegment> pieces = CacheEntry.pack(sample.parts());
+    long size = ChecksummedFile.HEADER_BYTES + CacheEntry.sizeOf(pieces);
     Path file = fileOf(key);
     if (!hasRoomFor(size) || Files.exists(file)) {
       return;
@@ -145,7 +145,7 @@ public final class DiskCache implements Cache {
         if (!Files.isDirectory(Objects.requireNonNull(file.getParent()))) {
           Files.createDirectories(Objects.requireNonNull(file.getParent()));
         }
-        Sealed.write(file, key + "\0" + sample.version(), pieces);
+        ChecksummedFile.write(file, key + "\0" + sample.version(), pieces);
         isKept = true;
       }
     } catch (IOException e) {

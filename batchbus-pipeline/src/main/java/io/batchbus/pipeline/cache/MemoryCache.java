@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.cache;
 
-import io.batchbus.linux.FreeMemory;
-import io.batchbus.linux.Mapping;
-import io.batchbus.pipeline.storage.Room;
-import io.batchbus.source.Fetched;
+import io.batchbus.os.linux.FreeMemory;
+import io.batchbus.os.linux.Mapping;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.source.StoredSample;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -38,21 +38,21 @@ public final class MemoryCache implements Cache {
   }
 
   @Override
-  public Optional<Fetched> get(String key, String version, Room room) {
+  public Optional<StoredSample> get(String key, String version, ReadBuffer room) {
     return Optional.ofNullable(entries.get(key))
         .filter(kept -> kept.version().equals(version))
-        .map(kept -> new Fetched(Entry.unpack(kept.entry()), version));
+        .map(kept -> new StoredSample(CacheEntry.unpack(kept.entry()), version));
   }
 
   @Override
-  public void put(String key, Fetched sample) {
+  public void put(String key, StoredSample sample) {
     Kept old = entries.get(key);
     if (old != null && old.version().equals(sample.version())) {
       return;
     }
     entries.remove(key);
-    List<MemorySegment> pieces = Entry.pack(sample.parts());
-    reserve(Entry.sizeOf(pieces))
+    List<MemorySegment> pieces = CacheEntry.pack(sample.parts());
+    reserve(CacheEntry.sizeOf(pieces))
         .ifPresent(
             entry -> {
               long at = 0;

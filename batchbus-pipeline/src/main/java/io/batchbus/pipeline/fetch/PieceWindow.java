@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.fetch;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.catalog.Catalog;
-import io.batchbus.source.Fetched;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.Pieces;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Units;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
@@ -35,16 +35,16 @@ final class PieceWindow {
   final Pieces pieces;
 
   private final Catalog.Packed catalog;
-  private final BiConsumer<Integer, List<Fetched>> whenRead;
+  private final BiConsumer<Integer, List<StoredSample>> whenRead;
   private final long budget;
   private final Semaphore loadingKib;
-  private final Map<Integer, CompletableFuture<List<Fetched>>> held =
+  private final Map<Integer, CompletableFuture<List<StoredSample>>> held =
       new LinkedHashMap<>(16, 0.75f, true);
   private long heldBytes;
 
   /** Tells of each piece that it has read, by its first sample. */
   PieceWindow(
-      Catalog.Packed catalog, long windowBytes, BiConsumer<Integer, List<Fetched>> whenRead) {
+      Catalog.Packed catalog, long windowBytes, BiConsumer<Integer, List<StoredSample>> whenRead) {
     this.catalog = catalog;
     this.whenRead = whenRead;
     int[] starts = catalog.pieceStarts();
@@ -76,10 +76,10 @@ final class PieceWindow {
   }
 
   /** Waits for the sample's piece, which the first to ask reads. */
-  Fetched read(int sample) {
+  StoredSample read(int sample) {
     int piece = pieces.pieceOf(sample);
-    CompletableFuture<List<Fetched>> own = new CompletableFuture<>();
-    CompletableFuture<List<Fetched>> samples =
+    CompletableFuture<List<StoredSample>> own = new CompletableFuture<>();
+    CompletableFuture<List<StoredSample>> samples =
         hold(piece, own).orElseGet(() -> own.completeAsync(() -> load(piece), Runnable::run));
     try {
       return samples.join().get(sample - pieces.start(piece));
@@ -90,9 +90,9 @@ final class PieceWindow {
   }
 
   /** Returns the one that was there, or else takes the fresh one. */
-  private synchronized Optional<CompletableFuture<List<Fetched>>> hold(
-      int piece, CompletableFuture<List<Fetched>> fresh) {
-    CompletableFuture<List<Fetched>> known = held.putIfAbsent(piece, fresh);
+  private synchronized Optional<CompletableFuture<List<StoredSample>>> hold(
+      int piece, CompletableFuture<List<StoredSample>> fresh) {
+    CompletableFuture<List<StoredSample>> known = held.putIfAbsent(piece, fresh);
     if (known != null) {
       return Optional.of(known);
     }
@@ -104,17 +104,17 @@ final class PieceWindow {
   }
 
   /** The storage may be back for the next to ask. */
-  private synchronized void forget(int piece, CompletableFuture<List<Fetched>> failed) {
+  private synchronized void forget(int piece, CompletableFuture<List<StoredSample>> failed) {
     if (held.remove(piece, failed)) {
       heldBytes -= bytesOf(piece);
     }
   }
 
-  private List<Fetched> load(int piece) {
+  private List<StoredSample> load(int piece) {
     int kib = (int) (bytesOf(piece) / KIB);
     loadingKib.acquireUninterruptibly(kib);
     try {
-      List<Fetched> samples = catalog.readPiece(piece);
+      List<StoredSample> samples = catalog.readPiece(piece);
       whenRead.accept(pieces.start(piece), samples);
       return samples;
     } finally {

@@ -1,15 +1,15 @@
 package io.batchbus.pipeline.image;
 
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.geometry.Size;
-import io.batchbus.pipeline.recipe.Program;
-import io.batchbus.pipeline.resample.Normalize;
+import io.batchbus.pipeline.image.geometry.Size;
+import io.batchbus.pipeline.image.resample.Normalize;
+import io.batchbus.pipeline.recipe.StepSequence;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 
 /** What makes one field of a picture. */
-public record ImageChain(Program<ImageStep> steps, ElementType type, boolean isChannelsLast) {
+public record ImageChain(StepSequence<ImageStep> steps, ElementType type, boolean isChannelsLast) {
   /** Returns the size of the output, unless that depends on the image. */
   public Optional<Size> size() {
     Optional<Size> size = Optional.empty();

@@ -1,8 +1,8 @@
 package io.batchbus.pipeline.image;
 
-import io.batchbus.pipeline.geometry.Move;
-import io.batchbus.pipeline.paint.Paint;
-import io.batchbus.pipeline.resample.Normalize;
+import io.batchbus.pipeline.image.color.PixelOp;
+import io.batchbus.pipeline.image.geometry.GeometryOp;
+import io.batchbus.pipeline.image.resample.Normalize;
 
 /** A step of an image or a video field. */
 public sealed interface ImageStep
@@ -10,13 +10,13 @@ public sealed interface ImageStep
         ImageStep.Painting,
         ImageStep.Greying,
         ImageStep.Scaling,
-        Erasing,
+        RandomErasing,
         Clip {
   /** A change of geometry. */
-  record Moving(Move move) implements ImageStep {}
+  record Moving(GeometryOp move) implements ImageStep {}
 
   /** A change of pixels. */
-  record Painting(Paint paint) implements ImageStep {}
+  record Painting(PixelOp paint) implements ImageStep {}
 
   /** The picture becomes grey, and the tensor gets that many channels. */
   record Greying(int channels) implements ImageStep {}

@@ -1,32 +1,32 @@
 package io.batchbus.pipeline.image;
 
-import io.batchbus.pipeline.geometry.CenterCrop;
-import io.batchbus.pipeline.geometry.Filter;
-import io.batchbus.pipeline.geometry.Flip;
-import io.batchbus.pipeline.geometry.Move;
-import io.batchbus.pipeline.geometry.RandomCrop;
-import io.batchbus.pipeline.geometry.RandomResizedCrop;
-import io.batchbus.pipeline.geometry.Resize;
-import io.batchbus.pipeline.geometry.Size;
-import io.batchbus.pipeline.geometry.Stretch;
 import io.batchbus.pipeline.image.ImageStep.Greying;
 import io.batchbus.pipeline.image.ImageStep.Moving;
 import io.batchbus.pipeline.image.ImageStep.Painting;
 import io.batchbus.pipeline.image.ImageStep.Scaling;
-import io.batchbus.pipeline.paint.ColorJitter;
-import io.batchbus.pipeline.paint.Colours;
-import io.batchbus.pipeline.paint.GaussianBlur;
-import io.batchbus.pipeline.paint.Paint;
-import io.batchbus.pipeline.paint.Policy;
-import io.batchbus.pipeline.paint.RandomAffine;
-import io.batchbus.pipeline.paint.Sharpness;
-import io.batchbus.pipeline.paint.Tones;
-import io.batchbus.pipeline.paint.Warp;
-import io.batchbus.pipeline.recipe.Catalogue;
-import io.batchbus.pipeline.recipe.Kind;
-import io.batchbus.pipeline.recipe.Options;
+import io.batchbus.pipeline.image.color.AugmentPolicy;
+import io.batchbus.pipeline.image.color.ColorJitter;
+import io.batchbus.pipeline.image.color.ColorOps;
+import io.batchbus.pipeline.image.color.GaussianBlur;
+import io.batchbus.pipeline.image.color.PixelOp;
+import io.batchbus.pipeline.image.color.RandomAffine;
+import io.batchbus.pipeline.image.color.Sharpness;
+import io.batchbus.pipeline.image.color.ToneOps;
+import io.batchbus.pipeline.image.color.Warp;
+import io.batchbus.pipeline.image.geometry.CenterCrop;
+import io.batchbus.pipeline.image.geometry.Filter;
+import io.batchbus.pipeline.image.geometry.Flip;
+import io.batchbus.pipeline.image.geometry.GeometryOp;
+import io.batchbus.pipeline.image.geometry.RandomCrop;
+import io.batchbus.pipeline.image.geometry.RandomResizedCrop;
+import io.batchbus.pipeline.image.geometry.Resize;
+import io.batchbus.pipeline.image.geometry.ResizeExact;
+import io.batchbus.pipeline.image.geometry.Size;
+import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.recipe.Range;
-import io.batchbus.pipeline.resample.Normalize;
+import io.batchbus.pipeline.recipe.StepOptions;
+import io.batchbus.pipeline.recipe.StepRegistry;
+import io.batchbus.pipeline.recipe.StepType;
 import java.util.List;
 import java.util.OptionalInt;
 import java.util.function.Function;
@@ -34,9 +34,9 @@ import java.util.stream.Stream;
 
 /** The steps of image and video fields, with torchvision's names, options and defaults. */
 public final class ImageSteps {
-  public static final Catalogue<ImageStep> OF_IMAGES = catalogue(List.of());
-  public static final Catalogue<ImageStep> OF_VIDEOS =
-      catalogue(
+  public static final StepRegistry<ImageStep> OF_IMAGES = registry(List.of());
+  public static final StepRegistry<ImageStep> OF_VIDEOS =
+      registry(
           List.of(
               kind("RandomClip", "frames stride", o -> clip(o, true)).random().once("clip"),
               kind("CenterClip", "frames stride", o -> clip(o, false)).once("clip")));
@@ -48,8 +48,8 @@ public final class ImageSteps {
 
   private ImageSteps() {}
 
-  private static Catalogue<ImageStep> catalogue(List<Kind<ImageStep>> clips) {
-    return new Catalogue<>(
+  private static StepRegistry<ImageStep> registry(List<StepType<ImageStep>> clips) {
+    return new StepRegistry<>(
         List.of(
             clips,
             Stream.of(moves(), colours(), warps()).flatMap(List::stream).toList(),
@@ -62,21 +62,22 @@ public final class ImageSteps {
         1);
   }
 
-  private static Kind<ImageStep> kind(
-      String name, String options, Function<Options, ImageStep> maker) {
-    return Kind.of(name, options, maker);
+  private static StepType<ImageStep> kind(
+      String name, String options, Function<StepOptions, ImageStep> maker) {
+    return StepType.of(name, options, maker);
   }
 
-  private static Kind<ImageStep> move(String name, String options, Function<Options, Move> maker) {
+  private static StepType<ImageStep> move(
+      String name, String options, Function<StepOptions, GeometryOp> maker) {
     return kind(name, options, o -> new Moving(maker.apply(o)));
   }
 
-  private static Kind<ImageStep> paint(
-      String name, String options, double chance, Function<Options, Paint> maker) {
+  private static StepType<ImageStep> paint(
+      String name, String options, double chance, Function<StepOptions, PixelOp> maker) {
     return kind(name, options, o -> new Painting(maker.apply(o))).byChance(chance);
   }
 
-  private static List<Kind<ImageStep>> moves() {
+  private static List<StepType<ImageStep>> moves() {
     return List.of(
         move("Resize", "size interpolation", ImageSteps::resize),
         move("CenterCrop", "size", o -> new CenterCrop(size(o))),
@@ -91,11 +92,11 @@ public final class ImageSteps {
         move("RandomVerticalFlip", "", _ -> new Flip(true)).byChance(0.5));
   }
 
-  private static List<Kind<ImageStep>> colours() {
+  private static List<StepType<ImageStep>> colours() {
     return List.of(
         paint("ColorJitter", "brightness contrast saturation hue", 1, ImageSteps::jitter).random(),
         kind("Grayscale", "num_output_channels", ImageSteps::greying),
-        paint("RandomGrayscale", "", 0.1, _ -> (image, _) -> Colours.grey(image)),
+        paint("RandomGrayscale", "", 0.1, _ -> (image, _) -> ColorOps.grey(image)),
         paint("GaussianBlur", "kernel_size sigma", 1, ImageSteps::blur).random(),
         paint("RandomInvert", "", 0.5, _ -> solarize(0)),
         paint(
@@ -104,8 +105,8 @@ public final class ImageSteps {
             0.5,
             o -> solarize(o.numbers("threshold", 0, 256, 1).getFirst())),
         paint("RandomPosterize", "bits", 0.5, o -> posterize(o.whole("bits", 0, 8))),
-        paint("RandomAutocontrast", "", 0.5, _ -> (image, _) -> Tones.autocontrast(image)),
-        paint("RandomEqualize", "", 0.5, _ -> (image, _) -> Tones.equalize(image)),
+        paint("RandomAutocontrast", "", 0.5, _ -> (image, _) -> ToneOps.autocontrast(image)),
+        paint("RandomEqualize", "", 0.5, _ -> (image, _) -> ToneOps.equalize(image)),
         paint(
             "RandomAdjustSharpness",
             "sharpness_factor",
@@ -113,7 +114,7 @@ public final class ImageSteps {
             o -> new Sharpness(o.numbers("sharpness_factor", 0, 100, 1).getFirst())));
   }
 
-  private static List<Kind<ImageStep>> warps() {
+  private static List<StepType<ImageStep>> warps() {
     return Stream.of(
             paint(
                 "RandomRotation",
@@ -134,39 +135,41 @@ public final class ImageSteps {
                 "TrivialAugmentWide",
                 "num_magnitude_bins interpolation fill",
                 1,
-                o -> new Policy(1, OptionalInt.empty(), bins(o), Policy.Limits.WIDE, warp(o))))
-        .map(Kind::random)
+                o ->
+                    new AugmentPolicy(
+                        1, OptionalInt.empty(), bins(o), AugmentPolicy.Limits.WIDE, warp(o))))
+        .map(StepType::random)
         .toList();
   }
 
-  private static Clip clip(Options o, boolean isRandom) {
+  private static Clip clip(StepOptions o, boolean isRandom) {
     return new Clip(o.whole("frames", 1, MAX_FRAMES), o.whole("stride", 1, 10_000, 1), isRandom);
   }
 
-  private static Size size(Options o) {
+  private static Size size(StepOptions o) {
     List<Integer> sides = o.wholes("size", 1, Size.MAX_SIDE, 1, 2);
     return new Size(sides.getLast(), sides.getFirst());
   }
 
-  private static Filter filter(Options o, Filter usual) {
+  private static Filter filter(StepOptions o, Filter usual) {
     return o.choice("interpolation", List.of(Filter.values()), usual);
   }
 
-  private static Move resize(Options o) {
+  private static GeometryOp resize(StepOptions o) {
     Filter filter = filter(o, Filter.BILINEAR);
     return o.get("size").items().size() == 1
         ? new Resize(o.whole("size", 1, 2 * Size.MAX_SIDE), filter)
-        : new Stretch(size(o), filter);
+        : new ResizeExact(size(o), filter);
   }
 
-  private static Move resizedCrop(Options o) {
+  private static GeometryOp resizedCrop(StepOptions o) {
     Range area = o.range("scale", 0, 1000, new Range(0.08, 1));
     Range ratio = o.range("ratio", 0.001, 1000, new Range(3.0 / 4, 4.0 / 3));
     return new RandomResizedCrop(
         size(o), area.low(), area.high(), ratio.low(), ratio.high(), filter(o, Filter.BILINEAR));
   }
 
-  private static Paint jitter(Options o) {
+  private static PixelOp jitter(StepOptions o) {
     Function<String, Range> factor = name -> o.has(name) ? o.around(name, 1, 0, 101) : Range.of(1);
     return new ColorJitter(
         factor.apply("brightness"),
@@ -175,7 +178,7 @@ public final class ImageSteps {
         o.has("hue") ? o.around("hue", 0, -0.5, 0.5) : Range.of(0));
   }
 
-  private static ImageStep greying(Options o) {
+  private static ImageStep greying(StepOptions o) {
     int channels = o.whole("num_output_channels", 1, 3, 1);
     if (channels == 2) {
       throw o.mustBe("num_output_channels", "1 or 3");
@@ -183,7 +186,7 @@ public final class ImageSteps {
     return new Greying(channels);
   }
 
-  private static Paint blur(Options o) {
+  private static PixelOp blur(StepOptions o) {
     List<Integer> sides = o.wholes("kernel_size", 1, MAX_KERNEL, 1, 2);
     if (sides.stream().anyMatch(side -> side % 2 == 0)) {
       throw o.mustBe("kernel_size", "odd");
@@ -192,25 +195,25 @@ public final class ImageSteps {
         sides.getFirst(), sides.getLast(), o.range("sigma", 1e-6, 1000, new Range(0.1, 2)));
   }
 
-  private static Paint solarize(double threshold) {
-    return (image, _) -> Tones.solarize(image, threshold);
+  private static PixelOp solarize(double threshold) {
+    return (image, _) -> ToneOps.solarize(image, threshold);
   }
 
-  private static Paint posterize(int bits) {
-    return (image, _) -> Tones.posterize(image, bits);
+  private static PixelOp posterize(int bits) {
+    return (image, _) -> ToneOps.posterize(image, bits);
   }
 
-  private static Range degrees(Options o) {
+  private static Range degrees(StepOptions o) {
     return o.around("degrees", 0, -360, 360);
   }
 
-  private static Warp warp(Options o) {
+  private static Warp warp(StepOptions o) {
     List<Integer> fill = o.has("fill") ? o.wholes("fill", 0, 255, 1, 3) : List.of(0);
     int pixel = fill.getFirst() | (fill.get(fill.size() / 2) << 8) | (fill.getLast() << 16);
     return new Warp(filter(o, Filter.NEAREST), pixel);
   }
 
-  private static Paint affine(Options o) {
+  private static PixelOp affine(StepOptions o) {
     List<Double> reach = o.has("translate") ? o.numbers("translate", 0, 1, 1, 2) : List.of(0.0);
     List<Double> shear = o.has("shear") ? o.numbers("shear", -89, 89, 1, 2, 4) : List.of(0.0);
     return new RandomAffine(
@@ -225,30 +228,30 @@ public final class ImageSteps {
         warp(o));
   }
 
-  private static int bins(Options o) {
+  private static int bins(StepOptions o) {
     return o.whole("num_magnitude_bins", 2, MAX_BINS, 31);
   }
 
-  private static Paint randAugment(Options o) {
+  private static PixelOp randAugment(StepOptions o) {
     int magnitude = o.whole("magnitude", 0, bins(o) - 1, 9);
     if (magnitude >= bins(o)) {
       throw o.mistake("has too few bins for the usual magnitude of 9. Set magnitude");
     }
-    return new Policy(
+    return new AugmentPolicy(
         o.whole("num_ops", 0, 100, 2),
         OptionalInt.of(magnitude),
         bins(o),
-        Policy.Limits.RAND_AUGMENT,
+        AugmentPolicy.Limits.RAND_AUGMENT,
         warp(o));
   }
 
-  private static ImageStep normalize(Options o) {
+  private static ImageStep normalize(StepOptions o) {
     return new Scaling(
         Normalize.of(
             o.numbers("mean", -LARGE, LARGE, 1, 3), o.numbers("std", 1 / LARGE, LARGE, 1, 3)));
   }
 
-  private static ImageStep erasing(Options o) {
+  private static ImageStep erasing(StepOptions o) {
     List<Double> value = List.of(0.0);
     if (o.has("value")) {
       boolean isNoise = o.get("value").content() instanceof String;
@@ -257,7 +260,7 @@ public final class ImageSteps {
       }
       value = isNoise ? List.of() : o.numbers("value", -LARGE, LARGE, 1, 3);
     }
-    return new Erasing(
+    return new RandomErasing(
         o.range("scale", 0, 1, new Range(0.02, 0.33)),
         o.range("ratio", 0.001, 1000, new Range(0.3, 3.3)),
         value);

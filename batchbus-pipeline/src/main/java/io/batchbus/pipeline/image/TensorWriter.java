@@ -1,30 +1,30 @@
 package io.batchbus.pipeline.image;
 
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.media.Elements;
-import io.batchbus.pipeline.resample.Normalize;
-import io.batchbus.pipeline.resample.RowSink;
+import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.resample.Normalize;
+import io.batchbus.pipeline.image.resample.RowSink;
+import io.batchbus.pipeline.media.TensorElements;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 
 /** Stores an image's finished rows in a tensor, and erases on the way. */
 final class TensorWriter implements RowSink {
-  private final Elements elements;
+  private final TensorElements elements;
   private final Normalize normalize;
   private final boolean keepsLevels;
   private final boolean isChannelsLast;
   private final int channels;
   private float[] interleaved = new float[0];
   private MemorySegment tensor = MemorySegment.NULL;
-  private List<View.Patch> patches = List.of();
+  private List<ImageView.Patch> patches = List.of();
   private SampleRandom noise = new SampleRandom(0);
   private int width;
   private int height;
 
   TensorWriter(ImageChain chain) {
-    elements = new Elements(chain.type());
+    elements = new TensorElements(chain.type());
     normalize = chain.normalize();
     keepsLevels = chain.type() == ElementType.UINT8;
     channels = chain.channels();
@@ -35,7 +35,7 @@ final class TensorWriter implements RowSink {
       MemorySegment target,
       int newWidth,
       int newHeight,
-      List<View.Patch> toErase,
+      List<ImageView.Patch> toErase,
       SampleRandom random) {
     tensor = target;
     width = newWidth;
@@ -67,7 +67,7 @@ final class TensorWriter implements RowSink {
     }
   }
 
-  private void erase(View.Patch patch, float[] values, int stride, int y) {
+  private void erase(ImageView.Patch patch, float[] values, int stride, int y) {
     Region box = patch.region();
     if (y < box.top() || y >= box.top() + box.height()) {
       return;

@@ -1,12 +1,12 @@
 package io.batchbus.pipeline.inspect;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.CatalogSource;
-import io.batchbus.pipeline.catalog.DamagedFileException;
+import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.pipeline.source.catalog.DamagedFileException;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Set;
@@ -39,12 +39,12 @@ public final class Inspection {
   }
 
   public void run(int threads) {
-    Workbench.onThreads(
+    RowPreparer.onThreads(
         Math.max(threads, Math.min(source.fetchers(), MAX_THREADS_FOR_FETCHING)), this::work);
   }
 
   private void work() {
-    try (Workbench bench = new Workbench(source)) {
+    try (RowPreparer bench = new RowPreparer(source)) {
       List<MemorySegment> row = bench.newRow();
       for (long sample = next.getAndIncrement();
           sample < source.size();
@@ -57,12 +57,12 @@ public final class Inspection {
     }
   }
 
-  private void inspect(Workbench bench, int sample, List<MemorySegment> row) {
+  private void inspect(RowPreparer bench, int sample, List<MemorySegment> row) {
     if (source.pieces().filter(all -> damagedPieces.contains(all.pieceOf(sample))).isPresent()) {
       return;
     }
     try {
-      Fetched stored = source.fetchers() > 0 ? source.read(sample) : Fetched.NOTHING;
+      StoredSample stored = source.fetchers() > 0 ? source.read(sample) : StoredSample.NOTHING;
       bench.writer.verify(sample, stored);
       prepare(bench, sample, stored, row);
     } catch (BadSampleException e) {
@@ -77,7 +77,8 @@ public final class Inspection {
     }
   }
 
-  private static void prepare(Workbench bench, int sample, Fetched stored, List<MemorySegment> row)
+  private static void prepare(
+      RowPreparer bench, int sample, StoredSample stored, List<MemorySegment> row)
       throws BadSampleException {
     try {
       bench.writer.write(sample, stored, new SampleRandom(sample), row);

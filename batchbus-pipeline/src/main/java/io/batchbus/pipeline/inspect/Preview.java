@@ -1,11 +1,11 @@
 package io.batchbus.pipeline.inspect;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.CatalogSource;
-import io.batchbus.pipeline.decode.Lettering;
+import io.batchbus.pipeline.image.decode.TextRenderer;
+import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import java.awt.image.BufferedImage;
 import java.awt.image.DataBufferInt;
@@ -30,13 +30,13 @@ public final class Preview {
   private static final int DRAWS = 3;
   private static final int MAX_TILES = 8;
   private static final int SHRINK = 3;
-  private static final int LINE = Lettering.HEIGHT / SHRINK;
+  private static final int LINE = TextRenderer.HEIGHT / SHRINK;
   private static final int WHITE = 0xffffff;
 
   private record Card(List<BufferedImage> tiles, String title, String name) {}
 
   private final CatalogSource source;
-  private final Lettering lettering = new Lettering();
+  private final TextRenderer lettering = new TextRenderer();
   private final int tileWidth;
   private final int tileHeight;
 
@@ -55,7 +55,7 @@ public final class Preview {
     List<Card> cards = new ArrayList<>();
     long shown = Math.min(count, source.size());
     SampleRandom random = new SampleRandom(seed);
-    try (Workbench bench = new Workbench(source)) {
+    try (RowPreparer bench = new RowPreparer(source)) {
       for (long part = 0; part < shown; part++) {
         long first = part * source.size() / shown;
         int sample = (int) (first + random.upTo((part + 1) * source.size() / shown - first - 1));
@@ -74,11 +74,11 @@ public final class Preview {
     return lay(cards);
   }
 
-  private Card cardOf(Workbench bench, int sample, long seed) throws BadSampleException {
+  private Card cardOf(RowPreparer bench, int sample, long seed) throws BadSampleException {
     List<MemorySegment> row = bench.newRow();
     List<BufferedImage> tiles = new ArrayList<>();
     for (int pass = 0; pass == 0 || (source.augments() && tiles.size() < DRAWS); pass++) {
-      bench.writer.write(sample, Fetched.NOTHING, new SampleRandom(seed, pass, sample), row);
+      bench.writer.write(sample, StoredSample.NOTHING, new SampleRandom(seed, pass, sample), row);
       source.sights().forEach(sight -> tiles.addAll(Tiles.of(sight, row.get(sight.place()))));
     }
     int label = source.label(sample);

@@ -1,12 +1,12 @@
 package io.batchbus.pipeline.inspect;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.CatalogSource;
-import io.batchbus.pipeline.timing.Laps;
+import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.pipeline.timing.StageTimer;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.LinkedHashMap;
@@ -44,7 +44,7 @@ public record Profile(
   /** A large prime, whose multiples visit each sample once and lie all over the source. */
   private static final long STRIDE = 2_147_483_647;
 
-  private record Kept(int sample, Fetched stored) {}
+  private record Kept(int sample, StoredSample stored) {}
 
   public double secondsPerSample() {
     return stageSeconds.values().stream().mapToDouble(each -> each).sum();
@@ -76,10 +76,10 @@ public record Profile(
     say.accept("preparing ...");
     double rate = prepareOnAll(source, kept, threads, phase);
     Map<String, Double> stages = new LinkedHashMap<>();
-    try (Workbench bench = new Workbench(source);
-        Laps laps = Laps.start()) {
+    try (RowPreparer bench = new RowPreparer(source);
+        StageTimer timer = StageTimer.start()) {
       long rows = prepare(bench, kept, phase);
-      laps.totalsNs().forEach((stage, ns) -> stages.put(stage, (double) ns / 1e9 / (double) rows));
+      timer.totalsNs().forEach((stage, ns) -> stages.put(stage, (double) ns / 1e9 / (double) rows));
     }
     return new Profile(
         readers,
@@ -97,7 +97,7 @@ public record Profile(
     long startNs = System.nanoTime();
     PrimitiveIterator.OfInt order =
         order(source, () -> System.nanoTime() - startNs < phase.toNanos()).iterator();
-    Workbench.onThreads(
+    RowPreparer.onThreads(
         readers,
         () -> {
           while (true) {
@@ -158,17 +158,17 @@ public record Profile(
       CatalogSource source, List<Kept> kept, int threads, Duration phase) {
     AtomicLong rows = new AtomicLong();
     long startNs = System.nanoTime();
-    Workbench.onThreads(
+    RowPreparer.onThreads(
         threads,
         () -> {
-          try (Workbench bench = new Workbench(source)) {
+          try (RowPreparer bench = new RowPreparer(source)) {
             rows.addAndGet(prepare(bench, kept, phase));
           }
         });
     return 1e9 * rows.doubleValue() / (double) (System.nanoTime() - startNs);
   }
 
-  private static long prepare(Workbench bench, List<Kept> kept, Duration phase) {
+  private static long prepare(RowPreparer bench, List<Kept> kept, Duration phase) {
     List<List<MemorySegment>> rows =
         Stream.generate(bench::newRow)
             .limit(bench.source.finishesBlocks() ? ROWS_PER_RUN : 1)
@@ -178,19 +178,19 @@ public record Profile(
         count == 0 || System.nanoTime() - startNs < phase.toNanos(); ) {
       for (List<MemorySegment> row : rows) {
         while (!tryToWrite(bench, kept, count, row)) {
-          Laps.end("the rest");
+          StageTimer.end("the rest");
         }
         count++;
-        Laps.end("the rest");
+        StageTimer.end("the rest");
       }
       bench.writer.finish(rows);
-      Laps.end(bench.source.finishesBlocks() ? "Onnx" : "the rest");
+      StageTimer.end(bench.source.finishesBlocks() ? "Onnx" : "the rest");
     }
     return count;
   }
 
   private static boolean tryToWrite(
-      Workbench bench, List<Kept> kept, long number, List<MemorySegment> row) {
+      RowPreparer bench, List<Kept> kept, long number, List<MemorySegment> row) {
     Object[] all = kept.toArray();
     if (all.length == 0) {
       throw new BatchbusException(

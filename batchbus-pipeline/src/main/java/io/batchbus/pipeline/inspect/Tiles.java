@@ -2,7 +2,7 @@ package io.batchbus.pipeline.inspect;
 
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.image.ImageChain;
-import io.batchbus.pipeline.resample.Normalize;
+import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.rows.RowLayout;
 import java.awt.image.BufferedImage;
 import java.lang.foreign.MemorySegment;

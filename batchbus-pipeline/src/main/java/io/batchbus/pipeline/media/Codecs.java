@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.media;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.source.BadSampleException;
 import java.util.Map;
 import java.util.ServiceLoader;
@@ -24,9 +24,9 @@ public interface Codecs {
 
   /** One thread's decoders. It has one file open at a time. */
   interface Session extends AutoCloseable {
-    Sound openSound(Stored file) throws BadSampleException;
+    Sound openSound(SampleFile file) throws BadSampleException;
 
-    Video openVideo(Stored file) throws BadSampleException;
+    Video openVideo(SampleFile file) throws BadSampleException;
 
     /**
      * Changes the rate of one channel. The first output is at the time of the first input.

@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.media;
 
-import io.batchbus.pipeline.storage.Names;
+import io.batchbus.pipeline.storage.FileNames;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
@@ -42,12 +42,12 @@ public enum Medium {
   }
 
   public boolean isFile(String name) {
-    return suffixes.contains(Names.suffix(name));
+    return suffixes.contains(FileNames.suffix(name));
   }
 
   /** Returns whether the name is that of a format of this medium that has no decoder. */
   public boolean isForeignFile(String name) {
-    return foreignSuffixes.contains(Names.suffix(name));
+    return foreignSuffixes.contains(FileNames.suffix(name));
   }
 
   /** Returns its name in recipes. */

@@ -33,7 +33,7 @@ public final class RecipeFile {
 
   private RecipeFile() {}
 
-  public static Value read(Path file) {
+  public static RecipeValue read(Path file) {
     String name = Printable.of(file);
     try (BOMInputStream input =
         BOMInputStream.builder()
@@ -58,27 +58,27 @@ public final class RecipeFile {
   }
 
   /** Reads what a client has spelled for its user, whose lines mean nothing to them. */
-  public static Value parse(String text) {
-    return parse(text, _ -> Value.IN_CODE);
+  public static RecipeValue parse(String text) {
+    return parse(text, _ -> RecipeValue.IN_CODE);
   }
 
-  private static Value parse(String text, IntFunction<String> places) {
+  private static RecipeValue parse(String text, IntFunction<String> places) {
     TomlParseResult toml = Toml.parse(text);
     if (toml.hasErrors()) {
       TomlParseError error = toml.errors().getFirst();
-      throw new Value("", places.apply(error.position().line()))
+      throw new RecipeValue("", places.apply(error.position().line()))
           .mistake("this is not valid TOML: " + error.getMessage());
     }
     return convert(toml, 1, places, 0);
   }
 
-  private static Value convert(Object toml, int line, IntFunction<String> places, int depth) {
+  private static RecipeValue convert(Object toml, int line, IntFunction<String> places, int depth) {
     String place = places.apply(line);
     if (depth > MAX_DEPTH) {
-      throw new Value("", place).mistake("this is nested over %d deep".formatted(MAX_DEPTH));
+      throw new RecipeValue("", place).mistake("this is nested over %d deep".formatted(MAX_DEPTH));
     }
     if (toml instanceof TomlTable table) {
-      Map<String, Value> entries = new LinkedHashMap<>();
+      Map<String, RecipeValue> entries = new LinkedHashMap<>();
       table
           .toMap()
           .forEach(
@@ -86,10 +86,10 @@ public final class RecipeFile {
                 int at = lineOf(table.inputPositionOf(List.of(key)), line);
                 entries.put(key, convert(value, at, places, depth + 1));
               });
-      return new Value(entries, place);
+      return new RecipeValue(entries, place);
     }
     if (toml instanceof TomlArray array) {
-      return new Value(
+      return new RecipeValue(
           IntStream.range(0, array.size())
               .mapToObj(
                   i ->
@@ -98,7 +98,7 @@ public final class RecipeFile {
               .toList(),
           place);
     }
-    return new Value(toml, place);
+    return new RecipeValue(toml, place);
   }
 
   private static int lineOf(@Nullable TomlPosition position, int outer) {

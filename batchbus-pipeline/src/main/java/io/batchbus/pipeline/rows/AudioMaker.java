@@ -4,18 +4,18 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.audio.AudioChain;
-import io.batchbus.pipeline.audio.Excerpt;
+import io.batchbus.pipeline.audio.AudioView;
+import io.batchbus.pipeline.audio.DecodedAudio;
 import io.batchbus.pipeline.audio.Signal;
 import io.batchbus.pipeline.audio.Span;
-import io.batchbus.pipeline.audio.Take;
-import io.batchbus.pipeline.fetch.Shelf;
+import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.media.Elements;
-import io.batchbus.pipeline.timing.Laps;
+import io.batchbus.pipeline.media.TensorElements;
+import io.batchbus.pipeline.timing.StageTimer;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
@@ -29,7 +29,7 @@ import java.util.function.Function;
 final class AudioMaker implements Maker {
   private static final int VERIFIED_AT_ONCE = 1 << 16;
 
-  private final Shelf shelf;
+  private final SampleFetcher fetcher;
   private final List<Output<AudioChain>> outputs;
   private final Codecs codecs = Codecs.load();
   private final List<Field> fields = new ArrayList<>();
@@ -37,22 +37,22 @@ final class AudioMaker implements Maker {
   /** That of the first recording, where a field follows it. */
   private final AudioChain.Format usual;
 
-  AudioMaker(Shelf shelf, List<Output<AudioChain>> outputs) {
-    this.shelf = shelf;
+  AudioMaker(SampleFetcher fetcher, List<Output<AudioChain>> outputs) {
+    this.fetcher = fetcher;
     this.outputs = outputs;
     try (Codecs.Session session = codecs.newSession();
-        FileOpener files = new FileOpener(shelf)) {
+        FileOpener files = new FileOpener(fetcher)) {
       Maker.Look<AudioChain.Format> stored =
           sample -> {
-            try (FileOpener.Opened opened = files.open(sample, Fetched.NOTHING);
+            try (FileOpener.Opened opened = files.open(sample, StoredSample.NOTHING);
                 Codecs.Sound sound = session.openSound(opened.file())) {
-              Excerpt.check(sound);
+              DecodedAudio.check(sound);
               return new AudioChain.Format(sound.rate(), sound.channels());
             }
           };
       usual =
           outputs.stream().anyMatch(output -> output.chain().followsSource())
-              ? Maker.ofFirst(shelf.catalog(), stored)
+              ? Maker.ofFirst(fetcher.catalog(), stored)
               : new AudioChain.Format(0, 0);
     }
     for (Output<AudioChain> output : outputs) {
@@ -61,8 +61,8 @@ final class AudioMaker implements Maker {
     }
   }
 
-  private Take newTake(Output<AudioChain> output) {
-    return new Take(output.chain(), output.chain().formatOf(usual));
+  private AudioView newTake(Output<AudioChain> output) {
+    return new AudioView(output.chain(), output.chain().formatOf(usual));
   }
 
   @Override
@@ -80,31 +80,33 @@ final class AudioMaker implements Maker {
     return new Writer();
   }
 
-  private record Slot(Output<AudioChain> output, int number, Take take, Elements elements) {}
+  private record Slot(
+      Output<AudioChain> output, int number, AudioView take, TensorElements elements) {}
 
   private record Need(Slot slot, Span span) {}
 
   private final class Writer implements Maker.Writer {
     private final Codecs.Session session = codecs.newSession();
-    private final FileOpener files = new FileOpener(shelf);
-    private final Excerpt excerpt = new Excerpt();
+    private final FileOpener files = new FileOpener(fetcher);
+    private final DecodedAudio excerpt = new DecodedAudio();
     private final List<Slot> slots = new ArrayList<>();
 
     Writer() {
       for (Output<AudioChain> output : outputs) {
         for (int number = 0; number < output.count(); number++) {
-          slots.add(new Slot(output, number, newTake(output), new Elements(output.chain().type())));
+          slots.add(
+              new Slot(output, number, newTake(output), new TensorElements(output.chain().type())));
         }
       }
     }
 
     @Override
-    public Fetched write(
-        int sample, Fetched fetched, SampleRandom random, Function<String, MemorySegment> row)
+    public StoredSample write(
+        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           Codecs.Sound sound = session.openSound(opened.file())) {
-        Excerpt.check(sound);
+        DecodedAudio.check(sound);
         List<Need> needs = new ArrayList<>();
         for (Slot slot : slots) {
           if (!slot.take.fits(sound)) {
@@ -119,7 +121,7 @@ final class AudioMaker implements Maker {
             end = Math.max(end, needs.get(next++).span.to());
           }
           excerpt.decode(sound, new Span(needs.get(first).span.from(), end));
-          Laps.end("decode");
+          StageTimer.end("decode");
           while (first < next) {
             render(needs.get(first++).slot, row);
           }
@@ -129,10 +131,10 @@ final class AudioMaker implements Maker {
     }
 
     @Override
-    public void verify(int sample, Fetched fetched) throws BadSampleException {
+    public void verify(int sample, StoredSample fetched) throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           Codecs.Sound sound = session.openSound(opened.file())) {
-        Excerpt.check(sound);
+        DecodedAudio.check(sound);
         for (long from = 0; from < sound.length(); from += VERIFIED_AT_ONCE) {
           excerpt.decode(sound, new Span(from, from + VERIFIED_AT_ONCE));
         }
@@ -149,7 +151,7 @@ final class AudioMaker implements Maker {
       return new BatchbusException(
           "%s has %s at %d Hz, and the first recording %d at %d Hz. Add Mono and Resample to the recipe"
               .formatted(
-                  Printable.of(shelf.catalog().describe(sample)),
+                  Printable.of(fetcher.catalog().describe(sample)),
                   Units.count(sound.channels(), "channel"),
                   sound.rate(),
                   usual.channels(),

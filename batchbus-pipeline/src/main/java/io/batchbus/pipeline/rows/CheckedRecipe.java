@@ -2,13 +2,13 @@ package io.batchbus.pipeline.rows;
 
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.audio.AudioChain;
-import io.batchbus.pipeline.geometry.Size;
 import io.batchbus.pipeline.image.ImageChain;
+import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.media.Medium;
-import io.batchbus.pipeline.model.ModelCall;
-import io.batchbus.pipeline.recipe.BuiltIn;
+import io.batchbus.pipeline.recipe.BuiltInRecipes;
 import io.batchbus.pipeline.recipe.RecipeFile;
-import io.batchbus.pipeline.recipe.Value;
+import io.batchbus.pipeline.recipe.RecipeValue;
+import io.batchbus.pipeline.stage.ModelCall;
 import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.protocol.Frame;
 import java.nio.file.Path;
@@ -33,18 +33,18 @@ public final class CheckedRecipe {
 
   Medium medium = Medium.IMAGE;
   boolean augments;
-  private final Value written;
+  private final RecipeValue written;
   private final Optional<String> builtInName;
 
   private CheckedRecipe(
-      Value written, Optional<String> builtInName, Path folder, Optional<ElementType> type) {
+      RecipeValue written, Optional<String> builtInName, Path folder, Optional<ElementType> type) {
     this.written = written;
     this.builtInName = builtInName;
     new RecipeReader(this, folder, type).read(written);
   }
 
   /** Checks a recipe. Its paths start from the folder, and a type overrides its own. */
-  public static CheckedRecipe of(Value written, Path folder, Optional<ElementType> type) {
+  public static CheckedRecipe of(RecipeValue written, Path folder, Optional<ElementType> type) {
     return new CheckedRecipe(written, Optional.empty(), folder, type);
   }
 
@@ -52,9 +52,10 @@ public final class CheckedRecipe {
     return of(RecipeFile.read(file), file.toAbsolutePath().resolveSibling(""), type);
   }
 
-  /** Returns one of {@link BuiltIn#NAMES}. */
+  /** Returns one of {@link BuiltInRecipes#NAMES}. */
   public static CheckedRecipe named(String name, OptionalInt side, Optional<ElementType> type) {
-    return new CheckedRecipe(BuiltIn.named(name, side), Optional.of(name), Path.of(""), type);
+    return new CheckedRecipe(
+        BuiltInRecipes.named(name, side), Optional.of(name), Path.of(""), type);
   }
 
   public Medium medium() {
@@ -115,7 +116,7 @@ public final class CheckedRecipe {
                                 + spelled(Objects.requireNonNull(written.entries().get(name))))));
   }
 
-  private static Value spelled(Value field) {
+  private static RecipeValue spelled(RecipeValue field) {
     return field.entries().size() == 1 ? field.entries().values().iterator().next() : field;
   }
 

@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.rows;
 
-import io.batchbus.pipeline.fetch.Tally;
+import io.batchbus.pipeline.fetch.CountingCache;
 import java.util.Optional;
 
 /**
@@ -8,4 +8,4 @@ import java.util.Optional;
  *
  * @param maxSide the longest side of a picture in the cache
  */
-public record Decoding(boolean appliesOrientation, Optional<Tally> cache, int maxSide) {}
+public record Decoding(boolean appliesOrientation, Optional<CountingCache> cache, int maxSide) {}

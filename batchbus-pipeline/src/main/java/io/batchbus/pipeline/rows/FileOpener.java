@@ -1,12 +1,12 @@
 package io.batchbus.pipeline.rows;
 
-import io.batchbus.pipeline.catalog.Catalog;
-import io.batchbus.pipeline.decode.Scratch;
-import io.batchbus.pipeline.fetch.Shelf;
-import io.batchbus.pipeline.media.Stored;
+import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.media.SampleFile;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
+import io.batchbus.source.StoredSample;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
@@ -19,7 +19,7 @@ import org.apache.commons.io.IOUtils;
 /** Opens one thread's audio or video files. A local one is not read until its decoder asks. */
 final class FileOpener implements AutoCloseable {
   /** A sample's file, and its other parts. */
-  record Opened(Stored file, Fetched parts, Optional<FileChannel> channel)
+  record Opened(SampleFile file, StoredSample parts, Optional<FileChannel> channel)
       implements AutoCloseable {
     @Override
     public void close() {
@@ -27,34 +27,37 @@ final class FileOpener implements AutoCloseable {
     }
   }
 
-  private final Shelf shelf;
+  private final SampleFetcher fetcher;
   private final Scratch room = new Scratch();
 
-  FileOpener(Shelf shelf) {
-    this.shelf = shelf;
+  FileOpener(SampleFetcher fetcher) {
+    this.fetcher = fetcher;
   }
 
-  Opened open(int sample, Fetched fetched) throws BadSampleException {
-    Catalog catalog = shelf.catalog();
+  Opened open(int sample, StoredSample fetched) throws BadSampleException {
+    Catalog catalog = fetcher.catalog();
     Optional<Path> path =
-        fetched.equals(Fetched.NOTHING) && shelf.raw.isEmpty()
+        fetched.equals(StoredSample.NOTHING) && fetcher.raw.isEmpty()
             ? catalog.localFile(sample)
             : Optional.empty();
-    Fetched parts =
-        path.isPresent() || !fetched.equals(Fetched.NOTHING) ? fetched : shelf.read(sample, room);
+    StoredSample parts =
+        path.isPresent() || !fetched.equals(StoredSample.NOTHING)
+            ? fetched
+            : fetcher.read(sample, room);
     String identity =
         sample
             + " "
             + (parts.version().isEmpty() ? catalog.version(sample).orElse("") : parts.version());
     if (path.isEmpty()) {
       MemorySegment file = Objects.requireNonNull(parts.parts().get(catalog.mediaPart(parts)));
-      return new Opened(Stored.of(identity + " " + file.byteSize(), file), parts, Optional.empty());
+      return new Opened(
+          SampleFile.of(identity + " " + file.byteSize(), file), parts, Optional.empty());
     }
     try {
       long size = Files.size(path.get());
       FileChannel channel = FileChannel.open(path.get());
       return new Opened(
-          new Stored(identity, size, (at, target) -> read(channel, at, target)),
+          new SampleFile(identity, size, (at, target) -> read(channel, at, target)),
           parts,
           Optional.of(channel));
     } catch (IOException e) {

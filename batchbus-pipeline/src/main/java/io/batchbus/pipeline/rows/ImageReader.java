@@ -1,16 +1,16 @@
 package io.batchbus.pipeline.rows;
 
-import io.batchbus.pipeline.catalog.Catalog;
-import io.batchbus.pipeline.decode.ImageDecoder;
-import io.batchbus.pipeline.decode.Pixels;
-import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.decode.Scratch;
-import io.batchbus.pipeline.fetch.Shelf;
-import io.batchbus.pipeline.fetch.Tally;
-import io.batchbus.pipeline.geometry.Size;
-import io.batchbus.pipeline.resample.Shrinking;
+import io.batchbus.pipeline.fetch.CountingCache;
+import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.image.decode.ImageDecoder;
+import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.image.geometry.Size;
+import io.batchbus.pipeline.image.resample.Downscaler;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
+import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -33,40 +33,40 @@ final class ImageReader implements AutoCloseable {
   }
 
   /** A sample's other parts, and its upright picture. It is valid until the next one is read. */
-  record Sample(Fetched stored, int width, int height, Cropper picture) {
+  record Sample(StoredSample stored, int width, int height, Cropper picture) {
     Size size() {
       return new Size(width, height);
     }
   }
 
-  private final Shelf shelf;
+  private final SampleFetcher fetcher;
   private final Decoding decoding;
   private final ImageDecoder decoder;
   private final Scratch stored = new Scratch();
   private final Scratch whole = new Scratch();
 
-  ImageReader(Shelf shelf, Decoding decoding) {
-    this.shelf = shelf;
+  ImageReader(SampleFetcher fetcher, Decoding decoding) {
+    this.fetcher = fetcher;
     this.decoding = decoding;
     decoder = new ImageDecoder(decoding.appliesOrientation());
   }
 
   /** Reads what a fetcher has not brought. */
-  private Fetched stored(int sample, Fetched fetched) throws BadSampleException {
-    return fetched.equals(Fetched.NOTHING) ? shelf.read(sample, stored) : fetched;
+  private StoredSample stored(int sample, StoredSample fetched) throws BadSampleException {
+    return fetched.equals(StoredSample.NOTHING) ? fetcher.read(sample, stored) : fetched;
   }
 
-  Sample read(int sample, Fetched fetched) throws BadSampleException {
-    Catalog catalog = shelf.catalog();
+  Sample read(int sample, StoredSample fetched) throws BadSampleException {
+    Catalog catalog = fetcher.catalog();
     if (decoding.cache().isEmpty()) {
       return opened(stored(sample, fetched));
     }
-    Tally tally = decoding.cache().get();
+    CountingCache counting = decoding.cache().get();
     Optional<String> version =
         fetched.version().isEmpty()
-            ? shelf.versionFor(tally.cache, sample)
+            ? fetcher.versionFor(counting.cache, sample)
             : Optional.of(fetched.version());
-    Optional<Fetched> hit = tally.get(catalog.key(sample), version, stored);
+    Optional<StoredSample> hit = counting.get(catalog.key(sample), version, stored);
     if (hit.isPresent()) {
       return cached(hit.get());
     }
@@ -77,13 +77,13 @@ final class ImageReader implements AutoCloseable {
     int height = (int) Math.max(1, Math.round(scale * fresh.height()));
     long bytes = (long) width * height * Pixels.PIXEL_BYTES + Pixels.SLACK_BYTES;
     // One that does not fit is shrunk all the same, so that no byte depends on what is cached.
-    if (scale == 1 && !tally.cache.hasRoomFor(bytes)) {
+    if (scale == 1 && !counting.cache.hasRoomFor(bytes)) {
       return fresh;
     }
     Pixels all = fresh.picture().crop(new Region(0, 0, fresh.width(), fresh.height()));
     Pixels kept = whole.pixels(width, height);
     if (scale < 1) {
-      Shrinking.shrink(all, kept);
+      Downscaler.shrink(all, kept);
     } else {
       IntStream.range(0, height)
           .forEach(
@@ -108,17 +108,18 @@ final class ImageReader implements AutoCloseable {
                 .flip()));
     String current =
         fresh.stored().version().isEmpty() ? version.orElseThrow() : fresh.stored().version();
-    tally.cache.put(catalog.key(sample), new Fetched(parts, current));
+    counting.cache.put(catalog.key(sample), new StoredSample(parts, current));
     return new Sample(fresh.stored(), width, height, kept::part);
   }
 
-  private Sample opened(Fetched sample) throws BadSampleException {
+  private Sample opened(StoredSample sample) throws BadSampleException {
     ImageDecoder.Image image =
-        decoder.open(Objects.requireNonNull(sample.parts().get(shelf.catalog().mediaPart(sample))));
+        decoder.open(
+            Objects.requireNonNull(sample.parts().get(fetcher.catalog().mediaPart(sample))));
     return new Sample(sample, image.width(), image.height(), image::decode);
   }
 
-  private static Sample cached(Fetched entry) {
+  private static Sample cached(StoredSample entry) {
     ByteBuffer size =
         Objects.requireNonNull(entry.parts().get(SIZE))
             .asByteBuffer()

@@ -1,11 +1,11 @@
 package io.batchbus.pipeline.rows;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -26,12 +26,12 @@ interface Maker {
   /** One thread's decoders and memory. */
   interface Writer extends AutoCloseable {
     /** Fills the fields, which are found by name, and returns the sample's stored parts. */
-    Fetched write(
-        int sample, Fetched fetched, SampleRandom random, Function<String, MemorySegment> row)
+    StoredSample write(
+        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException;
 
     /** Decodes all of a sample, of which a row may need only a part. */
-    void verify(int sample, Fetched fetched) throws BadSampleException;
+    void verify(int sample, StoredSample fetched) throws BadSampleException;
 
     @Override
     void close();

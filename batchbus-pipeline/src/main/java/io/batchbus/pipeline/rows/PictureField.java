@@ -1,12 +1,12 @@
 package io.batchbus.pipeline.rows;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.catalog.Catalog;
-import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.geometry.Geometry;
-import io.batchbus.pipeline.geometry.Size;
 import io.batchbus.pipeline.image.ImageChain;
-import io.batchbus.pipeline.image.View;
+import io.batchbus.pipeline.image.ImageView;
+import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.geometry.Geometry;
+import io.batchbus.pipeline.image.geometry.Size;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
@@ -21,7 +21,8 @@ record PictureField(Output<ImageChain> output, Size size) {
         sample -> {
           Size whole = stored.at(sample);
           Geometry last =
-              new View(output.chain()).draw(whole.width(), whole.height(), new SampleRandom(0));
+              new ImageView(output.chain())
+                  .draw(whole.width(), whole.height(), new SampleRandom(0));
           if (Math.max(last.width(), last.height()) > Size.MAX_SIDE) {
             throw misfit(
                 catalog.describe(sample),
@@ -39,7 +40,7 @@ record PictureField(Output<ImageChain> output, Size size) {
   }
 
   /** Draws a view of a picture, and returns the region that it needs. */
-  Region draw(View view, Size picture, SampleRandom random, Supplier<String> sample)
+  Region draw(ImageView view, Size picture, SampleRandom random, Supplier<String> sample)
       throws BadSampleException {
     Geometry last = view.draw(picture.width(), picture.height(), random);
     if (last.width() != size.width() || last.height() != size.height()) {

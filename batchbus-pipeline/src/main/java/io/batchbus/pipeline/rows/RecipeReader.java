@@ -6,14 +6,14 @@ import io.batchbus.pipeline.audio.AudioSteps;
 import io.batchbus.pipeline.image.ImageChain;
 import io.batchbus.pipeline.image.ImageStep;
 import io.batchbus.pipeline.image.ImageSteps;
-import io.batchbus.pipeline.media.Elements;
 import io.batchbus.pipeline.media.Medium;
-import io.batchbus.pipeline.model.ModelCall;
-import io.batchbus.pipeline.recipe.Catalogue;
-import io.batchbus.pipeline.recipe.Nearest;
-import io.batchbus.pipeline.recipe.Options;
-import io.batchbus.pipeline.recipe.Program;
-import io.batchbus.pipeline.recipe.Value;
+import io.batchbus.pipeline.media.TensorElements;
+import io.batchbus.pipeline.recipe.NearestName;
+import io.batchbus.pipeline.recipe.RecipeValue;
+import io.batchbus.pipeline.recipe.StepOptions;
+import io.batchbus.pipeline.recipe.StepRegistry;
+import io.batchbus.pipeline.recipe.StepSequence;
+import io.batchbus.pipeline.stage.ModelCall;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -47,9 +47,9 @@ final class RecipeReader {
     this.chosenType = chosenType;
   }
 
-  void read(Value written) {
-    Map<String, Value> fields = written.entries();
-    Value version = fields.remove(VERSION);
+  void read(RecipeValue written) {
+    Map<String, RecipeValue> fields = written.entries();
+    RecipeValue version = fields.remove(VERSION);
     if (version != null && !version.content().equals(FORMAT)) {
       throw version.mistake(
           "the recipe has version %s, and this release reads %d. Write version = %2$d, or upgrade Batchbus"
@@ -62,7 +62,7 @@ final class RecipeReader {
     }
     fields.forEach(this::readField);
     for (Output<?> output : recipe.outputs()) {
-      Value clash = fields.get(output.lengthName());
+      RecipeValue clash = fields.get(output.lengthName());
       if (clash != null) {
         throw clash.mistake(
             "%s is the true length of %s. Choose another name"
@@ -71,7 +71,7 @@ final class RecipeReader {
     }
   }
 
-  private void readField(String name, Value given) {
+  private void readField(String name, RecipeValue given) {
     if (OPTIONS.contains(name) || (!given.isTable() && !given.isList())) {
       throw given.mistake(
           "%s stands outside any field. Start a field with a line such as [image]%s"
@@ -82,21 +82,21 @@ final class RecipeReader {
           "\"%s\" cannot name a field. Use letters, digits and _, and none of: %s"
               .formatted(name, String.join(", ", TAKEN)));
     }
-    Options field =
-        new Options(
+    StepOptions field =
+        new StepOptions(
             "the field " + name,
-            given.isTable() ? given : new Value(Map.of("steps", given), given.place()),
+            given.isTable() ? given : new RecipeValue(Map.of("steps", given), given.place()),
             OPTIONS);
     if (!field.get("steps").isList()) {
       throw field.mustBe("steps", "a list in [ ]");
     }
-    List<Value> steps = new ArrayList<>(field.get("steps").items());
+    List<RecipeValue> steps = new ArrayList<>(field.get("steps").items());
     recipe.names.add(name);
-    if (steps.isEmpty() || !Catalogue.nameOf(steps.getLast()).equals(ModelCall.STEP)) {
+    if (steps.isEmpty() || !StepRegistry.nameOf(steps.getLast()).equals(ModelCall.STEP)) {
       readChain(name, name, field, steps);
       return;
     }
-    Value model = steps.removeLast();
+    RecipeValue model = steps.removeLast();
     String source = steps.isEmpty() ? earlierField(field) : "the input of " + name;
     if (!steps.isEmpty()) {
       readChain(name, source, field, steps);
@@ -104,14 +104,15 @@ final class RecipeReader {
     recipe.models.add(ModelCall.of(name, source, model, folder));
   }
 
-  private String earlierField(Options field) {
+  private String earlierField(StepOptions field) {
     List<String> earlier = recipe.names.subList(0, recipe.names.size() - 1);
     if (!field.has("from") || earlier.isEmpty()) {
       throw field.mistake(
           "gives its model nothing. Put steps before Onnx, or name an earlier field with from");
     }
     if (!earlier.contains(field.text("from"))) {
-      throw field.mustBe("from", "an earlier field. " + Nearest.hint(field.text("from"), earlier));
+      throw field.mustBe(
+          "from", "an earlier field. " + NearestName.hint(field.text("from"), earlier));
     }
     for (String option : List.of("views", "dtype", "channels_last")) {
       if (field.has(option)) {
@@ -121,13 +122,13 @@ final class RecipeReader {
     return field.text("from");
   }
 
-  private void readChain(String name, String output, Options field, List<Value> steps) {
+  private void readChain(String name, String output, StepOptions field, List<RecipeValue> steps) {
     Medium medium = mediumOf(name, field);
     OptionalInt views =
         field.has("views")
             ? OptionalInt.of(field.whole("views", 1, MAX_VIEWS))
             : OptionalInt.empty();
-    ElementType own = field.choice("dtype", Elements.TYPES, ElementType.FLOAT32);
+    ElementType own = field.choice("dtype", TensorElements.TYPES, ElementType.FLOAT32);
     ElementType type = chosenType.orElse(own);
     boolean isShared = name.equals(output);
     if (medium == Medium.AUDIO) {
@@ -136,7 +137,7 @@ final class RecipeReader {
       recipe.sounds.add(new Output<>(output, views, isShared, chain));
       return;
     }
-    Catalogue<ImageStep> known =
+    StepRegistry<ImageStep> known =
         medium == Medium.VIDEO ? ImageSteps.OF_VIDEOS : ImageSteps.OF_IMAGES;
     ImageChain chain = new ImageChain(program(known, steps), type, field.isOn("channels_last"));
     if (medium == Medium.VIDEO && chain.clip().isEmpty()) {
@@ -145,11 +146,11 @@ final class RecipeReader {
     recipe.pictures.add(new Output<>(output, views, isShared, chain));
   }
 
-  private Medium mediumOf(String name, Options field) {
+  private Medium mediumOf(String name, StepOptions field) {
     if (!field.has("from") && !MEDIA.contains(name)) {
       throw field.mistake(
           "needs from = \"image\", \"audio\" or \"video\", or one of those as its name. "
-              + Nearest.hint(name, MEDIA));
+              + NearestName.hint(name, MEDIA));
     }
     List<Medium> all = List.of(Medium.values());
     Medium medium = field.choice("from", all, all.get(Math.max(0, MEDIA.indexOf(name))));
@@ -162,7 +163,7 @@ final class RecipeReader {
     return medium;
   }
 
-  private static void check(AudioChain chain, Options field) {
+  private static void check(AudioChain chain, StepOptions field) {
     if (chain.crop().isEmpty()) {
       throw field.mistake(
           "needs RandomCrop, CenterCrop or StartCrop, so that all rows have one length");
@@ -176,8 +177,8 @@ final class RecipeReader {
     }
   }
 
-  private <T> Program<T> program(Catalogue<T> known, List<Value> steps) {
-    Program<T> program = known.read(steps, this::advice);
+  private <T> StepSequence<T> program(StepRegistry<T> known, List<RecipeValue> steps) {
+    StepSequence<T> program = known.read(steps, this::advice);
     recipe.augments |= program.isRandom();
     return program;
   }

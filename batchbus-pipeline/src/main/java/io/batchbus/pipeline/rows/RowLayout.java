@@ -1,17 +1,17 @@
 package io.batchbus.pipeline.rows;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.catalog.Attribute;
-import io.batchbus.pipeline.decode.Scratch;
-import io.batchbus.pipeline.fetch.Shelf;
+import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.ImageChain;
-import io.batchbus.pipeline.model.FrozenModel;
-import io.batchbus.pipeline.model.ModelCall;
+import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.stage.FrozenModel;
+import io.batchbus.pipeline.stage.ModelCall;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -29,24 +29,27 @@ import java.util.stream.Stream;
 public final class RowLayout implements AutoCloseable {
   private static final long MAX_FIELD_BYTES = 1 << 30;
 
-  private final Shelf shelf;
+  private final SampleFetcher fetcher;
   private final CheckedRecipe recipe;
   private final Optional<Maker> maker;
   private final List<FrozenModel> models = new ArrayList<>();
-  private final List<Attribute> attributes;
+  private final List<SourceField> attributes;
   private final List<Field> shared = new ArrayList<>();
   private final List<Field> hidden = new ArrayList<>();
   private final Map<String, Integer> places = new HashMap<>();
   private final int firstAttribute;
 
   public RowLayout(
-      Shelf shelf, Decoding decoding, CheckedRecipe recipe, List<Attribute> attributes) {
-    this.shelf = shelf;
+      SampleFetcher fetcher,
+      Decoding decoding,
+      CheckedRecipe recipe,
+      List<SourceField> attributes) {
+    this.fetcher = fetcher;
     this.recipe = recipe;
     this.attributes = attributes;
     maker =
-        shelf.catalog().hasMedia()
-            ? Optional.of(makerOf(shelf, decoding, recipe))
+        fetcher.catalog().hasMedia()
+            ? Optional.of(makerOf(fetcher, decoding, recipe))
             : Optional.empty();
     if (maker.isPresent()) {
       try {
@@ -57,7 +60,7 @@ public final class RowLayout implements AutoCloseable {
       }
     }
     firstAttribute = shared.size();
-    for (Attribute attribute : attributes) {
+    for (SourceField attribute : attributes) {
       Field own = attribute.field();
       String name = own.name();
       while (shared.stream().map(Field::name).toList().contains(name)) {
@@ -69,11 +72,11 @@ public final class RowLayout implements AutoCloseable {
         .forEach(field -> places.put(field.name(), places.size()));
   }
 
-  private static Maker makerOf(Shelf shelf, Decoding decoding, CheckedRecipe recipe) {
+  private static Maker makerOf(SampleFetcher fetcher, Decoding decoding, CheckedRecipe recipe) {
     return switch (recipe.medium) {
-      case IMAGE -> new ImageMaker(shelf, decoding, recipe.pictures);
-      case AUDIO -> new AudioMaker(shelf, recipe.sounds);
-      case VIDEO -> new VideoMaker(shelf, decoding.appliesOrientation(), recipe.pictures);
+      case IMAGE -> new ImageMaker(fetcher, decoding, recipe.pictures);
+      case AUDIO -> new AudioMaker(fetcher, recipe.sounds);
+      case VIDEO -> new VideoMaker(fetcher, decoding.appliesOrientation(), recipe.pictures);
     };
   }
 
@@ -184,20 +187,21 @@ public final class RowLayout implements AutoCloseable {
     private final Scratch scratch = new Scratch();
 
     @Override
-    public void write(long number, Fetched fetched, SampleRandom random, List<MemorySegment> row)
+    public void write(
+        long number, StoredSample fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException {
       int sample = (int) number;
-      Fetched stored =
+      StoredSample stored =
           media.isPresent()
               ? media.get().write(sample, fetched, random, byName(row))
-              : fetched.equals(Fetched.NOTHING) ? shelf.read(sample, scratch) : fetched;
+              : fetched.equals(StoredSample.NOTHING) ? fetcher.read(sample, scratch) : fetched;
       for (int i = 0; i < attributes.size(); i++) {
-        attributes.get(i).filler().fill(sample, stored, row.get(firstAttribute + i));
+        attributes.get(i).valueWriter().fill(sample, stored, row.get(firstAttribute + i));
       }
     }
 
     @Override
-    public void verify(long sample, Fetched fetched) throws BadSampleException {
+    public void verify(long sample, StoredSample fetched) throws BadSampleException {
       if (media.isPresent()) {
         media.get().verify((int) sample, fetched);
       }

@@ -2,22 +2,22 @@ package io.batchbus.pipeline.rows;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-import io.batchbus.pipeline.decode.Orientation;
-import io.batchbus.pipeline.decode.Pixels;
-import io.batchbus.pipeline.decode.Region;
-import io.batchbus.pipeline.decode.Scratch;
-import io.batchbus.pipeline.fetch.Shelf;
-import io.batchbus.pipeline.geometry.Size;
+import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.Clip;
 import io.batchbus.pipeline.image.ImageChain;
+import io.batchbus.pipeline.image.ImageView;
 import io.batchbus.pipeline.image.Renderer;
-import io.batchbus.pipeline.image.View;
+import io.batchbus.pipeline.image.decode.Orientation;
+import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.timing.Laps;
+import io.batchbus.pipeline.timing.StageTimer;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -28,25 +28,27 @@ import java.util.stream.Stream;
 
 /** Decodes the frames that any clip needs, once and in order. A clip's frames share one view. */
 final class VideoMaker implements Maker {
-  private final Shelf shelf;
+  private final SampleFetcher fetcher;
   private final boolean appliesOrientation;
   private final Codecs codecs = Codecs.load();
   private final List<PictureField> pictures;
 
-  VideoMaker(Shelf shelf, boolean appliesOrientation, List<Output<ImageChain>> outputs) {
-    this.shelf = shelf;
+  VideoMaker(SampleFetcher fetcher, boolean appliesOrientation, List<Output<ImageChain>> outputs) {
+    this.fetcher = fetcher;
     this.appliesOrientation = appliesOrientation;
     try (Codecs.Session session = codecs.newSession();
-        FileOpener files = new FileOpener(shelf)) {
+        FileOpener files = new FileOpener(fetcher)) {
       Maker.Look<Size> stored =
           sample -> {
-            try (FileOpener.Opened opened = files.open(sample, Fetched.NOTHING);
+            try (FileOpener.Opened opened = files.open(sample, StoredSample.NOTHING);
                 Codecs.Video video = session.openVideo(opened.file())) {
               return sizeOf(video);
             }
           };
       pictures =
-          outputs.stream().map(output -> PictureField.of(output, shelf.catalog(), stored)).toList();
+          outputs.stream()
+              .map(output -> PictureField.of(output, fetcher.catalog(), stored))
+              .toList();
     }
   }
 
@@ -77,31 +79,33 @@ final class VideoMaker implements Maker {
     return new Writer();
   }
 
-  private record Use(View view, Region region, MemorySegment tensor) {}
+  private record Use(ImageView view, Region region, MemorySegment tensor) {}
 
   private final class Writer implements Maker.Writer {
     private final Codecs.Session session = codecs.newSession();
-    private final FileOpener files = new FileOpener(shelf);
+    private final FileOpener files = new FileOpener(fetcher);
     private final Renderer renderer = new Renderer();
     private final Scratch turned = new Scratch();
-    private final List<List<View>> views =
+    private final List<List<ImageView>> views =
         pictures.stream()
             .map(PictureField::output)
             .map(
                 output ->
-                    Stream.generate(() -> new View(output.chain())).limit(output.count()).toList())
+                    Stream.generate(() -> new ImageView(output.chain()))
+                        .limit(output.count())
+                        .toList())
             .toList();
 
     @Override
-    public Fetched write(
-        int sample, Fetched fetched, SampleRandom random, Function<String, MemorySegment> row)
+    public StoredSample write(
+        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           Codecs.Video video = session.openVideo(opened.file())) {
         Orientation orientation = orientationOf(video);
         for (Map.Entry<Integer, List<Use>> wanted : draw(sample, video, random, row).entrySet()) {
           Pixels frame = video.frame(wanted.getKey());
-          Laps.end("decode");
+          StageTimer.end("decode");
           for (Use use : wanted.getValue()) {
             Region stored = orientation.toStored(use.region, video.width(), video.height());
             renderer.render(
@@ -113,7 +117,7 @@ final class VideoMaker implements Maker {
     }
 
     @Override
-    public void verify(int sample, Fetched fetched) throws BadSampleException {
+    public void verify(int sample, StoredSample fetched) throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           Codecs.Video video = session.openVideo(opened.file())) {
         for (int frame = 0; frame < video.length(); frame++) {
@@ -131,11 +135,11 @@ final class VideoMaker implements Maker {
         Output<ImageChain> output = pictures.get(field).output();
         Clip clip = output.chain().clip().orElseThrow();
         for (int number = 0; number < output.count(); number++) {
-          View view = views.get(field).get(number);
+          ImageView view = views.get(field).get(number);
           Region region =
               pictures
                   .get(field)
-                  .draw(view, sizeOf(video), random, () -> shelf.catalog().describe(sample));
+                  .draw(view, sizeOf(video), random, () -> fetcher.catalog().describe(sample));
           int start = clip.start(video.length(), random);
           int length = clip.trueFrames(video.length());
           row.apply(output.lengthName()).setAtIndex(JAVA_LONG, number, length);

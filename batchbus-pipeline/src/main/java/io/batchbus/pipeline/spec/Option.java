@@ -5,10 +5,10 @@ import static io.batchbus.pipeline.spec.Option.Group.DATA;
 import static io.batchbus.pipeline.spec.Option.Group.DELIVERY;
 import static io.batchbus.pipeline.spec.Option.Group.SERVING;
 
-import io.batchbus.pipeline.geometry.Size;
-import io.batchbus.pipeline.recipe.BuiltIn;
-import io.batchbus.server.Errands;
-import io.batchbus.server.Pipeline;
+import io.batchbus.pipeline.image.geometry.Size;
+import io.batchbus.pipeline.recipe.BuiltInRecipes;
+import io.batchbus.server.PipelineSettings;
+import io.batchbus.server.RemoteScheduler;
 import io.batchbus.server.StreamSettings;
 import java.util.List;
 import java.util.Locale;
@@ -23,158 +23,166 @@ import java.util.stream.Stream;
 public enum Option {
   RECIPE(
       DATA,
-      new Type.Text("RECIPE"),
-      BuiltIn.NAMES.getFirst(),
+      new OptionType.Text("RECIPE"),
+      BuiltInRecipes.NAMES.getFirst(),
       "A TOML file, or imagenet-train (default), imagenet-eval, cifar-train or cifar-eval."),
   /** A recipe that the Python client has spelled as TOML. */
-  RECIPE_TEXT(DATA, new Type.Text("TOML")),
+  RECIPE_TEXT(DATA, new OptionType.Text("TOML")),
   SIZE(
       DATA,
-      new Type.Count("PIXELS", Size.MAX_SIDE),
+      new OptionType.Count("PIXELS", Size.MAX_SIDE),
       "The side of a built-in recipe's images. Default: 224, or 32 for cifar."),
   DTYPE(
       DATA,
-      new Type.Choice("TYPE", List.of("float32", "float16", "uint8")),
+      new OptionType.Choice("TYPE", List.of("float32", "float16", "uint8")),
       "float32, float16, or uint8, which is not normalised. Default: the recipe's, or float32."),
   THREADS(
       DATA,
-      new Type.Count("N", Pipeline.MAX_THREADS),
-      Math.min(Pipeline.MAX_THREADS, Runtime.getRuntime().availableProcessors()),
+      new OptionType.Count("N", PipelineSettings.MAX_THREADS),
+      Math.min(PipelineSettings.MAX_THREADS, Runtime.getRuntime().availableProcessors()),
       "Decoding threads. Default: one for each core."),
   CLASSES(
       DATA,
-      new Type.File("PATH"),
+      new OptionType.File("PATH"),
       "Take the labels from this folder's subfolders, or from this file's lines."),
   MEDIA_COLUMN(
       DATA,
-      new Type.Text("NAME"),
+      new OptionType.Text("NAME"),
       "The column, or the suffix in tar shards, with the files to decode. Default: found by its name."),
   LABEL_COLUMN(
-      DATA, new Type.Text("NAME"), "The column with the labels. Default: found by its name."),
+      DATA, new OptionType.Text("NAME"), "The column with the labels. Default: found by its name."),
   BASE(
       DATA,
-      new Type.Text("PATH"),
+      new OptionType.Text("PATH"),
       "The folder or URL that a manifest's paths start from. Default: the manifest's."),
   IGNORE_EXIF(
       DATA,
-      new Type.Flag(),
+      new OptionType.Flag(),
       "Leave pictures as they are stored, whatever their EXIF orientation, and videos whatever their rotation."),
   FETCHERS(
       DATA,
-      new Type.Count("N", 1024),
+      new OptionType.Count("N", 1024),
       "Reads at once. Default: 96 of remote files, 32 of shards; decoding threads read local files."),
   SHUFFLE_WINDOW(
       DATA,
-      new Type.Bytes(),
+      new OptionType.Bytes(),
       "256M",
       "How much of Parquet, or of remote or gzipped shards, is shuffled at a time. Default: {}."),
   CACHE(
       DATA,
-      new Type.Choice("KIND", List.of("off", "raw", "decoded")),
+      new OptionType.Choice("KIND", List.of("off", "raw", "decoded")),
       "off, raw (the stored bytes) or decoded (pixels). Default: raw for remote sources, else off."),
   CACHE_SIZE(
-      DATA, new Type.Bytes(), "Default: half of the free memory, or of the free disk up to 100G."),
+      DATA,
+      new OptionType.Bytes(),
+      "Default: half of the free memory, or of the free disk up to 100G."),
   CACHE_IN(
       DATA,
-      new Type.Choice("PLACE", List.of("memory", "disk")),
+      new OptionType.Choice("PLACE", List.of("memory", "disk")),
       "memory or disk. Default: disk, but memory for a decoded cache without --cache-dir."),
-  CACHE_DIR(DATA, new Type.File("PATH"), "Where caches and listings are kept. Default: ~/.cache."),
+  CACHE_DIR(
+      DATA, new OptionType.File("PATH"), "Where caches and listings are kept. Default: ~/.cache."),
   CACHE_MAX_SIDE(
       DATA,
-      new Type.Count("PIXELS", Integer.MAX_VALUE),
+      new OptionType.Count("PIXELS", Integer.MAX_VALUE),
       "With --cache decoded, shrink pictures whose longer side is over this."),
 
   SHUFFLE(
       SERVING,
-      new Type.Flag(),
+      new OptionType.Flag(),
       "Default: training recipes shuffle, and eval recipes keep the folder's order."),
   ON_ERROR(
       SERVING,
-      new Type.Choice("ACTION", List.of("skip", "fail")),
+      new OptionType.Choice("ACTION", List.of("skip", "fail")),
       "skip",
       "skip (default) a bad file with a warning, or fail the stream."),
   MAX_SKIPPED(
       SERVING,
-      new Type.Count("N", Integer.MAX_VALUE),
+      new OptionType.Count("N", Integer.MAX_VALUE),
       "Fail after more bad files than this. Default: 1%% of all, and at least 100."),
   WEIGHTS(
       SERVING,
-      new Type.File("FILE"),
+      new OptionType.File("FILE"),
       "Draw each epoch with replacement, by this file's number for each sample."),
   /** The Python client's array of weights: little-endian doubles, in Base64. */
-  WEIGHT_VALUES(SERVING, new Type.Text("BASE64")),
+  WEIGHT_VALUES(SERVING, new OptionType.Text("BASE64")),
   BALANCE_CLASSES(
-      SERVING, new Type.Flag(), "Draw each epoch with replacement, every class equally often."),
-  RESCAN(SERVING, new Type.Flag(), "Look for new files before each epoch."),
+      SERVING,
+      new OptionType.Flag(),
+      "Draw each epoch with replacement, every class equally often."),
+  RESCAN(SERVING, new OptionType.Flag(), "Look for new files before each epoch."),
   /** Whether a job has started it, and others will start it again when it is gone. */
-  ON_DEMAND(SERVING, new Type.Flag()),
+  ON_DEMAND(SERVING, new OptionType.Flag()),
   LISTEN(
       SERVING,
-      new Type.Addresses(1),
+      new OptionType.Addresses(1),
       "Take calls here, from remote workers or peers. Default: nowhere, or this node's address in --peers."),
   PEERS(
       SERVING,
-      new Type.Addresses(1024),
+      new OptionType.Addresses(1024),
       "All nodes of a partitioned cache, with this one, in the same order on each."),
   REMOTE_THREADS(
       SERVING,
-      new Type.Count("N", Errands.MAX_THREADS),
+      new OptionType.Count("N", RemoteScheduler.MAX_THREADS),
       "How many threads of remote workers to keep busy. Default: 16 with --listen, but none with --peers."),
 
-  SEED(DELIVERY, new Type.Whole(), "Fixes the order and the augmentation. Default: a random one."),
+  SEED(
+      DELIVERY,
+      new OptionType.Whole(),
+      "Fixes the order and the augmentation. Default: a random one."),
   EPOCHS(
       DELIVERY,
-      new Type.Count("N", Integer.MAX_VALUE),
+      new OptionType.Count("N", Integer.MAX_VALUE),
       "Give each consumer this many, and end when all have had them."),
   IDLE_TIMEOUT(
-      DELIVERY, new Type.Time(), "End after this long without a consumer. Default: never."),
+      DELIVERY, new OptionType.Time(), "End after this long without a consumer. Default: never."),
   PACE(
       DELIVERY,
-      new Type.Choice("PACE", List.of("free", "lockstep")),
+      new OptionType.Choice("PACE", List.of("free", "lockstep")),
       "free",
       "free (default): nobody waits. lockstep: consumers stay within --buffer of each other."),
   BUFFER(
       DELIVERY,
-      new Type.Count("N", StreamSettings.MAX_BUFFER),
+      new OptionType.Count("N", StreamSettings.MAX_BUFFER),
       StreamSettings.DEFAULT_BUFFER,
       "How many batches are prepared ahead of a consumer. Default: {}."),
   JOIN_WINDOW(
       DELIVERY,
-      new Type.Share(),
+      new OptionType.Share(),
       StreamSettings.DEFAULT_JOIN_WINDOW,
       "In lockstep, a consumer that joins in this first part of an epoch is replayed its start. Default: {}."),
   STALL_TIMEOUT(
       DELIVERY,
-      new Type.Time(),
+      new OptionType.Time(),
       StreamSettings.DEFAULT_STALL_TIMEOUT.toSeconds() + "s",
       "The longest that a failing store, or in lockstep one consumer, can hold the stream up. Default: {}."),
   MEMORY(
       DELIVERY,
-      new Type.Bytes(),
+      new OptionType.Bytes(),
       "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G; on a GPU, a quarter, up to 1G."),
   DEVICE(
       DELIVERY,
-      new Type.Device(),
+      new OptionType.Device(),
       "cpu",
       "Upload each batch once to this GPU, such as cuda:0. Default: {}."),
   /** For streams that a consumer starts, which can upload for itself. */
-  DEVICE_IF_POSSIBLE(DELIVERY, new Type.Flag()),
+  DEVICE_IF_POSSIBLE(DELIVERY, new OptionType.Flag()),
   RANKS(
       DELIVERY,
-      new Type.Ranks(),
+      new OptionType.Ranks(),
       "Serve this node's ranks of a job on several nodes, such as 4-7/8. The seed is then 0 by default."),
   LOCALITY(
       DELIVERY,
-      new Type.Flag(),
+      new OptionType.Flag(),
       "With --ranks and --peers, each node takes the samples of a global batch that it caches."),
 
   TOKEN_FILE(
       ACCESS,
-      new Type.File("FILE"),
+      new OptionType.File("FILE"),
       "The secret of all nodes. Default: the variable BATCHBUS_TOKEN."),
   TLS(
       ACCESS,
-      new Type.File("FOLDER"),
+      new OptionType.File("FOLDER"),
       "Encrypt, with this folder's ca.crt, and to listen its tls.crt and tls.key.");
 
   /** Commands take options by the group. */
@@ -192,22 +200,22 @@ public enum Option {
   public final Group group;
 
   @SuppressWarnings("ImmutableEnumChecker") // They are records of constants.
-  public final Type type;
+  public final OptionType type;
 
   /** Empty for an option that only the Python client of the same release gives. */
   public final String help;
 
   private final String usual;
 
-  Option(Group group, Type type) {
+  Option(Group group, OptionType type) {
     this(group, type, "");
   }
 
-  Option(Group group, Type type, String help) {
+  Option(Group group, OptionType type, String help) {
     this(group, type, "", help);
   }
 
-  Option(Group group, Type type, Object usual, String help) {
+  Option(Group group, OptionType type, Object usual, String help) {
     this.group = group;
     this.type = type;
     this.usual = usual.toString();

@@ -48,7 +48,7 @@ public final class SpecJson {
     } catch (IOException _) {
       throw garbled("is not whole JSON"); // Jackson's own message may quote a signed URL.
     }
-    return StreamSpec.of(source, given, new Faults());
+    return StreamSpec.of(source, given, new OptionErrors());
   }
 
   /** Writes it so that it means the same in another working folder. */
@@ -60,7 +60,7 @@ public final class SpecJson {
       for (Map.Entry<Option, String> entry : spec.options().given().entrySet()) {
         Option option = entry.getKey();
         boolean isFile =
-            option.type instanceof Type.File
+            option.type instanceof OptionType.File
                 || (option == Option.RECIPE && !spec.recipe().isBuiltIn());
         String text =
             isFile ? Path.of(entry.getValue()).toAbsolutePath().toString() : entry.getValue();

@@ -2,7 +2,7 @@ package io.batchbus.pipeline.spec;
 
 import io.batchbus.device.Accelerator;
 import io.batchbus.pipeline.peers.Address;
-import io.batchbus.planner.JobPart;
+import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Units;
@@ -29,44 +29,44 @@ public final class StreamOptions {
   private final long randomSeed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
 
   /** Takes options as they were typed. Throws for all faults, with those that are known already. */
-  public StreamOptions(Map<Option, String> given, Faults faults) {
+  public StreamOptions(Map<Option, String> given, OptionErrors errors) {
     this.given = Map.copyOf(given);
     for (Option option : Option.values()) {
       Optional.ofNullable(given.get(option))
           .or(option::usual)
-          .ifPresent(text -> faults.check(() -> values.put(option, option.parse(text))));
+          .ifPresent(text -> errors.check(() -> values.put(option, option.parse(text))));
     }
-    checkData(faults);
-    checkNetwork(faults);
-    faults.throwIfAny();
+    checkData(errors);
+    checkNetwork(errors);
+    errors.throwIfAny();
   }
 
-  private void checkData(Faults faults) {
+  private void checkData(OptionErrors errors) {
     if (isGiven(Option.CACHE_MAX_SIDE) && !is(Option.CACHE, "decoded")) {
-      faults.add("--cache-max-side needs --cache decoded");
+      errors.add("--cache-max-side needs --cache decoded");
     }
     boolean isRescanned = isSet(Option.RESCAN);
     if (isWeighted() && (isRescanned || is(Option.SHUFFLE, false) || kindsOfWeights() > 1)) {
-      faults.add("--weights and --balance-classes exclude each other, --rescan and --no-shuffle");
+      errors.add("--weights and --balance-classes exclude each other, --rescan and --no-shuffle");
     }
     if (isRescanned && (isLockstep() || isGiven(Option.RANKS) || listens())) {
-      faults.add("--rescan excludes --pace lockstep, --ranks, --listen and --peers");
+      errors.add("--rescan excludes --pace lockstep, --ranks, --listen and --peers");
     }
   }
 
-  private void checkNetwork(Faults faults) {
+  private void checkNetwork(OptionErrors errors) {
     if (isSet(Option.LOCALITY) && !isGiven(Option.RANKS)) {
-      faults.add("--locality is for a job on several nodes, and needs --ranks");
+      errors.add("--locality is for a job on several nodes, and needs --ranks");
     }
     if (isGiven(Option.REMOTE_THREADS) && !listens()) {
-      faults.add("--remote-threads needs --listen");
+      errors.add("--remote-threads needs --listen");
     }
     int nodes = addresses(Option.PEERS).size();
     if (part()
-        .filter(JobPart::localises)
+        .filter(NodeRanks::localises)
         .filter(job -> job.ranks() * nodes != job.world() || job.firstRank() % job.ranks() != 0)
         .isPresent()) {
-      faults.add("--locality needs equally many ranks on every node, and each node in --peers");
+      errors.add("--locality needs equally many ranks on every node, and each node in --peers");
     }
   }
 
@@ -143,9 +143,11 @@ public final class StreamOptions {
         .orElse(listens() && !isGiven(Option.PEERS) ? USUAL_REMOTE_THREADS : 0);
   }
 
-  public Optional<JobPart> part() {
-    return get(Option.RANKS, JobPart.class)
-        .map(job -> new JobPart(job.firstRank(), job.ranks(), job.world(), isSet(Option.LOCALITY)));
+  public Optional<NodeRanks> part() {
+    return get(Option.RANKS, NodeRanks.class)
+        .map(
+            job ->
+                new NodeRanks(job.firstRank(), job.ranks(), job.world(), isSet(Option.LOCALITY)));
   }
 
   public boolean isLockstep() {
@@ -185,7 +187,7 @@ public final class StreamOptions {
           case Duration time -> Units.seconds(time);
           case Path path -> path.toAbsolutePath().normalize().toString();
           case List<?> all -> String.join(",", all.stream().map(Object::toString).toList());
-          case Long bytes when option.type instanceof Type.Bytes && bytes % (1 << 20) == 0 ->
+          case Long bytes when option.type instanceof OptionType.Bytes && bytes % (1 << 20) == 0 ->
               (bytes >> 20) + "M";
           case Object other -> other.toString();
         });

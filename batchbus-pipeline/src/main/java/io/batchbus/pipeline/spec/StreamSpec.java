@@ -2,12 +2,12 @@ package io.batchbus.pipeline.spec;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.folder.ClassNames;
-import io.batchbus.pipeline.media.Elements;
-import io.batchbus.pipeline.recipe.BuiltIn;
-import io.batchbus.pipeline.recipe.Nearest;
+import io.batchbus.pipeline.media.TensorElements;
+import io.batchbus.pipeline.recipe.BuiltInRecipes;
+import io.batchbus.pipeline.recipe.NearestName;
 import io.batchbus.pipeline.recipe.RecipeFile;
 import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.source.folder.ClassNames;
 import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.protocol.Frame.Difference;
@@ -79,10 +79,11 @@ public final class StreamSpec {
    * Takes options as they were typed. It throws one {@link OptionException} for all their faults
    * and those that are known already, or a {@link RecipeException}.
    */
-  public static StreamSpec of(String source, Map<Option, String> given, Faults faults) {
+  public static StreamSpec of(String source, Map<Option, String> given, OptionErrors errors) {
     String name = given.getOrDefault(Option.RECIPE, Option.RECIPE.usual().orElseThrow());
-    boolean isBuiltIn = !given.containsKey(Option.RECIPE_TEXT) && BuiltIn.NAMES.contains(name);
-    StreamOptions options = check(source, given, isBuiltIn, faults);
+    boolean isBuiltIn =
+        !given.containsKey(Option.RECIPE_TEXT) && BuiltInRecipes.NAMES.contains(name);
+    StreamOptions options = check(source, given, isBuiltIn, errors);
     return new StreamSpec(source, options, readRecipe(options, isBuiltIn));
   }
 
@@ -91,23 +92,23 @@ public final class StreamSpec {
       String source,
       Map<Option, String> given,
       Function<Optional<ElementType>, CheckedRecipe> recipe) {
-    StreamOptions options = check(source, given, false, new Faults());
+    StreamOptions options = check(source, given, false, new OptionErrors());
     return new StreamSpec(source, options, recipe.apply(typeOf(options)));
   }
 
   private static StreamOptions check(
-      String source, Map<Option, String> given, boolean isBuiltIn, Faults faults) {
+      String source, Map<Option, String> given, boolean isBuiltIn, OptionErrors errors) {
     if (!isBuiltIn && given.containsKey(Option.SIZE)) {
-      faults.add("--size is for the built-in recipes. Change the recipe's own sizes");
+      errors.add("--size is for the built-in recipes. Change the recipe's own sizes");
     }
     if (source.isEmpty()) {
-      faults.add("SOURCE is empty. Name a folder, or . for this one");
+      errors.add("SOURCE is empty. Name a folder, or . for this one");
     }
-    return new StreamOptions(given, faults);
+    return new StreamOptions(given, errors);
   }
 
   private static Optional<ElementType> typeOf(StreamOptions options) {
-    return Elements.TYPES.stream()
+    return TensorElements.TYPES.stream()
         .filter(each -> options.is(Option.DTYPE, each.toString()))
         .findAny();
   }
@@ -130,7 +131,7 @@ public final class StreamSpec {
         throw new BatchbusException(
             Printable.of(
                 "the recipe \"%s\" is no file, and is not built in. %s"
-                    .formatted(name, Nearest.hint(name, BuiltIn.NAMES))));
+                    .formatted(name, NearestName.hint(name, BuiltInRecipes.NAMES))));
       }
       return CheckedRecipe.read(Path.of(name), type);
     } catch (BatchbusException e) {

@@ -18,7 +18,7 @@ public final class LocalFiles {
 
   private LocalFiles() {}
 
-  public static MemorySegment read(Path path, Room room) throws BadSampleException {
+  public static MemorySegment read(Path path, ReadBuffer room) throws BadSampleException {
     try (FileChannel channel = FileChannel.open(path)) {
       long size = channel.size();
       requireSane(size);

@@ -69,7 +69,7 @@ final class LocalStore implements Store {
           @Override
           public FileVisitResult visitFileFailed(Path file, IOException e) throws IOException {
             if (e instanceof AccessDeniedException
-                && !Names.isJunk(String.valueOf(file.getFileName()))) {
+                && !FileNames.isJunk(String.valueOf(file.getFileName()))) {
               throw e;
             }
             return FileVisitResult.CONTINUE;

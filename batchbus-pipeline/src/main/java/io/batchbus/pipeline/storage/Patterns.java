@@ -167,7 +167,7 @@ public final class Patterns {
               .map(Blob::name)
               .filter(
                   each ->
-                      !Names.isJunk(each.substring(root))
+                      !FileNames.isJunk(each.substring(root))
                           && matcher.matches(Path.of(each.substring(root))))
               .toList();
     } catch (PatternSyntaxException e) {

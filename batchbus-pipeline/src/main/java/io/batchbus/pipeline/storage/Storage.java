@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Fetched;
+import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.EOFException;
@@ -130,7 +130,7 @@ public final class Storage {
   }
 
   /** Reads all of whichever version is there, as the part with that name. */
-  public Fetched read(String name, String part, Room room) throws BadSampleException {
+  public StoredSample read(String name, String part, ReadBuffer room) throws BadSampleException {
     for (int attempt = 1; ; attempt++) {
       try (Download download = new Download(this, name, null, 0, -1)) {
         Blob blob = download.start();
@@ -140,7 +140,7 @@ public final class Storage {
                 ? fill(room.take(blob.size()).asSlice(0, blob.size()), download)
                 : MemorySegment.ofArray(download.readNBytes(LocalFiles.MAX_BYTES + 1));
         LocalFiles.requireSane(content.byteSize());
-        return new Fetched(Map.of(part, content), blob.version());
+        return new StoredSample(Map.of(part, content), blob.version());
       } catch (IOException e) {
         throw missing(e);
       } catch (Download.Changed e) {

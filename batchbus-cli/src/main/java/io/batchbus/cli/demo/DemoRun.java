@@ -1,0 +1,130 @@
+package io.batchbus.cli.demo;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.StreamControl;
+import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.function.ToLongFunction;
+
+/** Some jobs and the servers that feed them, as real processes, measured after a warm-up. */
+final class DemoRun implements AutoCloseable {
+  record Result(long delivered, long decoded, Duration elapsed, Duration cpu, long poolBytes) {}
+
+  private static final int WARM_UP_EPOCHS = 2;
+  private static final Duration TIMEOUT = Duration.ofSeconds(30);
+
+  private final Path folder;
+  private final Path log;
+  private final List<String> streams = new ArrayList<>();
+  private final List<Process> jobs = new ArrayList<>();
+  private final List<Process> processes = new ArrayList<>();
+
+  /** Takes a private folder, with the images in its subfolder {@code images}. */
+  DemoRun(Path folder) {
+    this.folder = folder;
+    log = folder.resolve("log");
+  }
+
+  Result measure(int jobCount, int streamCount, int epochs) throws IOException {
+    for (int i = 0; i < streamCount; i++) {
+      streams.add("demo-" + i);
+      start(
+          List.of("--add-modules", "jdk.incubator.vector"),
+          folder.resolve("images").toString(),
+          "--name",
+          streams.get(i));
+    }
+    for (int i = 0; i < jobCount; i++) {
+      jobs.add(start(List.of(), DemoProcess.JOB, streams.get(i % streamCount)));
+    }
+    answers();
+    read(WARM_UP_EPOCHS);
+    long decodedBefore = total(Frame.Status::prepared);
+    Duration cpuBefore = cpu();
+    long startNs = System.nanoTime();
+    long delivered = read(epochs);
+    Duration elapsed = Duration.ofNanos(System.nanoTime() - startNs);
+    Duration cpu = cpu().minus(cpuBefore);
+    return new Result(
+        delivered,
+        total(Frame.Status::prepared) - decodedBefore,
+        elapsed,
+        cpu,
+        total(Frame.Status::poolBytes));
+  }
+
+  private Process start(List<String> javaOptions, String... arguments) throws IOException {
+    List<String> command = new ArrayList<>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(
+        List.of(
+            "--enable-native-access=ALL-UNNAMED",
+            "-XX:+UseSerialGC",
+            "-XX:-UsePerfData",
+            "-Xmn32m"));
+    command.addAll(javaOptions);
+    command.addAll(
+        List.of("-cp", System.getProperty("java.class.path"), DemoProcess.class.getName()));
+    command.addAll(List.of(arguments));
+    ProcessBuilder builder =
+        new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.appendTo(log.toFile()));
+    builder.environment().put("BATCHBUS_DIR", folder.toString());
+    Process process = builder.start();
+    processes.add(process);
+    return process;
+  }
+
+  private long read(int epochs) throws IOException {
+    for (Process job : jobs) {
+      job.outputWriter().append(epochs + "\n").flush();
+    }
+    return answers();
+  }
+
+  private long answers() throws IOException {
+    long samples = 0;
+    for (Process job : jobs) {
+      String answer = job.inputReader().readLine();
+      if (answer == null) {
+        List<String> output = Files.readAllLines(log).stream().map(Printable::of).toList();
+        throw new BatchbusException(
+            "a job of the demo failed. The processes said:\n" + String.join("\n", output));
+      }
+      samples += Long.parseLong(answer);
+    }
+    return samples;
+  }
+
+  private long total(ToLongFunction<Frame.Status> figure) {
+    StreamControl control = new StreamControl(StreamDirectory.at(folder), TIMEOUT);
+    return streams.stream().map(name -> control.describe(name).status()).mapToLong(figure).sum();
+  }
+
+  private Duration cpu() {
+    return processes.stream()
+        .map(process -> process.info().totalCpuDuration().orElseThrow())
+        .reduce(Duration.ZERO, Duration::plus);
+  }
+
+  @Override
+  public void close() {
+    processes.reversed().forEach(Process::destroy);
+    try {
+      for (Process process : processes) {
+        if (!process.waitFor(TIMEOUT.toSeconds(), TimeUnit.SECONDS)) {
+          process.destroyForcibly();
+        }
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

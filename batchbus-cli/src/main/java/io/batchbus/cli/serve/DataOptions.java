@@ -1,0 +1,123 @@
+package io.batchbus.cli.serve;
+
+import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.pipeline.source.SourceOpener;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.OptionErrors;
+import io.batchbus.pipeline.spec.SpecJson;
+import io.batchbus.pipeline.spec.StreamSpec;
+import io.batchbus.pipeline.storage.Locations;
+import io.batchbus.source.Field;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Consumer;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Parameters;
+
+/** The source and the options of any command that prepares samples. */
+public final class DataOptions {
+  @Parameters(
+      index = "0",
+      paramLabel = "SOURCE",
+      description =
+          "A folder of images, audio or videos, a manifest, tar shards or Parquet files: a path, an s3:// or http(s):// URL, or a pattern.")
+  private String source = ".";
+
+  /** For the Python client of the same release. Arguments would show a signed URL to all users. */
+  @CommandLine.Option(names = "--spec-from-input", hidden = true)
+  private boolean readsInput;
+
+  @Mixin private final OptionFlags flags;
+
+  private @Nullable StreamSpec spec;
+
+  public DataOptions(Option.Group... groups) {
+    flags = new OptionFlags(groups);
+  }
+
+  /** Makes the spec, or throws for its faults and those so far. */
+  public StreamSpec check(OptionErrors errors) {
+    spec = readsInput ? SpecJson.read(System.in) : StreamSpec.of(source, flags.given(), errors);
+    errors.throwIfAny();
+    return spec;
+  }
+
+  public StreamSpec spec() {
+    return Objects.requireNonNull(spec);
+  }
+
+  public int threads() {
+    return spec().options().threads();
+  }
+
+  /** Returns the source's own name, without its folders and suffixes. */
+  public String name() {
+    String first =
+        source.contains("://") || !Files.isDirectory(Path.of(source))
+            ? Locations.shown(source).replaceFirst("/+$", "")
+            : "";
+    String folder =
+        first.isEmpty()
+            ? Objects.toString(Path.of(source).toAbsolutePath().normalize().getFileName(), "/")
+            : first
+                .substring(first.lastIndexOf('/') + 1)
+                .replaceFirst("(?s)(?<=.)[-_]*[.{*?\\[].*", "");
+    return folder;
+  }
+
+  /**
+   * Opens it for a command that looks at the storage itself, so that no cache is used unless it is
+   * asked for.
+   */
+  public CatalogSource openUncached(Consumer<String> warn) {
+    CatalogSource samples = new SourceOpener(spec(), Optional.empty(), false).open(warn);
+    if (samples.recipeFields().isEmpty()) {
+      warn.accept(
+          "the source has no images, so nothing is decoded. For audio or video, pass a --recipe");
+    }
+    return samples;
+  }
+
+  public static String contents(CatalogSource source) {
+    return Units.count(source.size(), source.noun())
+        + (source.classes().isEmpty()
+            ? ""
+            : " in " + Units.count(source.classes().size(), "class"));
+  }
+
+  /** Returns the recipe's name and what it makes. */
+  public Stream<String> summary(List<Field> made) {
+    Stream<String> fields =
+        made.stream().map(field -> "%s %s %s".formatted(field.name(), field.type(), field.shape()));
+    return Stream.concat(
+        made.isEmpty() || spec().options().isGiven(Option.RECIPE_TEXT)
+            ? Stream.empty()
+            : spec().options().text(Option.RECIPE).map(Printable::of).stream(),
+        fields);
+  }
+
+  /** Returns what must be equal for two machines to make the same rows. Their paths may differ. */
+  Map<String, String> terms(CatalogSource samples) {
+    Map<String, String> terms = new HashMap<>();
+    spec().rowSettings().forEach(setting -> terms.put(setting.name(), setting.value()));
+    terms.put("dataset", samples.numbering());
+    terms.put(
+        "row",
+        samples.fields().stream()
+            .map(field -> field.name() + " " + field.typeName() + field.shape())
+            .collect(Collectors.joining(", ")));
+    terms.put("labelling", "#" + samples.contents());
+    return terms;
+  }
+}

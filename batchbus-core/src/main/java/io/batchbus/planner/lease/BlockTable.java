@@ -1,0 +1,103 @@
+package io.batchbus.planner.lease;
+
+import io.batchbus.planner.plan.Capacity;
+import io.batchbus.planner.plan.Plan;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.OptionalInt;
+import java.util.function.IntPredicate;
+
+/**
+ * How many leases each block has.
+ *
+ * <p>Blocks are handed out round a ring, which grows only when all are in use. A consumer's next
+ * block is therefore nearly always the neighbour of its last, and a batch that spans both needs no
+ * new mapping. A block without leases keeps its content until its turn comes again.
+ */
+public final class BlockTable {
+
+  /** Blocks that views can never pin, so that copying goes on if the pool cannot grow. */
+  private static final int SPARE_BLOCKS = 2;
+
+  private static final class Block {
+
+    int leases;
+    boolean preparing;
+    boolean viewable;
+  }
+
+  private final Plan plan;
+  private final Capacity capacity;
+  private final List<Block> blocks = new ArrayList<>();
+
+  private int last = -1;
+  private int viewableInUse;
+
+  public BlockTable(Plan plan, Capacity capacity) {
+    this.plan = plan;
+    this.capacity = capacity;
+  }
+
+  public int replayBlocks() {
+    return capacity.replayBlocks();
+  }
+
+  /** Picks a block to prepare. Content that is still wanted goes only if the pool cannot grow. */
+  public OptionalInt pick(IntPredicate isWanted) {
+    int number = nextFree(isWanted.negate());
+    if (number < 0 && blocks.size() < plan.maxBlocks() && capacity.reserve(blocks.size())) {
+      number = blocks.size();
+      blocks.add(new Block());
+    }
+    number = number < 0 ? nextFree(_ -> true) : number;
+    return number < 0 ? OptionalInt.empty() : OptionalInt.of(number);
+  }
+
+  public void prepare(int number) {
+    blocks.get(number).preparing = true;
+    last = number;
+  }
+
+  private int nextFree(IntPredicate replaceable) {
+    for (int step = 1; step <= blocks.size(); step++) {
+      int number = (last + step) % blocks.size();
+      Block block = blocks.get(number);
+      if (block.leases == 0
+          && !block.preparing
+          && replaceable.test(number)
+          && capacity.reserve(number)) {
+        return number;
+      }
+    }
+    return -1;
+  }
+
+  public void lease(int number) {
+    Block block = blocks.get(number);
+    if (block.leases++ == 0) {
+      block.viewable =
+          viewableInUse < plan.maxViewableBlocks()
+              && capacity.reserve(viewableInUse + SPARE_BLOCKS);
+      viewableInUse += block.viewable ? 1 : 0;
+    }
+  }
+
+  public void release(int number) {
+    Block block = blocks.get(number);
+    if (--block.leases == 0 && block.viewable) {
+      viewableInUse--;
+    }
+  }
+
+  public void prepared(int number) {
+    blocks.get(number).preparing = false;
+  }
+
+  public boolean isPreparing(int number) {
+    return blocks.get(number).preparing;
+  }
+
+  public boolean isViewable(int number) {
+    return blocks.get(number).viewable;
+  }
+}

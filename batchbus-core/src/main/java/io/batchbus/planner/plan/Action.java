@@ -1,0 +1,35 @@
+package io.batchbus.planner.plan;
+
+import java.util.List;
+
+/** What the planner asks of the server, which owns all I/O. */
+public sealed interface Action {
+  /**
+   * Fill the block with these samples, or else with the next batch, then call {@link
+   * Planner#prepared}.
+   */
+  record Prepare(int block, long pass, List<Long> samples) implements Action {}
+
+  /**
+   * Hand those samples of a prepared block to a consumer that has {@code remaining} more to come.
+   */
+  record Offer(int consumer, int block, List<Long> samples, long remaining, boolean viewable)
+      implements Action {}
+
+  /** The pieces that start with these samples come next. */
+  record Foresee(List<Long> samples) implements Action {}
+
+  /** There is more to do: call {@code Planner#plan} again soon. */
+  record Continue() implements Action {}
+
+  /** The others no longer wait for this consumer. It loses nothing. */
+  record LeftBehind(int consumer, boolean frozen) implements Action {}
+
+  /** This consumer held a sequential source up, and gets no more blocks in this epoch. */
+  record FellBehind(int consumer) implements Action {}
+
+  /**
+   * This consumer has waited too long for a free block: fail it, and call {@code Planner#leave}.
+   */
+  record Starved(int consumer) implements Action {}
+}

@@ -1,0 +1,59 @@
+package io.batchbus.reader;
+
+import io.batchbus.BatchbusException;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** The rows of one epoch, of which the first are held back by the offset and come at its end. */
+final class OffsetRows {
+  private static final double MAX_HELD_BYTES = 1 << 30;
+
+  private final RowCursor cursor;
+  private final Leases leases;
+  private final Deque<RowSlice> held = new ArrayDeque<>();
+  private int toHold;
+  private int heldRows;
+
+  OffsetRows(RowCursor cursor, Leases leases, int offset) {
+    this.cursor = cursor;
+    this.leases = leases;
+    toHold = (int) (offset % Math.max(1, cursor.rowsLeft()));
+  }
+
+  long rowsLeft() {
+    return cursor.rowsLeft() + heldRows;
+  }
+
+  @Nullable RowSlice next(int wanted) {
+    holdBack();
+    RowSlice piece = cursor.next(wanted);
+    if (piece == null && !held.isEmpty()) {
+      piece = held.remove();
+      if (piece.rows() > wanted) {
+        held.addFirst(piece.cut(wanted, piece.rows()));
+        piece = piece.cut(0, wanted);
+      }
+      heldRows -= piece.rows();
+    }
+    return piece;
+  }
+
+  private void holdBack() {
+    long bytes = 0;
+    for (RowSlice piece; heldRows < toHold && (piece = cursor.next(toHold - heldRows)) != null; ) {
+      held.add(piece.privateCopy(cursor.whole));
+      leases.release(List.of(piece));
+      heldRows += piece.rows();
+      bytes += held.getLast().content().tensorBytes();
+      if ((double) bytes / heldRows * toHold > MAX_HELD_BYTES) {
+        throw new BatchbusException(
+            "an offset of %d would hold back over 1 GiB. Set a smaller one: any offset under the"
+                    .formatted(toHold)
+                + " batch size already changes every batch");
+      }
+    }
+    toHold = 0;
+  }
+}

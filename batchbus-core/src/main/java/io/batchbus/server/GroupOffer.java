@@ -1,0 +1,61 @@
+package io.batchbus.server;
+
+import io.batchbus.planner.plan.Action;
+import io.batchbus.protocol.Frame;
+import java.util.ArrayList;
+import java.util.List;
+
+/** One of the planner's offers, and how many of a party's members have yet to use it. */
+final class GroupOffer {
+  final Action.Offer offer;
+  final BlockSource.Prepared content;
+
+  /** Members that have neither taken it nor ended their epoch. */
+  int untaken;
+
+  /** Members that may still read it. */
+  int users;
+
+  /** Whether the planner knows that it was taken. */
+  boolean settled;
+
+  GroupOffer(Action.Offer offer, BlockSource.Prepared content) {
+    this.offer = offer;
+    this.content = content;
+  }
+
+  Frame.Offer frame(int epoch) {
+    List<Integer> picks = new ArrayList<>();
+    List<Integer> samples = new ArrayList<>();
+    List<Integer> bad = new ArrayList<>();
+    int wanted = 0;
+    int row = 0;
+    for (Long sample : content.order().samples()) { // Both other lists are in this order.
+      boolean isGood = row < content.samples().size() && content.samples().get(row).equals(sample);
+      if (wanted < offer.samples().size() && offer.samples().get(wanted).equals(sample)) {
+        wanted++;
+        (isGood ? samples : bad).add(sample.intValue());
+        if (isGood) {
+          picks.add(row);
+        }
+      }
+      row += isGood ? 1 : 0;
+    }
+    samples.addAll(bad);
+    return new Frame.Offer(
+        epoch,
+        offer.block(),
+        content.offset(),
+        content.rows(),
+        content.order().pass(),
+        offer.remaining(),
+        offer.viewable(),
+        picks,
+        samples);
+  }
+
+  /** Returns about how many rows it brings. */
+  int rows() {
+    return offer.samples().isEmpty() ? content.rows() : offer.samples().size();
+  }
+}

@@ -1,0 +1,356 @@
+package io.batchbus.server;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.device.PoolMirror;
+import io.batchbus.os.linux.FreeMemory;
+import io.batchbus.planner.plan.Action;
+import io.batchbus.planner.plan.Plan;
+import io.batchbus.protocol.Connection;
+import io.batchbus.protocol.EpochInfo;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.PoolLayout;
+import io.batchbus.protocol.ProtocolException;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.function.UnaryOperator;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Blocks that the user's own loader fills, from one or more connections. A block holds one of the
+ * loader's batches, which the server never looks into. Losing any connection fails the stream.
+ */
+final class ProducerBlockSource implements BlockSource {
+  /** So that an order fits into a frame. */
+  private static final int MAX_ROWS_PER_BLOCK = 1 << 16;
+
+  private static final String REQUESTING_CLIENT = "python sampler";
+
+  private static final long CONNECT_TIMEOUT_NS = Duration.ofSeconds(30).toNanos();
+  private static final long FROZEN_AFTER_NS = Duration.ofSeconds(2).toNanos();
+  private static final long MIN_BATCH_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
+
+  /** A first batch may have to fill a shuffle buffer, or to load a model. */
+  private static final int STALL_TIMEOUTS_PER_BATCH = 10;
+
+  /** How long a dead worker's parent has to tell the cause. */
+  private static final long POST_MORTEM_NS = Duration.ofSeconds(2).toNanos();
+
+  private static final class WriterState {
+    Action.@Nullable Prepare order;
+    long heardNs;
+  }
+
+  private final EpochInfo epochInfo;
+  private final ProducerSettings producer;
+  private final StreamSettings settings;
+  private final ExtentPool pool;
+  private final Map<Session, WriterState> fillers = new LinkedHashMap<>();
+  private final Deque<Action.Prepare> unassigned = new ArrayDeque<>();
+
+  /** The blocks that have been ordered, oldest first. */
+  private final Set<Integer> unfinished = new LinkedHashSet<>();
+
+  private final Map<Integer, Frame.Filled> written = new HashMap<>();
+  private final List<Event> events = new ArrayList<>();
+  private @Nullable String failure;
+  private boolean hasConnected;
+  private boolean isOrphaned;
+  private boolean isSupervised;
+  private long failsAtNs;
+  private String activity = "";
+  private long oldestSinceNs;
+  private long nowNs;
+
+  ProducerBlockSource(String name, ProducerSettings producer, StreamSettings settings) {
+    this.producer = producer;
+    epochInfo = producer.epochInfo();
+    this.settings = settings;
+    pool =
+        new ExtentPool(
+            name, settings.memoryBytes(), settings.device().isPresent(), FreeMemory::bytes);
+  }
+
+  @Override
+  public Plan plan() {
+    if (epochInfo.sequential()) {
+      long batches = epochInfo.batches().orElse(0);
+      return settings.plan(
+          batches, 1, Plan.Passes.SEQUENTIAL, Plan.Cutting.ROWS, ExtentPool.MAX_BLOCKS, 1);
+    }
+    int ahead = 2 * producer.workers();
+    if (epochInfo.takesRequests()) {
+      return settings.plan(
+          1, 1, Plan.Passes.REQUESTED, Plan.Cutting.ROWS, ExtentPool.MAX_BLOCKS, ahead);
+    }
+    Plan.Cutting whole =
+        producer.dropsLast() ? Plan.Cutting.WHOLE_DROPPING_LAST : Plan.Cutting.WHOLE;
+    return settings.plan(
+        epochInfo.samples().orElseThrow(),
+        Math.min(epochInfo.batchSize(), MAX_ROWS_PER_BLOCK),
+        epochInfo.shuffled() ? Plan.Passes.SHUFFLED : Plan.Passes.ORDERED,
+        epochInfo.rows() ? Plan.Cutting.ROWS : whole,
+        ExtentPool.MAX_BLOCKS,
+        ahead);
+  }
+
+  @Override
+  public boolean reserve(int block) {
+    return pool.reserve(block);
+  }
+
+  @Override
+  public int replayBlocks() {
+    return pool.replayBlocks();
+  }
+
+  @Override
+  public void welcome(
+      Connection connection, Optional<BitSet> subset, UnaryOperator<Frame.Welcome> edit) {
+    connection.queue(edit.apply(welcome(epochInfo(subset))), pool.readOnly());
+  }
+
+  private Frame.Welcome welcome(EpochInfo seen) {
+    return new Frame.Welcome(seen, 0, pool.fileBytes(), PoolLayout.ENCODED, settings.shown());
+  }
+
+  @Override
+  public void check(Frame.Attach request) {
+    if (epochInfo.takesRequests() && !request.client().equals(REQUESTING_CLIENT)) {
+      throw ProtocolException.refusal(
+          "this stream gives each job the batches of that job's own sampler, so only share() reads it."
+              + " To let others read it, pass pace=\"lockstep\" to share()");
+    }
+  }
+
+  @Override
+  public EpochInfo epochInfo() {
+    return epochInfo;
+  }
+
+  @Override
+  public EpochInfo epochInfo(Optional<BitSet> subset) {
+    EpochInfo seen = BlockSource.super.epochInfo(subset);
+    if (subset.isEmpty() || epochInfo.rows()) {
+      return seen;
+    }
+    long samples = subset.get().cardinality();
+    return seen.withBatches(
+        producer.dropsLast() ? samples / epochInfo.batchSize() : epochInfo.batchesOf(samples));
+  }
+
+  @Override
+  public boolean isWeighted() {
+    return producer.weighted();
+  }
+
+  @Override
+  public boolean isOrphaned() {
+    return isOrphaned;
+  }
+
+  @Override
+  public int threads() {
+    return producer.workers();
+  }
+
+  @Override
+  public long reservedBytes() {
+    return pool.reservedBytes();
+  }
+
+  @Override
+  public MemorySegment fixPool() {
+    return pool.fix();
+  }
+
+  @Override
+  public PoolMirror.Content contentOf(Prepared block) {
+    Frame.Filled news = Objects.requireNonNull(written.get(block.order().block()));
+    return new PoolMirror.Content(
+        List.of(new PoolMirror.Range(block.offset(), news.hostBytes())),
+        List.of(new PoolMirror.Range(block.offset() + news.hostBytes(), news.deviceBytes())));
+  }
+
+  @Override
+  public void submit(Action.Prepare order) {
+    unfinished.add(order.block());
+    unassigned.add(order);
+    assign();
+  }
+
+  private void assign() {
+    fillers.forEach(
+        (session, filler) -> {
+          if (filler.order == null && !unassigned.isEmpty()) {
+            Action.Prepare order = unassigned.remove();
+            filler.order = order;
+            ExtentPool.Extent extent = pool.extent(order.block());
+            session.connection.queue(
+                new Frame.Fill(order.pass(), order.samples(), extent.offset(), extent.bytes()));
+          }
+        });
+  }
+
+  @Override
+  public void handle(Session session, Frame.FromProducer request) {
+    if (request instanceof Frame.Produce == (session.stage == Session.Stage.PRODUCING)) {
+      throw new ProtocolException("it produces out of turn");
+    }
+    switch (request) {
+      case Frame.Produce(boolean fills) -> admit(session, fills);
+      case Frame.Pulse(String doing) -> {
+        Optional.ofNullable(fillers.get(session)).ifPresent(filler -> filler.heardNs = nowNs);
+        activity = fillers.containsKey(session) && isSupervised ? activity : Printable.of(doing);
+      }
+      case Frame.Output output -> events.add(new Printed(output));
+      case Frame.Crashed(String message) -> {
+        if (failure == null || nowNs < failsAtNs) {
+          isOrphaned = true;
+          failure = Printable.of(message);
+          failsAtNs = 0;
+        }
+      }
+      case Frame.Grow(long bytes) -> {
+        ExtentPool.Extent extent = pool.grow(orderOf(session).block(), bytes);
+        session.connection.queue(new Frame.Grown(extent.offset()));
+      }
+      case Frame.Filled news -> filled(session, news);
+      case Frame.Quit(boolean failed, String message) -> {
+        String shown = message.lines().map(Printable::of).collect(Collectors.joining("\n"));
+        if (failed) {
+          fail(shown);
+        } else {
+          events.add(new Ended(shown));
+        }
+      }
+    }
+  }
+
+  private void admit(Session session, boolean fills) {
+    if (session.stage != Session.Stage.GREETED || (fills && fillers.size() == producer.workers())) {
+      throw new ProtocolException("the stream has its producer. Choose another name");
+    }
+    hasConnected = true;
+    isSupervised |= !fills;
+    session.stage = Session.Stage.PRODUCING;
+    session.connection.queue(welcome(epochInfo), pool.writable());
+    if (fills) {
+      fillers.put(session, new WriterState());
+      fillerOf(session).heardNs = nowNs;
+      assign();
+    }
+  }
+
+  private void filled(Session session, Frame.Filled news) {
+    Action.Prepare order = orderOf(session);
+    int block = order.block();
+    boolean isNumbered = !epochInfo.sequential() && !epochInfo.takesRequests();
+    if (isNumbered && news.rows() != order.samples().size()) {
+      throw new ProtocolException("it did not fill a row for each sample");
+    }
+    if (news.hostBytes() > pool.extent(block).bytes() - news.deviceBytes()) {
+      throw new ProtocolException("it wrote past the end of its block");
+    }
+    if (unfinished.iterator().next() == block) {
+      oldestSinceNs = nowNs;
+    }
+    unfinished.remove(block);
+    written.put(block, news);
+    events.add(
+        new Prepared(
+            order,
+            isNumbered ? order.samples() : List.of(),
+            pool.extent(block).offset(),
+            news.rows(),
+            news.last()));
+    fillerOf(session).order = null;
+    assign();
+  }
+
+  private WriterState fillerOf(Session session) {
+    WriterState filler = fillers.get(session);
+    if (filler == null) {
+      throw new ProtocolException("it does not fill blocks");
+    }
+    return filler;
+  }
+
+  private Action.Prepare orderOf(Session session) {
+    Action.Prepare order = fillerOf(session).order;
+    if (order == null) {
+      throw new ProtocolException("it fills a block that nobody asked for");
+    }
+    return order;
+  }
+
+  @Override
+  public void lost(Session session) {
+    if (events.stream().noneMatch(Ended.class::isInstance)) {
+      if (failure == null || !fillers.containsKey(session)) {
+        failsAtNs = isSupervised && fillers.containsKey(session) ? nowNs + POST_MORTEM_NS : 0;
+      }
+      isOrphaned |= failure == null;
+      fail(
+          ("its producer (pid %d) died. If the system killed it, it may be short of memory."
+                  + " Start it again")
+              .formatted(session.peer.pid()));
+    }
+  }
+
+  private void fail(String cause) {
+    failure = Objects.requireNonNullElse(failure, cause);
+  }
+
+  @Override
+  public List<Event> poll(long nowNs) {
+    this.nowNs = nowNs;
+    long limitNs =
+        Math.max(
+            MIN_BATCH_TIMEOUT_NS, STALL_TIMEOUTS_PER_BATCH * settings.stallTimeout().toNanos());
+    if (unfinished.isEmpty()) {
+      oldestSinceNs = nowNs;
+    } else if (nowNs - oldestSinceNs >= limitNs) {
+      fail(
+          "its producer has given no batch for %s%s. Check the loader, or raise the stall time-out"
+              .formatted(
+                  Units.seconds(Duration.ofNanos(limitNs)),
+                  activity.isEmpty() ? "" : ", and hangs in " + activity));
+    }
+    if (!hasConnected && nowNs >= CONNECT_TIMEOUT_NS) {
+      fail("its producer never connected. Start it again");
+    }
+    // Blocks that were finished before a failure are delivered first.
+    if (failure != null && events.isEmpty() && nowNs >= failsAtNs) {
+      throw new BatchbusException(failure);
+    }
+    List<Event> news = List.copyOf(events);
+    events.clear();
+    return news;
+  }
+
+  @Override
+  public boolean isFrozen(long nowNs) {
+    return fillers.values().stream()
+        .anyMatch(filler -> filler.order != null && nowNs - filler.heardNs >= FROZEN_AFTER_NS);
+  }
+
+  @Override
+  public void close() {
+    pool.close();
+  }
+}

@@ -1,0 +1,32 @@
+package io.batchbus.ffmpeg;
+
+import io.batchbus.pipeline.media.SampleFile;
+import io.batchbus.source.BadSampleException;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** What only reading a file tells, kept for later epochs: its length, or its frames' times. */
+final class MediaMetadataCache {
+  private static final long MAX_BYTES = 256 << 20;
+  private static final int BYTES_PER_FILE = 160;
+
+  /** Finds it out. */
+  interface Study {
+    long[] run() throws BadSampleException;
+  }
+
+  private final Map<String, long[]> known = new ConcurrentHashMap<>();
+  private final AtomicLong bytes = new AtomicLong();
+
+  long[] of(SampleFile file, Study study) throws BadSampleException {
+    long[] value = known.get(file.identity());
+    if (value == null) {
+      value = study.run();
+      if (bytes.addAndGet(BYTES_PER_FILE + (long) Long.BYTES * value.length) < MAX_BYTES) {
+        known.put(file.identity(), value);
+      }
+    }
+    return value;
+  }
+}

@@ -1,0 +1,41 @@
+package io.batchbus.pipeline.image.decode;
+
+import io.batchbus.os.linux.Mapping;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * One thread's reusable native memory. It costs nothing until it is written, so a header that lies
+ * about an image's size takes no memory.
+ */
+public final class Scratch implements ReadBuffer, AutoCloseable {
+
+  /** What a larger image needs beyond this is given back at the next ordinary one. */
+  private static final long USUAL_BYTES = 64 << 20;
+
+  private Mapping mapping = Mapping.anonymous(USUAL_BYTES);
+
+  public Scratch() {}
+
+  /** Returns at least that much memory, and invalidates what the last call returned. */
+  @Override
+  public MemorySegment take(long bytes) {
+    long wanted = Math.max(bytes, USUAL_BYTES);
+    if (mapping.memory().byteSize() != wanted) {
+      Mapping old = mapping;
+      mapping = Mapping.anonymous(wanted);
+      old.close();
+    }
+    return mapping.memory();
+  }
+
+  public Pixels pixels(int width, int height) {
+    long rowBytes = (long) width * Pixels.PIXEL_BYTES;
+    return new Pixels(take(rowBytes * height + Pixels.SLACK_BYTES), 0, rowBytes, width, height);
+  }
+
+  @Override
+  public void close() {
+    mapping.close();
+  }
+}

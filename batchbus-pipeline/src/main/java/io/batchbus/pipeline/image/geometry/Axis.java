@@ -1,0 +1,76 @@
+package io.batchbus.pipeline.image.geometry;
+
+/**
+ * What crops, a resize, padding and flips do to one direction of an image, all folded into one
+ * mapping so that the pixels are touched once. A stretch of the source is scaled to a new length,
+ * and output pixel {@code i} is pixel {@code first + step * i} of that, or padding.
+ *
+ * @param shownFrom with {@code shownTo}, the scaled pixels that no crop has removed
+ */
+public record Axis(
+    int sourceStart,
+    int sourceLength,
+    long scaledLength,
+    long shownFrom,
+    long shownTo,
+    long first,
+    int step,
+    long length) {
+
+  /** The result of {@link #scaledPixel} for padding. */
+  public static final long PADDING = -1;
+
+  static Axis whole(int length) {
+    return new Axis(0, length, length, 0, length, 0, 1, length);
+  }
+
+  public long scaledPixel(int output) {
+    long pixel = first + (long) step * output;
+    return pixel >= shownFrom && pixel < shownTo ? pixel : PADDING;
+  }
+
+  /** Keeps a stretch of the output. What lies outside the present output becomes padding. */
+  Axis crop(long offset, long newLength) {
+    return new Axis(
+        sourceStart,
+        sourceLength,
+        scaledLength,
+        Math.max(shownFrom, lowest()),
+        Math.min(shownTo, lowest() + length),
+        first + step * offset,
+        step,
+        newLength);
+  }
+
+  Axis flip() {
+    return new Axis(
+        sourceStart,
+        sourceLength,
+        scaledLength,
+        shownFrom,
+        shownTo,
+        first + step * (length - 1),
+        -step,
+        length);
+  }
+
+  boolean canResize() {
+    return scaledLength == sourceLength && lowest() >= shownFrom && lowest() + length <= shownTo;
+  }
+
+  Axis resize(long newLength) {
+    return new Axis(
+        sourceStart + (int) lowest(),
+        (int) length,
+        newLength,
+        0,
+        newLength,
+        step > 0 ? 0 : newLength - 1,
+        step,
+        newLength);
+  }
+
+  private long lowest() {
+    return step > 0 ? first : first - (length - 1);
+  }
+}

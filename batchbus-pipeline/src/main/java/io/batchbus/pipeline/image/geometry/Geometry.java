@@ -1,0 +1,30 @@
+package io.batchbus.pipeline.image.geometry;
+
+/** Where each output pixel comes from. */
+public record Geometry(Axis x, Axis y, Filter filter) {
+  /** Returns that of an image as it is. */
+  public static Geometry whole(int width, int height) {
+    return new Geometry(Axis.whole(width), Axis.whole(height), Filter.NEAREST);
+  }
+
+  public long width() {
+    return x.length();
+  }
+
+  public long height() {
+    return y.length();
+  }
+
+  /** Returns whether a resize folds into it. Otherwise its pixels must be made first. */
+  public boolean canResize() {
+    return x.canResize() && y.canResize();
+  }
+
+  Geometry crop(long left, long top, long width, long height) {
+    return new Geometry(x.crop(left, width), y.crop(top, height), filter);
+  }
+
+  public Geometry resize(long width, long height, Filter with) {
+    return new Geometry(x.resize(width), y.resize(height), with);
+  }
+}

@@ -1,0 +1,123 @@
+package io.batchbus.pipeline.image.resample;
+
+import io.batchbus.pipeline.image.geometry.Axis;
+import io.batchbus.pipeline.image.geometry.Filter;
+import java.util.Arrays;
+
+/**
+ * For each output pixel of one axis, the source pixels that it averages and their weights: a filter
+ * that widens when shrinking, which is Pillow's antialiased resize. Padding has no taps. It is
+ * reused from image to image.
+ */
+final class Taps {
+  /** Each output's first source pixel, counted from {@link #sourceFrom}. */
+  final int[] first;
+
+  final int[] count;
+
+  /** Tap {@code t} of output {@code i} is at {@code t * first.length + i}. Unused ones are 0. */
+  float[] weights = new float[0];
+
+  /** At the first output of each vector, the lowest of that vector's first pixels. */
+  final int[] windowStarts;
+
+  private int windowLanes;
+  private boolean fitsWindows;
+
+  int maxCount;
+  int sourceFrom;
+  int sourceTo;
+
+  /** Takes the number of outputs, rounded up to whole vectors. */
+  Taps(int capacity) {
+    first = new int[capacity];
+    count = new int[capacity];
+    windowStarts = new int[capacity];
+  }
+
+  void compute(Axis axis, Filter filter) {
+    double scale = (double) axis.sourceLength() / (double) axis.scaledLength();
+    double radius = Math.max(1, scale) * (filter == Filter.BICUBIC ? 2 : 1);
+    int needed = (2 * (int) Math.ceil(radius) + 1) * first.length;
+    if (weights.length < needed) {
+      weights = new float[needed];
+    }
+    Arrays.fill(weights, 0, needed, 0);
+    maxCount = 0;
+    windowLanes = 0;
+    int from = Integer.MAX_VALUE;
+    int to = 0;
+    for (int i = 0; i < first.length; i++) {
+      long pixel = i < axis.length() ? axis.scaledPixel(i) : Axis.PADDING;
+      count[i] = 0;
+      if (pixel != Axis.PADDING) {
+        weigh(i, ((double) pixel + 0.5) * scale, radius, axis.sourceLength(), filter);
+        maxCount = Math.max(maxCount, count[i]);
+        from = Math.min(from, first[i]);
+        to = Math.max(to, first[i] + count[i]);
+      }
+    }
+    if (maxCount == 0) { // All is padding, but a decoder needs a pixel to decode.
+      from = 0;
+      to = 1;
+    }
+    for (int i = 0; i < first.length; i++) {
+      // Padding points at its neighbour's pixels, so that nearby outputs always read nearby.
+      first[i] = count[i] > 0 ? first[i] - from : i > 0 ? first[i - 1] : 0;
+    }
+    sourceFrom = axis.sourceStart() + from;
+    sourceTo = axis.sourceStart() + to;
+  }
+
+  /**
+   * Returns whether each vector of outputs has its first pixels within two vectors of the source.
+   */
+  boolean fitsWindows(int lanes) {
+    if (windowLanes != lanes) {
+      findWindows(lanes);
+    }
+    return fitsWindows;
+  }
+
+  private void findWindows(int lanes) {
+    windowLanes = lanes;
+    fitsWindows = true;
+    for (int x = 0; x < first.length; x += lanes) {
+      int lowest = first[x];
+      int highest = lowest;
+      for (int i = x; i < x + lanes; i++) {
+        lowest = Math.min(lowest, first[i]);
+        highest = Math.max(highest, first[i]);
+      }
+      windowStarts[x] = lowest;
+      fitsWindows &= highest - lowest < 2 * lanes;
+    }
+  }
+
+  private void weigh(int output, double centre, double radius, int sourceLength, Filter filter) {
+    if (filter == Filter.NEAREST) {
+      first[output] = Math.min(sourceLength - 1, (int) centre);
+      count[output] = 1;
+      weights[output] = 1;
+      return;
+    }
+    // Exactly the pixels whose centres are nearer than the radius.
+    int from = Math.max(0, (int) Math.floor(centre - radius + 0.5));
+    int to = Math.min(sourceLength, (int) Math.ceil(centre + radius - 0.5));
+    double sum = 0;
+    for (int pixel = from; pixel < to; pixel++) {
+      sum += weight(filter, Math.abs(pixel + 0.5 - centre), radius);
+    }
+    double share = 1 / sum;
+    for (int pixel = from; pixel < to; pixel++) {
+      weights[(pixel - from) * first.length + output] =
+          (float) (weight(filter, Math.abs(pixel + 0.5 - centre), radius) * share);
+    }
+    first[output] = from;
+    count[output] = to - from;
+  }
+
+  private static double weight(Filter filter, double distance, double radius) {
+    return filter == Filter.BICUBIC ? Filter.cubic(2 * distance / radius, -0.5) : radius - distance;
+  }
+}

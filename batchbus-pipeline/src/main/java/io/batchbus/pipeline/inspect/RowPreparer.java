@@ -1,0 +1,50 @@
+package io.batchbus.pipeline.inspect;
+
+import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.source.IndexedSource;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.stream.Stream;
+
+/** Prepares rows outside any stream, on the calling thread. */
+final class RowPreparer implements AutoCloseable {
+  private static final int ALIGNMENT = 64;
+
+  final IndexedSource.RowWriter writer;
+  final CatalogSource source;
+
+  RowPreparer(CatalogSource source) {
+    this.source = source;
+    writer = source.newWriter();
+  }
+
+  List<MemorySegment> newRow() {
+    return Stream.concat(source.fields().stream(), source.hiddenFields().stream())
+        .map(field -> Arena.ofAuto().allocate(field.rowBytes(), ALIGNMENT))
+        .toList();
+  }
+
+  /** Runs the work on that many threads, until all are done or one fails. */
+  static void onThreads(int count, Runnable work) {
+    List<CompletableFuture<Void>> all =
+        Stream.generate(
+                () ->
+                    CompletableFuture.runAsync(
+                        work, task -> Thread.ofPlatform().daemon().start(task)))
+            .limit(count)
+            .toList();
+    try {
+      all.forEach(CompletableFuture::join);
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RuntimeException cause ? cause : e;
+    }
+  }
+
+  @Override
+  public void close() {
+    writer.close();
+  }
+}

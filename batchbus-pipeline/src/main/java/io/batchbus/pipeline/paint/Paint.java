@@ -1,8 +1,0 @@
-package io.batchbus.pipeline.paint;
-
-import io.batchbus.source.SampleRandom;
-
-/** A change of pixels that keeps the size. Each does what torchvision does to a PIL image. */
-public interface Paint {
-  void apply(Canvas image, SampleRandom random);
-}

@@ -1,0 +1,243 @@
+package io.batchbus.pipeline.source;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.cache.Cache;
+import io.batchbus.pipeline.fetch.BufferPool;
+import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.rows.Decoding;
+import io.batchbus.pipeline.rows.RowLayout;
+import io.batchbus.pipeline.source.catalog.ContentChecksums;
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.protocol.Frame;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Field;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.source.Pieces;
+import io.batchbus.source.StoredSample;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** A catalog seen through a recipe. */
+public final class CatalogSource implements IndexedSource {
+  private final SampleFetcher fetcher;
+  private final Storage storage;
+  private final Decoding decoding;
+  private final CheckedRecipe recipe;
+  private final RowLayout layout;
+  private final BufferPool buffers = new BufferPool();
+  private final SourceVersion version;
+  private final String contents;
+  private final boolean hasPaths;
+
+  CatalogSource(
+      SampleFetcher fetcher,
+      SourceVersion version,
+      Storage storage,
+      Decoding decoding,
+      CheckedRecipe recipe) {
+    this.fetcher = fetcher;
+    this.version = version;
+    contents = ContentChecksums.of(fetcher.catalog());
+    this.storage = storage;
+    this.decoding = decoding;
+    this.recipe = recipe;
+    List<SourceField> attributes = new ArrayList<>();
+    if (fetcher.catalog().labels().isPresent()) {
+      attributes.add(
+          SourceField.whole(
+              "label",
+              sample -> fetcher.catalog().labels().orElseThrow().values().applyAsLong(sample)));
+    }
+    attributes.add(SourceField.whole("index", sample -> sample));
+    attributes.addAll(fetcher.catalog().attributes());
+    OptionalInt pathBytes = fetcher.catalog().maxPathBytes();
+    pathBytes.ifPresent(
+        bytes ->
+            attributes.add(
+                SourceField.text("path", bytes, sample -> fetcher.catalog().path(sample))));
+    hasPaths = pathBytes.isPresent();
+    layout = new RowLayout(fetcher, decoding, recipe, attributes);
+  }
+
+  /** Returns the fields that the recipe makes; none if the source has no files for it. */
+  public List<Field> recipeFields() {
+    return layout.recipeFields();
+  }
+
+  /** Returns what one sample is called. */
+  public String noun() {
+    return recipeFields().isEmpty() ? "sample" : recipe.medium().noun();
+  }
+
+  /** Returns what consumers need to know of the fields. */
+  public List<Frame.Setting> settings() {
+    return List.of(
+        new Frame.Setting(
+            "outputs", recipeFields().stream().map(Field::name).collect(Collectors.joining(" "))),
+        new Frame.Setting("on-request", hasPaths ? fields().getLast().name() : ""),
+        new Frame.Setting("channels-last", String.join(" ", layout.channelsLast())),
+        new Frame.Setting("class-count", Integer.toString(classes().size())));
+  }
+
+  public List<RowLayout.Sight> sights() {
+    return layout.sights();
+  }
+
+  /** Reads a sample's stored bytes into the heap, on the calling thread. */
+  public StoredSample read(int sample) throws BadSampleException {
+    return fetcher.read(sample, ReadBuffer.HEAP);
+  }
+
+  /** Returns whether a new listing would be this one. It reads storage. In doubt, it is not. */
+  public boolean isCurrent() {
+    try {
+      return version.isCurrent(fetcher.catalog());
+    } catch (BatchbusException e) {
+      return false; // Whoever lists it again will name the cause.
+    }
+  }
+
+  /** Returns what is equal for sources whose samples have the same names, in the same order. */
+  public String numbering() {
+    return fetcher.catalog().identity();
+  }
+
+  /** Returns a checksum of the labels, and of whatever else the numbering leaves out. */
+  public String contents() {
+    return contents;
+  }
+
+  @Override
+  public boolean hasLabels() {
+    return fetcher.catalog().labels().isPresent();
+  }
+
+  @Override
+  public long size() {
+    return fetcher.catalog().size();
+  }
+
+  @Override
+  public List<Field> fields() {
+    return layout.sharedFields();
+  }
+
+  @Override
+  public List<Field> hiddenFields() {
+    return layout.hiddenFields();
+  }
+
+  @Override
+  public boolean finishesBlocks() {
+    return layout.hasModels();
+  }
+
+  @Override
+  public String identity() {
+    return numbering() + "/" + contents;
+  }
+
+  @Override
+  public List<String> classes() {
+    return fetcher.catalog().labels().map(Labels::classes).orElse(List.of());
+  }
+
+  @Override
+  public int label(long sample) {
+    return fetcher
+        .catalog()
+        .labels()
+        .map(labels -> (int) labels.values().applyAsLong((int) sample))
+        .orElse(0);
+  }
+
+  @Override
+  public long rescan() {
+    return fetcher.rescan();
+  }
+
+  @Override
+  public boolean augments() {
+    return !recipeFields().isEmpty() && recipe.augments();
+  }
+
+  @Override
+  public Optional<Pieces> pieces() {
+    return fetcher.pieces();
+  }
+
+  @Override
+  public int holder(int sample) {
+    return fetcher.holder(sample);
+  }
+
+  @Override
+  public int fetchers() {
+    return fetcher.fetchers();
+  }
+
+  @Override
+  public CompletableFuture<StoredSample> fetch(long number) {
+    int sample = (int) number;
+    return fetchers() == 0
+        ? IndexedSource.super.fetch(number)
+        : fetcher.fetch(
+            () -> {
+              Optional<Cache> decoded = decoding.cache().map(counting -> counting.cache);
+              Optional<String> version =
+                  decoded.isPresent()
+                      ? fetcher.versionFor(decoded.get(), sample)
+                      : Optional.empty();
+              if (decoded
+                  .filter(cache -> cache.mayHave(fetcher.catalog().key(sample)))
+                  .isPresent()) {
+                return StoredSample.NOTHING;
+              }
+              BufferPool.Buffer buffer = buffers.take();
+              StoredSample read = fetcher.read(sample, buffer);
+              return new StoredSample(read.parts(), read.versionOr(version), buffer::release);
+            });
+  }
+
+  @Override
+  public void foresee(long sample) {
+    fetcher.foresee((int) sample, decoding.cache().map(counting -> counting.cache));
+  }
+
+  @Override
+  public Map<String, Long> counters() {
+    Map<String, Long> counters = new HashMap<>(storage.counters());
+    counters.putAll(layout.counters());
+    counters.putAll(fetcher.counters());
+    Stream.concat(fetcher.raw.stream(), decoding.cache().stream())
+        .forEach(counting -> counters.putAll(counting.counters()));
+    return counters;
+  }
+
+  @Override
+  public String describe(long sample) {
+    return fetcher.catalog().describe((int) sample);
+  }
+
+  @Override
+  public RowWriter newWriter() {
+    return layout.newWriter();
+  }
+
+  @Override
+  public void close() {
+    layout.close();
+  }
+}

@@ -1,0 +1,160 @@
+package io.batchbus.pipeline.source;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.FreeMemory;
+import io.batchbus.pipeline.cache.Cache;
+import io.batchbus.pipeline.cache.CacheFolder;
+import io.batchbus.pipeline.cache.MemoryCache;
+import io.batchbus.pipeline.fetch.CountingCache;
+import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.rows.Decoding;
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Lazy;
+import io.batchbus.pipeline.source.catalog.ListedSource;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.StreamOptions;
+import io.batchbus.pipeline.spec.StreamSpec;
+import io.batchbus.pipeline.storage.FileNames;
+import io.batchbus.pipeline.storage.Locations;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.text.Printable;
+import java.nio.file.Path;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+import java.util.stream.Collectors;
+
+/** Lists a spec's source, and sets up its caches. */
+public final class SourceOpener {
+  private static final int REMOTE_FETCHERS = 96;
+  private static final int PACKED_FETCHERS = 32;
+  private static final int PIECES_PER_WINDOW = 64;
+  private static final long MAX_PIECE_BYTES = 4 << 20;
+
+  private final StreamSpec spec;
+  private final StreamOptions options;
+  private final Optional<Peers> peers;
+  private final Optional<String> cache;
+  private final Optional<Path> cacheFolder;
+
+  /** A command that looks at the storage itself uses no cache unless it is asked to. */
+  public SourceOpener(StreamSpec spec, Optional<Peers> peers, boolean cachesUnasked) {
+    this.spec = spec;
+    this.peers = peers;
+    options = spec.options();
+    cache =
+        options.text(Option.CACHE).or(() -> cachesUnasked ? Optional.empty() : Optional.of("off"));
+    cacheFolder = options.path(Option.CACHE_DIR);
+  }
+
+  public CatalogSource open(Consumer<String> warn) {
+    String source = Locations.absolute(spec.source());
+    CheckedRecipe recipe = spec.recipe();
+    long windowBytes = options.number(Option.SHUFFLE_WINDOW).orElseThrow();
+    Storage storage = new Storage(options.stallTimeout());
+    // A range of shards that has grown is still the same source.
+    CacheFolder disk =
+        new CacheFolder(
+            cacheFolder, Locations.shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
+    boolean isDecoded = cache.equals(Optional.of("decoded"));
+    checkCache(source, disk, isDecoded && recipe.medium() != Medium.IMAGE);
+    Supplier<Optional<Cache>> raw =
+        Lazy.of(
+            () ->
+                cache.equals(Optional.of("off"))
+                    ? Optional.empty()
+                    : isDecoded
+                        ? disk.open("raw", OptionalLong.empty())
+                        : openCache(disk, "raw", false));
+    boolean wantsRaw = cache.equals(Optional.of("raw")) || peers.isPresent();
+    ListingContext context =
+        new ListingContext(
+            recipe.medium(),
+            storage,
+            disk,
+            () -> wantsRaw || source.contains("://") ? raw.get() : Optional.empty(),
+            spec.classes(),
+            options.text(Option.MEDIA_COLUMN),
+            options.text(Option.LABEL_COLUMN),
+            Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW),
+            peers,
+            warn);
+    ListedSource listed = new SourceResolver(options, context).open(source);
+    Catalog catalog = listed.catalog();
+    if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
+      throw new BatchbusException(
+          Printable.of(
+              "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
+                  .formatted(
+                      recipe.medium(),
+                      catalog.attributes().stream()
+                          .map(each -> each.field().name())
+                          .collect(Collectors.joining(", ")))));
+    }
+    SampleFetcher fetcher =
+        new SampleFetcher(
+            catalog,
+            wantsRaw || catalog.isRemote() ? raw.get() : Optional.empty(),
+            options.count(Option.FETCHERS).orElse(usualFetchers(catalog)),
+            windowBytes,
+            peers);
+    Decoding decoding = decoding(disk, isDecoded && catalog.hasMedia());
+    return new CatalogSource(fetcher, listed.version(), storage, decoding, recipe);
+  }
+
+  private Decoding decoding(CacheFolder disk, boolean isCached) {
+    Optional<Integer> maxSide = options.count(Option.CACHE_MAX_SIDE);
+    boolean appliesOrientation = !options.isSet(Option.IGNORE_EXIF);
+    String variant =
+        "decoded-%s-%s-%08x"
+            .formatted(
+                maxSide.map(String::valueOf).orElse("full"),
+                appliesOrientation ? "upright" : "as-stored",
+                options.text(Option.MEDIA_COLUMN).orElse("").hashCode());
+    Optional<CountingCache> decoded =
+        Optional.of(variant)
+            .filter(_ -> isCached)
+            .map(
+                folder ->
+                    openCache(disk, folder, cacheFolder.isEmpty())
+                        .orElseGet(() -> new MemoryCache(1)))
+            .map(kept -> new CountingCache("decoded", kept));
+    return new Decoding(appliesOrientation, decoded, maxSide.orElse(Integer.MAX_VALUE));
+  }
+
+  private int usualFetchers(Catalog catalog) {
+    if (catalog instanceof Catalog.Packed) {
+      return PACKED_FETCHERS;
+    }
+    return catalog.isRemote() || peers.isPresent() ? REMOTE_FETCHERS : 0;
+  }
+
+  private void checkCache(String source, CacheFolder disk, boolean decodesNoImages) {
+    if (peers.isPresent() && cache.equals(Optional.of("off"))) {
+      throw new BatchbusException("--peers shares a cache. Leave --cache off out");
+    }
+    if (decodesNoImages) {
+      throw new BatchbusException("--cache decoded holds only images. Use --cache raw");
+    }
+    if (cacheFolder.isPresent()
+        && !Storage.isRemote(source)
+        && disk.path().normalize().startsWith(source)
+        && !FileNames.isJunk(disk.path().normalize().toString().substring(source.length()))) {
+      throw new BatchbusException(
+          "--cache-dir is inside the source, where it would become a class. Choose another folder");
+    }
+  }
+
+  private Optional<Cache> openCache(CacheFolder disk, String name, boolean usuallyInMemory) {
+    Optional<Long> cacheBytes = options.number(Option.CACHE_SIZE);
+    if (options.text(Option.CACHE_IN).map("memory"::equals).orElse(usuallyInMemory)) {
+      return Optional.of(new MemoryCache(cacheBytes.orElseGet(() -> FreeMemory.bytes() / 2)));
+    }
+    return disk.open(name, cacheBytes.map(OptionalLong::of).orElse(OptionalLong.empty()));
+  }
+}

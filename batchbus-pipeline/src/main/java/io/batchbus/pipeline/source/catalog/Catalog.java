@@ -1,0 +1,130 @@
+package io.batchbus.pipeline.source.catalog;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Pieces;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
+import java.util.zip.CRC32;
+
+/** A listed source: what its samples are, and how each is read. Any thread may call it. */
+public interface Catalog {
+  /** The part of a sample that is a file of its own. */
+  String FILE = "file";
+
+  int size();
+
+  /** Returns a text that starts with the size, and is equal for sources with the same numbers. */
+  String identity();
+
+  /**
+   * Returns a checksum of what else tells its samples from others, apart from their labels. See
+   * {@link ContentChecksums}.
+   */
+  default long details() {
+    return 0;
+  }
+
+  Optional<Labels> labels();
+
+  /** Returns a bound on each {@link #path}, if it is a folder or a prefix in a bucket. */
+  default OptionalInt maxPathBytes() {
+    return OptionalInt.empty();
+  }
+
+  /** Returns a sample's path under its folder or prefix. */
+  default String path(int sample) {
+    return describe(sample);
+  }
+
+  /** Returns the fields beside the recipe's, label and index. */
+  default List<SourceField> attributes() {
+    return List.of();
+  }
+
+  default boolean hasMedia() {
+    return true;
+  }
+
+  /** Returns which of a sample's parts is the file for the recipe. */
+  default String mediaPart(StoredSample sample) throws BadSampleException {
+    return FILE;
+  }
+
+  /** Returns the file that a sample is, if it is one on this machine. */
+  default Optional<Path> localFile(int sample) throws BadSampleException {
+    return Optional.empty();
+  }
+
+  /** Returns whether reading waits for another machine. */
+  boolean isRemote();
+
+  /** Names a sample for a person. */
+  String describe(int sample);
+
+  /** Names a sample for a cache. */
+  String key(int sample);
+
+  /**
+   * Returns a number that picks the node which caches the sample. Those that are read together
+   * share one.
+   */
+  default long home(int sample) {
+    return SampleRandom.hash(0, sample);
+  }
+
+  /** Returns a sample's current version, unless only a request could tell. */
+  Optional<String> version(int sample) throws BadSampleException;
+
+  default String askForVersion(int sample) throws BadSampleException {
+    return version(sample).orElseThrow();
+  }
+
+  /** Returns the current listing, in which this one's samples keep their numbers. */
+  default Catalog rescan() {
+    return this;
+  }
+
+  /** One whose samples are read one by one. */
+  interface Loose extends Catalog {
+    /** The version may be left empty where {@link #version} knows it. */
+    StoredSample read(int sample, ReadBuffer room) throws BadSampleException;
+  }
+
+  /** One whose samples are read a piece at a time. */
+  interface Packed extends Catalog {
+    /** Returns the first sample of each piece, and then the number of samples. */
+    int[] pieceStarts();
+
+    /** Returns about how much memory a piece takes. */
+    long pieceBytes(int piece);
+
+    List<StoredSample> readPiece(int piece);
+
+    @Override
+    default long home(int sample) {
+      return Pieces.runOf(pieceStarts(), sample);
+    }
+  }
+
+  /** Returns an identity for samples with those names, wherever the source is moved. */
+  static String identityOf(int size, IntFunction<String> name) {
+    CRC32 names = new CRC32();
+    IntStream.range(0, size)
+        .forEach(sample -> names.update((name.apply(sample) + "/").getBytes(UTF_8)));
+    return "%d samples #%08x".formatted(size, names.getValue());
+  }
+
+  /** Returns how many samples an identity covers. A source may have grown since. */
+  static int sizeIn(String identity) {
+    return Integer.parseInt(identity.substring(0, identity.indexOf(' ')));
+  }
+}

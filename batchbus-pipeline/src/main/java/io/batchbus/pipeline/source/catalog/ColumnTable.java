@@ -1,0 +1,132 @@
+package io.batchbus.pipeline.source.catalog;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.BufferedOutputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.DataOutputStream;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/** Named columns, which need not be equally long. A listing is kept on disk as one. */
+public record ColumnTable(Map<String, Column> columns) {
+  private static final int WHOLES = 0;
+  private static final int NUMBERS = 1;
+  private static final int TEXTS = 2;
+
+  public ColumnTable() {
+    this(new LinkedHashMap<>());
+  }
+
+  public ColumnTable with(String name, Column column) {
+    columns.put(name, column);
+    return this;
+  }
+
+  public ColumnTable with(String name, long... values) {
+    return with(name, new Column.Wholes(values));
+  }
+
+  public ColumnTable with(String name, List<String> values) {
+    return with(name, new Column.Texts(new ArrayList<@Nullable String>(values)));
+  }
+
+  public Column get(String name) {
+    return Objects.requireNonNull(columns.get(name), name);
+  }
+
+  public long[] wholes(String name) {
+    return ((Column.Wholes) get(name)).values();
+  }
+
+  /** Returns a column that has a text in every row. */
+  public List<String> texts(String name) {
+    Column column = get(name);
+    return IntStream.range(0, column.rows())
+        .mapToObj(row -> Objects.requireNonNull(column.text(row)))
+        .toList();
+  }
+
+  /**
+   * Returns, for each column: text name, u8 kind, i32 rows, values. A text is i32 bytes and UTF-8.
+   */
+  public byte[] toBytes() {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    try (DataOutputStream out = new DataOutputStream(new BufferedOutputStream(bytes))) {
+      for (Map.Entry<String, Column> entry : columns.entrySet()) {
+        write(out, entry.getKey());
+        write(out, entry.getValue());
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    return bytes.toByteArray();
+  }
+
+  private static void write(DataOutputStream out, Column column) throws IOException {
+    out.write(
+        column instanceof Column.Wholes
+            ? WHOLES
+            : column instanceof Column.Numbers ? NUMBERS : TEXTS);
+    out.writeInt(column.rows());
+    for (int row = 0; row < column.rows(); row++) {
+      switch (column) {
+        case Column.Wholes(long[] values) -> out.writeLong(values[row]);
+        case Column.Numbers(double[] values) -> out.writeDouble(values[row]);
+        case Column.Texts texts -> write(out, texts.text(row));
+      }
+    }
+  }
+
+  private static void write(DataOutputStream out, @Nullable String text) throws IOException {
+    byte[] bytes = Objects.requireNonNullElse(text, "").getBytes(UTF_8);
+    out.writeInt(text == null ? -1 : bytes.length);
+    out.write(bytes);
+  }
+
+  public static ColumnTable of(ByteBuffer in) {
+    ColumnTable table = new ColumnTable();
+    while (in.hasRemaining()) {
+      String name = Objects.requireNonNull(text(in));
+      int kind = in.get();
+      int rows = in.getInt();
+      if (kind == TEXTS) {
+        List<@Nullable String> values = new ArrayList<>(rows);
+        while (values.size() < rows) {
+          values.add(text(in));
+        }
+        table.with(name, new Column.Texts(values));
+      } else {
+        long[] values = new long[rows];
+        in.asLongBuffer().get(values);
+        in.position(in.position() + rows * Long.BYTES);
+        table.with(
+            name,
+            kind == WHOLES
+                ? new Column.Wholes(values)
+                : new Column.Numbers(
+                    LongStream.of(values).mapToDouble(Double::longBitsToDouble).toArray()));
+      }
+    }
+    return table;
+  }
+
+  private static @Nullable String text(ByteBuffer in) {
+    int length = in.getInt();
+    if (length < 0) {
+      return null;
+    }
+    byte[] bytes = new byte[length];
+    in.get(bytes);
+    return new String(bytes, UTF_8);
+  }
+}

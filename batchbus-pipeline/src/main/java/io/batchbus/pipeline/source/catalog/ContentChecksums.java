@@ -1,0 +1,70 @@
+package io.batchbus.pipeline.source.catalog;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.source.SampleRandom;
+import java.util.List;
+import java.util.Objects;
+import java.util.zip.CRC32;
+
+/**
+ * Checksums of what a {@link Catalog#identity} leaves out. They are stored in checkpoints, so their
+ * values must not change, and they stay the same wherever the source is moved.
+ */
+public final class ContentChecksums {
+  private ContentChecksums() {}
+
+  /** Covers the labels, the classes' names and the details of the samples that it first had. */
+  public static String of(Catalog catalog) {
+    int size = Catalog.sizeIn(catalog.identity());
+    long sum = catalog.details();
+    if (catalog.labels().isPresent()) {
+      Labels labels = catalog.labels().get();
+      int[] names = labels.classes().stream().mapToInt(String::hashCode).toArray();
+      for (int sample = 0; sample < size; sample++) {
+        long label = labels.values().applyAsLong(sample);
+        long name = label >= 0 && label < names.length ? names[(int) label] : 0;
+        sum = SampleRandom.hash(sum, name << Integer.SIZE ^ label);
+      }
+    }
+    return "%08x".formatted((int) (sum ^ sum >>> Integer.SIZE));
+  }
+
+  /** Covers the paths of files from below the deepest folder that holds them all. */
+  public static long ofPaths(List<String> paths) {
+    String common = lasting(paths.getFirst());
+    for (String path : paths) {
+      String name = lasting(path);
+      while (!name.startsWith(common) || !(common.isEmpty() || common.endsWith("/"))) {
+        common = common.substring(0, common.lastIndexOf('/', common.length() - 2) + 1);
+      }
+    }
+    CRC32 sum = new CRC32();
+    for (String path : paths) {
+      sum.update(lasting(path).substring(common.length()).getBytes(UTF_8));
+    }
+    return sum.getValue();
+  }
+
+  /** Adds a column to a checksum. */
+  public static long with(long sum, Column column) {
+    long all = sum;
+    for (int row = 0; row < column.rows(); row++) {
+      long value =
+          switch (column) {
+            case Column.Wholes(long[] values) -> values[row];
+            case Column.Numbers(double[] values) -> Double.doubleToLongBits(values[row]);
+            case Column.Texts texts ->
+                lasting(Objects.requireNonNullElse(texts.text(row), "")).hashCode();
+          };
+      all = SampleRandom.hash(all, value);
+    }
+    return all;
+  }
+
+  private static String lasting(String text) {
+    return text.contains("://") && Storage.isRemote(text) ? Blob.lasting(text) : text;
+  }
+}

@@ -1,0 +1,139 @@
+package io.batchbus.pipeline.source.catalog;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.LocalFiles;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.StoredSample;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.stream.IntStream;
+
+/**
+ * Samples that are a file each, at a path or a URL.
+ *
+ * @param listed the version of each, if the listing told
+ * @param prefix that of all names, if the source is one in a bucket
+ * @param columns a checksum of the attributes
+ */
+public record FileCatalog(
+    Storage storage,
+    List<String> names,
+    Optional<List<String>> listed,
+    Optional<Labels> labels,
+    List<SourceField> attributes,
+    Optional<String> prefix,
+    long columns,
+    boolean isRemote,
+    String identity,
+    PathSpellings spellings,
+    Optional<WebCrawl> crawl)
+    implements Catalog.Loose {
+
+  public static FileCatalog of(
+      Storage storage,
+      List<String> names,
+      Optional<List<String>> listed,
+      Optional<Labels> labels,
+      List<SourceField> attributes,
+      Optional<String> prefix,
+      long columns) {
+    String identity =
+        Catalog.identityOf(
+            names.size(),
+            sample -> {
+              String name = Blob.shown(names.get(sample));
+              return name.substring(name.lastIndexOf('/') + 1);
+            });
+    return new FileCatalog(
+        storage,
+        names,
+        listed,
+        labels,
+        attributes,
+        prefix,
+        columns,
+        names.stream().anyMatch(Storage::isRemote),
+        identity,
+        new PathSpellings(),
+        WebCrawl.of(names, storage));
+  }
+
+  @Override
+  public int size() {
+    return names.size();
+  }
+
+  @Override
+  public long details() {
+    return ContentChecksums.ofPaths(names) ^ columns;
+  }
+
+  @Override
+  public OptionalInt maxPathBytes() {
+    return prefix.isEmpty()
+        ? OptionalInt.empty()
+        : IntStream.range(0, size()).map(sample -> path(sample).getBytes(UTF_8).length).max();
+  }
+
+  @Override
+  public String path(int sample) {
+    return describe(sample).substring(prefix.orElse("").length());
+  }
+
+  @Override
+  public String describe(int sample) {
+    return Blob.shown(names.get(sample));
+  }
+
+  @Override
+  public String key(int sample) {
+    return Blob.lasting(names.get(sample));
+  }
+
+  @Override
+  public Optional<String> version(int sample) throws BadSampleException {
+    return Storage.isRemote(names.get(sample))
+        ? listed.map(versions -> versions.get(sample))
+        : Optional.of(LocalFiles.versionOf(spellings.find(names.get(sample))));
+  }
+
+  @Override
+  public String askForVersion(int sample) throws BadSampleException {
+    return ask(
+        sample,
+        store -> {
+          try {
+            return store.stat(names.get(sample)).version();
+          } catch (NoSuchFileException e) {
+            throw Storage.missing(e);
+          }
+        });
+  }
+
+  private <T> T ask(int sample, WebCrawl.Request<T> request) throws BadSampleException {
+    return crawl.isPresent() ? crawl.get().ask(names.get(sample), request) : request.to(storage);
+  }
+
+  @Override
+  public StoredSample read(int sample, ReadBuffer room) throws BadSampleException {
+    String name = names.get(sample);
+    return Storage.isRemote(name)
+        ? ask(sample, store -> store.read(name, FILE, room))
+        : new StoredSample(Map.of(FILE, LocalFiles.read(spellings.find(name), room)), "");
+  }
+
+  @Override
+  public Optional<Path> localFile(int sample) throws BadSampleException {
+    return Storage.isRemote(names.get(sample))
+        ? Optional.empty()
+        : Optional.of(spellings.find(names.get(sample)));
+  }
+}

@@ -1,0 +1,15 @@
+package io.batchbus.pipeline.source.catalog;
+
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Supplier;
+
+/** Makes a value when it is first wanted. Others who want it meanwhile wait. */
+public final class Lazy {
+  private Lazy() {}
+
+  public static <T> Supplier<T> of(Supplier<T> maker) {
+    Map<Boolean, T> made = new ConcurrentHashMap<>(1);
+    return () -> made.computeIfAbsent(true, _ -> maker.get());
+  }
+}

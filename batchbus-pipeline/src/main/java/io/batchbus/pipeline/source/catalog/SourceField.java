@@ -1,0 +1,93 @@
+package io.batchbus.pipeline.source.catalog;
+
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.ElementType;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Field;
+import io.batchbus.source.StoredSample;
+import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.function.IntFunction;
+import java.util.function.IntToLongFunction;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** A field of a source's rows that no recipe makes, and how it is filled. */
+public record SourceField(Field field, ValueWriter valueWriter) {
+  private static final int MAX_TEXT_BYTES = 1 << 20;
+  private static final int MAX_PART_BYTES = 64 << 20;
+  private static final Set<String> OWN_FIELDS = Set.of("label", "index", "padding");
+
+  /** Writes one row of the field. */
+  public interface ValueWriter {
+    void fill(int sample, StoredSample fetched, MemorySegment row) throws BadSampleException;
+  }
+
+  public static SourceField whole(String name, IntToLongFunction value) {
+    return new SourceField(
+        new Field(name, ElementType.INT64, List.of()),
+        (sample, _, row) -> row.set(JAVA_LONG, 0, value.applyAsLong(sample)));
+  }
+
+  /** Returns a name for a user's column that is not that of one of the stream's own fields. */
+  public static String freeName(String name) {
+    return OWN_FIELDS.contains(name) ? name + "_column" : name;
+  }
+
+  public static SourceField of(String name, Column column) {
+    return switch (column) {
+      case Column.Wholes(long[] values) -> whole(name, sample -> values[sample]);
+      case Column.Numbers(double[] values) ->
+          new SourceField(
+              new Field(name, ElementType.FLOAT64, List.of()),
+              (sample, _, row) -> row.set(JAVA_DOUBLE, 0, values[sample]));
+      case Column.Texts texts -> {
+        int longest =
+            IntStream.range(0, texts.rows())
+                .map(row -> Objects.requireNonNullElse(texts.text(row), "").getBytes(UTF_8).length)
+                .max()
+                .orElse(0);
+        yield text(name, longest, texts::text);
+      }
+    };
+  }
+
+  /** Takes texts of up to that many bytes, or null where a sample has none. */
+  public static SourceField text(String name, int longest, IntFunction<@Nullable String> value) {
+    return new SourceField(
+        Field.upTo(name, Field.Form.TEXT, Math.min(longest, MAX_TEXT_BYTES)),
+        (sample, _, row) -> {
+          String text = value.apply(sample);
+          put(name, text == null ? null : MemorySegment.ofArray(text.getBytes(UTF_8)), row);
+        });
+  }
+
+  /** Passes one of a sample's stored parts through. */
+  public static SourceField part(String part, Field.Form form, long longest) {
+    int bytes = (int) Math.min(longest, form == Field.Form.TEXT ? MAX_TEXT_BYTES : MAX_PART_BYTES);
+    return new SourceField(
+        Field.upTo(freeName(part), form, bytes),
+        (_, fetched, row) -> put(part, fetched.parts().get(part), row));
+  }
+
+  private static void put(String name, @Nullable MemorySegment value, MemorySegment row)
+      throws BadSampleException {
+    long room = row.byteSize() - Integer.BYTES;
+    if (value != null && value.byteSize() > room) {
+      throw new BadSampleException(
+          "its %s has %s, and the limit is %s"
+              .formatted(name, Units.bytes(value.byteSize()), Units.bytes(room)));
+    }
+    row.set(JAVA_INT, 0, value == null ? -1 : (int) value.byteSize());
+    if (value != null) {
+      row.asSlice(Integer.BYTES).copyFrom(value);
+    }
+  }
+}

@@ -1,0 +1,67 @@
+package io.batchbus.pipeline.source.folder;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Column;
+import io.batchbus.pipeline.source.catalog.FileCatalog;
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.text.Units;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** The images under a prefix in a bucket, numbered and labelled as those of a folder are. */
+public final class BucketFolder {
+  private BucketFolder() {}
+
+  /** Takes what is under the prefix. It must have an image. */
+  public static Catalog of(String prefix, List<Blob> images, ListingContext context) {
+    List<Blob> classed =
+        images.stream().filter(blob -> blob.name().indexOf('/', prefix.length()) >= 0).toList();
+    if (!classed.isEmpty() && classed.size() < images.size()) {
+      context
+          .warn()
+          .accept(
+              "left out %s beside the class folders. Move them into one"
+                  .formatted(Units.count(images.size() - classed.size(), context.medium().noun())));
+    }
+    Comparator<String> byBytes =
+        (a, b) -> Arrays.compareUnsigned(a.getBytes(UTF_8), b.getBytes(UTF_8));
+    Function<Blob, String> className =
+        blob -> blob.name().substring(prefix.length()).split("/", 2)[0];
+    List<Blob> sorted =
+        (classed.isEmpty() ? images : classed)
+            .stream()
+                .sorted(
+                    Comparator.comparing(className, byBytes)
+                        .thenComparing(
+                            blob -> blob.name().substring(0, blob.name().lastIndexOf('/')), byBytes)
+                        .thenComparing(Blob::name, byBytes))
+                .toList();
+    Labels labels = new Labels(_ -> 0, List.of());
+    if (!classed.isEmpty()) {
+      List<String> names = sorted.stream().map(className).map(Labels::tidy).toList();
+      List<String> classes = context.classes().orElseGet(() -> names.stream().distinct().toList());
+      labels =
+          Labels.of(
+              new Column.Texts(new ArrayList<@Nullable String>(names)),
+              Optional.of(classes),
+              sample -> sorted.get(sample).name());
+    }
+    return FileCatalog.of(
+        context.storage(),
+        sorted.stream().map(Blob::name).toList(),
+        Optional.of(sorted.stream().map(Blob::version).toList()),
+        Optional.of(labels),
+        List.of(),
+        Optional.of(prefix),
+        0);
+  }
+}

@@ -1,0 +1,235 @@
+package io.batchbus.pipeline.source.folder;
+
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.ColumnTable;
+import io.batchbus.pipeline.source.catalog.ContentChecksums;
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListedSource;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.storage.FileStamp;
+import io.batchbus.pipeline.storage.LocalFiles;
+import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.StoredSample;
+import io.batchbus.text.Units;
+import java.net.URI;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.Set;
+import java.util.stream.Collectors;
+
+/**
+ * An {@link ClassFolders} as a source. The listing of a large one is kept until a folder in it
+ * changes.
+ */
+public final class FolderCatalog implements Catalog.Loose {
+  private static final int MIN_KEPT_FILES = 20_000;
+  private static final int MAX_PATH_BYTES = 4096;
+
+  /** A folder that is this new may change again within the grain of its clock. */
+  private static final Duration SETTLED_AFTER = Duration.ofSeconds(2);
+
+  private static final String NUMBERS = "numbers of ";
+
+  private final Path root;
+  private final ListingContext context;
+  private final PackedFiles samples;
+  private final List<String> classes;
+  private final String identity;
+  private final boolean grows;
+
+  private FolderCatalog(Path root, ListingContext context, boolean grows, ColumnTable listing) {
+    this.grows = grows;
+    this.root = root;
+    this.context = context;
+    samples = new PackedFiles(root, listing);
+    classes = listing.texts("classes");
+    identity = listing.texts("identity").getFirst();
+  }
+
+  /** Lists a folder. One that grows keeps the numbers that an earlier server gave. */
+  public static ListedSource of(Path root, ListingContext context, boolean grows) {
+    Instant start = Instant.now();
+    ColumnTable listing =
+        context
+            .disk()
+            .listing("folder of " + context.medium(), variant(context))
+            .map(ColumnTable::of)
+            .filter(kept -> FolderVersion.changedIn(stampsIn(kept)).isEmpty())
+            .orElseGet(() -> scan(root, context));
+    listing.texts("warnings").forEach(context.warn());
+    FolderCatalog folder = new FolderCatalog(root, context, grows, listing);
+    if (context.classes().isEmpty() && !folder.classes.isEmpty()) {
+      ClassFolders.compareWithTraining(root, folder.classes).ifPresent(context.warn());
+    }
+    return new ListedSource(
+        grows && folder.size() > 0 ? folder.afterEarlierServers() : folder,
+        new FolderVersion(root, context, grows, start, stampsIn(listing)));
+  }
+
+  private static String variant(ListingContext context) {
+    return context.classes().map(names -> String.join("\n", names)).orElse("");
+  }
+
+  private static ColumnTable scan(Path root, ListingContext context) {
+    Instant start = Instant.now();
+    List<String> warnings = new ArrayList<>();
+    List<Path> folders = new ArrayList<>();
+    ClassFolders found =
+        ClassFolders.scan(root, context.medium(), context.classes(), warnings::add, folders::add);
+    String identity =
+        Catalog.identityOf(
+            found.samples().size(),
+            sample -> String.valueOf(found.samples().get(sample).path().getFileName()));
+    ColumnTable listing =
+        pack(root, found, identity)
+            .with("warnings", warnings)
+            .with("folders", folders.stream().map(folder -> folder.toUri().toString()).toList())
+            .with(
+                "stamps",
+                folders.stream().map(folder -> FileStamp.ofReadSince(folder, start)).toList());
+    long settled = start.minus(SETTLED_AFTER).toEpochMilli();
+    if (found.samples().size() >= MIN_KEPT_FILES
+        && folders.stream().allMatch(folder -> folder.toFile().lastModified() < settled)) {
+      context
+          .disk()
+          .keepListing("folder of " + context.medium(), variant(context), listing.toBytes());
+    }
+    return listing;
+  }
+
+  private static ColumnTable pack(Path root, ClassFolders folder, String identity) {
+    return PackedFiles.pack(root, folder.samples(), new ColumnTable())
+        .with("classes", folder.classes())
+        .with("identity", List.of(identity));
+  }
+
+  private static Map<Path, String> stampsIn(ColumnTable listing) {
+    Iterator<String> stamps = listing.texts("stamps").iterator();
+    Map<Path, String> byFolder = new HashMap<>();
+    listing.texts("folders").forEach(uri -> byFolder.put(Path.of(URI.create(uri)), stamps.next()));
+    return byFolder;
+  }
+
+  boolean lists(ClassFolders found) {
+    return found.equals(new ClassFolders(samples, classes));
+  }
+
+  long goneFrom(ClassFolders later) {
+    Set<Path> present =
+        later.samples().stream().map(ClassFolders.Sample::path).collect(Collectors.toSet());
+    return samples.stream().filter(file -> !present.contains(file.path())).count();
+  }
+
+  boolean keepsNumbersAfter(long gone) {
+    return gone <= Math.min(size() / 2, Math.max(100, size() / 100));
+  }
+
+  private FolderCatalog afterEarlierServers() {
+    Optional<FolderCatalog> earlier =
+        context
+            .disk()
+            .listing(NUMBERS + context.medium(), variant(context))
+            .map(bytes -> new FolderCatalog(root, context, grows, ColumnTable.of(bytes)));
+    if (earlier.isPresent()) {
+      long gone = earlier.get().goneFrom(new ClassFolders(samples, classes));
+      if (earlier.get().keepsNumbersAfter(gone)) {
+        return earlier.get().withNewOf(new ClassFolders(samples, classes));
+      }
+      context
+          .warn()
+          .accept(
+              "%s of the last listing are gone, so all are numbered anew. To keep the labels, pass --classes"
+                  .formatted(Units.count(gone, context.medium().noun())));
+    }
+    return keepingNumbers(new ClassFolders(samples, classes));
+  }
+
+  private FolderCatalog withNewOf(ClassFolders later) {
+    ClassFolders grown = new ClassFolders(samples, classes).withNewOf(later);
+    return grown.samples().size() == size() && grown.classes().equals(classes)
+        ? this
+        : keepingNumbers(grown);
+  }
+
+  private FolderCatalog keepingNumbers(ClassFolders folder) {
+    ColumnTable listing = pack(root, folder, identity);
+    context.disk().keepListing(NUMBERS + context.medium(), variant(context), listing.toBytes());
+    return new FolderCatalog(root, context, grows, listing);
+  }
+
+  @Override
+  public Catalog rescan() {
+    return withNewOf(
+        ClassFolders.scan(root, context.medium(), context.classes(), _ -> {}, _ -> {}));
+  }
+
+  @Override
+  public int size() {
+    return samples.size();
+  }
+
+  @Override
+  public String identity() {
+    return identity;
+  }
+
+  @Override
+  public Optional<Labels> labels() {
+    return Optional.of(new Labels(samples::label, classes));
+  }
+
+  @Override
+  public long details() {
+    return ContentChecksums.ofPaths(samples.names(Catalog.sizeIn(identity)));
+  }
+
+  @Override
+  public OptionalInt maxPathBytes() {
+    return OptionalInt.of(grows ? MAX_PATH_BYTES : samples.maxNameBytes());
+  }
+
+  @Override
+  public String path(int sample) {
+    return samples.name(sample);
+  }
+
+  @Override
+  public boolean isRemote() {
+    return false;
+  }
+
+  @Override
+  public String describe(int sample) {
+    return samples.get(sample).path().toString();
+  }
+
+  @Override
+  public String key(int sample) {
+    String name = describe(sample);
+    return name.indexOf('\ufffd') < 0 ? name : samples.get(sample).path().toUri().toString();
+  }
+
+  @Override
+  public Optional<String> version(int sample) throws BadSampleException {
+    return Optional.of(LocalFiles.versionOf(samples.get(sample).path()));
+  }
+
+  @Override
+  public StoredSample read(int sample, ReadBuffer room) throws BadSampleException {
+    return new StoredSample(Map.of(FILE, LocalFiles.read(samples.get(sample).path(), room)), "");
+  }
+
+  @Override
+  public Optional<Path> localFile(int sample) {
+    return Optional.of(samples.get(sample).path());
+  }
+}

@@ -1,0 +1,113 @@
+package io.batchbus.pipeline.source.folder;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.storage.FileNames;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.nio.file.AccessDeniedException;
+import java.nio.file.DirectoryIteratorException;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.NotDirectoryException;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * What one folder holds, without junk and without links that lead back up. Paths keep their bytes
+ * and sort by them, which is Python's order for the same names, in any locale.
+ *
+ * @param foreignFiles files of the medium in a format that has no decoder
+ * @param above the real paths of this folder and of those that contain it or led to it
+ */
+record FolderEntries(
+    Path folder,
+    Medium medium,
+    List<Path> samples,
+    List<Path> foreignFiles,
+    List<Path> folders,
+    Set<Path> above) {
+
+  static FolderEntries of(Path folder, Medium medium) {
+    return read(folder, medium, Set.of());
+  }
+
+  FolderEntries enter(Path subfolder) {
+    return read(subfolder, medium, above);
+  }
+
+  private static FolderEntries read(Path folder, Medium medium, Set<Path> cameThrough) {
+    FolderEntries listing =
+        new FolderEntries(
+            folder,
+            medium,
+            new ArrayList<>(),
+            new ArrayList<>(),
+            new ArrayList<>(),
+            new HashSet<>(cameThrough));
+    try (DirectoryStream<Path> entries = Files.newDirectoryStream(folder)) {
+      for (Path real = folder.toRealPath(); real != null; real = real.getParent()) {
+        listing.above.add(real);
+      }
+      for (Path entry : entries) {
+        listing.add(entry);
+      }
+    } catch (NoSuchFileException e) {
+      throw refusal(folder, "does not exist. Check the path", e);
+    } catch (NotDirectoryException e) {
+      throw refusal(folder, "is not a folder. Name the folder that holds the samples", e);
+    } catch (AccessDeniedException e) {
+      throw refusal(folder, "may not be read by this user. Check its permissions", e);
+    } catch (IOException | DirectoryIteratorException e) {
+      throw refusal(folder, "cannot be listed: " + Printable.of(e), e);
+    }
+    Collections.sort(listing.samples);
+    Collections.sort(listing.folders);
+    return listing;
+  }
+
+  private static BatchbusException refusal(Path folder, String why, Exception cause) {
+    return new BatchbusException(Printable.of(folder) + " " + why, cause);
+  }
+
+  private void add(Path entry) throws IOException {
+    String name = entry.getFileName().toString();
+    if (FileNames.isJunk(name)) {
+      return;
+    }
+    boolean isFile;
+    try {
+      BasicFileAttributes attributes = Files.readAttributes(entry, BasicFileAttributes.class);
+      if (attributes.isDirectory() && !above.contains(entry.toRealPath())) {
+        folders.add(entry);
+      }
+      isFile = attributes.isRegularFile(); // Opening a pipe would wait for ever.
+    } catch (AccessDeniedException e) {
+      throw e;
+    } catch (IOException e) {
+      isFile = true; // A broken link stays a sample, so that it is reported by name.
+    }
+    if (isFile && medium.isFile(name)) {
+      samples.add(entry);
+    } else if (isFile && medium.isForeignFile(name)) {
+      foreignFiles.add(entry);
+    }
+  }
+
+  /** Returns this and all listings below it, in the order of their paths. */
+  List<FolderEntries> withDescendants() {
+    List<FolderEntries> all = new ArrayList<>(List.of(this));
+    for (int i = 0; i < all.size(); i++) {
+      FolderEntries parent = all.get(i);
+      parent.folders.forEach(subfolder -> all.add(parent.enter(subfolder)));
+    }
+    all.sort((a, b) -> a.folder.compareTo(b.folder));
+    return all;
+  }
+}

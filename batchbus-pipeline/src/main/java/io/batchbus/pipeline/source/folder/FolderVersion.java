@@ -1,0 +1,81 @@
+package io.batchbus.pipeline.source.folder;
+
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.storage.FileStamp;
+import java.nio.file.Path;
+import java.time.Instant;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * The version of a folder. While the stamps of it and its subfolders are the same, so is the
+ * listing. Otherwise it is listed again, since a log file beside the samples changes nothing.
+ */
+final class FolderVersion implements SourceVersion {
+  private final Path root;
+  private final ListingContext context;
+  private final boolean grows;
+  private final Instant listedAt;
+  private Map<Path, String> stamps;
+  private boolean isOutdated;
+
+  FolderVersion(
+      Path root,
+      ListingContext context,
+      boolean grows,
+      Instant listedAt,
+      Map<Path, String> stamps) {
+    this.root = root;
+    this.context = context;
+    this.grows = grows;
+    this.listedAt = listedAt;
+    this.stamps = stamps;
+  }
+
+  static Set<Path> changedIn(Map<Path, String> stamps) {
+    Instant now = Instant.now();
+    Set<Path> changed = new HashSet<>();
+    stamps.forEach(
+        (folder, stamp) -> {
+          if (!FileStamp.ofReadSince(folder, now).equals(stamp)) {
+            changed.add(folder);
+          }
+        });
+    return changed;
+  }
+
+  @Override
+  public synchronized boolean isCurrent(Catalog catalog) {
+    Instant start = Instant.now();
+    Set<Path> changed = isOutdated ? Set.of() : changedIn(stamps);
+    if (!changed.isEmpty() && catalog instanceof FolderCatalog served) {
+      Map<Path, String> later = new HashMap<>();
+      ClassFolders found =
+          ClassFolders.scan(
+              root,
+              context.medium(),
+              context.classes(),
+              _ -> {},
+              folder -> later.put(folder, FileStamp.ofReadSince(folder, start)));
+      isOutdated =
+          grows
+              ? !served.keepsNumbersAfter(served.goneFrom(found))
+              : !served.lists(found) || hasReplacedFiles(found, changed);
+      stamps = later;
+    }
+    return !isOutdated;
+  }
+
+  /** The stream may hold rows of the earlier file, or know it as a bad one. */
+  private boolean hasReplacedFiles(ClassFolders found, Set<Path> changed) {
+    return found.samples().stream()
+        .map(ClassFolders.Sample::path)
+        .anyMatch(
+            file ->
+                changed.contains(file.getParent()) && FileStamp.hasChangedSince(file, listedAt));
+  }
+}

@@ -1,0 +1,180 @@
+package io.batchbus.pipeline.source.parquet;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonStreamContext;
+import com.fasterxml.jackson.core.JsonToken;
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.source.catalog.Column;
+import io.batchbus.pipeline.source.catalog.ColumnTable;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Decompression;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** Reads all of one Parquet file but the column that the recipe decodes. */
+final class ParquetIndex {
+  /** Start the names of a column's values, its class names, and the size of its longest bytes. */
+  static final String VALUES = "values of ";
+
+  static final String CLASSES = "classes of ";
+  static final String LONGEST = "longest of ";
+
+  private static final long MAX_ROWS = 50_000_000;
+
+  private ParquetIndex() {}
+
+  static ColumnTable of(ParquetReader.File file, Blob blob, Medium medium, Optional<String> chosen)
+      throws IOException {
+    ParquetReader.Layout layout = file.layout();
+    List<ParquetReader.Group> groups =
+        layout.groups().stream().filter(group -> group.rows() > 0).toList();
+    long rows = groups.stream().mapToLong(ParquetReader.Group::rows).sum();
+    if (rows > MAX_ROWS
+        || groups.stream()
+            .anyMatch(group -> group.bytes() > Decompression.limitFor(group.storedBytes()))) {
+      throw new BatchbusException(
+          "%s has over %s rows, or unpacks to hundreds of times its size. Write it in smaller parts"
+              .formatted(blob, Units.count(MAX_ROWS)));
+    }
+    Map<String, List<String>> features = features(layout.notes().getOrDefault("huggingface", "{}"));
+    List<String> binary = having(layout, ParquetReader.Kind.BYTES);
+    Optional<String> media = chosen.or(() -> findMedia(binary, features, medium));
+    if (media.isPresent() && !binary.contains(media.get())) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s has no column \"%s\" of bytes. It has: %s"
+                  .formatted(blob, media.get(), String.join(", ", layout.columns().keySet()))));
+    }
+    List<String> unread = having(layout, ParquetReader.Kind.OTHER);
+    List<String> names =
+        layout.columns().keySet().stream()
+            .filter(name -> !unread.contains(name) && !Optional.of(name).equals(media))
+            .toList();
+    ColumnTable table =
+        new ColumnTable()
+            .with("media", media.stream().toList())
+            .with("unread", unread)
+            .with("columns", names)
+            .with("rows", groups.stream().mapToLong(ParquetReader.Group::rows).toArray())
+            .with("bytes", groups.stream().mapToLong(ParquetReader.Group::bytes).toArray());
+    List<List<@Nullable Object>> columns =
+        names.stream().<List<@Nullable Object>>map(_ -> new ArrayList<@Nullable Object>()).toList();
+    if (!names.isEmpty() && rows > 0) {
+      file.read(
+          names,
+          0,
+          rows,
+          row ->
+              IntStream.range(0, row.size())
+                  .forEach(
+                      i ->
+                          columns
+                              .get(i)
+                              .add(
+                                  row.get(i) instanceof byte[] bytes
+                                      ? Long.valueOf(bytes.length)
+                                      : row.get(i))));
+    }
+    for (int i = 0; i < names.size(); i++) {
+      String name = names.get(i);
+      add(table, name, Objects.requireNonNull(layout.columns().get(name)), columns.get(i));
+      table.with(CLASSES + name, features.getOrDefault(name + "/names", List.of()));
+    }
+    return table;
+  }
+
+  private static Optional<String> findMedia(
+      List<String> binary, Map<String, List<String>> features, Medium medium) {
+    Stream<String> typed =
+        binary.stream()
+            .filter(
+                name ->
+                    features.getOrDefault(name + "/_type", List.of()).stream()
+                        .anyMatch(medium.toString()::equalsIgnoreCase));
+    Stream<String> named =
+        Stream.concat(
+            Stream.of(medium.toString(), medium == Medium.IMAGE ? "img" : ""),
+            medium.suffixes().stream());
+    return Stream.concat(typed, named.filter(binary::contains)).findFirst();
+  }
+
+  private static List<String> having(ParquetReader.Layout layout, ParquetReader.Kind kind) {
+    return layout.columns().keySet().stream()
+        .filter(name -> layout.columns().get(name) == kind)
+        .toList();
+  }
+
+  private static void add(
+      ColumnTable table, String name, ParquetReader.Kind kind, List<@Nullable Object> values) {
+    IntStream rows = IntStream.range(0, values.size());
+    boolean wouldBeRounded =
+        kind == ParquetReader.Kind.WHOLE
+            && values.contains(null)
+            && IntStream.range(0, values.size())
+                .anyMatch(
+                    row ->
+                        values.get(row) instanceof Long id
+                            && Math.abs((double) id) >= (double) Column.Numbers.MAX_EXACT);
+    if (kind == ParquetReader.Kind.TEXT || wouldBeRounded) {
+      List<@Nullable String> texts = new ArrayList<>();
+      rows.forEach(
+          row -> texts.add(Optional.ofNullable(values.get(row)).map(String::valueOf).orElse(null)));
+      table.with(VALUES + name, new Column.Texts(texts));
+    } else if (kind == ParquetReader.Kind.NUMBER
+        || (kind == ParquetReader.Kind.WHOLE && values.contains(null))) {
+      table.with(
+          VALUES + name,
+          new Column.Numbers(
+              rows.mapToDouble(
+                      row ->
+                          values.get(row) instanceof Number number
+                              ? number.doubleValue()
+                              : Double.NaN)
+                  .toArray()));
+    } else {
+      LongStream wholes =
+          rows.mapToLong(row -> values.get(row) instanceof Long number ? number : 0);
+      if (kind == ParquetReader.Kind.WHOLE) {
+        table.with(VALUES + name, wholes.toArray());
+      } else {
+        table.with(LONGEST + name, wholes.max().orElse(0));
+      }
+    }
+  }
+
+  /** Returns the texts under info.features of Hugging Face's note, by "column/key". */
+  private static Map<String, List<String>> features(String json) throws IOException {
+    Map<String, List<String>> found = new HashMap<>();
+    try (JsonParser parser = new JsonFactory().createParser(json)) {
+      for (JsonToken token; (token = parser.nextToken()) != null; ) {
+        List<String> path = new ArrayList<>();
+        for (JsonStreamContext place = parser.getParsingContext();
+            place != null;
+            place = place.getParent()) {
+          if (place.hasCurrentName()) {
+            path.addFirst(place.getCurrentName());
+          }
+        }
+        if (token == JsonToken.VALUE_STRING && path.size() == 4 && path.get(1).equals("features")) {
+          found
+              .computeIfAbsent(path.get(2) + "/" + path.get(3), _ -> new ArrayList<>())
+              .add(parser.getText());
+        }
+      }
+    }
+    return found;
+  }
+}

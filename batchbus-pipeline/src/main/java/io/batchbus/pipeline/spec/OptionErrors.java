@@ -1,0 +1,37 @@
+package io.batchbus.pipeline.spec;
+
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Collects what is wrong with some options, so that one error names it all. */
+public final class OptionErrors {
+  private final List<String> errors = new ArrayList<>();
+
+  public OptionErrors() {}
+
+  public void add(String fault) {
+    errors.add(fault);
+  }
+
+  /** Takes the fault of a check that throws an {@link OptionException}. */
+  public void check(Runnable check) {
+    try {
+      check.run();
+    } catch (OptionException e) {
+      add(String.valueOf(e.getMessage()));
+    }
+  }
+
+  public void range(String option, @Nullable Number value, long most) {
+    if (value != null) {
+      check(() -> OptionType.requireWithin(option, value.longValue(), most));
+    }
+  }
+
+  public void throwIfAny() {
+    if (!errors.isEmpty()) {
+      throw new OptionException(String.join("; ", errors));
+    }
+  }
+}

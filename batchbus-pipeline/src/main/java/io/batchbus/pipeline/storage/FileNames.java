@@ -1,0 +1,34 @@
+package io.batchbus.pipeline.storage;
+
+import java.util.Locale;
+import java.util.Set;
+
+/** What a file's name says about it. */
+public final class FileNames {
+  private static final Set<String> JUNK =
+      Set.of(
+          "__MACOSX",
+          "__pycache__",
+          "@eaDir",
+          "$RECYCLE.BIN",
+          "lost+found",
+          "System Volume Information");
+
+  private FileNames() {}
+
+  public static String suffix(String name) {
+    int dot = name.lastIndexOf('.');
+    return dot < 0 ? "" : name.substring(dot + 1).toLowerCase(Locale.ROOT);
+  }
+
+  /** Returns whether any part of a relative path is what systems leave lying about. */
+  public static boolean isJunk(String path) {
+    for (String part : path.split("/", -1)) {
+      if (JUNK.contains(part)
+          || (part.startsWith(".") && !part.equals(".") && !part.equals(".."))) {
+        return true;
+      }
+    }
+    return false;
+  }
+}
