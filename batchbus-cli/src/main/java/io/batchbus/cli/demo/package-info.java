@@ -1,0 +1,2 @@
+/** {@code batchbus demo}, which measures sharing on generated images. */
+package io.batchbus.cli.demo;

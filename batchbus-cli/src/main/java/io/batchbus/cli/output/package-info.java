@@ -1,0 +1,2 @@
+/** Tables and status lines for a terminal. */
+package io.batchbus.cli.output;

@@ -1,0 +1,2 @@
+/** Serves your own batches as a stream. Start at {@link io.batchbus.producer.BatchProducer}. */
+package io.batchbus.producer;

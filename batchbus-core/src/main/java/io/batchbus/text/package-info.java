@@ -1,0 +1,2 @@
+/** Formats numbers and users' text for messages. */
+package io.batchbus.text;

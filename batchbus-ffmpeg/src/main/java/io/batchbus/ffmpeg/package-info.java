@@ -1,0 +1,2 @@
+/** Decodes audio and video with FFmpeg's libraries. */
+package io.batchbus.ffmpeg;

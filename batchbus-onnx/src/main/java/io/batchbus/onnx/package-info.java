@@ -1,0 +1,2 @@
+/** Runs the frozen models of a recipe with ONNX Runtime. */
+package io.batchbus.onnx;

@@ -1,0 +1,2 @@
+/** Reads Parquet files with Hardwood. */
+package io.batchbus.parquet;

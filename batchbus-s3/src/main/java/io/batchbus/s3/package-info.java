@@ -1,0 +1,2 @@
+/** Reads buckets with the AWS SDK. */
+package io.batchbus.s3;
