@@ -1,3 +1,4 @@
+import fcntl
 import importlib.metadata
 import os
 import subprocess
@@ -6,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import batchbus
 from pictures import Swatches
-from processes import TEST_GPU, Client, Script, Server, ThreadedProducer, cli, rows, stop
+from processes import ROOT, TEST_GPU, Client, Script, Server, ThreadedProducer, cli, rows, stop
 from store import Store
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
@@ -16,10 +18,51 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _built():
+QUICK_JVM = str(Path(__file__).with_name("quick_jvm"))
+
+
+def pytest_collection_modifyitems(items):
+    """Start the tests with long deadlines first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
+@pytest.fixture(scope="session")
+def class_cache(swatches, tmp_path_factory):
+    """Builds the command line, and returns a file with the classes that a server loads."""
     result = cli("--version", timeout=None)
     assert result.returncode == 0, result.stderr
+    cache = ROOT / "batchbus-cli/target/lib/tests.aot"  # The next build deletes it.
+    if not cache.parent.exists():
+        return None  # The kit of scripts/gpu-check brings a runtime of its own.
+    with cache.with_suffix(".lock").open("w") as lock, pytest.MonkeyPatch.context() as patch:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        if not cache.exists():
+            folder, part = tmp_path_factory.mktemp("training"), cache.with_suffix(".part")
+            patch.setenv("BATCHBUS_DIR", str(folder / "sockets"))
+            patch.setenv("BATCHBUS_TEST_JVM", QUICK_JVM)
+            patch.setenv("QUICK_JVM_CACHE", f"-XX:AOTCacheOutput={part}")
+            server = Server(swatches.folder, "s", ("--size", 8, "--epochs", 1), folder / "log")
+            try:
+                with batchbus.Consumer(server.await_start().name, 8, framework="numpy") as loader:
+                    list(loader)
+                assert server.process.wait(100) == 0
+            finally:
+                server.clean_up()
+            part.rename(cache)
+    return cache
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_jvm(class_cache):
+    if class_cache:
+        os.environ["BATCHBUS_TEST_JVM"] = QUICK_JVM
+        os.environ["QUICK_JVM_CACHE"] = f"-XX:AOTCache={class_cache}"
+
+
+@pytest.fixture(autouse=True)
+def _users_jvm(request, monkeypatch):
+    if request.node.get_closest_marker("users_jvm"):
+        monkeypatch.delenv("BATCHBUS_TEST_JVM", raising=False)
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,10 @@
 """Runs a program of differential/jobs, and hands the tests what it got with and without share.
 
 Python with a framework takes seconds to start, so each program holds many scenarios and runs once
-for all the tests that judge it, also when those are spread over several pytest workers.
+for all the tests that judge it.
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import signal
@@ -21,7 +20,11 @@ from processes import Child, stop
 
 TESTS = Path(__file__).parent
 DEADLINE_S = 700
-DEADLINE = pytest.mark.timeout(DEADLINE_S + 100)
+
+
+def marks(program):
+    """Return the marks of the tests that judge a program. They keep them on one pytest worker."""
+    return [pytest.mark.timeout(DEADLINE_S + 100), pytest.mark.xdist_group(program)]
 
 
 class Outcome:
@@ -75,14 +78,8 @@ class Run:
 
 def run(tmp_path_factory, program, variables=({},), processes=None):
     """Start the program once for each set of variables. It may start further processes itself."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"job-{program}"
-    processes = processes or len(variables)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            folder.mkdir()
-            _launch(folder, program, variables, processes)
+    folder, processes = tmp_path_factory.mktemp(program), processes or len(variables)
+    _launch(folder, program, variables, processes)
     return Run(folder, processes)
 
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import batchbus
-from batchbus import _directory, _wire
+from batchbus import _directory, _stats, _wire
 
 ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "batchbus"
@@ -134,8 +134,17 @@ def stop(name):
 
 
 def status_of(name):
-    (status,) = (s for s in json.loads(cli("ls", "--json").stdout) if s["name"] == name)
-    return status
+    """Return its entry in `batchbus ls --json`, without starting a JVM."""
+    return _stats.of(name)
+
+
+def streams():
+    """Return what `batchbus ls --json` would, without starting a JVM."""
+    found = []
+    for socket in sorted(Path(os.environ["BATCHBUS_DIR"]).glob("*.sock")):
+        with contextlib.suppress(batchbus.StreamNotFound, batchbus.StreamClosed):
+            found.append(status_of(socket.stem))
+    return found
 
 
 class ClientError(Exception):

@@ -1,13 +1,11 @@
 """Runs recipes. One stream checks many steps, each as a field."""
 
-import json
-
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 import batchbus
-from processes import cli
+from processes import streams
 
 WEIGHTS = np.random.default_rng(0).normal(size=(3 * 8 * 8, 5)).astype("float32")
 
@@ -30,7 +28,7 @@ def fields_from(medium, **chains):
 
 
 def only_stream():
-    (stream,) = json.loads(cli("ls", "--json").stdout)
+    (stream,) = streams()
     return stream
 
 

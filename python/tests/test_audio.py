@@ -74,6 +74,7 @@ def test_real_files_decode_as_soundfile_decodes_them(data, tmp_path):
 
 
 @COMPILES_LIBROSA
+@pytest.mark.users_jvm
 def test_real_speech_has_librosas_log_mel_after_resampling(data):
     folder = data / "formats/speech"
     start = ["Mono", step("Resample", rate=RATE), step("StartCrop", seconds=2)]
@@ -142,6 +143,7 @@ def test_a_crop_is_a_part_of_the_whole_resampled_recording(tmp_path):
 
 
 @COMPILES_LIBROSA
+@pytest.mark.users_jvm
 def test_each_effect_does_what_scipy_and_librosa_do(tmp_path):
     sound = read(
         write(tmp_path / "audio/0.wav", np.random.default_rng(0).normal(0, 0.1, (9000, 2)))

@@ -16,7 +16,7 @@ import batchbus
 from pictures import noise, save, scene
 from recipes import epoch, fields_from, link_copies, only_stream, step
 
-pytestmark = pytest.mark.usefixtures("stops_streams")
+pytestmark = [pytest.mark.usefixtures("stops_streams"), pytest.mark.users_jvm]
 
 NEAREST, BILINEAR, BICUBIC = (v2.InterpolationMode(x) for x in ("nearest", "bilinear", "bicubic"))
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]

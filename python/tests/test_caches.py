@@ -1,7 +1,6 @@
 """The raw cache, the decoded cache, and kept listings."""
 
 import hashlib
-import json
 import os
 import shutil
 import struct
@@ -13,7 +12,7 @@ from PIL import Image
 
 import batchbus
 from pictures import save, scene
-from processes import cli, eventually
+from processes import eventually, streams
 from sources import (
     PLAIN,
     consumer,
@@ -169,11 +168,7 @@ def test_decoded_pixels_are_augmented_afresh_to_the_same_bytes(tmp_path, place):
         epochs.append(np.sort(images, None))
     assert (epochs[0] != epochs[1]).any()
     hits = eventually(
-        lambda: [
-            s["counters"].get("decoded_hits")
-            for s in json.loads(cli("ls", "--json").stdout)
-            if s["counters"].get("decoded_hits")
-        ]
+        lambda: [hits for each in streams() if (hits := each["counters"].get("decoded_hits"))]
     )
     assert 18 <= hits[0] <= 32
 

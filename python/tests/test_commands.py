@@ -125,6 +125,7 @@ def test_serve_draws_a_bar_on_a_terminal(swatches):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.users_jvm
 def test_the_demo_measures_both_ways_and_cleans_up():
     before = set(Path("/tmp").glob("batchbus-demo-*"))
     result = cli("demo", timeout=280)

@@ -14,6 +14,8 @@ from torchvision import transforms
 import batchbus
 from pictures import noise, save, scene, served
 
+pytestmark = pytest.mark.users_jvm
+
 SIDE = 125  # Not a multiple of any block size.
 ORIENTATION = 0x112
 

@@ -6,6 +6,8 @@ import pytest
 import batchbus
 from processes import ROOT
 
+pytestmark = pytest.mark.users_jvm
+
 
 @pytest.mark.timeout(400)
 def test_pytorch_and_djl_learn_cifar_from_one_stream(data):

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pyarrow.parquet
+import pytest
 import soundfile
 from PIL import Image
 
@@ -87,6 +88,7 @@ def test_audio_is_previewed_as_spectrograms_and_profiled_by_step(tmp_path):
     )
 
 
+@pytest.mark.users_jvm
 def test_profile_tells_slow_storage_from_slow_preparing_and_works_out_the_cores(store):
     for number in range(40):
         save(noise(64, 64, number), store.folder / f"{number}.jpg")
@@ -114,6 +116,7 @@ def test_profile_tells_slow_storage_from_slow_preparing_and_works_out_the_cores(
     )
 
 
+@pytest.mark.users_jvm
 def test_doctor_passes_here_and_says_how_to_mend_what_is_wrong(sockets):
     healthy = cli("doctor")
     assert (healthy.returncode, "FAIL" in healthy.stdout) == (0, False), healthy.stdout

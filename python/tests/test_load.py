@@ -1,6 +1,5 @@
 """batchbus.load: the built-in pipeline with no server to start by hand."""
 
-import json
 import os
 import signal
 import subprocess
@@ -15,7 +14,7 @@ from torchvision.transforms import v2
 
 import batchbus
 from pictures import noise, save, scene
-from processes import Child, cli, eventually
+from processes import Child, cli, eventually, streams
 
 pytestmark = pytest.mark.usefixtures("stops_streams")
 
@@ -26,10 +25,6 @@ with batchbus.load(sys.argv[1], batch_size=16, framework="numpy", fields=["index
     sys.stdin.read()
     assert sorted(i for (indices,) in loader for i in indices) == list(range(203))
 """
-
-
-def streams():
-    return json.loads(cli("ls", "--json").stdout)
 
 
 def test_eight_jobs_share_one_stream_that_outlives_its_starter_and_ends_by_itself(
@@ -243,7 +238,7 @@ def test_load_starts_a_killed_server_again_but_not_a_stopped_one(swatches):
     for step, (batch,) in enumerate(loader):
         seen += batch.tolist()
         if step in (2, 12):
-            (stream,) = json.loads(cli("ls", "--json").stdout)
+            (stream,) = streams()
             os.kill(stream["pid"], signal.SIGKILL)
     assert sorted(seen) == [*range(203)]
     cli("stop", stream["name"])

@@ -1,6 +1,5 @@
 """Callers of load share a stream exactly when they ask for the same, of a source as it is now."""
 
-import json
 import os
 import shutil
 import signal
@@ -15,7 +14,7 @@ import torch
 
 import batchbus
 from batchbus import _launcher
-from processes import cli, eventually, stop
+from processes import cli, eventually, stop, streams
 from sources import PLAIN, png, rows_of, write_manifest, write_shards, write_tar
 
 pytestmark = [
@@ -32,10 +31,6 @@ def load(source, *fields, recipe="cifar-eval", batch_size=50, **options):
 
 def pid(loader):
     return loader.stats()["pid"]
-
-
-def streams():
-    return json.loads(cli("ls", "--json").stdout)
 
 
 def put(folder, files):

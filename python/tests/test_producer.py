@@ -1,7 +1,6 @@
 """Any iterable as a producer, and what happens when it or its consumers misbehave."""
 
 import itertools
-import json
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import pytest
 import torch
 
 import batchbus
-from processes import cli, eventually, status_of
+from processes import eventually, status_of, streams
 
 PRODUCER = """
 import itertools, signal, numpy, batchbus
@@ -178,7 +177,7 @@ def test_a_late_consumer_waits_for_the_next_epoch_or_takes_the_rest_of_this_one(
 )
 def test_a_producer_that_goes_away_is_named_and_leaves_nothing(script, sent, error, words):
     producer = script(PRODUCER)
-    eventually(lambda: json.loads(cli("ls", "--json").stdout))
+    eventually(streams)
     server = psutil.Process(status_of("s")["pid"])
     assert status_of("s")["samples"] is None
     batches = iter(batchbus.Consumer("s", timeout=1))

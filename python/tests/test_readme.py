@@ -10,6 +10,8 @@ import pytest
 
 from processes import LAUNCHER, ROOT, Child, cli, eventually
 
+pytestmark = pytest.mark.users_jvm
+
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
 COMMANDS = [
     shlex.split(line, comments=True)

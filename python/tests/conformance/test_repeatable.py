@@ -14,6 +14,7 @@ def copies(tmp_path_factory):
     return folder
 
 
+@pytest.mark.users_jvm
 def test_a_seed_fixes_every_byte_whatever_the_threads_batches_and_memory(serve, client, copies):
     def epochs(name, batch_size, *options):
         serve(copies, "--size", 64, *options, name=name)

@@ -5,7 +5,7 @@ import pytest
 import differences
 from differences import joined
 
-pytestmark = differences.DEADLINE
+pytestmark = differences.marks("ranks")
 
 in_both_orders = pytest.mark.parametrize("order", ["share_first", "prepare_first"])
 

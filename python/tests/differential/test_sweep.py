@@ -4,7 +4,7 @@ import pytest
 
 import differences
 
-pytestmark = differences.DEADLINE
+pytestmark = differences.marks("sweep")
 
 LOADERS = [
     "image_folder",

@@ -5,7 +5,7 @@ import pytest
 import differences
 from differences import joined
 
-pytestmark = differences.DEADLINE
+pytestmark = differences.marks("text")
 
 
 @pytest.fixture(scope="module")
