@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 
 import batchbus
-from batchbus import _directory, _stats, _wire
+from batchbus._os import socket_folder
+from batchbus._protocol import queries, wire
 
 ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "batchbus"
@@ -127,15 +128,18 @@ class ThreadedProducer:
 
 def stop(name):
     """Do what `batchbus stop` does, without starting a JVM."""
-    with contextlib.suppress(batchbus.Error, OSError), _directory.connect(name, 0)[0] as connection:
+    with (
+        contextlib.suppress(batchbus.Error, OSError),
+        socket_folder.connect(name, 0)[0] as connection,
+    ):
         connection.settimeout(DEADLINE_S)
-        connection.sendall(_wire.hello() + bytes.fromhex("01000000 08"))
+        connection.sendall(wire.hello() + bytes.fromhex("01000000 08"))
         connection.recv(1)
 
 
 def status_of(name):
     """Return its entry in `batchbus ls --json`, without starting a JVM."""
-    return _stats.of(name)
+    return queries.stats(name)
 
 
 def streams():

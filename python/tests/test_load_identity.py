@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import batchbus
-from batchbus import _launcher
+from batchbus._launch import launcher
 from processes import cli, eventually, stop, streams
 from sources import PLAIN, png, rows_of, write_manifest, write_shards, write_tar
 
@@ -61,8 +61,8 @@ def pets(tmp_path):
 @pytest.fixture
 def starts(monkeypatch):
     """The commands of the servers that this process starts."""
-    commands, start = [], _launcher.start
-    monkeypatch.setattr(_launcher, "start", lambda *given: commands.append(given) or start(*given))
+    commands, start = [], launcher.start
+    monkeypatch.setattr(launcher, "start", lambda *given: commands.append(given) or start(*given))
     return commands
 
 

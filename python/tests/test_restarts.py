@@ -8,7 +8,8 @@ import pytest
 from torch.utils import data
 
 import batchbus
-from batchbus import _directory, _launcher
+from batchbus._launch import launcher
+from batchbus._os import socket_folder
 from processes import cli, eventually
 from sources import write_manifest
 
@@ -37,8 +38,8 @@ def doom_the_next_server(monkeypatch, tmp_path, ending):
     """Return a file that exists once a server has got the signal as it started."""
     doomed = tmp_path / "doomed"
     doomed.write_text(f'[ -e $0.done ] && exec "$@"; touch $0.done; kill -{ending.value} $$')
-    command = ["/bin/sh", str(doomed), *_launcher.command()]
-    monkeypatch.setattr(_launcher, "command", lambda: command)
+    command = ["/bin/sh", str(doomed), *launcher.command()]
+    monkeypatch.setattr(launcher, "command", lambda: command)
     return doomed.with_suffix(".done")
 
 
@@ -75,7 +76,7 @@ def test_a_signal_to_the_server_and_to_its_replacement_costs_a_job_nothing(
 
 
 def test_a_server_that_is_always_killed_as_it_starts_is_a_failed_stream(swatches, monkeypatch):
-    monkeypatch.setattr(_launcher, "command", lambda: ["/bin/sh", "-c", "kill -9 $$"])
+    monkeypatch.setattr(launcher, "command", lambda: ["/bin/sh", "-c", "kill -9 $$"])
     with pytest.raises(batchbus.StreamFailed, match="killed as it started"):
         batchbus.load(swatches.folder)
 
@@ -84,7 +85,7 @@ def test_a_server_that_is_always_killed_as_it_starts_is_a_failed_stream(swatches
 def test_a_server_that_is_ended_as_it_lists_its_source_is_started_again(store, sockets, ending):
     def end_the_caller():
         (socket,) = sockets.glob("*.sock")
-        connection, pid = _directory.connect(socket.stem, 0)
+        connection, pid = socket_folder.connect(socket.stem, 0)
         connection.close()
         end_process(pid, ending)
 

@@ -1,7 +1,7 @@
 import pytest
 
 import batchbus
-from batchbus import _wire
+from batchbus._protocol import wire
 from processes import ROOT
 
 LINES = (ROOT / "batchbus-core/src/test/resources/golden-frames.txt").read_text().splitlines()
@@ -12,28 +12,28 @@ GOLDEN = {
 
 
 def test_requests_have_their_golden_bytes():
-    assert _wire.hello() == GOLDEN["hello"]
-    request = _wire.Attach(64, True, _wire.Group("job", 1, 2), "offset 0", 500, ["cat"], 3)
-    assert _wire.samples(bytes([5, 1])) == GOLDEN["samples"]
-    assert _wire.attach(request) == GOLDEN["attach"]
-    assert _wire.begin(7, 9) == GOLDEN["begin"]
-    assert _wire.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
-    assert _wire.end(True) == GOLDEN["end"]
-    assert _wire.describe() == GOLDEN["describe"]
-    assert _wire.compare(b"{}") == GOLDEN["compare"]
-    assert _wire.list_labels(3, 258) == GOLDEN["list-labels"]
-    assert _wire.detach() == GOLDEN["detach"]
-    assert _wire.produce(True) == GOLDEN["produce"]
-    assert _wire.grow(2**32) == GOLDEN["grow"]
-    assert _wire.filled(15, False, 16, 256) == GOLDEN["filled"]
-    assert _wire.import_pool("GPU") == GOLDEN["import"]
-    assert _wire.pulse("no") == GOLDEN["pulse"]
-    assert _wire.seed(7, "no") == GOLDEN["seed"]
-    assert _wire.want(7, [5]) == GOLDEN["want"]
-    assert _wire.retire() == GOLDEN["retire"]
-    assert _wire.crashed("no") == GOLDEN["crashed"]
-    assert _wire.output("STDOUT", "no") == GOLDEN["output"]
-    assert _wire.quit_stream(True, "nö") == GOLDEN["quit"]
+    assert wire.hello() == GOLDEN["hello"]
+    request = wire.Attach(64, True, wire.Group("job", 1, 2), "offset 0", 500, ["cat"], 3)
+    assert wire.samples(bytes([5, 1])) == GOLDEN["samples"]
+    assert wire.attach(request) == GOLDEN["attach"]
+    assert wire.begin(7, 9) == GOLDEN["begin"]
+    assert wire.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
+    assert wire.end(True) == GOLDEN["end"]
+    assert wire.describe() == GOLDEN["describe"]
+    assert wire.compare(b"{}") == GOLDEN["compare"]
+    assert wire.list_labels(3, 258) == GOLDEN["list-labels"]
+    assert wire.detach() == GOLDEN["detach"]
+    assert wire.produce(True) == GOLDEN["produce"]
+    assert wire.grow(2**32) == GOLDEN["grow"]
+    assert wire.filled(15, False, 16, 256) == GOLDEN["filled"]
+    assert wire.import_pool("GPU") == GOLDEN["import"]
+    assert wire.pulse("no") == GOLDEN["pulse"]
+    assert wire.seed(7, "no") == GOLDEN["seed"]
+    assert wire.want(7, [5]) == GOLDEN["want"]
+    assert wire.retire() == GOLDEN["retire"]
+    assert wire.crashed("no") == GOLDEN["crashed"]
+    assert wire.output("STDOUT", "no") == GOLDEN["output"]
+    assert wire.quit_stream(True, "nö") == GOLDEN["quit"]
 
 
 def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
@@ -54,7 +54,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
     ):
         for byte in GOLDEN[name]:
             received.append(byte)
-            if reply := _wire.take_reply(received):
+            if reply := wire.take_reply(received):
                 replies.append(reply)
     fields = (("image", "float16", (3, 224)), ("label", "int64", ()))
     assert replies[:-1] == [
@@ -70,16 +70,16 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         ("no",),
         ("STDOUT", "no"),
     ]
-    assert isinstance(replies[-1], _wire.Heartbeat)
+    assert isinstance(replies[-1], wire.Heartbeat)
 
 
 def test_the_golden_answers_to_inquiries_are_understood():
-    assert _wire.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
-    assert _wire.take_reply(bytearray(GOLDEN["labels"])) == ("id", ["n"], b"\5\0\0\0")
+    assert wire.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
+    assert wire.take_reply(bytearray(GOLDEN["labels"])) == ("id", ["n"], b"\5\0\0\0")
 
 
 def test_the_golden_status_is_understood():
-    figures = _wire.take_reply(bytearray(GOLDEN["status"])).figures
+    figures = wire.take_reply(bytearray(GOLDEN["status"])).figures
     assert (figures["samples"], figures["f"], figures["bottleneck"]) == (200, 0.5, "no")
     assert figures["consumers"][0]["samples_this_epoch"] == 128
 
@@ -87,4 +87,4 @@ def test_the_golden_status_is_understood():
 @pytest.mark.parametrize("frame", ["ffffffff", "00000000", "01000000 7f", "02000000 42 00"])
 def test_a_garbled_frame_is_an_error(frame):
     with pytest.raises(batchbus.StreamFailed):
-        _wire.take_reply(bytearray.fromhex(frame))
+        wire.take_reply(bytearray.fromhex(frame))

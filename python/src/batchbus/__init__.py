@@ -1,6 +1,7 @@
 """Read batches that a Batchbus stream prepares once for every training job on the machine."""
 
-from batchbus._consumer import Consumer
+from batchbus._api.consumer import Consumer
+from batchbus._api.load import load
 from batchbus._errors import (
     Error,
     FellBehind,
@@ -9,7 +10,6 @@ from batchbus._errors import (
     StreamFailed,
     StreamNotFound,
 )
-from batchbus._load import load
 from batchbus._produce.producer import Producer
 from batchbus._share.share import share
 

@@ -1,3 +1,3 @@
-from batchbus._launcher import main
+from batchbus._launch.launcher import main
 
 main()

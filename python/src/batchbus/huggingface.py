@@ -8,7 +8,7 @@ from typing import Any
 import transformers
 from accelerate.utils import find_batch_size
 
-from batchbus._consumer import Consumer
+from batchbus._api.consumer import Consumer
 from batchbus._errors import Error
 from batchbus._produce import loaders
 from batchbus._share import place, route

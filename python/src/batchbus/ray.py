@@ -8,10 +8,11 @@ import subprocess
 import threading
 from typing import Any
 
-from batchbus import _launcher, _options
-from batchbus._consumer import Consumer
+from batchbus._api.consumer import Consumer
+from batchbus._client.options import require_whole
 from batchbus._errors import Error, OptionError
-from batchbus._locator import Locator
+from batchbus._launch import launcher
+from batchbus._launch.finder import Locator
 
 __all__ = ["Workers", "address"]
 
@@ -41,8 +42,8 @@ class Workers:
     def __init__(
         self, loader: Consumer, count: int, threads: int = 1, **actor_options: Any
     ) -> None:
-        _options.require_whole("count", count, 1, _MAX_WORKERS)
-        _options.require_whole("threads", threads, 1, _MAX_WORKERS)
+        require_whole("count", count, 1, _MAX_WORKERS)
+        require_whole("threads", threads, 1, _MAX_WORKERS)
         locator = loader._connector.locate
         listen = loader._reader.welcome.settings.get("listen", "none")
         if not isinstance(locator, Locator) or listen == "none":
@@ -88,11 +89,11 @@ class _Actor:
         self._failure = ""
         self._is_known = threading.Event()
         self._process = subprocess.Popen(
-            _launcher.command() + arguments,
+            launcher.command() + arguments,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=_launcher.environment(token),
+            env=launcher.environment(token),
             text=True,
             errors="replace",
         )

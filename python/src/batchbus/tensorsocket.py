@@ -7,9 +7,9 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from batchbus import _directory
-from batchbus._consumer import Consumer
+from batchbus._api.consumer import Consumer
 from batchbus._errors import OptionError, StreamClosed
+from batchbus._os import socket_folder
 from batchbus._produce import loaders, producer, server
 from batchbus._produce.workplace import Workplace
 
@@ -104,12 +104,12 @@ class TensorConsumer:
         self._unpack = unpack_fn
         self._consumer: Consumer | None = None
         self._batches: Iterator[Any] | None = None
-        if _directory.is_running(self._name):
+        if socket_folder.is_running(self._name):
             self._attached()
 
     def _attached(self) -> Consumer:
         if self._consumer is None:
-            _directory.connect(self._name, _START_UP_S)[0].close()
+            socket_folder.connect(self._name, _START_UP_S)[0].close()
             self._consumer = Consumer(
                 self._name, self.batch_size, batch_transform=self._unpack, distributed=False
             )

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from batchbus._attachment import Attachment, lock
+from batchbus._batch.gather import Order, Part, Scaling
+from batchbus._batch.nodes import SCALAR, STORAGE, Branch, Node, Tensor
+from batchbus._client.attachment import Attachment, lock
 from batchbus._cuda import shared_pool
-from batchbus._cuda.choice import torch
+from batchbus._cuda.devices import torch
 from batchbus._cuda.driver import Context
 from batchbus._cuda.shared_pool import SharedPool, Unshareable
 from batchbus._cuda.staging import Staging
 from batchbus._cuda.views import Exporter, SharedViews
 from batchbus._errors import Error, users_frame
-from batchbus._gather import Order, Part, Scaling
-from batchbus._nodes import SCALAR, STORAGE, Branch, Node, Tensor
-from batchbus._views import MIN_VIEW_BYTES
+from batchbus._os.views import MIN_VIEW_BYTES
 
 _HIGH_PRIORITY = -1
 

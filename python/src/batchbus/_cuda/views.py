@@ -4,10 +4,10 @@ import collections
 import weakref
 from typing import Any, NamedTuple
 
-from batchbus._cuda.choice import torch
+from batchbus._cuda.devices import torch
 from batchbus._cuda.driver import Context, DriverError, beside_captures
-from batchbus._leases import Leases
-from batchbus._views import MAX_LIVE_BATCHES
+from batchbus._os.views import MAX_LIVE_BATCHES
+from batchbus._protocol.leases import Leases
 
 
 class Exporter:

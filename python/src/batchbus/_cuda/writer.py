@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from batchbus._cuda.choice import torch
+from batchbus._cuda.devices import torch
 from batchbus._cuda.driver import Context
 from batchbus._cuda.shared_pool import SharedPool, blaming
-from batchbus._link import Link
+from batchbus._protocol.link import Link
 
 
 class GpuWriter:

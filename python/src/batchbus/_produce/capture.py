@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from batchbus import _forms, _nodes
+from batchbus._batch import class_info, nodes
+from batchbus._batch.nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
 from batchbus._errors import Error
-from batchbus._nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
 
 _MAX_DEPTH = 32
 _SHAREABLE = "tensors, arrays, numbers, strings, bytes, None, and tuples, lists and dicts of them"
@@ -61,13 +61,15 @@ class _Capture:
         if self._forms and self._is_an_object(value):
             return self._object(value, path, depth)
         node = self._content(value, path, depth)
-        is_named_tuple = isinstance(node, Branch) and node.kind == _nodes.NAMED_TUPLE
+        is_named_tuple = isinstance(node, Branch) and node.kind == nodes.NAMED_TUPLE
         is_scalar = isinstance(node, Value) or isinstance(value, np.generic)
         if self._forms and kind not in self._plain and not is_scalar and not is_named_tuple:
             # What a container knows of its rows would be untrue of other rows.
             is_cut = self._forms == "for rows" and isinstance(node, Branch)
-            state = dict.fromkeys(_forms.state_of(value)) if is_cut else _forms.state_of(value)
-            node.form = Form(_forms.name_of(kind), self.node(state, f"vars({path})", depth + 1))
+            state = (
+                dict.fromkeys(class_info.state_of(value)) if is_cut else class_info.state_of(value)
+            )
+            node.form = Form(class_info.name_of(kind), self.node(state, f"vars({path})", depth + 1))
         return node
 
     def _is_an_object(self, value: object) -> bool:
@@ -80,14 +82,14 @@ class _Capture:
         )
 
     def _object(self, value: Any, path: str, depth: int) -> Node:
-        content = _forms.content_of(value)
+        content = class_info.content_of(value)
         is_simple = isinstance(value, enum.Enum | PurePath)
         if content is NotImplemented or not (is_simple or self._forms == "whole"):
             return self._content(value, path, depth, exactly=self._forms == "whole")
         node = self.node(content, path, depth + 1)
         if node.form is not None:
             raise _refused(path, "an object with an unusual state", "Yield a dict")
-        node.form = Form(_forms.name_of(type(value)), None)
+        node.form = Form(class_info.name_of(type(value)), None)
         return node
 
     def _content(self, value: Any, path: str, depth: int, exactly: bool = False) -> Node:
@@ -96,7 +98,7 @@ class _Capture:
         if isinstance(value, Unstacked):
             return Stack([self._from_torch(row, path) for row in value.tensors])
         if isinstance(value, np.generic) and not isinstance(value, str | bytes):
-            return _from_numpy(np.asarray(value), _nodes.SCALAR, path)
+            return _from_numpy(np.asarray(value), nodes.SCALAR, path)
         if value is None or isinstance(value, bool | int | float | str | bytes):
             return Value(value)
         if isinstance(value, list | tuple | Mapping | UserList) and not exactly:
@@ -105,7 +107,7 @@ class _Capture:
             raise _refused(path, "a masked array", "Yield its data and its mask apart")
         if isinstance(value, np.ndarray) or (hasattr(value, "__dlpack__") and not exactly):
             array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
-            return _from_numpy(array, _nodes.ARRAY, path)
+            return _from_numpy(array, nodes.ARRAY, path)
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
         raise _refused(path, f"a {kind}", f"A batch may hold {_SHAREABLE}")
 
@@ -113,15 +115,15 @@ class _Capture:
         if depth == _MAX_DEPTH:
             raise _refused(path, f"nested over {_MAX_DEPTH} deep", "Does it contain itself?")
         if isinstance(value, Mapping):
-            branch = Branch(_nodes.DICT, [], tuple(_key(key, path) for key in value))
+            branch = Branch(nodes.DICT, [], tuple(_key(key, path) for key in value))
             value = value.values()
         elif hasattr(value, "_fields"):
-            name = _forms.name_of(type(value))
-            branch = Branch(_nodes.NAMED_TUPLE, [], tuple(value._fields), name)
+            name = class_info.name_of(type(value))
+            branch = Branch(nodes.NAMED_TUPLE, [], tuple(value._fields), name)
         else:
-            branch = Branch(_nodes.TUPLE if isinstance(value, tuple) else _nodes.LIST, [])
+            branch = Branch(nodes.TUPLE if isinstance(value, tuple) else nodes.LIST, [])
         for number, child in enumerate(value):
-            where = _nodes.child_path(path, branch, number)
+            where = nodes.child_path(path, branch, number)
             branch.children.append(self.node(child, where, depth + 1))
         return branch
 
@@ -140,8 +142,8 @@ class _Capture:
         plain = tensor.detach().as_subclass(torch.Tensor).resolve_conj().resolve_neg()
         plain = plain.view(torch.int16) if dtype == "bfloat16" else plain
         if plain.is_cuda and plain.dim() and self._stays_on(plain.device.index):
-            return Tensor(plain.contiguous(), dtype, _nodes.TORCH)
-        return Tensor(plain.cpu().numpy(), dtype, _nodes.TORCH)
+            return Tensor(plain.contiguous(), dtype, nodes.TORCH)
+        return Tensor(plain.cpu().numpy(), dtype, nodes.TORCH)
 
 
 def _from_numpy(array: Any, origin: int, path: str) -> Tensor:

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from batchbus import _directory, _memory, _parcel, _wire
-from batchbus._attachment import private_links
+from batchbus._client.attachment import private_links
 from batchbus._cuda.shared_pool import Unshareable
 from batchbus._cuda.writer import GpuWriter
 from batchbus._errors import users_frame
-from batchbus._link import Link
+from batchbus._os import mappings, socket_folder
 from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
+from batchbus._protocol import batch_encoding, wire
+from batchbus._protocol.link import Link
 
 _PULSE_S = 0.5
 _MAX_MESSAGE = 20_000
@@ -36,7 +37,7 @@ class Filler:
     def __init__(
         self, name: str, fills: bool, when_ended: Callable[[], object] | None = None
     ) -> None:
-        self._link = Link(name, *_directory.connect(name, 0), math.inf)
+        self._link = Link(name, *socket_folder.connect(name, 0), math.inf)
         self.gpu_number: int | None = None  # That of the stream's GPU, in this process.
         self._name = name
         self._gpu: GpuWriter | None = None
@@ -44,16 +45,16 @@ class Filler:
         self._sending = threading.Lock()
         self._is_closed = False
         private_links.add(self._link)
-        self.send(_wire.hello() + _wire.produce(fills))
+        self.send(wire.hello() + wire.produce(fills))
         welcome, descriptor = self._link.welcome()
         self._has_gpu = "device" in welcome.settings
         self.seed = int(welcome.settings["seed"])
         try:
             self._size = welcome.file_bytes
-            self._address = _memory.map_shared(descriptor, self._size, writable=True)
+            self._address = mappings.map_shared(descriptor, self._size, writable=True)
         finally:
             os.close(descriptor)
-        exporter = _memory.Exporter(self._address, (self._size,), np.dtype("uint8"), True)
+        exporter = mappings.Exporter(self._address, (self._size,), np.dtype("uint8"), True)
         self._pool = np.asarray(exporter)
         self._fills, self._when_ended = fills, when_ended
         self._is_lent = False
@@ -65,12 +66,12 @@ class Filler:
     def fork(self) -> int:
         """Lend the connection and the pool to a child, until `take_back`."""
         private_links.discard(self._link)
-        _memory.pass_to_children(self._address, self._size, True)
+        mappings.pass_to_children(self._address, self._size, True)
         with self._sending, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About the pulse's thread.
             child = os.fork()
             self._is_lent = bool(child)
-        _memory.pass_to_children(self._address, self._size, False)
+        mappings.pass_to_children(self._address, self._size, False)
         private_links.add(self._link)
         if not child:
             self._start_pulse()
@@ -79,26 +80,26 @@ class Filler:
     def take_back(self) -> None:
         self._is_lent = False
 
-    def next_order(self) -> _wire.Fill:
+    def next_order(self) -> wire.Fill:
         """Raise StreamClosed or StreamFailed once the stream has ended."""
         order = self._link.receive()
-        assert isinstance(order, _wire.Fill)
+        assert isinstance(order, wire.Fill)
         return order
 
     def has_order_within(self, seconds: float) -> bool:
         return self._link.poll(int(seconds * 1000)) is not None
 
-    def fill(self, order: _wire.Fill, parcel: _parcel.Parcel) -> None:
-        packing, offset = _parcel.Packing(parcel), order.offset
+    def fill(self, order: wire.Fill, parcel: batch_encoding.Parcel) -> None:
+        packing, offset = batch_encoding.Packing(parcel), order.offset
         if packing.size > order.size:
-            self.send(_wire.grow(packing.size))
+            self.send(wire.grow(packing.size))
             grown = self._link.receive()
-            assert isinstance(grown, _wire.Grown)
+            assert isinstance(grown, wire.Grown)
             offset = grown.offset
         packing.write(self._pool[offset : offset + packing.size])
         if self._gpu is not None and packing.on_device:
             self._gpu.write(offset, packing.on_device)
-        self.send(_wire.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
+        self.send(wire.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
 
     def can_write_on(self, gpu: int) -> bool:
         """Tell whether tensors on that GPU need no trip through the host, and warn once if not."""
@@ -120,7 +121,7 @@ class Filler:
         return self._link.has_ended(wait_s)
 
     def end_pass(self) -> None:
-        self.send(_wire.filled(0, last=True))
+        self.send(wire.filled(0, last=True))
 
     def end_stream(self, reason: str) -> None:
         """End the stream on purpose. The reason follows its name in a sentence."""
@@ -141,7 +142,7 @@ class Filler:
     def _quit(self, failed: bool, message: str) -> None:
         if len(message) > _MAX_MESSAGE:
             message = f"{message[: _MAX_MESSAGE // 2]}\n...\n{message[-_MAX_MESSAGE // 2 :]}"
-        self.send(_wire.quit_stream(failed, message))
+        self.send(wire.quit_stream(failed, message))
         self._link.has_ended(5)  # Then the name is free again.
 
     def send(self, frames: bytes) -> None:
@@ -153,7 +154,7 @@ class Filler:
         with contextlib.suppress(ValueError):  # The socket has been closed.
             while not self._is_closed and not self._link.has_ended(_PULSE_S):
                 if self._fills and not self._is_lent:
-                    self.send(_wire.pulse(""))
+                    self.send(wire.pulse(""))
         if self._when_ended is not None and not self._is_closed:
             self._when_ended()
 
@@ -165,7 +166,7 @@ class Filler:
                     self._gpu.close()
                 private_links.discard(self._link)
                 self._link.close()
-                _memory.retire(self._address, self._size, self._pool)
+                mappings.retire(self._address, self._size, self._pool)
 
 
 def describe(error: Exception) -> str:

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchbus import _memory, _wire
+from batchbus._batch.nodes import Node
 from batchbus._errors import StreamClosed
 from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
-from batchbus._nodes import Node
+from batchbus._os import mappings
 from batchbus._produce import afresh
 from batchbus._produce.capture import Refusal, capture
 from batchbus._produce.filler import Filler
@@ -28,7 +28,8 @@ from batchbus._produce.loaders import Source
 from batchbus._produce.opened import Recorder
 from batchbus._produce.relay import Breakpoint, Relay
 from batchbus._produce.workplace import Samples, Workplace, seed_globals
-from batchbus._wire import Fill
+from batchbus._protocol import wire
+from batchbus._protocol.wire import Fill
 
 _TICK_S = 0.2
 # How long a host whose stream has ended may take to end by itself.
@@ -136,7 +137,7 @@ def run(
         os._exit(1)  # The loader hangs.
 
     for start, end in identity.shared_memory:  # What the first job changes is its own business.
-        _memory.detach_shared(start, end)
+        mappings.detach_shared(start, end)
     place = _Host(identity, source.workers, terms)
     filler = Filler(name, fills=False, when_ended=leave_soon)
     when_ready()
@@ -173,11 +174,11 @@ def _supervise(filler: Filler, place: _Host) -> None:
         place.relay.forward(filler)
         for worker in [each for each in workers if each.exitcode is not None]:
             workers.remove(worker)
-            filler.send(_wire.crashed(_cause_of_death(worker, place)))
+            filler.send(wire.crashed(_cause_of_death(worker, place)))
         now = [(each.pid, each.text) for each in place.activities if each.text]
         since = {each: since.get(each, time.monotonic()) for each in now}
         if (oldest := min(since, key=since.__getitem__, default=(0, b""))[1]) != told:
-            filler.send(_wire.pulse((told := oldest).decode(errors="replace")))
+            filler.send(wire.pulse((told := oldest).decode(errors="replace")))
     for worker in workers:
         worker.join(1)
         worker.kill()

@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchbus._batch.nodes import Node
 from batchbus._errors import OptionError
-from batchbus._nodes import Node
-from batchbus._parcel import Parcel
 from batchbus._produce import keys
 from batchbus._produce.capture import Refusal, Unstacked
 from batchbus._produce.filler import Filler
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.workplace import Workplace
-from batchbus._wire import Fill, Outline
+from batchbus._protocol.batch_encoding import Parcel
+from batchbus._protocol.wire import Fill, Outline
 
 _WHOLE = "its loader makes whole batches"
 

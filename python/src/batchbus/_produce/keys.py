@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from batchbus import _parcel
-from batchbus._present import AS_PRODUCED, present
+from batchbus._batch.convert import AS_PRODUCED, present
 from batchbus._produce.capture import UNSHAREABLE, Refusal, capture
+from batchbus._protocol import batch_encoding
 
 MAX_WORDS = 100_000  # So that a request fits into a frame.
 
@@ -20,7 +20,7 @@ def encode(keys: Any, generation: int) -> list[int]:
     if type(keys) is list and all(type(key) is int and 0 <= key < 2**63 for key in keys):
         words = [len(keys), 0, *keys]
     else:
-        packing = _parcel.Packing(_parcel.Parcel(capture(keys, forms="whole"), 1, ""))
+        packing = batch_encoding.Packing(batch_encoding.Parcel(capture(keys, forms="whole"), 1, ""))
         data = np.zeros(packing.size + -packing.size % 4, "uint8")
         packing.write(data)
         count = len(keys) if isinstance(keys, list) else 0
@@ -44,5 +44,5 @@ def each(words: list[int]) -> Iterable[Hashable]:
 def decode(words: list[int]) -> Any:
     if not words[1]:
         return words[2:-1]
-    parcel = _parcel.unpack(np.array(words[2:-1], "<u4").view("uint8"), 0)
+    parcel = batch_encoding.unpack(np.array(words[2:-1], "<u4").view("uint8"), 0)
     return present(parcel.root, AS_PRODUCED, {})

@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from batchbus import _directory, _options
-from batchbus._cuda import choice
+from batchbus._client.options import require_whole
+from batchbus._cuda import devices
 from batchbus._cuda.shared_pool import WRITES_ON_GPU
 from batchbus._errors import Error, OptionError, StreamClosed
+from batchbus._os import socket_folder
 from batchbus._produce import server
 from batchbus._produce.filler import Filler
 from batchbus._produce.loaders import Source, source_for
@@ -43,14 +44,14 @@ class Producer:
         memory: int | str | None = None,
         device: object = None,
     ) -> None:
-        _directory.check_name(name)
+        socket_folder.check_name(name)
         self._name = name
         self._shown = {"source": server.source_text(batches)}
         self._source = source_for(batches, split_rows)
         self._tuning = server.Tuning(
-            seed, pace, buffer, join_window, stall_timeout, memory, device=choice.id_of(device)
+            seed, pace, buffer, join_window, stall_timeout, memory, device=devices.id_of(device)
         )
-        self._gpu = choice.number_of(device)
+        self._gpu = devices.number_of(device)
         if self._gpu is not None:
             self._shown[WRITES_ON_GPU] = "yes"
 
@@ -60,7 +61,7 @@ class Producer:
         An exception of the loader reaches the consumers, and is then raised here.
         """
         if epochs is not None:
-            _options.require_whole("epochs", epochs, 1)
+            require_whole("epochs", epochs, 1)
         if not self._source.is_repeatable:
             if epochs not in (None, 1):
                 raise OptionError(

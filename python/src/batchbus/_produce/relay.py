@@ -8,8 +8,9 @@ import socket
 import sys
 import warnings
 
-from batchbus import _output, _wire
+from batchbus._client import producer_output
 from batchbus._produce.filler import STOPPED_AT_A_BREAKPOINT, Filler
+from batchbus._protocol import wire
 
 _CHUNK_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20
@@ -24,7 +25,7 @@ class Relay:
 
     def __init__(self) -> None:
         self._channels: dict[int, str] = {}
-        for number, channel in (1, _output.STDOUT), (2, _output.STDERR):
+        for number, channel in (1, producer_output.STDOUT), (2, producer_output.STDERR):
             reading, writing = os.pipe()
             with contextlib.suppress(OSError):
                 fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
@@ -32,7 +33,7 @@ class Relay:
             os.close(writing)
             self._channels[reading] = channel
         self._warnings, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
-        self._channels[theirs.detach()] = _output.WARNING
+        self._channels[theirs.detach()] = producer_output.WARNING
         for descriptor in self._channels:
             os.set_blocking(descriptor, False)
         sys.stdout, sys.stderr = (
@@ -44,7 +45,7 @@ class Relay:
             sys.breakpointhook = _refuse_breakpoint
 
     def _warn(self, message: object, category: type[Warning], *_: object, **__: object) -> None:
-        text = _output.warning_text(message, category).encode(errors="backslashreplace")
+        text = producer_output.warning_text(message, category).encode(errors="backslashreplace")
         self._warnings.send(text[:_CHUNK_BYTES])
 
     def forward(self, filler: Filler) -> None:
@@ -56,7 +57,7 @@ class Relay:
             for descriptor in ready:
                 with contextlib.suppress(BlockingIOError):  # Another process has taken it.
                     text = os.read(descriptor, _CHUNK_BYTES).decode(errors="replace")
-                    filler.send(_wire.output(self._channels[descriptor], text))
+                    filler.send(wire.output(self._channels[descriptor], text))
 
 
 def _refuse_breakpoint(*_: object, **__: object) -> None:

@@ -7,8 +7,8 @@ showed of its place decides, and otherwise it is taken for n fields.
 
 from collections.abc import Iterator
 
-from batchbus._nodes import LIST, TUPLE, Branch, Node, Stack, Tensor, Value, child_path
-from batchbus._parcel import Parcel
+from batchbus._batch.nodes import LIST, TUPLE, Branch, Node, Stack, Tensor, Value, child_path
+from batchbus._protocol.batch_encoding import Parcel
 
 
 class _NotRows(Exception):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from batchbus import _launcher
+from batchbus._launch import launcher
 from batchbus._produce.loaders import Source, is_data_loader
 
 _MAX_SETTING = 2000
@@ -45,7 +45,7 @@ def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -
     # Not as arguments, which every user of the machine can read.
     texts = [text for pair in shown.items() for text in pair]
     feed = "".join(text[:_MAX_SETTING].replace("\0", "") + "\0" for text in texts)
-    return _launcher.start(arguments, feed.encode(errors="replace")) == "ready"
+    return launcher.start(arguments, feed.encode(errors="replace")) == "ready"
 
 
 def source_text(loader: object) -> str:

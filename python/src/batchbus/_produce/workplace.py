@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
-from batchbus._nodes import Node
+from batchbus._batch.nodes import Node
 from batchbus._produce.capture import capture
 from batchbus._produce.filler import Filler
-from batchbus._wire import Fill
+from batchbus._protocol.wire import Fill
 
 Samples = Callable[[Fill], Iterable[Hashable]]
 

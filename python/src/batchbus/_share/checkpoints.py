@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from batchbus._bookmark import Bookmark
-from batchbus._consumer import warn_of_a_cut_epoch
+from batchbus._api.consumer import warn_of_a_cut_epoch
+from batchbus._client.reader_state import Bookmark
 from batchbus._errors import OptionError, users_frame
 from batchbus._identity import samples
 from batchbus._produce import loaders

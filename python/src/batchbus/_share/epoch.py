@@ -5,9 +5,9 @@ import time
 import weakref
 from typing import Any
 
-from batchbus import _group
+from batchbus._batch.class_info import UnknownClass
+from batchbus._client import rank_detection
 from batchbus._errors import Error, FellBehind, StreamFailed
-from batchbus._forms import UnknownClass
 from batchbus._produce.capture import UNSHAREABLE, Refusal
 from batchbus._share import generators, readings, stale_state
 from batchbus._share.follower import Follower
@@ -41,7 +41,7 @@ class Epoch:
             follower.begin_epoch()
             self._snapshot = self._inspect()
             follower.follow(self._snapshot)
-            is_exact = self._snapshot.route.is_exact and _group.place()[1] == 1
+            is_exact = self._snapshot.route.is_exact and rank_detection.place()[1] == 1
             if is_exact and not follower.resting.bookmark.resumes:
                 self._current()  # And their sampler would draw its order.
 

@@ -6,10 +6,11 @@ import warnings
 import weakref
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from batchbus import _group, _seeding, _stats
+from batchbus._client import rank_detection, seeding
 from batchbus._errors import Error, StreamClosed, users_frame
 from batchbus._identity import report
 from batchbus._produce import loaders
+from batchbus._protocol import queries
 from batchbus._share import route
 from batchbus._share.exact_order import ExactOrder
 from batchbus._share.inspector import Inspector, Snapshot, workers_of
@@ -63,7 +64,7 @@ class Follower:
         is_private = bool(snapshot.doubt) or repeats is not None
         secret = self._secret if is_private else self._copy_for(snapshot)
         if is_private and snapshot.route.is_grouped:
-            secret = self.settings.options.get("group") or _group.job_name()
+            secret = self.settings.options.get("group") or rank_detection.job_name()
         is_empty = snapshot.route.is_numbered and not len(snapshot.route.indices)
         self._tell_of(snapshot.doubt)
         if is_empty or (snapshot.doubt and not self.settings.needs_a_stream):
@@ -73,7 +74,7 @@ class Follower:
         stream, secret = self.stream, secret + ("" if repeats is None else f" {repeats}")
         if stream is None or repeats is not None or not stream.fits(snapshot, secret):
             self.leave()
-            seed = self._seed() if repeats is None else _seeding.Seed(repeats)
+            seed = self._seed() if repeats is None else seeding.Seed(repeats)
             tells = self._last_parts is None and not secret
             stream = Stream(
                 self.loader, self.settings, self._inspector, snapshot, seed, secret, tells
@@ -125,12 +126,12 @@ class Follower:
                 stacklevel=users_frame(),
             )
 
-    def _seed(self) -> _seeding.Seed:
+    def _seed(self) -> seeding.Seed:
         if self.settings.tuning.seed is not None:
-            return _seeding.Seed(self.resting.bookmark.epoch + self._epochs_begun)
-        seed = _seeding.of_torch(self._generator())
+            return seeding.Seed(self.resting.bookmark.epoch + self._epochs_begun)
+        seed = seeding.of_torch(self._generator())
         # Ranks differ in their seeds on purpose, and keep their samplers' order.
-        return seed._replace(origin="") if _group.place()[1] > 1 else seed
+        return seed._replace(origin="") if rank_detection.place()[1] > 1 else seed
 
     def _generator(self) -> Any:
         """Return that of its sampler, or else of the loader; None stands for PyTorch's own."""
@@ -144,9 +145,9 @@ class Follower:
         self._epochs_begun += 1
         if not loaders.is_data_loader(self.loader):
             return secrets.randbits(63)
-        seed = _seeding.draw(self.loader.generator)
+        seed = seeding.draw(self.loader.generator)
         if chosen.is_numbered and chosen.shuffled:
-            _seeding.draw(getattr(loaders.batching(self.loader)[0], "generator", None))
+            seeding.draw(getattr(loaders.batching(self.loader)[0], "generator", None))
         return seed
 
     @property
@@ -199,7 +200,7 @@ class Follower:
         return count and (count // size if chosen.drop_last else -(-count // size))
 
     def stats(self) -> dict[str, Any]:
-        return _stats.of(self.connected().subscription.connector.name)
+        return queries.stats(self.connected().subscription.connector.name)
 
     def describe(self) -> str:
         what = type(self.loader).__name__
@@ -211,7 +212,7 @@ class Follower:
             return f"{what}, {'closed' if self._is_closed else 'on no stream yet'}"
         name = self.stream.subscription.connector.name
         try:
-            pids = [str(each["pid"]) for each in _stats.of(name)["consumers"]]
+            pids = [str(each["pid"]) for each in queries.stats(name)["consumers"]]
         except Error:
             return f'{what}, on stream "{name}", which does not answer'
         own = str(self.stream.pid)

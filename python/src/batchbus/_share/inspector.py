@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from batchbus import _group
+from batchbus._client import rank_detection
 from batchbus._errors import Error
 from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
@@ -45,7 +45,7 @@ class Inspector:
         chosen = route.choose(loader, settings, in_exact_order)
         told, roots = route.parts(loader, chosen)
         identity = self._identify(chosen, roots)
-        rank, size = _group.place()
+        rank, size = rank_detection.place()
         if chosen.is_grouped:
             identity.parts.pop("rank", None)
         elif chosen.kind is Kind.SEQUENTIAL and size > 1:
@@ -69,7 +69,7 @@ class Inspector:
         if self._unread is not None:
             return self._unread
         try:
-            rank = "{} of {}".format(*_group.place())
+            rank = "{} of {}".format(*rank_detection.place())
             return walker.identify(roots, chosen.kind is Kind.SEQUENTIAL, rank)
         except walker.TooSlow:
             self._unread = Identity()

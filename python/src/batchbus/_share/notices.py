@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from batchbus import _group
+from batchbus._client import rank_detection
 from batchbus._errors import users_frame
 from batchbus._produce import opened
 from batchbus._share import side_files
@@ -16,7 +16,7 @@ _SHOWN = 2
 
 
 def _job() -> str | None:
-    return _group.job_name() if _group.place()[1] > 1 else None
+    return rank_detection.job_name() if rank_detection.place()[1] > 1 else None
 
 
 def publish(stream: str, parts: dict[str, str], settings: Settings) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from batchbus._bookmark import Bookmark
+from batchbus._client.reader_state import Bookmark
 from batchbus._errors import OptionError
 from batchbus._identity import contents
 

@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from batchbus import _group, _stats, _wire
-from batchbus._bookmark import Bookmark
+from batchbus._batch.class_info import UnknownClass
+from batchbus._client import rank_detection
+from batchbus._client.reader import Pass
+from batchbus._client.reader_state import Bookmark
 from batchbus._errors import Error, users_frame
-from batchbus._forms import UnknownClass
 from batchbus._produce import keys, loaders
-from batchbus._reader import Pass
+from batchbus._protocol import queries, wire
 from batchbus._share.place import Place, is_same_start, landmarks_of
 from batchbus._share.sampling import Sampling
 from batchbus._share.stream import Stream
@@ -112,7 +113,7 @@ class Requested(Reading):
             raise StopIteration
         for draw in itertools.islice(sampling.drawn, len(requests), None):
             number = self._first_pass + self._place.bookmark.batches + len(requests)
-            requests.append(_wire.want(number, keys.encode(draw.keys, self.stream.generation)))
+            requests.append(wire.want(number, keys.encode(draw.keys, self.stream.generation)))
         batch = self.stream.read(self._pass)
         sampling.hand_over()
         return batch
@@ -161,7 +162,9 @@ def _refusing_to_wait(stream: str) -> Callable[[], None]:
 
     def check() -> None:
         if time.monotonic() > deadline:
-            own = (each for each in _stats.of(stream)["consumers"] if each["pid"] == os.getpid())
+            own = (
+                each for each in queries.stats(stream)["consumers"] if each["pid"] == os.getpid()
+            )
             if any(each["state"] == "waiting" for each in own):
                 raise Late("another job was in the middle of an epoch")
 
@@ -213,7 +216,7 @@ class Iterated(Reading):
         cause = "the iterable does not repeat its first batch"
         if self._interruption is not None:
             raise Error(f"{self._interruption}. The epoch cannot go on, since {cause}")
-        if _group.place()[1] > 1 and self._place.landmarks:
+        if rank_detection.place()[1] > 1 and self._place.landmarks:
             return True  # The state may be another rank's, and all must take as many steps.
         warnings.warn(
             f"{cause}, so it cannot resume in the middle of an epoch: this pass is a whole one, "

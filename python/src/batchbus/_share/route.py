@@ -4,7 +4,7 @@ import enum
 import sys
 from typing import Any, NamedTuple
 
-from batchbus import _group
+from batchbus._client import rank_detection
 from batchbus._identity import libraries
 from batchbus._produce import loaders
 from batchbus._produce.indexed import IndexedSource, Lottery
@@ -54,7 +54,7 @@ def choose(loader: Any, settings: Settings, in_exact_order: bool = False) -> Rou
         route = Route(Kind.REQUESTED, size, drop_last, is_grouped, False, indices, shuffled)
         is_lockstep = settings.tuning.pace == "lockstep"
         needs_numbers = is_grouped or settings.selects_samples or is_lockstep
-        in_exact_order |= _group.place()[1] > 1  # Ranks may count on each other's order.
+        in_exact_order |= rank_detection.place()[1] > 1  # Ranks may count on each other's order.
         if needs_numbers:
             is_numbered = is_grouped or not divides
         else:
@@ -139,7 +139,7 @@ def source(loader: Any, route: Route, split_rows: bool | None) -> loaders.Source
     if route.kind is Kind.REQUESTED:
         made = IndexedSource(loader, None, route.shuffled, 0, whole=True)
         if made.has_workers:  # Each rank brings as many as it would have started.
-            made.workers *= _group.detect(is_final=True).size
+            made.workers *= rank_detection.detect(is_final=True).size
         return made
     whole = route.kind is Kind.WHOLE
     return IndexedSource(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchbus import _group
+from batchbus._client import rank_detection
 from batchbus._produce import loaders
 from batchbus._produce.indexed import Lottery
 from batchbus._share.generators import OwnGenerators
@@ -61,7 +61,11 @@ class Sampling:
             done = place.bookmark.count() if isinstance(self._route.indices, Lottery) else done
         head = list(itertools.islice(items, done))
         place.items = len(head)
-        if _checksum(head, 0) != place.order and length is not None and _group.place()[1] == 1:
+        if (
+            _checksum(head, 0) != place.order
+            and length is not None
+            and rank_detection.place()[1] == 1
+        ):
             everything = head + list(itertools.islice(items, length - len(head)))
             rest = self._without_had(everything)
             return iter(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from batchbus._options import Options
+from batchbus._client.options import Options
 from batchbus._produce.server import Tuning
 
 # The options that only a stream can carry out.

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from batchbus import _directory, _options
-from batchbus._consumer import Consumer
+from batchbus._api.consumer import Consumer
+from batchbus._client.options import Options, check_options
 from batchbus._errors import users_frame
-from batchbus._options import Options
+from batchbus._os import socket_folder
 from batchbus._produce import loaders, server
 from batchbus._share import shared_loader
 from batchbus._share.settings import Settings
@@ -54,8 +54,8 @@ def share(
     those of Consumer.
     """
     if name is not None:
-        _directory.check_name(name)
-    _options.check(batch_size, options)
+        socket_folder.check_name(name)
+    check_options(batch_size, options)
     if (sharing := shared_loader.sharing_of(loader)) is not None:
         loader = sharing.own
     loaders.require_iterable(loader)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-from batchbus._consumer import Consumer
+from batchbus._api.consumer import Consumer
 from batchbus._identity import objects
 from batchbus._produce import loaders
 from batchbus._share import frameworks, wrapper

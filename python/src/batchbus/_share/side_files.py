@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from batchbus import _directory
+from batchbus._os import socket_folder
 
 _IDENTITY, _OPENED = ".identity", ".opened"
 _STARTING_S = 120
@@ -13,30 +13,30 @@ _STARTING_S = 120
 
 def identity(stream: str) -> Path:
     """It has the parts of the identity, for the notices of other jobs."""
-    return Path(_directory.folder_path(), stream + _IDENTITY)
+    return Path(socket_folder.folder_path(), stream + _IDENTITY)
 
 
 def opened(stream: str) -> Path:
     """It lists the first files that the workers have opened."""
-    return Path(_directory.folder_path(), stream + _OPENED)
+    return Path(socket_folder.folder_path(), stream + _OPENED)
 
 
 def starting_or_running(label: str) -> Iterator[str]:
-    for path in Path(_directory.folder_path()).glob(f"{label}@*{_IDENTITY}"):
+    for path in Path(socket_folder.folder_path()).glob(f"{label}@*{_IDENTITY}"):
         with contextlib.suppress(OSError):
             is_new = path.stat().st_mtime > time.time() - _STARTING_S
-            if (is_new and not opened(path.stem).exists()) or _directory.is_running(path.stem):
+            if (is_new and not opened(path.stem).exists()) or socket_folder.is_running(path.stem):
                 yield path.stem
 
 
 def remove(stream: str) -> None:
     """Remove its own, and those of hosts that were killed."""
-    for path in Path(_directory.folder_path()).glob("*@*"):
+    for path in Path(socket_folder.folder_path()).glob("*@*"):
         with contextlib.suppress(OSError):
             is_over = path.stem == stream or path.stat().st_mtime < time.time() - _STARTING_S
             if (
                 path.suffix in (_IDENTITY, _OPENED)
                 and is_over
-                and not _directory.is_running(path.stem)
+                and not socket_folder.is_running(path.stem)
             ):
                 path.unlink()

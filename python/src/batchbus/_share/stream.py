@@ -3,20 +3,23 @@
 import os
 from typing import Any
 
-from batchbus import _directory, _group, _launcher, _seeding, _wire
-from batchbus._connector import Connector
-from batchbus._cuda import choice
+from batchbus._batch.convert import AS_PRODUCED, choose_framework, present
+from batchbus._client import rank_detection, seeding
+from batchbus._client.connector import Connector
+from batchbus._client.options import Options
+from batchbus._client.reader import Pass, Reader
+from batchbus._client.subscription import Subscription
+from batchbus._cuda import devices
 from batchbus._errors import Error, OptionError
 from batchbus._identity import report
-from batchbus._options import Options
-from batchbus._present import AS_PRODUCED, choose_framework, present
+from batchbus._launch import launcher
+from batchbus._os import socket_folder
 from batchbus._produce import forking, host, loaders, opened, server
-from batchbus._reader import Pass, Reader
+from batchbus._protocol import wire
 from batchbus._share import notices, route, side_files
 from batchbus._share.inspector import Inspector, Snapshot, has_fresh_workers, label_of
 from batchbus._share.route import Kind, Route
 from batchbus._share.settings import Settings
-from batchbus._subscription import Subscription
 
 
 class Stream:
@@ -28,7 +31,7 @@ class Stream:
         settings: Settings,
         inspector: Inspector,
         snapshot: Snapshot,
-        seed: _seeding.Seed,
+        seed: seeding.Seed,
         secret: str,
         tells: bool,
     ) -> None:
@@ -52,7 +55,7 @@ class Stream:
         self.subscription = Subscription(connector)
         starter.snapshot = None
         self._first_pass = self.subscription.first_pass
-        self._history = _seeding.History(
+        self._history = seeding.History(
             (connector.name, "epochs"), self._first_pass, self.subscription.seed or seed
         )
         self._epochs: int | None = None
@@ -103,10 +106,10 @@ def _options_for(chosen: Route, settings: Settings) -> Options:
     return options
 
 
-def _group_of(sampler: Any) -> _wire.Group:
+def _group_of(sampler: Any) -> wire.Group:
     if not loaders.divides(sampler):
-        return _group.ALONE
-    return _wire.Group(_group.job_name(), sampler.rank, sampler.num_replicas)
+        return rank_detection.ALONE
+    return wire.Group(rank_detection.job_name(), sampler.rank, sampler.num_replicas)
 
 
 class _Starter:
@@ -136,10 +139,10 @@ class _Starter:
         while True:
             name = f"{self.label}@{report.digest(marks)[:12]}"
             changed = opened.changed(side_files.opened(name))
-            if not changed or not _directory.is_running(name):
+            if not changed or not socket_folder.is_running(name):
                 break
             marks = {"stream": name} | changed
-        _launcher.ensure(name, lambda: self._start(name, ranks))
+        launcher.ensure(name, lambda: self._start(name, ranks))
         return name
 
     def _start(self, name: str, ranks: str) -> None:
@@ -162,8 +165,8 @@ class _Starter:
         tuning = self._settings.tuning._replace(
             seed=self._settings.tuning.seed or usual_seed,
             ranks=ranks or None,
-            idle_timeout=_launcher.IDLE_TIMEOUT_S,
-            device=choice.id_of(self._settings.options.get("device")),
+            idle_timeout=launcher.IDLE_TIMEOUT_S,
+            device=devices.id_of(self._settings.options.get("device")),
         )
 
         is_fresh = has_fresh_workers(self._loader)

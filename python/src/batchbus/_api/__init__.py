@@ -1,0 +1,1 @@
+"""Consumer and load(), with the dataset and sampler that they show to training code."""

@@ -1,0 +1,190 @@
+"""The loader that users iterate."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from batchbus._api.placeholders import Sampler, Samples
+from batchbus._batch.convert import choose_framework, present
+from batchbus._client import seeding
+from batchbus._client.connector import Connector
+from batchbus._client.options import Options, check_options
+from batchbus._client.reader import Pass, Reader
+from batchbus._client.reader_state import Bookmark
+from batchbus._client.subscription import Subscription
+from batchbus._errors import Error, OptionError, users_frame
+from batchbus._protocol import queries
+
+if TYPE_CHECKING:
+    from typing import Self, Unpack
+
+
+class Consumer:
+    """Reads a running stream at its own batch size. Each pass is one epoch, with every sample once.
+
+    A batch is yours: keep it or change it in place, and no other consumer notices.
+
+    Args:
+        name: The stream's name. Under `batchbus run`, by default that of its stream.
+        batch_size: The rows in a batch. By default the producer's batches, or else 1.
+        drop_last: Leave out an epoch's last batch if it is short.
+        framework: The kind of tensor. By default "torch" if it is installed, else "numpy".
+        fields: A tuple of names gives tuples; a mapping of new name to field gives dicts. By
+            default a producer's batch as it is, or the recipe's fields and "label".
+        batch_transform: Takes each batch in this process, and returns what the loop gets.
+        subset: The numbers of the samples that its epochs have, or the names of their classes.
+        device: Where the tensors are: "cpu", "cuda:N", or "cuda" for the GPU that is current at the
+            first batch.
+        normalize: Turn uint8 images into float32 in this process: True for the recipe's mean and
+            std, or (mean, std).
+        shared_view: On a GPU, give the stream's own memory and no copy. Nobody may write to it.
+        mixup, cutmix: Mix each row with its neighbour, by a share from Beta(alpha, alpha) for this
+            alpha. With both, each batch gets one of them. The labels become probabilities.
+        num_classes: The length of those, if it is not the number of the stream's classes.
+        pad_value: Fills up rows of unequal shape where batches are joined: a number, or a mapping
+            of field to number.
+        offset: Move that many rows from the start of each epoch to its end.
+        reorder: Shuffle neighbouring batches. True, or a seed other than 0.
+        join: In lockstep, if the others are past the join window of an epoch, "wait" for their next
+            one, or start with them "now".
+        timeout: Seconds to wait for the stream to appear (by default 3) or to return after a crash
+            (10), for a server that has gone silent (30; never under 1), and for another rank. It
+            does not limit the wait for a batch.
+        distributed: Whether the ranks of a torch.distributed job divide each epoch between them.
+            By default they do, and a process that is no rank reads alone.
+        group, rank, world_size: Form such a group by hand.
+    """
+
+    batch_sampler = None
+
+    def __init__(
+        self, name: str | None = None, batch_size: int | None = None, **options: Unpack[Options]
+    ) -> None:
+        check_options(batch_size, options)
+        if name is None and (name := os.environ.get("BATCHBUS_STREAM")) is None:
+            raise OptionError("name the stream, or start this program with: batchbus run")
+        self._open(Connector(name, batch_size, options), choose_framework(options.get("framework")))
+
+    def _open(self, connector: Connector, framework: str) -> None:
+        self._connector = connector
+        self._framework = framework
+        self._dataset: Any = None
+        self._subscription = Subscription(connector)
+
+    @property
+    def _reader(self) -> Reader:
+        return self._subscription.reader
+
+    def _read(self, loop: Pass) -> Any:
+        if not loop.started and self._connector.draws_each_epoch:
+            seeding.draw()
+        tree = self._subscription.read(loop, aligned=self._framework == "numpy")
+        if tree is None:
+            raise StopIteration
+        batch = present(tree, self._framework)
+        transform = self._connector.options.get("batch_transform")
+        return batch if transform is None else transform(batch)
+
+    def stats(self) -> dict[str, Any]:
+        """Return its stream's entry in `batchbus ls --json`: rates, waits and the bottleneck."""
+        return queries.stats(self._connector.name)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return its place after the batches that it has handed over. It holds only JSON values."""
+        return self._reader.place().state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass the rest of that state's epoch, at this batch size and world size."""
+        reader = self._subscription.current_reader()
+        place = Bookmark.of(state, reader.welcome.outline)
+        reader.restore(place)
+        if not reader.job_samples:
+            warn_of_a_cut_epoch(place, (self.batch_size or 1) * reader.group.size)
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows in a batch; None if they are the producer's, and it does not tell."""
+        return self._reader.batch_size
+
+    @property
+    def dataset(self) -> Any:
+        """It has len(), the stream's samples, and under load also their classes and targets."""
+        samples = Samples(lambda: self._reader.job_samples or self._reader.sample_count())
+        return samples if self._dataset is None else self._dataset
+
+    @property
+    def sampler(self) -> Sampler:
+        """It has only len(), this rank's samples, and a set_epoch that nobody needs to call."""
+        reader = self._subscription.current_reader()
+        samples = reader.sample_count()
+        return Sampler(lambda: samples and -(-samples // reader.group.size))
+
+    def __len__(self) -> int:
+        """Return the batches in an epoch. It falls as bad samples become known."""
+        count = self._subscription.current_reader().batch_count()
+        if count is None:
+            raise TypeError(f"the length of {self!r} is unknown")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        """Return one epoch. It starts at its first batch, and that ends an unfinished one."""
+        return _Epoch(self)
+
+    def close(self) -> None:
+        """Leave the stream. Batches that you still hold stay valid."""
+        self._subscription.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("a consumer cannot be copied or pickled. Make one in each process")
+
+    def __repr__(self) -> str:
+        return f"batchbus.Consumer({self._connector.name!r}, batch_size={self.batch_size})"
+
+
+class _Epoch:
+    def __init__(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+        self._pass = Pass()
+
+    def __iter__(self) -> _Epoch:
+        return self
+
+    def __len__(self) -> int:
+        return len(self._consumer)
+
+    def __next__(self) -> Any:
+        return self._consumer._read(self._pass)
+
+    def __del__(self) -> None:
+        self._consumer._reader.abandon(self._pass)
+
+
+def warn_of_a_cut_epoch(place: Bookmark, step_rows: int) -> None:
+    uses_lightning = "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules
+    if uses_lightning and place.resumes and place.count() < place.batches * step_rows:
+        warnings.warn(
+            "this state is of smaller steps, and Lightning ends an epoch by its count of "
+            "steps: it may leave out the end of this one. Change the batch size between epochs",
+            stacklevel=users_frame(),
+        )
+
+
+def open_consumer(connector: Connector, framework: str, dataset: object = None) -> Consumer:
+    """Return a consumer whose connector may start its stream."""
+    consumer = Consumer.__new__(Consumer)
+    consumer._open(connector, framework)
+    consumer._dataset = dataset
+    return consumer

@@ -1,0 +1,1 @@
+"""A batch as a tree of tensors and values: picking, joining, mixing and converting it."""

@@ -1,0 +1,158 @@
+"""Joins pieces into one batch, tensor by tensor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchbus._batch.gather import Memory, Order, Part, Scaling
+from batchbus._batch.nodes import CHANNELS_LAST, Branch, Form, Node, Tensor, Value, child_path
+from batchbus._batch.row_slice import Piece
+from batchbus._errors import Error
+
+PadValue = float | Mapping[str | int, float] | None
+
+
+class _Mismatch(Exception):
+    """What is wrong at the end of the assembly's trail."""
+
+
+class Assembly:
+    """Makes one batch. A private one has no views of the pool."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        whole: bool,
+        pad_value: PadValue = None,
+        scaling: Scaling | None = None,
+        private: bool = False,
+    ) -> None:
+        self.has_scaled = False
+        self._memory = memory
+        self._whole = whole
+        self._scaling = scaling
+        self._batch = None if private else object()
+        self._pad_value = pad_value
+        self._trail: list[tuple[Branch, int]] = []
+
+    def join(self, pieces: list[Piece]) -> Node:
+        if self._whole:
+            return self._keep(pieces[0].content, pieces[0].block)
+        try:
+            return self._join([piece.content for piece in pieces], pieces)
+        except _Mismatch as mismatch:
+            path = "batch"
+            for branch, number in self._trail:
+                path = child_path(path, branch, number)
+            raise Error(
+                f"cannot join the rows of two of the producer's batches: {path} {mismatch}"
+            ) from None
+
+    def _keep(self, node: Node, block: int | None) -> Node:
+        """Return all of a node."""
+        if isinstance(node, Branch):
+            children = [self._keep(child, block) for child in node.children]
+            return self._like(node, children, block)
+        if not isinstance(node, Tensor):
+            return node
+        return self._gather(
+            node, Order([Part(node.array, node.offset, block)], node.shape, node.dtype)
+        )
+
+    def _like(self, model: Branch, children: list[Node], block: int | None) -> Branch:
+        form = self._form(model, block)
+        return Branch(model.kind, children, model.keys, model.name, model.per_row, form)
+
+    def _form(self, model: Node, block: int | None) -> Form | None:
+        form = model.form
+        return form and Form(form.name, form.state and self._keep(form.state, block))
+
+    def _gather(self, model: Tensor, order: Order) -> Tensor:
+        dtype, scaling = order.dtype, self._scaling
+        if scaling is not None and model.origin == CHANNELS_LAST:
+            scaling = scaling._replace(axis=-1)
+        if scaling is not None and scaling.fits(order.shape, dtype):
+            order, dtype, self.has_scaled = order._replace(scaling=scaling), "float32", True
+        form = self._form(model, order.parts[0].block)
+        return Tensor(self._memory.gather(order, self._batch), dtype, model.origin, None, form)
+
+    def _join(self, nodes: Sequence[Any], pieces: list[Piece]) -> Node:
+        first = nodes[0]
+        for other in nodes:
+            if other is not first:
+                _check_alike(first, other)
+        if isinstance(first, Tensor) and first.shape:
+            return self._join_rows(nodes, pieces)
+        if not isinstance(first, Branch):
+            return self._keep(first, pieces[0].block)
+        children = []
+        if first.per_row:
+            for node, piece in zip(nodes, pieces, strict=True):
+                rows = node.children[piece.start : piece.end]
+                children += [self._keep(row, piece.block) for row in rows]
+        else:
+            for number in range(len(first.children)):
+                self._trail.append((first, number))
+                children.append(self._join([node.children[number] for node in nodes], pieces))
+                self._trail.pop()
+        return self._like(first, children, pieces[0].block)
+
+    def _join_rows(self, tensors: Sequence[Tensor], pieces: list[Piece]) -> Tensor:
+        first = tensors[0]
+        row_shapes = {tensor.shape[1:] for tensor in tensors}
+        shape = (sum(p.end - p.start for p in pieces), *map(max, zip(*row_shapes, strict=True)))
+        filling = self._filling(first.dtype, sorted(row_shapes)) if len(row_shapes) > 1 else None
+        parts = [
+            Part(
+                tensor.array[piece.start : piece.end],
+                None if tensor.offset is None else tensor.offset + piece.start * tensor.row_bytes,
+                piece.block,
+            )
+            for tensor, piece in zip(tensors, pieces, strict=True)
+        ]
+        return self._gather(first, Order(parts, shape, first.dtype, filling))
+
+    def _filling(self, dtype: str, row_shapes: list[tuple[int, ...]]) -> NDArray[Any]:
+        field = ".".join(branch.labels()[number] for branch, number in self._trail)
+        value = self._pad_value
+        if isinstance(value, Mapping):
+            value = {str(name): number for name, number in value.items()}.get(field)
+        if value is None:
+            raise _Mismatch(
+                f"has rows of shape {row_shapes[0]} and {row_shapes[-1]}. To pad them at the end, "
+                f"pass pad_value=0 or pad_value={{{field!r}: 0}}; or leave batch_size out"
+            )
+        if dtype == "bfloat16":
+            return np.array(np.array(value, "float32").view("int32") >> 16, "int16")
+        with np.errstate(all="ignore"):
+            filling = np.array(value).astype(dtype)
+        if filling.dtype.kind in "biu" and filling != value:
+            raise _Mismatch(f"is {dtype}, which cannot hold the pad_value {value}. Pass another")
+        return filling
+
+
+def _check_alike(first: Node, other: Node) -> None:
+    if _structure(first) != _structure(other):
+        raise _Mismatch(
+            f"is {_structure(first)} in one and {_structure(other)} in the next. Leave batch_size "
+            "out to get whole batches, or leave that part out with fields="
+        )
+
+
+def _structure(node: Node) -> str:
+    """Describe all that must agree between the batches whose rows are joined."""
+    if isinstance(node, Tensor):
+        return f"{node.array.ndim}-d {node.dtype}" if node.shape else f"{node.array!r}"
+    if isinstance(node, Value):
+        return repr(node.value)
+    assert isinstance(node, Branch)
+    return "a list of rows" if node.per_row else f"made of {node.labels()}"
+
+
+def size_of(node: Node) -> int:
+    """Return the bytes in its tensors."""
+    if isinstance(node, Branch):
+        return sum(map(size_of, node.children))
+    return int(node.array.nbytes) if isinstance(node, Tensor) else 0

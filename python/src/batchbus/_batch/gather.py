@@ -1,0 +1,125 @@
+"""Makes one tensor of a batch from its parts: what is asked for, and how the host does it."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchbus._batch.nodes import STORAGE, Node
+from batchbus._client.attachment import lock
+from batchbus._client.pool import Pool
+from batchbus._os.views import MIN_VIEW_BYTES, Span
+
+# TensorFlow takes nothing less through DLPack.
+_ALIGNMENT = 64
+
+
+class Scaling(NamedTuple):
+    """Turns a level into (level / 255 - mean) / std, channel by channel."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    axis: int = -3  # That of the channels.
+
+    def fits(self, shape: tuple[int, ...], dtype: str) -> bool:
+        return dtype == "uint8" and len(shape) >= 3 and shape[self.axis] == len(self.mean)
+
+    def factors(self) -> list[NDArray[np.float32]]:
+        """Return the scale and the bias."""
+        mean, std = np.array([self.mean, self.std]).reshape(2, -1, *[1] * (-1 - self.axis))
+        return [(1 / (255 * std)).astype("float32"), (-mean / std).astype("float32")]
+
+
+class Part(NamedTuple):
+    array: Any
+    offset: int | None  # In the pool, if it lies there.
+    block: int | None
+
+
+class Order(NamedTuple):
+    parts: list[Part]  # One after another, along the first axis.
+    shape: tuple[int, ...]
+    dtype: str  # That of the parts.
+    filling: NDArray[Any] | None = None  # For parts of unequal shape.
+    scaling: Scaling | None = None
+
+    def spans(self) -> list[Span] | None:
+        """Return the tensor's bytes in the pool, if it has them all there."""
+        spans: list[Span] = []
+        for array, offset, _ in self.parts:
+            if offset is None or self.filling is not None:
+                return None
+            start = spans.pop()[0] if spans and spans[-1][1] == offset else offset
+            spans.append((start, offset + array.nbytes))
+        return spans
+
+    def blocks(self) -> list[int]:
+        return [part.block for part in self.parts if part.block is not None]
+
+    def places(self) -> Iterator[Any]:
+        """Yield the index of each part in the tensor."""
+        row = 0
+        for array, _, _ in self.parts:
+            if not self.shape:
+                yield ...
+            else:
+                yield (slice(row, row + len(array)), *map(slice, array.shape[1:]))
+                row += len(array)
+
+
+class Memory(Protocol):
+    """Where a consumer's tensors are made."""
+
+    def make(self, tree: Callable[[], Node]) -> Node:
+        """Return the function's tree, with its tensors complete. It may be called twice."""
+
+    def gather(self, order: Order, batch: object) -> Any:
+        """The batch stands for the others that it is held with. Without one, it must be a copy."""
+
+    def adopt(self, node: Node) -> None:
+        """Bring a tree's numpy arrays here."""
+
+
+class HostMemory:
+    def __init__(self, pool: Pool, aligned: bool) -> None:
+        self._pool = pool
+        self._aligned = aligned
+
+    def make(self, tree: Callable[[], Node]) -> Node:
+        return tree()
+
+    def gather(self, order: Order, batch: object) -> NDArray[Any]:
+        if batch and order.scaling is None and (view := self._view(order, batch)) is not None:
+            return view
+        target = allocate(order.shape, order.dtype if order.scaling is None else "float32")
+        if order.filling is not None:
+            target[...] = order.filling
+        for part, place in zip(order.parts, order.places(), strict=True):
+            target[place] = part.array
+        if order.scaling is not None:
+            scale, bias = order.scaling.factors()
+            target *= scale
+            target += bias
+        return target
+
+    def adopt(self, node: Node) -> None:
+        pass
+
+    def _view(self, order: Order, batch: object) -> NDArray[Any] | None:
+        storage = STORAGE[order.dtype]
+        if math.prod(order.shape) * storage.itemsize < MIN_VIEW_BYTES:
+            return None
+        spans = order.spans()
+        if spans is None or (self._aligned and spans[0][0] % _ALIGNMENT):
+            return None
+        with lock:
+            self._pool.collect()
+            return self._pool.view(spans, order.blocks(), batch, order.shape, storage)
+
+
+def allocate(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+    storage = STORAGE[dtype]
+    raw = np.empty(math.prod(shape) * storage.itemsize + _ALIGNMENT, "uint8")
+    return np.ndarray(shape, storage, raw.data, -raw.__array_interface__["data"][0] % _ALIGNMENT)

@@ -1,0 +1,106 @@
+"""Mixes each row of a batch with the one before it, as torchvision's MixUp and CutMix do."""
+
+import importlib
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from batchbus._batch.nodes import CHANNELS_LAST, Branch, Node, Tensor
+from batchbus._client.options import Options
+from batchbus._errors import OptionError
+
+
+class Mixer:
+    def __init__(self, options: Options, settings: Mapping[str, str], rank: int) -> None:
+        self._mixup = options.get("mixup") or 0
+        self._cutmix = options.get("cutmix") or 0
+        self._classes = options.get("num_classes") or int(settings.get("class-count", 0))
+        self._seed = [zlib.crc32(settings.get("seed", "").encode()), rank]
+        if first_pass := int(settings.get("first-pass", 0)):
+            self._seed.append(first_pass)
+        if not self._classes:
+            raise OptionError("the stream has no class names to count. Pass num_classes")
+
+    def mix(self, batch: Node, names: Sequence[str], epoch: int, number: int) -> None:
+        """Replace the inputs, and turn the labels into rows of probabilities."""
+        inputs, labels, lengths = _parts(batch, names)
+        random = np.random.default_rng([*self._seed, epoch, number])
+        cuts = bool(self._cutmix) and (not self._mixup or random.random() < 0.5)
+        alpha = self._cutmix if cuts else self._mixup
+        share = float(random.beta(alpha, alpha))
+        if cuts:
+            share = _paste(inputs, share, random)
+        elif inputs.dtype in ("float16", "float32", "float64"):
+            inputs.array = _blend(inputs.array, share)
+        else:
+            raise OptionError(
+                f"mixup needs floats, and the inputs are {inputs.dtype}. "
+                "Serve float32, or pass normalize=True"
+            )
+        labels.array, labels.dtype = _blend(self._one_hot(labels.array), share), "float32"
+        if lengths is not None:
+            library = _library(lengths.array)
+            lengths.array = library.maximum(lengths.array, library.roll(lengths.array, 1, 0))
+
+    def _one_hot(self, labels: Any) -> Any:
+        library = _library(labels)
+        if bool(((labels < 0) | (labels >= self._classes)).any()):
+            raise OptionError(
+                f"mixup and cutmix need labels from 0 to {self._classes - 1}. Raise num_classes"
+            )
+        where = {} if library is np else {"device": labels.device}
+        hits = labels[:, None] == library.arange(self._classes, **where)
+        return hits.astype("float32") if library is np else hits.float()
+
+
+def _parts(batch: Node, names: Sequence[str]) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Return the inputs, the labels, and how much of each input is not padding."""
+    fields = (
+        zip(names or batch.labels(), batch.children, strict=True)
+        if isinstance(batch, Branch)
+        else ()
+    )
+    tensors = {name: node for name, node in fields if isinstance(node, Tensor)}
+    inputs = [
+        name for name, each in tensors.items() if len(each.shape) > 1 and each.dtype != "int64"
+    ]
+    labels = tensors.get("label") or tensors.get("labels") or tensors.get("1")
+    if len(inputs) != 1 or labels is None or len(labels.shape) != 1 or "int" not in labels.dtype:
+        raise OptionError(
+            "mixup and cutmix need one field of inputs, and a label for each row. "
+            "Pick them with fields="
+        )
+    return tensors[inputs[0]], labels, tensors.get(f"{inputs[0]}_length")
+
+
+def _library(array: Any) -> Any:
+    return np if isinstance(array, np.ndarray) else importlib.import_module("torch")
+
+
+def _blend(rows: Any, share: float) -> Any:
+    if not isinstance(rows, np.ndarray):
+        return rows.roll(1, 0).lerp_(rows, share)
+    blended = np.empty_like(rows)
+    for number, row in enumerate(blended):  # One at a time stays in the processor's cache.
+        np.multiply(rows[number], share, out=row)
+        row += rows[number - 1] * (1 - share)
+    return blended
+
+
+def _paste(inputs: Tensor, share: float, random: np.random.Generator) -> float:
+    """Return the share of each row that is still its own."""
+    channels = [slice(None)] * (inputs.origin == CHANNELS_LAST)
+    sides = inputs.shape[: len(inputs.shape) - len(channels)][-2:]
+    if len(inputs.shape) < 3 or sides[0] < 3:  # A box in a waveform's channels would be empty.
+        raise OptionError("cutmix needs rows with a height and a width. Use mixup")
+    box = []
+    for side in sides:
+        centre, reach = int(random.integers(side)), int(0.5 * math.sqrt(1 - share) * side)
+        box.append(slice(max(0, centre - reach), min(side, centre + reach)))
+    rows, place = inputs.array, (..., *box, *channels)
+    inputs.array = rows.copy() if isinstance(rows, np.ndarray) else rows.clone()
+    inputs.array[place] = _library(rows).roll(rows[place], 1, 0)
+    return 1 - float(math.prod(part.stop - part.start for part in box)) / math.prod(sides)

@@ -1,0 +1,145 @@
+"""Attaches a consumer to its stream: at first, and again when the server has died."""
+
+import time
+from collections.abc import Callable
+
+from batchbus._client import rank_detection
+from batchbus._client.attachment import Attachment
+from batchbus._client.options import Options
+from batchbus._client.reader import Reader
+from batchbus._client.reader_state import Bookmark
+from batchbus._client.seeding import Seed
+from batchbus._client.subset import parse_subset
+from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
+from batchbus._os import socket_folder
+from batchbus._protocol import wire
+
+_MAX_TIMEOUT_MS = 2**31 - 1
+_MIN_TIMEOUT_MS = 1000
+_RETURN_PATIENCE_S = 10
+_RETRY_S = 0.05
+_ATTEMPTS = 4
+
+
+class Connector:
+    """Connects to a stream that somebody else serves, unless it is told how to start one."""
+
+    def __init__(self, name: str, batch_size: int | None, options: Options) -> None:
+        self.name = name
+        self.options = options
+        # It takes the ranks that this node has of a job on several, sees to it that a fitting
+        # stream runs, and returns that stream's name.
+        self.locate: Callable[[str], str] | None = None
+        self.seed: Seed | None = None
+        # Once the stream is known, this may refuse it, or choose another batch size.
+        self.adapt: Callable[[wire.Welcome], int | None] = lambda _: batch_size
+        # Whether it avoids the batches of an equal loader that this process made along with it.
+        self.stands_apart = False
+        self.client = "python"
+        self.usual_group = rank_detection.ALONE
+        self._batch_size = batch_size
+        self._subset = parse_subset(options.get("subset"))
+
+    @property
+    def draws_each_epoch(self) -> bool:
+        """Then a loader that is made anew for each epoch has another seed each time."""
+        return self.seed is not None and self.seed.is_drawn
+
+    def group(self, is_final: bool) -> wire.Group:
+        """It is final once the first batch is asked for."""
+        options = self.options
+        if (name := options.get("group")) is not None:
+            return wire.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
+        if options.get("distributed") is False:
+            return rank_detection.ALONE
+        group = rank_detection.detect(is_final)
+        return self.usual_group if group == rank_detection.ALONE else group
+
+    def connect(self, bookmark: Bookmark, group: wire.Group, epochs: int = 0) -> Reader:
+        if self.locate is None:
+            return self._attach(bookmark, group, epochs)
+        if not bookmark.has_begun:
+            bookmark.source = ""
+        attempts = 0
+        while True:
+            attempts += 1
+            self.name = self.locate(group.part)
+            try:
+                return self._attach(bookmark, group, epochs)
+            except Error as error:
+                # It may have ended just now. If another caller's start failed, ours will tell why.
+                gone = isinstance(error, StreamClosed | StreamNotFound)
+                if attempts == _ATTEMPTS or (not gone and socket_folder.is_running(self.name)):
+                    raise
+
+    def reconnect(self, lost: Reader, bookmark: Bookmark, cause: Error) -> Reader:
+        timeout = self.options.get("timeout")
+        patience_s = _RETURN_PATIENCE_S if timeout is None else timeout
+        deadline = time.monotonic() + patience_s
+        while not lost.is_closed:
+            if self.locate is not None or socket_folder.is_running(self.name):
+                try:
+                    return self.connect(bookmark, lost.group, lost.completed_epochs)
+                except StreamFailed as error:  # A dying server may still have taken the call.
+                    cause = error
+                except StreamNotFound:
+                    pass
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(_RETRY_S)
+        raise StreamFailed(f"{cause} (it did not return within {patience_s:g} s)") from None
+
+    def _attach(self, bookmark: Bookmark, group: wire.Group, epochs: int) -> Reader:
+        options, timeout_ms = self.options, 0
+        if (timeout := options.get("timeout")) is not None:
+            timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
+        terms = f"offset {options.get('offset', 0)}, reorder {options.get('reorder') or 0}"
+        terms += ", drop_last" * bool(options.get("drop_last"))
+        request = wire.Attach(
+            self._batch_size or 0,
+            options.get("join") == "now",
+            group,
+            terms,
+            timeout_ms,
+            self._subset.classes,
+            epochs,
+            self.client,
+        )
+        frames = wire.samples(self._subset.bitmap) + wire.attach(request)
+        if self.seed is not None and not group.part:
+            frames = wire.seed(self.seed.first_pass, self.seed.origin) + frames
+        attachment = Attachment(self.name, frames, timeout)
+        try:
+            self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))
+            batch_size = self.adapt(attachment.welcome)
+            self._require_same_source(bookmark, attachment.welcome.outline.identity)
+            self._require_fitting_truths(attachment.welcome.outline)
+            reader = Reader(self.name, attachment, bookmark, batch_size, group, options)
+        except BaseException:
+            attachment.detach()
+            raise
+        reader.completed_epochs = epochs
+        return reader
+
+    def _require_same_ranks(self, group: wire.Group, served: str) -> None:
+        if group.part not in ("", served):
+            raise OptionError(
+                f'this node has the ranks {group.part} of its job, and stream "{self.name}" is for '
+                f"{served} ranks. Serve it with --ranks {group.part}, or pass distributed=False"
+            )
+
+    def _require_fitting_truths(self, outline: wire.Outline) -> None:
+        truths = self._subset.truths
+        if truths is not None and not outline.grows and outline.identity.split()[0] != str(truths):
+            raise OptionError(
+                f"the subset has {truths} truths, and the stream {outline.identity}. "
+                "Give one for each"
+            )
+
+    def _require_same_source(self, bookmark: Bookmark, identity: str) -> None:
+        if bookmark.source not in ("", identity):
+            raise Error(
+                f'stream "{self.name}" had {bookmark.source}, and has come back with {identity}, '
+                "so its samples have other numbers. Make a new consumer; classes= keeps the labels"
+            )
+        bookmark.source = identity

@@ -1,0 +1,134 @@
+"""A stream's shared memory, as one consumer has it mapped."""
+
+import bisect
+import collections
+import os
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchbus._batch.nodes import (
+    ARRAY,
+    CHANNELS_LAST,
+    DICT,
+    LIST,
+    STORAGE,
+    Branch,
+    Node,
+    Tensor,
+    Value,
+)
+from batchbus._os import mappings
+from batchbus._os.mappings import Exporter
+from batchbus._os.views import RegionViews, Span, View
+from batchbus._protocol import wire
+from batchbus._protocol.leases import Leases
+
+_REGION_ALIGNMENT = 1 << 16
+
+
+class _Values:
+    """A field of text or bytes in all rows of the pool. Only slices of it are ever read."""
+
+    def __init__(self, rows: NDArray[np.uint8], is_text: bool) -> None:
+        self._rows = rows
+        self._is_text = is_text
+
+    def __getitem__(self, rows: slice) -> list[Node]:
+        return [Value(self._read(row.data)) for row in self._rows[rows]]
+
+    def _read(self, row: memoryview) -> str | bytes | None:
+        length = int.from_bytes(row[:4], sys.byteorder, signed=True)
+        if length < 0:
+            return None
+        value = bytes(row[4 : 4 + length])
+        return value.decode(errors="replace") if self._is_text else value
+
+
+def _column(field: wire.Field, data: NDArray[np.uint8], offset: int, origin: int) -> Node:
+    if field.dtype in wire.VALUES:
+        values: Any = _Values(data.reshape(-1, *field.shape), field.dtype == "text")
+        return Branch(LIST, values, per_row=True)
+    array = data.view(STORAGE[field.dtype]).reshape(-1, *field.shape)
+    return Tensor(array, field.dtype, origin, offset)
+
+
+class Pool:
+    """All methods need the attachment's lock. An array may die anywhere, so that is only noted."""
+
+    def __init__(self, descriptor: int, welcome: wire.Welcome, leases: Leases) -> None:
+        self._descriptor = descriptor
+        self._leases = leases
+        self._size = welcome.file_bytes
+        self._address = mappings.map_shared(descriptor, self._size, writable=False)
+        self.bytes = np.asarray(Exporter(self._address, (self._size,), np.dtype("uint8"), False))
+        rows = welcome.blocks * welcome.rows_per_block
+        channels_last = welcome.settings.get("channels-last", "").split()
+        columns: list[Node] = []
+        self._starts = [0]
+        for field in welcome.fields:
+            start, size = self._starts[-1], rows * field.row_bytes
+            origin = CHANNELS_LAST if field.name in channels_last else ARRAY
+            columns.append(_column(field, self.bytes[start : start + size], start, origin))
+            self._starts.append(start + size + -size % _REGION_ALIGNMENT)
+        if not columns:
+            self._starts.append(self._size)
+        # The rows of all blocks, unless those hold parcels.
+        self.table = Branch(DICT, columns, tuple(field.name for field in welcome.fields))
+        self._page_map = mappings.PageMap()
+        self._regions = [
+            RegionViews(descriptor, region, self._page_map)
+            for region in zip(self._starts, self._starts[1:], strict=False)
+        ]
+        self._watched: dict[weakref.ref[Exporter], tuple[RegionViews, View]] = {}
+        self._ended: collections.deque[weakref.ref[Exporter]] = collections.deque()
+
+    @property
+    def has_live_views(self) -> bool:
+        return bool(self._watched)
+
+    def view(
+        self,
+        spans: list[Span],
+        blocks: list[int],
+        batch: object,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+    ) -> NDArray[Any] | None:
+        """Return an array of those bytes that leases the blocks, unless they are better copied."""
+        region = self._regions[bisect.bisect(self._starts, spans[0][0]) - 1]
+        view = region.open(spans, blocks, batch)
+        if view is None:
+            return None
+        for block in blocks:
+            self._leases.retain(block)
+        exporter = Exporter(view.address, shape, dtype, True)
+        # The callback is not Python code, so no KeyboardInterrupt can land in it.
+        self._watched[weakref.ref(exporter, self._ended.append)] = region, view
+        return np.asarray(exporter)
+
+    def collect(self) -> None:
+        """End the views whose arrays have died."""
+        while self._ended:
+            region, view = self._watched.pop(self._ended.popleft())
+            region.end(view)
+            for block in view.blocks:
+                self._leases.release(block)
+
+    def live_pages(self) -> list[Span]:
+        self.collect()
+        return [view.pages for _, view in self._watched.values()]
+
+    def close_descriptors(self) -> None:
+        self._page_map.close()
+        os.close(self._descriptor)
+
+    def close(self) -> None:
+        """Call this only when no view is live."""
+        for region in self._regions:
+            region.close()
+        mappings.retire(self._address, self._size, self.bytes)
+        self.close_descriptors()

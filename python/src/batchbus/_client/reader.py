@@ -1,0 +1,308 @@
+"""Cuts a stream into epochs and batches."""
+
+import collections
+import copy
+import itertools
+import random
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from batchbus._batch.assembly import Assembly
+from batchbus._batch.fields import Selection
+from batchbus._batch.gather import HostMemory, Memory, Scaling
+from batchbus._batch.mixing import Mixer
+from batchbus._batch.nodes import ARRAY, TORCH, Branch, Node, Tensor
+from batchbus._client.attachment import Attachment, lock
+from batchbus._client.cursor import RowCursor
+from batchbus._client.options import Options
+from batchbus._client.reader_state import Bookmark
+from batchbus._client.slicer import Dealer, Hand, Rules
+from batchbus._cuda import devices, shared_pool
+from batchbus._cuda.memory import DeviceMemory
+from batchbus._errors import Error, OptionError, StreamClosed
+from batchbus._protocol import wire
+
+
+class Pass:
+    """How far one loop over the consumer has come."""
+
+    def __init__(self) -> None:
+        self.started = False
+        self.finished = False
+        self.batches = 0
+        self.dealer: Dealer | None = None  # The one that gave its latest batch.
+        self.requests: collections.deque[bytes] = collections.deque()  # For its next batches.
+        self.requests_sent = 0
+        self.while_waiting: Callable[[], None] | None = None  # For its first batch.
+
+
+class Reader:
+    def __init__(
+        self,
+        name: str,
+        attachment: Attachment,
+        bookmark: Bookmark,
+        batch_size: int | None,
+        group: wire.Group,
+        options: Options,
+    ) -> None:
+        self.welcome = welcome = attachment.welcome
+        self.group = group
+        self.completed_epochs = 0
+        self.is_closed = False
+        self._bookmark = bookmark
+        self._attachment = attachment
+        self._name = name
+        self._options = options
+        self._scaling = _scaling_for(name, options.get("normalize"), welcome)
+        mixes = options.get("mixup") or options.get("cutmix")
+        rank = int(group.part.partition("-")[0] or 0) + group.rank
+        self._mixer = Mixer(options, welcome.settings, rank) if mixes else None
+        self._memory: Memory | None = None
+        batch_size = batch_size and int(batch_size)
+        whole = _takes_whole_batches(name, welcome.outline, batch_size)
+        self.batch_size = batch_size or welcome.outline.batch_size or None
+        usual = _usual_fields(welcome)
+        self._selection = Selection(name, options.get("fields") or usual)
+        self._cursor = RowCursor(attachment, bookmark, self._selection, whole)
+        self.job_samples = self._cursor.job_samples
+        reorder = options.get("reorder")
+        # The ranks of a group must reorder alike, or their states would differ.
+        own_seed = group.name if group.size > 1 else None
+        rules = Rules(
+            1 if whole else self.batch_size or 1,
+            bool(options.get("drop_last")),
+            group,
+            int(options.get("offset", 0)),
+            random.Random(own_seed if reorder is True else int(reorder)) if reorder else None,
+        )
+        self._dealer = Dealer(self._cursor, welcome.outline, rules)
+        self._current: Pass | None = None
+        self._turn = threading.Lock()  # Held while a batch is awaited.
+
+    def batch_count(self) -> int | None:
+        return self._dealer.batch_count()
+
+    @property
+    def pass_number(self) -> int:
+        return self._cursor.pass_number
+
+    @property
+    def is_lost(self) -> bool:
+        return self._attachment.link.is_lost
+
+    def sample_count(self) -> int | None:
+        samples = self._cursor.samples
+        return None if samples is None else samples - self._cursor.skipped
+
+    @property
+    def can_be_replaced(self) -> bool:
+        """Whether its server has died, and another could go on with the epoch."""
+        # What a view on a GPU showed after that death is unknown, so its loop must be told.
+        had_views = isinstance(self._memory, DeviceMemory) and self._memory.has_given_views
+        return self.is_lost and not (self.welcome.outline.sequential or had_views)
+
+    def _open_memory(self, aligned: bool) -> Memory:
+        """As late as the first batch, since a framework may choose the GPU after the loader."""
+        attachment, number = self._attachment, devices.number_of(self._options.get("device"))
+        if number is None:
+            shared_pool.complete_host(self._name, attachment.link, self.welcome)
+            return HostMemory(attachment.pool, aligned)
+        memory = DeviceMemory(
+            self._name, attachment, number, bool(self._options.get("shared_view"))
+        )
+        attachment.lenders.append(memory)
+        return memory
+
+    def read(self, loop: Pass, aligned: bool) -> Node | None:
+        """Return the next batch of that pass, or None at its end."""
+        if loop.finished:
+            return None
+        if self._attachment.inherited:
+            raise Error("this consumer belongs to the parent process. Make a new one after a fork")
+        with self._turn:
+            starts = self._enter(loop)
+            try:
+                memory = self._memory = self._memory or self._open_memory(aligned)
+                if starts:
+                    self._cursor.while_waiting = loop.while_waiting
+                    self._dealer.begin(memory)
+                    if loop.dealer is not None:
+                        self._dealer.continue_from(loop.dealer, loop.batches)
+                if loop.requests:
+                    self._request(loop, again=starts)
+                batch = None
+                if hand := self._dealer.next():
+                    batch = self._assemble(hand, memory)
+                    self._bookmark.mark(hand.samples)
+                    self._bookmark.batches += 1
+                    loop.batches, loop.dealer = loop.batches + 1, self._dealer
+                    if loop.requests:
+                        loop.requests.popleft()
+                        loop.requests_sent -= 1
+                if self._dealer.is_spent:
+                    loop.finished = True
+                    self._end_epoch(completed=True)
+                self._attachment.report()
+            except BaseException:
+                self._end_epoch(completed=False)  # Rows were lost, so this epoch cannot go on.
+                raise
+            return batch
+
+    def _request(self, loop: Pass, again: bool) -> None:
+        if unsent := [*itertools.islice(loop.requests, 0 if again else loop.requests_sent, None)]:
+            loop.requests_sent = len(loop.requests)
+            self._attachment.report(b"".join(unsent))
+            self._attachment.link.drain(lock)
+
+    def finish(self, loop: Pass, completed: bool) -> None:
+        """End a pass now: its sampler has run out, or its job goes on without the stream."""
+        with self._turn:
+            loop.finished = True
+            if loop is self._current:
+                self._end_epoch(completed)
+
+    def _assemble(self, hand: Hand, memory: Memory) -> Node:
+        whole = self._cursor.whole
+        assembly = Assembly(memory, whole, self._options.get("pad_value"), self._scaling)
+
+        def tree() -> Node:
+            batch = assembly.join(hand.pieces)
+            for place in self._selection.padding_places:
+                assert isinstance(batch, Branch)
+                mask = np.arange(hand.rows) >= hand.rows - hand.padding
+                if self.job_samples:
+                    mask = np.concatenate([piece.samples for piece in hand.pieces]) % 2 == 1
+                mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
+                batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
+            memory.adopt(batch)
+            return batch
+
+        try:
+            batch = memory.make(tree)
+        finally:
+            self._cursor.release(hand.pieces)
+        if self._scaling is not None and not assembly.has_scaled:
+            raise OptionError(
+                f"normalize finds no uint8 tensor of {len(self._scaling.mean)} channels x height x "
+                "width in the batch. Serve with --dtype uint8, or leave normalize out"
+            )
+        if self._mixer is not None:
+            place = self._bookmark
+            self._mixer.mix(batch, self._selection.names, place.epoch, place.batches)
+        return batch
+
+    def _enter(self, loop: Pass) -> bool:
+        """Return whether that pass starts here."""
+        if self.is_closed:
+            raise StreamClosed("this consumer is closed. Make a new one")
+        if not loop.started:
+            self._end_epoch()
+            loop.started, self._current = True, loop
+            return True
+        if loop is not self._current:
+            raise Error(
+                "this pass was ended by an error or a later pass. Use one consumer for each loop"
+            )
+        return False
+
+    def place(self) -> Bookmark:
+        """A signal handler may call this in the middle of a read, so it waits for none."""
+        bookmark = copy.copy(self._bookmark)
+        if self._turn.acquire(blocking=False):
+            try:
+                if self._current is not None and self._had_every_batch(self._current):
+                    bookmark.complete_epoch()
+            finally:
+                self._turn.release()
+        return bookmark
+
+    def restore(self, place: Bookmark) -> None:
+        with self._turn:
+            self._end_epoch()
+            vars(self._bookmark).update(vars(copy.copy(place)))
+
+    def abandon(self, loop: Pass) -> None:
+        """End a pass that nobody can continue, so that nobody waits for it. Safe in a finalizer."""
+
+        def end() -> None:
+            # Whoever has the turn is starting a new pass or closing, which ends this one anyway.
+            if self._turn.acquire(blocking=False):
+                if loop is self._current:
+                    self._end_epoch()
+                self._turn.release()
+
+        if loop.started and not loop.finished:
+            self._attachment.later(end)
+
+    def close(self, retires: bool = False) -> None:
+        if self._attachment.inherited:
+            return
+        if self._turn.locked():
+            self._attachment.link.stop_receiving()
+            self.close_later()  # This may be a signal handler that interrupted a read.
+        else:
+            self._close_in_turn(retires)
+
+    def close_later(self) -> None:
+        """Safe in a finalizer."""
+        self._attachment.later(self._close_in_turn)
+
+    def _close_in_turn(self, retires: bool = False) -> None:
+        with self._turn:
+            if not self.is_closed:
+                self.is_closed = True
+                self._end_epoch()
+                self._attachment.detach(retires)
+
+    def _end_epoch(self, completed: bool | None = None) -> None:
+        loop, self._current = self._current, None
+        if loop is not None:
+            completed = self._had_every_batch(loop) if completed is None else completed
+            self._dealer.end(completed)
+            if completed:
+                self.completed_epochs += 1
+                self._bookmark.complete_epoch()
+
+    def _had_every_batch(self, loop: Pass) -> bool:
+        """A loop may take the last batch, and never ask for the end."""
+        count = self.batch_count()
+        if count is not None:
+            return loop.batches >= count
+        return self._cursor.is_at_its_end() and self._dealer.is_spent
+
+
+def _takes_whole_batches(name: str, outline: wire.Outline, batch_size: int | None) -> bool:
+    if not outline.rows and batch_size not in (None, outline.batch_size):
+        raise OptionError(
+            f'stream "{name}" is delivered in whole batches, since those of its loader need not be '
+            "rows. Leave batch_size out, or pass split_rows=True to its producer"
+        )
+    return not outline.rows or (outline.sequential and batch_size is None)
+
+
+def _usual_fields(welcome: wire.Welcome) -> list[str]:
+    names = [field.name for field in welcome.fields]
+    if "label" in names and (outputs := welcome.settings.get("outputs", "").split()):
+        return [*outputs, "label"]
+    return [name for name in names if name not in ("index", "path", "__key__")]
+
+
+def _scaling_for(name: str, normalize: Any, welcome: wire.Welcome) -> Scaling | None:
+    if normalize is True:
+        if "normalize" not in welcome.settings:
+            raise OptionError(f'stream "{name}" has no recipe. Pass normalize=(mean, std)')
+        normalize = np.array(welcome.settings["normalize"].split(), float).reshape(2, -1)
+    elif normalize is None or normalize is False:
+        return None
+    mean, std = (tuple(map(float, values)) for values in normalize)
+    return Scaling(mean, std)
+
+
+def _has_torch(node: Node) -> bool:
+    if isinstance(node, Branch):
+        return any(map(_has_torch, node.children))
+    return isinstance(node, Tensor) and node.origin == TORCH

@@ -1,0 +1,1 @@
+"""Finds the running server that fits a request, or starts one."""

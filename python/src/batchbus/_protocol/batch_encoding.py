@@ -1,0 +1,134 @@
+"""A producer's batch as it lies in a block. docs/protocol.md gives the bytes."""
+
+import math
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchbus._batch.nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
+from batchbus._os.views import MIN_VIEW_BYTES
+from batchbus._protocol.wire import Body, text
+
+_NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH, _FORM = range(10)
+_PREFACE = struct.Struct("<QQ")
+_OFFSET = struct.Struct("<Q")
+_ALIGNMENT = 64
+_VIEW_ALIGNMENT = 4096
+
+Bytes = NDArray[np.uint8]
+
+
+class Parcel(NamedTuple):
+    root: Node
+    rows: int  # 1 if it is not rows.
+    why_not_rows: str  # Empty if it is.
+
+
+class Packing:
+    """Lays a parcel out, so that its size is known before it is written."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self._end = _PREFACE.size
+        self._index = bytearray(struct.pack("<I", parcel.rows) + text(parcel.why_not_rows))
+        self._slots: list[tuple[int, list[Tensor]]] = []  # Where the index has each one's offset.
+        self._add(parcel.root)
+        self._tensors = self._place(on_host=True)
+        self.host_bytes = self._end
+        self.on_device = self._place(on_host=False)
+        self.device_bytes = self._end - self.host_bytes
+        self.size = self._end + len(self._index)
+
+    def write(self, extent: Bytes) -> None:
+        for offset, array in self._tensors:
+            np.copyto(np.ndarray(array.shape, array.dtype, extent.data, offset), array)
+        extent.data[: _PREFACE.size] = _PREFACE.pack(self._end, len(self._index))
+        extent.data[self._end : self.size] = self._index
+
+    def _add(self, node: Node) -> None:
+        if node.form is not None:
+            self._index += bytes([_FORM]) + text(node.form.name)
+            self._add(node.form.state or Value(None))
+        if isinstance(node, Value):
+            self._index += _value(node.value)
+        elif isinstance(node, Branch):
+            self._index += struct.pack("<BB?", _BRANCH, node.kind, node.per_row) + text(node.name)
+            self._index += struct.pack("<I", len(node.keys)) + b"".join(map(_value, node.keys))
+            self._index += struct.pack("<I", len(node.children))
+            for child in node.children:
+                self._add(child)
+        else:
+            self._add_tensor(node.rows if isinstance(node, Stack) else [node], node.shape)
+
+    def _add_tensor(self, parts: list[Tensor], shape: tuple[int, ...]) -> None:
+        first = parts[0]
+        self._index += bytes([_TENSOR, first.origin]) + text(first.dtype)
+        self._index += struct.pack(f"<I{len(shape)}QQ", len(shape), *shape, 0)
+        self._slots.append((len(self._index) - _OFFSET.size, parts))
+
+    def _place(self, on_host: bool) -> list[tuple[int, Any]]:
+        placed = []
+        for slot, parts in self._slots:
+            if isinstance(parts[0].array, np.ndarray) == on_host:
+                large = parts[0].array.nbytes * len(parts) >= MIN_VIEW_BYTES
+                self._end += -self._end % (_VIEW_ALIGNMENT if large else _ALIGNMENT)
+                _OFFSET.pack_into(self._index, slot, self._end)
+                for part in parts:
+                    placed.append((self._end, part.array))
+                    self._end += part.array.nbytes
+        return placed
+
+
+def _value(value: Plain) -> bytes:
+    if value is None:
+        return bytes([_NONE])
+    if isinstance(value, bool):
+        return bytes([_BOOL, value])
+    if isinstance(value, int):
+        if -(2**63) <= value < 2**63:
+            return struct.pack("<Bq", _INT, value)
+        return bytes([_BIG_INT]) + text(format(value, "x"))
+    if isinstance(value, float):
+        return struct.pack("<Bd", _FLOAT, value)
+    if isinstance(value, str):
+        return bytes([_TEXT]) + text(value)
+    return struct.pack("<BI", _BYTES, len(value)) + value
+
+
+def unpack(pool: Bytes, offset: int) -> Parcel:
+    """Return the parcel at that offset. Its tensors stay in the pool."""
+    start, length = _PREFACE.unpack_from(pool.data, offset)
+    index = Body(pool[offset + start : offset + start + length].tobytes())
+    rows, why_not_rows = index.number("I"), index.text()
+    return Parcel(_node(index, pool, offset), rows, why_not_rows)
+
+
+def _node(index: Body, pool: Bytes, parcel: int) -> Node:
+    tag = index.number("B")
+    if tag == _FORM:
+        name, state, node = index.text(), _node(index, pool, parcel), _node(index, pool, parcel)
+        node.form = Form(name, state if isinstance(state, Branch) else None)
+        return node
+    if tag == _TENSOR:
+        origin, dtype = index.number("B"), index.text()
+        shape = [index.number("Q") for _ in range(index.number("I"))]
+        offset = parcel + index.number("Q")
+        data = pool[offset : offset + math.prod(shape) * STORAGE[dtype].itemsize]
+        return Tensor(data.view(STORAGE[dtype]).reshape(shape), dtype, origin, offset)
+    if tag == _BRANCH:
+        kind, per_row, name = index.number("B"), bool(index.number("B")), index.text()
+        keys = tuple(_plain(index.number("B"), index) for _ in range(index.number("I")))
+        children = [_node(index, pool, parcel) for _ in range(index.number("I"))]
+        return Branch(kind, children, keys, name, per_row)
+    return Value(_plain(tag, index))
+
+
+def _plain(tag: int, index: Body) -> Plain:
+    if tag == _TEXT:
+        return index.text()
+    if tag in (_INT, _FLOAT, _BOOL):
+        return index.number({_INT: "q", _FLOAT: "d", _BOOL: "?"}[tag])
+    if tag == _BIG_INT:
+        return int(index.text(), 16)
+    return index.bytes() if tag == _BYTES else None

@@ -1,0 +1,141 @@
+"""A client's end of the socket. Every way in which the server can go away becomes an error."""
+
+import array
+import os
+import select
+import socket
+from contextlib import AbstractContextManager
+from typing import NoReturn
+
+from batchbus._errors import StreamClosed, StreamFailed
+from batchbus._protocol import wire
+
+# Waits are cut into slices, to notice a close and to leave out time spent frozen.
+_SLICE_MS = 100
+_MAX_WAIT_S = 86_400
+_READ_BYTES = 4096
+
+
+class Link:
+    """One thread receives. Those that send hold a lock of their own."""
+
+    def __init__(self, name: str, connection: socket.socket, pid: int, timeout_s: float) -> None:
+        self.is_lost = False  # Whether the server or its producer has died.
+        self._name = name
+        self._server = f'the server of stream "{name}" (pid {pid})'
+        self._socket = connection
+        self._timeout_s = timeout_s
+        self._poller = select.poll()
+        self._poller.register(connection, select.POLLIN)
+        self._received = bytearray()
+        self._unsent = b""
+        self._descriptor: int | None = None
+        self._welcomed = False
+        self._farewell: wire.Closed | None = None
+
+    @property
+    def is_backed_up(self) -> bool:
+        return bool(self._unsent)
+
+    def send(self, frames: bytes) -> None:
+        """Send what fits. The rest goes first at the next call."""
+        # Cleared beforehand: a KeyboardInterrupt just after the send must not repeat the bytes.
+        data, self._unsent = self._unsent + frames, b""
+        try:
+            self._unsent = data[self._socket.send(data, socket.MSG_NOSIGNAL) :]
+        except BlockingIOError:
+            self._unsent = data
+        except OSError:
+            pass  # Receiving will tell why the server left.
+
+    def drain(self, lock: AbstractContextManager[object]) -> None:
+        """Wait until all has been sent, or the server has stopped reading for the time-out."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLOUT)
+        while self._unsent and poller.poll(min(self._timeout_s, _MAX_WAIT_S) * 1000):
+            with lock:
+                self.send(b"")
+
+    def welcome(self) -> tuple[wire.Welcome, int]:
+        """Return the answer to the attach, and the descriptor of the shared file."""
+        while isinstance(reply := self.receive(), wire.Heartbeat):
+            pass  # It is listing its source.
+        descriptor = self._descriptor
+        if not isinstance(reply, wire.Welcome) or descriptor is None:
+            raise StreamFailed(
+                f'the memory of stream "{self._name}" did not arrive: '
+                "this process may be out of descriptors (ulimit -n)"
+            )
+        self._descriptor, self._welcomed = None, True
+        return reply, descriptor
+
+    def poll(self, wait_ms: int = 0) -> wire.Reply | None:
+        """Return the next reply, if one comes in that time."""
+        reply = self._farewell or wire.take_reply(self._received)
+        if reply is None and self._poller.poll(wait_ms):
+            self._fill()
+            reply = self._farewell or wire.take_reply(self._received)
+        if isinstance(reply, wire.Orphaned):
+            self.is_lost = True
+            return self.poll(wait_ms)
+        if isinstance(reply, wire.Closed):
+            self._farewell = reply
+            raise (StreamFailed if reply.failed else StreamClosed)(reply.message)
+        return reply
+
+    def receive(self) -> wire.Reply:
+        """Wait for the next reply. A heartbeat is one, so silence means a frozen server."""
+        waited_ms = 0
+        while (reply := self.poll(_SLICE_MS)) is None:
+            waited_ms += _SLICE_MS
+            if waited_ms >= self._timeout_s * 1000:
+                raise StreamFailed(
+                    f"{self._server} has not answered for {self._timeout_s:g} s: it or its "
+                    "producer is frozen. Resume it, restart it, or raise the timeout"
+                )
+        return reply
+
+    def raise_ending(self) -> NoReturn:
+        """Call this once the server has hung up."""
+        while True:
+            self.receive()
+
+    def has_ended(self, wait_s: float) -> bool:
+        """Wait that long at most for the server to hang up. Any thread may ask."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLRDHUP)
+        return bool(poller.poll(wait_s * 1000))
+
+    def _fill(self) -> None:
+        try:
+            data = self._socket.recv(_READ_BYTES) if self._welcomed else self._read_descriptor()
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        self._received += data
+        if not data and self._farewell is None:
+            self.is_lost = True
+            message = f"{self._server} died. Start it again with: batchbus serve"
+            self._farewell = wire.Closed(True, message)
+
+    def _read_descriptor(self) -> bytes:
+        numbers = array.array("i")
+        room = socket.CMSG_LEN(numbers.itemsize)
+        data, extras, _, _ = self._socket.recvmsg(_READ_BYTES, room, socket.MSG_CMSG_CLOEXEC)
+        for _, _, extra in extras:
+            numbers.frombytes(extra)
+        if numbers:
+            self._descriptor = numbers[0]
+        return data
+
+    def stop_receiving(self) -> None:
+        """Make receiving fail from now on, also for a thread that is waiting."""
+        self._farewell = wire.Closed(False, f'the consumer of stream "{self._name}" is closed')
+
+    def close(self) -> None:
+        self.stop_receiving()
+        self._socket.close()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

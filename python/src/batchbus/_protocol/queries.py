@@ -1,0 +1,64 @@
+"""Asks a stream about itself, on a connection of its own."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from batchbus._client.attachment import lock, private_links
+from batchbus._os import socket_folder
+from batchbus._protocol import wire
+from batchbus._protocol.link import Link
+
+_TIMEOUT_S = 10
+# After this much silence a job starts a stream of its own. A busy server sends heartbeats.
+_COMPARING_TIMEOUT_S = 5
+
+_Reply = TypeVar("_Reply")
+
+
+@contextlib.contextmanager
+def connect(name: str, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple[Link, int]]:
+    """Give a link that has said hello, and its server's pid."""
+    connection, pid = socket_folder.connect(name, 0)
+    with contextlib.closing(Link(name, connection, pid, timeout_s)) as link:
+        private_links.add(link)
+        try:
+            link.send(wire.hello())
+            yield link, pid
+        finally:
+            private_links.discard(link)
+
+
+def ask(link: Link, request: bytes, kind: type[_Reply]) -> _Reply:
+    link.send(request)
+    while True:
+        link.drain(lock)  # A server that is listing its source reads nothing.
+        if isinstance(reply := link.receive(), kind):
+            return reply
+
+
+def stats(name: str) -> dict[str, Any]:
+    with connect(name) as (link, pid):
+        reply = ask(link, wire.describe(), wire.Status)
+    return {"name": name, "pid": pid, **reply.figures}
+
+
+def differences(name: str, spec: bytes) -> list[wire.Difference]:
+    """Return how the stream differs from that spec, with its source as it is now."""
+    with connect(name, _COMPARING_TIMEOUT_S) as (link, _):
+        return ask(link, wire.compare(spec), wire.Compared).differences
+
+
+def labels(name: str) -> tuple[str, list[str], list[int]]:
+    """Return the stream's identity, the names of its classes, and the label of each sample."""
+    classes: list[str] = []
+    targets: list[int] = []
+    with connect(name) as (link, _):
+        while True:
+            page = ask(link, wire.list_labels(len(classes), len(targets)), wire.Labels)
+            if not page.classes and not page.labels:
+                return page.identity, classes, targets
+            classes += page.classes
+            targets += np.frombuffer(page.labels, "<i4").tolist()

@@ -1,0 +1,1 @@
+"""Translates recipes that are written in Python into the server's options."""
