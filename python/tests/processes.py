@@ -14,7 +14,7 @@ from pathlib import Path
 
 import batchbus
 from batchbus._os import socket_folder
-from batchbus._protocol import queries, wire
+from batchbus._protocol import queries, requests
 
 ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "batchbus"
@@ -133,7 +133,7 @@ def stop(name):
         socket_folder.connect(name, 0)[0] as connection,
     ):
         connection.settimeout(DEADLINE_S)
-        connection.sendall(wire.hello() + bytes.fromhex("01000000 08"))
+        connection.sendall(requests.hello() + bytes.fromhex("01000000 08"))
         connection.recv(1)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import batchbus
-from batchbus._protocol import wire
+from batchbus._protocol import replies, reply_decoding, requests
 from processes import ROOT
 
 LINES = (ROOT / "batchbus-core/src/test/resources/golden-frames.txt").read_text().splitlines()
@@ -12,32 +12,32 @@ GOLDEN = {
 
 
 def test_requests_have_their_golden_bytes():
-    assert wire.hello() == GOLDEN["hello"]
-    request = wire.Attach(64, True, wire.Group("job", 1, 2), "offset 0", 500, ["cat"], 3)
-    assert wire.samples(bytes([5, 1])) == GOLDEN["samples"]
-    assert wire.attach(request) == GOLDEN["attach"]
-    assert wire.begin(7, 9) == GOLDEN["begin"]
-    assert wire.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
-    assert wire.end(True) == GOLDEN["end"]
-    assert wire.describe() == GOLDEN["describe"]
-    assert wire.compare(b"{}") == GOLDEN["compare"]
-    assert wire.list_labels(3, 258) == GOLDEN["list-labels"]
-    assert wire.detach() == GOLDEN["detach"]
-    assert wire.produce(True) == GOLDEN["produce"]
-    assert wire.grow(2**32) == GOLDEN["grow"]
-    assert wire.filled(15, False, 16, 256) == GOLDEN["filled"]
-    assert wire.import_pool("GPU") == GOLDEN["import"]
-    assert wire.pulse("no") == GOLDEN["pulse"]
-    assert wire.seed(7, "no") == GOLDEN["seed"]
-    assert wire.want(7, [5]) == GOLDEN["want"]
-    assert wire.retire() == GOLDEN["retire"]
-    assert wire.crashed("no") == GOLDEN["crashed"]
-    assert wire.output("STDOUT", "no") == GOLDEN["output"]
-    assert wire.quit_stream(True, "nö") == GOLDEN["quit"]
+    assert requests.hello() == GOLDEN["hello"]
+    request = requests.Attach(64, True, requests.Group("job", 1, 2), "offset 0", 500, ["cat"], 3)
+    assert requests.samples(bytes([5, 1])) == GOLDEN["samples"]
+    assert requests.attach(request) == GOLDEN["attach"]
+    assert requests.begin(7, 9) == GOLDEN["begin"]
+    assert requests.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
+    assert requests.end(True) == GOLDEN["end"]
+    assert requests.describe() == GOLDEN["describe"]
+    assert requests.compare(b"{}") == GOLDEN["compare"]
+    assert requests.list_labels(3, 258) == GOLDEN["list-labels"]
+    assert requests.detach() == GOLDEN["detach"]
+    assert requests.produce(True) == GOLDEN["produce"]
+    assert requests.grow(2**32) == GOLDEN["grow"]
+    assert requests.filled(15, False, 16, 256) == GOLDEN["filled"]
+    assert requests.import_pool("GPU") == GOLDEN["import"]
+    assert requests.pulse("no") == GOLDEN["pulse"]
+    assert requests.seed(7, "no") == GOLDEN["seed"]
+    assert requests.want(7, [5]) == GOLDEN["want"]
+    assert requests.retire() == GOLDEN["retire"]
+    assert requests.crashed("no") == GOLDEN["crashed"]
+    assert requests.output("STDOUT", "no") == GOLDEN["output"]
+    assert requests.quit_stream(True, "nö") == GOLDEN["quit"]
 
 
 def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
-    received, replies = bytearray(), []
+    received, decoded = bytearray(), []
     for name in (
         "closed",
         "welcome",
@@ -54,10 +54,10 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
     ):
         for byte in GOLDEN[name]:
             received.append(byte)
-            if reply := wire.take_reply(received):
-                replies.append(reply)
+            if reply := reply_decoding.take_reply(received):
+                decoded.append(reply)
     fields = (("image", "float16", (3, 224)), ("label", "int64", ()))
-    assert replies[:-1] == [
+    assert decoded[:-1] == [
         (True, "nö"),
         ((False, True, True, 2**32, None, 1, True, "id"), 2, 2**21, 16, 64, fields, {"seed": "7"}),
         (7, 5, 65536, 15, 9, 2**32, True, (1,), (5, 258)),
@@ -70,16 +70,16 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         ("no",),
         ("STDOUT", "no"),
     ]
-    assert isinstance(replies[-1], wire.Heartbeat)
+    assert isinstance(decoded[-1], replies.Heartbeat)
 
 
 def test_the_golden_answers_to_inquiries_are_understood():
-    assert wire.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
-    assert wire.take_reply(bytearray(GOLDEN["labels"])) == ("id", ["n"], b"\5\0\0\0")
+    assert reply_decoding.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
+    assert reply_decoding.take_reply(bytearray(GOLDEN["labels"])) == ("id", ["n"], b"\5\0\0\0")
 
 
 def test_the_golden_status_is_understood():
-    figures = wire.take_reply(bytearray(GOLDEN["status"])).figures
+    figures = reply_decoding.take_reply(bytearray(GOLDEN["status"])).figures
     assert (figures["samples"], figures["f"], figures["bottleneck"]) == (200, 0.5, "no")
     assert figures["consumers"][0]["samples_this_epoch"] == 128
 
@@ -87,4 +87,4 @@ def test_the_golden_status_is_understood():
 @pytest.mark.parametrize("frame", ["ffffffff", "00000000", "01000000 7f", "02000000 42 00"])
 def test_a_garbled_frame_is_an_error(frame):
     with pytest.raises(batchbus.StreamFailed):
-        wire.take_reply(bytearray.fromhex(frame))
+        reply_decoding.take_reply(bytearray.fromhex(frame))

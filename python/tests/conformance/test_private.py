@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from batchbus._protocol import wire
+from batchbus._protocol import requests
 from processes import ALL, ClientError, cli, eventually
 
 NOBODY = 65534
 HELLO = bytes.fromhex("09000000 01 42425553 01000000")
-ATTACH = wire.attach(wire.Attach(1, False, wire.Group("", 0, 1), "", 0, [], 0))
+ATTACH = requests.attach(requests.Attach(1, False, requests.Group("", 0, 1), "", 0, [], 0))
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 
@@ -103,12 +103,18 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
     assert b"speaks protocol 99" in last_words(call(HELLO[:-4] + struct.pack("<I", 99)))
     assert b"did not say hello" in last_words(call(ATTACH))
     assert b"is outside 1 to" in last_words(call(b"GET / HTTP/1.1\r\n\r\n"))
-    release = wire.progress(0, 0, False, [0])
+    release = requests.progress(0, 0, False, [0])
     assert b"has not attached" in last_words(call(HELLO + release))
     generator = random.Random(1)
     assert b"is outside 1 to" in last_words(call(HELLO + ATTACH + struct.pack("<I", 2**20 + 1)))
-    frames = [ATTACH, wire.begin(1, 0), release, wire.samples(b"\xff" * 26), wire.end(True)]
-    frames += [wire.produce(True), wire.filled(1, True), wire.quit_stream(True, "no")]
+    frames = [
+        ATTACH,
+        requests.begin(1, 0),
+        release,
+        requests.samples(b"\xff" * 26),
+        requests.end(True),
+    ]
+    frames += [requests.produce(True), requests.filled(1, True), requests.quit_stream(True, "no")]
     for _ in range(1000):
         data = bytearray(b"".join(generator.choices(frames, k=3)))
         data[generator.randrange(len(data))] = generator.choice([0, 1, 2, 3, 4, 5, 127, 255])
@@ -118,7 +124,7 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
 
 def test_a_dropped_client_keeps_the_blocks_that_it_may_be_reading(stream, client_in, call):
     server = stream("--stall-timeout", "1h", "--threads", 2)
-    with call(HELLO + ATTACH + wire.begin(1, 0)) as connection:
+    with call(HELLO + ATTACH + requests.begin(1, 0)) as connection:
         _, (descriptor,), _, _ = socket.recv_fds(connection, 4096, 1)
         eventually(lambda: server.status()["prepared"] == 32)
         with open(descriptor, "rb") as pool:

@@ -1,4 +1,4 @@
-"""Makes one tensor of a batch from its parts: what is asked for, and how the host does it."""
+"""Describes how one tensor of a batch is made from its parts, on the host or on a GPU."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchbus._batch.nodes import STORAGE, Node
-from batchbus._client.attachment import lock
-from batchbus._client.pool import Pool
-from batchbus._os.views import MIN_VIEW_BYTES, Span
+from batchbus._os.views import Span
 
 # TensorFlow takes nothing less through DLPack.
-_ALIGNMENT = 64
+ALIGNMENT = 64
 
 
 class Scaling(NamedTuple):
@@ -82,44 +80,7 @@ class Memory(Protocol):
         """Bring a tree's numpy arrays here."""
 
 
-class HostMemory:
-    def __init__(self, pool: Pool, aligned: bool) -> None:
-        self._pool = pool
-        self._aligned = aligned
-
-    def make(self, tree: Callable[[], Node]) -> Node:
-        return tree()
-
-    def gather(self, order: Order, batch: object) -> NDArray[Any]:
-        if batch and order.scaling is None and (view := self._view(order, batch)) is not None:
-            return view
-        target = allocate(order.shape, order.dtype if order.scaling is None else "float32")
-        if order.filling is not None:
-            target[...] = order.filling
-        for part, place in zip(order.parts, order.places(), strict=True):
-            target[place] = part.array
-        if order.scaling is not None:
-            scale, bias = order.scaling.factors()
-            target *= scale
-            target += bias
-        return target
-
-    def adopt(self, node: Node) -> None:
-        pass
-
-    def _view(self, order: Order, batch: object) -> NDArray[Any] | None:
-        storage = STORAGE[order.dtype]
-        if math.prod(order.shape) * storage.itemsize < MIN_VIEW_BYTES:
-            return None
-        spans = order.spans()
-        if spans is None or (self._aligned and spans[0][0] % _ALIGNMENT):
-            return None
-        with lock:
-            self._pool.collect()
-            return self._pool.view(spans, order.blocks(), batch, order.shape, storage)
-
-
 def allocate(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
     storage = STORAGE[dtype]
-    raw = np.empty(math.prod(shape) * storage.itemsize + _ALIGNMENT, "uint8")
-    return np.ndarray(shape, storage, raw.data, -raw.__array_interface__["data"][0] % _ALIGNMENT)
+    raw = np.empty(math.prod(shape) * storage.itemsize + ALIGNMENT, "uint8")
+    return np.ndarray(shape, storage, raw.data, -raw.__array_interface__["data"][0] % ALIGNMENT)

@@ -9,15 +9,21 @@ from typing import Any
 import numpy as np
 
 from batchbus._batch.nodes import CHANNELS_LAST, Branch, Node, Tensor
-from batchbus._client.options import Options
 from batchbus._errors import OptionError
 
 
 class Mixer:
-    def __init__(self, options: Options, settings: Mapping[str, str], rank: int) -> None:
-        self._mixup = options.get("mixup") or 0
-        self._cutmix = options.get("cutmix") or 0
-        self._classes = options.get("num_classes") or int(settings.get("class-count", 0))
+    def __init__(
+        self,
+        mixup: float,
+        cutmix: float,
+        classes: int | None,
+        settings: Mapping[str, str],
+        rank: int,
+    ) -> None:
+        self._mixup = mixup
+        self._cutmix = cutmix
+        self._classes = classes or int(settings.get("class-count", 0))
         self._seed = [zlib.crc32(settings.get("seed", "").encode()), rank]
         if first_pass := int(settings.get("first-pass", 0)):
             self._seed.append(first_pass)

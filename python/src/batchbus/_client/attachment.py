@@ -14,20 +14,16 @@ from batchbus._client.pool import Pool
 from batchbus._errors import Error
 from batchbus._os import socket_folder
 from batchbus._os.mappings import Heirloom
-from batchbus._protocol import wire
-from batchbus._protocol.leases import Leases
-from batchbus._protocol.link import Link
+from batchbus._protocol import requests
+from batchbus._protocol.leases import Leases, lock
+from batchbus._protocol.link import Link, private_links
 
 _HEARTBEAT_S = 0.5
 _START_UP_GRACE_S = 3.0
 _SILENCE_TIMEOUT_S = 30.0
 _MIN_TIMEOUT_S = 1.0
 
-# Guards every attachment's leases, views and sending. It is held briefly, and across a fork.
-lock = threading.RLock()
 _open: set["Attachment"] = set()
-# Connections that a forked child must close, apart from those of the open attachments.
-private_links: set[Link] = set()
 _heirlooms: list[Heirloom] = []
 
 
@@ -56,7 +52,7 @@ class Attachment:
         self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         try:
             private_links.add(self.link)
-            self.link.send(wire.hello() + request)
+            self.link.send(requests.hello() + request)
             self.link.drain(lock)
             self.welcome, descriptor = self.link.welcome()
             with lock:
@@ -110,7 +106,7 @@ class Attachment:
 
     def detach(self, retires: bool = False) -> None:
         with lock:
-            self.report(wire.retire() if retires else wire.detach())
+            self.report(requests.retire() if retires else requests.detach())
             self._detached = True
             self._close_if_unused()
         self.later(lambda: None)  # Lets the thread end without waiting for its next beat.

@@ -12,7 +12,7 @@ from batchbus._client.seeding import Seed
 from batchbus._client.subset import parse_subset
 from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
 from batchbus._os import socket_folder
-from batchbus._protocol import wire
+from batchbus._protocol import replies, requests
 
 _MAX_TIMEOUT_MS = 2**31 - 1
 _MIN_TIMEOUT_MS = 1000
@@ -32,7 +32,7 @@ class Connector:
         self.locate: Callable[[str], str] | None = None
         self.seed: Seed | None = None
         # Once the stream is known, this may refuse it, or choose another batch size.
-        self.adapt: Callable[[wire.Welcome], int | None] = lambda _: batch_size
+        self.adapt: Callable[[replies.Welcome], int | None] = lambda _: batch_size
         # Whether it avoids the batches of an equal loader that this process made along with it.
         self.stands_apart = False
         self.client = "python"
@@ -45,17 +45,17 @@ class Connector:
         """Then a loader that is made anew for each epoch has another seed each time."""
         return self.seed is not None and self.seed.is_drawn
 
-    def group(self, is_final: bool) -> wire.Group:
+    def group(self, is_final: bool) -> requests.Group:
         """It is final once the first batch is asked for."""
         options = self.options
         if (name := options.get("group")) is not None:
-            return wire.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
+            return requests.Group(name, options.get("rank") or 0, options.get("world_size") or 1)
         if options.get("distributed") is False:
             return rank_detection.ALONE
         group = rank_detection.detect(is_final)
         return self.usual_group if group == rank_detection.ALONE else group
 
-    def connect(self, bookmark: Bookmark, group: wire.Group, epochs: int = 0) -> Reader:
+    def connect(self, bookmark: Bookmark, group: requests.Group, epochs: int = 0) -> Reader:
         if self.locate is None:
             return self._attach(bookmark, group, epochs)
         if not bookmark.has_begun:
@@ -89,13 +89,13 @@ class Connector:
             time.sleep(_RETRY_S)
         raise StreamFailed(f"{cause} (it did not return within {patience_s:g} s)") from None
 
-    def _attach(self, bookmark: Bookmark, group: wire.Group, epochs: int) -> Reader:
+    def _attach(self, bookmark: Bookmark, group: requests.Group, epochs: int) -> Reader:
         options, timeout_ms = self.options, 0
         if (timeout := options.get("timeout")) is not None:
             timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
         terms = f"offset {options.get('offset', 0)}, reorder {options.get('reorder') or 0}"
         terms += ", drop_last" * bool(options.get("drop_last"))
-        request = wire.Attach(
+        request = requests.Attach(
             self._batch_size or 0,
             options.get("join") == "now",
             group,
@@ -105,9 +105,9 @@ class Connector:
             epochs,
             self.client,
         )
-        frames = wire.samples(self._subset.bitmap) + wire.attach(request)
+        frames = requests.samples(self._subset.bitmap) + requests.attach(request)
         if self.seed is not None and not group.part:
-            frames = wire.seed(self.seed.first_pass, self.seed.origin) + frames
+            frames = requests.seed(self.seed.first_pass, self.seed.origin) + frames
         attachment = Attachment(self.name, frames, timeout)
         try:
             self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))
@@ -121,14 +121,14 @@ class Connector:
         reader.completed_epochs = epochs
         return reader
 
-    def _require_same_ranks(self, group: wire.Group, served: str) -> None:
+    def _require_same_ranks(self, group: requests.Group, served: str) -> None:
         if group.part not in ("", served):
             raise OptionError(
                 f'this node has the ranks {group.part} of its job, and stream "{self.name}" is for '
                 f"{served} ranks. Serve it with --ranks {group.part}, or pass distributed=False"
             )
 
-    def _require_fitting_truths(self, outline: wire.Outline) -> None:
+    def _require_fitting_truths(self, outline: replies.Outline) -> None:
         truths = self._subset.truths
         if truths is not None and not outline.grows and outline.identity.split()[0] != str(truths):
             raise OptionError(

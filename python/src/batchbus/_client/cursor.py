@@ -12,10 +12,11 @@ from batchbus._batch.fields import Selection
 from batchbus._batch.gather import Memory
 from batchbus._batch.row_slice import Piece
 from batchbus._client import producer_output
-from batchbus._client.attachment import Attachment, lock
+from batchbus._client.attachment import Attachment
 from batchbus._client.reader_state import Bookmark
 from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning, users_frame
-from batchbus._protocol import batch_encoding, wire
+from batchbus._protocol import batch_encoding, replies, requests
+from batchbus._protocol.leases import lock
 
 # What is left of a sequential source until its end has come, and of requested batches.
 _UNKNOWN = sys.maxsize // 2
@@ -55,7 +56,7 @@ class RowCursor:
         self._attachment.reading = True
         self.rows_left = self.rows_of(self.samples or 0) if self._is_numbered else _UNKNOWN
         had, least_pass = self._bookmark.begin(self.job_samples is not None)
-        self._attachment.report(wire.samples(had) + wire.begin(self._epoch, least_pass))
+        self._attachment.report(requests.samples(had) + requests.begin(self._epoch, least_pass))
         self._attachment.link.drain(lock)
         self._is_sized = not (had or self._outline.grows)
         while not self._is_sized:
@@ -68,7 +69,7 @@ class RowCursor:
             rest, self._open = self._open, collections.deque()
             with lock:
                 self.release(rest)
-                self._attachment.report(wire.end(completed))
+                self._attachment.report(requests.end(completed))
 
     def is_at_its_end(self) -> bool:
         """Tell, without waiting, whether a sequential source's epoch has no more rows."""
@@ -111,7 +112,7 @@ class RowCursor:
                 if piece.block is not None:
                     self._attachment.leases.release(piece.block)
 
-    def _receive(self) -> wire.Reply:
+    def _receive(self) -> replies.Reply:
         reply = self._attachment.link.poll()
         if reply is None:
             self._attachment.report()
@@ -120,26 +121,26 @@ class RowCursor:
             self._attachment.leases.waited_ns += time.monotonic_ns() - since_ns
         return reply
 
-    def _handle(self, reply: wire.Reply) -> None:
-        if isinstance(reply, wire.Offer) and reply.epoch == self._epoch:
+    def _handle(self, reply: replies.Reply) -> None:
+        if isinstance(reply, replies.Offer) and reply.epoch == self._epoch:
             self._take(reply)
-        elif isinstance(reply, wire.FellBehind) and reply.epoch == self._epoch:
+        elif isinstance(reply, replies.FellBehind) and reply.epoch == self._epoch:
             raise FellBehind(reply.message)
-        elif isinstance(reply, wire.Sized) and reply.epoch == self._epoch:
+        elif isinstance(reply, replies.Sized) and reply.epoch == self._epoch:
             self._is_sized, self.samples = True, reply.samples
             self.rows_left = self.rows_of(reply.owed)
-        elif isinstance(reply, wire.Skipped):
+        elif isinstance(reply, replies.Skipped):
             self.skipped = max(self.skipped, reply.total)
             if reply.message:
                 warnings.warn(reply.message, SkippedSampleWarning, stacklevel=users_frame())
-        elif isinstance(reply, wire.Warned):
+        elif isinstance(reply, replies.Warned):
             warnings.warn(reply.message, stacklevel=users_frame())
-        elif isinstance(reply, wire.Output):
+        elif isinstance(reply, replies.Output):
             producer_output.show(reply)
         elif self.while_waiting is not None and not self._rows_seen:
             self.while_waiting()
 
-    def _take(self, offer: wire.Offer) -> None:
+    def _take(self, offer: replies.Offer) -> None:
         leases, sequential = self._attachment.leases, self._outline.sequential
         with lock:
             leases.take(offer.block)
@@ -159,7 +160,7 @@ class RowCursor:
         self._rows_seen += offer.rows
         self._attachment.longest_epoch = max(self._attachment.longest_epoch, self._rows_seen)
 
-    def _pieces_of(self, offer: wire.Offer) -> list[Piece]:
+    def _pieces_of(self, offer: replies.Offer) -> list[Piece]:
         """Return a piece for each run of neighbouring rows."""
         whole, picks = self._block_of(offer), offer.picks
         if not self._is_numbered:
@@ -175,7 +176,7 @@ class RowCursor:
             for a, b in itertools.pairwise(cuts)
         ]
 
-    def _block_of(self, offer: wire.Offer) -> Piece:
+    def _block_of(self, offer: replies.Offer) -> Piece:
         if self._table is not None:
             start = offer.block * self._attachment.welcome.rows_per_block
             return Piece(offer.block, self._table, start, start + offer.rows)

@@ -24,7 +24,7 @@ from batchbus._batch.nodes import (
 from batchbus._os import mappings
 from batchbus._os.mappings import Exporter
 from batchbus._os.views import RegionViews, Span, View
-from batchbus._protocol import wire
+from batchbus._protocol import replies
 from batchbus._protocol.leases import Leases
 
 _REGION_ALIGNMENT = 1 << 16
@@ -48,8 +48,8 @@ class _Values:
         return value.decode(errors="replace") if self._is_text else value
 
 
-def _column(field: wire.Field, data: NDArray[np.uint8], offset: int, origin: int) -> Node:
-    if field.dtype in wire.VALUES:
+def _column(field: replies.Field, data: NDArray[np.uint8], offset: int, origin: int) -> Node:
+    if field.dtype in replies.VALUES:
         values: Any = _Values(data.reshape(-1, *field.shape), field.dtype == "text")
         return Branch(LIST, values, per_row=True)
     array = data.view(STORAGE[field.dtype]).reshape(-1, *field.shape)
@@ -59,7 +59,7 @@ def _column(field: wire.Field, data: NDArray[np.uint8], offset: int, origin: int
 class Pool:
     """All methods need the attachment's lock. An array may die anywhere, so that is only noted."""
 
-    def __init__(self, descriptor: int, welcome: wire.Welcome, leases: Leases) -> None:
+    def __init__(self, descriptor: int, welcome: replies.Welcome, leases: Leases) -> None:
         self._descriptor = descriptor
         self._leases = leases
         self._size = welcome.file_bytes

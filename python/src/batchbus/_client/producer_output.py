@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from batchbus._errors import users_frame
-from batchbus._protocol import wire
+from batchbus._protocol import replies
 
 STDOUT, STDERR, WARNING = "STDOUT", "STDERR", "WARNING"
 
@@ -16,7 +16,7 @@ def warning_text(message: object, category: type[Warning]) -> str:
     return f"{known.__name__}: {message}"
 
 
-def show(output: wire.Output) -> None:
+def show(output: replies.Output) -> None:
     if output.channel == WARNING:
         name, _, message = output.text.partition(": ")
         category = getattr(builtins, name, None)

@@ -5,7 +5,7 @@ import os
 import sys
 
 from batchbus._errors import Error, OptionError
-from batchbus._protocol.wire import Group
+from batchbus._protocol.requests import Group
 
 ALONE = Group("", 0, 1)
 

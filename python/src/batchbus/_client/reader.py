@@ -12,18 +12,20 @@ import numpy as np
 
 from batchbus._batch.assembly import Assembly
 from batchbus._batch.fields import Selection
-from batchbus._batch.gather import HostMemory, Memory, Scaling
+from batchbus._batch.gather import Memory, Scaling
 from batchbus._batch.mixing import Mixer
 from batchbus._batch.nodes import ARRAY, TORCH, Branch, Node, Tensor
-from batchbus._client.attachment import Attachment, lock
+from batchbus._client.attachment import Attachment
 from batchbus._client.cursor import RowCursor
+from batchbus._client.host_memory import HostMemory
 from batchbus._client.options import Options
 from batchbus._client.reader_state import Bookmark
 from batchbus._client.slicer import Dealer, Hand, Rules
 from batchbus._cuda import devices, shared_pool
 from batchbus._cuda.memory import DeviceMemory
 from batchbus._errors import Error, OptionError, StreamClosed
-from batchbus._protocol import wire
+from batchbus._protocol import replies, requests
+from batchbus._protocol.leases import lock
 
 
 class Pass:
@@ -46,7 +48,7 @@ class Reader:
         attachment: Attachment,
         bookmark: Bookmark,
         batch_size: int | None,
-        group: wire.Group,
+        group: requests.Group,
         options: Options,
     ) -> None:
         self.welcome = welcome = attachment.welcome
@@ -58,9 +60,11 @@ class Reader:
         self._name = name
         self._options = options
         self._scaling = _scaling_for(name, options.get("normalize"), welcome)
-        mixes = options.get("mixup") or options.get("cutmix")
+        mixup, cutmix = options.get("mixup") or 0, options.get("cutmix") or 0
         rank = int(group.part.partition("-")[0] or 0) + group.rank
-        self._mixer = Mixer(options, welcome.settings, rank) if mixes else None
+        self._mixer = None
+        if mixup or cutmix:
+            self._mixer = Mixer(mixup, cutmix, options.get("num_classes"), welcome.settings, rank)
         self._memory: Memory | None = None
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.outline, batch_size)
@@ -112,7 +116,12 @@ class Reader:
             shared_pool.complete_host(self._name, attachment.link, self.welcome)
             return HostMemory(attachment.pool, aligned)
         memory = DeviceMemory(
-            self._name, attachment, number, bool(self._options.get("shared_view"))
+            self._name,
+            attachment.link,
+            attachment.leases,
+            self.welcome,
+            number,
+            bool(self._options.get("shared_view")),
         )
         attachment.lenders.append(memory)
         return memory
@@ -275,7 +284,7 @@ class Reader:
         return self._cursor.is_at_its_end() and self._dealer.is_spent
 
 
-def _takes_whole_batches(name: str, outline: wire.Outline, batch_size: int | None) -> bool:
+def _takes_whole_batches(name: str, outline: replies.Outline, batch_size: int | None) -> bool:
     if not outline.rows and batch_size not in (None, outline.batch_size):
         raise OptionError(
             f'stream "{name}" is delivered in whole batches, since those of its loader need not be '
@@ -284,14 +293,14 @@ def _takes_whole_batches(name: str, outline: wire.Outline, batch_size: int | Non
     return not outline.rows or (outline.sequential and batch_size is None)
 
 
-def _usual_fields(welcome: wire.Welcome) -> list[str]:
+def _usual_fields(welcome: replies.Welcome) -> list[str]:
     names = [field.name for field in welcome.fields]
     if "label" in names and (outputs := welcome.settings.get("outputs", "").split()):
         return [*outputs, "label"]
     return [name for name in names if name not in ("index", "path", "__key__")]
 
 
-def _scaling_for(name: str, normalize: Any, welcome: wire.Welcome) -> Scaling | None:
+def _scaling_for(name: str, normalize: Any, welcome: replies.Welcome) -> Scaling | None:
     if normalize is True:
         if "normalize" not in welcome.settings:
             raise OptionError(f'stream "{name}" has no recipe. Pass normalize=(mean, std)')

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchbus._errors import OptionError, users_frame
-from batchbus._protocol.wire import Outline
+from batchbus._protocol.replies import Outline
 
 _FORMAT = 1
 _MAX_BITMAP_BYTES = 1 << 28

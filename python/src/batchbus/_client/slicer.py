@@ -11,7 +11,8 @@ from batchbus._batch.gather import Memory
 from batchbus._batch.row_slice import Piece
 from batchbus._client.cursor import RowCursor
 from batchbus._client.offset_rows import Rotation
-from batchbus._protocol.wire import Group, Outline
+from batchbus._protocol.replies import Outline
+from batchbus._protocol.requests import Group
 
 _REORDER_WINDOW = 4
 

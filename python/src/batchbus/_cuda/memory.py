@@ -13,7 +13,6 @@ import numpy as np
 
 from batchbus._batch.gather import Order, Part, Scaling
 from batchbus._batch.nodes import SCALAR, STORAGE, Branch, Node, Tensor
-from batchbus._client.attachment import Attachment, lock
 from batchbus._cuda import shared_pool
 from batchbus._cuda.devices import torch
 from batchbus._cuda.driver import Context
@@ -22,24 +21,34 @@ from batchbus._cuda.staging import Staging
 from batchbus._cuda.views import Exporter, SharedViews
 from batchbus._errors import Error, users_frame
 from batchbus._os.views import MIN_VIEW_BYTES
+from batchbus._protocol.leases import Leases, lock
+from batchbus._protocol.link import Link
+from batchbus._protocol.replies import Welcome
 
 _HIGH_PRIORITY = -1
 
 
 class DeviceMemory:
-    def __init__(self, name: str, attachment: Attachment, number: int, allows_views: bool) -> None:
-        self._link = attachment.link
+    def __init__(
+        self,
+        name: str,
+        link: Link,
+        leases: Leases,
+        welcome: Welcome,
+        number: int,
+        allows_views: bool,
+    ) -> None:
+        self._link = link
         self._device = f"cuda:{number}"
         self._context = Context(number)
         self._stream = torch().cuda.Stream(number, priority=_HIGH_PRIORITY)
         self._trainers_stream: Any = None
         self._staging = Staging(self._context, self._stream.cuda_stream)
-        self._views = SharedViews(self._context, attachment.leases)
+        self._views = SharedViews(self._context, leases)
         self._allows_views = allows_views
         self._factors: dict[Scaling, list[Any]] = {}
         self._pool: SharedPool | None = None
         self.has_given_views = False
-        welcome = attachment.welcome
         self._host_is_complete = shared_pool.WRITES_ON_GPU not in welcome.settings
         try:
             if "device" in welcome.settings:

@@ -4,13 +4,12 @@ import contextlib
 import ctypes
 from collections.abc import Iterator
 
-from batchbus._client.attachment import private_links
 from batchbus._cuda import driver
 from batchbus._cuda.driver import Context, DriverError
 from batchbus._errors import Error, StreamFailed
 from batchbus._os import socket_folder
-from batchbus._protocol import wire
-from batchbus._protocol.link import Link
+from batchbus._protocol import replies, requests
+from batchbus._protocol.link import Link, private_links
 
 # The server may have to set another GPU up first.
 _PATIENCE_S = 90
@@ -23,14 +22,14 @@ class Unshareable(Error):
     """This process cannot map the pool, for the reason given."""
 
 
-def _ask(name: str, stream: Link, device: str) -> tuple[Link, wire.Exported]:
+def _ask(name: str, stream: Link, device: str) -> tuple[Link, replies.Exported]:
     with blaming(stream):
         line = Link(name, *socket_folder.connect(name, 0), _PATIENCE_S)
         private_links.add(line)
         try:
-            line.send(wire.hello() + wire.import_pool(device))
+            line.send(requests.hello() + requests.import_pool(device))
             answer = line.receive()
-            assert isinstance(answer, wire.Exported)
+            assert isinstance(answer, replies.Exported)
             if stream.has_ended(0):
                 raise StreamFailed("another server has answered")
         except BaseException:
@@ -44,7 +43,7 @@ def _hang_up(line: Link) -> None:
     line.close()
 
 
-def complete_host(name: str, stream: Link, welcome: wire.Welcome) -> None:
+def complete_host(name: str, stream: Link, welcome: replies.Welcome) -> None:
     """A producer on a GPU leaves its tensors there, until somebody needs them."""
     if {"device", WRITES_ON_GPU} <= welcome.settings.keys():
         _hang_up(_ask(name, stream, "")[0])

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from batchbus._errors import Error, users_frame
 from batchbus._launch import launcher
 from batchbus._os import socket_folder
-from batchbus._protocol import queries, wire
+from batchbus._protocol import queries, replies
 
 # What a file says. A server that takes a dead one's place reads that file again.
 _FROM_FILES = ("recipe", "model", "weights")
@@ -30,7 +30,7 @@ class Locator:
         self.token = token
         self._locality = locality
         self._batch_size = batch_size
-        self._first: wire.Welcome | None = None
+        self._first: replies.Welcome | None = None
         self._names: dict[str, str] = {}  # The latest stream of each part.
         source = "::".join(map(_without_secrets, parts_of(str(spec["source"]))))
         self.label = (
@@ -49,7 +49,7 @@ class Locator:
     def _find_or_start(self, part: str) -> str:
         ranks = {"ranks": part, "locality": self._locality} if part else {}
         request = json.dumps({**self.spec, **ranks}).encode()
-        others: dict[str, list[wire.Difference] | None] = {}
+        others: dict[str, list[replies.Difference] | None] = {}
         if name := self._find(request, others):
             return name
         with socket_folder.turn_to_start(self._prefix):
@@ -61,7 +61,9 @@ class Locator:
             self._tell_of([found for found in others.values() if found])
         return name
 
-    def _find(self, request: bytes, others: dict[str, list[wire.Difference] | None]) -> str | None:
+    def _find(
+        self, request: bytes, others: dict[str, list[replies.Difference] | None]
+    ) -> str | None:
         for name in socket_folder.with_label(self.label):
             if name.startswith(self._prefix) and name not in others:
                 try:
@@ -72,7 +74,7 @@ class Locator:
                     return name
         return None
 
-    def _tell_of(self, others: list[list[wire.Difference]]) -> None:
+    def _tell_of(self, others: list[list[replies.Difference]]) -> None:
         if not others:
             return
         nearest = min(others, key=len)
@@ -88,7 +90,7 @@ class Locator:
             stacklevel=users_frame(),
         )
 
-    def adapt(self, welcome: wire.Welcome) -> int:
+    def adapt(self, welcome: replies.Welcome) -> int:
         """Refuse a later server with other samples than the first, or another way to make them."""
         first = self._first = self._first or welcome
         changes = [

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, NoReturn
 
 from batchbus._produce.filler import Filler
-from batchbus._protocol.wire import Fill
+from batchbus._protocol.replies import Fill
 
 _ENOUGH_SAMPLES = 128
 

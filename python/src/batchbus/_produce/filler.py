@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from batchbus._client.attachment import private_links
 from batchbus._cuda.shared_pool import Unshareable
 from batchbus._cuda.writer import GpuWriter
 from batchbus._errors import users_frame
 from batchbus._os import mappings, socket_folder
 from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
-from batchbus._protocol import batch_encoding, wire
-from batchbus._protocol.link import Link
+from batchbus._protocol import batch_encoding, replies, requests
+from batchbus._protocol.link import Link, private_links
 
 _PULSE_S = 0.5
 _MAX_MESSAGE = 20_000
@@ -45,7 +44,7 @@ class Filler:
         self._sending = threading.Lock()
         self._is_closed = False
         private_links.add(self._link)
-        self.send(wire.hello() + wire.produce(fills))
+        self.send(requests.hello() + requests.produce(fills))
         welcome, descriptor = self._link.welcome()
         self._has_gpu = "device" in welcome.settings
         self.seed = int(welcome.settings["seed"])
@@ -80,26 +79,26 @@ class Filler:
     def take_back(self) -> None:
         self._is_lent = False
 
-    def next_order(self) -> wire.Fill:
+    def next_order(self) -> replies.Fill:
         """Raise StreamClosed or StreamFailed once the stream has ended."""
         order = self._link.receive()
-        assert isinstance(order, wire.Fill)
+        assert isinstance(order, replies.Fill)
         return order
 
     def has_order_within(self, seconds: float) -> bool:
         return self._link.poll(int(seconds * 1000)) is not None
 
-    def fill(self, order: wire.Fill, parcel: batch_encoding.Parcel) -> None:
+    def fill(self, order: replies.Fill, parcel: batch_encoding.Parcel) -> None:
         packing, offset = batch_encoding.Packing(parcel), order.offset
         if packing.size > order.size:
-            self.send(wire.grow(packing.size))
+            self.send(requests.grow(packing.size))
             grown = self._link.receive()
-            assert isinstance(grown, wire.Grown)
+            assert isinstance(grown, replies.Grown)
             offset = grown.offset
         packing.write(self._pool[offset : offset + packing.size])
         if self._gpu is not None and packing.on_device:
             self._gpu.write(offset, packing.on_device)
-        self.send(wire.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
+        self.send(requests.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
 
     def can_write_on(self, gpu: int) -> bool:
         """Tell whether tensors on that GPU need no trip through the host, and warn once if not."""
@@ -121,7 +120,7 @@ class Filler:
         return self._link.has_ended(wait_s)
 
     def end_pass(self) -> None:
-        self.send(wire.filled(0, last=True))
+        self.send(requests.filled(0, last=True))
 
     def end_stream(self, reason: str) -> None:
         """End the stream on purpose. The reason follows its name in a sentence."""
@@ -142,7 +141,7 @@ class Filler:
     def _quit(self, failed: bool, message: str) -> None:
         if len(message) > _MAX_MESSAGE:
             message = f"{message[: _MAX_MESSAGE // 2]}\n...\n{message[-_MAX_MESSAGE // 2 :]}"
-        self.send(wire.quit_stream(failed, message))
+        self.send(requests.quit_stream(failed, message))
         self._link.has_ended(5)  # Then the name is free again.
 
     def send(self, frames: bytes) -> None:
@@ -154,7 +153,7 @@ class Filler:
         with contextlib.suppress(ValueError):  # The socket has been closed.
             while not self._is_closed and not self._link.has_ended(_PULSE_S):
                 if self._fills and not self._is_lent:
-                    self.send(wire.pulse(""))
+                    self.send(requests.pulse(""))
         if self._when_ended is not None and not self._is_closed:
             self._when_ended()
 

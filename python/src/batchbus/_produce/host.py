@@ -28,8 +28,8 @@ from batchbus._produce.loaders import Source
 from batchbus._produce.opened import Recorder
 from batchbus._produce.relay import Breakpoint, Relay
 from batchbus._produce.workplace import Samples, Workplace, seed_globals
-from batchbus._protocol import wire
-from batchbus._protocol.wire import Fill
+from batchbus._protocol import requests
+from batchbus._protocol.replies import Fill
 
 _TICK_S = 0.2
 # How long a host whose stream has ended may take to end by itself.
@@ -174,11 +174,11 @@ def _supervise(filler: Filler, place: _Host) -> None:
         place.relay.forward(filler)
         for worker in [each for each in workers if each.exitcode is not None]:
             workers.remove(worker)
-            filler.send(wire.crashed(_cause_of_death(worker, place)))
+            filler.send(requests.crashed(_cause_of_death(worker, place)))
         now = [(each.pid, each.text) for each in place.activities if each.text]
         since = {each: since.get(each, time.monotonic()) for each in now}
         if (oldest := min(since, key=since.__getitem__, default=(0, b""))[1]) != told:
-            filler.send(wire.pulse((told := oldest).decode(errors="replace")))
+            filler.send(requests.pulse((told := oldest).decode(errors="replace")))
     for worker in workers:
         worker.join(1)
         worker.kill()

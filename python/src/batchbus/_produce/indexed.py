@@ -23,7 +23,7 @@ from batchbus._produce.filler import Filler
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.workplace import Workplace
 from batchbus._protocol.batch_encoding import Parcel
-from batchbus._protocol.wire import Fill, Outline
+from batchbus._protocol.replies import Fill, Outline
 
 _WHOLE = "its loader makes whole batches"
 

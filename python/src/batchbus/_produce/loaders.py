@@ -12,7 +12,7 @@ from batchbus._produce.capture import Refusal, capture
 from batchbus._produce.indexed import IndexedSource, Lottery
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.sequential import SequentialSource
-from batchbus._protocol.wire import Outline
+from batchbus._protocol.replies import Outline
 
 Source = IndexedSource | SequentialSource
 

@@ -10,7 +10,7 @@ import warnings
 
 from batchbus._client import producer_output
 from batchbus._produce.filler import STOPPED_AT_A_BREAKPOINT, Filler
-from batchbus._protocol import wire
+from batchbus._protocol import requests
 
 _CHUNK_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20
@@ -57,7 +57,7 @@ class Relay:
             for descriptor in ready:
                 with contextlib.suppress(BlockingIOError):  # Another process has taken it.
                     text = os.read(descriptor, _CHUNK_BYTES).decode(errors="replace")
-                    filler.send(wire.output(self._channels[descriptor], text))
+                    filler.send(requests.output(self._channels[descriptor], text))
 
 
 def _refuse_breakpoint(*_: object, **__: object) -> None:

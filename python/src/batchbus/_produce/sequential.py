@@ -6,7 +6,7 @@ from typing import Any
 from batchbus._produce.filler import Filler
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.workplace import Workplace
-from batchbus._protocol.wire import Outline
+from batchbus._protocol.replies import Outline
 
 _END = object()
 

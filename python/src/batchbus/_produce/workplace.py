@@ -10,7 +10,7 @@ import numpy as np
 from batchbus._batch.nodes import Node
 from batchbus._produce.capture import capture
 from batchbus._produce.filler import Filler
-from batchbus._protocol.wire import Fill
+from batchbus._protocol.replies import Fill
 
 Samples = Callable[[Fill], Iterable[Hashable]]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from batchbus._batch.nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
 from batchbus._os.views import MIN_VIEW_BYTES
-from batchbus._protocol.wire import Body, text
+from batchbus._protocol.framing import Body, text
 
 _NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH, _FORM = range(10)
 _PREFACE = struct.Struct("<QQ")

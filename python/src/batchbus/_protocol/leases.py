@@ -1,6 +1,11 @@
 """Counts the users of each block that a consumer holds."""
 
-from batchbus._protocol import wire
+import threading
+
+from batchbus._protocol import requests
+
+# Guards every attachment's leases, views and sending. It is held briefly, and across a fork.
+lock = threading.RLock()
 
 
 class Leases:
@@ -32,4 +37,4 @@ class Leases:
         """Return the frame for the server. Losing it, to a KeyboardInterrupt, only delays reuse."""
         self._reported_taken = self._taken
         released, self._released = self._released, []
-        return wire.progress(self._taken, self.waited_ns, busy_elsewhere, released)
+        return requests.progress(self._taken, self.waited_ns, busy_elsewhere, released)

@@ -8,12 +8,15 @@ from contextlib import AbstractContextManager
 from typing import NoReturn
 
 from batchbus._errors import StreamClosed, StreamFailed
-from batchbus._protocol import wire
+from batchbus._protocol import replies, reply_decoding
 
 # Waits are cut into slices, to notice a close and to leave out time spent frozen.
 _SLICE_MS = 100
 _MAX_WAIT_S = 86_400
 _READ_BYTES = 4096
+
+# Connections that a forked child must close, apart from those of the open attachments.
+private_links: set["Link"] = set()
 
 
 class Link:
@@ -31,7 +34,7 @@ class Link:
         self._unsent = b""
         self._descriptor: int | None = None
         self._welcomed = False
-        self._farewell: wire.Closed | None = None
+        self._farewell: replies.Closed | None = None
 
     @property
     def is_backed_up(self) -> bool:
@@ -56,12 +59,12 @@ class Link:
             with lock:
                 self.send(b"")
 
-    def welcome(self) -> tuple[wire.Welcome, int]:
+    def welcome(self) -> tuple[replies.Welcome, int]:
         """Return the answer to the attach, and the descriptor of the shared file."""
-        while isinstance(reply := self.receive(), wire.Heartbeat):
+        while isinstance(reply := self.receive(), replies.Heartbeat):
             pass  # It is listing its source.
         descriptor = self._descriptor
-        if not isinstance(reply, wire.Welcome) or descriptor is None:
+        if not isinstance(reply, replies.Welcome) or descriptor is None:
             raise StreamFailed(
                 f'the memory of stream "{self._name}" did not arrive: '
                 "this process may be out of descriptors (ulimit -n)"
@@ -69,21 +72,21 @@ class Link:
         self._descriptor, self._welcomed = None, True
         return reply, descriptor
 
-    def poll(self, wait_ms: int = 0) -> wire.Reply | None:
+    def poll(self, wait_ms: int = 0) -> replies.Reply | None:
         """Return the next reply, if one comes in that time."""
-        reply = self._farewell or wire.take_reply(self._received)
+        reply = self._farewell or reply_decoding.take_reply(self._received)
         if reply is None and self._poller.poll(wait_ms):
             self._fill()
-            reply = self._farewell or wire.take_reply(self._received)
-        if isinstance(reply, wire.Orphaned):
+            reply = self._farewell or reply_decoding.take_reply(self._received)
+        if isinstance(reply, replies.Orphaned):
             self.is_lost = True
             return self.poll(wait_ms)
-        if isinstance(reply, wire.Closed):
+        if isinstance(reply, replies.Closed):
             self._farewell = reply
             raise (StreamFailed if reply.failed else StreamClosed)(reply.message)
         return reply
 
-    def receive(self) -> wire.Reply:
+    def receive(self) -> replies.Reply:
         """Wait for the next reply. A heartbeat is one, so silence means a frozen server."""
         waited_ms = 0
         while (reply := self.poll(_SLICE_MS)) is None:
@@ -117,7 +120,7 @@ class Link:
         if not data and self._farewell is None:
             self.is_lost = True
             message = f"{self._server} died. Start it again with: batchbus serve"
-            self._farewell = wire.Closed(True, message)
+            self._farewell = replies.Closed(True, message)
 
     def _read_descriptor(self) -> bytes:
         numbers = array.array("i")
@@ -131,7 +134,7 @@ class Link:
 
     def stop_receiving(self) -> None:
         """Make receiving fail from now on, also for a thread that is waiting."""
-        self._farewell = wire.Closed(False, f'the consumer of stream "{self._name}" is closed')
+        self._farewell = replies.Closed(False, f'the consumer of stream "{self._name}" is closed')
 
     def close(self) -> None:
         self.stop_receiving()

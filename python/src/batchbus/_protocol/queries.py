@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from batchbus._client.attachment import lock, private_links
 from batchbus._os import socket_folder
-from batchbus._protocol import wire
-from batchbus._protocol.link import Link
+from batchbus._protocol import replies, requests
+from batchbus._protocol.leases import lock
+from batchbus._protocol.link import Link, private_links
 
 _TIMEOUT_S = 10
 # After this much silence a job starts a stream of its own. A busy server sends heartbeats.
@@ -25,7 +25,7 @@ def connect(name: str, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple[Link, in
     with contextlib.closing(Link(name, connection, pid, timeout_s)) as link:
         private_links.add(link)
         try:
-            link.send(wire.hello())
+            link.send(requests.hello())
             yield link, pid
         finally:
             private_links.discard(link)
@@ -41,14 +41,14 @@ def ask(link: Link, request: bytes, kind: type[_Reply]) -> _Reply:
 
 def stats(name: str) -> dict[str, Any]:
     with connect(name) as (link, pid):
-        reply = ask(link, wire.describe(), wire.Status)
+        reply = ask(link, requests.describe(), replies.Status)
     return {"name": name, "pid": pid, **reply.figures}
 
 
-def differences(name: str, spec: bytes) -> list[wire.Difference]:
+def differences(name: str, spec: bytes) -> list[replies.Difference]:
     """Return how the stream differs from that spec, with its source as it is now."""
     with connect(name, _COMPARING_TIMEOUT_S) as (link, _):
-        return ask(link, wire.compare(spec), wire.Compared).differences
+        return ask(link, requests.compare(spec), replies.Compared).differences
 
 
 def labels(name: str) -> tuple[str, list[str], list[int]]:
@@ -57,7 +57,7 @@ def labels(name: str) -> tuple[str, list[str], list[int]]:
     targets: list[int] = []
     with connect(name) as (link, _):
         while True:
-            page = ask(link, wire.list_labels(len(classes), len(targets)), wire.Labels)
+            page = ask(link, requests.list_labels(len(classes), len(targets)), replies.Labels)
             if not page.classes and not page.labels:
                 return page.identity, classes, targets
             classes += page.classes

@@ -14,7 +14,7 @@ from batchbus._client.reader import Pass
 from batchbus._client.reader_state import Bookmark
 from batchbus._errors import Error, users_frame
 from batchbus._produce import keys, loaders
-from batchbus._protocol import queries, wire
+from batchbus._protocol import queries, requests
 from batchbus._share.place import Place, is_same_start, landmarks_of
 from batchbus._share.sampling import Sampling
 from batchbus._share.stream import Stream
@@ -107,13 +107,13 @@ class Requested(Reading):
             pass
 
     def next(self) -> Any:
-        sampling, requests = self._sampling, self._pass.requests
+        sampling, pending = self._sampling, self._pass.requests
         if not sampling.drawn:
             self.stream.reader.finish(self._pass, completed=True)
             raise StopIteration
-        for draw in itertools.islice(sampling.drawn, len(requests), None):
-            number = self._first_pass + self._place.bookmark.batches + len(requests)
-            requests.append(wire.want(number, keys.encode(draw.keys, self.stream.generation)))
+        for draw in itertools.islice(sampling.drawn, len(pending), None):
+            number = self._first_pass + self._place.bookmark.batches + len(pending)
+            pending.append(requests.want(number, keys.encode(draw.keys, self.stream.generation)))
         batch = self.stream.read(self._pass)
         sampling.hand_over()
         return batch

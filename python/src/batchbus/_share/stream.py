@@ -15,7 +15,7 @@ from batchbus._identity import report
 from batchbus._launch import launcher
 from batchbus._os import socket_folder
 from batchbus._produce import forking, host, loaders, opened, server
-from batchbus._protocol import wire
+from batchbus._protocol import requests
 from batchbus._share import notices, route, side_files
 from batchbus._share.inspector import Inspector, Snapshot, has_fresh_workers, label_of
 from batchbus._share.route import Kind, Route
@@ -106,10 +106,10 @@ def _options_for(chosen: Route, settings: Settings) -> Options:
     return options
 
 
-def _group_of(sampler: Any) -> wire.Group:
+def _group_of(sampler: Any) -> requests.Group:
     if not loaders.divides(sampler):
         return rank_detection.ALONE
-    return wire.Group(rank_detection.job_name(), sampler.rank, sampler.num_replicas)
+    return requests.Group(rank_detection.job_name(), sampler.rank, sampler.num_replicas)
 
 
 class _Starter:

@@ -1,0 +1,160 @@
+"""What a server sends, as values."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from batchbus._batch.nodes import STORAGE
+
+# The types of fields that are no tensors.
+VALUES = ("text", "bytes")
+
+
+class Field(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape) * (1 if self.dtype in VALUES else STORAGE[self.dtype].itemsize)
+
+
+class Outline(NamedTuple):
+    sequential: bool
+    shuffled: bool
+    rows: bool  # Whether its batches may be split and joined.
+    samples: int | None
+    batches: int | None
+    batch_size: int  # The producer's; 0 if it is unknown.
+    grows: bool
+    identity: str
+
+    @property
+    def takes_requests(self) -> bool:
+        """Whether each consumer says which batches it wants."""
+        return not self.sequential and self.samples is None
+
+    def in_full(self, stored: object) -> object:
+        """Complete a stored state's source, which may lack the checksum of the labels."""
+        both = re.match(r"(\d+ samples #[0-9a-f]{8})/[0-9a-f]{8}", self.identity)
+        if both is None or not isinstance(stored, str):
+            return stored
+        return re.sub(f"^{both[1]}(?!/)", both[0], stored)
+
+
+class Welcome(NamedTuple):
+    outline: Outline
+    skipped: int
+    file_bytes: int
+    rows_per_block: int
+    blocks: int
+    fields: tuple[Field, ...]  # None if the blocks hold parcels.
+    settings: dict[str, str]
+
+
+class Offer(NamedTuple):
+    epoch: int
+    block: int
+    offset: int
+    rows: int
+    pass_number: int
+    remaining: int
+    viewable: bool
+    picks: tuple[int, ...]  # The rows that are for this consumer.
+    samples: tuple[int, ...]  # Theirs, and then the bad ones that should have been among them.
+
+
+class Sized(NamedTuple):
+    epoch: int
+    samples: int
+    owed: int
+
+
+class Exported(NamedTuple):
+    handle: bytes
+    pattern: bytes
+    why_not: str
+
+
+class Orphaned:
+    pass
+
+
+class Skipped(NamedTuple):
+    total: int
+    message: str
+
+
+class Warned(NamedTuple):
+    message: str
+
+
+class Output(NamedTuple):
+    channel: str  # STDOUT, STDERR or WARNING.
+    text: str
+
+
+class Closed(NamedTuple):
+    failed: bool
+    message: str
+
+
+class FellBehind(NamedTuple):
+    epoch: int
+    message: str
+
+
+class Fill(NamedTuple):
+    pass_number: int
+    samples: list[int]
+    offset: int
+    size: int
+
+
+class Grown(NamedTuple):
+    offset: int
+
+
+class Status(NamedTuple):
+    figures: dict[str, Any]  # Under the names of `batchbus ls --json`.
+
+
+class Difference(NamedTuple):
+    name: str
+    there: str
+    here: str
+
+
+class Compared(NamedTuple):
+    differences: list[Difference]
+
+
+class Labels(NamedTuple):
+    identity: str
+    classes: list[str]
+    labels: bytes  # Little-endian, 4 bytes each.
+
+
+class Heartbeat:
+    pass
+
+
+Reply = (
+    Welcome
+    | Offer
+    | Skipped
+    | Warned
+    | Output
+    | Closed
+    | Heartbeat
+    | FellBehind
+    | Fill
+    | Grown
+    | Sized
+    | Orphaned
+    | Exported
+    | Status
+    | Compared
+    | Labels
+)

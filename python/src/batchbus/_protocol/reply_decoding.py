@@ -1,0 +1,112 @@
+"""Decodes the frames that a server sends."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from batchbus._batch.nodes import STORAGE
+from batchbus._errors import StreamFailed
+from batchbus._protocol import framing, replies
+from batchbus._protocol.framing import U32, Body
+from batchbus._protocol.replies import Reply
+
+_MAX_FRAME_BYTES = 1 << 20
+_OFFER_BODY = struct.Struct("<IIQIQQ?I")
+
+
+def take_reply(received: bytearray) -> Reply | None:
+    """Remove one frame from the front of the buffer, unless it has not arrived whole."""
+    if len(received) < U32.size:
+        return None
+    (length,) = U32.unpack_from(received)
+    if not 1 <= length <= _MAX_FRAME_BYTES:
+        raise _garbled(f"a frame of {length} bytes")
+    if len(received) < U32.size + length:
+        return None
+    frame = bytes(received[U32.size : U32.size + length])
+    del received[: U32.size + length]
+    try:
+        return _decode(frame)
+    except (struct.error, UnicodeDecodeError):
+        raise _garbled("a frame that does not match its contents") from None
+
+
+def _decode(frame: bytes) -> Reply:
+    kind = frame[0]
+    return _offer(frame) if kind == framing.OFFER else _READERS.get(kind, _unknown)(Body(frame[1:]))
+
+
+def _offer(frame: bytes) -> replies.Offer:
+    *head, count = _OFFER_BODY.unpack_from(frame, 1)
+    start = 1 + _OFFER_BODY.size
+    lists = struct.unpack_from(f"<{(len(frame) - start) // U32.size}I", frame, start)
+    return replies.Offer._make((*head, lists[:count], lists[count + 1 :]))
+
+
+def _unknown(_: Body) -> Reply:
+    raise _garbled("a frame of an unknown type")
+
+
+def _welcome(body: Body) -> replies.Welcome:
+    sequential, shuffled, rows = (bool(body.number("B")) for _ in range(3))
+    samples, batches = (count - 1 if count else None for count in map(body.number, "QQ"))
+    batch_size, grows, identity = body.number("I"), bool(body.number("B")), body.text()
+    outline = replies.Outline(
+        sequential, shuffled, rows, samples, batches, batch_size, grows, identity
+    )
+    skipped, file_bytes, rows_per_block, blocks, count = map(body.number, "QQIII")
+    fields = tuple(
+        replies.Field(body.text(), body.text(), tuple(body.numbers("I"))) for _ in range(count)
+    )
+    for field in fields:
+        if field.dtype not in (*STORAGE, *replies.VALUES):
+            raise _garbled(f"the element type {field.dtype!r}")
+    settings = {body.text(): body.text() for _ in range(body.number("I"))}
+    return replies.Welcome(outline, skipped, file_bytes, rows_per_block, blocks, fields, settings)
+
+
+def _status(body: Body) -> replies.Status:
+    def pairs(value: Callable[[], Any]) -> dict[str, Any]:
+        return {body.text(): value() for _ in range(body.number("I"))}
+
+    def consumer() -> dict[str, Any]:
+        own = {"pid": body.number("I"), "client": body.text(), "batch_size": body.number("I")}
+        own |= {"epochs_completed": body.number("I"), "samples_this_epoch": body.number("Q")}
+        return own | {"state": body.text()} | pairs(lambda: body.number("d"))
+
+    samples = body.number("Q")
+    stream: dict[str, Any] = {"samples": samples - 1 if samples else None}
+    stream |= {name: body.number("Q") for name in ("prepared", "skipped", "memory_bytes")}
+    stream["settings"] = pairs(body.text)
+    stream["consumers"] = [consumer() for _ in range(body.number("I"))]
+    stream["counters"] = pairs(lambda: body.number("Q"))
+    return replies.Status(stream | pairs(lambda: body.number("d")) | {"bottleneck": body.text()})
+
+
+_READERS: dict[int, Callable[[Body], Reply]] = {
+    framing.HEARTBEAT: lambda _: replies.Heartbeat(),
+    framing.ORPHANED: lambda _: replies.Orphaned(),
+    framing.FILL: lambda b: replies.Fill(
+        b.number("Q"), b.numbers("Q"), b.number("Q"), b.number("Q")
+    ),
+    framing.EXPORTED: lambda b: replies.Exported(b.bytes(), b.bytes(), b.text()),
+    framing.GROWN: lambda b: replies.Grown(b.number("Q")),
+    framing.SIZED: lambda b: replies.Sized(*map(b.number, "IQQ")),
+    framing.SKIPPED: lambda b: replies.Skipped(b.number("Q"), b.text()),
+    framing.OUTPUT: lambda b: replies.Output(b.text(), b.text()),
+    framing.WARNING: lambda b: replies.Warned(b.text()),
+    framing.FELL_BEHIND: lambda b: replies.FellBehind(b.number("I"), b.text()),
+    framing.CLOSED: lambda b: replies.Closed(bool(b.number("B")), b.text()),
+    framing.COMPARED: lambda b: replies.Compared(
+        [replies.Difference(b.text(), b.text(), b.text()) for _ in range(b.number("I"))]
+    ),
+    framing.LABELS: lambda b: replies.Labels(
+        b.text(), [b.text() for _ in range(b.number("I"))], b.bytes()
+    ),
+    framing.WELCOME: _welcome,
+    framing.STATUS: _status,
+}
+
+
+def _garbled(what: str) -> StreamFailed:
+    return StreamFailed(f"the server sent {what}. Use one release of Batchbus for both sides")

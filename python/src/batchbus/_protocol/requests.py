@@ -1,0 +1,126 @@
+"""Encodes the frames that a client sends."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from batchbus._protocol import framing
+from batchbus._protocol.framing import U32, frame, text
+
+_BYTES_PER_PART = 1 << 19
+
+
+class Group(NamedTuple):
+    """A job's ranks on this machine."""
+
+    name: str
+    rank: int
+    size: int
+    part: str = ""  # Which they are, as in "4-7/8", if the job has others. It is not sent.
+
+
+class Attach(NamedTuple):
+    batch_size: int
+    joins_now: bool
+    group: Group
+    terms: str
+    timeout_ms: int
+    classes: Sequence[str]
+    epochs: int
+    client: str = "python"
+
+
+def hello() -> bytes:
+    return frame(framing.HELLO, b"BBUS" + U32.pack(framing.VERSION))
+
+
+def attach(request: Attach) -> bytes:
+    batch_size, joins_now, group, terms, timeout_ms, classes, epochs, client = request
+    body = struct.pack("<I?", batch_size, joins_now) + text(client)
+    body += text(group.name) + struct.pack("<II", group.rank, group.size)
+    body += text(terms) + struct.pack("<II", timeout_ms, len(classes))
+    return frame(framing.ATTACH, body + b"".join(map(text, classes)) + U32.pack(epochs))
+
+
+def samples(bitmap: bytes) -> bytes:
+    starts = range(0, len(bitmap), _BYTES_PER_PART)
+    parts = (bitmap[start : start + _BYTES_PER_PART] for start in starts)
+    return b"".join(frame(framing.SAMPLES, U32.pack(len(part)) + part) for part in parts)
+
+
+def begin(epoch: int, least_pass: int) -> bytes:
+    return frame(framing.BEGIN, struct.pack("<IQ", epoch, least_pass))
+
+
+def progress(taken: int, waited_ns: int, busy_elsewhere: bool, released: Sequence[int]) -> bytes:
+    head = (taken, waited_ns, busy_elsewhere, len(released))
+    return frame(framing.PROGRESS, struct.pack(f"<QQ?I{len(released)}I", *head, *released))
+
+
+def describe() -> bytes:
+    return frame(framing.DESCRIBE)
+
+
+def compare(spec: bytes) -> bytes:
+    frames = []
+    for start in range(0, len(spec), _BYTES_PER_PART):
+        part = spec[start : start + _BYTES_PER_PART]
+        is_last = start + len(part) == len(spec)
+        frames.append(frame(framing.COMPARE, struct.pack("<?I", is_last, len(part)) + part))
+    return b"".join(frames)
+
+
+def list_labels(first_class: int, first_sample: int) -> bytes:
+    return frame(framing.LIST_LABELS, struct.pack("<II", first_class, first_sample))
+
+
+def end(completed: bool) -> bytes:
+    return frame(framing.END, bytes([completed]))
+
+
+def detach() -> bytes:
+    return frame(framing.DETACH)
+
+
+def produce(fills: bool) -> bytes:
+    return frame(framing.PRODUCE, bytes([fills]))
+
+
+def grow(size: int) -> bytes:
+    return frame(framing.GROW, struct.pack("<Q", size))
+
+
+def filled(rows: int, last: bool, host_bytes: int = 0, device_bytes: int = 0) -> bytes:
+    return frame(framing.FILLED, struct.pack("<I?QQ", rows, last, host_bytes, device_bytes))
+
+
+def import_pool(device: str) -> bytes:
+    return frame(framing.IMPORT, text(device))
+
+
+def seed(first_pass: int, origin: str) -> bytes:
+    return frame(framing.SEED, struct.pack("<Q", first_pass) + text(origin))
+
+
+def want(pass_number: int, batch: Sequence[int]) -> bytes:
+    return frame(framing.WANT, struct.pack(f"<QI{len(batch)}Q", pass_number, len(batch), *batch))
+
+
+def retire() -> bytes:
+    return frame(framing.RETIRE)
+
+
+def crashed(message: str) -> bytes:
+    return frame(framing.CRASHED, text(message))
+
+
+def output(channel: str, printed: str) -> bytes:
+    return frame(framing.OUTPUT, text(channel) + text(printed))
+
+
+def pulse(activity: str) -> bytes:
+    return frame(framing.PULSE, text(activity))
+
+
+def quit_stream(failed: bool, message: str) -> bytes:
+    return frame(framing.QUIT, bytes([failed]) + text(message))
