@@ -64,7 +64,9 @@ with batchbus.load(sys.argv[1], batch_size=16, framework="numpy") as loader:
 
 def test_jobs_that_come_together_start_one_server(swatches, script, tmp_path):
     # An hour in place of five seconds, since a busy machine may take any time to start a JVM.
-    patient = "from batchbus._os import socket_folder as s; s._TURN_PATIENCE_S = 3600" + COUNTED_JOB
+    patient = (
+        "from batchbus._os import socket_folder as s; s._START_LOCK_TIMEOUT_S = 3600" + COUNTED_JOB
+    )
     jobs = [script(patient, swatches.folder, tmp_path) for _ in range(4)]
     assert [job.result() for job in jobs] == [16] * 4
     assert len(list(tmp_path.glob("*.starts"))) == 1

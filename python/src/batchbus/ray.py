@@ -12,7 +12,7 @@ from batchbus._api.consumer import Consumer
 from batchbus._client.options import require_whole
 from batchbus._errors import Error, OptionError
 from batchbus._launch import launcher
-from batchbus._launch.finder import Locator
+from batchbus._launch.finder import StreamFinder
 
 __all__ = ["Workers", "address"]
 
@@ -44,14 +44,14 @@ class Workers:
     ) -> None:
         require_whole("count", count, 1, _MAX_WORKERS)
         require_whole("threads", threads, 1, _MAX_WORKERS)
-        locator = loader._connector.locate
+        finder = loader._connector.locate
         listen = loader._reader.welcome.settings.get("listen", "none")
-        if not isinstance(locator, Locator) or listen == "none":
+        if not isinstance(finder, StreamFinder) or listen == "none":
             raise OptionError("workers need a loader from load(listen=batchbus.ray.address(PORT))")
-        given = {key: value for key, value in locator.spec.items() if key not in _NOT_FOR_WORKERS}
+        given = {key: value for key, value in finder.spec.items() if key not in _NOT_FOR_WORKERS}
         spec = json.dumps(given | {"threads": int(threads)})
         arguments = ["work", f"--for={listen}", "--until-input-ends", "--spec-from-input", "-"]
-        token = locator.token or os.environ.get("BATCHBUS_TOKEN")
+        token = finder.token or os.environ.get("BATCHBUS_TOKEN")
         self._ray = importlib.import_module("ray")
         usual = {"num_cpus": threads, "max_restarts": -1, "max_task_retries": -1}
         actor = self._ray.remote(_Actor).options(**usual | actor_options)

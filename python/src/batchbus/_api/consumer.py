@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from batchbus._api.placeholders import Sampler, Samples
-from batchbus._batch.convert import choose_framework, present
+from batchbus._api.placeholders import DatasetPlaceholder, SamplerPlaceholder
+from batchbus._batch.convert import choose_framework, to_python
 from batchbus._client import seeding
 from batchbus._client.connector import Connector
 from batchbus._client.options import Options, check_options
-from batchbus._client.reader import Pass, Reader
-from batchbus._client.reader_state import Bookmark
+from batchbus._client.reader import Iteration, Reader
+from batchbus._client.reader_state import ReaderState
 from batchbus._client.subscription import Subscription
 from batchbus._errors import Error, OptionError, users_frame
 from batchbus._protocol import queries
@@ -79,13 +79,13 @@ class Consumer:
     def _reader(self) -> Reader:
         return self._subscription.reader
 
-    def _read(self, loop: Pass) -> Any:
-        if not loop.started and self._connector.draws_each_epoch:
+    def _read(self, iteration: Iteration) -> Any:
+        if not iteration.started and self._connector.draws_each_epoch:
             seeding.draw()
-        tree = self._subscription.read(loop, aligned=self._framework == "numpy")
+        tree = self._subscription.read(iteration, aligned=self._framework == "numpy")
         if tree is None:
             raise StopIteration
-        batch = present(tree, self._framework)
+        batch = to_python(tree, self._framework)
         transform = self._connector.options.get("batch_transform")
         return batch if transform is None else transform(batch)
 
@@ -95,15 +95,15 @@ class Consumer:
 
     def state_dict(self) -> dict[str, Any]:
         """Return its place after the batches that it has handed over. It holds only JSON values."""
-        return self._reader.place().state()
+        return self._reader.snapshot().to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass the rest of that state's epoch, at this batch size and world size."""
         reader = self._subscription.current_reader()
-        place = Bookmark.of(state, reader.welcome.outline)
-        reader.restore(place)
+        restored = ReaderState.of(state, reader.welcome.epoch_info)
+        reader.restore(restored)
         if not reader.job_samples:
-            warn_of_a_cut_epoch(place, (self.batch_size or 1) * reader.group.size)
+            warn_if_lightning_ends_early(restored, (self.batch_size or 1) * reader.group.size)
 
     @property
     def batch_size(self) -> int | None:
@@ -113,15 +113,17 @@ class Consumer:
     @property
     def dataset(self) -> Any:
         """It has len(), the stream's samples, and under load also their classes and targets."""
-        samples = Samples(lambda: self._reader.job_samples or self._reader.sample_count())
+        samples = DatasetPlaceholder(
+            lambda: self._reader.job_samples or self._reader.sample_count()
+        )
         return samples if self._dataset is None else self._dataset
 
     @property
-    def sampler(self) -> Sampler:
+    def sampler(self) -> SamplerPlaceholder:
         """It has only len(), this rank's samples, and a set_epoch that nobody needs to call."""
         reader = self._subscription.current_reader()
         samples = reader.sample_count()
-        return Sampler(lambda: samples and -(-samples // reader.group.size))
+        return SamplerPlaceholder(lambda: samples and -(-samples // reader.group.size))
 
     def __len__(self) -> int:
         """Return the batches in an epoch. It falls as bad samples become known."""
@@ -135,7 +137,7 @@ class Consumer:
 
     def __iter__(self) -> Iterator[Any]:
         """Return one epoch. It starts at its first batch, and that ends an unfinished one."""
-        return _Epoch(self)
+        return _EpochIterator(self)
 
     def close(self) -> None:
         """Leave the stream. Batches that you still hold stay valid."""
@@ -154,27 +156,27 @@ class Consumer:
         return f"batchbus.Consumer({self._connector.name!r}, batch_size={self.batch_size})"
 
 
-class _Epoch:
+class _EpochIterator:
     def __init__(self, consumer: Consumer) -> None:
         self._consumer = consumer
-        self._pass = Pass()
+        self._iteration = Iteration()
 
-    def __iter__(self) -> _Epoch:
+    def __iter__(self) -> _EpochIterator:
         return self
 
     def __len__(self) -> int:
         return len(self._consumer)
 
     def __next__(self) -> Any:
-        return self._consumer._read(self._pass)
+        return self._consumer._read(self._iteration)
 
     def __del__(self) -> None:
-        self._consumer._reader.abandon(self._pass)
+        self._consumer._reader.abandon(self._iteration)
 
 
-def warn_of_a_cut_epoch(place: Bookmark, step_rows: int) -> None:
+def warn_if_lightning_ends_early(restored: ReaderState, step_rows: int) -> None:
     uses_lightning = "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules
-    if uses_lightning and place.resumes and place.count() < place.batches * step_rows:
+    if uses_lightning and restored.resumes and restored.count() < restored.batches * step_rows:
         warnings.warn(
             "this state is of smaller steps, and Lightning ends an epoch by its count of "
             "steps: it may leave out the end of this one. Change the batch size between epochs",

@@ -4,29 +4,29 @@ import weakref
 from typing import NamedTuple
 
 from batchbus._api.consumer import Consumer
-from batchbus._api.placeholders import Samples
+from batchbus._api.placeholders import DatasetPlaceholder
 from batchbus._client.connector import Connector
 from batchbus._client.reader import Reader
 from batchbus._errors import Error, StreamClosed, StreamFailed, StreamNotFound
 from batchbus._protocol import queries
 
 
-class _Labels(NamedTuple):
+class _LabelTable(NamedTuple):
     size: int  # That of the loader's epochs when they were fetched.
     classes: list[str]
     class_to_idx: dict[str, int]
     targets: list[int]
 
 
-class Dataset(Samples):
+class StreamDataset(DatasetPlaceholder):
     """Its length is that of the loader's epochs, and its labels are those of the whole source."""
 
     def __init__(self, connector: Connector) -> None:
         super().__init__(lambda: self._reader().job_samples or self._reader().sample_count())
         self._connector = connector
-        self._labels: _Labels | None = None
+        self._labels: _LabelTable | None = None
 
-    def follow(self, consumer: Consumer) -> None:
+    def bind(self, consumer: Consumer) -> None:
         """The reference is weak, because a consumer leaves its stream when it is dropped."""
         self._consumer = weakref.ref(consumer)
         self._last_reader = consumer._reader
@@ -51,7 +51,7 @@ class Dataset(Samples):
             )
         return targets
 
-    def _named(self) -> _Labels:
+    def _named(self) -> _LabelTable:
         if not (labels := self._fetched()).classes:
             raise AttributeError(
                 "the source has no classes with names. Use targets for labels that are numbers"
@@ -63,13 +63,13 @@ class Dataset(Samples):
             self._last_reader = consumer._reader
         return self._last_reader
 
-    def _fetched(self) -> _Labels:
-        grows = self._reader().welcome.outline.grows
+    def _fetched(self) -> _LabelTable:
+        grows = self._reader().welcome.epoch_info.grows
         if self._labels is None or (grows and self._labels.size != len(self)):
             size = len(self)
             classes, targets = self._ask(self._reader())
             numbers = {name: label for label, name in enumerate(classes)}
-            self._labels = _Labels(size, classes, numbers, targets)
+            self._labels = _LabelTable(size, classes, numbers, targets)
         return self._labels
 
     def _ask(self, reader: Reader) -> tuple[list[str], list[int]]:
@@ -77,8 +77,10 @@ class Dataset(Samples):
             identity, classes, targets = queries.labels(self._connector.name)
         except (StreamClosed, StreamFailed, StreamNotFound):
             assert self._connector.locate is not None
-            identity, classes, targets = queries.labels(self._connector.locate(reader.group.part))
-        if identity != reader.welcome.outline.identity:
+            identity, classes, targets = queries.labels(
+                self._connector.locate(reader.group.node_ranks)
+            )
+        if identity != reader.welcome.epoch_info.identity:
             raise Error(
                 "this loader's stream has ended, and its source has changed since, so its labels "
                 "are gone. Make a new loader, or read them while it is open"

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from batchbus._api.consumer import Consumer, open_consumer
-from batchbus._api.dataset import Dataset
+from batchbus._api.dataset import StreamDataset
 from batchbus._batch.convert import choose_framework
 from batchbus._client import seeding
 from batchbus._client.connector import Connector
@@ -20,7 +20,7 @@ from batchbus._client.options import Options, check_options
 from batchbus._cuda import devices
 from batchbus._errors import OptionError
 from batchbus._launch import launcher
-from batchbus._launch.finder import Locator, parts_of
+from batchbus._launch.finder import StreamFinder, parts_of
 from batchbus._recipe import translate
 
 if TYPE_CHECKING:
@@ -83,14 +83,14 @@ def load(
 
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
-    spelled = translate.spell(recipe)
-    options = cast(Options, spelled.consumer_options | dict(options))
+    translated = translate.translate_recipe(recipe)
+    options = cast(Options, translated.consumer_options | dict(options))
     check_options(batch_size, options)
     dtype = dtype or ("uint8" if options.get("normalize") else None)
     source = "::".join(map(_absolute, [path] if isinstance(path, str | os.PathLike) else path))
     values = {
         "source": source,
-        **spelled.server_options,
+        **translated.server_options,
         **_weight_options(weights),
         "dtype": dtype and translate.dtype_name(dtype),
         "size": size,
@@ -133,14 +133,14 @@ def load(
         for option, value in values.items()
         if value is not None
     }
-    locator = Locator(spec, token, bool(locality), batch_size)
-    connector = Connector(locator.label, batch_size, options)
-    connector.locate, connector.adapt = locator, locator.adapt
+    finder = StreamFinder(spec, token, bool(locality), batch_size)
+    connector = Connector(finder.label, batch_size, options)
+    connector.locate, connector.adapt = finder, finder.adapt
     framework = choose_framework(options.get("framework"))
     connector.seed = seeding.of_torch() if seed is None else seeding.EXPLICIT
-    dataset = Dataset(connector)
+    dataset = StreamDataset(connector)
     consumer = open_consumer(connector, framework, dataset)
-    dataset.follow(consumer)
+    dataset.bind(consumer)
     return consumer
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 
-class Samples:
+class DatasetPlaceholder:
     """Stands in for a dataset that lives in another process. It has only a length."""
 
     def __init__(self, count: Callable[[], int | None]) -> None:
@@ -19,6 +19,6 @@ class Samples:
         return True
 
 
-class Sampler(Samples):
+class SamplerPlaceholder(DatasetPlaceholder):
     def set_epoch(self, epoch: int) -> None:
         """Do nothing: the stream shuffles each epoch anew."""

@@ -1,4 +1,4 @@
-"""Joins pieces into one batch, tensor by tensor."""
+"""Joins row slices into one batch, tensor by tensor."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchbus._batch.gather import Memory, Order, Part, Scaling
-from batchbus._batch.nodes import CHANNELS_LAST, Branch, Form, Node, Tensor, Value, child_path
-from batchbus._batch.row_slice import Piece
+from batchbus._batch.gather import Scaling, TensorMemory, TensorPart, TensorPlan
+from batchbus._batch.nodes import CHANNELS_LAST, Branch, ClassInfo, Node, Tensor, Value, child_path
+from batchbus._batch.row_slice import RowSlice
 from batchbus._errors import Error
 
 PadValue = float | Mapping[str | int, float] | None
 
 
 class _Mismatch(Exception):
-    """What is wrong at the end of the assembly's trail."""
+    """Says how two batches differ at the assembly's current path."""
 
 
-class Assembly:
+class BatchAssembly:
     """Makes one batch. A private one has no views of the pool."""
 
     def __init__(
         self,
-        memory: Memory,
+        memory: TensorMemory,
         whole: bool,
         pad_value: PadValue = None,
         scaling: Scaling | None = None,
@@ -35,16 +35,16 @@ class Assembly:
         self._scaling = scaling
         self._batch = None if private else object()
         self._pad_value = pad_value
-        self._trail: list[tuple[Branch, int]] = []
+        self._path: list[tuple[Branch, int]] = []
 
-    def join(self, pieces: list[Piece]) -> Node:
+    def join(self, slices: list[RowSlice]) -> Node:
         if self._whole:
-            return self._keep(pieces[0].content, pieces[0].block)
+            return self._keep(slices[0].content, slices[0].block)
         try:
-            return self._join([piece.content for piece in pieces], pieces)
+            return self._join([row_slice.content for row_slice in slices], slices)
         except _Mismatch as mismatch:
             path = "batch"
-            for branch, number in self._trail:
+            for branch, number in self._path:
                 path = child_path(path, branch, number)
             raise Error(
                 f"cannot join the rows of two of the producer's batches: {path} {mismatch}"
@@ -58,64 +58,72 @@ class Assembly:
         if not isinstance(node, Tensor):
             return node
         return self._gather(
-            node, Order([Part(node.array, node.offset, block)], node.shape, node.dtype)
+            node, TensorPlan([TensorPart(node.array, node.offset, block)], node.shape, node.dtype)
         )
 
     def _like(self, model: Branch, children: list[Node], block: int | None) -> Branch:
-        form = self._form(model, block)
-        return Branch(model.kind, children, model.keys, model.name, model.per_row, form)
+        saved_class = self._class_info(model, block)
+        return Branch(model.kind, children, model.keys, model.name, model.per_row, saved_class)
 
-    def _form(self, model: Node, block: int | None) -> Form | None:
-        form = model.form
-        return form and Form(form.name, form.state and self._keep(form.state, block))
+    def _class_info(self, model: Node, block: int | None) -> ClassInfo | None:
+        saved_class = model.saved_class
+        return saved_class and ClassInfo(
+            saved_class.name, saved_class.state and self._keep(saved_class.state, block)
+        )
 
-    def _gather(self, model: Tensor, order: Order) -> Tensor:
-        dtype, scaling = order.dtype, self._scaling
+    def _gather(self, model: Tensor, plan: TensorPlan) -> Tensor:
+        dtype, scaling = plan.dtype, self._scaling
         if scaling is not None and model.origin == CHANNELS_LAST:
             scaling = scaling._replace(axis=-1)
-        if scaling is not None and scaling.fits(order.shape, dtype):
-            order, dtype, self.has_scaled = order._replace(scaling=scaling), "float32", True
-        form = self._form(model, order.parts[0].block)
-        return Tensor(self._memory.gather(order, self._batch), dtype, model.origin, None, form)
+        if scaling is not None and scaling.fits(plan.shape, dtype):
+            plan, dtype, self.has_scaled = plan._replace(scaling=scaling), "float32", True
+        saved_class = self._class_info(model, plan.parts[0].block)
+        return Tensor(
+            self._memory.gather(plan, self._batch), dtype, model.origin, None, saved_class
+        )
 
-    def _join(self, nodes: Sequence[Any], pieces: list[Piece]) -> Node:
+    def _join(self, nodes: Sequence[Any], slices: list[RowSlice]) -> Node:
         first = nodes[0]
         for other in nodes:
             if other is not first:
                 _check_alike(first, other)
         if isinstance(first, Tensor) and first.shape:
-            return self._join_rows(nodes, pieces)
+            return self._join_rows(nodes, slices)
         if not isinstance(first, Branch):
-            return self._keep(first, pieces[0].block)
+            return self._keep(first, slices[0].block)
         children = []
         if first.per_row:
-            for node, piece in zip(nodes, pieces, strict=True):
-                rows = node.children[piece.start : piece.end]
-                children += [self._keep(row, piece.block) for row in rows]
+            for node, row_slice in zip(nodes, slices, strict=True):
+                rows = node.children[row_slice.start : row_slice.end]
+                children += [self._keep(row, row_slice.block) for row in rows]
         else:
             for number in range(len(first.children)):
-                self._trail.append((first, number))
-                children.append(self._join([node.children[number] for node in nodes], pieces))
-                self._trail.pop()
-        return self._like(first, children, pieces[0].block)
+                self._path.append((first, number))
+                children.append(self._join([node.children[number] for node in nodes], slices))
+                self._path.pop()
+        return self._like(first, children, slices[0].block)
 
-    def _join_rows(self, tensors: Sequence[Tensor], pieces: list[Piece]) -> Tensor:
+    def _join_rows(self, tensors: Sequence[Tensor], slices: list[RowSlice]) -> Tensor:
         first = tensors[0]
         row_shapes = {tensor.shape[1:] for tensor in tensors}
-        shape = (sum(p.end - p.start for p in pieces), *map(max, zip(*row_shapes, strict=True)))
-        filling = self._filling(first.dtype, sorted(row_shapes)) if len(row_shapes) > 1 else None
+        shape = (sum(p.end - p.start for p in slices), *map(max, zip(*row_shapes, strict=True)))
+        fill_value = (
+            self._fill_value(first.dtype, sorted(row_shapes)) if len(row_shapes) > 1 else None
+        )
         parts = [
-            Part(
-                tensor.array[piece.start : piece.end],
-                None if tensor.offset is None else tensor.offset + piece.start * tensor.row_bytes,
-                piece.block,
+            TensorPart(
+                tensor.array[row_slice.start : row_slice.end],
+                None
+                if tensor.offset is None
+                else tensor.offset + row_slice.start * tensor.row_bytes,
+                row_slice.block,
             )
-            for tensor, piece in zip(tensors, pieces, strict=True)
+            for tensor, row_slice in zip(tensors, slices, strict=True)
         ]
-        return self._gather(first, Order(parts, shape, first.dtype, filling))
+        return self._gather(first, TensorPlan(parts, shape, first.dtype, fill_value))
 
-    def _filling(self, dtype: str, row_shapes: list[tuple[int, ...]]) -> NDArray[Any]:
-        field = ".".join(branch.labels()[number] for branch, number in self._trail)
+    def _fill_value(self, dtype: str, row_shapes: list[tuple[int, ...]]) -> NDArray[Any]:
+        field = ".".join(branch.labels()[number] for branch, number in self._path)
         value = self._pad_value
         if isinstance(value, Mapping):
             value = {str(name): number for name, number in value.items()}.get(field)
@@ -127,10 +135,10 @@ class Assembly:
         if dtype == "bfloat16":
             return np.array(np.array(value, "float32").view("int32") >> 16, "int16")
         with np.errstate(all="ignore"):
-            filling = np.array(value).astype(dtype)
-        if filling.dtype.kind in "biu" and filling != value:
+            fill_value = np.array(value).astype(dtype)
+        if fill_value.dtype.kind in "biu" and fill_value != value:
             raise _Mismatch(f"is {dtype}, which cannot hold the pad_value {value}. Pass another")
-        return filling
+        return fill_value
 
 
 def _check_alike(first: Node, other: Node) -> None:

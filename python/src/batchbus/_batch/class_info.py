@@ -1,6 +1,6 @@
 """Carries the classes of a batch's parts from a host to its jobs.
 
-A form is a class's name and an object's state. A job looks the class up by that name,
+A ClassInfo is a class's name and an object's state. A job looks the class up by that name,
 and fills a new object: no constructor is called with the host's data.
 """
 

@@ -38,18 +38,18 @@ def choose_framework(framework: str | None) -> str:
     return framework or ("torch" if has_torch else "numpy")
 
 
-def present(node: Node, framework: str, classes: Mapping[str, type] | None = None) -> Any:
+def to_python(node: Node, framework: str, classes: Mapping[str, type] | None = None) -> Any:
     """With the user's classes, each part gets the class that it had in the loader."""
-    content = _plain(node, framework, classes)
-    if node.form is None or classes is None:
+    content = _convert(node, framework, classes)
+    if node.saved_class is None or classes is None:
         return content
     if isinstance(node, Tensor) and hasattr(content, "as_subclass") != (node.origin == TORCH):
         return content  # The job has asked for another framework.
-    state = node.form.state and present(node.form.state, AS_PRODUCED, classes)
-    return class_info.rebuild(node.form.name, content, state, classes)
+    state = node.saved_class.state and to_python(node.saved_class.state, AS_PRODUCED, classes)
+    return class_info.rebuild(node.saved_class.name, content, state, classes)
 
 
-def _plain(node: Node, framework: str, classes: Mapping[str, type] | None) -> Any:
+def _convert(node: Node, framework: str, classes: Mapping[str, type] | None) -> Any:
     if isinstance(node, Tensor):
         if node.origin == SCALAR:
             return _as_numpy(node)[()]
@@ -63,7 +63,7 @@ def _plain(node: Node, framework: str, classes: Mapping[str, type] | None) -> An
     if isinstance(node, Value):
         return node.value
     assert isinstance(node, Branch)
-    children = [present(child, framework, classes) for child in node.children]
+    children = [to_python(child, framework, classes) for child in node.children]
     if node.kind == DICT:
         return dict(zip(node.keys, children, strict=True))
     if node.kind == NAMED_TUPLE:
@@ -89,7 +89,7 @@ def _as_numpy(tensor: Tensor) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _named_tuple(name: str, fields: tuple[str, ...]) -> type[tuple[Any, ...]]:
-    """Return this process's class of that name, or else a likeness. Nothing is imported or run."""
+    """Return this process's class of that name, or else make one. Nothing is imported or run."""
     classes = tuple.__subclasses__()
     for known in classes:
         if hasattr(known, "_fields"):

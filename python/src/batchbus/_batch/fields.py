@@ -10,7 +10,7 @@ _PADDING = "padding"
 Fields = Sequence[str | int] | Mapping[str, str | int]
 
 
-class Selection:
+class FieldSelection:
     """Without fields it keeps the batch as it is."""
 
     def __init__(self, stream: str, fields: Fields | None) -> None:

@@ -30,24 +30,24 @@ class Scaling(NamedTuple):
         return [(1 / (255 * std)).astype("float32"), (-mean / std).astype("float32")]
 
 
-class Part(NamedTuple):
+class TensorPart(NamedTuple):
     array: Any
     offset: int | None  # In the pool, if it lies there.
     block: int | None
 
 
-class Order(NamedTuple):
-    parts: list[Part]  # One after another, along the first axis.
+class TensorPlan(NamedTuple):
+    parts: list[TensorPart]  # One after another, along the first axis.
     shape: tuple[int, ...]
     dtype: str  # That of the parts.
-    filling: NDArray[Any] | None = None  # For parts of unequal shape.
+    fill_value: NDArray[Any] | None = None  # For parts of unequal shape.
     scaling: Scaling | None = None
 
     def spans(self) -> list[Span] | None:
         """Return the tensor's bytes in the pool, if it has them all there."""
         spans: list[Span] = []
         for array, offset, _ in self.parts:
-            if offset is None or self.filling is not None:
+            if offset is None or self.fill_value is not None:
                 return None
             start = spans.pop()[0] if spans and spans[-1][1] == offset else offset
             spans.append((start, offset + array.nbytes))
@@ -56,7 +56,7 @@ class Order(NamedTuple):
     def blocks(self) -> list[int]:
         return [part.block for part in self.parts if part.block is not None]
 
-    def places(self) -> Iterator[Any]:
+    def indices(self) -> Iterator[Any]:
         """Yield the index of each part in the tensor."""
         row = 0
         for array, _, _ in self.parts:
@@ -67,16 +67,16 @@ class Order(NamedTuple):
                 row += len(array)
 
 
-class Memory(Protocol):
+class TensorMemory(Protocol):
     """Where a consumer's tensors are made."""
 
     def make(self, tree: Callable[[], Node]) -> Node:
         """Return the function's tree, with its tensors complete. It may be called twice."""
 
-    def gather(self, order: Order, batch: object) -> Any:
+    def gather(self, plan: TensorPlan, batch: object) -> Any:
         """The batch stands for the others that it is held with. Without one, it must be a copy."""
 
-    def adopt(self, node: Node) -> None:
+    def transfer(self, node: Node) -> None:
         """Bring a tree's numpy arrays here."""
 
 

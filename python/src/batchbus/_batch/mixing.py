@@ -12,7 +12,7 @@ from batchbus._batch.nodes import CHANNELS_LAST, Branch, Node, Tensor
 from batchbus._errors import OptionError
 
 
-class Mixer:
+class BatchMixer:
     def __init__(
         self,
         mixup: float,

@@ -24,7 +24,7 @@ Plain = bool | int | float | str | bytes | None
 
 
 @dataclass(slots=True)
-class Form:
+class ClassInfo:
     """The class that a part of a batch has in Python, where that is not the plain one."""
 
     name: str
@@ -34,7 +34,7 @@ class Form:
 @dataclass(slots=True)
 class Value:
     value: Plain
-    form: Form | None = None
+    saved_class: ClassInfo | None = None
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class Tensor:
     dtype: str
     origin: int
     offset: int | None = None  # In the pool, if it lies there.
-    form: Form | None = None
+    saved_class: ClassInfo | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,7 +59,7 @@ class Stack:
     """A tensor whose rows are still apart, so that they are copied only once: into the pool."""
 
     rows: list[Tensor]
-    form: Form | None = None
+    saved_class: ClassInfo | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,7 +73,7 @@ class Branch:
     keys: tuple[Plain, ...] = ()  # Those of a dict or a named tuple.
     name: str = ""  # That of a named tuple, with its module.
     per_row: bool = False  # Whether it is a list or tuple with one item for each row.
-    form: Form | None = None
+    saved_class: ClassInfo | None = None
 
     def labels(self) -> list[str]:
         """Return the names of the children as fields."""
@@ -84,7 +84,7 @@ Node = Value | Tensor | Stack | Branch
 
 
 def child_path(path: str, branch: Branch, number: int) -> str:
-    """Spell a child as Python code would reach it."""
+    """Return the path of a child as Python code would reach it."""
     if branch.kind == NAMED_TUPLE:
         return f"{path}.{branch.keys[number]!s}"
     return f"{path}[{branch.keys[number] if branch.keys else number!r}]"

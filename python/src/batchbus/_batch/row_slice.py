@@ -5,8 +5,8 @@ from typing import NamedTuple
 from batchbus._batch.nodes import Node
 
 
-class Piece(NamedTuple):
-    """Rows start to end of a tree. Whoever has a piece is one user of its block's lease.
+class RowSlice(NamedTuple):
+    """Rows start to end of a tree. Each slice counts as one user of its block's lease.
 
     A consumer of whole batches counts each as one row.
     """
@@ -22,8 +22,8 @@ class Piece(NamedTuple):
     def rows(self) -> int:
         return self.end - self.start
 
-    def cut(self, start: int, end: int) -> "Piece":
+    def cut(self, start: int, end: int) -> "RowSlice":
         """Return some of its rows, counted from its first."""
         block, content, first, _, batch_rows, samples = self
         samples = samples if end - start == self.rows else samples[start:end]
-        return Piece(block, content, first + start, first + end, batch_rows, samples)
+        return RowSlice(block, content, first + start, first + end, batch_rows, samples)

@@ -10,13 +10,13 @@ import threading
 from collections.abc import Callable
 from typing import Protocol
 
-from batchbus._client.pool import Pool
+from batchbus._client.pool import MappedPool
 from batchbus._errors import Error
 from batchbus._os import socket_folder
-from batchbus._os.mappings import Heirloom
+from batchbus._os.mappings import ForkCopy
 from batchbus._protocol import requests
 from batchbus._protocol.leases import Leases, lock
-from batchbus._protocol.link import Link, private_links
+from batchbus._protocol.link import ServerLink, private_links
 
 _HEARTBEAT_S = 0.5
 _START_UP_GRACE_S = 3.0
@@ -24,10 +24,10 @@ _SILENCE_TIMEOUT_S = 30.0
 _MIN_TIMEOUT_S = 1.0
 
 _open: set["Attachment"] = set()
-_heirlooms: list[Heirloom] = []
+_fork_copies: list[ForkCopy] = []
 
 
-class Lender(Protocol):
+class ViewOwner(Protocol):
     """A mapping of the pool, on the host or a GPU, that batches may be views of."""
 
     @property
@@ -40,16 +40,16 @@ class Lender(Protocol):
 
 class Attachment:
     def __init__(self, name: str, request: bytes, timeout_s: float | None) -> None:
-        patience_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
+        wait_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
         silence_s = _SILENCE_TIMEOUT_S if timeout_s is None else max(timeout_s, _MIN_TIMEOUT_S)
-        self.link = Link(name, *socket_folder.connect(name, patience_s), silence_s)
+        self.link = ServerLink(name, *socket_folder.connect(name, wait_s), silence_s)
         self._name = name
         self.leases = Leases()
         self.inherited = False  # By a forked child.
         self.reading = False  # Whether it is in an epoch.
         self.longest_epoch = 0  # In rows.
         self._detached = False
-        self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         try:
             private_links.add(self.link)
             self.link.send(requests.hello() + request)
@@ -57,18 +57,20 @@ class Attachment:
             self.welcome, descriptor = self.link.welcome()
             with lock:
                 self.pool = self._map(name, descriptor)
-                self.lenders: list[Lender] = [self.pool]
+                self.view_owners: list[ViewOwner] = [self.pool]
                 _open.add(self)
         except BaseException:
             self.link.close()
             raise
         finally:
             private_links.discard(self.link)
-        threading.Thread(target=self._beat, name="batchbus-heartbeat", daemon=True).start()
+        threading.Thread(
+            target=self._heartbeat_loop, name="batchbus-heartbeat", daemon=True
+        ).start()
 
-    def _map(self, name: str, descriptor: int) -> Pool:
+    def _map(self, name: str, descriptor: int) -> MappedPool:
         try:
-            return Pool(descriptor, self.welcome, self.leases)
+            return MappedPool(descriptor, self.welcome, self.leases)
         except OSError as error:
             os.close(descriptor)
             raise Error(
@@ -80,48 +82,50 @@ class Attachment:
         """Tell the server what has changed, and then send those frames."""
         with lock:
             self._collect()
-            if then or self.leases.has_news:
+            if then or self.leases.has_changes:
                 self.link.send(self._progress() + then)
 
     def _collect(self) -> None:
-        for lender in self.lenders:
-            lender.collect()
+        for owner in self.view_owners:
+            owner.collect()
 
     def _progress(self) -> bytes:
-        busy = any(other.reading and other._outweighs(self) for other in _open if other is not self)
+        busy = any(
+            other.reading and other._has_priority_over(self) for other in _open if other is not self
+        )
         return self.leases.progress(busy)
 
-    def _outweighs(self, other: "Attachment") -> bool:
+    def _has_priority_over(self, other: "Attachment") -> bool:
         """On one stream, the idle consumer may be all that is left of an earlier trial."""
-        return self._name == other._name or self._weight() > other._weight()
+        return self._name == other._name or self._priority() > other._priority()
 
-    def _weight(self) -> tuple[bool, int]:
+    def _priority(self) -> tuple[bool, int]:
         """Rank a training stream above its validation stream."""
-        outline = self.welcome.outline
-        return outline.shuffled, outline.samples or self.longest_epoch
+        epoch_info = self.welcome.epoch_info
+        return epoch_info.shuffled, epoch_info.samples or self.longest_epoch
 
-    def later(self, chore: Callable[[], object]) -> None:
+    def defer(self, task: Callable[[], object]) -> None:
         """Have the heartbeat thread do it at once. Safe in finalizers and signal handlers."""
-        self._chores.put(chore)
+        self._tasks.put(task)
 
     def detach(self, retires: bool = False) -> None:
         with lock:
             self.report(requests.retire() if retires else requests.detach())
             self._detached = True
             self._close_if_unused()
-        self.later(lambda: None)  # Lets the thread end without waiting for its next beat.
+        self.defer(lambda: None)  # Lets the thread end without waiting for its next beat.
 
     def _close_if_unused(self) -> None:
-        if self._detached and self in _open and not any(x.has_live_views for x in self.lenders):
+        if self._detached and self in _open and not any(x.has_live_views for x in self.view_owners):
             _open.remove(self)
             self.link.close()
-            self.lenders.remove(self.pool)
+            self.view_owners.remove(self.pool)
             self.pool.close()
 
-    def _beat(self) -> None:
+    def _heartbeat_loop(self) -> None:
         while self in _open:
             try:
-                self._chores.get(timeout=_HEARTBEAT_S)()
+                self._tasks.get(timeout=_HEARTBEAT_S)()
             except queue.Empty:
                 with lock:
                     self._collect()
@@ -129,28 +133,28 @@ class Attachment:
                     self.link.send(b"" if self.link.is_backed_up else self._progress())
                     self._close_if_unused()
         with lock:
-            others, self.lenders = self.lenders, []
-        for lender in others:  # Without the lock: a GPU may first finish its kernels.
-            lender.close()
+            others, self.view_owners = self.view_owners, []
+        for owner in others:  # Without the lock: a GPU may first finish its kernels.
+            owner.close()
 
 
 def _before_fork() -> None:
     lock.acquire()
     for attachment in _open:
-        _heirlooms.extend(map(Heirloom, attachment.pool.live_pages()))
+        _fork_copies.extend(map(ForkCopy, attachment.pool.live_pages()))
 
 
 def _after_fork_in_parent() -> None:
     try:
-        while _heirlooms:
-            _heirlooms.pop().discard()
+        while _fork_copies:
+            _fork_copies.pop().discard()
     finally:
         lock.release()
 
 
 def _after_fork_in_child() -> None:
-    while _heirlooms:
-        _heirlooms.pop().install()
+    while _fork_copies:
+        _fork_copies.pop().install()
     # With the socket open here, a dead parent would look alive to the server.
     for attachment in _open:
         attachment.inherited = True

@@ -7,7 +7,7 @@ from batchbus._client import rank_detection
 from batchbus._client.attachment import Attachment
 from batchbus._client.options import Options
 from batchbus._client.reader import Reader
-from batchbus._client.reader_state import Bookmark
+from batchbus._client.reader_state import ReaderState
 from batchbus._client.seeding import Seed
 from batchbus._client.subset import parse_subset
 from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
@@ -16,7 +16,7 @@ from batchbus._protocol import replies, requests
 
 _MAX_TIMEOUT_MS = 2**31 - 1
 _MIN_TIMEOUT_MS = 1000
-_RETURN_PATIENCE_S = 10
+_RECONNECT_TIMEOUT_S = 10
 _RETRY_S = 0.05
 _ATTEMPTS = 4
 
@@ -34,9 +34,9 @@ class Connector:
         # Once the stream is known, this may refuse it, or choose another batch size.
         self.adapt: Callable[[replies.Welcome], int | None] = lambda _: batch_size
         # Whether it avoids the batches of an equal loader that this process made along with it.
-        self.stands_apart = False
+        self.avoids_equal_loaders = False
         self.client = "python"
-        self.usual_group = rank_detection.ALONE
+        self.default_group = rank_detection.ALONE
         self._batch_size = batch_size
         self._subset = parse_subset(options.get("subset"))
 
@@ -53,33 +53,33 @@ class Connector:
         if options.get("distributed") is False:
             return rank_detection.ALONE
         group = rank_detection.detect(is_final)
-        return self.usual_group if group == rank_detection.ALONE else group
+        return self.default_group if group == rank_detection.ALONE else group
 
-    def connect(self, bookmark: Bookmark, group: requests.Group, epochs: int = 0) -> Reader:
+    def connect(self, state: ReaderState, group: requests.Group, epochs: int = 0) -> Reader:
         if self.locate is None:
-            return self._attach(bookmark, group, epochs)
-        if not bookmark.has_begun:
-            bookmark.source = ""
+            return self._attach(state, group, epochs)
+        if not state.has_begun:
+            state.source = ""
         attempts = 0
         while True:
             attempts += 1
-            self.name = self.locate(group.part)
+            self.name = self.locate(group.node_ranks)
             try:
-                return self._attach(bookmark, group, epochs)
+                return self._attach(state, group, epochs)
             except Error as error:
                 # It may have ended just now. If another caller's start failed, ours will tell why.
                 gone = isinstance(error, StreamClosed | StreamNotFound)
                 if attempts == _ATTEMPTS or (not gone and socket_folder.is_running(self.name)):
                     raise
 
-    def reconnect(self, lost: Reader, bookmark: Bookmark, cause: Error) -> Reader:
+    def reconnect(self, lost: Reader, state: ReaderState, cause: Error) -> Reader:
         timeout = self.options.get("timeout")
-        patience_s = _RETURN_PATIENCE_S if timeout is None else timeout
-        deadline = time.monotonic() + patience_s
+        wait_s = _RECONNECT_TIMEOUT_S if timeout is None else timeout
+        deadline = time.monotonic() + wait_s
         while not lost.is_closed:
             if self.locate is not None or socket_folder.is_running(self.name):
                 try:
-                    return self.connect(bookmark, lost.group, lost.completed_epochs)
+                    return self.connect(state, lost.group, lost.completed_epochs)
                 except StreamFailed as error:  # A dying server may still have taken the call.
                     cause = error
                 except StreamNotFound:
@@ -87,34 +87,34 @@ class Connector:
             if time.monotonic() >= deadline:
                 break
             time.sleep(_RETRY_S)
-        raise StreamFailed(f"{cause} (it did not return within {patience_s:g} s)") from None
+        raise StreamFailed(f"{cause} (it did not return within {wait_s:g} s)") from None
 
-    def _attach(self, bookmark: Bookmark, group: requests.Group, epochs: int) -> Reader:
+    def _attach(self, state: ReaderState, group: requests.Group, epochs: int) -> Reader:
         options, timeout_ms = self.options, 0
         if (timeout := options.get("timeout")) is not None:
             timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
-        terms = f"offset {options.get('offset', 0)}, reorder {options.get('reorder') or 0}"
-        terms += ", drop_last" * bool(options.get("drop_last"))
+        slicing = f"offset {options.get('offset', 0)}, reorder {options.get('reorder') or 0}"
+        slicing += ", drop_last" * bool(options.get("drop_last"))
         request = requests.Attach(
             self._batch_size or 0,
             options.get("join") == "now",
             group,
-            terms,
+            slicing,
             timeout_ms,
             self._subset.classes,
             epochs,
             self.client,
         )
         frames = requests.samples(self._subset.bitmap) + requests.attach(request)
-        if self.seed is not None and not group.part:
+        if self.seed is not None and not group.node_ranks:
             frames = requests.seed(self.seed.first_pass, self.seed.origin) + frames
         attachment = Attachment(self.name, frames, timeout)
         try:
             self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))
             batch_size = self.adapt(attachment.welcome)
-            self._require_same_source(bookmark, attachment.welcome.outline.identity)
-            self._require_fitting_truths(attachment.welcome.outline)
-            reader = Reader(self.name, attachment, bookmark, batch_size, group, options)
+            self._require_same_source(state, attachment.welcome.epoch_info.identity)
+            self._require_fitting_mask(attachment.welcome.epoch_info)
+            reader = Reader(self.name, attachment, state, batch_size, group, options)
         except BaseException:
             attachment.detach()
             raise
@@ -122,24 +122,29 @@ class Connector:
         return reader
 
     def _require_same_ranks(self, group: requests.Group, served: str) -> None:
-        if group.part not in ("", served):
+        ranks = group.node_ranks
+        if ranks not in ("", served):
             raise OptionError(
-                f'this node has the ranks {group.part} of its job, and stream "{self.name}" is for '
-                f"{served} ranks. Serve it with --ranks {group.part}, or pass distributed=False"
+                f'this node has the ranks {ranks} of its job, and stream "{self.name}" is for '
+                f"{served} ranks. Serve it with --ranks {ranks}, or pass distributed=False"
             )
 
-    def _require_fitting_truths(self, outline: replies.Outline) -> None:
-        truths = self._subset.truths
-        if truths is not None and not outline.grows and outline.identity.split()[0] != str(truths):
+    def _require_fitting_mask(self, epoch_info: replies.EpochInfo) -> None:
+        mask_length = self._subset.mask_length
+        if (
+            mask_length is not None
+            and not epoch_info.grows
+            and epoch_info.identity.split()[0] != str(mask_length)
+        ):
             raise OptionError(
-                f"the subset has {truths} truths, and the stream {outline.identity}. "
+                f"the subset has {mask_length} truths, and the stream {epoch_info.identity}. "
                 "Give one for each"
             )
 
-    def _require_same_source(self, bookmark: Bookmark, identity: str) -> None:
-        if bookmark.source not in ("", identity):
+    def _require_same_source(self, state: ReaderState, identity: str) -> None:
+        if state.source not in ("", identity):
             raise Error(
-                f'stream "{self.name}" had {bookmark.source}, and has come back with {identity}, '
+                f'stream "{self.name}" had {state.source}, and has come back with {identity}, '
                 "so its samples have other numbers. Make a new consumer; classes= keeps the labels"
             )
-        bookmark.source = identity
+        state.source = identity

@@ -7,13 +7,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterable
 
-from batchbus._batch.assembly import Assembly
-from batchbus._batch.fields import Selection
-from batchbus._batch.gather import Memory
-from batchbus._batch.row_slice import Piece
+from batchbus._batch.assembly import BatchAssembly
+from batchbus._batch.fields import FieldSelection
+from batchbus._batch.gather import TensorMemory
+from batchbus._batch.row_slice import RowSlice
 from batchbus._client import producer_output
 from batchbus._client.attachment import Attachment
-from batchbus._client.reader_state import Bookmark
+from batchbus._client.reader_state import ReaderState
 from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning, users_frame
 from batchbus._protocol import batch_encoding, replies, requests
 from batchbus._protocol.leases import lock
@@ -24,41 +24,41 @@ _UNKNOWN = sys.maxsize // 2
 
 class RowCursor:
     def __init__(
-        self, attachment: Attachment, bookmark: Bookmark, selection: Selection, whole: bool
+        self, attachment: Attachment, state: ReaderState, selection: FieldSelection, whole: bool
     ) -> None:
         self.whole = whole  # Whether each of the producer's batches counts as one row.
         self.rows_left = 0  # The most that this epoch can still give.
         self.pass_number = 0  # That of the latest offer.
         self.while_waiting: Callable[[], None] | None = None  # For an epoch's first offer.
         self.skipped = attachment.welcome.skipped
-        self.samples = attachment.welcome.outline.samples  # Of a whole epoch, bad ones too.
+        self.samples = attachment.welcome.epoch_info.samples  # Of a whole epoch, bad ones too.
         # Those of all nodes, if the stream is one node's part. Its rows then have marks.
         self.job_samples = int(attachment.welcome.settings.get("job-samples", 0)) or None
         self._attachment = attachment
-        self._bookmark = bookmark
+        self._state = state
         self._selection = selection
-        self._outline = attachment.welcome.outline
-        self._is_numbered = not (self._outline.sequential or self._outline.takes_requests)
+        self._epoch_info = attachment.welcome.epoch_info
+        self._is_numbered = not (self._epoch_info.sequential or self._epoch_info.takes_requests)
         self._table = selection.pick(attachment.pool.table) if attachment.welcome.fields else None
         self._epoch = 0
         self._rows_seen = 0
         self._is_sized = False
-        self._open: collections.deque[Piece] = collections.deque()
+        self._open: collections.deque[RowSlice] = collections.deque()
 
     def rows_of(self, samples: int) -> int:
         """Return how many rows that many of a numbered stream's samples count as."""
-        return -(-samples // self._outline.batch_size) if self.whole else samples
+        return -(-samples // self._epoch_info.batch_size) if self.whole else samples
 
-    def begin(self, memory: Memory) -> None:
+    def begin(self, memory: TensorMemory) -> None:
         self._memory = memory
         self._epoch += 1
         self._rows_seen = 0
         self._attachment.reading = True
         self.rows_left = self.rows_of(self.samples or 0) if self._is_numbered else _UNKNOWN
-        had, least_pass = self._bookmark.begin(self.job_samples is not None)
+        had, least_pass = self._state.begin(self.job_samples is not None)
         self._attachment.report(requests.samples(had) + requests.begin(self._epoch, least_pass))
         self._attachment.link.drain(lock)
-        self._is_sized = not (had or self._outline.grows)
+        self._is_sized = not (had or self._epoch_info.grows)
         while not self._is_sized:
             self._handle(self._receive())
 
@@ -80,37 +80,37 @@ class RowCursor:
             return False
         return not self.rows_left
 
-    def next(self, wanted: int) -> Piece | None:
+    def next(self, wanted: int) -> RowSlice | None:
         """Return up to that many rows; None at the end of the epoch."""
         while not self._open:
             if not self.rows_left:
                 return None
             self._handle(self._receive())
-        piece = self._open.popleft()
-        if piece.rows > wanted:
-            self._open.appendleft(piece.cut(wanted, piece.rows))
-            piece = self.share(piece.cut(0, wanted))
-        self.rows_left -= piece.rows
-        return piece
+        part = self._open.popleft()
+        if part.rows > wanted:
+            self._open.appendleft(part.cut(wanted, part.rows))
+            part = self.share(part.cut(0, wanted))
+        self.rows_left -= part.rows
+        return part
 
-    def share(self, piece: Piece) -> Piece:
-        """Make that piece one more user of its block."""
-        if piece.block is not None:
+    def share(self, part: RowSlice) -> RowSlice:
+        """Make that slice one more user of its block."""
+        if part.block is not None:
             with lock:
-                self._attachment.leases.retain(piece.block)
-        return piece
+                self._attachment.leases.retain(part.block)
+        return part
 
-    def private_copy(self, piece: Piece) -> Piece:
+    def private_copy(self, part: RowSlice) -> RowSlice:
         """Return the same rows, without a lease."""
-        assembly = Assembly(self._memory, self.whole, private=True)
-        content = self._memory.make(lambda: assembly.join([piece]))
-        return piece._replace(block=None, content=content, start=0, end=piece.rows)
+        assembly = BatchAssembly(self._memory, self.whole, private=True)
+        content = self._memory.make(lambda: assembly.join([part]))
+        return part._replace(block=None, content=content, start=0, end=part.rows)
 
-    def release(self, pieces: Iterable[Piece]) -> None:
+    def release(self, slices: Iterable[RowSlice]) -> None:
         with lock:
-            for piece in pieces:
-                if piece.block is not None:
-                    self._attachment.leases.release(piece.block)
+            for part in slices:
+                if part.block is not None:
+                    self._attachment.leases.release(part.block)
 
     def _receive(self) -> replies.Reply:
         reply = self._attachment.link.poll()
@@ -124,7 +124,7 @@ class RowCursor:
     def _handle(self, reply: replies.Reply) -> None:
         if isinstance(reply, replies.Offer) and reply.epoch == self._epoch:
             self._take(reply)
-        elif isinstance(reply, replies.FellBehind) and reply.epoch == self._epoch:
+        elif isinstance(reply, replies.FellBehindNotice) and reply.epoch == self._epoch:
             raise FellBehind(reply.message)
         elif isinstance(reply, replies.Sized) and reply.epoch == self._epoch:
             self._is_sized, self.samples = True, reply.samples
@@ -141,27 +141,27 @@ class RowCursor:
             self.while_waiting()
 
     def _take(self, offer: replies.Offer) -> None:
-        leases, sequential = self._attachment.leases, self._outline.sequential
+        leases, sequential = self._attachment.leases, self._epoch_info.sequential
         with lock:
             leases.take(offer.block)
         try:
-            for piece in [] if sequential and not offer.remaining else self._pieces_of(offer):
+            for part in [] if sequential and not offer.remaining else self._slices_of(offer):
                 # If memory is short, the next offer may need this very block.
-                self._open.append(self.share(piece) if offer.viewable else self.private_copy(piece))
+                self._open.append(self.share(part) if offer.viewable else self.private_copy(part))
         finally:
             with lock:
                 leases.release(offer.block)
         later = self.rows_of(offer.remaining) if self._is_numbered else offer.remaining and _UNKNOWN
         self.pass_number = offer.pass_number
-        self.rows_left = later + sum(piece.rows for piece in self._open)
-        self._bookmark.saw_pass(offer.pass_number)
+        self.rows_left = later + sum(part.rows for part in self._open)
+        self._state.saw_pass(offer.pass_number)
         if bad := offer.samples[len(offer.picks) :]:
-            self._bookmark.mark([bad])
+            self._state.mark([bad])
         self._rows_seen += offer.rows
         self._attachment.longest_epoch = max(self._attachment.longest_epoch, self._rows_seen)
 
-    def _pieces_of(self, offer: replies.Offer) -> list[Piece]:
-        """Return a piece for each run of neighbouring rows."""
+    def _slices_of(self, offer: replies.Offer) -> list[RowSlice]:
+        """Return a slice for each run of neighbouring rows."""
         whole, picks = self._block_of(offer), offer.picks
         if not self._is_numbered:
             return [whole] if whole.rows else []
@@ -172,19 +172,21 @@ class RowCursor:
             cuts[1:1] = [at for at in range(1, len(picks)) if picks[at] != picks[at - 1] + 1]
         block, content, first = whole[:3]
         return [
-            Piece(block, content, first + picks[a], first + picks[b - 1] + 1, 0, offer.samples[a:b])
+            RowSlice(
+                block, content, first + picks[a], first + picks[b - 1] + 1, 0, offer.samples[a:b]
+            )
             for a, b in itertools.pairwise(cuts)
         ]
 
-    def _block_of(self, offer: replies.Offer) -> Piece:
+    def _block_of(self, offer: replies.Offer) -> RowSlice:
         if self._table is not None:
             start = offer.block * self._attachment.welcome.rows_per_block
-            return Piece(offer.block, self._table, start, start + offer.rows)
-        parcel = batch_encoding.unpack(self._attachment.pool.bytes, offer.offset)
-        if parcel.why_not_rows and not self.whole:
+            return RowSlice(offer.block, self._table, start, start + offer.rows)
+        encoded = batch_encoding.decode_batch(self._attachment.pool.bytes, offer.offset)
+        if encoded.why_not_rows and not self.whole:
             raise OptionError(
-                f"this stream's batches cannot be cut to a batch_size: {parcel.why_not_rows}. "
+                f"this stream's batches cannot be cut to a batch_size: {encoded.why_not_rows}. "
                 "Leave batch_size out to get whole batches"
             )
-        content = self._selection.pick(parcel.root)
-        return Piece(offer.block, content, 0, 1 if self.whole else parcel.rows, parcel.rows)
+        content = self._selection.pick(encoded.root)
+        return RowSlice(offer.block, content, 0, 1 if self.whole else encoded.rows, encoded.rows)

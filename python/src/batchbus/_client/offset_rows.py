@@ -3,47 +3,47 @@
 import collections
 
 from batchbus._batch.assembly import size_of
-from batchbus._batch.row_slice import Piece
+from batchbus._batch.row_slice import RowSlice
 from batchbus._client.cursor import RowCursor
 from batchbus._errors import OptionError
 
 _MAX_HELD_BYTES = 1 << 30
 
 
-class Rotation:
+class OffsetRows:
     """The rows of one epoch."""
 
     def __init__(self, cursor: RowCursor, offset: int) -> None:
         self._cursor = cursor
         self._offset = offset % max(1, cursor.rows_left)
-        self._held: collections.deque[Piece] = collections.deque()
+        self._held: collections.deque[RowSlice] = collections.deque()
         self._held_rows = 0
 
     @property
     def rows_left(self) -> int:
         return self._cursor.rows_left + self._held_rows
 
-    def next(self, wanted: int) -> Piece | None:
+    def next(self, wanted: int) -> RowSlice | None:
         if self._offset:
             self._hold_back()
-        piece = self._cursor.next(wanted)
-        if piece is None and self._held:
-            piece = self._held.popleft()
-            if piece.rows > wanted:
-                self._held.appendleft(piece.cut(wanted, piece.rows))
-                piece = piece.cut(0, wanted)
-            self._held_rows -= piece.rows
-        return piece
+        part = self._cursor.next(wanted)
+        if part is None and self._held:
+            part = self._held.popleft()
+            if part.rows > wanted:
+                self._held.appendleft(part.cut(wanted, part.rows))
+                part = part.cut(0, wanted)
+            self._held_rows -= part.rows
+        return part
 
     def _hold_back(self) -> None:
         cursor, offset, size = self._cursor, self._offset, 0
         self._offset = 0
-        while self._held_rows < offset and (piece := cursor.next(offset - self._held_rows)):
+        while self._held_rows < offset and (part := cursor.next(offset - self._held_rows)):
             try:
-                self._held.append(cursor.private_copy(piece))
+                self._held.append(cursor.private_copy(part))
             finally:
-                cursor.release([piece])
-            self._held_rows += piece.rows
+                cursor.release([part])
+            self._held_rows += part.rows
             size += size_of(self._held[-1].content)
             if size * offset > _MAX_HELD_BYTES * self._held_rows:
                 raise OptionError(

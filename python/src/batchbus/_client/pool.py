@@ -22,7 +22,7 @@ from batchbus._batch.nodes import (
     Value,
 )
 from batchbus._os import mappings
-from batchbus._os.mappings import Exporter
+from batchbus._os.mappings import ArrayExporter
 from batchbus._os.views import RegionViews, Span, View
 from batchbus._protocol import replies
 from batchbus._protocol.leases import Leases
@@ -56,7 +56,7 @@ def _column(field: replies.Field, data: NDArray[np.uint8], offset: int, origin: 
     return Tensor(array, field.dtype, origin, offset)
 
 
-class Pool:
+class MappedPool:
     """All methods need the attachment's lock. An array may die anywhere, so that is only noted."""
 
     def __init__(self, descriptor: int, welcome: replies.Welcome, leases: Leases) -> None:
@@ -64,7 +64,9 @@ class Pool:
         self._leases = leases
         self._size = welcome.file_bytes
         self._address = mappings.map_shared(descriptor, self._size, writable=False)
-        self.bytes = np.asarray(Exporter(self._address, (self._size,), np.dtype("uint8"), False))
+        self.bytes = np.asarray(
+            ArrayExporter(self._address, (self._size,), np.dtype("uint8"), False)
+        )
         rows = welcome.blocks * welcome.rows_per_block
         channels_last = welcome.settings.get("channels-last", "").split()
         columns: list[Node] = []
@@ -76,15 +78,15 @@ class Pool:
             self._starts.append(start + size + -size % _REGION_ALIGNMENT)
         if not columns:
             self._starts.append(self._size)
-        # The rows of all blocks, unless those hold parcels.
+        # The rows of all blocks, unless those hold encoded batches.
         self.table = Branch(DICT, columns, tuple(field.name for field in welcome.fields))
         self._page_map = mappings.PageMap()
         self._regions = [
             RegionViews(descriptor, region, self._page_map)
             for region in zip(self._starts, self._starts[1:], strict=False)
         ]
-        self._watched: dict[weakref.ref[Exporter], tuple[RegionViews, View]] = {}
-        self._ended: collections.deque[weakref.ref[Exporter]] = collections.deque()
+        self._watched: dict[weakref.ref[ArrayExporter], tuple[RegionViews, View]] = {}
+        self._ended: collections.deque[weakref.ref[ArrayExporter]] = collections.deque()
 
     @property
     def has_live_views(self) -> bool:
@@ -105,7 +107,7 @@ class Pool:
             return None
         for block in blocks:
             self._leases.retain(block)
-        exporter = Exporter(view.address, shape, dtype, True)
+        exporter = ArrayExporter(view.address, shape, dtype, True)
         # The callback is not Python code, so no KeyboardInterrupt can land in it.
         self._watched[weakref.ref(exporter, self._ended.append)] = region, view
         return np.asarray(exporter)

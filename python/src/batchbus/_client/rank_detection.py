@@ -12,7 +12,7 @@ ALONE = Group("", 0, 1)
 _AGREEMENTS = itertools.count()
 
 
-def place(is_final: bool = True) -> tuple[int, int]:
+def rank_and_size(is_final: bool = True) -> tuple[int, int]:
     """Return the rank and the world size, by torch.distributed or else by the launcher.
 
     Lightning's first rank starts the others, so only they have variables before it fits. Those
@@ -41,10 +41,10 @@ def _slurm_tasks() -> int:
 
 
 def detect(is_final: bool) -> Group:
-    rank, size = place(is_final)
+    rank, size = rank_and_size(is_final)
     if size == 1:
         return ALONE
-    local_size, local_rank = _place_on_node(rank, size)
+    local_size, local_rank = _size_and_rank_on_node(rank, size)
     if local_size == size:
         return Group(job_name(), rank, size)
     first = rank - local_rank
@@ -56,7 +56,7 @@ def detect(is_final: bool) -> Group:
     return Group(job_name(), local_rank, local_size, f"{first}-{first + local_size - 1}/{size}")
 
 
-def _place_on_node(rank: int, size: int) -> tuple[int, int]:
+def _size_and_rank_on_node(rank: int, size: int) -> tuple[int, int]:
     nodes = _number("SLURM_NNODES", 1) if _slurm_tasks() == size else 1
     local_size = _number(
         "LOCAL_WORLD_SIZE", size if size % max(1, nodes) else size // max(1, nodes)
@@ -73,16 +73,16 @@ def job_name() -> str:
     return f"{host}:{port}, start {restarts}" if port else f"children of {os.getppid()}"
 
 
-def require_agreement(claim: str) -> None:
+def require_agreement(summary: str) -> None:
     """Compare with the first rank to come here, on any node. Nobody waits for another."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not distributed.is_available() or not distributed.is_initialized():
         return
     key = f"batchbus/{job_name().rpartition(' ')[2]}/{next(_AGREEMENTS)}"
-    first = distributed.distributed_c10d._get_default_store().compare_set(key, "", claim).decode()
-    if first != claim:
+    first = distributed.distributed_c10d._get_default_store().compare_set(key, "", summary).decode()
+    if first != summary:
         raise Error(
-            f"the nodes of this job disagree: this rank has {claim}, and another {first}. "
+            f"the nodes of this job disagree: this rank has {summary}, and another {first}. "
             "Give all the same data, seed, options and checkpoint"
         )
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from batchbus._batch.assembly import Assembly
-from batchbus._batch.fields import Selection
-from batchbus._batch.gather import Memory, Scaling
-from batchbus._batch.mixing import Mixer
+from batchbus._batch.assembly import BatchAssembly
+from batchbus._batch.fields import FieldSelection
+from batchbus._batch.gather import Scaling, TensorMemory
+from batchbus._batch.mixing import BatchMixer
 from batchbus._batch.nodes import ARRAY, TORCH, Branch, Node, Tensor
 from batchbus._client.attachment import Attachment
 from batchbus._client.cursor import RowCursor
 from batchbus._client.host_memory import HostMemory
 from batchbus._client.options import Options
-from batchbus._client.reader_state import Bookmark
-from batchbus._client.slicer import Dealer, Hand, Rules
+from batchbus._client.reader_state import ReaderState
+from batchbus._client.slicer import BatchSlicer, BatchSlices, SlicingRules
 from batchbus._cuda import devices, shared_pool
 from batchbus._cuda.memory import DeviceMemory
 from batchbus._errors import Error, OptionError, StreamClosed
@@ -28,14 +28,14 @@ from batchbus._protocol import replies, requests
 from batchbus._protocol.leases import lock
 
 
-class Pass:
+class Iteration:
     """How far one loop over the consumer has come."""
 
     def __init__(self) -> None:
         self.started = False
         self.finished = False
         self.batches = 0
-        self.dealer: Dealer | None = None  # The one that gave its latest batch.
+        self.slicer: BatchSlicer | None = None  # The one that gave its latest batch.
         self.requests: collections.deque[bytes] = collections.deque()  # For its next batches.
         self.requests_sent = 0
         self.while_waiting: Callable[[], None] | None = None  # For its first batch.
@@ -46,7 +46,7 @@ class Reader:
         self,
         name: str,
         attachment: Attachment,
-        bookmark: Bookmark,
+        state: ReaderState,
         batch_size: int | None,
         group: requests.Group,
         options: Options,
@@ -55,40 +55,42 @@ class Reader:
         self.group = group
         self.completed_epochs = 0
         self.is_closed = False
-        self._bookmark = bookmark
+        self._state = state
         self._attachment = attachment
         self._name = name
         self._options = options
         self._scaling = _scaling_for(name, options.get("normalize"), welcome)
         mixup, cutmix = options.get("mixup") or 0, options.get("cutmix") or 0
-        rank = int(group.part.partition("-")[0] or 0) + group.rank
+        rank = int(group.node_ranks.partition("-")[0] or 0) + group.rank
         self._mixer = None
         if mixup or cutmix:
-            self._mixer = Mixer(mixup, cutmix, options.get("num_classes"), welcome.settings, rank)
-        self._memory: Memory | None = None
+            self._mixer = BatchMixer(
+                mixup, cutmix, options.get("num_classes"), welcome.settings, rank
+            )
+        self._memory: TensorMemory | None = None
         batch_size = batch_size and int(batch_size)
-        whole = _takes_whole_batches(name, welcome.outline, batch_size)
-        self.batch_size = batch_size or welcome.outline.batch_size or None
+        whole = _takes_whole_batches(name, welcome.epoch_info, batch_size)
+        self.batch_size = batch_size or welcome.epoch_info.batch_size or None
         usual = _usual_fields(welcome)
-        self._selection = Selection(name, options.get("fields") or usual)
-        self._cursor = RowCursor(attachment, bookmark, self._selection, whole)
+        self._selection = FieldSelection(name, options.get("fields") or usual)
+        self._cursor = RowCursor(attachment, state, self._selection, whole)
         self.job_samples = self._cursor.job_samples
         reorder = options.get("reorder")
         # The ranks of a group must reorder alike, or their states would differ.
         own_seed = group.name if group.size > 1 else None
-        rules = Rules(
+        rules = SlicingRules(
             1 if whole else self.batch_size or 1,
             bool(options.get("drop_last")),
             group,
             int(options.get("offset", 0)),
             random.Random(own_seed if reorder is True else int(reorder)) if reorder else None,
         )
-        self._dealer = Dealer(self._cursor, welcome.outline, rules)
-        self._current: Pass | None = None
-        self._turn = threading.Lock()  # Held while a batch is awaited.
+        self._slicer = BatchSlicer(self._cursor, welcome.epoch_info, rules)
+        self._current: Iteration | None = None
+        self._read_lock = threading.Lock()  # Held while a batch is awaited.
 
     def batch_count(self) -> int | None:
-        return self._dealer.batch_count()
+        return self._slicer.batch_count()
 
     @property
     def pass_number(self) -> int:
@@ -107,9 +109,9 @@ class Reader:
         """Whether its server has died, and another could go on with the epoch."""
         # What a view on a GPU showed after that death is unknown, so its loop must be told.
         had_views = isinstance(self._memory, DeviceMemory) and self._memory.has_given_views
-        return self.is_lost and not (self.welcome.outline.sequential or had_views)
+        return self.is_lost and not (self.welcome.epoch_info.sequential or had_views)
 
-    def _open_memory(self, aligned: bool) -> Memory:
+    def _open_memory(self, aligned: bool) -> TensorMemory:
         """As late as the first batch, since a framework may choose the GPU after the loader."""
         attachment, number = self._attachment, devices.number_of(self._options.get("device"))
         if number is None:
@@ -123,37 +125,37 @@ class Reader:
             number,
             bool(self._options.get("shared_view")),
         )
-        attachment.lenders.append(memory)
+        attachment.view_owners.append(memory)
         return memory
 
-    def read(self, loop: Pass, aligned: bool) -> Node | None:
+    def read(self, iteration: Iteration, aligned: bool) -> Node | None:
         """Return the next batch of that pass, or None at its end."""
-        if loop.finished:
+        if iteration.finished:
             return None
         if self._attachment.inherited:
             raise Error("this consumer belongs to the parent process. Make a new one after a fork")
-        with self._turn:
-            starts = self._enter(loop)
+        with self._read_lock:
+            starts = self._enter(iteration)
             try:
                 memory = self._memory = self._memory or self._open_memory(aligned)
                 if starts:
-                    self._cursor.while_waiting = loop.while_waiting
-                    self._dealer.begin(memory)
-                    if loop.dealer is not None:
-                        self._dealer.continue_from(loop.dealer, loop.batches)
-                if loop.requests:
-                    self._request(loop, again=starts)
+                    self._cursor.while_waiting = iteration.while_waiting
+                    self._slicer.begin(memory)
+                    if iteration.slicer is not None:
+                        self._slicer.continue_from(iteration.slicer, iteration.batches)
+                if iteration.requests:
+                    self._request(iteration, again=starts)
                 batch = None
-                if hand := self._dealer.next():
-                    batch = self._assemble(hand, memory)
-                    self._bookmark.mark(hand.samples)
-                    self._bookmark.batches += 1
-                    loop.batches, loop.dealer = loop.batches + 1, self._dealer
-                    if loop.requests:
-                        loop.requests.popleft()
-                        loop.requests_sent -= 1
-                if self._dealer.is_spent:
-                    loop.finished = True
+                if sliced := self._slicer.next():
+                    batch = self._assemble(sliced, memory)
+                    self._state.mark(sliced.samples)
+                    self._state.batches += 1
+                    iteration.batches, iteration.slicer = iteration.batches + 1, self._slicer
+                    if iteration.requests:
+                        iteration.requests.popleft()
+                        iteration.requests_sent -= 1
+                if self._slicer.is_exhausted:
+                    iteration.finished = True
                     self._end_epoch(completed=True)
                 self._attachment.report()
             except BaseException:
@@ -161,136 +163,138 @@ class Reader:
                 raise
             return batch
 
-    def _request(self, loop: Pass, again: bool) -> None:
-        if unsent := [*itertools.islice(loop.requests, 0 if again else loop.requests_sent, None)]:
-            loop.requests_sent = len(loop.requests)
+    def _request(self, iteration: Iteration, again: bool) -> None:
+        if unsent := [
+            *itertools.islice(iteration.requests, 0 if again else iteration.requests_sent, None)
+        ]:
+            iteration.requests_sent = len(iteration.requests)
             self._attachment.report(b"".join(unsent))
             self._attachment.link.drain(lock)
 
-    def finish(self, loop: Pass, completed: bool) -> None:
+    def finish(self, iteration: Iteration, completed: bool) -> None:
         """End a pass now: its sampler has run out, or its job goes on without the stream."""
-        with self._turn:
-            loop.finished = True
-            if loop is self._current:
+        with self._read_lock:
+            iteration.finished = True
+            if iteration is self._current:
                 self._end_epoch(completed)
 
-    def _assemble(self, hand: Hand, memory: Memory) -> Node:
+    def _assemble(self, sliced: BatchSlices, memory: TensorMemory) -> Node:
         whole = self._cursor.whole
-        assembly = Assembly(memory, whole, self._options.get("pad_value"), self._scaling)
+        assembly = BatchAssembly(memory, whole, self._options.get("pad_value"), self._scaling)
 
         def tree() -> Node:
-            batch = assembly.join(hand.pieces)
+            batch = assembly.join(sliced.slices)
             for place in self._selection.padding_places:
                 assert isinstance(batch, Branch)
-                mask = np.arange(hand.rows) >= hand.rows - hand.padding
+                mask = np.arange(sliced.rows) >= sliced.rows - sliced.padding
                 if self.job_samples:
-                    mask = np.concatenate([piece.samples for piece in hand.pieces]) % 2 == 1
-                mask = mask.repeat(hand.pieces[0].batch_rows) if whole else mask
+                    mask = np.concatenate([part.samples for part in sliced.slices]) % 2 == 1
+                mask = mask.repeat(sliced.slices[0].batch_rows) if whole else mask
                 batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
-            memory.adopt(batch)
+            memory.transfer(batch)
             return batch
 
         try:
             batch = memory.make(tree)
         finally:
-            self._cursor.release(hand.pieces)
+            self._cursor.release(sliced.slices)
         if self._scaling is not None and not assembly.has_scaled:
             raise OptionError(
                 f"normalize finds no uint8 tensor of {len(self._scaling.mean)} channels x height x "
                 "width in the batch. Serve with --dtype uint8, or leave normalize out"
             )
         if self._mixer is not None:
-            place = self._bookmark
-            self._mixer.mix(batch, self._selection.names, place.epoch, place.batches)
+            state = self._state
+            self._mixer.mix(batch, self._selection.names, state.epoch, state.batches)
         return batch
 
-    def _enter(self, loop: Pass) -> bool:
+    def _enter(self, iteration: Iteration) -> bool:
         """Return whether that pass starts here."""
         if self.is_closed:
             raise StreamClosed("this consumer is closed. Make a new one")
-        if not loop.started:
+        if not iteration.started:
             self._end_epoch()
-            loop.started, self._current = True, loop
+            iteration.started, self._current = True, iteration
             return True
-        if loop is not self._current:
+        if iteration is not self._current:
             raise Error(
                 "this pass was ended by an error or a later pass. Use one consumer for each loop"
             )
         return False
 
-    def place(self) -> Bookmark:
+    def snapshot(self) -> ReaderState:
         """A signal handler may call this in the middle of a read, so it waits for none."""
-        bookmark = copy.copy(self._bookmark)
-        if self._turn.acquire(blocking=False):
+        state = copy.copy(self._state)
+        if self._read_lock.acquire(blocking=False):
             try:
                 if self._current is not None and self._had_every_batch(self._current):
-                    bookmark.complete_epoch()
+                    state.complete_epoch()
             finally:
-                self._turn.release()
-        return bookmark
+                self._read_lock.release()
+        return state
 
-    def restore(self, place: Bookmark) -> None:
-        with self._turn:
+    def restore(self, state: ReaderState) -> None:
+        with self._read_lock:
             self._end_epoch()
-            vars(self._bookmark).update(vars(copy.copy(place)))
+            vars(self._state).update(vars(copy.copy(state)))
 
-    def abandon(self, loop: Pass) -> None:
+    def abandon(self, iteration: Iteration) -> None:
         """End a pass that nobody can continue, so that nobody waits for it. Safe in a finalizer."""
 
         def end() -> None:
-            # Whoever has the turn is starting a new pass or closing, which ends this one anyway.
-            if self._turn.acquire(blocking=False):
-                if loop is self._current:
+            # Whoever holds the lock is starting a new pass or closing, which ends this one anyway.
+            if self._read_lock.acquire(blocking=False):
+                if iteration is self._current:
                     self._end_epoch()
-                self._turn.release()
+                self._read_lock.release()
 
-        if loop.started and not loop.finished:
-            self._attachment.later(end)
+        if iteration.started and not iteration.finished:
+            self._attachment.defer(end)
 
     def close(self, retires: bool = False) -> None:
         if self._attachment.inherited:
             return
-        if self._turn.locked():
+        if self._read_lock.locked():
             self._attachment.link.stop_receiving()
             self.close_later()  # This may be a signal handler that interrupted a read.
         else:
-            self._close_in_turn(retires)
+            self._close_locked(retires)
 
     def close_later(self) -> None:
         """Safe in a finalizer."""
-        self._attachment.later(self._close_in_turn)
+        self._attachment.defer(self._close_locked)
 
-    def _close_in_turn(self, retires: bool = False) -> None:
-        with self._turn:
+    def _close_locked(self, retires: bool = False) -> None:
+        with self._read_lock:
             if not self.is_closed:
                 self.is_closed = True
                 self._end_epoch()
                 self._attachment.detach(retires)
 
     def _end_epoch(self, completed: bool | None = None) -> None:
-        loop, self._current = self._current, None
-        if loop is not None:
-            completed = self._had_every_batch(loop) if completed is None else completed
-            self._dealer.end(completed)
+        iteration, self._current = self._current, None
+        if iteration is not None:
+            completed = self._had_every_batch(iteration) if completed is None else completed
+            self._slicer.end(completed)
             if completed:
                 self.completed_epochs += 1
-                self._bookmark.complete_epoch()
+                self._state.complete_epoch()
 
-    def _had_every_batch(self, loop: Pass) -> bool:
+    def _had_every_batch(self, iteration: Iteration) -> bool:
         """A loop may take the last batch, and never ask for the end."""
         count = self.batch_count()
         if count is not None:
-            return loop.batches >= count
-        return self._cursor.is_at_its_end() and self._dealer.is_spent
+            return iteration.batches >= count
+        return self._cursor.is_at_its_end() and self._slicer.is_exhausted
 
 
-def _takes_whole_batches(name: str, outline: replies.Outline, batch_size: int | None) -> bool:
-    if not outline.rows and batch_size not in (None, outline.batch_size):
+def _takes_whole_batches(name: str, epoch_info: replies.EpochInfo, batch_size: int | None) -> bool:
+    if not epoch_info.rows and batch_size not in (None, epoch_info.batch_size):
         raise OptionError(
             f'stream "{name}" is delivered in whole batches, since those of its loader need not be '
             "rows. Leave batch_size out, or pass split_rows=True to its producer"
         )
-    return not outline.rows or (outline.sequential and batch_size is None)
+    return not epoch_info.rows or (epoch_info.sequential and batch_size is None)
 
 
 def _usual_fields(welcome: replies.Welcome) -> list[str]:

@@ -21,7 +21,7 @@ class Seed(NamedTuple):
 EXPLICIT = Seed(0)  # With seed=, the stream's own seed does the work.
 
 
-class Unread:
+class PendingSeeds:
     """The loaders of this process that have looked at their seed, and not yet drawn it.
 
     Those that are made one after another see the same number, but must not shuffle alike.
@@ -41,7 +41,7 @@ class Unread:
         cls._seeds.pop(loader, None)
 
 
-class History:
+class PassHistory:
     """What this process's earlier loaders have used of a stream, as a number that only grows.
 
     A script may make its loader anew for each epoch while the stream goes on. Unless it has seeded
@@ -69,9 +69,9 @@ def of_torch(generator: Any = None) -> Seed:
         return Seed(secrets.randbelow(_PASSES), is_drawn=True)
     call = "torch.manual_seed" if generator is None else "the generator's manual_seed"
     generator = generator or torch.default_generator
-    twin = torch.Generator(generator.device).set_state(generator.get_state())
+    clone = torch.Generator(generator.device).set_state(generator.get_state())
     chosen = generator.initial_seed()
-    return Seed(draw(twin) % _PASSES, f"{call}({chosen})" if chosen < _CHOSEN_UNDER else "", True)
+    return Seed(draw(clone) % _PASSES, f"{call}({chosen})" if chosen < _CHOSEN_UNDER else "", True)
 
 
 def draw(generator: Any = None) -> int:

@@ -14,11 +14,11 @@ _MAX_NAME_BYTES = 500_000
 class Subset(NamedTuple):
     bitmap: bytes = b""
     classes: tuple[str, ...] = ()
-    truths: int | None = None  # How many, if it was a truth for each sample.
+    mask_length: int | None = None  # Set if it was given as a boolean mask.
 
 
 def parse_subset(subset: Iterable[Any] | None) -> Subset:
-    """Take sample numbers, a truth for each sample, or names of classes."""
+    """Take sample numbers, a boolean mask, or names of classes."""
     if subset is None:
         return Subset()
     wrong = OptionError("subset must be a list of sample numbers, of truths, or of class names")
@@ -45,4 +45,4 @@ def parse_subset(subset: Iterable[Any] | None) -> Subset:
         )
     bitmap = np.zeros(int(numbers[-1]) // 8 + 1, "uint8")
     np.bitwise_or.at(bitmap, numbers >> 3, (1 << (numbers & 7)).astype("uint8"))
-    return Subset(bitmap.tobytes(), truths=len(array) if array.dtype == bool else None)
+    return Subset(bitmap.tobytes(), mask_length=len(array) if array.dtype == bool else None)

@@ -104,7 +104,7 @@ def id_of(number: int) -> str:
 
 
 @contextlib.contextmanager
-def beside_captures() -> Iterator[None]:
+def relaxed_capture_mode() -> Iterator[None]:
     """Otherwise asking about an event would spoil a CUDA graph that another thread is capturing."""
     mode = _INT(_RELAXED_CAPTURE)
     _call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
@@ -137,13 +137,13 @@ class Context:
         by_value = _IpcHandle.from_buffer_copy(handle)
         return self.get("cuIpcOpenMemHandle_v2", by_value, _LAZY_PEER_ACCESS)
 
-    def mark(self, stream: int) -> int:
+    def record_event(self, stream: int) -> int:
         """Return an event that follows all that is in the stream now."""
         event = self.get("cuEventCreate", _BLOCKING_SYNC_WITHOUT_TIMING)
         self.call("cuEventRecord", event, stream)
         return event
 
-    def has_passed(self, event: int) -> bool:
+    def has_completed(self, event: int) -> bool:
         """Once it has, the event is gone."""
         if self.call("cuEventQuery", event, allowed=_NOT_READY):
             return False
@@ -152,6 +152,6 @@ class Context:
 
     def wait(self, stream: int) -> None:
         """Sleep until the stream is empty; cuStreamSynchronize would spin."""
-        event = self.mark(stream)
+        event = self.record_event(stream)
         self.call("cuEventSynchronize", event)
         self.call("cuEventDestroy_v2", event)

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from batchbus._batch.gather import Order, Part, Scaling
+from batchbus._batch.gather import Scaling, TensorPart, TensorPlan
 from batchbus._batch.nodes import SCALAR, STORAGE, Branch, Node, Tensor
 from batchbus._cuda import shared_pool
 from batchbus._cuda.devices import torch
 from batchbus._cuda.driver import Context
-from batchbus._cuda.shared_pool import SharedPool, Unshareable
+from batchbus._cuda.shared_pool import PoolNotShareable, SharedPool
 from batchbus._cuda.staging import Staging
-from batchbus._cuda.views import Exporter, SharedViews
+from batchbus._cuda.views import CudaArrayExporter, SharedViews
 from batchbus._errors import Error, users_frame
 from batchbus._os.views import MIN_VIEW_BYTES
 from batchbus._protocol.leases import Leases, lock
-from batchbus._protocol.link import Link
+from batchbus._protocol.link import ServerLink
 from batchbus._protocol.replies import Welcome
 
 _HIGH_PRIORITY = -1
@@ -32,7 +32,7 @@ class DeviceMemory:
     def __init__(
         self,
         name: str,
-        link: Link,
+        link: ServerLink,
         leases: Leases,
         welcome: Welcome,
         number: int,
@@ -42,7 +42,7 @@ class DeviceMemory:
         self._device = f"cuda:{number}"
         self._context = Context(number)
         self._stream = torch().cuda.Stream(number, priority=_HIGH_PRIORITY)
-        self._trainers_stream: Any = None
+        self._training_stream: Any = None
         self._staging = Staging(self._context, self._stream.cuda_stream)
         self._views = SharedViews(self._context, leases)
         self._allows_views = allows_views
@@ -53,7 +53,7 @@ class DeviceMemory:
         try:
             if "device" in welcome.settings:
                 self._pool = SharedPool(name, self._link, welcome.file_bytes, self._context)
-        except Unshareable as error:
+        except PoolNotShareable as error:
             shared_pool.complete_host(name, self._link, welcome)
             warnings.warn(
                 f'this process uploads its own batches, since it cannot share stream "{name}" on '
@@ -63,7 +63,7 @@ class DeviceMemory:
             )
 
     def make(self, tree: Callable[[], Node]) -> Node:
-        self._trainers_stream = torch().cuda.current_stream(self._context.number)
+        self._training_stream = torch().cuda.current_stream(self._context.number)
         # Without the device, leaving the stream would create a context on GPU 0.
         with torch().cuda.device(self._context.number), torch().cuda.stream(self._stream):
             if self._pool is not None and self._can_use_host and self._link.has_ended(0):
@@ -98,26 +98,26 @@ class DeviceMemory:
         self._pool.close()
         self._pool = None
 
-    def gather(self, order: Order, batch: object) -> Any:
-        if not order.shape:  # Single numbers stay on the host until adopt, to be compared.
-            return np.array(order.parts[0].array)
-        levels = self._in_place(order, batch)
-        if levels is None:
-            levels = self._copy(order)
-        if order.scaling is None:
-            return levels
-        if order.scaling not in self._factors:
-            self._factors[order.scaling] = [
-                self._uploaded(x, "float32") for x in order.scaling.factors()
+    def gather(self, plan: TensorPlan, batch: object) -> Any:
+        if not plan.shape:  # Single numbers stay on the host until adopt, to be compared.
+            return np.array(plan.parts[0].array)
+        tensor = self._in_place(plan, batch)
+        if tensor is None:
+            tensor = self._copy(plan)
+        if plan.scaling is None:
+            return tensor
+        if plan.scaling not in self._factors:
+            self._factors[plan.scaling] = [
+                self._uploaded(x, "float32") for x in plan.scaling.factors()
             ]
-        scale, bias = self._factors[order.scaling]
-        return torch().addcmul(bias, levels, scale, out=self._empty(order.shape, "float32"))
+        scale, bias = self._factors[plan.scaling]
+        return torch().addcmul(bias, tensor, scale, out=self._empty(plan.shape, "float32"))
 
-    def adopt(self, node: Node) -> None:
+    def transfer(self, node: Node) -> None:
         """Upload what was made on the host."""
         if isinstance(node, Branch):
             for child in node.children:
-                self.adopt(child)
+                self.transfer(child)
         elif (
             isinstance(node, Tensor)
             and isinstance(node.array, np.ndarray)
@@ -126,38 +126,38 @@ class DeviceMemory:
             node.array = self._uploaded(node.array, node.dtype)
 
     def _uploaded(self, array: Any, dtype: str) -> Any:
-        return self._copy(Order([Part(array, None, None)], array.shape, dtype))
+        return self._copy(TensorPlan([TensorPart(array, None, None)], array.shape, dtype))
 
-    def _in_place(self, order: Order, batch: object) -> Any:
+    def _in_place(self, plan: TensorPlan, batch: object) -> Any:
         """Return the pool's own bytes, if they are only read for scaling or a view is wanted."""
-        if self._pool is None or not (order.scaling or (self._allows_views and batch)):
+        if self._pool is None or not (plan.scaling or (self._allows_views and batch)):
             return None
-        spans = order.spans()
+        spans = plan.spans()
         if spans is None or len(spans) > 1 or spans[0][1] - spans[0][0] < MIN_VIEW_BYTES:
             return None
         address, size = self._pool.address + spans[0][0], spans[0][1] - spans[0][0]
-        if order.scaling:
-            data = Exporter(address, size).tensor(self._context.number)
+        if plan.scaling:
+            data = CudaArrayExporter(address, size).tensor(self._context.number)
         else:
             with lock:
-                data = self._views.open(address, size, order.blocks(), batch, self._trainers_stream)
+                data = self._views.open(address, size, plan.blocks(), batch, self._training_stream)
             self.has_given_views |= data is not None
-        return None if data is None else data.view(_dtype(order.dtype)).view(order.shape)
+        return None if data is None else data.view(_dtype(plan.dtype)).view(plan.shape)
 
-    def _copy(self, order: Order) -> Any:
-        target = self._empty(order.shape, order.dtype)
-        if order.filling is not None:
-            target.fill_(order.filling.item())
-            for part, place in zip(order.parts, order.places(), strict=True):
-                target[place] = self._copy(Order([part], tuple(part.array.shape), order.dtype))
-        elif math.prod(order.shape):
+    def _copy(self, plan: TensorPlan) -> Any:
+        target = self._empty(plan.shape, plan.dtype)
+        if plan.fill_value is not None:
+            target.fill_(plan.fill_value.item())
+            for part, place in zip(plan.parts, plan.indices(), strict=True):
+                target[place] = self._copy(TensorPlan([part], tuple(part.array.shape), plan.dtype))
+        elif math.prod(plan.shape):
             address = target.data_ptr()
-            for part in order.parts:
+            for part in plan.parts:
                 self._copy_part(address, part)
                 address += part.array.nbytes
         return target
 
-    def _copy_part(self, target: int, part: Part) -> None:
+    def _copy_part(self, target: int, part: TensorPart) -> None:
         if self._pool is not None and part.offset is not None:
             source = self._pool.address + part.offset
         elif not isinstance(part.array, np.ndarray):
@@ -171,7 +171,7 @@ class DeviceMemory:
     def _empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         tensor = torch().empty(shape, dtype=_dtype(dtype), device=self._device)
         # Otherwise the allocator would reuse it for the next copy while the trainer still reads it.
-        tensor.record_stream(self._trainers_stream)
+        tensor.record_stream(self._training_stream)
         return tensor
 
     @property

@@ -5,12 +5,12 @@ import weakref
 from typing import Any, NamedTuple
 
 from batchbus._cuda.devices import torch
-from batchbus._cuda.driver import Context, DriverError, beside_captures
+from batchbus._cuda.driver import Context, DriverError, relaxed_capture_mode
 from batchbus._os.views import MAX_LIVE_BATCHES
 from batchbus._protocol.leases import Leases
 
 
-class Exporter:
+class CudaArrayExporter:
     """PyTorch keeps it alive for as long as any tensor over its bytes."""
 
     def __init__(self, address: int, size: int) -> None:
@@ -26,7 +26,7 @@ class Exporter:
         return torch().as_tensor(self, device=f"cuda:{number}")
 
 
-class _View(NamedTuple):
+class _GpuView(NamedTuple):
     blocks: list[int]
     batch: object
     stream: Any  # The consumer's, when it took the batch.
@@ -38,9 +38,9 @@ class SharedViews:
     def __init__(self, context: Context, leases: Leases) -> None:
         self._context = context
         self._leases = leases
-        self._live: dict[weakref.ref[Exporter], _View] = {}
-        self._dropped: collections.deque[weakref.ref[Exporter]] = collections.deque()
-        self._draining: dict[int, _View] = {}  # By the event after its last kernel.
+        self._live: dict[weakref.ref[CudaArrayExporter], _GpuView] = {}
+        self._dropped: collections.deque[weakref.ref[CudaArrayExporter]] = collections.deque()
+        self._draining: dict[int, _GpuView] = {}  # By the event after its last kernel.
 
     def __bool__(self) -> bool:
         return bool(self._live or self._draining)
@@ -51,22 +51,24 @@ class SharedViews:
         views = [*self._live.values(), *self._draining.values()]
         if len({view.batch for view in views} | {batch}) > MAX_LIVE_BATCHES:
             return None
-        exporter = Exporter(address, size)
+        exporter = CudaArrayExporter(address, size)
         for block in blocks:
             self._leases.retain(block)
-        self._live[weakref.ref(exporter, self._dropped.append)] = _View(blocks, batch, stream)
+        self._live[weakref.ref(exporter, self._dropped.append)] = _GpuView(blocks, batch, stream)
         return exporter.tensor(self._context.number)
 
     def collect(self) -> None:
         if not (self._dropped or self._draining):
             return
         try:
-            with beside_captures():
+            with relaxed_capture_mode():
                 while self._dropped:
-                    event = self._context.mark(self._live[self._dropped[0]].stream.cuda_stream)
+                    event = self._context.record_event(
+                        self._live[self._dropped[0]].stream.cuda_stream
+                    )
                     self._draining[event] = self._live.pop(self._dropped.popleft())
                 for event in list(self._draining):
-                    if self._context.has_passed(event):
+                    if self._context.has_completed(event):
                         self._release(self._draining.pop(event))
         except DriverError as error:
             if not error.is_about_a_capture:  # No kernel runs in a context that has failed.
@@ -75,6 +77,6 @@ class SharedViews:
                 while self._draining:
                     self._release(self._draining.popitem()[1])
 
-    def _release(self, view: _View) -> None:
+    def _release(self, view: _GpuView) -> None:
         for block in view.blocks:
             self._leases.release(block)

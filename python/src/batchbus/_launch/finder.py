@@ -19,10 +19,10 @@ from batchbus._protocol import queries, replies
 # What a file says. A server that takes a dead one's place reads that file again.
 _FROM_FILES = ("recipe", "model", "weights")
 _DIFFERENCES_SHOWN = 3
-_FIXED = ", in the fixed order"  # How the identity of one node's stream goes on.
+_FIXED = ", in the fixed order"  # Follows the source in the identity of one node's stream.
 
 
-class Locator:
+class StreamFinder:
     def __init__(
         self, spec: Mapping[str, object], token: str | None, locality: bool, batch_size: int
     ) -> None:
@@ -31,34 +31,34 @@ class Locator:
         self._locality = locality
         self._batch_size = batch_size
         self._first: replies.Welcome | None = None
-        self._names: dict[str, str] = {}  # The latest stream of each part.
+        self._names: dict[str, str] = {}  # The latest stream for each node's ranks.
         source = "::".join(map(_without_secrets, parts_of(str(spec["source"]))))
         self.label = (
             re.sub(r"\W", "_", os.path.basename(source.rstrip("/")), flags=re.A)[:24] or "_"
         )
         self._prefix = f"{self.label}@{hashlib.sha256(os.fsencode(source)).hexdigest()[:6]}"
 
-    def __call__(self, part: str) -> str:
+    def __call__(self, node_ranks: str) -> str:
         """Return the name of a fitting stream, for those ranks of a job on several nodes."""
         # A loader stays with its stream, whatever has become of the source.
-        name = self._names.get(part)
+        name = self._names.get(node_ranks)
         if self._first is None or name is None or not socket_folder.is_running(name):
-            name = self._names[part] = self._find_or_start(part)
+            name = self._names[node_ranks] = self._find_or_start(node_ranks)
         return name
 
-    def _find_or_start(self, part: str) -> str:
-        ranks = {"ranks": part, "locality": self._locality} if part else {}
+    def _find_or_start(self, node_ranks: str) -> str:
+        ranks = {"ranks": node_ranks, "locality": self._locality} if node_ranks else {}
         request = json.dumps({**self.spec, **ranks}).encode()
         others: dict[str, list[replies.Difference] | None] = {}
         if name := self._find(request, others):
             return name
-        with socket_folder.turn_to_start(self._prefix):
+        with socket_folder.start_lock(self._prefix):
             if name := self._find(request, others):
                 return name
             command = ["serve", "--spec-from-input", f"--name-prefix={self._prefix}", "-"]
             name = launcher.start(command, request, self.token)
         if self._first is None:
-            self._tell_of([found for found in others.values() if found])
+            self._warn_of_differences([found for found in others.values() if found])
         return name
 
     def _find(
@@ -74,7 +74,7 @@ class Locator:
                     return name
         return None
 
-    def _tell_of(self, others: list[list[replies.Difference]]) -> None:
+    def _warn_of_differences(self, others: list[list[replies.Difference]]) -> None:
         if not others:
             return
         nearest = min(others, key=len)
@@ -98,7 +98,7 @@ class Locator:
             for name in _FROM_FILES
             if first.settings.get(name) != welcome.settings.get(name)
         ]
-        had, has = (each.outline.identity.partition(_FIXED)[0] for each in (first, welcome))
+        had, has = (each.epoch_info.identity.partition(_FIXED)[0] for each in (first, welcome))
         if had != has:
             changes.append(f"its source (it had {had}, and has come back with {has})")
         if changes:

@@ -22,7 +22,7 @@ _ATTEMPTS = 3
 MISUSE = 2
 _SIGNALLED = 128  # A shell adds the number of the signal to this.
 # A server is nobody's child: Ray kills the children of a trial that it stops.
-_ORPHANING = 'exec 3<&0; { "$@" <&3 3<&-; echo "exit status $?" >&2; } &'
+_DETACH_SCRIPT = 'exec 3<&0; { "$@" <&3 3<&-; echo "exit status $?" >&2; } &'
 
 _T = TypeVar("_T")
 
@@ -37,15 +37,15 @@ def command() -> list[str]:
     raise Error("this copy of the batchbus package lacks its server. Install it again with pip")
 
 
-def start(arguments: list[str], feed: bytes = b"", token: str | None = None) -> str:
+def start(arguments: list[str], stdin: bytes = b"", token: str | None = None) -> str:
     """Run a server's command with that input, and return its first line, which means ready."""
-    return persist(lambda: _start_once(arguments, feed, token))
+    return _with_retries(lambda: _start_once(arguments, stdin, token))
 
 
-def _start_once(arguments: list[str], feed: bytes, token: str | None) -> str:
+def _start_once(arguments: list[str], stdin: bytes, token: str | None) -> str:
     with tempfile.TemporaryFile("a+b") as log:
         with subprocess.Popen(
-            ["/bin/sh", "-c", _ORPHANING, "batchbus", *command(), *arguments],
+            ["/bin/sh", "-c", _DETACH_SCRIPT, "batchbus", *command(), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -56,7 +56,7 @@ def _start_once(arguments: list[str], feed: bytes, token: str | None) -> str:
             assert shell.stdin is not None
             assert shell.stdout is not None
             with contextlib.suppress(BrokenPipeError), shell.stdin:
-                shell.stdin.write(feed)
+                shell.stdin.write(stdin)
             ready = shell.stdout.readline()
         log.seek(0)
         output = log.read().decode(errors="replace")
@@ -90,11 +90,11 @@ def environment(token: str | None) -> dict[str, str]:
 
 def ensure(name: str, start: Callable[[], object]) -> None:
     """Start the stream, unless it runs. Of several servers that are started at once, one stays."""
-    with socket_folder.turn_to_start(name):
-        persist(lambda: socket_folder.is_running(name) or start())
+    with socket_folder.start_lock(name):
+        _with_retries(lambda: socket_folder.is_running(name) or start())
 
 
-def persist(start: Callable[[], _T]) -> _T:
+def _with_retries(start: Callable[[], _T]) -> _T:
     """Start a server, and again if it is killed as it starts."""
     for _ in range(_ATTEMPTS - 1):
         with contextlib.suppress(StreamFailed):

@@ -88,7 +88,7 @@ def detach_shared(start: int, end: int) -> None:
     _call("mremap", copy, length, length, _MREMAP_MAYMOVE_FIXED, start)
 
 
-class Heirloom:
+class ForkCopy:
     """A copy of some pages, made before a fork, that takes their place in the child.
 
     The child holds no lease, so what it inherits must not be the shared memory.
@@ -112,7 +112,7 @@ class Heirloom:
         _call("madvise", self._address, self._length, _MADV_DONTFORK)
 
 
-class Exporter:
+class ArrayExporter:
     """The base of one array and of every view of it, so it dies exactly when the last one does."""
 
     def __init__(

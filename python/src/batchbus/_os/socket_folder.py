@@ -16,7 +16,7 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _FULL_NAME = re.compile(_NAME.pattern + r"(@[0-9a-f]{12})?")
 _SUFFIX = ".sock"
 _RETRY_S = 0.02
-_TURN_PATIENCE_S = 5
+_START_LOCK_TIMEOUT_S = 5
 
 
 def check_name(name: str, in_full: bool = False) -> None:
@@ -27,10 +27,10 @@ def check_name(name: str, in_full: bool = False) -> None:
         )
 
 
-def connect(name: str, patience_s: float) -> tuple[socket.socket, int]:
+def connect(name: str, timeout_s: float) -> tuple[socket.socket, int]:
     """Return a non-blocking socket to the stream with that name or label, and its server's pid."""
     check_name(name, in_full=True)
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + timeout_s
     folder = _open_folder()
     try:
         while (connection := _try_connect(folder, _resolve(folder, name))) is None:
@@ -88,20 +88,22 @@ def _running(folder: int, prefix: str = "") -> list[str]:
 
 
 @contextlib.contextmanager
-def turn_to_start(name: str) -> Iterator[None]:
+def start_lock(name: str) -> Iterator[None]:
     """Wait while another process starts the stream, so that a sweep starts one JVM and not many.
 
     This only saves work, so it gives up on a starter that is frozen and on a folder without locks.
     """
-    deadline = time.monotonic() + _TURN_PATIENCE_S
+    deadline = time.monotonic() + _START_LOCK_TIMEOUT_S
     with contextlib.ExitStack() as stack:
         folder = _open_folder()
         stack.callback(os.close, folder)
         with contextlib.suppress(OSError):
-            turns = os.open("starts.lock", os.O_WRONLY | os.O_CREAT, 0o600, dir_fd=folder)
-            stack.callback(os.close, turns)
-            os.lseek(turns, zlib.crc32(name.encode()), os.SEEK_SET)  # A byte for each name.
-            while not (_listens(folder, name) or _try_lock(turns)) and time.monotonic() < deadline:
+            lock_file = os.open("starts.lock", os.O_WRONLY | os.O_CREAT, 0o600, dir_fd=folder)
+            stack.callback(os.close, lock_file)
+            os.lseek(lock_file, zlib.crc32(name.encode()), os.SEEK_SET)  # A byte for each name.
+            while (
+                not (_listens(folder, name) or _try_lock(lock_file)) and time.monotonic() < deadline
+            ):
                 time.sleep(_RETRY_S)
         yield
 

@@ -11,7 +11,7 @@ import signal
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, NoReturn
 
-from batchbus._produce.filler import Filler
+from batchbus._produce.filler import BlockWriter
 from batchbus._protocol.replies import Fill
 
 _ENOUGH_SAMPLES = 128
@@ -23,7 +23,7 @@ class Work(NamedTuple):
     digest: Callable[[], str]  # That of the loader as it is now.
 
 
-def serve(filler: Filler, work: Work, keeps_changes: bool) -> NoReturn:
+def serve(filler: BlockWriter, work: Work, keeps_changes: bool) -> NoReturn:
     """If it keeps changes, they are the caches of a loader whose own workers would last."""
     order, unchanged, untouched, has_changed = filler.next_order(), 0, None, False
     while unchanged < _ENOUGH_SAMPLES and not (has_changed and keeps_changes):
@@ -37,7 +37,9 @@ def serve(filler: Filler, work: Work, keeps_changes: bool) -> NoReturn:
         order = filler.next_order()
 
 
-def _in_a_child(filler: Filler, work: Work, order: Fill, compares: bool) -> tuple[Fill, int, str]:
+def _in_a_child(
+    filler: BlockWriter, work: Work, order: Fill, compares: bool
+) -> tuple[Fill, int, str]:
     """Return the order that repeats a sample, the samples before it, and the digest after them."""
     reading, writing = os.pipe()
     if not (child := filler.fork()):

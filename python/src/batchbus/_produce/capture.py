@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from batchbus._batch import class_info, nodes
-from batchbus._batch.nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
+from batchbus._batch.nodes import STORAGE, Branch, ClassInfo, Node, Plain, Stack, Tensor, Value
 from batchbus._errors import Error
 
 _MAX_DEPTH = 32
@@ -69,7 +69,9 @@ class _Capture:
             state = (
                 dict.fromkeys(class_info.state_of(value)) if is_cut else class_info.state_of(value)
             )
-            node.form = Form(class_info.name_of(kind), self.node(state, f"vars({path})", depth + 1))
+            node.saved_class = ClassInfo(
+                class_info.name_of(kind), self.node(state, f"vars({path})", depth + 1)
+            )
         return node
 
     def _is_an_object(self, value: object) -> bool:
@@ -87,9 +89,9 @@ class _Capture:
         if content is NotImplemented or not (is_simple or self._forms == "whole"):
             return self._content(value, path, depth, exactly=self._forms == "whole")
         node = self.node(content, path, depth + 1)
-        if node.form is not None:
+        if node.saved_class is not None:
             raise _refused(path, "an object with an unusual state", "Yield a dict")
-        node.form = Form(class_info.name_of(type(value)), None)
+        node.saved_class = ClassInfo(class_info.name_of(type(value)), None)
         return node
 
     def _content(self, value: Any, path: str, depth: int, exactly: bool = False) -> Node:

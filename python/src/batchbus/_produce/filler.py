@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from batchbus._cuda.shared_pool import Unshareable
+from batchbus._cuda.shared_pool import PoolNotShareable
 from batchbus._cuda.writer import GpuWriter
 from batchbus._errors import users_frame
 from batchbus._os import mappings, socket_folder
 from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
 from batchbus._protocol import batch_encoding, replies, requests
-from batchbus._protocol.link import Link, private_links
+from batchbus._protocol.link import ServerLink, private_links
 
 _PULSE_S = 0.5
 _MAX_MESSAGE = 20_000
@@ -26,7 +26,7 @@ STOPPED_AT_A_BREAKPOINT = (
 )
 
 
-class Filler:
+class BlockWriter:
     """One that does not fill only keeps the stream alive, and awaits its end.
 
     Args:
@@ -36,7 +36,7 @@ class Filler:
     def __init__(
         self, name: str, fills: bool, when_ended: Callable[[], object] | None = None
     ) -> None:
-        self._link = Link(name, *socket_folder.connect(name, 0), math.inf)
+        self._link = ServerLink(name, *socket_folder.connect(name, 0), math.inf)
         self.gpu_number: int | None = None  # That of the stream's GPU, in this process.
         self._name = name
         self._gpu: GpuWriter | None = None
@@ -53,7 +53,7 @@ class Filler:
             self._address = mappings.map_shared(descriptor, self._size, writable=True)
         finally:
             os.close(descriptor)
-        exporter = mappings.Exporter(self._address, (self._size,), np.dtype("uint8"), True)
+        exporter = mappings.ArrayExporter(self._address, (self._size,), np.dtype("uint8"), True)
         self._pool = np.asarray(exporter)
         self._fills, self._when_ended = fills, when_ended
         self._is_lent = False
@@ -88,17 +88,17 @@ class Filler:
     def has_order_within(self, seconds: float) -> bool:
         return self._link.poll(int(seconds * 1000)) is not None
 
-    def fill(self, order: replies.Fill, parcel: batch_encoding.Parcel) -> None:
-        packing, offset = batch_encoding.Packing(parcel), order.offset
-        if packing.size > order.size:
-            self.send(requests.grow(packing.size))
+    def fill(self, order: replies.Fill, encoded: batch_encoding.EncodedBatch) -> None:
+        encoder, offset = batch_encoding.BatchEncoder(encoded), order.offset
+        if encoder.size > order.size:
+            self.send(requests.grow(encoder.size))
             grown = self._link.receive()
             assert isinstance(grown, replies.Grown)
             offset = grown.offset
-        packing.write(self._pool[offset : offset + packing.size])
-        if self._gpu is not None and packing.on_device:
-            self._gpu.write(offset, packing.on_device)
-        self.send(requests.filled(parcel.rows, False, packing.host_bytes, packing.device_bytes))
+        encoder.write(self._pool[offset : offset + encoder.size])
+        if self._gpu is not None and encoder.on_device:
+            self._gpu.write(offset, encoder.on_device)
+        self.send(requests.filled(encoded.rows, False, encoder.host_bytes, encoder.device_bytes))
 
     def can_write_on(self, gpu: int) -> bool:
         """Tell whether tensors on that GPU need no trip through the host, and warn once if not."""
@@ -106,12 +106,12 @@ class Filler:
             self._stays_on[gpu] = False
             try:
                 if gpu != self.gpu_number or not self._has_gpu:
-                    raise Unshareable(
+                    raise PoolNotShareable(
                         f'the stream is not on it. Pass device="cuda:{gpu}" to Producer'
                     )
                 self._gpu = GpuWriter(self._name, self._link, self._size, gpu)
                 self._stays_on[gpu] = True
-            except Unshareable as error:
+            except PoolNotShareable as error:
                 message = f"batches on cuda:{gpu} go through the host: {error}"
                 warnings.warn(message, stacklevel=users_frame())
         return self._stays_on[gpu]

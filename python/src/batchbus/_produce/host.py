@@ -22,7 +22,7 @@ from batchbus._identity.report import Identity
 from batchbus._os import mappings
 from batchbus._produce import afresh
 from batchbus._produce.capture import Refusal, capture
-from batchbus._produce.filler import Filler
+from batchbus._produce.filler import BlockWriter
 from batchbus._produce.indexed import IndexedSource
 from batchbus._produce.loaders import Source
 from batchbus._produce.opened import Recorder
@@ -68,7 +68,7 @@ class _Host(Workplace):
         self._opened.start()
 
     def serve(
-        self, filler: Filler, fill: Callable[[Fill], None], samples: Samples, loader: object
+        self, filler: BlockWriter, fill: Callable[[Fill], None], samples: Samples, loader: object
     ) -> None:
         afresh.serve(
             filler, afresh.Work(fill, samples, lambda: _digest(loader)), self._keeps_changes
@@ -84,7 +84,7 @@ class _Host(Workplace):
         self._activity.text = activity.encode(errors="replace")[:120]
 
     @contextlib.contextmanager
-    def working(self, filler: Filler) -> Iterator[None]:
+    def working(self, filler: BlockWriter) -> Iterator[None]:
         try:
             yield
         except Breakpoint as stop:
@@ -95,7 +95,7 @@ class _Host(Workplace):
             if self.relay is not None:
                 self.relay.forward(filler)  # Before the batch, so that its job is still reading.
 
-    def capture(self, batch: object, filler: Filler, is_cut: bool) -> Node:
+    def capture(self, batch: object, filler: BlockWriter, is_cut: bool) -> Node:
         return capture(batch, False, filler.can_write_on, "for rows" if is_cut else "whole")
 
 
@@ -139,7 +139,7 @@ def run(
     for start, end in identity.shared_memory:  # What the first job changes is its own business.
         mappings.detach_shared(start, end)
     place = _Host(identity, source.workers, terms)
-    filler = Filler(name, fills=False, when_ended=leave_soon)
+    filler = BlockWriter(name, fills=False, when_ended=leave_soon)
     when_ready()
     with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
         keeper: object
@@ -157,7 +157,7 @@ def run(
 
 def _work(name: str, source: Source, place: _Host) -> None:
     try:
-        filler = Filler(name, fills=True, when_ended=lambda: os._exit(0))
+        filler = BlockWriter(name, fills=True, when_ended=lambda: os._exit(0))
         with filler.reporting():
             place.enter_worker(0)
             source.run(name, filler, place)
@@ -165,7 +165,7 @@ def _work(name: str, source: Source, place: _Host) -> None:
         os._exit(0)
 
 
-def _supervise(filler: Filler, place: _Host) -> None:
+def _supervise(filler: BlockWriter, place: _Host) -> None:
     assert place.relay is not None
     workers = list(vars(multiprocessing.process)["_children"])
     since: dict[tuple[int, bytes], float] = {}

@@ -19,16 +19,16 @@ from batchbus._batch.nodes import Node
 from batchbus._errors import OptionError
 from batchbus._produce import keys
 from batchbus._produce.capture import Refusal, Unstacked
-from batchbus._produce.filler import Filler
+from batchbus._produce.filler import BlockWriter
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.workplace import Workplace
-from batchbus._protocol.batch_encoding import Parcel
-from batchbus._protocol.replies import Fill, Outline
+from batchbus._protocol.batch_encoding import EncodedBatch
+from batchbus._protocol.replies import EpochInfo, Fill
 
 _WHOLE = "its loader makes whole batches"
 
 
-class Lottery:
+class WeightedSampler:
     """Stands in for the indices of a weighted sampler: each look-up is a new draw."""
 
     def __init__(self, weights: Any, draws: int) -> None:
@@ -56,7 +56,7 @@ class IndexedSource:
     def __init__(
         self,
         loader: Any,
-        indices: Sequence[int] | Lottery | None,
+        indices: Sequence[int] | WeightedSampler | None,
         shuffled: bool,
         batch_size: int,
         whole: bool = False,
@@ -66,15 +66,17 @@ class IndexedSource:
         batches = None
         if whole and samples is not None:
             batches = samples // batch_size if drops_last else -(-samples // batch_size)
-        self.outline = Outline(False, shuffled, not whole, samples, batches, batch_size, False, "")
-        self.is_weighted = isinstance(indices, Lottery)
+        self.epoch_info = EpochInfo(
+            False, shuffled, not whole, samples, batches, batch_size, False, ""
+        )
+        self.is_weighted = isinstance(indices, WeightedSampler)
         self.drops_last = drops_last
         self.workers = loader.num_workers or 1
         self.has_workers = bool(loader.num_workers)
         self._loader = loader
         self._indices = indices
 
-    def run(self, name: str, filler: Filler, place: Workplace) -> None:
+    def run(self, name: str, filler: BlockWriter, place: Workplace) -> None:
         """Fill blocks until the stream's end raises."""
         if not self.has_workers:
             self._job(name, place).serve(self._loader.dataset, filler)
@@ -101,7 +103,7 @@ class IndexedSource:
     def _job(self, name: str, place: Workplace) -> "_Job":
         loader = self._loader
         is_batched = loader.batch_sampler is not None
-        steps = _Steps(loader.collate_fn, loader.worker_init_fn, is_batched, self.outline.rows)
+        steps = _Steps(loader.collate_fn, loader.worker_init_fn, is_batched, self.epoch_info.rows)
         return _Job(name, self._indices, steps, place)
 
 
@@ -114,7 +116,11 @@ class _Steps(NamedTuple):
 
 class _Job:
     def __init__(
-        self, name: str, indices: Sequence[int] | Lottery | None, steps: _Steps, place: Workplace
+        self,
+        name: str,
+        indices: Sequence[int] | WeightedSampler | None,
+        steps: _Steps,
+        place: Workplace,
     ) -> None:
         self._name = name
         self._indices = indices
@@ -127,7 +133,7 @@ class _Job:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The producer ends the stream, and so this.
         leave = functools.partial(os._exit, 0)
         try:
-            filler = Filler(self._name, fills=True, when_ended=leave)
+            filler = BlockWriter(self._name, fills=True, when_ended=leave)
             with filler.reporting():
                 self._place.enter_worker(worker)
                 if self._steps.init is not None:
@@ -137,7 +143,7 @@ class _Job:
         finally:
             leave()
 
-    def serve(self, dataset: Any, filler: Filler) -> None:
+    def serve(self, dataset: Any, filler: BlockWriter) -> None:
         finder, indices = RowFinder(self._is_default), self._indices
 
         def fill(order: Fill) -> None:
@@ -145,18 +151,18 @@ class _Job:
             with self._place.working(filler):
                 if indices is None:
                     batch = self._batch(dataset, keys.decode(order.samples), filler)
-                    parcel = Parcel(batch, max(1, keys.count(order.samples)), _WHOLE)
+                    encoded = EncodedBatch(batch, max(1, keys.count(order.samples)), _WHOLE)
                 else:
                     chosen = [indices[number] for number in order.samples]
-                    parcel = self._parcel(dataset, chosen, finder, filler)
-            filler.fill(order, parcel)
+                    encoded = self._encode(dataset, chosen, finder, filler)
+            filler.fill(order, encoded)
 
         def samples(order: Fill) -> Iterable[Hashable]:
             return keys.each(order.samples) if indices is None else order.samples
 
         self._place.serve(filler, fill, samples, (dataset, self._steps.collate))
 
-    def _batch(self, dataset: Any, indices: Any, filler: Filler) -> Node:
+    def _batch(self, dataset: Any, indices: Any, filler: BlockWriter) -> Node:
         place, several = self._place, getattr(dataset, "__getitems__", None)
         if not self._steps.is_batched:
             samples = self._sample(dataset, indices)
@@ -172,24 +178,24 @@ class _Job:
         self._place.note(f"sample {index}")
         return dataset[index]
 
-    def _parcel(
-        self, dataset: Any, indices: list[int], finder: RowFinder, filler: Filler
-    ) -> Parcel:
-        def mark(indices: list[int]) -> Parcel:
+    def _encode(
+        self, dataset: Any, indices: list[int], finder: RowFinder, filler: BlockWriter
+    ) -> EncodedBatch:
+        def mark(indices: list[int]) -> EncodedBatch:
             return finder.mark(self._batch(dataset, indices, filler), len(indices))
 
         if not self._steps.makes_rows:
-            return Parcel(self._batch(dataset, indices, filler), len(indices), _WHOLE)
-        parcel = mark(indices)
+            return EncodedBatch(self._batch(dataset, indices, filler), len(indices), _WHOLE)
+        encoded = mark(indices)
         if finder.had_to_guess:
             mark(indices + indices[:1])  # Another size tells lists of rows from lists of fields.
-            parcel = mark(indices)
-        if parcel.why_not_rows:
+            encoded = mark(indices)
+        if encoded.why_not_rows:
             raise Refusal(
-                f"its batches are not one row for each sample: {parcel.why_not_rows}. "
+                f"its batches are not one row for each sample: {encoded.why_not_rows}. "
                 "Pass split_rows=False to share them whole"
             )
-        return parcel
+        return encoded
 
 
 def _data() -> Any:

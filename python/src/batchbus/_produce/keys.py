@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from batchbus._batch.convert import AS_PRODUCED, present
+from batchbus._batch.convert import AS_PRODUCED, to_python
 from batchbus._produce.capture import UNSHAREABLE, Refusal, capture
 from batchbus._protocol import batch_encoding
 
@@ -20,11 +20,13 @@ def encode(keys: Any, generation: int) -> list[int]:
     if type(keys) is list and all(type(key) is int and 0 <= key < 2**63 for key in keys):
         words = [len(keys), 0, *keys]
     else:
-        packing = batch_encoding.Packing(batch_encoding.Parcel(capture(keys, forms="whole"), 1, ""))
-        data = np.zeros(packing.size + -packing.size % 4, "uint8")
-        packing.write(data)
+        encoder = batch_encoding.BatchEncoder(
+            batch_encoding.EncodedBatch(capture(keys, forms="whole"), 1, "")
+        )
+        data = np.zeros(encoder.size + -encoder.size % 4, "uint8")
+        encoder.write(data)
         count = len(keys) if isinstance(keys, list) else 0
-        words = [count, packing.size, *data.view("<u4").tolist()]
+        words = [count, encoder.size, *data.view("<u4").tolist()]
     if len(words) > MAX_WORDS:
         raise Refusal(f"{UNSHAREABLE}a batch whose keys take over {MAX_WORDS} words")
     return [*words, generation]
@@ -44,5 +46,5 @@ def each(words: list[int]) -> Iterable[Hashable]:
 def decode(words: list[int]) -> Any:
     if not words[1]:
         return words[2:-1]
-    parcel = batch_encoding.unpack(np.array(words[2:-1], "<u4").view("uint8"), 0)
-    return present(parcel.root, AS_PRODUCED, {})
+    encoded = batch_encoding.decode_batch(np.array(words[2:-1], "<u4").view("uint8"), 0)
+    return to_python(encoded.root, AS_PRODUCED, {})

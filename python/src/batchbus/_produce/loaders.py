@@ -9,10 +9,10 @@ from typing import Any
 
 from batchbus._errors import OptionError
 from batchbus._produce.capture import Refusal, capture
-from batchbus._produce.indexed import IndexedSource, Lottery
+from batchbus._produce.indexed import IndexedSource, WeightedSampler
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.sequential import SequentialSource
-from batchbus._protocol.replies import Outline
+from batchbus._protocol.replies import EpochInfo
 
 Source = IndexedSource | SequentialSource
 
@@ -76,9 +76,9 @@ def sequential(loader: Any, split_rows: bool | None, for_all_ranks: bool) -> Seq
     if samples and drop_last:
         samples -= samples % batch_size
     rows = _has_rows(loader, split_rows)
-    outline = Outline(True, shuffled, rows, samples, length(loader), batch_size, False, "")
+    epoch_info = EpochInfo(True, shuffled, rows, samples, length(loader), batch_size, False, "")
     finder = RowFinder(collates_by_default(loader), batch_size)
-    return SequentialSource(lambda: loader, outline, finder)
+    return SequentialSource(lambda: loader, epoch_info, finder)
 
 
 def batching(loader: Any) -> tuple[Any, int, bool]:
@@ -89,11 +89,11 @@ def batching(loader: Any) -> tuple[Any, int, bool]:
     return (loader.sampler if batches is None else batches), 0, False
 
 
-def numbering(sampler: Any) -> tuple[Sequence[int] | Lottery | None, bool]:
+def numbering(sampler: Any) -> tuple[Sequence[int] | WeightedSampler | None, bool]:
     """Return the indices of a standard sampler (None for another), and whether it shuffles."""
     data, kind = sys.modules["torch.utils.data"], type(sampler)
     if kind is data.WeightedRandomSampler and sampler.replacement:
-        return Lottery(sampler.weights, len(sampler)), True
+        return WeightedSampler(sampler.weights, len(sampler)), True
     if kind is data.SequentialSampler:
         return range(len(sampler.data_source)), False
     if kind is data.RandomSampler:
@@ -148,12 +148,12 @@ def require_iterable(loader: Any) -> None:
 def _from_iterable(loader: Any, rows: bool) -> SequentialSource:
     require_iterable(loader)
     samples = _count_rows(loader) if rows and isinstance(loader, list | tuple) else None
-    outline = Outline(True, False, rows, samples, length(loader), 0, False, "")
+    epoch_info = EpochInfo(True, False, rows, samples, length(loader), 0, False, "")
     if not is_iterable(loader):
-        return SequentialSource(loader, outline, RowFinder(False))
+        return SequentialSource(loader, epoch_info, RowFinder(False))
     # DALI's iterators are their own iterators, but start again; so does any that has a length.
     is_repeatable = not isinstance(loader, Iterator) or hasattr(loader, "__len__")
-    return SequentialSource(lambda: loader, outline, RowFinder(False), is_repeatable)
+    return SequentialSource(lambda: loader, epoch_info, RowFinder(False), is_repeatable)
 
 
 def is_iterable(loader: object) -> bool:
@@ -164,12 +164,12 @@ def _count_rows(batches: Sequence[object]) -> int | None:
     finder, rows = RowFinder(False), 0
     for batch in batches:
         try:
-            parcel = finder.mark(capture(batch))
+            encoded = finder.mark(capture(batch))
         except Refusal:
             return None  # The consumers are told when that batch comes.
-        if parcel.why_not_rows:
+        if encoded.why_not_rows:
             return None
-        rows += parcel.rows
+        rows += encoded.rows
     return rows
 
 

@@ -10,7 +10,7 @@ from batchbus._cuda.shared_pool import WRITES_ON_GPU
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._os import socket_folder
 from batchbus._produce import server
-from batchbus._produce.filler import Filler
+from batchbus._produce.filler import BlockWriter
 from batchbus._produce.loaders import Source, source_for
 from batchbus._produce.workplace import Workplace
 
@@ -76,9 +76,11 @@ class Producer:
             self._source.run(self._name, filler, Workplace())
 
 
-def open_stream(name: str, source: Source, tuning: server.Tuning, shown: dict[str, str]) -> Filler:
+def open_stream(
+    name: str, source: Source, tuning: server.Tuning, shown: dict[str, str]
+) -> BlockWriter:
     if not server.start(name, source, tuning, shown):
         raise Error(
             f'stream "{name}" is already running. Choose another name, or run: batchbus stop {name}'
         )
-    return Filler(name, fills=not source.has_workers)
+    return BlockWriter(name, fills=not source.has_workers)

@@ -9,7 +9,7 @@ import sys
 import warnings
 
 from batchbus._client import producer_output
-from batchbus._produce.filler import STOPPED_AT_A_BREAKPOINT, Filler
+from batchbus._produce.filler import STOPPED_AT_A_BREAKPOINT, BlockWriter
 from batchbus._protocol import requests
 
 _CHUNK_BYTES = 1 << 16
@@ -48,7 +48,7 @@ class Relay:
         text = producer_output.warning_text(message, category).encode(errors="backslashreplace")
         self._warnings.send(text[:_CHUNK_BYTES])
 
-    def forward(self, filler: Filler) -> None:
+    def forward(self, filler: BlockWriter) -> None:
         sys.stdout.flush()
         poller = select.poll()
         for descriptor in self._channels:

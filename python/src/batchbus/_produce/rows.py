@@ -8,7 +8,7 @@ showed of its place decides, and otherwise it is taken for n fields.
 from collections.abc import Iterator
 
 from batchbus._batch.nodes import LIST, TUPLE, Branch, Node, Stack, Tensor, Value, child_path
-from batchbus._protocol.batch_encoding import Parcel
+from batchbus._protocol.batch_encoding import EncodedBatch
 
 
 class _NotRows(Exception):
@@ -24,7 +24,7 @@ class RowFinder:
         self._usual_rows = usual_rows
         self._is_per_row: dict[str, bool] = {}
 
-    def mark(self, root: Node, rows: int | None = None) -> Parcel:
+    def mark(self, root: Node, rows: int | None = None) -> EncodedBatch:
         """Set per_row throughout the batch."""
         reasons = []
         for count in self._counts(root) if rows is None else [rows]:
@@ -40,8 +40,8 @@ class RowFinder:
             for branch in marked:
                 branch.per_row = True
             self._is_per_row |= learnt
-            return Parcel(root, count, "")
-        return Parcel(root, 1, reasons[0] if reasons else "it holds no tensor or list")
+            return EncodedBatch(root, count, "")
+        return EncodedBatch(root, 1, reasons[0] if reasons else "it holds no tensor or list")
 
     def _counts(self, root: Node) -> list[int]:
         """Return the numbers of rows that it may have, the likeliest first."""

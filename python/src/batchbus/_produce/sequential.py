@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from batchbus._produce.filler import Filler
+from batchbus._produce.filler import BlockWriter
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.workplace import Workplace
-from batchbus._protocol.replies import Outline
+from batchbus._protocol.replies import EpochInfo
 
 _END = object()
 
@@ -22,11 +22,11 @@ class SequentialSource:
     def __init__(
         self,
         batches: Callable[[], Iterable[Any]],
-        outline: Outline,
+        epoch_info: EpochInfo,
         finder: RowFinder,
         is_repeatable: bool = True,
     ) -> None:
-        self.outline = outline
+        self.epoch_info = epoch_info
         self.is_repeatable = is_repeatable
         self._batches = batches
         self._finder = finder
@@ -35,15 +35,15 @@ class SequentialSource:
         def batches() -> Iterator[Any]:
             return map(function, self._batches())
 
-        finder = RowFinder(False, self.outline.batch_size)
-        return SequentialSource(batches, self.outline, finder, self.is_repeatable)
+        finder = RowFinder(False, self.epoch_info.batch_size)
+        return SequentialSource(batches, self.epoch_info, finder, self.is_repeatable)
 
-    def run(self, name: str, filler: Filler, place: Workplace) -> None:
+    def run(self, name: str, filler: BlockWriter, place: Workplace) -> None:
         """Fill blocks until the stream's end raises."""
         for _ in self.steps(filler, place):
             pass
 
-    def steps(self, filler: Filler, place: Workplace) -> Iterator[bool]:
+    def steps(self, filler: BlockWriter, place: Workplace) -> Iterator[bool]:
         """Fill a block for each step, and yield whether it ended a pass."""
         had_batches = False
         batches: Iterator[Any] = iter(())

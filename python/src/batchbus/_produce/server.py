@@ -27,18 +27,22 @@ class Tuning(NamedTuple):
 
 def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -> bool:
     """Return False if the name is taken."""
-    outline = source.outline
+    epoch_info = source.epoch_info
     values = {
         **tuning._asdict(),
-        "samples": outline.samples,
-        "batches": outline.batches,
-        "batch_size": outline.batch_size,
+        "samples": epoch_info.samples,
+        "batches": epoch_info.batches,
+        "batch_size": epoch_info.batch_size,
         "workers": source.workers,
     }
     arguments = ["host", f"--name={name}"]
     arguments += [f"--{k.replace('_', '-')}={v}" for k, v in values.items() if v is not None]
-    flags = {"sequential": outline.sequential, "shuffled": outline.shuffled, "rows": outline.rows}
-    flags |= {"requested": outline.takes_requests, "drop-last": source.drops_last}
+    flags = {
+        "sequential": epoch_info.sequential,
+        "shuffled": epoch_info.shuffled,
+        "rows": epoch_info.rows,
+    }
+    flags |= {"requested": epoch_info.takes_requests, "drop-last": source.drops_last}
     flags |= {"weighted": source.is_weighted, "on-demand": tuning.idle_timeout is not None}
     flags["device-if-possible"] = True
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]

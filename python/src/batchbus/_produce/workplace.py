@@ -9,7 +9,7 @@ import numpy as np
 
 from batchbus._batch.nodes import Node
 from batchbus._produce.capture import capture
-from batchbus._produce.filler import Filler
+from batchbus._produce.filler import BlockWriter
 from batchbus._protocol.replies import Fill
 
 Samples = Callable[[Fill], Iterable[Hashable]]
@@ -30,7 +30,7 @@ class Workplace:
             seed_globals(hash((self._salt, *numbers)))
 
     def serve(
-        self, filler: Filler, fill: Callable[[Fill], None], samples: Samples, loader: object
+        self, filler: BlockWriter, fill: Callable[[Fill], None], samples: Samples, loader: object
     ) -> None:
         """Fill an indexed source's blocks until the stream's end raises."""
         while True:
@@ -39,11 +39,11 @@ class Workplace:
     def note(self, activity: str) -> None:
         """Say what the loader is about to do, in case it crashes or hangs there."""
 
-    def working(self, filler: Filler) -> contextlib.AbstractContextManager[object]:
+    def working(self, filler: BlockWriter) -> contextlib.AbstractContextManager[object]:
         """Enclose the user's code."""
         return contextlib.nullcontext()
 
-    def capture(self, batch: object, filler: Filler, is_cut: bool) -> Node:
+    def capture(self, batch: object, filler: BlockWriter, is_cut: bool) -> Node:
         return capture(batch, True, filler.can_write_on)
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batchbus._batch.nodes import STORAGE, Branch, Form, Node, Plain, Stack, Tensor, Value
+from batchbus._batch.nodes import STORAGE, Branch, ClassInfo, Node, Plain, Stack, Tensor, Value
 from batchbus._os.views import MIN_VIEW_BYTES
-from batchbus._protocol.framing import Body, text
+from batchbus._protocol.framing import BodyReader, text
 
-_NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH, _FORM = range(10)
-_PREFACE = struct.Struct("<QQ")
+_NONE, _BOOL, _INT, _BIG_INT, _FLOAT, _TEXT, _BYTES, _TENSOR, _BRANCH, _CLASS_INFO = range(10)
+_HEADER = struct.Struct("<QQ")
 _OFFSET = struct.Struct("<Q")
 _ALIGNMENT = 64
 _VIEW_ALIGNMENT = 4096
@@ -20,20 +20,20 @@ _VIEW_ALIGNMENT = 4096
 Bytes = NDArray[np.uint8]
 
 
-class Parcel(NamedTuple):
+class EncodedBatch(NamedTuple):
     root: Node
     rows: int  # 1 if it is not rows.
     why_not_rows: str  # Empty if it is.
 
 
-class Packing:
-    """Lays a parcel out, so that its size is known before it is written."""
+class BatchEncoder:
+    """Lays a batch out, so that its size is known before it is written."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self._end = _PREFACE.size
-        self._index = bytearray(struct.pack("<I", parcel.rows) + text(parcel.why_not_rows))
+    def __init__(self, encoded: EncodedBatch) -> None:
+        self._end = _HEADER.size
+        self._index = bytearray(struct.pack("<I", encoded.rows) + text(encoded.why_not_rows))
         self._slots: list[tuple[int, list[Tensor]]] = []  # Where the index has each one's offset.
-        self._add(parcel.root)
+        self._add(encoded.root)
         self._tensors = self._place(on_host=True)
         self.host_bytes = self._end
         self.on_device = self._place(on_host=False)
@@ -43,13 +43,13 @@ class Packing:
     def write(self, extent: Bytes) -> None:
         for offset, array in self._tensors:
             np.copyto(np.ndarray(array.shape, array.dtype, extent.data, offset), array)
-        extent.data[: _PREFACE.size] = _PREFACE.pack(self._end, len(self._index))
+        extent.data[: _HEADER.size] = _HEADER.pack(self._end, len(self._index))
         extent.data[self._end : self.size] = self._index
 
     def _add(self, node: Node) -> None:
-        if node.form is not None:
-            self._index += bytes([_FORM]) + text(node.form.name)
-            self._add(node.form.state or Value(None))
+        if node.saved_class is not None:
+            self._index += bytes([_CLASS_INFO]) + text(node.saved_class.name)
+            self._add(node.saved_class.state or Value(None))
         if isinstance(node, Value):
             self._index += _value(node.value)
         elif isinstance(node, Branch):
@@ -96,35 +96,35 @@ def _value(value: Plain) -> bytes:
     return struct.pack("<BI", _BYTES, len(value)) + value
 
 
-def unpack(pool: Bytes, offset: int) -> Parcel:
-    """Return the parcel at that offset. Its tensors stay in the pool."""
-    start, length = _PREFACE.unpack_from(pool.data, offset)
-    index = Body(pool[offset + start : offset + start + length].tobytes())
+def decode_batch(pool: Bytes, offset: int) -> EncodedBatch:
+    """Return the batch at that offset. Its tensors stay in the pool."""
+    start, length = _HEADER.unpack_from(pool.data, offset)
+    index = BodyReader(pool[offset + start : offset + start + length].tobytes())
     rows, why_not_rows = index.number("I"), index.text()
-    return Parcel(_node(index, pool, offset), rows, why_not_rows)
+    return EncodedBatch(_node(index, pool, offset), rows, why_not_rows)
 
 
-def _node(index: Body, pool: Bytes, parcel: int) -> Node:
+def _node(index: BodyReader, pool: Bytes, base: int) -> Node:
     tag = index.number("B")
-    if tag == _FORM:
-        name, state, node = index.text(), _node(index, pool, parcel), _node(index, pool, parcel)
-        node.form = Form(name, state if isinstance(state, Branch) else None)
+    if tag == _CLASS_INFO:
+        name, state, node = index.text(), _node(index, pool, base), _node(index, pool, base)
+        node.saved_class = ClassInfo(name, state if isinstance(state, Branch) else None)
         return node
     if tag == _TENSOR:
         origin, dtype = index.number("B"), index.text()
         shape = [index.number("Q") for _ in range(index.number("I"))]
-        offset = parcel + index.number("Q")
+        offset = base + index.number("Q")
         data = pool[offset : offset + math.prod(shape) * STORAGE[dtype].itemsize]
         return Tensor(data.view(STORAGE[dtype]).reshape(shape), dtype, origin, offset)
     if tag == _BRANCH:
         kind, per_row, name = index.number("B"), bool(index.number("B")), index.text()
         keys = tuple(_plain(index.number("B"), index) for _ in range(index.number("I")))
-        children = [_node(index, pool, parcel) for _ in range(index.number("I"))]
+        children = [_node(index, pool, base) for _ in range(index.number("I"))]
         return Branch(kind, children, keys, name, per_row)
     return Value(_plain(tag, index))
 
 
-def _plain(tag: int, index: Body) -> Plain:
+def _plain(tag: int, index: BodyReader) -> Plain:
     if tag == _TEXT:
         return index.text()
     if tag in (_INT, _FLOAT, _BOOL):

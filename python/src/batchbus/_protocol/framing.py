@@ -25,7 +25,7 @@ def text(value: str) -> bytes:
     return U32.pack(len(encoded)) + encoded
 
 
-class Body:
+class BodyReader:
     """Reads values one after another."""
 
     def __init__(self, data: bytes) -> None:

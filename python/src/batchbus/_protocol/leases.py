@@ -16,7 +16,7 @@ class Leases:
         self._released: list[int] = []
 
     @property
-    def has_news(self) -> bool:
+    def has_changes(self) -> bool:
         return self._taken > self._reported_taken or bool(self._released)
 
     def take(self, block: int) -> None:

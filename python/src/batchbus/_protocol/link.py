@@ -16,10 +16,10 @@ _MAX_WAIT_S = 86_400
 _READ_BYTES = 4096
 
 # Connections that a forked child must close, apart from those of the open attachments.
-private_links: set["Link"] = set()
+private_links: set["ServerLink"] = set()
 
 
-class Link:
+class ServerLink:
     """One thread receives. Those that send hold a lock of their own."""
 
     def __init__(self, name: str, connection: socket.socket, pid: int, timeout_s: float) -> None:
@@ -34,7 +34,7 @@ class Link:
         self._unsent = b""
         self._descriptor: int | None = None
         self._welcomed = False
-        self._farewell: replies.Closed | None = None
+        self._closed_reply: replies.Closed | None = None
 
     @property
     def is_backed_up(self) -> bool:
@@ -74,15 +74,15 @@ class Link:
 
     def poll(self, wait_ms: int = 0) -> replies.Reply | None:
         """Return the next reply, if one comes in that time."""
-        reply = self._farewell or reply_decoding.take_reply(self._received)
+        reply = self._closed_reply or reply_decoding.take_reply(self._received)
         if reply is None and self._poller.poll(wait_ms):
             self._fill()
-            reply = self._farewell or reply_decoding.take_reply(self._received)
+            reply = self._closed_reply or reply_decoding.take_reply(self._received)
         if isinstance(reply, replies.Orphaned):
             self.is_lost = True
             return self.poll(wait_ms)
         if isinstance(reply, replies.Closed):
-            self._farewell = reply
+            self._closed_reply = reply
             raise (StreamFailed if reply.failed else StreamClosed)(reply.message)
         return reply
 
@@ -117,10 +117,10 @@ class Link:
         except OSError:
             data = b""
         self._received += data
-        if not data and self._farewell is None:
+        if not data and self._closed_reply is None:
             self.is_lost = True
             message = f"{self._server} died. Start it again with: batchbus serve"
-            self._farewell = replies.Closed(True, message)
+            self._closed_reply = replies.Closed(True, message)
 
     def _read_descriptor(self) -> bytes:
         numbers = array.array("i")
@@ -134,7 +134,9 @@ class Link:
 
     def stop_receiving(self) -> None:
         """Make receiving fail from now on, also for a thread that is waiting."""
-        self._farewell = replies.Closed(False, f'the consumer of stream "{self._name}" is closed')
+        self._closed_reply = replies.Closed(
+            False, f'the consumer of stream "{self._name}" is closed'
+        )
 
     def close(self) -> None:
         self.stop_receiving()

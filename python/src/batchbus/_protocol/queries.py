@@ -9,7 +9,7 @@ import numpy as np
 from batchbus._os import socket_folder
 from batchbus._protocol import replies, requests
 from batchbus._protocol.leases import lock
-from batchbus._protocol.link import Link, private_links
+from batchbus._protocol.link import ServerLink, private_links
 
 _TIMEOUT_S = 10
 # After this much silence a job starts a stream of its own. A busy server sends heartbeats.
@@ -19,10 +19,10 @@ _Reply = TypeVar("_Reply")
 
 
 @contextlib.contextmanager
-def connect(name: str, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple[Link, int]]:
+def connect(name: str, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple[ServerLink, int]]:
     """Give a link that has said hello, and its server's pid."""
     connection, pid = socket_folder.connect(name, 0)
-    with contextlib.closing(Link(name, connection, pid, timeout_s)) as link:
+    with contextlib.closing(ServerLink(name, connection, pid, timeout_s)) as link:
         private_links.add(link)
         try:
             link.send(requests.hello())
@@ -31,7 +31,7 @@ def connect(name: str, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple[Link, in
             private_links.discard(link)
 
 
-def ask(link: Link, request: bytes, kind: type[_Reply]) -> _Reply:
+def ask(link: ServerLink, request: bytes, kind: type[_Reply]) -> _Reply:
     link.send(request)
     while True:
         link.drain(lock)  # A server that is listing its source reads nothing.

@@ -20,7 +20,7 @@ class Field(NamedTuple):
         return math.prod(self.shape) * (1 if self.dtype in VALUES else STORAGE[self.dtype].itemsize)
 
 
-class Outline(NamedTuple):
+class EpochInfo(NamedTuple):
     sequential: bool
     shuffled: bool
     rows: bool  # Whether its batches may be split and joined.
@@ -44,12 +44,12 @@ class Outline(NamedTuple):
 
 
 class Welcome(NamedTuple):
-    outline: Outline
+    epoch_info: EpochInfo
     skipped: int
     file_bytes: int
     rows_per_block: int
     blocks: int
-    fields: tuple[Field, ...]  # None if the blocks hold parcels.
+    fields: tuple[Field, ...]  # Empty if the blocks hold encoded batches.
     settings: dict[str, str]
 
 
@@ -100,7 +100,7 @@ class Closed(NamedTuple):
     message: str
 
 
-class FellBehind(NamedTuple):
+class FellBehindNotice(NamedTuple):
     epoch: int
     message: str
 
@@ -148,7 +148,7 @@ Reply = (
     | Output
     | Closed
     | Heartbeat
-    | FellBehind
+    | FellBehindNotice
     | Fill
     | Grown
     | Sized

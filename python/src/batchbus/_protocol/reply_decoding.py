@@ -7,7 +7,7 @@ from typing import Any
 from batchbus._batch.nodes import STORAGE
 from batchbus._errors import StreamFailed
 from batchbus._protocol import framing, replies
-from batchbus._protocol.framing import U32, Body
+from batchbus._protocol.framing import U32, BodyReader
 from batchbus._protocol.replies import Reply
 
 _MAX_FRAME_BYTES = 1 << 20
@@ -33,7 +33,11 @@ def take_reply(received: bytearray) -> Reply | None:
 
 def _decode(frame: bytes) -> Reply:
     kind = frame[0]
-    return _offer(frame) if kind == framing.OFFER else _READERS.get(kind, _unknown)(Body(frame[1:]))
+    return (
+        _offer(frame)
+        if kind == framing.OFFER
+        else _READERS.get(kind, _unknown)(BodyReader(frame[1:]))
+    )
 
 
 def _offer(frame: bytes) -> replies.Offer:
@@ -43,15 +47,15 @@ def _offer(frame: bytes) -> replies.Offer:
     return replies.Offer._make((*head, lists[:count], lists[count + 1 :]))
 
 
-def _unknown(_: Body) -> Reply:
+def _unknown(_: BodyReader) -> Reply:
     raise _garbled("a frame of an unknown type")
 
 
-def _welcome(body: Body) -> replies.Welcome:
+def _welcome(body: BodyReader) -> replies.Welcome:
     sequential, shuffled, rows = (bool(body.number("B")) for _ in range(3))
     samples, batches = (count - 1 if count else None for count in map(body.number, "QQ"))
     batch_size, grows, identity = body.number("I"), bool(body.number("B")), body.text()
-    outline = replies.Outline(
+    epoch_info = replies.EpochInfo(
         sequential, shuffled, rows, samples, batches, batch_size, grows, identity
     )
     skipped, file_bytes, rows_per_block, blocks, count = map(body.number, "QQIII")
@@ -62,10 +66,12 @@ def _welcome(body: Body) -> replies.Welcome:
         if field.dtype not in (*STORAGE, *replies.VALUES):
             raise _garbled(f"the element type {field.dtype!r}")
     settings = {body.text(): body.text() for _ in range(body.number("I"))}
-    return replies.Welcome(outline, skipped, file_bytes, rows_per_block, blocks, fields, settings)
+    return replies.Welcome(
+        epoch_info, skipped, file_bytes, rows_per_block, blocks, fields, settings
+    )
 
 
-def _status(body: Body) -> replies.Status:
+def _status(body: BodyReader) -> replies.Status:
     def pairs(value: Callable[[], Any]) -> dict[str, Any]:
         return {body.text(): value() for _ in range(body.number("I"))}
 
@@ -83,7 +89,7 @@ def _status(body: Body) -> replies.Status:
     return replies.Status(stream | pairs(lambda: body.number("d")) | {"bottleneck": body.text()})
 
 
-_READERS: dict[int, Callable[[Body], Reply]] = {
+_READERS: dict[int, Callable[[BodyReader], Reply]] = {
     framing.HEARTBEAT: lambda _: replies.Heartbeat(),
     framing.ORPHANED: lambda _: replies.Orphaned(),
     framing.FILL: lambda b: replies.Fill(
@@ -95,7 +101,7 @@ _READERS: dict[int, Callable[[Body], Reply]] = {
     framing.SKIPPED: lambda b: replies.Skipped(b.number("Q"), b.text()),
     framing.OUTPUT: lambda b: replies.Output(b.text(), b.text()),
     framing.WARNING: lambda b: replies.Warned(b.text()),
-    framing.FELL_BEHIND: lambda b: replies.FellBehind(b.number("I"), b.text()),
+    framing.FELL_BEHIND: lambda b: replies.FellBehindNotice(b.number("I"), b.text()),
     framing.CLOSED: lambda b: replies.Closed(bool(b.number("B")), b.text()),
     framing.COMPARED: lambda b: replies.Compared(
         [replies.Difference(b.text(), b.text(), b.text()) for _ in range(b.number("I"))]

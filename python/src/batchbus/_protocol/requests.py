@@ -16,14 +16,14 @@ class Group(NamedTuple):
     name: str
     rank: int
     size: int
-    part: str = ""  # Which they are, as in "4-7/8", if the job has others. It is not sent.
+    node_ranks: str = ""  # Such as "4-7/8" if the job spans several nodes. It is not sent.
 
 
 class Attach(NamedTuple):
     batch_size: int
     joins_now: bool
     group: Group
-    terms: str
+    slicing: str
     timeout_ms: int
     classes: Sequence[str]
     epochs: int
@@ -35,10 +35,10 @@ def hello() -> bytes:
 
 
 def attach(request: Attach) -> bytes:
-    batch_size, joins_now, group, terms, timeout_ms, classes, epochs, client = request
+    batch_size, joins_now, group, slicing, timeout_ms, classes, epochs, client = request
     body = struct.pack("<I?", batch_size, joins_now) + text(client)
     body += text(group.name) + struct.pack("<II", group.rank, group.size)
-    body += text(terms) + struct.pack("<II", timeout_ms, len(classes))
+    body += text(slicing) + struct.pack("<II", timeout_ms, len(classes))
     return frame(framing.ATTACH, body + b"".join(map(text, classes)) + U32.pack(epochs))
 
 

@@ -1,4 +1,4 @@
-"""Spells torchvision's transforms as the steps of a recipe."""
+"""Translates torchvision's transforms into the steps of a recipe."""
 
 import importlib
 import sys
@@ -61,7 +61,7 @@ def is_compose(thing: object) -> bool:
     return _name(thing) in ("Compose", "ImageClassification")
 
 
-class Speller:
+class TransformTranslator:
     """Goes through one field's steps, of which some may be torchvision's."""
 
     def __init__(self) -> None:
@@ -69,8 +69,8 @@ class Speller:
         self.consumer_options: dict[str, Any] = {}
         self._is_normalized = False
 
-    def spell(self, steps: Any) -> list[object]:
-        spelled = []
+    def translate(self, steps: Any) -> list[object]:
+        translated = []
         if _is_list(steps) and len(steps) > 1 and all(map(is_compose, steps)):
             raise OptionError(
                 "the recipe is a list of Composes. For a view from each, give a dict of fields "
@@ -89,14 +89,14 @@ class Speller:
             elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
             elif name not in _WITHOUT_EFFECT:
-                spelled.append(self._step(step))
+                translated.append(self._step(step))
                 self._is_normalized |= "Normalize" in (
                     name,
                     isinstance(step, Mapping) and step.get("step"),
                 )
         if self.dtype is None and is_compose(steps):
             raise OptionError("the recipe gives PIL images. End it with ToTensor()")
-        return spelled
+        return translated
 
     def _step(self, step: Any) -> object:
         if isinstance(step, str):

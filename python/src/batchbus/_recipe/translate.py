@@ -14,14 +14,14 @@ BUILT_IN = ("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval")
 _MAX_BYTES = 64 << 10
 
 
-class Spelled(NamedTuple):
+class TranslatedRecipe(NamedTuple):
     server_options: dict[str, object]
     consumer_options: dict[str, Any]
 
 
-def spell(recipe: object) -> Spelled:
+def translate_recipe(recipe: object) -> TranslatedRecipe:
     if recipe is None:
-        return Spelled({}, {})
+        return TranslatedRecipe({}, {})
     if isinstance(recipe, str | os.PathLike):
         return _name_or_file(os.fspath(recipe))
     consumer_options: dict[str, Any] = {}
@@ -32,13 +32,15 @@ def spell(recipe: object) -> Spelled:
     text = "\n".join(lines)
     if len(text) > _MAX_BYTES // 4:
         raise OptionError(f"the recipe has over {_MAX_BYTES // 4} characters. Shorten it")
-    return Spelled({"recipe-text": text}, consumer_options)
+    return TranslatedRecipe({"recipe-text": text}, consumer_options)
 
 
-def _name_or_file(name: str) -> Spelled:
+def _name_or_file(name: str) -> TranslatedRecipe:
     """The server has another working folder."""
     file = os.path.abspath(os.path.expanduser(name))
-    return Spelled({"recipe": name if name in BUILT_IN or not os.path.isfile(file) else file}, {})
+    return TranslatedRecipe(
+        {"recipe": name if name in BUILT_IN or not os.path.isfile(file) else file}, {}
+    )
 
 
 def _field(given: object, consumer_options: dict[str, Any]) -> dict[str, object]:
@@ -49,10 +51,10 @@ def _field(given: object, consumer_options: dict[str, Any]) -> dict[str, object]
             "the recipe must be a name such as 'imagenet-train', a file, a list of steps, a "
             f"torchvision Compose, or a dict of fields with such steps, not {given!r}"
         )
-    speller = transforms.Speller()
-    field["steps"] = speller.spell(steps)
-    consumer_options |= speller.consumer_options
-    if dtype := field.pop("dtype", speller.dtype):
+    translator = transforms.TransformTranslator()
+    field["steps"] = translator.translate(steps)
+    consumer_options |= translator.consumer_options
+    if dtype := field.pop("dtype", translator.dtype):
         field["dtype"] = dtype_name(dtype)
     return field
 

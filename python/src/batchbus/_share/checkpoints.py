@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from batchbus._api.consumer import warn_of_a_cut_epoch
-from batchbus._client.reader_state import Bookmark
+from batchbus._api.consumer import warn_if_lightning_ends_early
+from batchbus._client.reader_state import ReaderState
 from batchbus._errors import OptionError, users_frame
 from batchbus._identity import samples
 from batchbus._produce import loaders
-from batchbus._produce.indexed import Lottery
+from batchbus._produce.indexed import WeightedSampler
 from batchbus._share import route
 from batchbus._share.follower import Follower
 from batchbus._share.place import Place
@@ -29,7 +29,7 @@ class Checkpoints:
     def state(self, place: Place) -> dict[str, Any]:
         follower, listings = self._follower, (self._first, self._listing())
         if follower.stream is not None and follower.stream.route.is_numbered:
-            source = follower.stream.reader.welcome.outline.identity
+            source = follower.stream.reader.welcome.epoch_info.identity
         else:
             source = self._source(route.choose(follower.loader, follower.settings))
         place.data = sorted({digest for listing in listings for digest in listing})
@@ -42,8 +42,8 @@ class Checkpoints:
         if is_sequential or bookmark.source == _SEQUENTIAL:
             can_resume = is_sequential and bool(place.landmarks)
         elif chosen.is_numbered and (chosen.is_grouped or follower.settings.selects_samples):
-            outline = follower.connected().subscription.current_reader().welcome.outline
-            place.bookmark, can_resume = Bookmark.of(state, outline), True
+            epoch_info = follower.connected().subscription.current_reader().welcome.epoch_info
+            place.bookmark, can_resume = ReaderState.of(state, epoch_info), True
         else:
             self._require_source(bookmark.source.partition(_OF_NODES)[0], chosen)
             can_resume = _OF_NODES not in bookmark.source or not bookmark.batches
@@ -51,7 +51,7 @@ class Checkpoints:
             place = _whole_epoch_after(bookmark)
         elif chosen.indices is not None and _OF_NODES not in bookmark.source:
             ranks = getattr(loaders.batching(follower.loader)[0], "num_replicas", 1)
-            warn_of_a_cut_epoch(place.bookmark, chosen.batch_size * ranks)
+            warn_if_lightning_ends_early(place.bookmark, chosen.batch_size * ranks)
         follower.displace()
         follower.resting = place
 
@@ -78,7 +78,9 @@ class Checkpoints:
             return _SEQUENTIAL
         dataset = self._follower.loader.dataset
         count = loaders.length(dataset if chosen.indices is None else chosen.indices)
-        return f"{count} samples" + (", weighted" if isinstance(chosen.indices, Lottery) else "")
+        return f"{count} samples" + (
+            ", weighted" if isinstance(chosen.indices, WeightedSampler) else ""
+        )
 
     def _listing(self) -> samples.Listing:
         loader = self._follower.loader
@@ -89,7 +91,7 @@ class Checkpoints:
         return samples.listing(loader.dataset, indices if isinstance(indices, list) else None)
 
 
-def _whole_epoch_after(bookmark: Bookmark) -> Place:
+def _whole_epoch_after(bookmark: ReaderState) -> Place:
     if bookmark.batches:
         warnings.warn(
             "this state does not tell which of the loader's samples are done, so the next pass is "

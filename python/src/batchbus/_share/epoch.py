@@ -41,7 +41,7 @@ class Epoch:
             follower.begin_epoch()
             self._snapshot = self._inspect()
             follower.follow(self._snapshot)
-            is_exact = self._snapshot.route.is_exact and rank_detection.place()[1] == 1
+            is_exact = self._snapshot.route.is_exact and rank_detection.rank_and_size()[1] == 1
             if is_exact and not follower.resting.bookmark.resumes:
                 self._current()  # And their sampler would draw its order.
 
@@ -86,12 +86,12 @@ class Epoch:
             reading = self._reading = self._reading or self._open()
             if reading.stream is None:
                 return reading
-            if is_new and not reading.is_spent() and self._has_changed(self._is_starting):
+            if is_new and not reading.is_exhausted() and self._has_changed(self._is_starting):
                 self.suspend()  # Its sampler has changed it, before any worker would be forked.
                 continue
             self._is_starting = False
             reading.prepare()
-            if reading.is_spent() or not self._has_changed(not self._follower.has_workers):
+            if reading.is_exhausted() or not self._has_changed(not self._follower.has_workers):
                 return reading
             if not self._follower.settings.needs_a_stream:
                 self._follower.give_up("the script changes it in the middle of an epoch")

@@ -131,7 +131,7 @@ class Follower:
             return seeding.Seed(self.resting.bookmark.epoch + self._epochs_begun)
         seed = seeding.of_torch(self._generator())
         # Ranks differ in their seeds on purpose, and keep their samplers' order.
-        return seed._replace(origin="") if rank_detection.place()[1] > 1 else seed
+        return seed._replace(origin="") if rank_detection.rank_and_size()[1] > 1 else seed
 
     def _generator(self) -> Any:
         """Return that of its sampler, or else of the loader; None stands for PyTorch's own."""

@@ -45,7 +45,7 @@ class Inspector:
         chosen = route.choose(loader, settings, in_exact_order)
         told, roots = route.parts(loader, chosen)
         identity = self._identify(chosen, roots)
-        rank, size = rank_detection.place()
+        rank, size = rank_detection.rank_and_size()
         if chosen.is_grouped:
             identity.parts.pop("rank", None)
         elif chosen.kind is Kind.SEQUENTIAL and size > 1:
@@ -69,7 +69,7 @@ class Inspector:
         if self._unread is not None:
             return self._unread
         try:
-            rank = "{} of {}".format(*rank_detection.place())
+            rank = "{} of {}".format(*rank_detection.rank_and_size())
             return walker.identify(roots, chosen.kind is Kind.SEQUENTIAL, rank)
         except walker.TooSlow:
             self._unread = Identity()

@@ -16,7 +16,7 @@ _SHOWN = 2
 
 
 def _job() -> str | None:
-    return rank_detection.job_name() if rank_detection.place()[1] > 1 else None
+    return rank_detection.job_name() if rank_detection.rank_and_size()[1] > 1 else None
 
 
 def publish(stream: str, parts: dict[str, str], settings: Settings) -> None:

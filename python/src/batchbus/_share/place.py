@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from batchbus._client.reader_state import Bookmark
+from batchbus._client.reader_state import ReaderState
 from batchbus._errors import OptionError
 from batchbus._identity import contents
 
@@ -18,7 +18,7 @@ _MAX_LANDMARKS = 32
 
 @dataclasses.dataclass
 class Place:
-    bookmark: Bookmark = dataclasses.field(default_factory=Bookmark)
+    bookmark: ReaderState = dataclasses.field(default_factory=ReaderState)
     items: int | None = None  # How many of its sampler's items are done, if the job ran that.
     order: int = 0  # Their checksum.
     # That of the epoch's random draws, and then those of the generators that its sampler ran with.
@@ -37,13 +37,13 @@ class Place:
 
     def state(self) -> dict[str, Any]:
         own = {"items": self.items, "order": self.order, "seeds": self.seeds}
-        return self.bookmark.state() | {
+        return self.bookmark.to_dict() | {
             _KEY: own | {"landmarks": self.landmarks, "data": self.data}
         }
 
     @staticmethod
     def of(state: Mapping[str, Any]) -> "Place":
-        bookmark = Bookmark.parse(state)
+        bookmark = ReaderState.parse(state)
         if _KEY not in state:
             return Place(bookmark)
         try:

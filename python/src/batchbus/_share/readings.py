@@ -10,8 +10,8 @@ from typing import Any
 
 from batchbus._batch.class_info import UnknownClass
 from batchbus._client import rank_detection
-from batchbus._client.reader import Pass
-from batchbus._client.reader_state import Bookmark
+from batchbus._client.reader import Iteration
+from batchbus._client.reader_state import ReaderState
 from batchbus._errors import Error, users_frame
 from batchbus._produce import keys, loaders
 from batchbus._protocol import queries, requests
@@ -30,7 +30,7 @@ class Reading:
     def __init__(self, place: Place, stream: Stream | None = None) -> None:
         self.stream = stream
         self._place = place
-        self._pass = Pass()
+        self._pass = Iteration()
 
     def prepare(self) -> None:
         """Run the user's code that comes before the next batch, which may change the loader."""
@@ -41,15 +41,15 @@ class Reading:
 
     def place(self) -> Place:
         """Return a copy. After an epoch's last batch, it is the start of the next."""
-        return self._place.after_its_epoch() if self.is_spent() else self._place.copy()
+        return self._place.after_its_epoch() if self.is_exhausted() else self._place.copy()
 
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         """Tell whether it is known to have given its last batch."""
         raise NotImplementedError
 
     def stop(self) -> None:
         if self.stream is not None:
-            self.stream.reader.finish(self._pass, completed=self.is_spent())
+            self.stream.reader.finish(self._pass, completed=self.is_exhausted())
 
     def abandon(self) -> None:
         """Safe in a finalizer."""
@@ -68,14 +68,14 @@ class Numbered(Reading):
             stream.subscription.current_reader(is_final=True),
             copy.copy(place.bookmark),
         )
-        bookmark.source = reader.welcome.outline.identity
+        bookmark.source = reader.welcome.epoch_info.identity
         if bookmark.resumes:
             reader.restore(bookmark)
-        self._before_a_loss: Bookmark | None = None
-        self._epoch = stream.subscription.bookmark.epoch = bookmark.epoch
+        self._before_a_loss: ReaderState | None = None
+        self._epoch = stream.subscription.state.epoch = bookmark.epoch
 
     def next(self) -> Any:
-        before = self.stream.reader.place() if self._pass.started else self._place.bookmark
+        before = self.stream.reader.snapshot() if self._pass.started else self._place.bookmark
         try:
             return self.stream.read(self._pass)
         except UnknownClass:
@@ -83,10 +83,10 @@ class Numbered(Reading):
             raise
 
     def place(self) -> Place:
-        return Place(copy.copy(self._before_a_loss or self.stream.reader.place()))
+        return Place(copy.copy(self._before_a_loss or self.stream.reader.snapshot()))
 
-    def is_spent(self) -> bool:
-        return self._pass.finished or self.stream.reader.place().epoch > self._epoch
+    def is_exhausted(self) -> bool:
+        return self._pass.finished or self.stream.reader.snapshot().epoch > self._epoch
 
 
 class Requested(Reading):
@@ -118,8 +118,8 @@ class Requested(Reading):
         sampling.hand_over()
         return batch
 
-    def is_spent(self) -> bool:
-        return self._sampling.is_spent
+    def is_exhausted(self) -> bool:
+        return self._sampling.is_exhausted
 
 
 class Feed:
@@ -149,8 +149,8 @@ class SampledHere(Reading):
         self._sampling.hand_over()
         return batch
 
-    def is_spent(self) -> bool:
-        return self._sampling.is_spent
+    def is_exhausted(self) -> bool:
+        return self._sampling.is_exhausted
 
 
 class Late(Error):
@@ -192,7 +192,7 @@ class Iterated(Reading):
         else:
             loop = self._pass
             self._take = lambda: stream.read(loop)
-            self._epochs = stream.reader.place().epoch
+            self._epochs = stream.reader.snapshot().epoch
             if not stream.waits_for_others:
                 loop.while_waiting = _refusing_to_wait(stream.subscription.connector.name)
 
@@ -216,7 +216,7 @@ class Iterated(Reading):
         cause = "the iterable does not repeat its first batch"
         if self._interruption is not None:
             raise Error(f"{self._interruption}. The epoch cannot go on, since {cause}")
-        if rank_detection.place()[1] > 1 and self._place.landmarks:
+        if rank_detection.rank_and_size()[1] > 1 and self._place.landmarks:
             return True  # The state may be another rank's, and all must take as many steps.
         warnings.warn(
             f"{cause}, so it cannot resume in the middle of an epoch: this pass is a whole one, "
@@ -226,7 +226,7 @@ class Iterated(Reading):
         )
         return False
 
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         if self.stream is not None:
-            return self.stream.reader.place().epoch > self._epochs
+            return self.stream.reader.snapshot().epoch > self._epochs
         return self._length == self._place.bookmark.batches

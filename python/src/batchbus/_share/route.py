@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from batchbus._client import rank_detection
 from batchbus._identity import libraries
 from batchbus._produce import loaders
-from batchbus._produce.indexed import IndexedSource, Lottery
+from batchbus._produce.indexed import IndexedSource, WeightedSampler
 from batchbus._share.settings import Settings
 
 _MAX_WHOLE_BATCH = 1 << 16
@@ -54,7 +54,9 @@ def choose(loader: Any, settings: Settings, in_exact_order: bool = False) -> Rou
         route = Route(Kind.REQUESTED, size, drop_last, is_grouped, False, indices, shuffled)
         is_lockstep = settings.tuning.pace == "lockstep"
         needs_numbers = is_grouped or settings.selects_samples or is_lockstep
-        in_exact_order |= rank_detection.place()[1] > 1  # Ranks may count on each other's order.
+        in_exact_order |= (
+            rank_detection.rank_and_size()[1] > 1
+        )  # Ranks may count on each other's order.
         if needs_numbers:
             is_numbered = is_grouped or not divides
         else:
@@ -114,7 +116,7 @@ def parts(loader: Any, route: Route) -> tuple[dict[str, str], dict[str, object]]
         "order": "shuffled" if route.shuffled else "in order",
         "samples": str(len(route.indices)),
     }
-    if isinstance(route.indices, Lottery):
+    if isinstance(route.indices, WeightedSampler):
         roots["sampler.weights"] = sampler.weights
     elif isinstance(route.indices, list):
         roots["sampler.indices"] = route.indices

@@ -15,7 +15,7 @@ import numpy as np
 
 from batchbus._client import rank_detection
 from batchbus._produce import loaders
-from batchbus._produce.indexed import Lottery
+from batchbus._produce.indexed import WeightedSampler
 from batchbus._share.generators import OwnGenerators
 from batchbus._share.place import Place
 from batchbus._share.route import Route
@@ -58,13 +58,15 @@ class Sampling:
             return items, length
         if done is None:
             done = place.bookmark.batches * (self._route.batch_size or 1)
-            done = place.bookmark.count() if isinstance(self._route.indices, Lottery) else done
+            done = (
+                place.bookmark.count() if isinstance(self._route.indices, WeightedSampler) else done
+            )
         head = list(itertools.islice(items, done))
         place.items = len(head)
         if (
             _checksum(head, 0) != place.order
             and length is not None
-            and rank_detection.place()[1] == 1
+            and rank_detection.rank_and_size()[1] == 1
         ):
             everything = head + list(itertools.islice(items, length - len(head)))
             rest = self._without_had(everything)
@@ -134,13 +136,13 @@ class Sampling:
         if self._all_ranks is not None:
             ranks = self._sampler.num_replicas
             bookmark.mark([self._all_ranks[start * ranks : place.items * ranks]])
-        elif isinstance(self._route.indices, Lottery):
+        elif isinstance(self._route.indices, WeightedSampler):
             bookmark.mark([range(start, place.items)])
         else:
             bookmark.mark([self._numbers_of(keys if self._is_batched else items) or ()])
 
     @property
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         """A loop may take the last batch, and never ask for the end."""
         least = self._route.batch_size if self._route.drop_last and self._route.batch_size else 1
         return not self.drawn and (

@@ -3,11 +3,11 @@
 import os
 from typing import Any
 
-from batchbus._batch.convert import AS_PRODUCED, choose_framework, present
+from batchbus._batch.convert import AS_PRODUCED, choose_framework, to_python
 from batchbus._client import rank_detection, seeding
 from batchbus._client.connector import Connector
 from batchbus._client.options import Options
-from batchbus._client.reader import Pass, Reader
+from batchbus._client.reader import Iteration, Reader
 from batchbus._client.subscription import Subscription
 from batchbus._cuda import devices
 from batchbus._errors import Error, OptionError
@@ -47,15 +47,15 @@ class Stream:
         size = chosen.batch_size if chosen.is_cut else None
         connector = Connector(starter.label, size, _options_for(chosen, settings))
         connector.locate, connector.seed = starter.locate, seed
-        connector.stands_apart = settings.name is None
+        connector.avoids_equal_loaders = settings.name is None
         if chosen.kind is Kind.REQUESTED:
             connector.client = "python sampler"
         if chosen.is_grouped and loaders.is_data_loader(loader):
-            connector.usual_group = _group_of(loaders.batching(loader)[0])
+            connector.default_group = _group_of(loaders.batching(loader)[0])
         self.subscription = Subscription(connector)
         starter.snapshot = None
         self._first_pass = self.subscription.first_pass
-        self._history = seeding.History(
+        self._history = seeding.PassHistory(
             (connector.name, "epochs"), self._first_pass, self.subscription.seed or seed
         )
         self._epochs: int | None = None
@@ -91,11 +91,11 @@ class Stream:
         name = self.subscription.connector.name
         return is_same and self.is_usable and not opened.changed(side_files.opened(name))
 
-    def read(self, loop: Pass) -> Any:
+    def read(self, loop: Iteration) -> Any:
         tree = self.subscription.read(loop, aligned=self._framework == "numpy")
         if tree is None:
             raise StopIteration
-        return present(tree, self._framework, self.classes)
+        return to_python(tree, self._framework, self.classes)
 
 
 def _options_for(chosen: Route, settings: Settings) -> Options:
@@ -176,10 +176,10 @@ class _Starter:
                 return
             if snapshot.route.is_grouped:
                 forking.forget_rank()
-            if source.outline.sequential and (own := getattr(self._loader, "generator", None)):
+            if source.epoch_info.sequential and (own := getattr(self._loader, "generator", None)):
                 snapshot.identity.generators.append(own)
             try:
-                terms = host.Terms(side_files.opened(name), source.outline.sequential, is_fresh)
+                terms = host.Terms(side_files.opened(name), source.epoch_info.sequential, is_fresh)
                 host.run(name, source, snapshot.identity, terms, answer)
             finally:
                 side_files.remove(name)
