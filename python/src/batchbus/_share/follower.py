@@ -4,7 +4,7 @@ import secrets
 import sys
 import warnings
 import weakref
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from batchbus._client import rank_detection, seeding
 from batchbus._errors import Error, StreamClosed, users_frame
@@ -20,8 +20,11 @@ from batchbus._share.route import Kind, Route
 from batchbus._share.settings import Settings
 from batchbus._share.stream import Stream
 
-if TYPE_CHECKING:
-    from batchbus._share.epoch import Epoch
+
+class RunningEpoch(Protocol):
+    def place(self) -> Place | None: ...
+
+    def suspend(self) -> Place | None: ...
 
 
 class Follower:
@@ -33,7 +36,7 @@ class Follower:
         self.stream: Stream | None = None
         self.why_unshared: str | None = None
         self.resting = Place()  # Where it is, unless an epoch is under way.
-        self.epoch: weakref.ref[Epoch] | None = None
+        self.epoch: weakref.ref[RunningEpoch] | None = None
         self.feed = Feed()
         self._inspector = Inspector(settings)
         self._gave_up: str | None = None
@@ -164,7 +167,7 @@ class Follower:
         twin.why_unshared, twin.order = self.why_unshared, self.order
         return twin
 
-    def current_epoch(self) -> "Epoch | None":
+    def current_epoch(self) -> RunningEpoch | None:
         return None if self.epoch is None else self.epoch()
 
     def place(self) -> Place:
