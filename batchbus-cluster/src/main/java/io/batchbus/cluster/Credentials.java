@@ -58,7 +58,7 @@ public final class Credentials {
     }
   }
 
-  ServerCredentials forListening() {
+  ServerCredentials forServer() {
     try {
       return tls.isEmpty()
           ? InsecureServerCredentials.create()
@@ -69,7 +69,7 @@ public final class Credentials {
     }
   }
 
-  ChannelCredentials forCalling() {
+  ChannelCredentials forClient() {
     try {
       return tls.isEmpty()
           ? InsecureChannelCredentials.create()

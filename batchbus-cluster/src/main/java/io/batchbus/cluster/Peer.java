@@ -11,8 +11,8 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 
 /**
- * Another node, and whether it is worth asking. A thread pings it, so that no request has to find
- * out.
+ * Another node of a partitioned cache. A thread pings it, so that a request to a node that is down
+ * fails at once instead of timing out.
  */
 final class Peer implements AutoCloseable {
   /** The answer to a ping, once the source is listed. Until then it is empty. */
@@ -20,21 +20,24 @@ final class Peer implements AutoCloseable {
 
   private static final Duration PING_EVERY = Duration.ofSeconds(1);
   private static final Duration RETRY_EVERY = Duration.ofMillis(250);
-  private static final Duration PING_PATIENCE = Duration.ofSeconds(5);
-
-  /** Nodes start at about the same time, and what is asked meanwhile would be read twice. */
-  private static final Duration START_PATIENCE = Duration.ofSeconds(15);
+  private static final Duration PING_TIMEOUT = Duration.ofSeconds(5);
 
   /**
-   * A refusal this soon after the first request is a mistake in the job's options. A later one may
-   * be a stranger's.
+   * How long to wait for a node that is still starting. Without the wait, both nodes would read its
+   * samples from storage.
    */
-  private static final Duration EARLY = Duration.ofMinutes(2);
+  private static final Duration START_TIMEOUT = Duration.ofSeconds(15);
 
-  private final RpcClient caller;
-  private final Map<String, String> place;
+  /**
+   * A refusal this soon after the first request means that the nodes' options differ, and fails the
+   * stream. A later one may come from another job that has taken over the address.
+   */
+  private static final Duration STARTUP_PERIOD = Duration.ofMinutes(2);
+
+  private final RpcClient client;
+  private final Map<String, String> position;
   private final Consumer<String> warn;
-  private final CompletableFuture<Boolean> firstNews = new CompletableFuture<>();
+  private final CompletableFuture<Boolean> firstContact = new CompletableFuture<>();
   private final CompletableFuture<Boolean> firstListing = new CompletableFuture<>();
   private final CompletableFuture<Long> firstAskNs = new CompletableFuture<>();
   private final Thread thread =
@@ -45,9 +48,9 @@ final class Peer implements AutoCloseable {
   private volatile boolean hasSamples;
   private volatile boolean hasServed;
 
-  Peer(RpcClient caller, Map<String, String> place, Consumer<String> warn) {
-    this.caller = caller;
-    this.place = place;
+  Peer(RpcClient client, Map<String, String> position, Consumer<String> warn) {
+    this.client = client;
+    this.position = position;
     this.warn = warn;
     thread.start();
   }
@@ -60,10 +63,10 @@ final class Peer implements AutoCloseable {
     try {
       while (true) {
         ping();
-        if (pingFailure.map(e -> e.isRefusal).orElse(true) || !isWithin(START_PATIENCE, startNs)) {
-          firstNews.complete(true);
+        if (pingFailure.map(e -> e.isRefusal).orElse(true) || !isWithin(START_TIMEOUT, startNs)) {
+          firstContact.complete(true);
         }
-        if (hasSamples || (pingFailure.isPresent() && firstNews.isDone())) {
+        if (hasSamples || (pingFailure.isPresent() && firstContact.isDone())) {
           firstListing.complete(true);
         }
         Thread.sleep(firstListing.isDone() ? PING_EVERY : RETRY_EVERY);
@@ -78,7 +81,7 @@ final class Peer implements AutoCloseable {
     try {
       hasSamples =
           Arrays.equals(
-              HAS_SAMPLES, caller.call(RpcFormat.Call.PING, place, new byte[0], PING_PATIENCE));
+              HAS_SAMPLES, client.call(RpcFormat.Call.PING, position, new byte[0], PING_TIMEOUT));
       pingFailure = Optional.empty();
     } catch (RpcClient.Failure e) {
       pingFailure = Optional.of(e);
@@ -88,16 +91,16 @@ final class Peer implements AutoCloseable {
       }
     }
     if (pingFailure.isPresent() || (hadSamples && !hasSamples)) {
-      caller.reset();
+      client.reset();
     }
   }
 
   /** A call for a sample would wait for as long as the peer lists its source. */
   private void requireReady(RpcFormat.Call call) throws RpcClient.Failure {
     boolean needsListing = call == RpcFormat.Call.SAMPLE;
-    firstNews.join();
+    firstContact.join();
     if (needsListing) {
-      firstListing.completeOnTimeout(false, START_PATIENCE.toSeconds(), TimeUnit.SECONDS).join();
+      firstListing.completeOnTimeout(false, START_TIMEOUT.toSeconds(), TimeUnit.SECONDS).join();
     }
     Optional<RpcClient.Failure> known = pingFailure;
     if (known.isPresent()) {
@@ -109,23 +112,23 @@ final class Peer implements AutoCloseable {
   }
 
   Optional<byte[]> ask(
-      RpcFormat.Call call, Map<String, String> terms, byte[] request, Duration patience) {
+      RpcFormat.Call call, Map<String, String> settings, byte[] request, Duration timeout) {
     firstAskNs.complete(System.nanoTime());
     try {
       requireReady(call);
-      byte[] answer = caller.call(call, terms, request, patience);
+      byte[] answer = client.call(call, settings, request, timeout);
       hasServed = true;
       hasWarned.set(false);
       return Optional.of(answer);
     } catch (RpcClient.Failure e) {
-      if (e.isRefusal && !hasServed && isWithin(EARLY, firstAskNs.join())) {
+      if (e.isRefusal && !hasServed && isWithin(STARTUP_PERIOD, firstAskNs.join())) {
         throw new BatchbusException(
-            "the peer %s refuses: %s".formatted(caller.address, e.getMessage()), e);
+            "the peer %s refuses: %s".formatted(client.address, e.getMessage()), e);
       }
       if (!hasWarned.getAndSet(true)) {
         warn.accept(
             "the peer %s is out of reach, so its samples come from storage until it returns: %s"
-                .formatted(caller.address, e.getMessage()));
+                .formatted(client.address, e.getMessage()));
       }
       return Optional.empty();
     }
@@ -134,8 +137,8 @@ final class Peer implements AutoCloseable {
   @Override
   public void close() {
     thread.interrupt();
-    firstNews.complete(true);
+    firstContact.complete(true);
     firstListing.complete(true);
-    caller.close();
+    client.close();
   }
 }

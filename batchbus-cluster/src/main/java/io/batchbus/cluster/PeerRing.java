@@ -16,13 +16,15 @@ import java.util.function.IntFunction;
 
 /** The nodes of a partitioned cache. */
 public final class PeerRing implements Peers, AutoCloseable {
-  /** An index may take as long as reading its shard. Pings tell whether its holder lives. */
-  private static final Duration INDEX_PATIENCE = Duration.ofDays(1);
+  /**
+   * Building an index may mean reading a whole shard. A dead node is noticed by its pings instead.
+   */
+  private static final Duration INDEX_TIMEOUT = Duration.ofDays(1);
 
-  private final RpcServer listener;
+  private final RpcServer rpcServer;
   private final int count;
   private final int self;
-  private final Duration patience;
+  private final Duration timeout;
   private final Map<Integer, Peer> others = new HashMap<>();
   private final LongAdder hits = new LongAdder();
   private final LongAdder misses = new LongAdder();
@@ -31,29 +33,31 @@ public final class PeerRing implements Peers, AutoCloseable {
 
   /** Takes all nodes in their order, and this one's place among them. */
   public PeerRing(
-      RpcServer listener,
+      RpcServer rpcServer,
       List<Address> nodes,
       int self,
-      Credentials access,
-      Duration patience,
+      Credentials credentials,
+      Duration timeout,
       Consumer<String> warn) {
-    this.listener = listener;
+    this.rpcServer = rpcServer;
     this.self = self;
-    this.patience = patience;
+    this.timeout = timeout;
     count = nodes.size();
-    listener.route(
-        RpcFormat.Call.PING, placeOf(self), _ -> offersSamples ? Peer.HAS_SAMPLES : new byte[0]);
+    rpcServer.route(
+        RpcFormat.Call.PING, positionOf(self), _ -> offersSamples ? Peer.HAS_SAMPLES : new byte[0]);
     for (int node = 0; node < count; node++) {
       if (node != self) {
         others.put(
             node,
             new Peer(
-                new RpcClient(nodes.get(node), access, RpcFormat.RELEASE), placeOf(node), warn));
+                new RpcClient(nodes.get(node), credentials, RpcFormat.RELEASE),
+                positionOf(node),
+                warn));
       }
     }
   }
 
-  private Map<String, String> placeOf(int node) {
+  private Map<String, String> positionOf(int node) {
     return Map.of("place in --peers", "%d of %d".formatted(node + 1, count));
   }
 
@@ -69,7 +73,7 @@ public final class PeerRing implements Peers, AutoCloseable {
 
   @Override
   public void offer(Topic topic, String dataset, IntFunction<List<MemorySegment>> answers) {
-    listener.route(
+    rpcServer.route(
         callFor(topic),
         Map.of("dataset", dataset),
         request -> RpcFormat.join(answers.apply(ByteBuffer.wrap(request).getInt())));
@@ -87,7 +91,7 @@ public final class PeerRing implements Peers, AutoCloseable {
                 callFor(topic),
                 Map.of("dataset", dataset),
                 request,
-                topic == Topic.INDEX ? INDEX_PATIENCE : patience)
+                topic == Topic.INDEX ? INDEX_TIMEOUT : timeout)
             .filter(content -> content.length > 0);
     if (topic == Topic.SAMPLE) {
       (answer.isPresent() ? hits : misses).increment();

@@ -33,36 +33,37 @@ import java.util.stream.Stream;
  */
 public final class RemoteWork {
   private static final Duration WAIT_FOR_WORK = Duration.ofSeconds(1);
-  private static final Duration TAKE_PATIENCE = Duration.ofSeconds(10);
-  private static final Duration GIVE_PATIENCE = Duration.ofSeconds(60);
+  private static final Duration TAKE_TIMEOUT = Duration.ofSeconds(10);
+  private static final Duration GIVE_TIMEOUT = Duration.ofSeconds(60);
   private static final Duration RETRY = Duration.ofMillis(500);
   private static final int MAX_WARNINGS = 100;
 
-  private final RpcClient caller;
+  private final RpcClient client;
   private final IndexedSource source;
-  private final Map<String, String> terms;
-  private final Consumer<String> say;
+  private final Map<String, String> settings;
+  private final Consumer<String> log;
   private final AtomicReference<String> state = new AtomicReference<>("");
   private final AtomicInteger warnings = new AtomicInteger();
   private long reconnectedNs = System.nanoTime();
 
   private RemoteWork(
-      RpcClient caller, IndexedSource source, Map<String, String> terms, Consumer<String> say) {
-    this.caller = caller;
+      RpcClient client, IndexedSource source, Map<String, String> settings, Consumer<String> log) {
+    this.client = client;
     this.source = source;
-    this.terms = terms;
-    this.say = say;
+    this.settings = settings;
+    this.log = log;
   }
 
-  /** Hands the stream's errands to workers that have the same terms. */
-  public static void offer(RpcServer listener, RemoteScheduler remote, Map<String, String> terms) {
-    listener.route(
+  /** Hands the stream's tasks to workers that have the same settings. */
+  public static void offer(
+      RpcServer rpcServer, RemoteScheduler remote, Map<String, String> settings) {
+    rpcServer.route(
         RpcFormat.Call.TAKE,
-        terms,
-        _ -> remote.take(WAIT_FOR_WORK).map(RemoteWork::spell).orElse(new byte[0]));
-    listener.route(
+        settings,
+        _ -> remote.take(WAIT_FOR_WORK).map(RemoteWork::encode).orElse(new byte[0]));
+    rpcServer.route(
         RpcFormat.Call.GIVE,
-        terms,
+        settings,
         request -> {
           remote.give(
               ByteBuffer.wrap(request).getLong(),
@@ -71,7 +72,7 @@ public final class RemoteWork {
         });
   }
 
-  private static byte[] spell(RemoteTask task) {
+  private static byte[] encode(RemoteTask task) {
     ByteBuffer bytes =
         ByteBuffer.allocate(Long.BYTES * (1 + 2 * task.samples().size())).putLong(task.id());
     for (int row = 0; row < task.samples().size(); row++) {
@@ -80,7 +81,7 @@ public final class RemoteWork {
     return bytes.array();
   }
 
-  private static RemoteTask read(ByteBuffer bytes) {
+  private static RemoteTask decode(ByteBuffer bytes) {
     RemoteTask task = new RemoteTask(bytes.getLong(), new ArrayList<>(), new ArrayList<>());
     while (bytes.hasRemaining()) {
       task.samples().add(bytes.getLong());
@@ -90,18 +91,18 @@ public final class RemoteWork {
   }
 
   /**
-   * Works for that stream, whenever it is there. It returns only by throwing, as when it is
-   * refused.
+   * Prepares blocks for the stream at that address, and waits whenever it is down. It ends only by
+   * throwing, for example when the stream refuses this worker.
    */
   public static void work(
       Address stream,
-      Credentials access,
+      Credentials credentials,
       IndexedSource source,
-      Map<String, String> terms,
+      Map<String, String> settings,
       int threads,
-      Consumer<String> say) {
-    try (RpcClient caller = new RpcClient(stream, access, RpcFormat.RELEASE)) {
-      RemoteWork work = new RemoteWork(caller, source, terms, say);
+      Consumer<String> log) {
+    try (RpcClient client = new RpcClient(stream, credentials, RpcFormat.RELEASE)) {
+      RemoteWork work = new RemoteWork(client, source, settings, log);
       Executor thread = task -> Thread.ofPlatform().name("batchbus-worker").daemon().start(task);
       CompletableFuture.anyOf(
               Stream.generate(() -> CompletableFuture.runAsync(work::run, thread))
@@ -117,21 +118,21 @@ public final class RemoteWork {
     try (RemoteTaskRunner runner = new RemoteTaskRunner(source)) {
       while (true) {
         try {
-          byte[] taken = caller.call(RpcFormat.Call.TAKE, terms, new byte[0], TAKE_PATIENCE);
-          enter("working for " + caller.address, "");
+          byte[] taken = client.call(RpcFormat.Call.TAKE, settings, new byte[0], TAKE_TIMEOUT);
+          changeState("working for " + client.address, "");
           if (taken.length > 0) {
-            caller.call(
+            client.call(
                 RpcFormat.Call.GIVE,
-                terms,
-                result(runner, read(ByteBuffer.wrap(taken))),
-                GIVE_PATIENCE);
+                settings,
+                result(runner, decode(ByteBuffer.wrap(taken))),
+                GIVE_TIMEOUT);
           }
         } catch (RpcClient.Failure e) {
           if (e.isRefusal) {
             throw new BatchbusException(
-                "the stream at %s refuses: %s".formatted(caller.address, e.getMessage()), e);
+                "the stream at %s refuses: %s".formatted(client.address, e.getMessage()), e);
           }
-          enter("waiting for " + caller.address, ": " + e.getMessage());
+          changeState("waiting for " + client.address, ": " + e.getMessage());
           reconnect();
           LockSupport.parkNanos(RETRY.toNanos());
         }
@@ -139,21 +140,24 @@ public final class RemoteWork {
     }
   }
 
-  /** One thread does it for all, or each would fail the others' new calls. */
+  /** Reconnects at most once in a while, since each reset also fails the other threads' calls. */
   private synchronized void reconnect() {
     if (System.nanoTime() - reconnectedNs >= 4 * RETRY.toNanos()) {
       reconnectedNs = System.nanoTime();
-      caller.reset();
+      client.reset();
     }
   }
 
-  private void enter(String next, String why) {
+  private void changeState(String next, String why) {
     if (!state.getAndSet(next).equals(next)) {
-      say.accept(next + why);
+      log.accept(next + why);
     }
   }
 
-  /** The stream judges for itself whether a sample is bad: only this machine may fail at it. */
+  /**
+   * Hands a failed block back empty. The sample may be unreadable only on this machine, so the
+   * stream tries it itself.
+   */
   private byte[] result(RemoteTaskRunner runner, RemoteTask task) {
     List<MemorySegment> pieces = new ArrayList<>();
     pieces.add(MemorySegment.ofArray(ByteBuffer.allocate(Long.BYTES).putLong(task.id()).array()));
@@ -161,7 +165,7 @@ public final class RemoteWork {
       pieces.addAll(runner.run(task));
     } catch (BadSampleException | BatchbusException e) {
       if (warnings.incrementAndGet() <= MAX_WARNINGS) {
-        say.accept("handed a block back, for " + Printable.of(String.valueOf(e.getMessage())));
+        log.accept("handed a block back, for " + Printable.of(String.valueOf(e.getMessage())));
       }
     }
     return RpcFormat.join(pieces);

@@ -20,7 +20,7 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import javax.net.ssl.SSLException;
 
-/** Calls one listener. Any thread may use it. */
+/** Calls one {@link RpcServer}. Any thread may use it. */
 final class RpcClient implements AutoCloseable {
   /** A call has failed. It is a refusal if trying again cannot help. */
   static final class Failure extends Exception {
@@ -34,14 +34,14 @@ final class RpcClient implements AutoCloseable {
   }
 
   final Address address;
-  private final Credentials access;
+  private final Credentials credentials;
   private final String release;
   private volatile ManagedChannel channel;
 
-  RpcClient(Address address, Credentials access, String release) {
+  RpcClient(Address address, Credentials credentials, String release) {
     RpcFormat.setUp();
     this.address = address;
-    this.access = access;
+    this.credentials = credentials;
     this.release = release;
     channel = open();
   }
@@ -50,7 +50,7 @@ final class RpcClient implements AutoCloseable {
     try {
       return Grpc.newChannelBuilder(
               "dns:///" + URLEncoder.encode(address.toString(), StandardCharsets.UTF_8),
-              access.forCalling())
+              credentials.forClient())
           .proxyDetector(_ -> null)
           .disableServiceConfigLookUp()
           .disableRetry()
@@ -62,17 +62,17 @@ final class RpcClient implements AutoCloseable {
     }
   }
 
-  byte[] call(RpcFormat.Call call, Map<String, String> terms, byte[] request, Duration patience)
+  byte[] call(RpcFormat.Call call, Map<String, String> settings, byte[] request, Duration timeout)
       throws Failure {
     Metadata headers = new Metadata();
-    headers.put(RpcFormat.TOKEN, access.token);
+    headers.put(RpcFormat.TOKEN, credentials.token);
     headers.put(RpcFormat.VERSION, release);
-    headers.put(RpcFormat.TERMS, RpcFormat.spell(terms));
+    headers.put(RpcFormat.SETTINGS, RpcFormat.encode(settings));
     try {
       return ClientCalls.blockingUnaryCall(
           ClientInterceptors.intercept(channel, MetadataUtils.newAttachHeadersInterceptor(headers)),
           call.method(),
-          CallOptions.DEFAULT.withDeadlineAfter(patience),
+          CallOptions.DEFAULT.withDeadlineAfter(timeout),
           request);
     } catch (StatusRuntimeException e) {
       throw failure(e);
@@ -115,7 +115,9 @@ final class RpcClient implements AutoCloseable {
     return Objects.requireNonNullElse(cause.getMessage(), cause.getClass().getSimpleName());
   }
 
-  /** Fails the calls that are on their way, and connects anew: a cut link tells nobody. */
+  /**
+   * Fails the calls in progress and connects again, since a broken connection may report no error.
+   */
   synchronized void reset() {
     ManagedChannel old = channel;
     channel = open();

@@ -19,7 +19,10 @@ import java.util.logging.Level;
 import java.util.logging.Logger;
 import java.util.stream.Collectors;
 
-/** How calls are spelled in gRPC. Each is bytes for bytes, under three headers. */
+/**
+ * How calls are encoded in gRPC. Requests and replies are byte arrays, and a request has three
+ * headers.
+ */
 final class RpcFormat {
   static final int MAX_MESSAGE_BYTES = (1 << 30) + (1 << 20);
   static final int MAX_HEADER_BYTES = 1 << 16;
@@ -29,9 +32,12 @@ final class RpcFormat {
   static final Metadata.Key<String> VERSION =
       Metadata.Key.of("batchbus-version", Metadata.ASCII_STRING_MARSHALLER);
 
-  /** What the caller takes the other to have: names and values, each ended by a zero byte. */
-  static final Metadata.Key<byte[]> TERMS =
-      Metadata.Key.of("batchbus-terms-bin", Metadata.BINARY_BYTE_MARSHALLER);
+  /**
+   * The settings that the client expects of the server: names and values, each ended by a zero
+   * byte.
+   */
+  static final Metadata.Key<byte[]> SETTINGS =
+      Metadata.Key.of("batchbus-settings-bin", Metadata.BINARY_BYTE_MARSHALLER);
 
   /** Another release may prepare other bytes, so only equal ones work together. */
   static final String RELEASE =
@@ -39,8 +45,8 @@ final class RpcFormat {
           RpcFormat.class.getPackage().getImplementationVersion(), "unpackaged");
 
   /**
-   * Held, since a logger that is collected forgets its level. Its faults reach users as our own
-   * messages.
+   * Kept in a field, since a logger that is garbage-collected forgets its level. It is switched
+   * off, because we report gRPC's errors ourselves.
    */
   private static final Logger GRPC_LOG = Logger.getLogger("io.grpc");
 
@@ -50,7 +56,7 @@ final class RpcFormat {
     }
   }
 
-  private static final MethodDescriptor.Marshaller<byte[]> PLAIN =
+  private static final MethodDescriptor.Marshaller<byte[]> MARSHALLER =
       new MethodDescriptor.Marshaller<>() {
         @Override
         public InputStream stream(byte[] message) {
@@ -87,7 +93,7 @@ final class RpcFormat {
     }
 
     MethodDescriptor<byte[], byte[]> method() {
-      return MethodDescriptor.newBuilder(PLAIN, PLAIN)
+      return MethodDescriptor.newBuilder(MARSHALLER, MARSHALLER)
           .setType(MethodDescriptor.MethodType.UNARY)
           .setFullMethodName("batchbus.Node/" + name().toLowerCase(Locale.ROOT))
           .build();
@@ -102,20 +108,20 @@ final class RpcFormat {
     System.setProperty("io.grpc.netty.shaded.io.netty.noUnsafe", "true");
   }
 
-  static byte[] spell(Map<String, String> terms) {
-    return terms.entrySet().stream()
-        .map(term -> term.getKey() + "\0" + term.getValue() + "\0")
+  static byte[] encode(Map<String, String> settings) {
+    return settings.entrySet().stream()
+        .map(setting -> setting.getKey() + "\0" + setting.getValue() + "\0")
         .collect(Collectors.joining())
         .getBytes(StandardCharsets.UTF_8);
   }
 
-  static Map<String, String> readTerms(byte[] spelled) {
-    String[] texts = new String(spelled, StandardCharsets.UTF_8).split("\0", -1);
-    Map<String, String> terms = new HashMap<>();
+  static Map<String, String> decodeSettings(byte[] encoded) {
+    String[] texts = new String(encoded, StandardCharsets.UTF_8).split("\0", -1);
+    Map<String, String> settings = new HashMap<>();
     for (int i = 0; i + 1 < texts.length; i += 2) {
-      terms.put(texts[i], texts[i + 1]);
+      settings.put(texts[i], texts[i + 1]);
     }
-    return terms;
+    return settings;
   }
 
   static byte[] join(List<MemorySegment> pieces) {

@@ -29,28 +29,31 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 
-/** Answers calls that have the token, this release, and the terms of what they ask for. */
+/**
+ * Answers calls that have the right token, this release of Batchbus, and the settings of their
+ * route.
+ */
 public final class RpcServer implements AutoCloseable {
   private static final int MAX_CALLS_PER_CONNECTION = 2048;
-  private static final int PATIENCE_S = 10;
+  private static final int KEEP_ALIVE_S = 10;
 
   /** Answers one call. */
   interface Handler {
     byte[] answer(byte[] request) throws InterruptedException;
   }
 
-  private record Route(Map<String, String> terms, Handler handler) {}
+  private record Route(Map<String, String> settings, Handler handler) {}
 
   /** A call waits for its route, which may come only when the source has been listed. */
   private final Map<RpcFormat.Call, CompletableFuture<Optional<Route>>> routes =
       new EnumMap<>(RpcFormat.Call.class);
 
-  private final Credentials access;
+  private final Credentials credentials;
   private final Server server;
 
-  public RpcServer(Address address, Credentials access) {
+  public RpcServer(Address address, Credentials credentials) {
     RpcFormat.setUp();
-    this.access = access;
+    this.credentials = credentials;
     ServerServiceDefinition.Builder service = ServerServiceDefinition.builder("batchbus.Node");
     for (RpcFormat.Call kind : RpcFormat.Call.values()) {
       routes.put(kind, new CompletableFuture<>());
@@ -62,7 +65,7 @@ public final class RpcServer implements AutoCloseable {
     try {
       builder =
           NettyServerBuilder.forAddress(
-              new InetSocketAddress(address.host(), address.port()), access.forListening());
+              new InetSocketAddress(address.host(), address.port()), credentials.forServer());
     } catch (IllegalArgumentException e) {
       throw Credentials.badTls(e);
     }
@@ -74,7 +77,7 @@ public final class RpcServer implements AutoCloseable {
               .maxInboundMessageSize(RpcFormat.MAX_MESSAGE_BYTES)
               .maxInboundMetadataSize(RpcFormat.MAX_HEADER_BYTES)
               .maxConcurrentCallsPerConnection(MAX_CALLS_PER_CONNECTION)
-              .keepAliveTime(PATIENCE_S, TimeUnit.SECONDS)
+              .keepAliveTime(KEEP_ALIVE_S, TimeUnit.SECONDS)
               .build()
               .start();
     } catch (IOException e) {
@@ -85,12 +88,12 @@ public final class RpcServer implements AutoCloseable {
     }
   }
 
-  void route(RpcFormat.Call call, Map<String, String> terms, Handler handler) {
-    routeOf(call).complete(Optional.of(new Route(terms, handler)));
+  void route(RpcFormat.Call call, Map<String, String> settings, Handler handler) {
+    routeOf(call).complete(Optional.of(new Route(settings, handler)));
   }
 
   /** Refuses the calls that have no route by now. */
-  public void seal() {
+  public void refuseUnrouted() {
     routes.values().forEach(route -> route.complete(Optional.empty()));
   }
 
@@ -101,7 +104,7 @@ public final class RpcServer implements AutoCloseable {
   /** Nothing of a request is read before its headers have passed. */
   private ServerCall.Listener<byte[]> start(
       RpcFormat.Call kind, ServerCall<byte[], byte[]> call, Metadata headers) {
-    if (!MessageDigest.isEqual(headers.get(RpcFormat.TOKEN), access.token)) {
+    if (!MessageDigest.isEqual(headers.get(RpcFormat.TOKEN), credentials.token)) {
       return refuse(call, "the token is wrong. Give every node the same");
     }
     if (!RpcFormat.RELEASE.equals(headers.get(RpcFormat.VERSION))) {
@@ -116,15 +119,17 @@ public final class RpcServer implements AutoCloseable {
           call, "its stream has no %s. Check the address and its options".formatted(kind.subject));
     }
     Map<String, String> theirs =
-        RpcFormat.readTerms(Objects.requireNonNullElse(headers.get(RpcFormat.TERMS), new byte[0]));
+        RpcFormat.decodeSettings(
+            Objects.requireNonNullElse(headers.get(RpcFormat.SETTINGS), new byte[0]));
     String differences =
-        new TreeMap<>(route.get().terms)
+        new TreeMap<>(route.get().settings)
             .entrySet().stream()
-                .filter(term -> !term.getValue().equals(theirs.get(term.getKey())))
+                .filter(setting -> !setting.getValue().equals(theirs.get(setting.getKey())))
                 .map(
-                    term ->
+                    setting ->
                         "its %s is %s, and the caller's %s"
-                            .formatted(term.getKey(), term.getValue(), theirs.get(term.getKey())))
+                            .formatted(
+                                setting.getKey(), setting.getValue(), theirs.get(setting.getKey())))
                 .collect(Collectors.joining("; "));
     if (!differences.isEmpty()) {
       return refuse(call, differences + ". Give every node the same data and options");

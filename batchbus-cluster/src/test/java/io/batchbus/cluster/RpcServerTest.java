@@ -20,7 +20,7 @@ import org.junit.jupiter.api.io.TempDir;
 class RpcServerTest {
   @Test
   void anotherReleaseIsRefusedBeforeAnythingIsAnswered(@TempDir Path folder) throws IOException {
-    Credentials access =
+    Credentials credentials =
         Credentials.of(
             Optional.of(Files.writeString(folder.resolve("token"), "x".repeat(16))),
             Optional.empty());
@@ -29,14 +29,14 @@ class RpcServerTest {
       address = new Address("127.0.0.1", free.getLocalPort());
     }
     AtomicInteger answered = new AtomicInteger();
-    try (RpcServer listener = new RpcServer(address, access);
-        RpcClient caller = new RpcClient(address, access, "0.0.1")) {
-      listener.route(RpcFormat.Call.PING, Map.of(), _ -> new byte[answered.incrementAndGet()]);
+    try (RpcServer rpcServer = new RpcServer(address, credentials);
+        RpcClient client = new RpcClient(address, credentials, "0.0.1")) {
+      rpcServer.route(RpcFormat.Call.PING, Map.of(), _ -> new byte[answered.incrementAndGet()]);
       RpcClient.Failure failure =
           assertThrows(
               RpcClient.Failure.class,
               () ->
-                  caller.call(RpcFormat.Call.PING, Map.of(), new byte[0], Duration.ofSeconds(20)));
+                  client.call(RpcFormat.Call.PING, Map.of(), new byte[0], Duration.ofSeconds(20)));
       assertTrue(failure.isRefusal);
       assertTrue(failure.getMessage().contains("and the caller 0.0.1. Install one release"));
     }

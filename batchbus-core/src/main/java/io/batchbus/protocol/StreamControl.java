@@ -11,7 +11,7 @@ import java.util.Map;
 
 /** Inspects and stops running streams, without becoming their consumer. */
 public final class StreamControl {
-  /** What a stream's server said of itself. */
+  /** A stream's status, and the pid of its server. */
   public record Report(int pid, Frame.Status status) {
     public Map<String, String> settings() {
       Map<String, String> settings = new LinkedHashMap<>();
@@ -33,7 +33,7 @@ public final class StreamControl {
     this.timeout = timeout;
   }
 
-  /** Refuses to wait for a server that is still listing its source. */
+  /** Returns a stream's status. Throws if its server is still listing its source. */
   public Report describe(String name) {
     try (ServerLink link = call(name, new Frame.Describe())) {
       if (link.receive() instanceof Frame.Status status) {

@@ -46,7 +46,7 @@ public final class CheckCommand implements Callable<Integer> {
               warnings.addAndGet(warning.contains(" is damaged after ") ? 1 : 0);
               line.warn(warning);
             });
-    line.say("checking " + DataOptions.contents(source));
+    line.println("checking " + DataOptions.contents(source));
     Inspection inspection = new Inspection(source, finding -> report(source, finding));
     watch(
         CompletableFuture.runAsync(
@@ -59,7 +59,7 @@ public final class CheckCommand implements Callable<Integer> {
     if (bad.cardinality() == source.size() && data.spec().recipe().isBuiltIn()) {
       line.warn("none of it is an image. For audio or video, pass a --recipe");
     }
-    line.say(
+    line.println(
         "%n%s %s, %s bad%s"
             .formatted(
                 Units.count(source.size() - bad.cardinality()),
@@ -74,7 +74,7 @@ public final class CheckCommand implements Callable<Integer> {
       bad.set(finding.first(), finding.first() + finding.count());
     }
     String more = finding.count() > 1 ? " and the next " + Units.count(finding.count() - 1) : "";
-    line.say(
+    line.println(
         Printable.of(
             "bad: %s%s: %s".formatted(source.describe(finding.first()), more, finding.reason())));
   }
@@ -93,7 +93,7 @@ public final class CheckCommand implements Callable<Integer> {
       if (!line.show(() -> Terminal.bar(share, BAR_WIDTH) + " " + progress)
           && System.nanoTime() - printedNs >= PLAIN_INTERVAL_NS) {
         printedNs = System.nanoTime();
-        line.say(progress);
+        line.println(progress);
       }
     }
     line.clear();
@@ -117,7 +117,7 @@ public final class CheckCommand implements Callable<Integer> {
                 label >= 0 && label < source.classes().size() ? source.classes().get(label) : "-",
                 Units.count(count[0]),
                 Units.count(count[1])));
-    line.say("");
+    line.println("");
     table.print();
   }
 }

@@ -33,9 +33,9 @@ import picocli.CommandLine.Command;
     description = "Check Java, the native libraries, memory limits and the GPU.")
 public final class DoctorCommand implements Callable<Integer> {
   private static final long COMFORTABLE_BYTES = 1L << 30;
-  private static final long LEAST_BYTES = 128L << 20;
+  private static final long MIN_BYTES = 128L << 20;
   private static final long ADDRESS_BYTES = 64L << 30;
-  private static final int LEAST_FILES = 1024;
+  private static final int MIN_FILES = 1024;
 
   /** Something works, but not as well as it could. */
   private static final class Note extends RuntimeException {
@@ -87,8 +87,8 @@ public final class DoctorCommand implements Callable<Integer> {
     }
   }
 
-  private static void print(String verdict, String name, @Nullable String news) {
-    System.out.printf("%-6s%-14s%s%n", verdict, name, Printable.of(String.valueOf(news)));
+  private static void print(String verdict, String name, @Nullable String detail) {
+    System.out.printf("%-6s%-14s%s%n", verdict, name, Printable.of(String.valueOf(detail)));
   }
 
   private static String system() {
@@ -116,7 +116,7 @@ public final class DoctorCommand implements Callable<Integer> {
   private static String memory() {
     long free = FreeMemory.bytes();
     String found = Units.bytes(free) + " are free, within any container's or batch job's limit";
-    if (free < LEAST_BYTES) {
+    if (free < MIN_BYTES) {
       throw new BatchbusException(found + ". Free some, or raise that limit");
     }
     try (MemoryFile probe = new MemoryFile("batchbus-doctor", 1)) {
@@ -142,7 +142,7 @@ public final class DoctorCommand implements Callable<Integer> {
           "files are limited to %s, and so is shared memory. Run: ulimit -f unlimited"
               .formatted(Units.bytes(limit("file size"))));
     }
-    if (limit("open files") < LEAST_FILES) {
+    if (limit("open files") < MIN_FILES) {
       throw new Note(
           "only %d files may be open, which limits jobs and fetchers. Run: ulimit -n 4096"
               .formatted(limit("open files")));

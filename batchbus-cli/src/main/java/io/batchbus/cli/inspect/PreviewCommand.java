@@ -67,7 +67,7 @@ public final class PreviewCommand implements Runnable {
       throw new BatchbusException(
           "cannot write %s. Choose another place with --output".formatted(Printable.of(file)), e);
     }
-    line.say(
+    line.println(
         "wrote %s, from %s (%s)"
             .formatted(
                 Printable.of(file),

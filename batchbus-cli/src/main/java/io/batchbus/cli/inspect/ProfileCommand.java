@@ -28,8 +28,8 @@ import picocli.CommandLine.Option;
         "Measure fetching, decoding and each step, and work out the cores that jobs need.")
 public final class ProfileCommand implements Runnable {
   private static final int PHASES = 4;
-  private static final int LEAST_SAMPLES = 100;
-  private static final double LEAST_SHOWN = 0.002;
+  private static final int MIN_SAMPLES = 100;
+  private static final double MIN_SHOWN_SHARE = 0.002;
   private static final int MAX_JOBS = 100_000;
 
   @Mixin private final DataOptions data = new DataOptions(Group.DATA);
@@ -62,14 +62,14 @@ public final class ProfileCommand implements Runnable {
     Duration time = new OptionType.Time().parse("--time", typedTime);
     StatusLine line = new StatusLine();
     CatalogSource source = data.openUncached(line::warn);
-    line.say(
+    line.println(
         "%s (%s)"
             .formatted(
                 DataOptions.contents(source),
                 data.summary(source.recipeFields()).collect(Collectors.joining(", "))));
     Profile profile =
         Profile.of(source, data.threads(), time.dividedBy(PHASES), phase -> line.show(() -> phase));
-    line.say("");
+    line.println("");
     printStages(profile);
     printRates(profile);
     if (source.counters().containsKey("decoded_hits")) {
@@ -79,7 +79,7 @@ public final class ProfileCommand implements Runnable {
       printLimit(
           profile,
           source.fetchers() == 0,
-          profile.fetched() == source.size() && source.size() < LEAST_SAMPLES);
+          profile.fetched() == source.size() && source.size() < MIN_SAMPLES);
     }
     printNeeds(profile);
   }
@@ -97,7 +97,7 @@ public final class ProfileCommand implements Runnable {
         .stageSeconds()
         .forEach(
             (stage, seconds) -> {
-              if (seconds >= LEAST_SHOWN * profile.secondsPerSample()) {
+              if (seconds >= MIN_SHOWN_SHARE * profile.secondsPerSample()) {
                 add.accept(stage, seconds);
               }
             });

@@ -27,7 +27,7 @@ import picocli.CommandLine.Option;
     description = "Offer the figures of all your streams to Prometheus, on loopback.")
 public final class MetricsCommand implements Runnable {
   private static final int MAX_PORT = 65_535;
-  private static final int MAX_AT_ONCE = 4;
+  private static final int MAX_CONCURRENT = 4;
   private static final Set<String> TOTALS =
       Set.of(
           "cpu_seconds",
@@ -56,7 +56,7 @@ public final class MetricsCommand implements Runnable {
               0,
               "/metrics",
               MetricsCommand::answer);
-      server.setExecutor(Executors.newFixedThreadPool(MAX_AT_ONCE));
+      server.setExecutor(Executors.newFixedThreadPool(MAX_CONCURRENT));
       server.start();
       System.out.printf("serving http://localhost:%d/metrics%n", server.getAddress().getPort());
     } catch (IOException e) {

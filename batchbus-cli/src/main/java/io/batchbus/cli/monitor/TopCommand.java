@@ -31,25 +31,27 @@ public final class TopCommand implements Runnable {
 
   @Override
   public void run() {
-    if (once || !Terminal.isOurs()) {
+    if (once || !Terminal.isDrawable()) {
       screen().forEach(System.out::println);
       return;
     }
     Runtime.getRuntime().addShutdownHook(new Thread(this::leave));
-    System.out.print("\033[?1049h"); // The other screen, which leaves the shell's as it is.
+    System.out.print("\033[?1049h"); // Switches to the alternate screen.
     try {
       while (true) {
         draw(screen());
         LockSupport.parkNanos(REFRESH.toNanos());
       }
     } finally {
-      leave(); // An error would vanish with that screen.
+      leave(); // An error must be printed on the normal screen.
     }
   }
 
-  /** Going down by the cursor, and not by a newline, never scrolls the first lines away. */
+  /**
+   * Moves the cursor down instead of printing newlines, so that the first lines never scroll away.
+   */
   private synchronized void draw(List<String> lines) {
-    if (!hasEnded && Terminal.isOurs()) {
+    if (!hasEnded && Terminal.isDrawable()) {
       System.out.print(
           Stream.concat(lines.stream(), Stream.of("", "Ctrl-C ends this."))
               .map(Terminal::live)

@@ -2,11 +2,13 @@ package io.batchbus.cli.output;
 
 import java.util.function.Supplier;
 
-/** Lines of output, under which a terminal has one that keeps changing. Any thread may use it. */
+/**
+ * Prints lines, and on a terminal keeps one changing status line below them. Any thread may use it.
+ */
 public final class StatusLine {
   private boolean isLive;
 
-  public synchronized void say(String line) {
+  public synchronized void println(String line) {
     clear();
     System.out.println(line);
   }
@@ -18,7 +20,7 @@ public final class StatusLine {
 
   /** Returns whether there is a terminal to show it on. */
   public synchronized boolean show(Supplier<String> line) {
-    isLive = Terminal.isOurs();
+    isLive = Terminal.isDrawable();
     if (isLive) {
       System.out.print(Terminal.live(line.get()));
       System.out.flush();

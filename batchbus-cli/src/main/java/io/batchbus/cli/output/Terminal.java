@@ -4,7 +4,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** What standard output is. */
+/** Draws on the terminal behind standard output, if there is one. */
 public final class Terminal {
   static final String ERASE_LINE = "\r\033[K";
 
@@ -24,7 +24,7 @@ public final class Terminal {
    * Returns whether it can be drawn on. A job in the background must not draw over the shell's
    * prompt.
    */
-  public static boolean isOurs() {
+  public static boolean isDrawable() {
     try {
       // System.console() would also need the input to be a terminal.
       String output = Files.readSymbolicLink(Path.of("/proc/self/fd/1")).toString();

@@ -108,16 +108,16 @@ public final class DataOptions {
   }
 
   /** Returns what must be equal for two machines to make the same rows. Their paths may differ. */
-  Map<String, String> terms(CatalogSource samples) {
-    Map<String, String> terms = new HashMap<>();
-    spec().rowSettings().forEach(setting -> terms.put(setting.name(), setting.value()));
-    terms.put("dataset", samples.numbering());
-    terms.put(
+  Map<String, String> rowSettings(CatalogSource samples) {
+    Map<String, String> rowSettings = new HashMap<>();
+    spec().rowSettings().forEach(setting -> rowSettings.put(setting.name(), setting.value()));
+    rowSettings.put("dataset", samples.numbering());
+    rowSettings.put(
         "row",
         samples.fields().stream()
             .map(field -> field.name() + " " + field.typeName() + field.shape())
             .collect(Collectors.joining(", ")));
-    terms.put("labelling", "#" + samples.contents());
-    return terms;
+    rowSettings.put("labelling", "#" + samples.contents());
+    return rowSettings;
   }
 }

@@ -40,7 +40,7 @@ public record LocalStream(
           listed.serve(
               responder, network.flatMap(NetworkEndpoints::remote), Devices.open(spec.options()));
       started.complete(server);
-      network.ifPresent(open -> open.open(() -> data.terms(source)));
+      network.ifPresent(open -> open.open(() -> data.rowSettings(source)));
       return new LocalStream(source, server, network);
     } catch (RuntimeException e) {
       network.ifPresent(NetworkEndpoints::close);

@@ -18,36 +18,37 @@ import java.util.function.Supplier;
 
 /** What a stream has open on the network. */
 record NetworkEndpoints(
-    RpcServer listener, Optional<PeerRing> peers, Optional<RemoteScheduler> remote)
+    RpcServer rpcServer, Optional<PeerRing> peers, Optional<RemoteScheduler> remote)
     implements AutoCloseable {
   /** Starts to listen, if that was asked for. */
   static Optional<NetworkEndpoints> listen(StreamOptions options, Consumer<String> warn) {
     if (!options.listens()) {
       return Optional.empty();
     }
-    Credentials secret = access(options);
+    Credentials credentials = credentials(options);
     Optional<Address> listen = options.addresses(Option.LISTEN).stream().findAny();
     List<Address> peers = options.addresses(Option.PEERS);
-    int self = peers.isEmpty() ? 0 : ownPlace(listen, peers);
+    int self = peers.isEmpty() ? 0 : ownPosition(listen, peers);
     Optional<NodeRanks> part = options.part();
     if (part.filter(job -> job.localises() && job.node() != self).isPresent()) {
       throw new BatchbusException(
           "this node has the ranks %s, and place %d in --peers. List the nodes in the order of their ranks"
               .formatted(part.get(), self + 1));
     }
-    RpcServer listener = new RpcServer(listen.orElseGet(() -> peers.get(self)), secret);
+    RpcServer rpcServer = new RpcServer(listen.orElseGet(() -> peers.get(self)), credentials);
     int threads = options.remoteThreads();
     return Optional.of(
         new NetworkEndpoints(
-            listener,
+            rpcServer,
             peers.isEmpty()
                 ? Optional.empty()
                 : Optional.of(
-                    new PeerRing(listener, peers, self, secret, options.stallTimeout(), warn)),
+                    new PeerRing(
+                        rpcServer, peers, self, credentials, options.stallTimeout(), warn)),
             threads == 0 ? Optional.empty() : Optional.of(new RemoteScheduler(threads))));
   }
 
-  static Credentials access(StreamOptions options) {
+  static Credentials credentials(StreamOptions options) {
     try {
       return Credentials.of(options.path(Option.TOKEN_FILE), options.path(Option.TLS));
     } catch (BatchbusException e) {
@@ -55,7 +56,7 @@ record NetworkEndpoints(
     }
   }
 
-  private static int ownPlace(Optional<Address> listen, List<Address> peers) {
+  private static int ownPosition(Optional<Address> listen, List<Address> peers) {
     List<Address> own =
         listen.filter(peers::contains).isPresent()
             ? List.of(listen.get())
@@ -73,14 +74,14 @@ record NetworkEndpoints(
   }
 
   /** The stream has started, so workers can have its blocks. */
-  void open(Supplier<Map<String, String>> terms) {
-    remote.ifPresent(work -> RemoteWork.offer(listener, work, terms.get()));
-    listener.seal();
+  void open(Supplier<Map<String, String>> settings) {
+    remote.ifPresent(work -> RemoteWork.offer(rpcServer, work, settings.get()));
+    rpcServer.refuseUnrouted();
   }
 
   @Override
   public void close() {
-    listener.close();
+    rpcServer.close();
     peers.ifPresent(PeerRing::close);
   }
 }

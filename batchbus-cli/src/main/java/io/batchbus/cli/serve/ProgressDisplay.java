@@ -33,15 +33,15 @@ final class ProgressDisplay {
     if (status.consumers().size() != lastPrintedConsumers) {
       lastPrintedConsumers = status.consumers().size();
       lastPrinted = now;
-      line.say(attendance(status));
+      line.println(describeBriefly(status));
     } else if (now.prepared() > lastPrinted.prepared()
         && now.atNs() - lastPrinted.atNs() >= PLAIN_INTERVAL_NS) {
       lastPrinted = now;
-      line.say(describe(status, false));
+      line.println(describe(status, false));
     }
   }
 
-  private String attendance(Frame.Status status) {
+  private String describeBriefly(Frame.Status status) {
     int consumers = status.consumers().size();
     return "%s: %s, %s prepared%s"
         .formatted(
@@ -57,19 +57,19 @@ final class ProgressDisplay {
 
   private String describe(Frame.Status status, boolean withBar) {
     if (status.consumers().isEmpty()) {
-      return attendance(status);
+      return describeBriefly(status);
     }
-    Frame.ConsumerStatus leader =
+    Frame.ConsumerStatus furthest =
         status.consumers().stream()
             .max(
                 Comparator.comparingInt(Frame.ConsumerStatus::epochs)
                     .thenComparingLong(Frame.ConsumerStatus::samples))
             .orElseThrow();
-    double done = Frame.Figure.of(leader.figures(), "epoch_progress");
+    double done = Frame.Figure.of(furthest.figures(), "epoch_progress");
     return "%s: epoch %d %s%d%%, %s samples/s, %s%s"
         .formatted(
             name,
-            leader.epochs() + 1,
+            furthest.epochs() + 1,
             withBar ? Terminal.bar(done, BAR_WIDTH) + " " : "at ",
             (int) (100 * done),
             Units.count(Math.round(Frame.Figure.of(status.figures(), "samples_per_second"))),

@@ -131,17 +131,17 @@ public final class ServeCommand implements Runnable {
       Runnable end = spec.options().isSet(Option.ON_DEMAND) ? server::abandon : server::close;
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(end, reported)));
       if (prefix != null) {
-        display.say(reservation.name());
+        display.println(reservation.name());
       }
-      display.say(serving.announcement(reservation.name(), options.data));
-      display.say(
+      display.println(serving.announcement(reservation.name(), options.data));
+      display.println(
           "read it with batchbus.Consumer(\"%s\", batch_size=64)%s"
               .formatted(
                   reservation.name(),
                   spec.options().part().map(part -> " in the ranks " + part).orElse("")));
       List<String> fields = source.fields().stream().map(Field::name).toList();
       if (!fields.equals(List.of("image", "label", "index", "path"))) {
-        display.say("its fields are: " + Printable.of(String.join(", ", fields)));
+        display.println("its fields are: " + Printable.of(String.join(", ", fields)));
       }
       Optional<Frame.Closed> ending;
       do {
@@ -154,7 +154,7 @@ public final class ServeCommand implements Runnable {
         throw new BatchbusException(ending.get().message());
       }
       Frame.Status last = server.status();
-      display.say(
+      display.println(
           "%s: %s prepared, %s skipped"
               .formatted(
                   ending.get().message(),

@@ -38,7 +38,7 @@ public final class WorkCommand implements Runnable {
   public void run() {
     Address address = new OptionType.Addresses(1).parse("--for", stream).getFirst();
     StreamSpec spec = data.check(new OptionErrors());
-    Credentials secret = NetworkEndpoints.access(spec.options());
+    Credentials credentials = NetworkEndpoints.credentials(spec.options());
     if (watchesInput) {
       Thread.ofPlatform().daemon().start(WorkCommand::endWithInput);
     }
@@ -46,7 +46,12 @@ public final class WorkCommand implements Runnable {
         new SourceOpener(spec, Optional.empty(), true)
             .open(warning -> System.err.println("warning: " + warning));
     RemoteWork.work(
-        address, secret, source, data.terms(source), data.threads(), System.out::println);
+        address,
+        credentials,
+        source,
+        data.rowSettings(source),
+        data.threads(),
+        System.out::println);
   }
 
   private static void endWithInput() {

@@ -13,7 +13,7 @@ import java.util.stream.Stream;
 final class ParameterGrid {
   private static final int MAX_POINTS = 10_000;
   private static final Pattern AXIS = Pattern.compile("([A-Za-z_][\\w.-]*)=(.+)", Pattern.DOTALL);
-  private static final Pattern SLOT = Pattern.compile("\\{([A-Za-z_][\\w.-]*)}");
+  private static final Pattern PLACEHOLDER = Pattern.compile("\\{([A-Za-z_][\\w.-]*)}");
   private static final String STREAM = "stream";
 
   private final List<String> command;
@@ -69,18 +69,23 @@ final class ParameterGrid {
     return points;
   }
 
-  /** A value stays inside its word, whatever it holds. Other braces are left as they are. */
+  /**
+   * Fills in the placeholders. A value never splits an argument. Other braces are left as they are.
+   */
   List<String> commandFor(Map<String, String> point, String stream) {
     return command.stream()
         .map(
             word ->
-                SLOT.matcher(word)
+                PLACEHOLDER
+                    .matcher(word)
                     .replaceAll(
-                        slot ->
+                        placeholder ->
                             Matcher.quoteReplacement(
                                 point.getOrDefault(
-                                    slot.group(1),
-                                    slot.group(1).equals(STREAM) ? stream : slot.group()))))
+                                    placeholder.group(1),
+                                    placeholder.group(1).equals(STREAM)
+                                        ? stream
+                                        : placeholder.group()))))
         .toList();
   }
 }

@@ -40,9 +40,9 @@ import picocli.CommandLine.Spec;
     footer =
         "%nExample: batchbus run ./photos --each lr=0.1,0.01 -- python train.py --lr {lr}%nThe job reads batchbus.Consumer(batch_size=64). {stream} is the stream's name.")
 public final class RunCommand implements Callable<Integer> {
-  private static final int USUAL_AT_ONCE = 8;
-  private static final int MAX_AT_ONCE = 256;
-  private static final int PATIENCE_S = 15;
+  private static final int DEFAULT_AT_ONCE = 8;
+  private static final int MAX_CONCURRENT = 256;
+  private static final int SHUTDOWN_TIMEOUT_S = 15;
 
   @Option(
       names = "--each",
@@ -54,7 +54,7 @@ public final class RunCommand implements Callable<Integer> {
       names = "--jobs",
       paramLabel = "N",
       description = "The most that run at once. Default: 8, or one for each GPU if that is more.")
-  private @Nullable Integer atOnce;
+  private @Nullable Integer maxRunning;
 
   @Option(
       names = "--logs",
@@ -84,7 +84,7 @@ public final class RunCommand implements Callable<Integer> {
       errors.add(
           "the stream ends with the jobs. Leave --epochs and --idle-timeout out, or put them after -- if they are the job's");
     }
-    errors.range("--jobs", atOnce, MAX_AT_ONCE);
+    errors.range("--jobs", maxRunning, MAX_CONCURRENT);
     ParameterGrid grid = new ParameterGrid(each, command, errors);
     errors.throwIfAny();
     options.check();
@@ -99,9 +99,9 @@ public final class RunCommand implements Callable<Integer> {
                             .formatted(name)));
     StatusLine line = new StatusLine();
     try (LocalStream serving = LocalStream.start(reservation, options.data, line::warn)) {
-      line.say(serving.announcement(name, options.data));
+      line.println(serving.announcement(name, options.data));
       Path folder = makeLogs();
-      line.say("the logs are in " + Printable.of(folder));
+      line.println("the logs are in " + Printable.of(folder));
       List<SweepJob> jobs = new ArrayList<>();
       grid.points()
           .forEach(
@@ -112,12 +112,12 @@ public final class RunCommand implements Callable<Integer> {
       sweep(
           new Sweep(jobs, gpus, serving.server(), line),
           name,
-          Objects.requireNonNullElse(atOnce, Math.max(USUAL_AT_ONCE, gpus.size())));
+          Objects.requireNonNullElse(maxRunning, Math.max(DEFAULT_AT_ONCE, gpus.size())));
       return jobs.stream().allMatch(SweepJob::succeeded) ? 0 : 1;
     }
   }
 
-  private static void sweep(Sweep sweep, String name, int atOnce) {
+  private static void sweep(Sweep sweep, String name, int maxRunning) {
     CountDownLatch reported = new CountDownLatch(1);
     Runtime.getRuntime()
         .addShutdownHook(
@@ -125,13 +125,13 @@ public final class RunCommand implements Callable<Integer> {
                 () -> {
                   sweep.interrupt();
                   try {
-                    boolean _ = reported.await(PATIENCE_S, TimeUnit.SECONDS);
+                    boolean _ = reported.await(SHUTDOWN_TIMEOUT_S, TimeUnit.SECONDS);
                   } catch (InterruptedException e) {
                     Thread.currentThread().interrupt();
                   }
                 }));
     try {
-      sweep.run(name, atOnce);
+      sweep.run(name, maxRunning);
     } finally {
       sweep.report(ProcessUsage.of(ProcessHandle.current().pid()).cpuSeconds());
       reported.countDown();

@@ -16,7 +16,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** Runs jobs on a stream, some at a time, and accounts for what sharing saved them. */
+/** Runs jobs on a stream, some at a time, and reports the CPU time that sharing saved. */
 final class Sweep {
   private static final Duration POLL = Duration.ofMillis(100);
   private static final Duration GRACE = Duration.ofSeconds(5);
@@ -41,15 +41,15 @@ final class Sweep {
     isInterrupted = true;
   }
 
-  void run(String stream, int atOnce) {
+  void run(String stream, int maxRunning) {
     ChildProcesses.keep();
     try {
       while (!isInterrupted && (started < jobs.size() || running() > 0)) {
-        while (started < jobs.size() && running() < atOnce && !isInterrupted) {
+        while (started < jobs.size() && running() < maxRunning && !isInterrupted) {
           start(jobs.get(started++), stream);
         }
         Optional<Frame.Closed> ending = server.awaitEnd(POLL);
-        look();
+        poll();
         ChildProcesses.reap(
             pid -> jobs.stream().anyMatch(job -> job.isRunning() && job.hasPid(pid)));
         if (ending.isPresent()) {
@@ -62,8 +62,8 @@ final class Sweep {
         isInterrupted = true;
         ChildProcesses.end(GRACE);
       }
-      server.awaitEnd(POLL.multipliedBy(2)); // Until it has noticed the last to go.
-      look();
+      server.awaitEnd(POLL.multipliedBy(2)); // Lets the server see the last job leave.
+      poll();
       line.clear();
     }
   }
@@ -83,7 +83,7 @@ final class Sweep {
                             .count()));
     try {
       job.start(stream);
-      line.say("started " + job + job.gpu.map(gpu -> " on GPU " + numberOf(gpu)).orElse(""));
+      line.println("started " + job + job.gpu.map(gpu -> " on GPU " + numberOf(gpu)).orElse(""));
     } catch (BatchbusException e) {
       if (started == 1) { // Nothing is lost yet, and the others would most likely fail alike.
         throw e;
@@ -96,7 +96,7 @@ final class Sweep {
     return gpu.matches("\\d+") ? gpu : String.valueOf(gpus.indexOf(gpu));
   }
 
-  private void look() {
+  private void poll() {
     server.takeNotices().forEach(line::warn);
     server
         .status()
@@ -108,11 +108,11 @@ final class Sweep {
           .ifPresent(job -> job.samples += Frame.Figure.of(gone.figures(), "samples_taken"));
     }
     for (SweepJob job : jobs) {
-      if (job.look(isInterrupted) && !isInterrupted) {
-        line.say(
+      if (job.poll(isInterrupted) && !isInterrupted) {
+        line.println(
             "%s ended: %s%s"
                 .formatted(
-                    job, job.fate(), job.succeeded() ? "" : ". See " + Printable.of(job.log)));
+                    job, job.outcome(), job.succeeded() ? "" : ". See " + Printable.of(job.log)));
       }
     }
   }
@@ -142,7 +142,8 @@ final class Sweep {
   }
 
   /**
-   * A stream for each job would have prepared all that they took, at this one's cost for a sample.
+   * Prints a table of the jobs. The saving assumes that separate streams would have prepared every
+   * sample that a job took, at this stream's CPU time per sample.
    */
   void report(double cpuSeconds) {
     double taken = jobs.stream().mapToDouble(job -> job.samples).sum();
@@ -157,18 +158,18 @@ final class Sweep {
             table.row(
                 job.number,
                 job.values,
-                job.fate(),
+                job.outcome(),
                 Units.clock(job.time().toMillis() / 1e3),
                 Units.count((long) job.samples),
                 Units.clock(savedEach * job.samples),
-                job.fate().equals("not started") ? "" : job.log.getFileName()));
-    line.say("");
+                job.outcome().equals("not started") ? "" : job.log.getFileName()));
+    line.println("");
     table.print();
     if (taken == 0 && jobs.stream().noneMatch(SweepJob::succeeded)) {
       return;
     }
-    line.say("");
-    line.say(
+    line.println("");
+    line.println(
         taken == 0
             ? "No job read the stream. Have them use batchbus.Consumer(batch_size=64)."
             : "The jobs took %s, and the stream prepared %s in %s of CPU.%nA stream for each would have used about %s more."

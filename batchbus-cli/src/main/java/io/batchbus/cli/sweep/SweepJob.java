@@ -23,12 +23,12 @@ final class SweepJob {
   final Path log;
   Optional<String> gpu = Optional.empty();
 
-  /** What its consumers have taken. */
+  /** How many samples its consumers have taken. */
   double samples;
 
   private final List<String> command;
   private @Nullable Process process;
-  private String fate = "not started";
+  private String outcome = "not started";
   private long startNs;
   private long endNs;
   private boolean hasEnded;
@@ -54,16 +54,16 @@ final class SweepJob {
     variables.put("BATCHBUS_STREAM", stream);
     variables.putIfAbsent("PYTHONUNBUFFERED", "1"); // So that its log is current.
     gpu.ifPresent(name -> variables.put("CUDA_VISIBLE_DEVICES", name));
-    // The launcher has set the locale for its own sake.
+    // scripts/launch has changed the locale for the JVM. Jobs get the user's own.
     Optional.ofNullable(variables.remove("BATCHBUS_LC_ALL"))
         .ifPresent(users -> variables.compute("LC_ALL", (_, _) -> users.isEmpty() ? null : users));
     startNs = System.nanoTime();
     endNs = startNs;
     try {
       process = builder.start();
-      fate = "running";
+      outcome = "running";
     } catch (IOException e) {
-      fate = "cannot start";
+      outcome = "cannot start";
       hasEnded = true;
       String problem =
           e.getCause() instanceof FileNotFoundException unwritable
@@ -83,8 +83,8 @@ final class SweepJob {
     return process != null && process.pid() == pid;
   }
 
-  /** Returns whether it has ended since the last look. */
-  boolean look(boolean wasInterrupted) {
+  /** Returns whether it has ended since the last call. */
+  boolean poll(boolean wasInterrupted) {
     if (process == null || hasEnded) {
       return false;
     }
@@ -92,7 +92,7 @@ final class SweepJob {
     hasEnded = !process.isAlive();
     if (hasEnded) {
       int status = process.exitValue();
-      fate =
+      outcome =
           status == 0
               ? "ok"
               : wasInterrupted
@@ -105,11 +105,11 @@ final class SweepJob {
   }
 
   boolean succeeded() {
-    return fate.equals("ok");
+    return outcome.equals("ok");
   }
 
-  String fate() {
-    return fate;
+  String outcome() {
+    return outcome;
   }
 
   Duration time() {

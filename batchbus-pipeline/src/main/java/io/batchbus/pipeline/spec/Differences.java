@@ -6,8 +6,8 @@ import java.util.Arrays;
 
 /** Makes a difference short enough for one line. */
 final class Differences {
-  private static final int MAX_WHOLE = 80;
-  private static final int AROUND = 24;
+  private static final int MAX_LENGTH = 80;
+  private static final int CONTEXT_LENGTH = 24;
 
   private Differences() {}
 
@@ -17,11 +17,11 @@ final class Differences {
   }
 
   private static String around(String value, int at) {
-    if (value.length() <= MAX_WHOLE) {
+    if (value.length() <= MAX_LENGTH) {
       return Printable.of(value.replaceFirst("^(\\d+) x \\1$", "$1"));
     }
-    int from = Math.max(0, at - AROUND);
-    int to = Math.min(value.length(), at + AROUND);
+    int from = Math.max(0, at - CONTEXT_LENGTH);
+    int to = Math.min(value.length(), at + CONTEXT_LENGTH);
     return Printable.of(
         (from > 0 ? "..." : "") + value.substring(from, to) + (to < value.length() ? "..." : ""));
   }

@@ -111,7 +111,7 @@ public enum Option {
       new OptionType.Flag(),
       "Draw each epoch with replacement, every class equally often."),
   RESCAN(SERVING, new OptionType.Flag(), "Look for new files before each epoch."),
-  /** Whether a job has started it, and others will start it again when it is gone. */
+  /** Set by {@code load}: the spec names the stream, and its jobs start it again if it dies. */
   ON_DEMAND(SERVING, new OptionType.Flag()),
   LISTEN(
       SERVING,
@@ -128,7 +128,7 @@ public enum Option {
 
   SEED(
       DELIVERY,
-      new OptionType.Whole(),
+      new OptionType.Int64(),
       "Fixes the order and the augmentation. Default: a random one."),
   EPOCHS(
       DELIVERY,
@@ -148,7 +148,7 @@ public enum Option {
       "How many batches are prepared ahead of a consumer. Default: {}."),
   JOIN_WINDOW(
       DELIVERY,
-      new OptionType.Share(),
+      new OptionType.Fraction(),
       StreamSettings.DEFAULT_JOIN_WINDOW,
       "In lockstep, a consumer that joins in this first part of an epoch is replayed its start. Default: {}."),
   STALL_TIMEOUT(
@@ -165,7 +165,7 @@ public enum Option {
       new OptionType.Device(),
       "cpu",
       "Upload each batch once to this GPU, such as cuda:0. Default: {}."),
-  /** For streams that a consumer starts, which can upload for itself. */
+  /** Serve without the GPU if it cannot be opened. Each job then uploads its own batches. */
   DEVICE_IF_POSSIBLE(DELIVERY, new OptionType.Flag()),
   RANKS(
       DELIVERY,
@@ -205,7 +205,7 @@ public enum Option {
   /** Empty for an option that only the Python client of the same release gives. */
   public final String help;
 
-  private final String usual;
+  private final String defaultValue;
 
   Option(Group group, OptionType type) {
     this(group, type, "");
@@ -215,11 +215,11 @@ public enum Option {
     this(group, type, "", help);
   }
 
-  Option(Group group, OptionType type, Object usual, String help) {
+  Option(Group group, OptionType type, Object defaultValue, String help) {
     this.group = group;
     this.type = type;
-    this.usual = usual.toString();
-    this.help = help.replace("{}", this.usual);
+    this.defaultValue = defaultValue.toString();
+    this.help = help.replace("{}", this.defaultValue);
   }
 
   static Optional<Option> withKey(String key) {
@@ -227,8 +227,8 @@ public enum Option {
   }
 
   /** Returns the default, as it would be typed. */
-  Optional<String> usual() {
-    return usual.isEmpty() ? Optional.empty() : Optional.of(usual);
+  Optional<String> defaultValue() {
+    return defaultValue.isEmpty() ? Optional.empty() : Optional.of(defaultValue);
   }
 
   /** Returns its name in JSON and among a stream's settings. */

@@ -10,11 +10,11 @@ public final class OptionErrors {
 
   public OptionErrors() {}
 
-  public void add(String fault) {
-    errors.add(fault);
+  public void add(String error) {
+    errors.add(error);
   }
 
-  /** Takes the fault of a check that throws an {@link OptionException}. */
+  /** Runs a check, and records the message of any {@link OptionException}. */
   public void check(Runnable check) {
     try {
       check.run();
@@ -23,9 +23,9 @@ public final class OptionErrors {
     }
   }
 
-  public void range(String option, @Nullable Number value, long most) {
+  public void range(String option, @Nullable Number value, long max) {
     if (value != null) {
-      check(() -> OptionType.requireWithin(option, value.longValue(), most));
+      check(() -> OptionType.requireWithin(option, value.longValue(), max));
     }
   }
 

@@ -71,7 +71,7 @@ public sealed interface OptionType {
   }
 
   /** Any 64-bit number. */
-  record Whole() implements OptionType {
+  record Int64() implements OptionType {
     @Override
     public String label() {
       return "N";
@@ -88,10 +88,10 @@ public sealed interface OptionType {
   }
 
   /** A whole number from 1. */
-  record Count(String label, int most) implements OptionType {
+  record Count(String label, int max) implements OptionType {
     @Override
     public Long parse(String option, String text) {
-      return requireWithin(option, new Whole().parse(option, text), most);
+      return requireWithin(option, new Int64().parse(option, text), max);
     }
   }
 
@@ -138,7 +138,7 @@ public sealed interface OptionType {
   }
 
   /** {@code 0.02} or {@code 2%}. */
-  record Share() implements OptionType {
+  record Fraction() implements OptionType {
     @Override
     public String label() {
       return "SHARE";
@@ -199,7 +199,7 @@ public sealed interface OptionType {
   }
 
   /** Hosts and ports, with commas between them. */
-  record Addresses(int most) implements OptionType {
+  record Addresses(int max) implements OptionType {
     @Override
     public String label() {
       return "HOST:PORT";
@@ -208,7 +208,7 @@ public sealed interface OptionType {
     @Override
     public List<Address> parse(String option, String text) {
       List<Address> all =
-          (most == 1 ? Stream.of(text) : Stream.of(text.split(",")))
+          (max == 1 ? Stream.of(text) : Stream.of(text.split(",")))
               .map(
                   each ->
                       Address.parse(each)
@@ -219,22 +219,22 @@ public sealed interface OptionType {
                                       each,
                                       "should be a host and a port, like 10.0.0.1:7070")))
               .toList();
-      if (all.isEmpty() || all.size() > most || Set.copyOf(all).size() < all.size()) {
-        throw new OptionException("%s takes up to %d addresses, each once".formatted(option, most));
+      if (all.isEmpty() || all.size() > max || Set.copyOf(all).size() < all.size()) {
+        throw new OptionException("%s takes up to %d addresses, each once".formatted(option, max));
       }
       return all;
     }
   }
 
-  static long requireWithin(String option, long value, long most) {
-    if (value < 1 || value > most) {
+  static long requireWithin(String option, long value, long max) {
+    if (value < 1 || value > max) {
       throw new OptionException(
-          "%s must be from 1 to %s, not %d".formatted(option, Units.count(most), value));
+          "%s must be from 1 to %s, not %d".formatted(option, Units.count(max), value));
     }
     return value;
   }
 
-  /** It is exact, so that two spellings of an amount are equal. */
+  /** Uses exact arithmetic, so that 2% and 0.02 give the same value. */
   private static BigDecimal amount(
       String option, String typed, String text, Map<String, ? extends Number> units, String like) {
     Matcher amount =

@@ -46,7 +46,7 @@ public final class SpecJson {
         }
       }
     } catch (IOException _) {
-      throw garbled("is not whole JSON"); // Jackson's own message may quote a signed URL.
+      throw malformed("is not whole JSON"); // Jackson's own message may quote a signed URL.
     }
     return StreamSpec.of(source, given, new OptionErrors());
   }
@@ -76,11 +76,11 @@ public final class SpecJson {
 
   private static void require(boolean condition, String otherwise) {
     if (!condition) {
-      throw garbled(otherwise);
+      throw malformed(otherwise);
     }
   }
 
-  private static OptionException garbled(String how) {
+  private static OptionException malformed(String how) {
     return new OptionException(
         "the stream's spec %s. Use one release of Batchbus for both sides"
             .formatted(Printable.of(how)));

@@ -22,18 +22,21 @@ import java.util.stream.Stream;
  */
 public final class StreamOptions {
   private static final long MAX_DEFAULT_GPU_BYTES = 1 << 30;
-  private static final int USUAL_REMOTE_THREADS = 16;
+  private static final int DEFAULT_REMOTE_THREADS = 16;
 
   private final Map<Option, String> given;
   private final Map<Option, Object> values = new EnumMap<>(Option.class);
   private final long randomSeed = ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE);
 
-  /** Takes options as they were typed. Throws for all faults, with those that are known already. */
+  /**
+   * Takes options as they were typed. Throws one exception for all their errors and those collected
+   * so far.
+   */
   public StreamOptions(Map<Option, String> given, OptionErrors errors) {
     this.given = Map.copyOf(given);
     for (Option option : Option.values()) {
       Optional.ofNullable(given.get(option))
-          .or(option::usual)
+          .or(option::defaultValue)
           .ifPresent(text -> errors.check(() -> values.put(option, option.parse(text))));
     }
     checkData(errors);
@@ -140,7 +143,7 @@ public final class StreamOptions {
 
   public int remoteThreads() {
     return count(Option.REMOTE_THREADS)
-        .orElse(listens() && !isGiven(Option.PEERS) ? USUAL_REMOTE_THREADS : 0);
+        .orElse(listens() && !isGiven(Option.PEERS) ? DEFAULT_REMOTE_THREADS : 0);
   }
 
   public Optional<NodeRanks> part() {
@@ -154,7 +157,10 @@ public final class StreamOptions {
     return is(Option.PACE, "lockstep");
   }
 
-  /** Nodes must agree on it, and the jobs that start a stream seed it with their first pass. */
+  /**
+   * The default seed is random, but 0 with ranks, since all nodes need the same, and 0 under {@code
+   * load}, where the first job chooses a random pass instead.
+   */
   public boolean hasRandomSeed() {
     return !isGiven(Option.SEED) && !isGiven(Option.RANKS) && !isSet(Option.ON_DEMAND);
   }
@@ -163,7 +169,7 @@ public final class StreamOptions {
     return number(Option.SEED).orElse(hasRandomSeed() ? randomSeed : 0);
   }
 
-  /** Returns those that any stream has, and that change what it gives. */
+  /** Returns the settings that change what consumers get, for a producer's stream too. */
   public List<Setting> delivery(boolean shuffled) {
     return List.of(
         new Setting("seed", String.valueOf(seed())),
@@ -177,12 +183,12 @@ public final class StreamOptions {
         setting(Option.STALL_TIMEOUT, ""));
   }
 
-  /** Returns an option in its one spelling, or those words if it has no value. */
-  Setting setting(Option option, String without) {
+  /** Returns an option's value as canonical text, or the fallback if it has none. */
+  Setting setting(Option option, String fallback) {
     return new Setting(
         option.key(),
         switch (values.get(option)) {
-          case null -> without;
+          case null -> fallback;
           case Boolean flag -> flag ? "yes" : "no";
           case Duration time -> Units.seconds(time);
           case Path path -> path.toAbsolutePath().normalize().toString();

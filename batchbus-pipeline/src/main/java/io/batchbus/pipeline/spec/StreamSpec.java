@@ -56,15 +56,15 @@ public final class StreamSpec {
                     options.setting(Option.CACHE_MAX_SIDE, "none"),
                     new Setting("exif", options.isSet(Option.IGNORE_EXIF) ? "ignored" : "applied")))
             .toList();
-    List<Setting> all = new ArrayList<>(List.of(new Setting("source", spelled(source))));
+    List<Setting> all = new ArrayList<>(List.of(new Setting("source", canonicalText(source))));
     all.addAll(data);
     all.addAll(
         List.of(
-            new Setting("classes", classes.map(StreamSpec::spelled).orElse("its own")),
+            new Setting("classes", classes.map(StreamSpec::canonicalText).orElse("its own")),
             new Setting(
-                "base", options.text(Option.BASE).map(StreamSpec::spelled).orElse("its own")),
+                "base", options.text(Option.BASE).map(StreamSpec::canonicalText).orElse("its own")),
             options.setting(Option.SHUFFLE_WINDOW, ""),
-            new Setting("weights", Weights.spelled(options)),
+            new Setting("weights", Weights.canonicalText(options)),
             options.setting(Option.RESCAN, "no"),
             options.setting(Option.ON_ERROR, ""),
             options.setting(Option.LISTEN, "none"),
@@ -76,11 +76,11 @@ public final class StreamSpec {
   }
 
   /**
-   * Takes options as they were typed. It throws one {@link OptionException} for all their faults
-   * and those that are known already, or a {@link RecipeException}.
+   * Takes options as they were typed. It throws one {@link OptionException} for all their errors
+   * and those collected so far, or a {@link RecipeException}.
    */
   public static StreamSpec of(String source, Map<Option, String> given, OptionErrors errors) {
-    String name = given.getOrDefault(Option.RECIPE, Option.RECIPE.usual().orElseThrow());
+    String name = given.getOrDefault(Option.RECIPE, Option.RECIPE.defaultValue().orElseThrow());
     boolean isBuiltIn =
         !given.containsKey(Option.RECIPE_TEXT) && BuiltInRecipes.NAMES.contains(name);
     StreamOptions options = check(source, given, isBuiltIn, errors);
@@ -139,14 +139,14 @@ public final class StreamSpec {
     }
   }
 
-  /** A query that is no signature names other data, and may still be a secret. */
-  private static String spelled(String location) {
+  /** A URL's query may select other data and may be secret, so only its digest is shown. */
+  private static String canonicalText(String location) {
     String shown = Locations.shown(location);
     String lasting = Locations.lasting(location);
     return shown.equals(lasting) ? shown : shown + " #" + Digest.of(List.of(lasting));
   }
 
-  private static String spelled(List<String> classes) {
+  private static String canonicalText(List<String> classes) {
     return Units.count(classes.size(), "class") + " #" + Digest.of(classes);
   }
 

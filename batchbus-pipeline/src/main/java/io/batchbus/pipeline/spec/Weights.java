@@ -51,7 +51,8 @@ public final class Weights {
         .path(Option.WEIGHTS)
         .filter(
             file ->
-                Files.isRegularFile(file) && !spelled(file).equals(spec.canonical().get("weights")))
+                Files.isRegularFile(file)
+                    && !canonicalText(file).equals(spec.canonical().get("weights")))
         .ifPresent(
             file -> {
               throw new BatchbusException(
@@ -61,10 +62,10 @@ public final class Weights {
   }
 
   /** Returns a text that is equal only for equal weights. */
-  static String spelled(StreamOptions options) {
+  static String canonicalText(StreamOptions options) {
     return options
         .path(Option.WEIGHTS)
-        .map(Weights::spelled)
+        .map(Weights::canonicalText)
         .or(
             () ->
                 options
@@ -73,7 +74,7 @@ public final class Weights {
         .orElse(options.isSet(Option.BALANCE_CLASSES) ? "by class" : "none");
   }
 
-  private static String spelled(Path file) {
+  private static String canonicalText(Path file) {
     if (!Files.isRegularFile(file)) {
       return "a pipe " + UUID.randomUUID(); // It can be read only once.
     }
@@ -138,11 +139,11 @@ public final class Weights {
   }
 
   private static String text(Path file, String shown, long samples) {
-    int most =
+    int max =
         (int) Math.min(Integer.MAX_VALUE - Byte.MAX_VALUE, (samples + 100) * MAX_BYTES_PER_SAMPLE);
     try (InputStream input = Files.newInputStream(file)) {
-      byte[] bytes = input.readNBytes(most);
-      if (bytes.length == most) {
+      byte[] bytes = input.readNBytes(max);
+      if (bytes.length == max) {
         throw new BatchbusException(
             "%s: too long for %s. Give one number to a line"
                 .formatted(shown, Units.count(samples, "weight")));
