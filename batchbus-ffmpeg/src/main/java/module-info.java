@@ -7,6 +7,6 @@ module io.batchbus.ffmpeg {
   requires io.batchbus.pipeline;
   requires org.bytedeco.ffmpeg;
 
-  provides io.batchbus.pipeline.media.Codecs with
+  provides io.batchbus.pipeline.codec.Codecs with
       io.batchbus.ffmpeg.FfmpegCodecs;
 }

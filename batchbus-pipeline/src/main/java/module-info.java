@@ -18,28 +18,27 @@ module io.batchbus.pipeline {
   exports io.batchbus.pipeline to
       io.batchbus.cli;
   exports io.batchbus.pipeline.cache to
-      io.batchbus.cli;
+      io.batchbus.cli,
+      io.batchbus.cluster;
+  exports io.batchbus.pipeline.codec to
+      io.batchbus.cli,
+      io.batchbus.ffmpeg;
   exports io.batchbus.pipeline.image.decode to
       io.batchbus.cli,
       io.batchbus.ffmpeg;
   exports io.batchbus.pipeline.inspect to
       io.batchbus.cli;
-  exports io.batchbus.pipeline.media to
-      io.batchbus.cli,
-      io.batchbus.ffmpeg;
-  exports io.batchbus.pipeline.peers to
-      io.batchbus.cli,
-      io.batchbus.cluster;
   exports io.batchbus.pipeline.recipe to
       io.batchbus.cli;
-  exports io.batchbus.pipeline.rows to
-      io.batchbus.cli;
   exports io.batchbus.pipeline.source to
+      io.batchbus.cli;
+  exports io.batchbus.pipeline.source.catalog to
       io.batchbus.cli;
   exports io.batchbus.pipeline.source.parquet to
       io.batchbus.parquet;
   exports io.batchbus.pipeline.spec to
-      io.batchbus.cli;
+      io.batchbus.cli,
+      io.batchbus.cluster;
   exports io.batchbus.pipeline.stage to
       io.batchbus.cli,
       io.batchbus.onnx;
@@ -48,7 +47,7 @@ module io.batchbus.pipeline {
       io.batchbus.parquet,
       io.batchbus.s3;
 
-  uses io.batchbus.pipeline.media.Codecs;
+  uses io.batchbus.pipeline.codec.Codecs;
   uses io.batchbus.pipeline.stage.Models;
   uses io.batchbus.pipeline.source.parquet.ParquetReader;
   uses io.batchbus.pipeline.storage.Storage.Provider;

@@ -1,7 +1,7 @@
 package io.batchbus.cluster;
 
-import io.batchbus.pipeline.peers.Address;
-import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.cache.Peers;
+import io.batchbus.pipeline.spec.Address;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.time.Duration;

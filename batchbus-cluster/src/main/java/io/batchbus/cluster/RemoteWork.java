@@ -1,7 +1,7 @@
 package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.peers.Address;
+import io.batchbus.pipeline.spec.Address;
 import io.batchbus.server.RemoteScheduler;
 import io.batchbus.server.RemoteTask;
 import io.batchbus.server.RemoteTaskRunner;

@@ -1,6 +1,6 @@
 package io.batchbus.cluster;
 
-import io.batchbus.pipeline.peers.Address;
+import io.batchbus.pipeline.spec.Address;
 import io.batchbus.text.Printable;
 import io.grpc.CallOptions;
 import io.grpc.ClientInterceptors;

@@ -4,7 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import io.batchbus.pipeline.peers.Address;
+import io.batchbus.pipeline.spec.Address;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;

@@ -1,6 +1,6 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.media.SampleFile;
+import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;

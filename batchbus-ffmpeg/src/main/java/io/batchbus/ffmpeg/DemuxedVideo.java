@@ -2,9 +2,9 @@ package io.batchbus.ffmpeg;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
+import io.batchbus.pipeline.codec.Codecs;
+import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.pipeline.image.decode.Pixels;
-import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.util.Arrays;
@@ -21,7 +21,7 @@ import org.bytedeco.ffmpeg.global.avutil;
  * A video's frames by number. Its packets are read once without being decoded, for the frames'
  * times, so that the numbers are exact at a changing frame rate too.
  */
-final class DemuxedVideo implements Codecs.Video {
+final class DemuxedVideo implements Codecs.VideoFile {
   private static final int MATRIX_BYTES = 36;
   private static final int MAX_FRAMES = 1 << 24;
 
@@ -31,7 +31,7 @@ final class DemuxedVideo implements Codecs.Video {
   private static final long REORDERED = Long.MAX_VALUE - 1;
 
   private final Track track;
-  private final Rgb rgb;
+  private final RgbConverter rgb;
   private final LongAdder decoded;
   private final int width;
   private final int height;
@@ -51,11 +51,11 @@ final class DemuxedVideo implements Codecs.Video {
 
   private boolean hasEnded;
 
-  DemuxedVideo(SampleFile file, Rgb rgb, MediaMetadataCache metadata, LongAdder decoded)
+  DemuxedVideo(SampleFile file, RgbConverter rgb, MediaMetadataCache metadata, LongAdder decoded)
       throws BadSampleException {
     this.rgb = rgb;
     this.decoded = decoded;
-    marks = metadata.of(file, () -> skim(file));
+    marks = metadata.of(file, () -> scanPackets(file));
     onlyRises = marks[marks.length - 1] == ONLY_RISING;
     track = new Track(file, avutil.AVMEDIA_TYPE_VIDEO);
     width = track.frame().width();
@@ -65,7 +65,7 @@ final class DemuxedVideo implements Codecs.Video {
     position = first;
   }
 
-  private static long[] skim(SampleFile file) throws BadSampleException {
+  private static long[] scanPackets(SampleFile file) throws BadSampleException {
     LongStream.Builder marks = LongStream.builder();
     AVPacket packet = avcodec.av_packet_alloc();
     try (Demuxer demuxer = new Demuxer(file, avutil.AVMEDIA_TYPE_VIDEO)) {

@@ -1,8 +1,8 @@
 package io.batchbus.ffmpeg;
 
+import io.batchbus.pipeline.codec.Codecs;
+import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.pipeline.image.decode.Scratch;
-import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.util.Map;
 import java.util.Optional;
@@ -19,7 +19,7 @@ public final class FfmpegCodecs implements Codecs {
   @Override
   public Session newSession() {
     Native.load();
-    return new OwnSession();
+    return new FfmpegSession();
   }
 
   @Override
@@ -27,22 +27,22 @@ public final class FfmpegCodecs implements Codecs {
     return Map.of("decoded_audio_samples", samples.sum(), "decoded_video_frames", frames.sum());
   }
 
-  private final class OwnSession implements Session {
-    private final RateChanger rates = new RateChanger();
-    private final Floats floats = new Floats();
+  private final class FfmpegSession implements Session {
+    private final AudioResampler rates = new AudioResampler();
+    private final FloatConverter floats = new FloatConverter();
     private final Scratch scratch = new Scratch();
-    private final Rgb rgb = new Rgb(scratch);
+    private final RgbConverter rgb = new RgbConverter(scratch);
 
     @Override
-    public Sound openSound(SampleFile file) throws BadSampleException {
+    public AudioFile openAudio(SampleFile file) throws BadSampleException {
       Optional<FlacFrames> flac = FlacFrames.of(file, scratch);
       return flac.isPresent()
-          ? new FlacSound(flac.get(), floats, metadata, samples)
-          : new DemuxedSound(BigEndianWav.asAu(file), floats, metadata, samples);
+          ? new FlacAudio(flac.get(), floats, metadata, samples)
+          : new DemuxedAudio(BigEndianWav.asAu(file), floats, metadata, samples);
     }
 
     @Override
-    public Video openVideo(SampleFile file) throws BadSampleException {
+    public VideoFile openVideo(SampleFile file) throws BadSampleException {
       return new DemuxedVideo(file, rgb, metadata, frames);
     }
 

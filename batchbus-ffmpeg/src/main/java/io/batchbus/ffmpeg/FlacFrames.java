@@ -3,8 +3,8 @@ package io.batchbus.ffmpeg;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
+import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.pipeline.image.decode.Scratch;
-import io.batchbus.pipeline.media.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -24,7 +24,7 @@ final class FlacFrames {
   private static final long ONES = 0x0101010101010101L;
 
   /** A frame: where it is in the file, and which samples it has. */
-  record Header(long offset, long first, int count) {
+  record FrameHeader(long offset, long first, int count) {
     long end() {
       return first + count;
     }
@@ -84,7 +84,7 @@ final class FlacFrames {
     return Optional.of(new FlacFrames(file, first.slice(8, INFO_BYTES), at, scratch));
   }
 
-  Header first() throws BadSampleException {
+  FrameHeader first() throws BadSampleException {
     return find(start, start + WINDOW_BYTES, -1)
         .orElseThrow(
             () ->
@@ -93,19 +93,20 @@ final class FlacFrames {
                     : new BadSampleException("it is damaged: it has no first frame"));
   }
 
-  Optional<Header> after(Header frame) throws BadSampleException {
+  Optional<FrameHeader> after(FrameHeader frame) throws BadSampleException {
     return find(frame.offset + 1, frame.offset + MAX_FRAME_BYTES, frame.end());
   }
 
   /** Returns where a frame ends that has no other after it. */
-  long endOfLast(Header frame) {
+  long endOfLast(FrameHeader frame) {
     return Math.min(file.size(), frame.offset + MAX_FRAME_BYTES);
   }
 
-  Header last() throws BadSampleException {
+  FrameHeader last() throws BadSampleException {
     for (long reach = WINDOW_BYTES; ; reach *= 2) {
       long from = file.size() - reach;
-      Optional<Header> found = from <= start ? Optional.of(first()) : trusted(from, file.size());
+      Optional<FrameHeader> found =
+          from <= start ? Optional.of(first()) : trusted(from, file.size());
       if (found.isPresent()) {
         return walk(found.get(), Long.MAX_VALUE);
       }
@@ -115,29 +116,29 @@ final class FlacFrames {
   /**
    * Returns the frame that has the sample. The bytes of a sample vary little, so it interpolates.
    */
-  Header containing(long sample, Header first, long end) throws BadSampleException {
-    Header low = first;
-    Header high = new Header(file.size(), end, 0);
+  FrameHeader containing(long sample, FrameHeader first, long end) throws BadSampleException {
+    FrameHeader low = first;
+    FrameHeader high = new FrameHeader(file.size(), end, 0);
     while (sample - low.first > 2L * low.count && high.offset - low.offset > WINDOW_BYTES) {
       double share = (double) (sample - low.count - low.first) / (double) (high.first - low.first);
       long guess =
           low.offset
               + 1
               + (long) (Math.clamp(share, 0.02, 0.98) * (double) (high.offset - low.offset));
-      Optional<Header> found = trusted(guess, high.offset);
+      Optional<FrameHeader> found = trusted(guess, high.offset);
       if (found.isPresent() && found.get().first <= sample) {
         low = found.get();
       } else {
-        high = new Header(guess, found.orElse(high).first, 0);
+        high = new FrameHeader(guess, found.orElse(high).first, 0);
       }
     }
     return walk(low, sample);
   }
 
-  private Header walk(Header from, long sample) throws BadSampleException {
-    Header frame = from;
+  private FrameHeader walk(FrameHeader from, long sample) throws BadSampleException {
+    FrameHeader frame = from;
     while (frame.end() <= sample) {
-      Optional<Header> next = after(frame);
+      Optional<FrameHeader> next = after(frame);
       if (next.isEmpty()) {
         break;
       }
@@ -147,8 +148,8 @@ final class FlacFrames {
   }
 
   /** Other bytes may look like a header by chance, but not like two in a row. */
-  private Optional<Header> trusted(long from, long to) throws BadSampleException {
-    Optional<Header> found = find(from, to, -1);
+  private Optional<FrameHeader> trusted(long from, long to) throws BadSampleException {
+    Optional<FrameHeader> found = find(from, to, -1);
     while (found.isPresent() && after(found.get()).isEmpty()) {
       found = find(found.get().offset + 1, to, -1);
     }
@@ -156,7 +157,8 @@ final class FlacFrames {
   }
 
   /** Returns the first header in that stretch: any, or that of a frame which starts at a sample. */
-  private Optional<Header> find(long from, long to, long firstSample) throws BadSampleException {
+  private Optional<FrameHeader> find(long from, long to, long firstSample)
+      throws BadSampleException {
     for (long at = from; at < Math.min(to, file.size() - 5); ) {
       long windowEnd = windowStart + windowBytes;
       if (at < windowStart || (at + MAX_HEADER >= windowEnd && windowEnd < file.size())) {
@@ -170,7 +172,7 @@ final class FlacFrames {
                   - windowStart);
       int place = nextSync((int) (at - windowStart), limit);
       if (place < limit) {
-        Optional<Header> header =
+        Optional<FrameHeader> header =
             parse(place).filter(found -> firstSample < 0 || found.first == firstSample);
         if (header.isPresent()) {
           return header;
@@ -199,7 +201,7 @@ final class FlacFrames {
     return Byte.toUnsignedInt(window.get(JAVA_BYTE, place));
   }
 
-  private Optional<Header> parse(int place) {
+  private Optional<FrameHeader> parse(int place) {
     int sizeCode = byteAt(place + 2) >> 4;
     int rateCode = byteAt(place + 2) & 15;
     int own = (byteAt(place + 1) << 8) | (rateCode << 4) | (byteAt(place + 3) & 15);
@@ -228,7 +230,7 @@ final class FlacFrames {
     signature = own;
     boolean countsSamples = (byteAt(place + 1) & 1) == 1 || info.getShort(0) != info.getShort(2);
     return Optional.of(
-        new Header(windowStart + place, countsSamples ? number : number * usualCount, count));
+        new FrameHeader(windowStart + place, countsSamples ? number : number * usualCount, count));
   }
 
   private int crc8(int from, int to) {

@@ -1,6 +1,6 @@
 package io.batchbus.ffmpeg;
 
-import io.batchbus.pipeline.media.SampleFile;
+import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.source.BadSampleException;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -12,17 +12,17 @@ final class MediaMetadataCache {
   private static final int BYTES_PER_FILE = 160;
 
   /** Finds it out. */
-  interface Study {
+  interface Scan {
     long[] run() throws BadSampleException;
   }
 
   private final Map<String, long[]> known = new ConcurrentHashMap<>();
   private final AtomicLong bytes = new AtomicLong();
 
-  long[] of(SampleFile file, Study study) throws BadSampleException {
+  long[] of(SampleFile file, Scan scan) throws BadSampleException {
     long[] value = known.get(file.identity());
     if (value == null) {
-      value = study.run();
+      value = scan.run();
       if (bytes.addAndGet(BYTES_PER_FILE + (long) Long.BYTES * value.length) < MAX_BYTES) {
         known.put(file.identity(), value);
       }

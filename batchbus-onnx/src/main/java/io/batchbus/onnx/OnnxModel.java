@@ -37,8 +37,8 @@ final class OnnxModel implements Models.Model {
 
   private final OrtEnvironment environment;
   private final OrtSession session;
-  private final Map<String, Models.Port> inputs;
-  private final Map<String, Models.Port> outputs;
+  private final Map<String, Models.TensorSpec> inputs;
+  private final Map<String, Models.TensorSpec> outputs;
 
   OnnxModel(OrtEnvironment environment, OrtSession session) throws OrtException {
     this.environment = environment;
@@ -47,7 +47,7 @@ final class OnnxModel implements Models.Model {
     outputs = portsOf(session.getOutputInfo());
   }
 
-  static IllegalArgumentException refusal(OrtException e) {
+  static IllegalArgumentException error(OrtException e) {
     return new IllegalArgumentException(
         String.valueOf(e.getMessage())
             .replaceFirst("^.*? - message: ", "")
@@ -56,15 +56,16 @@ final class OnnxModel implements Models.Model {
         e);
   }
 
-  private static Map<String, Models.Port> portsOf(Map<String, NodeInfo> nodes) {
-    Map<String, Models.Port> ports = new LinkedHashMap<>();
+  private static Map<String, Models.TensorSpec> portsOf(Map<String, NodeInfo> nodes) {
+    Map<String, Models.TensorSpec> ports = new LinkedHashMap<>();
     nodes.forEach(
         (name, node) ->
             ports.put(
                 name,
                 node.getInfo() instanceof TensorInfo tensor
-                    ? new Models.Port(Optional.ofNullable(TYPES.get(tensor.type)), shapeOf(tensor))
-                    : new Models.Port(Optional.empty(), List.of())));
+                    ? new Models.TensorSpec(
+                        Optional.ofNullable(TYPES.get(tensor.type)), shapeOf(tensor))
+                    : new Models.TensorSpec(Optional.empty(), List.of())));
     return ports;
   }
 
@@ -73,12 +74,12 @@ final class OnnxModel implements Models.Model {
   }
 
   @Override
-  public Map<String, Models.Port> inputs() {
+  public Map<String, Models.TensorSpec> inputs() {
     return inputs;
   }
 
   @Override
-  public Map<String, Models.Port> outputs() {
+  public Map<String, Models.TensorSpec> outputs() {
     return outputs;
   }
 
@@ -97,7 +98,7 @@ final class OnnxModel implements Models.Model {
           .map(name -> copyOf((OnnxTensor) result.get(name).orElseThrow()))
           .toList();
     } catch (OrtException e) {
-      throw refusal(e);
+      throw error(e);
     }
   }
 
@@ -113,7 +114,7 @@ final class OnnxModel implements Models.Model {
     try {
       session.close();
     } catch (OrtException e) {
-      throw refusal(e);
+      throw error(e);
     }
   }
 }

@@ -40,7 +40,7 @@ public final class OnnxModels implements Models {
       options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL);
       return new OnnxModel(environment(), environment().createSession(file.toString(), options));
     } catch (OrtException e) {
-      throw OnnxModel.refusal(e);
+      throw OnnxModel.error(e);
     }
   }
 

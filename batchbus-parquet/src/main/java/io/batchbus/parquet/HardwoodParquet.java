@@ -50,10 +50,10 @@ public final class HardwoodParquet implements ParquetReader {
     if (file.size() < 0) {
       throw new IOException("its server does not tell its size");
     }
-    return new Open(ParquetFileReader.open(new Ranges(storage, file), context));
+    return new OpenFile(ParquetFileReader.open(new StorageInput(storage, file), context));
   }
 
-  private record Ranges(Storage storage, Blob file) implements InputFile {
+  private record StorageInput(Storage storage, Blob file) implements InputFile {
     @Override
     public void open() {}
 
@@ -79,54 +79,54 @@ public final class HardwoodParquet implements ParquetReader {
     public void close() {}
   }
 
-  private static final class Open implements File {
+  private static final class OpenFile implements File {
     private final ParquetFileReader reader;
-    private final Map<String, Kind> kinds = new LinkedHashMap<>();
+    private final Map<String, ValueType> kinds = new LinkedHashMap<>();
     private final Set<String> structs = new HashSet<>();
 
-    Open(ParquetFileReader reader) {
+    OpenFile(ParquetFileReader reader) {
       this.reader = reader;
       for (ColumnSchema column : reader.getFileSchema().getColumns()) {
         List<String> path = column.fieldPath().elements();
-        Kind kind = column.maxRepetitionLevel() > 0 ? Kind.OTHER : kindOf(column);
+        ValueType kind = column.maxRepetitionLevel() > 0 ? ValueType.OTHER : kindOf(column);
         if (path.size() == 1) {
           kinds.put(path.getFirst(), kind);
-        } else if (path.size() == 2 && path.getLast().equals(BYTES) && kind == Kind.BYTES) {
+        } else if (path.size() == 2 && path.getLast().equals(BYTES) && kind == ValueType.BYTES) {
           kinds.put(path.getFirst(), kind);
           structs.add(path.getFirst());
         } else {
-          kinds.putIfAbsent(path.getFirst(), Kind.OTHER);
+          kinds.putIfAbsent(path.getFirst(), ValueType.OTHER);
         }
       }
     }
 
-    private static Kind kindOf(ColumnSchema column) {
+    private static ValueType kindOf(ColumnSchema column) {
       LogicalType meaning = column.logicalType();
       if (meaning instanceof LogicalType.StringType) {
-        return Kind.TEXT;
+        return ValueType.TEXT;
       }
       if (meaning != null && !(meaning instanceof LogicalType.IntType)) {
-        return Kind.OTHER;
+        return ValueType.OTHER;
       }
       return switch (column.type()) {
-        case BOOLEAN, INT32, INT64 -> Kind.WHOLE;
-        case FLOAT, DOUBLE -> Kind.NUMBER;
-        case BYTE_ARRAY -> Kind.BYTES;
-        default -> Kind.OTHER;
+        case BOOLEAN, INT32, INT64 -> ValueType.WHOLE;
+        case FLOAT, DOUBLE -> ValueType.NUMBER;
+        case BYTE_ARRAY -> ValueType.BYTES;
+        default -> ValueType.OTHER;
       };
     }
 
     @Override
-    public Layout layout() {
-      return new Layout(
+    public Footer layout() {
+      return new Footer(
           kinds,
-          reader.getFileMetaData().rowGroups().stream().map(Open::groupOf).toList(),
+          reader.getFileMetaData().rowGroups().stream().map(OpenFile::groupOf).toList(),
           reader.getFileMetaData().keyValueMetadata());
     }
 
-    private static Group groupOf(RowGroup group) {
+    private static RowGroupSize groupOf(RowGroup group) {
       List<ColumnMetaData> chunks = group.columns().stream().map(ColumnChunk::metaData).toList();
-      return new Group(
+      return new RowGroupSize(
           group.numRows(),
           chunks.stream().mapToLong(ColumnMetaData::totalCompressedSize).sum(),
           chunks.stream().mapToLong(ColumnMetaData::totalUncompressedSize).sum());
@@ -170,7 +170,7 @@ public final class HardwoodParquet implements ParquetReader {
         case INT64 -> row.getLong(name);
         case FLOAT -> (double) row.getFloat(name);
         case DOUBLE -> row.getDouble(name);
-        default -> kinds.get(name) == Kind.TEXT ? row.getString(name) : row.getBinary(name);
+        default -> kinds.get(name) == ValueType.TEXT ? row.getString(name) : row.getBinary(name);
       };
     }
 

@@ -2,7 +2,7 @@ package io.batchbus.pipeline;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.device.Accelerator;
-import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.pipeline.source.SourceOpener;
 import io.batchbus.pipeline.spec.Option;

@@ -1,9 +1,9 @@
 package io.batchbus.serve;
 
 import io.batchbus.ElementType;
+import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.recipe.RecipeFile;
-import io.batchbus.pipeline.recipe.RecipeValue;
-import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.recipe.step.RecipeValue;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.LinkedHashMap;

@@ -1,8 +1,8 @@
 package io.batchbus.serve;
 
-import io.batchbus.pipeline.recipe.CustomStep;
-import io.batchbus.pipeline.recipe.RecipeValue;
-import io.batchbus.pipeline.recipe.StepRegistry;
+import io.batchbus.pipeline.recipe.step.CustomStep;
+import io.batchbus.pipeline.recipe.step.RecipeValue;
+import io.batchbus.pipeline.recipe.step.StepRegistry;
 import java.lang.reflect.Array;
 import java.util.LinkedHashMap;
 import java.util.List;

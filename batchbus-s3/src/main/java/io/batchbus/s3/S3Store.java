@@ -23,10 +23,10 @@ import software.amazon.awssdk.services.s3.model.S3Exception;
 final class S3Store implements Store {
   private static final String SCHEME = "s3://";
 
-  private record Place(String bucket, String key) {
-    static Place of(String name) {
+  private record ObjectName(String bucket, String key) {
+    static ObjectName of(String name) {
       String[] parts = name.substring(SCHEME.length()).split("/", 2);
-      return new Place(parts[0], parts.length > 1 ? parts[1] : "");
+      return new ObjectName(parts[0], parts.length > 1 ? parts[1] : "");
     }
   }
 
@@ -38,7 +38,7 @@ final class S3Store implements Store {
 
   @Override
   public Blob stat(String name) throws IOException {
-    Place place = Place.of(name);
+    ObjectName place = ObjectName.of(name);
     HeadObjectResponse head =
         call(
             name,
@@ -48,7 +48,7 @@ final class S3Store implements Store {
 
   @Override
   public Body open(String name, long from, long to) throws IOException {
-    Place place = Place.of(name);
+    ObjectName place = ObjectName.of(name);
     String range = from == 0 && to < 0 ? null : "bytes=" + from + "-" + (to < 0 ? "" : to - 1);
     ResponseInputStream<GetObjectResponse> content =
         call(
@@ -79,7 +79,7 @@ final class S3Store implements Store {
 
   @Override
   public Page list(String prefix, String token) throws IOException {
-    Place place = Place.of(prefix);
+    ObjectName place = ObjectName.of(prefix);
     ListObjectsV2Response page =
         call(
             prefix,

@@ -5,7 +5,7 @@ import io.batchbus.cluster.Credentials;
 import io.batchbus.cluster.PeerRing;
 import io.batchbus.cluster.RemoteWork;
 import io.batchbus.cluster.RpcServer;
-import io.batchbus.pipeline.peers.Address;
+import io.batchbus.pipeline.spec.Address;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.planner.shard.NodeRanks;

@@ -2,9 +2,9 @@ package io.batchbus.cli.serve;
 
 import io.batchbus.cluster.Credentials;
 import io.batchbus.cluster.RemoteWork;
-import io.batchbus.pipeline.peers.Address;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.pipeline.source.SourceOpener;
+import io.batchbus.pipeline.spec.Address;
 import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.OptionType;

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.audio;
 
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.recipe.StepSequence;
+import io.batchbus.pipeline.recipe.step.StepSequence;
 import java.util.List;
 import java.util.Optional;
 

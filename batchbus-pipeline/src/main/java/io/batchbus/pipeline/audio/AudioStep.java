@@ -12,20 +12,20 @@ public sealed interface AudioStep {
   record Resample(int rate) implements AudioStep {}
 
   /** Where a crop lies. */
-  enum Place {
+  enum CropPosition {
     RANDOM,
     CENTRE,
     START
   }
 
   /** A fixed length, which a short recording reaches by silence at its end. */
-  record Crop(Place place, IntUnaryOperator lengthAtRate) implements AudioStep {}
+  record Crop(CropPosition place, IntUnaryOperator lengthAtRate) implements AudioStep {}
 
   /** Anything after the crop. */
-  final class Change implements AudioStep {
+  final class EffectStep implements AudioStep {
     final IntFunction<Effect> atRate;
 
-    Change(IntFunction<Effect> atRate) {
+    EffectStep(IntFunction<Effect> atRate) {
       this.atRate = atRate;
     }
   }

@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.recipe.Range;
-import io.batchbus.pipeline.recipe.StepOptions;
-import io.batchbus.pipeline.recipe.StepRegistry;
-import io.batchbus.pipeline.recipe.StepType;
+import io.batchbus.pipeline.recipe.step.Range;
+import io.batchbus.pipeline.recipe.step.StepOptions;
+import io.batchbus.pipeline.recipe.step.StepRegistry;
+import io.batchbus.pipeline.recipe.step.StepType;
 import java.util.List;
 import java.util.function.Function;
 import java.util.function.IntFunction;
@@ -15,16 +15,17 @@ public final class AudioSteps {
   public static final StepRegistry<AudioStep> ALL =
       new StepRegistry<>(
           List.of(
-              cuts(),
+              decodingSteps(),
               effects(),
               List.of(
-                  change(
+                  rateDependent(
                           "LogMel",
                           "n_fft hop_length win_length n_mels f_min f_max mel_scale",
                           AudioSteps::logMel)
                       .once("LogMel")),
-              List.of(change("Normalize", "mean std", AudioSteps::normalize).once("Normalize"))),
-          own -> new AudioStep.Change(_ -> Effects.custom(own)),
+              List.of(
+                  rateDependent("Normalize", "mean std", AudioSteps::normalize).once("Normalize"))),
+          own -> new AudioStep.EffectStep(_ -> Effects.custom(own)),
           3);
 
   static final int MIN_RATE = 1000;
@@ -34,17 +35,17 @@ public final class AudioSteps {
 
   private AudioSteps() {}
 
-  private static List<StepType<AudioStep>> cuts() {
+  private static List<StepType<AudioStep>> decodingSteps() {
     return List.of(
         StepType.<AudioStep>of("Mono", "", _ -> new AudioStep.Mono()).once("Mono"),
         StepType.<AudioStep>of(
                 "Resample",
                 "rate",
-                o -> new AudioStep.Resample(o.whole("rate", MIN_RATE, MAX_RATE)))
+                o -> new AudioStep.Resample(o.integer("rate", MIN_RATE, MAX_RATE)))
             .once("Resample"),
-        crop("RandomCrop", AudioStep.Place.RANDOM).random(),
-        crop("CenterCrop", AudioStep.Place.CENTRE),
-        crop("StartCrop", AudioStep.Place.START));
+        crop("RandomCrop", AudioStep.CropPosition.RANDOM).random(),
+        crop("CenterCrop", AudioStep.CropPosition.CENTRE),
+        crop("StartCrop", AudioStep.CropPosition.START));
   }
 
   private static List<StepType<AudioStep>> effects() {
@@ -53,27 +54,27 @@ public final class AudioSteps {
             Stream.of(
                     effect("Gain", "db", o -> Effects.gain(o.range("db", -200, 200))),
                     effect("Noise", "snr_db", o -> Effects.noise(o.range("snr_db", -200, 200))),
-                    change("Delay", "seconds gain", AudioSteps::delay),
+                    rateDependent("Delay", "seconds gain", AudioSteps::delay),
                     filter("LowPass", Butterworth.Band.LOW_PASS, "cutoff", "cutoff"),
                     filter("HighPass", Butterworth.Band.HIGH_PASS, "cutoff", "cutoff"),
                     filter("BandPass", Butterworth.Band.BAND_PASS, "low", "high"),
                     filter("BandStop", Butterworth.Band.BAND_STOP, "low", "high"))
-                .map(kind -> kind.random().byChance(1)))
+                .map(type -> type.random().byChance(1)))
         .toList();
   }
 
   /** What does not depend on the rate is checked at once, and the rest when that is known. */
-  private static StepType<AudioStep> change(
-      String name, String options, Function<StepOptions, IntFunction<Effect>> maker) {
-    return StepType.of(name, options, o -> new AudioStep.Change(maker.apply(o)));
+  private static StepType<AudioStep> rateDependent(
+      String name, String options, Function<StepOptions, IntFunction<Effect>> factory) {
+    return StepType.of(name, options, o -> new AudioStep.EffectStep(factory.apply(o)));
   }
 
   private static StepType<AudioStep> effect(
-      String name, String options, Function<StepOptions, Effect> maker) {
-    return change(name, options, maker.andThen(effect -> _ -> effect));
+      String name, String options, Function<StepOptions, Effect> factory) {
+    return rateDependent(name, options, factory.andThen(effect -> _ -> effect));
   }
 
-  private static StepType<AudioStep> crop(String name, AudioStep.Place place) {
+  private static StepType<AudioStep> crop(String name, AudioStep.CropPosition place) {
     return StepType.<AudioStep>of(
             name, "seconds samples", o -> new AudioStep.Crop(place, length(o)))
         .once("crop");
@@ -83,7 +84,7 @@ public final class AudioSteps {
     if (o.has("seconds") == o.has("samples")) {
       throw o.mistake("needs either seconds or samples");
     }
-    int samples = o.whole("samples", 1, MAX_SAMPLES, 0);
+    int samples = o.integer("samples", 1, MAX_SAMPLES, 0);
     double seconds = o.number("seconds", 0.001, 3600, 0);
     return rate -> {
       if (seconds * rate > MAX_SAMPLES) {
@@ -101,13 +102,13 @@ public final class AudioSteps {
 
   private static StepType<AudioStep> filter(
       String name, Butterworth.Band band, String from, String to) {
-    return change(
+    return rateDependent(
         name,
         (from.equals(to) ? from : from + " " + to) + " order",
         o -> {
           Range low = o.range(from, 1, MAX_RATE);
           Range high = o.range(to, 1, MAX_RATE);
-          int order = o.whole("order", 1, 8, 2);
+          int order = o.integer("order", 1, 8, 2);
           if (!from.equals(to) && high.low() <= low.high()) {
             throw o.mustBe(to, "above " + from);
           }
@@ -121,16 +122,16 @@ public final class AudioSteps {
   }
 
   private static IntFunction<Effect> logMel(StepOptions o) {
-    int size = o.whole("n_fft", 8, MAX_FFT, 400);
+    int size = o.integer("n_fft", 8, MAX_FFT, 400);
     if (!Fourier.isQuick(size)) {
       throw o.mustBe(
           "n_fft",
           "without a prime factor over %d. Keep that as win_length, and raise n_fft"
               .formatted(Fourier.MAX_RADIX));
     }
-    int window = o.whole("win_length", 2, size, size);
-    int hop = o.whole("hop_length", 1, MAX_FFT, 160);
-    int bands = o.whole("n_mels", 1, 1024, 80);
+    int window = o.integer("win_length", 2, size, size);
+    int hop = o.integer("hop_length", 1, MAX_FFT, 160);
+    int bands = o.integer("n_mels", 1, 1024, 80);
     double lowest = o.number("f_min", 0, MAX_RATE, 0);
     MelScale scale = o.choice("mel_scale", List.of(MelScale.values()), MelScale.SLANEY);
     return rate -> {

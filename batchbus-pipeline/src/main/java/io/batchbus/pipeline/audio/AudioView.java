@@ -1,8 +1,8 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.media.Codecs;
-import io.batchbus.pipeline.recipe.StepSequence;
-import io.batchbus.pipeline.timing.StageTimer;
+import io.batchbus.pipeline.codec.Codecs;
+import io.batchbus.pipeline.recipe.step.StepSequence;
+import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 import java.math.BigInteger;
@@ -19,7 +19,7 @@ public final class AudioView {
 
   private final AudioChain chain;
   private final AudioChain.Format format;
-  private final AudioStep.Place place;
+  private final AudioStep.CropPosition place;
   private final int capacity;
   private final StepSequence<Effect> effects;
   private final Signal signal = new Signal();
@@ -40,7 +40,7 @@ public final class AudioView {
             .steps()
             .map(
                 step ->
-                    step instanceof AudioStep.Change change
+                    step instanceof AudioStep.EffectStep change
                         ? change.atRate.apply(format.rate())
                         : (same, _) -> same);
   }
@@ -54,7 +54,7 @@ public final class AudioView {
   }
 
   /** Draws anew, and returns the stored samples that it needs. They may lie beyond either end. */
-  public Span draw(Codecs.Sound sound, SampleRandom chance) throws BadSampleException {
+  public Span draw(Codecs.AudioFile sound, SampleRandom chance) throws BadSampleException {
     random = chance;
     long common =
         BigInteger.valueOf(sound.rate()).gcd(BigInteger.valueOf(format.rate())).longValue();
@@ -77,26 +77,26 @@ public final class AudioView {
   }
 
   /** Returns whether it can make its field of that recording. */
-  public boolean fits(Codecs.Sound sound) {
+  public boolean fits(Codecs.AudioFile sound) {
     return chain.formatOf(new AudioChain.Format(sound.rate(), sound.channels())).equals(format);
   }
 
   /** Returns the finished audio, from an excerpt that has its span. */
-  public Signal render(DecodedAudio excerpt, Codecs.Session codecs) {
+  public Signal render(DecodedAudio decodedAudio, Codecs.Session codecs) {
     signal.reset(List.of(format.channels(), capacity), length);
-    int offset = (int) (span.from() - excerpt.span.from());
+    int offset = (int) (span.from() - decodedAudio.span.from());
     int count = (int) span.length();
     for (int channel = 0; channel < format.channels(); channel++) {
       Codecs.Samples source =
-          format.channels() < excerpt.channels.length
-              ? mix(excerpt.channels, offset, count)
-              : new Codecs.Samples(excerpt.channels[channel], offset, count);
-      if (excerpt.rate == format.rate()) {
+          format.channels() < decodedAudio.channels.length
+              ? mix(decodedAudio.channels, offset, count)
+              : new Codecs.Samples(decodedAudio.channels[channel], offset, count);
+      if (decodedAudio.rate == format.rate()) {
         System.arraycopy(
             source.values(), source.start(), signal.values, channel * capacity, length);
       } else {
         Codecs.Samples target = new Codecs.Samples(signal.values, channel * capacity, length);
-        codecs.resample(source, excerpt.rate, target, format.rate(), skipped);
+        codecs.resample(source, decodedAudio.rate, target, format.rate(), skipped);
       }
     }
     StageTimer.end("mix, resample, crop");

@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.media.Codecs;
+import io.batchbus.pipeline.codec.Codecs;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.util.Arrays;
@@ -17,7 +17,7 @@ public final class DecodedAudio {
   public DecodedAudio() {}
 
   /** Refuses a recording whose header is absurd, or that has no sound. */
-  public static void check(Codecs.Sound sound) throws BadSampleException {
+  public static void check(Codecs.AudioFile sound) throws BadSampleException {
     if (sound.rate() < AudioSteps.MIN_RATE
         || sound.rate() > AudioSteps.MAX_RATE
         || sound.channels() > MAX_CHANNELS) {
@@ -35,7 +35,7 @@ public final class DecodedAudio {
     }
   }
 
-  public void decode(Codecs.Sound sound, Span wanted) throws BadSampleException {
+  public void decode(Codecs.AudioFile sound, Span wanted) throws BadSampleException {
     if (wanted.length() * sound.channels() > MAX_VALUES) {
       throw new BadSampleException(
           "its crop has %s samples in all channels, and the limit is %s"

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.recipe.CustomStep;
-import io.batchbus.pipeline.recipe.Range;
+import io.batchbus.pipeline.recipe.step.CustomStep;
+import io.batchbus.pipeline.recipe.step.Range;
 
 /** The changes of a waveform that take a few lines. Padding stays silent. */
 final class Effects {

@@ -22,7 +22,7 @@ final class Fourier {
   interface Kernels {
     int lanes();
 
-    void run(Pass pass, Points from, Points to);
+    void run(RadixPass pass, Points from, Points to);
 
     /** Takes the two frames apart. Each bin gets the first's powers, and then the second's. */
     void power(Points spectrum, int size, float[] powers);
@@ -42,12 +42,12 @@ final class Fourier {
    * Run {@code radix * k + j} of the output is the sum over {@code r} of run {@code k + r * groups}
    * of the input, times twiddle {@code (k * radix + j) * radix + r}.
    */
-  record Pass(int radix, int groups, int run, Points twiddles) {}
+  record RadixPass(int radix, int groups, int run, Points twiddles) {}
 
   private final Kernels kernels;
   private final int lanes;
   private final int size;
-  private final List<Pass> passes = new ArrayList<>();
+  private final List<RadixPass> passes = new ArrayList<>();
   private final float[] powers;
   private Points points;
   private Points spare;
@@ -78,7 +78,7 @@ final class Fourier {
         : IntStream.rangeClosed(2, size).filter(n -> size % n == 0).findFirst().orElseThrow();
   }
 
-  private Pass pass(int length, int radix) {
+  private RadixPass pass(int length, int radix) {
     int groups = length / radix;
     Points twiddles = new Points(length * radix);
     for (int i = 0; i < length * radix; i++) {
@@ -88,7 +88,7 @@ final class Fourier {
       twiddles.re[i] = (float) StrictMath.cos(angle);
       twiddles.im[i] = (float) StrictMath.sin(angle);
     }
-    return new Pass(radix, groups, size / length * lanes, twiddles);
+    return new RadixPass(radix, groups, size / length * lanes, twiddles);
   }
 
   /** Returns how many frames it takes at once. */
@@ -103,7 +103,7 @@ final class Fourier {
         load(samples, start + 2 * lane * hop, hop, window, lane, from);
       }
     }
-    for (Pass pass : passes) {
+    for (RadixPass pass : passes) {
       kernels.run(pass, points, spare);
       Points done = spare;
       spare = points;

@@ -10,7 +10,7 @@ final class PlainFourier implements Fourier.Kernels {
   }
 
   @Override
-  public void run(Fourier.Pass pass, Fourier.Points from, Fourier.Points to) {
+  public void run(Fourier.RadixPass pass, Fourier.Points from, Fourier.Points to) {
     int radix = pass.radix();
     for (int output = 0; output < pass.groups() * radix; output++) {
       for (int i = 0; i < pass.run(); i++) {

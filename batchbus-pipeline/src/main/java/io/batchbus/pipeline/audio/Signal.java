@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.media.TensorElements;
+import io.batchbus.pipeline.sample.TensorElements;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;

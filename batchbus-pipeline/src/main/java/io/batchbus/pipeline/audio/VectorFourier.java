@@ -24,7 +24,7 @@ final class VectorFourier implements Fourier.Kernels {
   }
 
   @Override
-  public void run(Fourier.Pass pass, Fourier.Points from, Fourier.Points to) {
+  public void run(Fourier.RadixPass pass, Fourier.Points from, Fourier.Points to) {
     for (int k = 0; k < pass.groups(); k++) {
       if (pass.radix() == 4) {
         evenOfFour(pass, k, from, to);
@@ -38,7 +38,7 @@ final class VectorFourier implements Fourier.Kernels {
   }
 
   private static void sum(
-      Fourier.Pass pass, int k, int output, Fourier.Points from, Fourier.Points to) {
+      Fourier.RadixPass pass, int k, int output, Fourier.Points from, Fourier.Points to) {
     int radix = pass.radix();
     int run = pass.run();
     int apart = pass.groups() * run;
@@ -59,7 +59,8 @@ final class VectorFourier implements Fourier.Kernels {
   }
 
   /** Outputs 0 and 2 of a pass of radix 4. */
-  private static void evenOfFour(Fourier.Pass pass, int k, Fourier.Points from, Fourier.Points to) {
+  private static void evenOfFour(
+      Fourier.RadixPass pass, int k, Fourier.Points from, Fourier.Points to) {
     int run = pass.run();
     int apart = pass.groups() * run;
     FloatVector cos = FloatVector.broadcast(FLOATS, pass.twiddles().re()[16 * k + 8]);
@@ -83,7 +84,8 @@ final class VectorFourier implements Fourier.Kernels {
   }
 
   /** Outputs 1 and 3. */
-  private static void oddOfFour(Fourier.Pass pass, int k, Fourier.Points from, Fourier.Points to) {
+  private static void oddOfFour(
+      Fourier.RadixPass pass, int k, Fourier.Points from, Fourier.Points to) {
     int run = pass.run();
     int apart = pass.groups() * run;
     FloatVector cos1 = FloatVector.broadcast(FLOATS, pass.twiddles().re()[16 * k + 4]);

@@ -14,12 +14,12 @@ public interface Cache {
   boolean mayHave(String key);
 
   /** Returns that version, if it is there and whole. */
-  Optional<StoredSample> get(String key, String version, ReadBuffer room);
+  Optional<StoredSample> get(String key, String version, ReadBuffer buffer);
 
   /** Keeps it if there is room, in place of any other version. */
   void put(String key, StoredSample sample);
 
-  boolean hasRoomFor(long bytes);
+  boolean hasSpaceFor(long bytes);
 
   long bytes();
 }

@@ -33,8 +33,8 @@ public final class CacheEntry {
         ByteBuffer.allocate(most).order(ByteOrder.LITTLE_ENDIAN).putInt(parts.size());
     parts.forEach(
         (name, part) -> {
-          byte[] spelled = name.getBytes(UTF_8);
-          index.putInt((int) part.byteSize()).putInt(spelled.length).put(spelled);
+          byte[] utf8 = name.getBytes(UTF_8);
+          index.putInt((int) part.byteSize()).putInt(utf8.length).put(utf8);
         });
     List<MemorySegment> pieces = new ArrayList<>();
     Stream.concat(Stream.of(MemorySegment.ofBuffer(index.flip())), parts.values().stream())

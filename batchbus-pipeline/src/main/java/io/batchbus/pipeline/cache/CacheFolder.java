@@ -32,7 +32,7 @@ public final class CacheFolder {
     String shown = Blob.shown(source).replaceFirst("/+$", "");
     String name = shown.substring(shown.lastIndexOf('/') + 1).replaceAll("[^A-Za-z0-9]+", "_");
     folder =
-        root.orElseGet(CacheFolder::usualRoot)
+        root.orElseGet(CacheFolder::defaultRoot)
             .toAbsolutePath()
             .resolve("batchbus-data-1")
             .resolve(
@@ -42,12 +42,13 @@ public final class CacheFolder {
     this.warn = warn;
   }
 
-  private static Path usualRoot() {
+  private static Path defaultRoot() {
     Map<String, String> variables = System.getenv();
-    String home = variables.getOrDefault("HOME", System.getProperty("user.home"));
+    String partitionKey = variables.getOrDefault("HOME", System.getProperty("user.home"));
     return Path.of(
         variables.getOrDefault(
-            "BATCHBUS_CACHE_DIR", variables.getOrDefault("XDG_CACHE_HOME", home + "/.cache")));
+            "BATCHBUS_CACHE_DIR",
+            variables.getOrDefault("XDG_CACHE_HOME", partitionKey + "/.cache")));
   }
 
   public Path path() {
@@ -74,7 +75,7 @@ public final class CacheFolder {
   }
 
   /** Returns when the listing with that name was written, if there is one. */
-  public Optional<Instant> whenKept(String name) {
+  public Optional<Instant> listingSavedAt(String name) {
     try {
       return Optional.of(Files.getLastModifiedTime(listingFile(name)).toInstant());
     } catch (IOException e) {
@@ -82,7 +83,7 @@ public final class CacheFolder {
     }
   }
 
-  public void keepListing(String name, String version, byte[] content) {
+  public void saveListing(String name, String version, byte[] content) {
     try {
       Files.createDirectories(create().resolve("listings"));
       ChecksummedFile.write(

@@ -56,13 +56,14 @@ final class ChecksummedFile {
   }
 
   /** Returns the content, unless the file is torn or has another label. */
-  static Optional<MemorySegment> read(Path file, String label, ReadBuffer room) throws IOException {
+  static Optional<MemorySegment> read(Path file, String label, ReadBuffer buffer)
+      throws IOException {
     try (FileChannel channel = FileChannel.open(file)) {
       long size = channel.size();
       if (size < HEADER_BYTES || size > Integer.MAX_VALUE - Byte.MAX_VALUE) {
         return Optional.empty();
       }
-      MemorySegment all = LocalFiles.read(channel, 0, room.take(size).asSlice(0, size));
+      MemorySegment all = LocalFiles.read(channel, 0, buffer.take(size).asSlice(0, size));
       if (all.byteSize() < size) {
         return Optional.empty();
       }

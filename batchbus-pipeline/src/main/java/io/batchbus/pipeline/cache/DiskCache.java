@@ -91,14 +91,14 @@ public final class DiskCache implements Cache {
 
   private static long sizeAt(Path file, Instant at) {
     try {
-      BasicFileAttributes facts = Files.readAttributes(file, BasicFileAttributes.class);
-      Instant written = facts.lastModifiedTime().toInstant();
+      BasicFileAttributes attributes = Files.readAttributes(file, BasicFileAttributes.class);
+      Instant written = attributes.lastModifiedTime().toInstant();
       if (written.isBefore(at.minus(ABANDONED_AFTER))
           && file.toString().endsWith(ChecksummedFile.UNFINISHED)) {
         Files.delete(file);
         return 0;
       }
-      return written.isBefore(at) ? facts.size() : 0;
+      return written.isBefore(at) ? attributes.size() : 0;
     } catch (IOException e) {
       return 0;
     }
@@ -115,10 +115,10 @@ public final class DiskCache implements Cache {
   }
 
   @Override
-  public Optional<StoredSample> get(String key, String version, ReadBuffer room) {
+  public Optional<StoredSample> get(String key, String version, ReadBuffer buffer) {
     Path file = fileOf(key);
     try {
-      Optional<MemorySegment> entry = ChecksummedFile.read(file, key + "\0" + version, room);
+      Optional<MemorySegment> entry = ChecksummedFile.read(file, key + "\0" + version, buffer);
       if (entry.isEmpty()) {
         long size = Files.size(file);
         Files.delete(file);
@@ -136,7 +136,7 @@ public final class DiskCache implements Cache {
     List<MemorySegment> pieces = CacheEntry.pack(sample.parts());
     long size = ChecksummedFile.HEADER_BYTES + CacheEntry.sizeOf(pieces);
     Path file = fileOf(key);
-    if (!hasRoomFor(size) || Files.exists(file)) {
+    if (!hasSpaceFor(size) || Files.exists(file)) {
       return;
     }
     boolean isKept = false;
@@ -168,7 +168,7 @@ public final class DiskCache implements Cache {
   }
 
   @Override
-  public boolean hasRoomFor(long bytes) {
+  public boolean hasSpaceFor(long bytes) {
     return !hasFailed.get() && bytes() + bytes <= limit;
   }
 

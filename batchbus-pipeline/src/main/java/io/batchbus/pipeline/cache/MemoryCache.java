@@ -16,11 +16,11 @@ public final class MemoryCache implements Cache {
   /** It stops short of the last free memory, where the kernel starts to kill. */
   private static final long HEADROOM_BYTES = 512 << 20;
 
-  private static final long BYTES_BETWEEN_LOOKS = 32 << 20;
+  private static final long BYTES_BETWEEN_CHECKS = 32 << 20;
 
-  private record Kept(String version, MemorySegment entry) {}
+  private record VersionedEntry(String version, MemorySegment entry) {}
 
-  private final Map<String, Kept> entries = new ConcurrentHashMap<>();
+  private final Map<String, VersionedEntry> entries = new ConcurrentHashMap<>();
   private final MemorySegment memory;
   private volatile long limit;
   private volatile long used;
@@ -38,15 +38,15 @@ public final class MemoryCache implements Cache {
   }
 
   @Override
-  public Optional<StoredSample> get(String key, String version, ReadBuffer room) {
+  public Optional<StoredSample> get(String key, String version, ReadBuffer buffer) {
     return Optional.ofNullable(entries.get(key))
-        .filter(kept -> kept.version().equals(version))
-        .map(kept -> new StoredSample(CacheEntry.unpack(kept.entry()), version));
+        .filter(found -> found.version().equals(version))
+        .map(found -> new StoredSample(CacheEntry.unpack(found.entry()), version));
   }
 
   @Override
   public void put(String key, StoredSample sample) {
-    Kept old = entries.get(key);
+    VersionedEntry old = entries.get(key);
     if (old != null && old.version().equals(sample.version())) {
       return;
     }
@@ -60,18 +60,18 @@ public final class MemoryCache implements Cache {
                 entry.asSlice(at).copyFrom(piece);
                 at += piece.byteSize();
               }
-              entries.put(key, new Kept(sample.version(), entry));
+              entries.put(key, new VersionedEntry(sample.version(), entry));
             });
   }
 
   private synchronized Optional<MemorySegment> reserve(long bytes) {
     long start = used;
-    if (hasRoomFor(bytes)
-        && (start + bytes) / BYTES_BETWEEN_LOOKS > start / BYTES_BETWEEN_LOOKS
+    if (hasSpaceFor(bytes)
+        && (start + bytes) / BYTES_BETWEEN_CHECKS > start / BYTES_BETWEEN_CHECKS
         && FreeMemory.bytes() < bytes + HEADROOM_BYTES) {
       limit = start;
     }
-    if (!hasRoomFor(bytes)) {
+    if (!hasSpaceFor(bytes)) {
       return Optional.empty();
     }
     used = start + bytes;
@@ -79,7 +79,7 @@ public final class MemoryCache implements Cache {
   }
 
   @Override
-  public boolean hasRoomFor(long bytes) {
+  public boolean hasSpaceFor(long bytes) {
     return used + bytes <= limit;
   }
 

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.fetch;
 
 import io.batchbus.pipeline.cache.CacheEntry;
-import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
@@ -38,7 +38,7 @@ final class CachePartition {
   }
 
   int holder(int sample) {
-    return peers.holderOf(catalog.home(sample));
+    return peers.holderOf(catalog.partitionKey(sample));
   }
 
   boolean isOwn(int sample) {
@@ -63,7 +63,7 @@ final class CachePartition {
   }
 
   /** Runs a read of the sample while no other does, so that it comes from storage once. */
-  StoredSample alone(int sample, SampleFetcher.FetchTask read) throws BadSampleException {
+  StoredSample exclusively(int sample, SampleFetcher.FetchTask read) throws BadSampleException {
     ReentrantLock lock = locks.get(sample % LOCKS);
     lock.lock();
     try {

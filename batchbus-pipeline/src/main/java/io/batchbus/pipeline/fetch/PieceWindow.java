@@ -34,7 +34,7 @@ final class PieceWindow {
 
   final Pieces pieces;
 
-  private final Catalog.Packed catalog;
+  private final Catalog.ByPiece catalog;
   private final BiConsumer<Integer, List<StoredSample>> whenRead;
   private final long budget;
   private final Semaphore loadingKib;
@@ -44,7 +44,7 @@ final class PieceWindow {
 
   /** Tells of each piece that it has read, by its first sample. */
   PieceWindow(
-      Catalog.Packed catalog, long windowBytes, BiConsumer<Integer, List<StoredSample>> whenRead) {
+      Catalog.ByPiece catalog, long windowBytes, BiConsumer<Integer, List<StoredSample>> whenRead) {
     this.catalog = catalog;
     this.whenRead = whenRead;
     int[] starts = catalog.pieceStarts();

@@ -2,7 +2,8 @@ package io.batchbus.pipeline.fetch;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
-import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.cache.CountingCache;
+import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
@@ -24,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * or else from their storage.
  */
 public final class SampleFetcher {
-  private static final int FORESEEING_THREADS = 8;
+  private static final int PREFETCH_THREADS = 8;
 
   public final Optional<CountingCache> raw;
 
@@ -32,7 +33,7 @@ public final class SampleFetcher {
   private final Optional<CachePartition> partition;
   private final int fetchers;
   private final ExecutorService fetching;
-  private final ExecutorService foreseeing = pool(FORESEEING_THREADS);
+  private final ExecutorService prefetching = pool(PREFETCH_THREADS);
 
   /**
    * What requests have told of the samples' versions. Each is asked for once in a stream's life.
@@ -56,9 +57,9 @@ public final class SampleFetcher {
     this.fetchers = fetchers;
     fetching = pool(Math.max(1, fetchers));
     versions =
-        new String[catalog.isRemote() && catalog instanceof Catalog.Loose ? catalog.size() : 0];
+        new String[catalog.isRemote() && catalog instanceof Catalog.BySample ? catalog.size() : 0];
     window =
-        catalog instanceof Catalog.Packed packed
+        catalog instanceof Catalog.ByPiece packed
             ? Optional.of(
                 new PieceWindow(
                     packed,
@@ -140,7 +141,7 @@ public final class SampleFetcher {
                 window.ifPresent(held -> held.read(sample));
               }
             },
-            foreseeing);
+            prefetching);
   }
 
   /** Returns the version to look for in that cache. It asks the store only if the cache has one. */
@@ -155,10 +156,10 @@ public final class SampleFetcher {
   }
 
   /** The version is empty where no cache is in use, and nothing had to tell it. */
-  public StoredSample read(int sample, ReadBuffer room) throws BadSampleException {
+  public StoredSample read(int sample, ReadBuffer buffer) throws BadSampleException {
     return partition.isPresent() && isOwn(sample)
-        ? partition.get().alone(sample, () -> find(sample, room))
-        : find(sample, room);
+        ? partition.get().exclusively(sample, () -> find(sample, buffer))
+        : find(sample, buffer);
   }
 
   /** A peer reads for itself what would not stay here, and sees for itself what is wrong. */
@@ -175,26 +176,26 @@ public final class SampleFetcher {
     }
   }
 
-  private StoredSample find(int sample, ReadBuffer room) throws BadSampleException {
+  private StoredSample find(int sample, ReadBuffer buffer) throws BadSampleException {
     Optional<String> version = Optional.empty();
     if (raw.isPresent()) {
       version = versionFor(raw.get().cache, sample);
-      Optional<StoredSample> cached = raw.get().get(catalog.key(sample), version, room);
+      Optional<StoredSample> cached = raw.get().get(catalog.key(sample), version, buffer);
       if (cached.isPresent()) {
         return cached.get();
       }
     }
-    Optional<StoredSample> lent =
+    Optional<StoredSample> fromPeer =
         partition.filter(part -> !part.isOwn(sample)).flatMap(part -> part.ask(sample));
-    if (lent.isPresent()) {
-      return lent.get();
+    if (fromPeer.isPresent()) {
+      return fromPeer.get();
     }
     if (window.isPresent()) {
       StoredSample found = window.get().read(sample);
       keep(sample, found); // A stale one may just have gone.
       return found;
     }
-    StoredSample read = ((Catalog.Loose) catalog).read(sample, room);
+    StoredSample read = ((Catalog.BySample) catalog).read(sample, buffer);
     if (sample < versions.length && !read.version().isEmpty()) {
       versions[sample] = read.version();
     }

@@ -3,7 +3,7 @@ package io.batchbus.pipeline.image;
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Normalize;
-import io.batchbus.pipeline.recipe.StepSequence;
+import io.batchbus.pipeline.recipe.step.StepSequence;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
@@ -13,20 +13,20 @@ public record ImageChain(StepSequence<ImageStep> steps, ElementType type, boolea
   /** Returns the size of the output, unless that depends on the image. */
   public Optional<Size> size() {
     Optional<Size> size = Optional.empty();
-    for (ImageStep.Moving step : all(ImageStep.Moving.class)) {
-      size = step.move().sizeAfter(size);
+    for (ImageStep.Geometric step : all(ImageStep.Geometric.class)) {
+      size = step.op().sizeAfter(size);
     }
     return size;
   }
 
   public int channels() {
-    List<ImageStep.Greying> steps = all(ImageStep.Greying.class);
+    List<ImageStep.Grayscale> steps = all(ImageStep.Grayscale.class);
     return steps.isEmpty() ? 3 : steps.getLast().channels();
   }
 
   /** Returns what floats get. Bytes keep their levels, for a consumer to normalise. */
   public Normalize normalize() {
-    List<ImageStep.Scaling> steps = all(ImageStep.Scaling.class);
+    List<ImageStep.Normalization> steps = all(ImageStep.Normalization.class);
     return steps.isEmpty() ? Normalize.UNIT : steps.getFirst().normalize();
   }
 

@@ -6,21 +6,21 @@ import io.batchbus.pipeline.image.resample.Normalize;
 
 /** A step of an image or a video field. */
 public sealed interface ImageStep
-    permits ImageStep.Moving,
-        ImageStep.Painting,
-        ImageStep.Greying,
-        ImageStep.Scaling,
+    permits ImageStep.Geometric,
+        ImageStep.Pixelwise,
+        ImageStep.Grayscale,
+        ImageStep.Normalization,
         RandomErasing,
         Clip {
   /** A change of geometry. */
-  record Moving(GeometryOp move) implements ImageStep {}
+  record Geometric(GeometryOp op) implements ImageStep {}
 
   /** A change of pixels. */
-  record Painting(PixelOp paint) implements ImageStep {}
+  record Pixelwise(PixelOp op) implements ImageStep {}
 
   /** The picture becomes grey, and the tensor gets that many channels. */
-  record Greying(int channels) implements ImageStep {}
+  record Grayscale(int channels) implements ImageStep {}
 
   /** The levels become other numbers. */
-  record Scaling(Normalize normalize) implements ImageStep {}
+  record Normalization(Normalize normalize) implements ImageStep {}
 }

@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.image;
 
-import io.batchbus.pipeline.image.ImageStep.Greying;
-import io.batchbus.pipeline.image.ImageStep.Moving;
-import io.batchbus.pipeline.image.ImageStep.Painting;
-import io.batchbus.pipeline.image.ImageStep.Scaling;
+import io.batchbus.pipeline.image.ImageStep.Geometric;
+import io.batchbus.pipeline.image.ImageStep.Grayscale;
+import io.batchbus.pipeline.image.ImageStep.Normalization;
+import io.batchbus.pipeline.image.ImageStep.Pixelwise;
 import io.batchbus.pipeline.image.color.AugmentPolicy;
 import io.batchbus.pipeline.image.color.ColorJitter;
 import io.batchbus.pipeline.image.color.ColorOps;
@@ -23,10 +23,10 @@ import io.batchbus.pipeline.image.geometry.Resize;
 import io.batchbus.pipeline.image.geometry.ResizeExact;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Normalize;
-import io.batchbus.pipeline.recipe.Range;
-import io.batchbus.pipeline.recipe.StepOptions;
-import io.batchbus.pipeline.recipe.StepRegistry;
-import io.batchbus.pipeline.recipe.StepType;
+import io.batchbus.pipeline.recipe.step.Range;
+import io.batchbus.pipeline.recipe.step.StepOptions;
+import io.batchbus.pipeline.recipe.step.StepRegistry;
+import io.batchbus.pipeline.recipe.step.StepType;
 import java.util.List;
 import java.util.OptionalInt;
 import java.util.function.Function;
@@ -38,8 +38,8 @@ public final class ImageSteps {
   public static final StepRegistry<ImageStep> OF_VIDEOS =
       registry(
           List.of(
-              kind("RandomClip", "frames stride", o -> clip(o, true)).random().once("clip"),
-              kind("CenterClip", "frames stride", o -> clip(o, false)).once("clip")));
+              step("RandomClip", "frames stride", o -> clip(o, true)).random().once("clip"),
+              step("CenterClip", "frames stride", o -> clip(o, false)).once("clip")));
 
   private static final int MAX_FRAMES = 1024;
   private static final int MAX_KERNEL = 255;
@@ -52,86 +52,87 @@ public final class ImageSteps {
     return new StepRegistry<>(
         List.of(
             clips,
-            Stream.of(moves(), colours(), warps()).flatMap(List::stream).toList(),
+            Stream.of(geometricSteps(), colorSteps(), warpSteps()).flatMap(List::stream).toList(),
             List.of(
-                kind("Normalize", "mean std", ImageSteps::normalize).once("Normalize"),
-                kind("RandomErasing", "scale ratio value", ImageSteps::erasing)
+                step("Normalize", "mean std", ImageSteps::normalize).once("Normalize"),
+                step("RandomErasing", "scale ratio value", ImageSteps::erasing)
                     .random()
                     .byChance(0.5))),
-        own -> new Painting((image, random) -> image.lendTo(own, random)),
+        own -> new Pixelwise((image, random) -> image.applyCustom(own, random)),
         1);
   }
 
-  private static StepType<ImageStep> kind(
-      String name, String options, Function<StepOptions, ImageStep> maker) {
-    return StepType.of(name, options, maker);
+  private static StepType<ImageStep> step(
+      String name, String options, Function<StepOptions, ImageStep> factory) {
+    return StepType.of(name, options, factory);
   }
 
-  private static StepType<ImageStep> move(
-      String name, String options, Function<StepOptions, GeometryOp> maker) {
-    return kind(name, options, o -> new Moving(maker.apply(o)));
+  private static StepType<ImageStep> geometric(
+      String name, String options, Function<StepOptions, GeometryOp> factory) {
+    return step(name, options, o -> new Geometric(factory.apply(o)));
   }
 
-  private static StepType<ImageStep> paint(
-      String name, String options, double chance, Function<StepOptions, PixelOp> maker) {
-    return kind(name, options, o -> new Painting(maker.apply(o))).byChance(chance);
+  private static StepType<ImageStep> pixelwise(
+      String name, String options, double chance, Function<StepOptions, PixelOp> factory) {
+    return step(name, options, o -> new Pixelwise(factory.apply(o))).byChance(chance);
   }
 
-  private static List<StepType<ImageStep>> moves() {
+  private static List<StepType<ImageStep>> geometricSteps() {
     return List.of(
-        move("Resize", "size interpolation", ImageSteps::resize),
-        move("CenterCrop", "size", o -> new CenterCrop(size(o))),
-        move(
+        geometric("Resize", "size interpolation", ImageSteps::resize),
+        geometric("CenterCrop", "size", o -> new CenterCrop(size(o))),
+        geometric(
                 "RandomCrop",
                 "size padding",
-                o -> new RandomCrop(size(o), o.whole("padding", 0, Size.MAX_SIDE, 0)))
+                o -> new RandomCrop(size(o), o.integer("padding", 0, Size.MAX_SIDE, 0)))
             .random(),
-        move("RandomResizedCrop", "size scale ratio interpolation", ImageSteps::resizedCrop)
+        geometric("RandomResizedCrop", "size scale ratio interpolation", ImageSteps::resizedCrop)
             .random(),
-        move("RandomHorizontalFlip", "", _ -> new Flip(false)).byChance(0.5),
-        move("RandomVerticalFlip", "", _ -> new Flip(true)).byChance(0.5));
+        geometric("RandomHorizontalFlip", "", _ -> new Flip(false)).byChance(0.5),
+        geometric("RandomVerticalFlip", "", _ -> new Flip(true)).byChance(0.5));
   }
 
-  private static List<StepType<ImageStep>> colours() {
+  private static List<StepType<ImageStep>> colorSteps() {
     return List.of(
-        paint("ColorJitter", "brightness contrast saturation hue", 1, ImageSteps::jitter).random(),
-        kind("Grayscale", "num_output_channels", ImageSteps::greying),
-        paint("RandomGrayscale", "", 0.1, _ -> (image, _) -> ColorOps.grey(image)),
-        paint("GaussianBlur", "kernel_size sigma", 1, ImageSteps::blur).random(),
-        paint("RandomInvert", "", 0.5, _ -> solarize(0)),
-        paint(
+        pixelwise("ColorJitter", "brightness contrast saturation hue", 1, ImageSteps::jitter)
+            .random(),
+        step("Grayscale", "num_output_channels", ImageSteps::grayscale),
+        pixelwise("RandomGrayscale", "", 0.1, _ -> (image, _) -> ColorOps.grey(image)),
+        pixelwise("GaussianBlur", "kernel_size sigma", 1, ImageSteps::blur).random(),
+        pixelwise("RandomInvert", "", 0.5, _ -> solarize(0)),
+        pixelwise(
             "RandomSolarize",
             "threshold",
             0.5,
             o -> solarize(o.numbers("threshold", 0, 256, 1).getFirst())),
-        paint("RandomPosterize", "bits", 0.5, o -> posterize(o.whole("bits", 0, 8))),
-        paint("RandomAutocontrast", "", 0.5, _ -> (image, _) -> ToneOps.autocontrast(image)),
-        paint("RandomEqualize", "", 0.5, _ -> (image, _) -> ToneOps.equalize(image)),
-        paint(
+        pixelwise("RandomPosterize", "bits", 0.5, o -> posterize(o.integer("bits", 0, 8))),
+        pixelwise("RandomAutocontrast", "", 0.5, _ -> (image, _) -> ToneOps.autocontrast(image)),
+        pixelwise("RandomEqualize", "", 0.5, _ -> (image, _) -> ToneOps.equalize(image)),
+        pixelwise(
             "RandomAdjustSharpness",
             "sharpness_factor",
             0.5,
             o -> new Sharpness(o.numbers("sharpness_factor", 0, 100, 1).getFirst())));
   }
 
-  private static List<StepType<ImageStep>> warps() {
+  private static List<StepType<ImageStep>> warpSteps() {
     return Stream.of(
-            paint(
+            pixelwise(
                 "RandomRotation",
                 "degrees interpolation fill",
                 1,
                 o -> RandomAffine.rotation(degrees(o), warp(o))),
-            paint(
+            pixelwise(
                 "RandomAffine",
                 "degrees translate scale shear interpolation fill",
                 1,
                 ImageSteps::affine),
-            paint(
+            pixelwise(
                 "RandAugment",
                 "num_ops magnitude num_magnitude_bins interpolation fill",
                 1,
                 ImageSteps::randAugment),
-            paint(
+            pixelwise(
                 "TrivialAugmentWide",
                 "num_magnitude_bins interpolation fill",
                 1,
@@ -143,22 +144,23 @@ public final class ImageSteps {
   }
 
   private static Clip clip(StepOptions o, boolean isRandom) {
-    return new Clip(o.whole("frames", 1, MAX_FRAMES), o.whole("stride", 1, 10_000, 1), isRandom);
+    return new Clip(
+        o.integer("frames", 1, MAX_FRAMES), o.integer("stride", 1, 10_000, 1), isRandom);
   }
 
   private static Size size(StepOptions o) {
-    List<Integer> sides = o.wholes("size", 1, Size.MAX_SIDE, 1, 2);
+    List<Integer> sides = o.integers("size", 1, Size.MAX_SIDE, 1, 2);
     return new Size(sides.getLast(), sides.getFirst());
   }
 
-  private static Filter filter(StepOptions o, Filter usual) {
-    return o.choice("interpolation", List.of(Filter.values()), usual);
+  private static Filter filter(StepOptions o, Filter fallback) {
+    return o.choice("interpolation", List.of(Filter.values()), fallback);
   }
 
   private static GeometryOp resize(StepOptions o) {
     Filter filter = filter(o, Filter.BILINEAR);
     return o.get("size").items().size() == 1
-        ? new Resize(o.whole("size", 1, 2 * Size.MAX_SIDE), filter)
+        ? new Resize(o.integer("size", 1, 2 * Size.MAX_SIDE), filter)
         : new ResizeExact(size(o), filter);
   }
 
@@ -178,16 +180,16 @@ public final class ImageSteps {
         o.has("hue") ? o.around("hue", 0, -0.5, 0.5) : Range.of(0));
   }
 
-  private static ImageStep greying(StepOptions o) {
-    int channels = o.whole("num_output_channels", 1, 3, 1);
+  private static ImageStep grayscale(StepOptions o) {
+    int channels = o.integer("num_output_channels", 1, 3, 1);
     if (channels == 2) {
       throw o.mustBe("num_output_channels", "1 or 3");
     }
-    return new Greying(channels);
+    return new Grayscale(channels);
   }
 
   private static PixelOp blur(StepOptions o) {
-    List<Integer> sides = o.wholes("kernel_size", 1, MAX_KERNEL, 1, 2);
+    List<Integer> sides = o.integers("kernel_size", 1, MAX_KERNEL, 1, 2);
     if (sides.stream().anyMatch(side -> side % 2 == 0)) {
       throw o.mustBe("kernel_size", "odd");
     }
@@ -208,7 +210,7 @@ public final class ImageSteps {
   }
 
   private static Warp warp(StepOptions o) {
-    List<Integer> fill = o.has("fill") ? o.wholes("fill", 0, 255, 1, 3) : List.of(0);
+    List<Integer> fill = o.has("fill") ? o.integers("fill", 0, 255, 1, 3) : List.of(0);
     int pixel = fill.getFirst() | (fill.get(fill.size() / 2) << 8) | (fill.getLast() << 16);
     return new Warp(filter(o, Filter.NEAREST), pixel);
   }
@@ -229,16 +231,16 @@ public final class ImageSteps {
   }
 
   private static int bins(StepOptions o) {
-    return o.whole("num_magnitude_bins", 2, MAX_BINS, 31);
+    return o.integer("num_magnitude_bins", 2, MAX_BINS, 31);
   }
 
   private static PixelOp randAugment(StepOptions o) {
-    int magnitude = o.whole("magnitude", 0, bins(o) - 1, 9);
+    int magnitude = o.integer("magnitude", 0, bins(o) - 1, 9);
     if (magnitude >= bins(o)) {
       throw o.mistake("has too few bins for the usual magnitude of 9. Set magnitude");
     }
     return new AugmentPolicy(
-        o.whole("num_ops", 0, 100, 2),
+        o.integer("num_ops", 0, 100, 2),
         OptionalInt.of(magnitude),
         bins(o),
         AugmentPolicy.Limits.RAND_AUGMENT,
@@ -246,7 +248,7 @@ public final class ImageSteps {
   }
 
   private static ImageStep normalize(StepOptions o) {
-    return new Scaling(
+    return new Normalization(
         Normalize.of(
             o.numbers("mean", -LARGE, LARGE, 1, 3), o.numbers("std", 1 / LARGE, LARGE, 1, 3)));
   }

@@ -8,7 +8,7 @@ import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.GeometryOp;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.ResamplePlan;
-import io.batchbus.pipeline.timing.StageTimer;
+import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Units;
@@ -27,17 +27,17 @@ public final class ImageView {
   private static final long MAX_PIXELS = 1 << 26;
 
   /** A resampling, and what is done to its result. */
-  record Pass(Geometry geometry, List<PixelOp> paints) {}
+  record Pass(Geometry geometry, List<PixelOp> pixelOps) {}
 
   /** A rectangle to cover, with a value that is before or after Normalize. */
-  record Patch(Region region, RandomErasing step, boolean isNormalized) {}
+  record ErasedBox(Region region, RandomErasing step, boolean isNormalized) {}
 
   final List<Pass> passes = new ArrayList<>();
-  final List<Patch> patches = new ArrayList<>();
-  final ResamplePlan firstBlend = new ResamplePlan();
+  final List<ErasedBox> erasedBoxes = new ArrayList<>();
+  final ResamplePlan firstPlan = new ResamplePlan();
   final Normalize output;
   final TensorWriter writer;
-  long paintSeed;
+  long pixelOpSeed;
   private final ImageChain chain;
 
   public ImageView(ImageChain chain) {
@@ -49,43 +49,43 @@ public final class ImageView {
   /** Draws anew for a picture of that size, and returns the geometry of the last pass. */
   public Geometry draw(int width, int height, SampleRandom random) throws BadSampleException {
     passes.clear();
-    patches.clear();
+    erasedBoxes.clear();
     Geometry geometry = Geometry.whole(width, height);
-    List<PixelOp> paints = new ArrayList<>();
+    List<PixelOp> pixelOps = new ArrayList<>();
     boolean isNormalized = false;
     for (ImageStep step : chain.steps().draw(random)) {
       switch (step) {
-        case ImageStep.Moving(GeometryOp move) -> {
-          if (!paints.isEmpty() || (move.resizes() && !geometry.canResize())) {
-            passes.add(new Pass(requireSane(geometry), paints));
+        case ImageStep.Geometric(GeometryOp op) -> {
+          if (!pixelOps.isEmpty() || (op.resizes() && !geometry.canResize())) {
+            passes.add(new Pass(requireSane(geometry), pixelOps));
             geometry = Geometry.whole((int) geometry.width(), (int) geometry.height());
-            paints = new ArrayList<>();
+            pixelOps = new ArrayList<>();
           }
-          geometry = move.apply(geometry, random);
+          geometry = op.apply(geometry, random);
         }
-        case ImageStep.Painting(PixelOp paint) -> paints.add(timed(paint, step));
-        case ImageStep.Greying _ -> paints.add(timed((image, _) -> ColorOps.grey(image), step));
-        case ImageStep.Scaling _ -> isNormalized = true;
+        case ImageStep.Pixelwise(PixelOp op) -> pixelOps.add(timed(op, step));
+        case ImageStep.Grayscale _ -> pixelOps.add(timed((image, _) -> ColorOps.grey(image), step));
+        case ImageStep.Normalization _ -> isNormalized = true;
         case RandomErasing erasing -> {
           Optional<Region> box =
               erasing.draw((int) geometry.width(), (int) geometry.height(), random);
           if (box.isPresent()) {
-            patches.add(new Patch(box.get(), erasing, isNormalized));
+            erasedBoxes.add(new ErasedBox(box.get(), erasing, isNormalized));
           }
         }
         case Clip _ -> {}
       }
     }
-    passes.add(new Pass(geometry, paints));
-    paintSeed = random.nextLong();
+    passes.add(new Pass(geometry, pixelOps));
+    pixelOpSeed = random.nextLong();
     return geometry;
   }
 
-  private PixelOp timed(PixelOp paint, ImageStep step) {
+  private PixelOp timed(PixelOp op, ImageStep step) {
     return !StageTimer.areOn()
-        ? paint
+        ? op
         : (image, random) -> {
-          paint.apply(image, random);
+          op.apply(image, random);
           StageTimer.end(chain.steps().nameOf(step));
         };
   }
@@ -101,12 +101,11 @@ public final class ImageView {
 
   /** Gets ready to be rendered, and returns the part of the picture that that needs. */
   public Region prepare() {
-    return firstBlend.prepare(
-        passes.getFirst().geometry(), isDirect(0) ? output : Normalize.LEVELS);
+    return firstPlan.prepare(passes.getFirst().geometry(), isDirect(0) ? output : Normalize.LEVELS);
   }
 
   /** Returns whether that pass goes straight into the tensor. */
   boolean isDirect(int pass) {
-    return pass == passes.size() - 1 && passes.get(pass).paints().isEmpty();
+    return pass == passes.size() - 1 && passes.get(pass).pixelOps().isEmpty();
   }
 }

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.image;
 
 import io.batchbus.pipeline.image.decode.Region;
-import io.batchbus.pipeline.recipe.Range;
+import io.batchbus.pipeline.recipe.step.Range;
 import io.batchbus.source.SampleRandom;
 import java.util.List;
 import java.util.Optional;

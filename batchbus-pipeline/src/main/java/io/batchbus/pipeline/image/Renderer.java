@@ -7,14 +7,14 @@ import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.ResamplePlan;
 import io.batchbus.pipeline.image.resample.Resampler;
-import io.batchbus.pipeline.timing.StageTimer;
+import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 
 /** Turns pixels into tensors, for one thread. */
 public final class Renderer implements AutoCloseable {
   private final Resampler resampler = new Resampler();
-  private final ResamplePlan laterBlend = new ResamplePlan();
+  private final ResamplePlan laterPlan = new ResamplePlan();
   private final Canvas canvas = new Canvas();
   private final Scratch between = new Scratch();
 
@@ -22,28 +22,28 @@ public final class Renderer implements AutoCloseable {
 
   /** Takes the region that the view asked for. */
   public void render(ImageView view, Pixels region, MemorySegment tensor) {
-    SampleRandom random = new SampleRandom(view.paintSeed);
+    SampleRandom random = new SampleRandom(view.pixelOpSeed);
     Geometry last = view.passes.getLast().geometry();
-    view.writer.start(tensor, (int) last.width(), (int) last.height(), view.patches, random.fork());
-    ResamplePlan blend = view.firstBlend;
+    view.writer.start(
+        tensor, (int) last.width(), (int) last.height(), view.erasedBoxes, random.fork());
+    ResamplePlan plan = view.firstPlan;
     Pixels source = region;
     for (int number = 0; number < view.passes.size(); number++) {
       ImageView.Pass pass = view.passes.get(number);
       Geometry geometry = pass.geometry();
       if (number > 0) {
-        blend = laterBlend;
+        plan = laterPlan;
         Normalize scale = view.isDirect(number) ? view.output : Normalize.LEVELS;
-        source = canvas.copyTo(between).part(blend.prepare(geometry, scale));
+        source = canvas.copyTo(between).part(plan.prepare(geometry, scale));
       }
       if (view.isDirect(number)) {
-        resampler.write(blend, source, view.writer);
+        resampler.write(plan, source, view.writer);
         StageTimer.end("crop, resize, flip, normalise");
         return;
       }
-      resampler.write(
-          blend, source, canvas.resize((int) geometry.width(), (int) geometry.height()));
+      resampler.write(plan, source, canvas.resize((int) geometry.width(), (int) geometry.height()));
       StageTimer.end("crop, resize, flip");
-      pass.paints().forEach(paint -> paint.apply(canvas, random));
+      pass.pixelOps().forEach(op -> op.apply(canvas, random));
     }
     canvas.writeTo(view.writer, view.output);
     StageTimer.end("normalise");

@@ -4,7 +4,7 @@ import io.batchbus.ElementType;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.RowSink;
-import io.batchbus.pipeline.media.TensorElements;
+import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -18,7 +18,7 @@ final class TensorWriter implements RowSink {
   private final int channels;
   private float[] interleaved = new float[0];
   private MemorySegment tensor = MemorySegment.NULL;
-  private List<ImageView.Patch> patches = List.of();
+  private List<ImageView.ErasedBox> erasedBoxes = List.of();
   private SampleRandom noise = new SampleRandom(0);
   private int width;
   private int height;
@@ -35,12 +35,12 @@ final class TensorWriter implements RowSink {
       MemorySegment target,
       int newWidth,
       int newHeight,
-      List<ImageView.Patch> toErase,
+      List<ImageView.ErasedBox> toErase,
       SampleRandom random) {
     tensor = target;
     width = newWidth;
     height = newHeight;
-    patches = toErase;
+    erasedBoxes = toErase;
     noise = random;
     if (isChannelsLast && interleaved.length < 3 * width) {
       interleaved = new float[3 * width];
@@ -49,8 +49,8 @@ final class TensorWriter implements RowSink {
 
   @Override
   public void accept(float[] values, int stride, int y) {
-    for (int i = 0; i < patches.size(); i++) {
-      erase(patches.get(i), values, stride, y);
+    for (int i = 0; i < erasedBoxes.size(); i++) {
+      erase(erasedBoxes.get(i), values, stride, y);
     }
     if (isChannelsLast) {
       for (int x = 0; x < width; x++) {
@@ -67,8 +67,8 @@ final class TensorWriter implements RowSink {
     }
   }
 
-  private void erase(ImageView.Patch patch, float[] values, int stride, int y) {
-    Region box = patch.region();
+  private void erase(ImageView.ErasedBox erased, float[] values, int stride, int y) {
+    Region box = erased.region();
     if (y < box.top() || y >= box.top() + box.height()) {
       return;
     }
@@ -76,11 +76,11 @@ final class TensorWriter implements RowSink {
       double mean = normalize.mean().get(channel);
       double deviation = normalize.deviation().get(channel);
       for (int x = box.left(); x < box.left() + box.width(); x++) {
-        double value = patch.step().valueOf(channel, noise);
+        double value = erased.step().valueOf(channel, noise);
         if (keepsLevels) {
           value =
-              Math.clamp(255 * (patch.isNormalized() ? value * deviation + mean : value), 0, 255);
-        } else if (!patch.isNormalized()) {
+              Math.clamp(255 * (erased.isNormalized() ? value * deviation + mean : value), 0, 255);
+        } else if (!erased.isNormalized()) {
           value = (value - mean) / deviation;
         }
         values[channel * stride + x] = (float) value;

@@ -44,12 +44,12 @@ public final class Inspection {
   }
 
   private void work() {
-    try (RowPreparer bench = new RowPreparer(source)) {
-      List<MemorySegment> row = bench.newRow();
+    try (RowPreparer preparer = new RowPreparer(source)) {
+      List<MemorySegment> row = preparer.newRow();
       for (long sample = next.getAndIncrement();
           sample < source.size();
           sample = next.getAndIncrement()) {
-        inspect(bench, (int) sample, row);
+        inspect(preparer, (int) sample, row);
         done.incrementAndGet();
       }
     } finally {
@@ -57,14 +57,14 @@ public final class Inspection {
     }
   }
 
-  private void inspect(RowPreparer bench, int sample, List<MemorySegment> row) {
+  private void inspect(RowPreparer preparer, int sample, List<MemorySegment> row) {
     if (source.pieces().filter(all -> damagedPieces.contains(all.pieceOf(sample))).isPresent()) {
       return;
     }
     try {
       StoredSample stored = source.fetchers() > 0 ? source.read(sample) : StoredSample.NOTHING;
-      bench.writer.verify(sample, stored);
-      prepare(bench, sample, stored, row);
+      preparer.writer.verify(sample, stored);
+      prepare(preparer, sample, stored, row);
     } catch (BadSampleException e) {
       whenBad.accept(new Finding(sample, 1, String.valueOf(e.getMessage())));
     } catch (DamagedFileException e) {
@@ -78,10 +78,10 @@ public final class Inspection {
   }
 
   private static void prepare(
-      RowPreparer bench, int sample, StoredSample stored, List<MemorySegment> row)
+      RowPreparer preparer, int sample, StoredSample stored, List<MemorySegment> row)
       throws BadSampleException {
     try {
-      bench.writer.write(sample, stored, new SampleRandom(sample), row);
+      preparer.writer.write(sample, stored, new SampleRandom(sample), row);
     } catch (BatchbusException e) {
       throw new BadSampleException("it would fail the stream: " + e.getMessage());
     }

@@ -33,10 +33,10 @@ public final class Preview {
   private static final int LINE = TextRenderer.HEIGHT / SHRINK;
   private static final int WHITE = 0xffffff;
 
-  private record Card(List<BufferedImage> tiles, String title, String name) {}
+  private record CaptionedTiles(List<BufferedImage> tiles, String title, String name) {}
 
   private final CatalogSource source;
-  private final TextRenderer lettering = new TextRenderer();
+  private final TextRenderer textRenderer = new TextRenderer();
   private final int tileWidth;
   private final int tileHeight;
 
@@ -52,33 +52,35 @@ public final class Preview {
   }
 
   public BufferedImage draw(int count, long seed, Consumer<String> warn) {
-    List<Card> cards = new ArrayList<>();
+    List<CaptionedTiles> entries = new ArrayList<>();
     long shown = Math.min(count, source.size());
     SampleRandom random = new SampleRandom(seed);
-    try (RowPreparer bench = new RowPreparer(source)) {
+    try (RowPreparer preparer = new RowPreparer(source)) {
       for (long part = 0; part < shown; part++) {
         long first = part * source.size() / shown;
         int sample = (int) (first + random.upTo((part + 1) * source.size() / shown - first - 1));
         try {
-          cards.add(cardOf(bench, sample, seed));
+          entries.add(tilesOf(preparer, sample, seed));
         } catch (BadSampleException e) {
           warn.accept(
               Printable.of("skipped %s: %s".formatted(source.describe(sample), e.getMessage())));
         }
       }
     }
-    if (cards.isEmpty()) {
+    if (entries.isEmpty()) {
       throw new BatchbusException(
           "every sample that was tried is bad. See them all with: batchbus check");
     }
-    return lay(cards);
+    return layOut(entries);
   }
 
-  private Card cardOf(RowPreparer bench, int sample, long seed) throws BadSampleException {
-    List<MemorySegment> row = bench.newRow();
+  private CaptionedTiles tilesOf(RowPreparer preparer, int sample, long seed)
+      throws BadSampleException {
+    List<MemorySegment> row = preparer.newRow();
     List<BufferedImage> tiles = new ArrayList<>();
     for (int pass = 0; pass == 0 || (source.augments() && tiles.size() < DRAWS); pass++) {
-      bench.writer.write(sample, StoredSample.NOTHING, new SampleRandom(seed, pass, sample), row);
+      preparer.writer.write(
+          sample, StoredSample.NOTHING, new SampleRandom(seed, pass, sample), row);
       source.sights().forEach(sight -> tiles.addAll(Tiles.of(sight, row.get(sight.place()))));
     }
     int label = source.label(sample);
@@ -88,37 +90,38 @@ public final class Preview {
             : label >= 0 && label < source.classes().size()
                 ? "%s  (%d)".formatted(source.classes().get(label), label)
                 : "label " + label;
-    return new Card(
+    return new CaptionedTiles(
         tiles.subList(0, Math.min(MAX_TILES, tiles.size())),
         title,
         "#%d:   %s".formatted(sample, source.describe(sample).replaceAll("\\S*/", "")));
   }
 
-  private BufferedImage lay(List<Card> cards) {
-    int width = cards.getFirst().tiles.size() * (tileWidth + GAP) - GAP;
+  private BufferedImage layOut(List<CaptionedTiles> entries) {
+    int width = entries.getFirst().tiles.size() * (tileWidth + GAP) - GAP;
     int height = tileHeight + 2 * LINE;
-    int columns = Math.clamp(Math.round((double) SHEET_WIDTH / (width + MARGIN)), 1, cards.size());
+    int columns =
+        Math.clamp(Math.round((double) SHEET_WIDTH / (width + MARGIN)), 1, entries.size());
     BufferedImage sheet =
         new BufferedImage(
             MARGIN + columns * (width + MARGIN),
-            MARGIN + Math.ceilDiv(cards.size(), columns) * (height + MARGIN),
+            MARGIN + Math.ceilDiv(entries.size(), columns) * (height + MARGIN),
             BufferedImage.TYPE_INT_RGB);
     Arrays.fill(((DataBufferInt) sheet.getRaster().getDataBuffer()).getData(), WHITE);
-    for (int number = 0; number < cards.size(); number++) {
-      Card card = cards.get(number);
+    for (int number = 0; number < entries.size(); number++) {
+      CaptionedTiles entry = entries.get(number);
       BufferedImage place =
           sheet.getSubimage(
               MARGIN + number % columns * (width + MARGIN),
               MARGIN + number / columns * (height + MARGIN),
               width,
               height);
-      for (int tile = 0; tile < card.tiles.size(); tile++) {
+      for (int tile = 0; tile < entry.tiles.size(); tile++) {
         fit(
-            card.tiles.get(tile),
+            entry.tiles.get(tile),
             place.getSubimage(tile * (tileWidth + GAP), 0, tileWidth, tileHeight));
       }
-      write(card.title, place.getSubimage(0, tileHeight, width, LINE), 0);
-      write(card.name, place.getSubimage(0, tileHeight + LINE, width, LINE), 96);
+      write(entry.title, place.getSubimage(0, tileHeight, width, LINE), 0);
+      write(entry.name, place.getSubimage(0, tileHeight + LINE, width, LINE), 96);
     }
     return sheet;
   }
@@ -154,7 +157,7 @@ public final class Preview {
 
   private void write(String text, BufferedImage place, int grey) {
     int width = place.getWidth() * SHRINK;
-    BitSet ink = lettering.draw(text, width);
+    BitSet ink = textRenderer.draw(text, width);
     for (int y = 0; y < LINE; y++) {
       for (int x = 0; x < place.getWidth(); x++) {
         int inked = 0;

@@ -1,8 +1,8 @@
 package io.batchbus.pipeline.inspect;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.pipeline.source.CatalogSource;
-import io.batchbus.pipeline.timing.StageTimer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
@@ -36,15 +36,15 @@ public record Profile(
     double bytesPerSample,
     Map<String, Double> stageSeconds,
     double preparedRate) {
-  private static final int MAX_KEPT = 512;
-  private static final long MAX_KEPT_BYTES = 256 << 20;
+  private static final int MAX_HELD = 512;
+  private static final long MAX_HELD_BYTES = 256 << 20;
   private static final int ROWS_PER_RUN = 16;
   private static final int PIECES_AT_ONCE = 16;
 
   /** A large prime, whose multiples visit each sample once and lie all over the source. */
   private static final long STRIDE = 2_147_483_647;
 
-  private record Kept(int sample, StoredSample stored) {}
+  private record FetchedSample(int sample, StoredSample stored) {}
 
   public double secondsPerSample() {
     return stageSeconds.values().stream().mapToDouble(each -> each).sum();
@@ -55,7 +55,7 @@ public record Profile(
       CatalogSource source, int threads, Duration phase, Consumer<String> say) {
     say.accept("reading ...");
     int readers = source.fetchers() > 0 ? source.fetchers() : threads;
-    List<Kept> kept = new CopyOnWriteArrayList<>();
+    List<FetchedSample> samples = new CopyOnWriteArrayList<>();
     AtomicLong count = new AtomicLong();
     AtomicLong bytes = new AtomicLong();
     double seconds =
@@ -66,19 +66,19 @@ public record Profile(
             each -> {
               long size =
                   each.stored.parts().values().stream().mapToLong(MemorySegment::byteSize).sum();
-              boolean hasRoom = bytes.getAndAdd(size) < MAX_KEPT_BYTES;
-              if (count.incrementAndGet() <= MAX_KEPT && hasRoom) {
-                kept.add(each);
+              boolean fits = bytes.getAndAdd(size) < MAX_HELD_BYTES;
+              if (count.incrementAndGet() <= MAX_HELD && fits) {
+                samples.add(each);
               }
             });
     say.accept("warming up ...");
-    prepareOnAll(source, kept, threads, phase);
+    prepareOnAll(source, samples, threads, phase);
     say.accept("preparing ...");
-    double rate = prepareOnAll(source, kept, threads, phase);
+    double rate = prepareOnAll(source, samples, threads, phase);
     Map<String, Double> stages = new LinkedHashMap<>();
-    try (RowPreparer bench = new RowPreparer(source);
+    try (RowPreparer preparer = new RowPreparer(source);
         StageTimer timer = StageTimer.start()) {
-      long rows = prepare(bench, kept, phase);
+      long rows = prepare(preparer, samples, phase);
       timer.totalsNs().forEach((stage, ns) -> stages.put(stage, (double) ns / 1e9 / (double) rows));
     }
     return new Profile(
@@ -92,7 +92,7 @@ public record Profile(
 
   /** Reads no sample twice, which would measure a cache. Returns the seconds that it took. */
   private static double fetch(
-      CatalogSource source, int readers, Duration phase, Consumer<Kept> take) {
+      CatalogSource source, int readers, Duration phase, Consumer<FetchedSample> take) {
     warmUpReading(source, phase.dividedBy(8));
     long startNs = System.nanoTime();
     PrimitiveIterator.OfInt order =
@@ -109,7 +109,7 @@ public record Profile(
               sample = order.nextInt();
             }
             try {
-              take.accept(new Kept(sample, source.read(sample)));
+              take.accept(new FetchedSample(sample, source.read(sample)));
             } catch (BadSampleException e) {
               // It says nothing of the rate; check reports it.
             }
@@ -155,53 +155,53 @@ public record Profile(
   }
 
   private static double prepareOnAll(
-      CatalogSource source, List<Kept> kept, int threads, Duration phase) {
+      CatalogSource source, List<FetchedSample> samples, int threads, Duration phase) {
     AtomicLong rows = new AtomicLong();
     long startNs = System.nanoTime();
     RowPreparer.onThreads(
         threads,
         () -> {
-          try (RowPreparer bench = new RowPreparer(source)) {
-            rows.addAndGet(prepare(bench, kept, phase));
+          try (RowPreparer preparer = new RowPreparer(source)) {
+            rows.addAndGet(prepare(preparer, samples, phase));
           }
         });
     return 1e9 * rows.doubleValue() / (double) (System.nanoTime() - startNs);
   }
 
-  private static long prepare(RowPreparer bench, List<Kept> kept, Duration phase) {
+  private static long prepare(RowPreparer preparer, List<FetchedSample> samples, Duration phase) {
     List<List<MemorySegment>> rows =
-        Stream.generate(bench::newRow)
-            .limit(bench.source.finishesBlocks() ? ROWS_PER_RUN : 1)
+        Stream.generate(preparer::newRow)
+            .limit(preparer.source.finishesBlocks() ? ROWS_PER_RUN : 1)
             .toList();
     long count = 0;
     for (long startNs = System.nanoTime();
         count == 0 || System.nanoTime() - startNs < phase.toNanos(); ) {
       for (List<MemorySegment> row : rows) {
-        while (!tryToWrite(bench, kept, count, row)) {
+        while (!tryToWrite(preparer, samples, count, row)) {
           StageTimer.end("the rest");
         }
         count++;
         StageTimer.end("the rest");
       }
-      bench.writer.finish(rows);
-      StageTimer.end(bench.source.finishesBlocks() ? "Onnx" : "the rest");
+      preparer.writer.finish(rows);
+      StageTimer.end(preparer.source.finishesBlocks() ? "Onnx" : "the rest");
     }
     return count;
   }
 
   private static boolean tryToWrite(
-      RowPreparer bench, List<Kept> kept, long number, List<MemorySegment> row) {
-    Object[] all = kept.toArray();
+      RowPreparer preparer, List<FetchedSample> samples, long number, List<MemorySegment> row) {
+    Object[] all = samples.toArray();
     if (all.length == 0) {
       throw new BatchbusException(
           "every sample that was read is bad. See them with: batchbus check");
     }
-    Kept chosen = (Kept) all[(int) (number % all.length)];
+    FetchedSample chosen = (FetchedSample) all[(int) (number % all.length)];
     try {
-      bench.writer.write(chosen.sample, chosen.stored, new SampleRandom(number), row);
+      preparer.writer.write(chosen.sample, chosen.stored, new SampleRandom(number), row);
       return true;
     } catch (BadSampleException e) {
-      kept.remove(chosen);
+      samples.remove(chosen);
       return false;
     }
   }

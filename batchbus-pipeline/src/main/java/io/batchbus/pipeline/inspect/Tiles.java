@@ -3,7 +3,7 @@ package io.batchbus.pipeline.inspect;
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.image.ImageChain;
 import io.batchbus.pipeline.image.resample.Normalize;
-import io.batchbus.pipeline.rows.RowLayout;
+import io.batchbus.pipeline.recipe.RowLayout;
 import java.awt.image.BufferedImage;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;

@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.recipe;
 
+import io.batchbus.pipeline.recipe.step.RecipeValue;
+import io.batchbus.pipeline.recipe.step.StepRegistry;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.recipe;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.recipe.step.RecipeValue;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.IOException;

@@ -4,9 +4,9 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.fetch.BufferPool;
 import io.batchbus.pipeline.fetch.SampleFetcher;
-import io.batchbus.pipeline.rows.CheckedRecipe;
-import io.batchbus.pipeline.rows.Decoding;
-import io.batchbus.pipeline.rows.RowLayout;
+import io.batchbus.pipeline.recipe.CheckedRecipe;
+import io.batchbus.pipeline.recipe.RowLayout;
+import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.SourceField;
@@ -33,7 +33,7 @@ import java.util.stream.Stream;
 public final class CatalogSource implements IndexedSource {
   private final SampleFetcher fetcher;
   private final Storage storage;
-  private final Decoding decoding;
+  private final DecodeOptions decoding;
   private final CheckedRecipe recipe;
   private final RowLayout layout;
   private final BufferPool buffers = new BufferPool();
@@ -45,7 +45,7 @@ public final class CatalogSource implements IndexedSource {
       SampleFetcher fetcher,
       SourceVersion version,
       Storage storage,
-      Decoding decoding,
+      DecodeOptions decoding,
       CheckedRecipe recipe) {
     this.fetcher = fetcher;
     this.version = version;
@@ -53,22 +53,22 @@ public final class CatalogSource implements IndexedSource {
     this.storage = storage;
     this.decoding = decoding;
     this.recipe = recipe;
-    List<SourceField> attributes = new ArrayList<>();
+    List<SourceField> sourceFields = new ArrayList<>();
     if (fetcher.catalog().labels().isPresent()) {
-      attributes.add(
-          SourceField.whole(
+      sourceFields.add(
+          SourceField.int64(
               "label",
               sample -> fetcher.catalog().labels().orElseThrow().values().applyAsLong(sample)));
     }
-    attributes.add(SourceField.whole("index", sample -> sample));
-    attributes.addAll(fetcher.catalog().attributes());
+    sourceFields.add(SourceField.int64("index", sample -> sample));
+    sourceFields.addAll(fetcher.catalog().sourceFields());
     OptionalInt pathBytes = fetcher.catalog().maxPathBytes();
     pathBytes.ifPresent(
         bytes ->
-            attributes.add(
+            sourceFields.add(
                 SourceField.text("path", bytes, sample -> fetcher.catalog().path(sample))));
     hasPaths = pathBytes.isPresent();
-    layout = new RowLayout(fetcher, decoding, recipe, attributes);
+    layout = new RowLayout(fetcher, decoding, recipe, sourceFields);
   }
 
   /** Returns the fields that the recipe makes; none if the source has no files for it. */
@@ -78,7 +78,7 @@ public final class CatalogSource implements IndexedSource {
 
   /** Returns what one sample is called. */
   public String noun() {
-    return recipeFields().isEmpty() ? "sample" : recipe.medium().noun();
+    return recipeFields().isEmpty() ? "sample" : recipe.mediaType().noun();
   }
 
   /** Returns what consumers need to know of the fields. */

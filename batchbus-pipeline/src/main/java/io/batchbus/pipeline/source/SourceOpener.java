@@ -4,17 +4,17 @@ import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
+import io.batchbus.pipeline.cache.CountingCache;
 import io.batchbus.pipeline.cache.MemoryCache;
-import io.batchbus.pipeline.fetch.CountingCache;
+import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.fetch.SampleFetcher;
-import io.batchbus.pipeline.media.Medium;
-import io.batchbus.pipeline.peers.Peers;
-import io.batchbus.pipeline.rows.CheckedRecipe;
-import io.batchbus.pipeline.rows.Decoding;
+import io.batchbus.pipeline.recipe.CheckedRecipe;
+import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
@@ -32,7 +32,7 @@ import java.util.stream.Collectors;
 /** Lists a spec's source, and sets up its caches. */
 public final class SourceOpener {
   private static final int REMOTE_FETCHERS = 96;
-  private static final int PACKED_FETCHERS = 32;
+  private static final int PIECE_FETCHERS = 32;
   private static final int PIECES_PER_WINDOW = 64;
   private static final long MAX_PIECE_BYTES = 4 << 20;
 
@@ -43,12 +43,14 @@ public final class SourceOpener {
   private final Optional<Path> cacheFolder;
 
   /** A command that looks at the storage itself uses no cache unless it is asked to. */
-  public SourceOpener(StreamSpec spec, Optional<Peers> peers, boolean cachesUnasked) {
+  public SourceOpener(StreamSpec spec, Optional<Peers> peers, boolean cachesByDefault) {
     this.spec = spec;
     this.peers = peers;
     options = spec.options();
     cache =
-        options.text(Option.CACHE).or(() -> cachesUnasked ? Optional.empty() : Optional.of("off"));
+        options
+            .text(Option.CACHE)
+            .or(() -> cachesByDefault ? Optional.empty() : Optional.of("off"));
     cacheFolder = options.path(Option.CACHE_DIR);
   }
 
@@ -62,7 +64,7 @@ public final class SourceOpener {
         new CacheFolder(
             cacheFolder, Locations.shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
     boolean isDecoded = cache.equals(Optional.of("decoded"));
-    checkCache(source, disk, isDecoded && recipe.medium() != Medium.IMAGE);
+    checkCache(source, disk, isDecoded && recipe.mediaType() != MediaType.IMAGE);
     Supplier<Optional<Cache>> raw =
         Lazy.of(
             () ->
@@ -71,13 +73,13 @@ public final class SourceOpener {
                     : isDecoded
                         ? disk.open("raw", OptionalLong.empty())
                         : openCache(disk, "raw", false));
-    boolean wantsRaw = cache.equals(Optional.of("raw")) || peers.isPresent();
+    boolean usesRawCache = cache.equals(Optional.of("raw")) || peers.isPresent();
     ListingContext context =
         new ListingContext(
-            recipe.medium(),
+            recipe.mediaType(),
             storage,
             disk,
-            () -> wantsRaw || source.contains("://") ? raw.get() : Optional.empty(),
+            () -> usesRawCache || source.contains("://") ? raw.get() : Optional.empty(),
             spec.classes(),
             options.text(Option.MEDIA_COLUMN),
             options.text(Option.LABEL_COLUMN),
@@ -91,23 +93,23 @@ public final class SourceOpener {
           Printable.of(
               "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
                   .formatted(
-                      recipe.medium(),
-                      catalog.attributes().stream()
+                      recipe.mediaType(),
+                      catalog.sourceFields().stream()
                           .map(each -> each.field().name())
                           .collect(Collectors.joining(", ")))));
     }
     SampleFetcher fetcher =
         new SampleFetcher(
             catalog,
-            wantsRaw || catalog.isRemote() ? raw.get() : Optional.empty(),
-            options.count(Option.FETCHERS).orElse(usualFetchers(catalog)),
+            usesRawCache || catalog.isRemote() ? raw.get() : Optional.empty(),
+            options.count(Option.FETCHERS).orElse(defaultFetchers(catalog)),
             windowBytes,
             peers);
-    Decoding decoding = decoding(disk, isDecoded && catalog.hasMedia());
+    DecodeOptions decoding = decoding(disk, isDecoded && catalog.hasMedia());
     return new CatalogSource(fetcher, listed.version(), storage, decoding, recipe);
   }
 
-  private Decoding decoding(CacheFolder disk, boolean isCached) {
+  private DecodeOptions decoding(CacheFolder disk, boolean isCached) {
     Optional<Integer> maxSide = options.count(Option.CACHE_MAX_SIDE);
     boolean appliesOrientation = !options.isSet(Option.IGNORE_EXIF);
     String variant =
@@ -124,12 +126,12 @@ public final class SourceOpener {
                     openCache(disk, folder, cacheFolder.isEmpty())
                         .orElseGet(() -> new MemoryCache(1)))
             .map(kept -> new CountingCache("decoded", kept));
-    return new Decoding(appliesOrientation, decoded, maxSide.orElse(Integer.MAX_VALUE));
+    return new DecodeOptions(appliesOrientation, decoded, maxSide.orElse(Integer.MAX_VALUE));
   }
 
-  private int usualFetchers(Catalog catalog) {
-    if (catalog instanceof Catalog.Packed) {
-      return PACKED_FETCHERS;
+  private int defaultFetchers(Catalog catalog) {
+    if (catalog instanceof Catalog.ByPiece) {
+      return PIECE_FETCHERS;
     }
     return catalog.isRemote() || peers.isPresent() ? REMOTE_FETCHERS : 0;
   }
@@ -150,9 +152,9 @@ public final class SourceOpener {
     }
   }
 
-  private Optional<Cache> openCache(CacheFolder disk, String name, boolean usuallyInMemory) {
+  private Optional<Cache> openCache(CacheFolder disk, String name, boolean inMemoryByDefault) {
     Optional<Long> cacheBytes = options.number(Option.CACHE_SIZE);
-    if (options.text(Option.CACHE_IN).map("memory"::equals).orElse(usuallyInMemory)) {
+    if (options.text(Option.CACHE_IN).map("memory"::equals).orElse(inMemoryByDefault)) {
       return Optional.of(new MemoryCache(cacheBytes.orElseGet(() -> FreeMemory.bytes() / 2)));
     }
     return disk.open(name, cacheBytes.map(OptionalLong::of).orElse(OptionalLong.empty()));

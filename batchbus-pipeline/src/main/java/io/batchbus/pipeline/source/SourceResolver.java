@@ -1,10 +1,10 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.folder.BucketFolder;
 import io.batchbus.pipeline.source.folder.FolderCatalog;
@@ -172,7 +172,7 @@ final class SourceResolver {
     return all.stream()
         .filter(
             blob ->
-                context.medium().isFile(blob.name())
+                context.mediaType().isFile(blob.name())
                     && !FileNames.isJunk(blob.name().substring(prefix.length())))
         .toList();
   }
@@ -185,7 +185,7 @@ final class SourceResolver {
           .warn()
           .accept(
               "left out %s beside the shards. To serve those, move the shards away"
-                  .formatted(Units.count(images, context.medium().noun())));
+                  .formatted(Units.count(images, context.mediaType().noun())));
     }
     return images == 0 || hasBoth;
   }
@@ -222,20 +222,20 @@ final class SourceResolver {
   }
 
   private BatchbusException nothingIn(String folder, List<Blob> all) {
-    Medium medium = context.medium();
+    MediaType mediaType = context.mediaType();
     String remedy =
         all.stream()
-            .flatMap(blob -> Medium.ofFile(blob.name()).stream())
-            .filter(other -> other != medium)
+            .flatMap(blob -> MediaType.ofFile(blob.name()).stream())
+            .filter(other -> other != mediaType)
             .findFirst()
             .map(
                 other ->
                     "It has %ss: give a recipe with the field %s".formatted(other.noun(), other))
             .orElse(
                 "Batchbus looks for .%s, and without --rescan for .tar, .tgz and .parquet"
-                    .formatted(String.join(", .", medium.suffixes())));
+                    .formatted(String.join(", .", mediaType.suffixes())));
     return new BatchbusException(
-        "%s holds no %ss. %s".formatted(Printable.of(folder), medium.noun(), remedy));
+        "%s holds no %ss. %s".formatted(Printable.of(folder), mediaType.noun(), remedy));
   }
 
   /** Returns none for one file of another kind. */

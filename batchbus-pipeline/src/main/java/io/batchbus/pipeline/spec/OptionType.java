@@ -1,6 +1,5 @@
 package io.batchbus.pipeline.spec;
 
-import io.batchbus.pipeline.peers.Address;
 import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.server.StreamSettings;
 import io.batchbus.text.Printable;

@@ -1,7 +1,6 @@
 package io.batchbus.pipeline.spec;
 
 import io.batchbus.device.Accelerator;
-import io.batchbus.pipeline.peers.Address;
 import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.server.StreamSettings;

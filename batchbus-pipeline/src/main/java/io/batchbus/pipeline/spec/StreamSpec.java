@@ -2,11 +2,11 @@ package io.batchbus.pipeline.spec;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.media.TensorElements;
 import io.batchbus.pipeline.recipe.BuiltInRecipes;
-import io.batchbus.pipeline.recipe.NearestName;
+import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.recipe.RecipeFile;
-import io.batchbus.pipeline.rows.CheckedRecipe;
+import io.batchbus.pipeline.recipe.step.NearestName;
+import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.folder.ClassNames;
 import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.pipeline.storage.Locations;

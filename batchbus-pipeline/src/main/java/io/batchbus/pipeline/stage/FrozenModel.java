@@ -2,8 +2,8 @@ package io.batchbus.pipeline.stage;
 
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.image.decode.Scratch;
-import io.batchbus.pipeline.recipe.NearestName;
-import io.batchbus.pipeline.recipe.StepOptions;
+import io.batchbus.pipeline.recipe.step.NearestName;
+import io.batchbus.pipeline.recipe.step.StepOptions;
 import io.batchbus.source.Field;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -55,7 +55,7 @@ public final class FrozenModel implements AutoCloseable {
       inputName = model.inputs().keySet().iterator().next();
       fixedBatch = requireFit(Objects.requireNonNull(model.inputs().get(inputName)));
       calls.forEach(call -> outputNames.add(outputOf(call)));
-      List<Models.Tensor> results = tryOut();
+      List<Models.Tensor> results = trialRun();
       for (ModelCall call : calls) {
         Models.Tensor result = results.get(fields.size());
         List<Integer> shape =
@@ -78,7 +78,7 @@ public final class FrozenModel implements AutoCloseable {
     }
   }
 
-  private long requireFit(Models.Port port) {
+  private long requireFit(Models.TensorSpec port) {
     if (port.shape().size() == itemShape.size() && itemShape.getFirst() == 1) {
       itemShape.removeFirst(); // Most audio models have no axis for the one channel.
     }
@@ -119,7 +119,7 @@ public final class FrozenModel implements AutoCloseable {
       throw call.step().mistake("needs output, one of: " + String.join(", ", names));
     }
     String name = call.output().orElseGet(() -> names.iterator().next());
-    Models.Port port = model.outputs().get(name);
+    Models.TensorSpec port = model.outputs().get(name);
     if (port == null) {
       throw call.step()
           .mistake("finds no output \"%s\". %s".formatted(name, NearestName.hint(name, names)));
@@ -131,7 +131,7 @@ public final class FrozenModel implements AutoCloseable {
   }
 
   /** Only a run tells the lengths that a model leaves open, and whether it takes the others. */
-  private List<Models.Tensor> tryOut() {
+  private List<Models.Tensor> trialRun() {
     long count = fixedBatch > 0 ? fixedBatch : 2;
     try (Scratch zeros = new Scratch()) {
       return run(count, zeros.take(count * itemBytes()));

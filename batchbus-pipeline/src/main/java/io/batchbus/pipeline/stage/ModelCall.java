@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.stage;
 
-import io.batchbus.pipeline.recipe.RecipeValue;
-import io.batchbus.pipeline.recipe.StepOptions;
+import io.batchbus.pipeline.recipe.step.RecipeValue;
+import io.batchbus.pipeline.recipe.step.StepOptions;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;

@@ -30,16 +30,16 @@ public interface Models {
   Model open(Path file);
 
   /** An input or an output. It has no type if it is not a tensor of numbers. */
-  record Port(Optional<ElementType> type, List<Long> shape) {}
+  record TensorSpec(Optional<ElementType> type, List<Long> shape) {}
 
   /** Values with their shape. */
   record Tensor(ElementType type, List<Long> shape, MemorySegment data) {}
 
   /** Any number of threads may run it at once, and each run stays on its caller's thread. */
   interface Model extends AutoCloseable {
-    Map<String, Port> inputs();
+    Map<String, TensorSpec> inputs();
 
-    Map<String, Port> outputs();
+    Map<String, TensorSpec> outputs();
 
     /** Runs it on native memory, and returns those outputs. */
     List<Tensor> run(String input, Tensor values, List<String> outputs);

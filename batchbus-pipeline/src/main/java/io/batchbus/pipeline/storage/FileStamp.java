@@ -31,8 +31,8 @@ public final class FileStamp {
   /** Returns the stamp of content that was read since then. In doubt, it equals no other. */
   public static String ofReadSince(Path path, Instant start) {
     try {
-      Map<String, Object> facts = Files.readAttributes(path, "unix:ino,ctime");
-      return endOfTick(facts).isBefore(start) ? spelled(facts) : unique();
+      Map<String, Object> attributes = Files.readAttributes(path, "unix:ino,ctime");
+      return endOfTick(attributes).isBefore(start) ? stampOf(attributes) : unique();
     } catch (IOException e) {
       return unique();
     }
@@ -41,12 +41,12 @@ public final class FileStamp {
   /** Returns the stamp of content that is about to be read. It may wait for the tick to pass. */
   public static String beforeReading(Path path) {
     try {
-      Map<String, Object> facts = Files.readAttributes(path, "unix:ino,ctime");
-      Duration rest = Duration.between(Instant.now(), endOfTick(facts));
+      Map<String, Object> attributes = Files.readAttributes(path, "unix:ino,ctime");
+      Duration rest = Duration.between(Instant.now(), endOfTick(attributes));
       if (rest.isPositive() && rest.compareTo(COARSE_TICK) <= 0) {
         Thread.sleep(rest);
       }
-      return spelled(facts);
+      return stampOf(attributes);
     } catch (IOException e) {
       return unique();
     } catch (InterruptedException e) {
@@ -80,26 +80,27 @@ public final class FileStamp {
       return file.version();
     }
     try {
-      Map<String, Object> facts =
+      Map<String, Object> attributes =
           Files.readAttributes(Path.of(file.name()), "unix:ctime,lastModifiedTime");
-      boolean isDatedByWriting = Objects.equals(facts.get("ctime"), facts.get("lastModifiedTime"));
-      return file.version() + (isDatedByWriting ? "" : "/" + facts.get("ctime"));
+      boolean isDatedByWriting =
+          Objects.equals(attributes.get("ctime"), attributes.get("lastModifiedTime"));
+      return file.version() + (isDatedByWriting ? "" : "/" + attributes.get("ctime"));
     } catch (IOException e) {
       return unique();
     }
   }
 
-  private static Instant changeTime(Map<String, Object> facts) {
-    return ((FileTime) Objects.requireNonNull(facts.get("ctime"))).toInstant();
+  private static Instant changeTime(Map<String, Object> attributes) {
+    return ((FileTime) Objects.requireNonNull(attributes.get("ctime"))).toInstant();
   }
 
-  private static Instant endOfTick(Map<String, Object> facts) {
-    Instant changed = changeTime(facts);
+  private static Instant endOfTick(Map<String, Object> attributes) {
+    Instant changed = changeTime(attributes);
     return changed.plus(changed.get(ChronoField.NANO_OF_SECOND) == 0 ? COARSE_TICK : TICK);
   }
 
-  private static String spelled(Map<String, Object> facts) {
-    return facts.get("ino") + "/" + facts.get("ctime");
+  private static String stampOf(Map<String, Object> attributes) {
+    return attributes.get("ino") + "/" + attributes.get("ctime");
   }
 
   private static String unique() {

@@ -53,7 +53,7 @@ final class HttpStore implements Store {
     }
     if (status != 200 && status != 206) {
       connection.disconnect();
-      throw refusal(name, status);
+      throw error(name, status);
     }
     Matcher given = RANGE.matcher(String.valueOf(connection.getHeaderField("Content-Range")));
     boolean isPart = status == 206 && given.matches();
@@ -124,7 +124,7 @@ final class HttpStore implements Store {
     }
   }
 
-  private static IOException refusal(String name, int status) {
+  private static IOException error(String name, int status) {
     if (status == 404 || status == 410) {
       return new NoSuchFileException(Blob.shown(name), null, "the server answers " + status);
     }

@@ -18,11 +18,11 @@ public final class LocalFiles {
 
   private LocalFiles() {}
 
-  public static MemorySegment read(Path path, ReadBuffer room) throws BadSampleException {
+  public static MemorySegment read(Path path, ReadBuffer buffer) throws BadSampleException {
     try (FileChannel channel = FileChannel.open(path)) {
       long size = channel.size();
       requireSane(size);
-      return read(channel, 0, room.take(size).asSlice(0, size));
+      return read(channel, 0, buffer.take(size).asSlice(0, size));
     } catch (IOException e) {
       throw bad(e);
     }

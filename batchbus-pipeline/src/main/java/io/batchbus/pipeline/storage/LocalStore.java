@@ -28,11 +28,11 @@ final class LocalStore implements Store {
     }
   }
 
-  static Blob blob(Path path, BasicFileAttributes facts) {
+  static Blob blob(Path path, BasicFileAttributes attributes) {
     return new Blob(
         path.toString(),
-        facts.size(),
-        facts.size() + "/" + facts.lastModifiedTime().to(TimeUnit.NANOSECONDS));
+        attributes.size(),
+        attributes.size() + "/" + attributes.lastModifiedTime().to(TimeUnit.NANOSECONDS));
   }
 
   @Override
@@ -59,9 +59,9 @@ final class LocalStore implements Store {
         depth,
         new SimpleFileVisitor<>() {
           @Override
-          public FileVisitResult visitFile(Path file, BasicFileAttributes facts) {
-            if (facts.isRegularFile() && file.toString().startsWith(prefix)) {
-              found.add(blob(file, facts));
+          public FileVisitResult visitFile(Path file, BasicFileAttributes attributes) {
+            if (attributes.isRegularFile() && file.toString().startsWith(prefix)) {
+              found.add(blob(file, attributes));
             }
             return FileVisitResult.CONTINUE;
           }

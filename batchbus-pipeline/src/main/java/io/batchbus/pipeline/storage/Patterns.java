@@ -71,8 +71,8 @@ public final class Patterns {
   }
 
   /** The first pair of braces, with what stands between its commas. */
-  private record Group(String before, List<String> choices, String after) {
-    static Optional<Group> first(String text) {
+  private record Braces(String before, List<String> choices, String after) {
+    static Optional<Braces> first(String text) {
       int open = text.indexOf('{');
       List<String> choices = new ArrayList<>();
       for (int at = open + 1, from = at, depth = 1; open >= 0 && at < text.length(); at++) {
@@ -83,7 +83,7 @@ public final class Patterns {
           from = at + 1;
         }
         if (depth == 0) {
-          return Optional.of(new Group(text.substring(0, open), choices, text.substring(from)));
+          return Optional.of(new Braces(text.substring(0, open), choices, text.substring(from)));
         }
       }
       return Optional.empty();
@@ -96,7 +96,7 @@ public final class Patterns {
   }
 
   private static BigInteger count(String text) {
-    return Group.first(text)
+    return Braces.first(text)
         .map(
             group ->
                 group
@@ -117,11 +117,11 @@ public final class Patterns {
   }
 
   private static List<String> braces(String text) {
-    Optional<Group> first = Group.first(text);
+    Optional<Braces> first = Braces.first(text);
     if (first.isEmpty()) {
       return List.of(text);
     }
-    Group group = first.get();
+    Braces group = first.get();
     List<String> ends = braces(group.after());
     Stream<String> middles =
         group

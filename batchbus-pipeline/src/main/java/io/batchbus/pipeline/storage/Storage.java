@@ -53,24 +53,24 @@ public final class Storage {
   final LongAdder bytes;
 
   private final LongAdder requests;
-  private final Duration patience;
+  private final Duration stallTimeout;
   private final LocalStore local = new LocalStore();
   private final Map<String, Store> stores = new ConcurrentHashMap<>();
 
   /** It gives up on a request that has made no progress for that long. */
-  public Storage(Duration patience) {
-    this(patience, new LongAdder(), new LongAdder());
+  public Storage(Duration stallTimeout) {
+    this(stallTimeout, new LongAdder(), new LongAdder());
   }
 
-  private Storage(Duration patience, LongAdder requests, LongAdder bytes) {
-    this.patience = patience;
+  private Storage(Duration stallTimeout, LongAdder requests, LongAdder bytes) {
+    this.stallTimeout = stallTimeout;
     this.requests = requests;
     this.bytes = bytes;
   }
 
   /** Returns one that counts with this one, and may give up sooner. */
   public Storage atMost(Duration limit) {
-    return new Storage(Collections.min(List.of(patience, limit)), requests, bytes);
+    return new Storage(Collections.min(List.of(stallTimeout, limit)), requests, bytes);
   }
 
   /** Returns whether a failure is that of a whole host. */
@@ -95,7 +95,8 @@ public final class Storage {
   private Store open(String scheme) {
     // The JDK would keep only five connections to a host alive, and has no other way to be told.
     System.getProperties().putIfAbsent("http.maxConnections", "1024");
-    Duration timeout = Collections.min(List.of(MAX_SILENCE, patience.dividedBy(ATTEMPTS_AT_LEAST)));
+    Duration timeout =
+        Collections.min(List.of(MAX_SILENCE, stallTimeout.dividedBy(ATTEMPTS_AT_LEAST)));
     if (scheme.equals("http") || scheme.equals("https")) {
       return new HttpStore(timeout);
     }
@@ -130,14 +131,14 @@ public final class Storage {
   }
 
   /** Reads all of whichever version is there, as the part with that name. */
-  public StoredSample read(String name, String part, ReadBuffer room) throws BadSampleException {
+  public StoredSample read(String name, String part, ReadBuffer buffer) throws BadSampleException {
     for (int attempt = 1; ; attempt++) {
       try (Download download = new Download(this, name, null, 0, -1)) {
         Blob blob = download.start();
         LocalFiles.requireSane(blob.size());
         MemorySegment content =
             blob.size() >= 0
-                ? fill(room.take(blob.size()).asSlice(0, blob.size()), download)
+                ? fill(buffer.take(blob.size()).asSlice(0, blob.size()), download)
                 : MemorySegment.ofArray(download.readNBytes(LocalFiles.MAX_BYTES + 1));
         LocalFiles.requireSane(content.byteSize());
         return new StoredSample(Map.of(part, content), blob.version());
@@ -231,10 +232,10 @@ public final class Storage {
       if (!isRemote(name)) {
         throw new BatchbusException("cannot read %s: %s".formatted(shown, why), failure);
       }
-      if (System.nanoTime() - startNs >= patience.toNanos()) {
+      if (System.nanoTime() - startNs >= stallTimeout.toNanos()) {
         throw new BatchbusException(
             "cannot read %s, after trying for %s: %s. Check the store, or raise --stall-timeout"
-                .formatted(shown, Units.seconds(patience), why),
+                .formatted(shown, Units.seconds(stallTimeout), why),
             failure);
       }
       try {

@@ -23,7 +23,7 @@ public record AugmentPolicy(int changes, OptionalInt magnitude, int bins, Limits
     public static final Limits WIDE = new Limits(0.99, 32, 0, 135, 0.99, 6);
   }
 
-  private enum Change {
+  private enum Op {
     IDENTITY,
     SHEAR_X,
     SHEAR_Y,
@@ -40,12 +40,12 @@ public record AugmentPolicy(int changes, OptionalInt magnitude, int bins, Limits
     EQUALIZE
   }
 
-  private static final List<Change> ALL = List.of(Change.values());
+  private static final List<Op> ALL = List.of(Op.values());
 
   @Override
   public void apply(Canvas image, SampleRandom random) {
     for (int i = 0; i < changes; i++) {
-      Change change = ALL.get((int) random.upTo(ALL.size() - 1));
+      Op change = ALL.get((int) random.upTo(ALL.size() - 1));
       double bin = magnitude.isPresent() ? magnitude.getAsInt() : (int) random.upTo(bins - 1);
       double strength = bin / (bins - 1);
       double signed = random.upTo(1) == 0 ? strength : -strength;

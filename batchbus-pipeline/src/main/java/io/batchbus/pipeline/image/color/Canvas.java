@@ -6,7 +6,7 @@ import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.RowSink;
-import io.batchbus.pipeline.recipe.CustomStep;
+import io.batchbus.pipeline.recipe.step.CustomStep;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -100,7 +100,7 @@ public final class Canvas implements RowSink {
   }
 
   /** Lets a user's step change it, as channels x height x width from 0 to 1. */
-  public void lendTo(CustomStep step, SampleRandom random) {
+  public void applyCustom(CustomStep step, SampleRandom random) {
     float[] values = planes[2].length == 3 * area() ? planes[2] : new float[3 * area()];
     planes[2] = values;
     for (int channel = 0; channel < 3; channel++) {

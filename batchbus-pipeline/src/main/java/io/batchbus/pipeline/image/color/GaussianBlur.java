@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.image.color;
 
-import io.batchbus.pipeline.recipe.Range;
+import io.batchbus.pipeline.recipe.step.Range;
 import io.batchbus.source.SampleRandom;
 import java.util.Arrays;
 import java.util.stream.IntStream;

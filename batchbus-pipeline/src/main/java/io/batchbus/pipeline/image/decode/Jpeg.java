@@ -75,12 +75,12 @@ final class Jpeg {
     int left = Math.max(0, region.left() - MARGIN);
     int right = Math.min(width, region.left() + region.width() + MARGIN);
     Region wider = new Region(left, region.top(), right - left, region.height());
-    Pixels room = scratch.pixels(wider.width() + MAX_BLOCK_WIDTH, wider.height());
-    codecs.decode(NativeCodecs.Guard.JPEG, file, width, height, wider, room);
+    Pixels target = scratch.pixels(wider.width() + MAX_BLOCK_WIDTH, wider.height());
+    codecs.decode(NativeCodecs.Guard.JPEG, file, width, height, wider, target);
     Pixels pixels =
         new Pixels(
-            room.memory(),
-            room.offset(region.left() - codecs.decodedLeft(), 0),
+            target.memory(),
+            target.offset(region.left() - codecs.decodedLeft(), 0),
             (long) codecs.decodedWidth() * Pixels.PIXEL_BYTES,
             region.width(),
             region.height());

@@ -15,23 +15,23 @@ final class PlainKernels {
   private int[] pixels = new int[0];
   private float[] sums = new float[0];
 
-  void blendRows(ResamplePlan blend, Pixels source, int y) {
+  void blendRows(ResamplePlan plan, Pixels source, int y) {
     int width = source.width();
     if (pixels.length < width) {
       pixels = new int[width];
       sums = new float[3 * width];
     }
     Arrays.fill(sums, 0, 3 * width, 0);
-    for (int tap = 0; tap < blend.down.count[y]; tap++) {
-      long at = source.offset(0, blend.down.first[y] + tap);
+    for (int tap = 0; tap < plan.down.count[y]; tap++) {
+      long at = source.offset(0, plan.down.first[y] + tap);
       MemorySegment.copy(source.memory(), ValueLayout.JAVA_INT_UNALIGNED, at, pixels, 0, width);
-      addRow(blend.down.weights[tap * blend.height + y], width);
+      addRow(plan.down.weights[tap * plan.height + y], width);
     }
     for (int x = 0; x < width; x++) {
       int red = rounded(sums[3 * x] * STEPS_PER_LEVEL);
       int green = rounded(sums[3 * x + 1] * (STEPS_PER_LEVEL / 0x100));
       int blue = rounded(sums[3 * x + 2] * (STEPS_PER_LEVEL / 0x10000));
-      blend.line[x] = (red & CHANNEL) | (green << BITS) | (blue << (2 * BITS));
+      plan.line[x] = (red & CHANNEL) | (green << BITS) | (blue << (2 * BITS));
     }
   }
 
@@ -43,25 +43,25 @@ final class PlainKernels {
     }
   }
 
-  void blendColumns(ResamplePlan blend) {
-    Taps across = blend.across;
-    int capacity = blend.capacity;
-    for (int x = 0; x < blend.width; x++) {
+  void blendColumns(ResamplePlan plan) {
+    Taps across = plan.across;
+    int capacity = plan.capacity;
+    for (int x = 0; x < plan.width; x++) {
       float red = 0;
       float green = 0;
       float blue = 0;
       for (int tap = 0; tap < across.maxCount; tap++) {
-        int pixel = blend.line[across.first[x] + tap];
+        int pixel = plan.line[across.first[x] + tap];
         float weight = across.weights[tap * capacity + x];
         red += weight * (float) (pixel & CHANNEL);
         green += weight * (float) (pixel & (CHANNEL << BITS));
         blue += weight * (float) (pixel & (CHANNEL << (2 * BITS)));
       }
-      blend.outputRow[x] = clamped(red, ResamplePlan.HIGHEST_RED) * blend.scale[0] + blend.bias[0];
-      blend.outputRow[capacity + x] =
-          clamped(green, ResamplePlan.HIGHEST_GREEN) * blend.scale[1] + blend.bias[1];
-      blend.outputRow[2 * capacity + x] =
-          clamped(blue, ResamplePlan.HIGHEST_BLUE) * blend.scale[2] + blend.bias[2];
+      plan.outputRow[x] = clamped(red, ResamplePlan.HIGHEST_RED) * plan.scale[0] + plan.bias[0];
+      plan.outputRow[capacity + x] =
+          clamped(green, ResamplePlan.HIGHEST_GREEN) * plan.scale[1] + plan.bias[1];
+      plan.outputRow[2 * capacity + x] =
+          clamped(blue, ResamplePlan.HIGHEST_BLUE) * plan.scale[2] + plan.bias[2];
     }
   }
 

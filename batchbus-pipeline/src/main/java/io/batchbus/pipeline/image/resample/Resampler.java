@@ -28,30 +28,30 @@ public final class Resampler {
   public Resampler() {}
 
   /** Takes the part of the source that the blend asked for. */
-  public void write(ResamplePlan blend, Pixels source, RowSink sink) {
-    for (int y = 0; y < blend.height; y++) {
+  public void write(ResamplePlan plan, Pixels source, RowSink sink) {
+    for (int y = 0; y < plan.height; y++) {
       if (wins == WINS_IN_A_ROW) {
-        blendOnVectors(blend, source, y);
+        blendOnVectors(plan, source, y);
       } else {
-        warmUp(blend, source, y);
+        warmUp(plan, source, y);
       }
-      sink.accept(blend.outputRow, blend.capacity, y);
+      sink.accept(plan.outputRow, plan.capacity, y);
     }
   }
 
-  private static void blendOnVectors(ResamplePlan blend, Pixels source, int y) {
-    VectorKernels.blendRows(blend, source, y);
-    VectorKernels.blendColumns(blend);
+  private static void blendOnVectors(ResamplePlan plan, Pixels source, int y) {
+    VectorKernels.blendRows(plan, source, y);
+    VectorKernels.blendColumns(plan);
   }
 
-  private void warmUp(ResamplePlan blend, Pixels source, int y) {
+  private void warmUp(ResamplePlan plan, Pixels source, int y) {
     long startNs = System.nanoTime();
-    plain.blendRows(blend, source, y);
-    plain.blendColumns(blend);
+    plain.blendRows(plan, source, y);
+    plain.blendColumns(plan);
     long middleNs = System.nanoTime();
     plainNs += middleNs - startNs;
     if (HAS_VECTORS && plainNs - RACE_AFTER_NS > racingNs && rows++ % ROWS_PER_RACE == 0) {
-      blendOnVectors(blend, source, y);
+      blendOnVectors(plan, source, y);
       long vectorNs = System.nanoTime() - middleNs;
       racingNs += vectorNs;
       wins = vectorNs < middleNs - startNs ? wins + 1 : 0;

@@ -27,10 +27,10 @@ final class VectorKernels {
 
   private VectorKernels() {}
 
-  static void blendRows(ResamplePlan blend, Pixels source, int y) {
-    Taps down = blend.down;
-    int height = blend.height;
-    int[] line = blend.line;
+  static void blendRows(ResamplePlan plan, Pixels source, int y) {
+    Taps down = plan.down;
+    int height = plan.height;
+    int[] line = plan.line;
     MemorySegment memory = source.memory();
     long top = source.offset(0, down.first[y]);
     long rowBytes = source.rowBytes();
@@ -73,26 +73,26 @@ final class VectorKernels {
     }
   }
 
-  static void blendColumns(ResamplePlan blend) {
-    if (blend.across.fitsWindows(LANES)) {
-      permuteColumns(blend);
+  static void blendColumns(ResamplePlan plan) {
+    if (plan.across.fitsWindows(LANES)) {
+      permuteColumns(plan);
     } else {
-      gatherColumns(blend);
+      gatherColumns(plan);
     }
   }
 
   /** Picks each output's pixels from two vectors, which is much faster than a gather. */
-  private static void permuteColumns(ResamplePlan blend) {
+  private static void permuteColumns(ResamplePlan plan) {
 
-    Taps across = blend.across;
-    int capacity = blend.capacity;
-    int[] line = blend.line;
-    float[] scale = blend.scale;
-    float[] bias = blend.bias;
-    float[] outputRow = blend.outputRow;
+    Taps across = plan.across;
+    int capacity = plan.capacity;
+    int[] line = plan.line;
+    float[] scale = plan.scale;
+    float[] bias = plan.bias;
+    float[] outputRow = plan.outputRow;
     int taps = across.maxCount;
     float[] weights = across.weights;
-    for (int x = 0; x < blend.width; x += LANES) {
+    for (int x = 0; x < plan.width; x += LANES) {
       FloatVector red = FloatVector.zero(FLOATS);
       FloatVector green = red;
       FloatVector blue = red;
@@ -134,16 +134,16 @@ final class VectorKernels {
     }
   }
 
-  private static void gatherColumns(ResamplePlan blend) {
-    Taps across = blend.across;
-    int capacity = blend.capacity;
-    int[] line = blend.line;
-    float[] scale = blend.scale;
-    float[] bias = blend.bias;
-    float[] outputRow = blend.outputRow;
+  private static void gatherColumns(ResamplePlan plan) {
+    Taps across = plan.across;
+    int capacity = plan.capacity;
+    int[] line = plan.line;
+    float[] scale = plan.scale;
+    float[] bias = plan.bias;
+    float[] outputRow = plan.outputRow;
     int taps = across.maxCount;
     float[] weights = across.weights;
-    for (int x = 0; x < blend.width; x += LANES) {
+    for (int x = 0; x < plan.width; x += LANES) {
       FloatVector red = FloatVector.zero(FLOATS);
       FloatVector green = red;
       FloatVector blue = red;

@@ -46,7 +46,7 @@ public interface Catalog {
   }
 
   /** Returns the fields beside the recipe's, label and index. */
-  default List<SourceField> attributes() {
+  default List<SourceField> sourceFields() {
     return List.of();
   }
 
@@ -77,7 +77,7 @@ public interface Catalog {
    * Returns a number that picks the node which caches the sample. Those that are read together
    * share one.
    */
-  default long home(int sample) {
+  default long partitionKey(int sample) {
     return SampleRandom.hash(0, sample);
   }
 
@@ -94,13 +94,13 @@ public interface Catalog {
   }
 
   /** One whose samples are read one by one. */
-  interface Loose extends Catalog {
+  interface BySample extends Catalog {
     /** The version may be left empty where {@link #version} knows it. */
-    StoredSample read(int sample, ReadBuffer room) throws BadSampleException;
+    StoredSample read(int sample, ReadBuffer buffer) throws BadSampleException;
   }
 
   /** One whose samples are read a piece at a time. */
-  interface Packed extends Catalog {
+  interface ByPiece extends Catalog {
     /** Returns the first sample of each piece, and then the number of samples. */
     int[] pieceStarts();
 
@@ -110,7 +110,7 @@ public interface Catalog {
     List<StoredSample> readPiece(int piece);
 
     @Override
-    default long home(int sample) {
+    default long partitionKey(int sample) {
       return Pieces.runOf(pieceStarts(), sample);
     }
   }

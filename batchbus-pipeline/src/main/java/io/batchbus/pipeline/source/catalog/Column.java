@@ -17,7 +17,7 @@ public sealed interface Column {
 
   /** Whole numbers. */
   @SuppressWarnings("ArrayRecordComponent") // Millions of them, and never compared.
-  record Wholes(long[] values) implements Column {
+  record Longs(long[] values) implements Column {
     @Override
     public int rows() {
       return values.length;
@@ -31,7 +31,7 @@ public sealed interface Column {
 
   /** Other numbers; NaN for none. */
   @SuppressWarnings("ArrayRecordComponent")
-  record Numbers(double[] values) implements Column {
+  record Doubles(double[] values) implements Column {
     /** Up to this, every whole number is a double. */
     public static final long MAX_EXACT = 1L << 53;
 
@@ -65,9 +65,9 @@ public sealed interface Column {
 
   /** Puts columns one after another, as the narrowest kind that holds them all. */
   static Column concat(List<Column> parts) {
-    if (parts.stream().allMatch(Wholes.class::isInstance)) {
-      return new Wholes(
-          parts.stream().flatMapToLong(part -> LongStream.of(((Wholes) part).values())).toArray());
+    if (parts.stream().allMatch(Longs.class::isInstance)) {
+      return new Longs(
+          parts.stream().flatMapToLong(part -> LongStream.of(((Longs) part).values())).toArray());
     }
     List<@Nullable String> texts = new ArrayList<>();
     parts.forEach(
@@ -78,6 +78,6 @@ public sealed interface Column {
     double[] numbers = new double[texts.size()];
     Arrays.setAll(
         numbers, row -> Double.parseDouble(Objects.requireNonNullElse(texts.get(row), "NaN")));
-    return new Numbers(numbers);
+    return new Doubles(numbers);
   }
 }

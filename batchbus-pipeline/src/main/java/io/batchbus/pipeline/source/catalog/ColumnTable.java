@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Named columns, which need not be equally long. A listing is kept on disk as one. */
 public record ColumnTable(Map<String, Column> columns) {
-  private static final int WHOLES = 0;
+  private static final int LONGS = 0;
   private static final int NUMBERS = 1;
   private static final int TEXTS = 2;
 
@@ -33,7 +33,7 @@ public record ColumnTable(Map<String, Column> columns) {
   }
 
   public ColumnTable with(String name, long... values) {
-    return with(name, new Column.Wholes(values));
+    return with(name, new Column.Longs(values));
   }
 
   public ColumnTable with(String name, List<String> values) {
@@ -44,8 +44,8 @@ public record ColumnTable(Map<String, Column> columns) {
     return Objects.requireNonNull(columns.get(name), name);
   }
 
-  public long[] wholes(String name) {
-    return ((Column.Wholes) get(name)).values();
+  public long[] integers(String name) {
+    return ((Column.Longs) get(name)).values();
   }
 
   /** Returns a column that has a text in every row. */
@@ -74,14 +74,14 @@ public record ColumnTable(Map<String, Column> columns) {
 
   private static void write(DataOutputStream out, Column column) throws IOException {
     out.write(
-        column instanceof Column.Wholes
-            ? WHOLES
-            : column instanceof Column.Numbers ? NUMBERS : TEXTS);
+        column instanceof Column.Longs
+            ? LONGS
+            : column instanceof Column.Doubles ? NUMBERS : TEXTS);
     out.writeInt(column.rows());
     for (int row = 0; row < column.rows(); row++) {
       switch (column) {
-        case Column.Wholes(long[] values) -> out.writeLong(values[row]);
-        case Column.Numbers(double[] values) -> out.writeDouble(values[row]);
+        case Column.Longs(long[] values) -> out.writeLong(values[row]);
+        case Column.Doubles(double[] values) -> out.writeDouble(values[row]);
         case Column.Texts texts -> write(out, texts.text(row));
       }
     }
@@ -111,9 +111,9 @@ public record ColumnTable(Map<String, Column> columns) {
         in.position(in.position() + rows * Long.BYTES);
         table.with(
             name,
-            kind == WHOLES
-                ? new Column.Wholes(values)
-                : new Column.Numbers(
+            kind == LONGS
+                ? new Column.Longs(values)
+                : new Column.Doubles(
                     LongStream.of(values).mapToDouble(Double::longBitsToDouble).toArray()));
       }
     }

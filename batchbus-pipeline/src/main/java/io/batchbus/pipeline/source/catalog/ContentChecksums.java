@@ -54,8 +54,8 @@ public final class ContentChecksums {
     for (int row = 0; row < column.rows(); row++) {
       long value =
           switch (column) {
-            case Column.Wholes(long[] values) -> values[row];
-            case Column.Numbers(double[] values) -> Double.doubleToLongBits(values[row]);
+            case Column.Longs(long[] values) -> values[row];
+            case Column.Doubles(double[] values) -> Double.doubleToLongBits(values[row]);
             case Column.Texts texts ->
                 lasting(Objects.requireNonNullElse(texts.text(row), "")).hashCode();
           };

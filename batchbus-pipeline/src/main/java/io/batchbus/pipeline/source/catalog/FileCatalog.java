@@ -28,21 +28,21 @@ public record FileCatalog(
     List<String> names,
     Optional<List<String>> listed,
     Optional<Labels> labels,
-    List<SourceField> attributes,
+    List<SourceField> sourceFields,
     Optional<String> prefix,
     long columns,
     boolean isRemote,
     String identity,
     PathSpellings spellings,
     Optional<WebCrawl> crawl)
-    implements Catalog.Loose {
+    implements Catalog.BySample {
 
   public static FileCatalog of(
       Storage storage,
       List<String> names,
       Optional<List<String>> listed,
       Optional<Labels> labels,
-      List<SourceField> attributes,
+      List<SourceField> sourceFields,
       Optional<String> prefix,
       long columns) {
     String identity =
@@ -57,7 +57,7 @@ public record FileCatalog(
         names,
         listed,
         labels,
-        attributes,
+        sourceFields,
         prefix,
         columns,
         names.stream().anyMatch(Storage::isRemote),
@@ -123,11 +123,11 @@ public record FileCatalog(
   }
 
   @Override
-  public StoredSample read(int sample, ReadBuffer room) throws BadSampleException {
+  public StoredSample read(int sample, ReadBuffer buffer) throws BadSampleException {
     String name = names.get(sample);
     return Storage.isRemote(name)
-        ? ask(sample, store -> store.read(name, FILE, room))
-        : new StoredSample(Map.of(FILE, LocalFiles.read(spellings.find(name), room)), "");
+        ? ask(sample, store -> store.read(name, FILE, buffer))
+        : new StoredSample(Map.of(FILE, LocalFiles.read(spellings.find(name), buffer)), "");
   }
 
   @Override

@@ -31,30 +31,32 @@ public record Labels(IntToLongFunction values, List<String> classes) {
    */
   public static Labels of(Column column, Optional<List<String>> pinned, IntFunction<String> where) {
     List<String> names = new ArrayList<>(column.rows());
-    Map<String, String> tidied = new HashMap<>();
+    Map<String, String> normalized = new HashMap<>();
     for (int row = 0; row < column.rows(); row++) {
       names.add(
-          tidied.computeIfAbsent(Objects.requireNonNullElse(column.text(row), ""), Labels::tidy));
+          normalized.computeIfAbsent(
+              Objects.requireNonNullElse(column.text(row), ""), Labels::normalize));
       if (names.getLast().isEmpty()) {
-        throw refusal(where.apply(row), "has no label. Give it one, or leave it out");
+        throw error(where.apply(row), "has no label. Give it one, or leave it out");
       }
     }
     Map<String, Integer> numbers = new HashMap<>();
     List<String> classes = pinned.orElse(List.of());
-    if (pinned.isEmpty() && tidied.values().stream().allMatch(WHOLE.asMatchPredicate())) {
-      tidied
+    if (pinned.isEmpty() && normalized.values().stream().allMatch(WHOLE.asMatchPredicate())) {
+      normalized
           .values()
           .forEach(name -> numbers.put(name, Integer.valueOf(name.replaceFirst("[.,]0", ""))));
     } else {
       classes =
-          pinned.orElseGet(() -> sorted(tidied.values(), name -> where.apply(names.indexOf(name))));
+          pinned.orElseGet(
+              () -> sorted(normalized.values(), name -> where.apply(names.indexOf(name))));
       classes.forEach(name -> numbers.put(name, numbers.size()));
     }
     int[] values = new int[names.size()];
     for (int row = 0; row < values.length; row++) {
       Integer number = numbers.get(names.get(row));
       if (number == null) {
-        throw refusal(
+        throw error(
             where.apply(row),
             "has the label \"%s\", which --classes lacks. Add it there".formatted(names.get(row)));
       }
@@ -71,7 +73,7 @@ public record Labels(IntToLongFunction values, List<String> classes) {
             .toList();
     List<String> words = classes.stream().filter(WHOLE.asMatchPredicate().negate()).toList();
     if (words.size() == 1 && classes.size() > 2) {
-      throw refusal(
+      throw error(
           where.apply(words.getFirst()),
           "has the label \"%s\", and all others are numbers. Mend it, or list the classes with --classes"
               .formatted(words.getFirst()));
@@ -85,7 +87,7 @@ public record Labels(IntToLongFunction values, List<String> classes) {
                   .replaceFirst("[.,;]$", ""),
               name);
       if (other != null) {
-        throw refusal(
+        throw error(
             where.apply(other),
             "has the label \"%s\", and others have \"%s\". Spell them alike, or list both with --classes"
                 .formatted(other, name));
@@ -95,11 +97,11 @@ public record Labels(IntToLongFunction values, List<String> classes) {
   }
 
   /** macOS spells an accent as a letter and a mark, and others as one character. */
-  public static String tidy(String name) {
+  public static String normalize(String name) {
     return Normalizer.normalize(name, Normalizer.Form.NFC).replace('\u00a0', ' ').strip();
   }
 
-  private static BatchbusException refusal(String where, String why) {
+  private static BatchbusException error(String where, String why) {
     return new BatchbusException(Printable.of(where + " " + why));
   }
 }

@@ -8,8 +8,8 @@ import java.util.function.Supplier;
 public final class Lazy {
   private Lazy() {}
 
-  public static <T> Supplier<T> of(Supplier<T> maker) {
+  public static <T> Supplier<T> of(Supplier<T> factory) {
     Map<Boolean, T> made = new ConcurrentHashMap<>(1);
-    return () -> made.computeIfAbsent(true, _ -> maker.get());
+    return () -> made.computeIfAbsent(true, _ -> factory.get());
   }
 }

@@ -2,8 +2,7 @@ package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
-import io.batchbus.pipeline.media.Medium;
-import io.batchbus.pipeline.peers.Peers;
+import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.Storage;
@@ -30,7 +29,7 @@ import java.util.stream.IntStream;
  * @param pieceBytes how much of a remote shard is read at once
  */
 public record ListingContext(
-    Medium medium,
+    MediaType mediaType,
     Storage storage,
     CacheFolder disk,
     Supplier<Optional<Cache>> raw,
@@ -43,23 +42,23 @@ public record ListingContext(
   private static final int AT_ONCE = 16;
 
   /** Returns the kept index of that version of a file, or else makes and keeps it. */
-  public ColumnTable indexOf(Blob file, String variant, Supplier<ColumnTable> maker) {
+  public ColumnTable indexOf(Blob file, String variant, Supplier<ColumnTable> factory) {
     String name = Blob.lasting(file.name()) + "\0" + variant;
     String version = FileStamp.versionOf(file);
     return disk.listing(name, version)
-        .or(() -> keptBySizeAndDate(name, file))
+        .or(() -> savedBySizeAndDate(name, file))
         .map(ColumnTable::of)
         .orElseGet(
             () -> {
-              ColumnTable index = maker.get();
-              disk.keepListing(name, version, index.toBytes());
+              ColumnTable index = factory.get();
+              disk.saveListing(name, version, index.toBytes());
               return index;
             });
   }
 
   /** Such an index holds for a file that nobody has touched since it was kept. */
-  private Optional<ByteBuffer> keptBySizeAndDate(String name, Blob file) {
-    return disk.whenKept(name)
+  private Optional<ByteBuffer> savedBySizeAndDate(String name, Blob file) {
+    return disk.listingSavedAt(name)
         .filter(
             time ->
                 !Storage.isRemote(file.name())
@@ -72,10 +71,10 @@ public record ListingContext(
    * file's number is its home: only its holder reads it, and the others ask for the index.
    */
   public List<ColumnTable> indexesOf(
-      List<Blob> files, String variant, BiFunction<Blob, ListingContext, ColumnTable> maker) {
+      List<Blob> files, String variant, BiFunction<Blob, ListingContext, ColumnTable> factory) {
     List<Supplier<ColumnTable>> own =
         files.stream()
-            .map(file -> Lazy.of(() -> indexOf(file, variant, () -> maker.apply(file, this))))
+            .map(file -> Lazy.of(() -> indexOf(file, variant, () -> factory.apply(file, this))))
             .toList();
     String dataset =
         peers.isEmpty()
@@ -98,7 +97,7 @@ public record ListingContext(
                         : List.of()));
     ListingContext keepingNone =
         new ListingContext(
-            medium,
+            mediaType,
             storage,
             disk,
             Optional::empty,
@@ -123,7 +122,7 @@ public record ListingContext(
                           .get()
                           .ask(others.get().holderOf(number), Peers.Topic.INDEX, dataset, number)
                           .map(bytes -> ColumnTable.of(bytes.asByteBuffer()))
-                          .orElseGet(() -> maker.apply(file, keepingNone)));
+                          .orElseGet(() -> factory.apply(file, keepingNone)));
         });
   }
 

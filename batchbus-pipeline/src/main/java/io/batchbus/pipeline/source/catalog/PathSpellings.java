@@ -53,6 +53,6 @@ public final class PathSpellings {
   }
 
   private static String fold(Path path) {
-    return Labels.tidy(String.valueOf(path.getFileName())).toLowerCase(Locale.ROOT);
+    return Labels.normalize(String.valueOf(path.getFileName())).toLowerCase(Locale.ROOT);
   }
 }

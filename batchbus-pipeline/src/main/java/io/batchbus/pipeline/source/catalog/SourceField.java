@@ -30,7 +30,7 @@ public record SourceField(Field field, ValueWriter valueWriter) {
     void fill(int sample, StoredSample fetched, MemorySegment row) throws BadSampleException;
   }
 
-  public static SourceField whole(String name, IntToLongFunction value) {
+  public static SourceField int64(String name, IntToLongFunction value) {
     return new SourceField(
         new Field(name, ElementType.INT64, List.of()),
         (sample, _, row) -> row.set(JAVA_LONG, 0, value.applyAsLong(sample)));
@@ -43,8 +43,8 @@ public record SourceField(Field field, ValueWriter valueWriter) {
 
   public static SourceField of(String name, Column column) {
     return switch (column) {
-      case Column.Wholes(long[] values) -> whole(name, sample -> values[sample]);
-      case Column.Numbers(double[] values) ->
+      case Column.Longs(long[] values) -> int64(name, sample -> values[sample]);
+      case Column.Doubles(double[] values) ->
           new SourceField(
               new Field(name, ElementType.FLOAT64, List.of()),
               (sample, _, row) -> row.set(JAVA_DOUBLE, 0, values[sample]));
@@ -79,11 +79,11 @@ public record SourceField(Field field, ValueWriter valueWriter) {
 
   private static void put(String name, @Nullable MemorySegment value, MemorySegment row)
       throws BadSampleException {
-    long room = row.byteSize() - Integer.BYTES;
-    if (value != null && value.byteSize() > room) {
+    long capacity = row.byteSize() - Integer.BYTES;
+    if (value != null && value.byteSize() > capacity) {
       throw new BadSampleException(
           "its %s has %s, and the limit is %s"
-              .formatted(name, Units.bytes(value.byteSize()), Units.bytes(room)));
+              .formatted(name, Units.bytes(value.byteSize()), Units.bytes(capacity)));
     }
     row.set(JAVA_INT, 0, value == null ? -1 : (int) value.byteSize());
     if (value != null) {

@@ -14,7 +14,7 @@ import java.util.concurrent.ConcurrentHashMap;
 /** URLs from all over the web. Some hosts are always dead, which makes only their samples bad. */
 public final class WebCrawl {
   private static final int MIN_HOSTS = 4;
-  private static final Duration PATIENCE = Duration.ofSeconds(10);
+  private static final Duration TIMEOUT = Duration.ofSeconds(10);
 
   interface Request<T> {
     T to(Storage storage) throws BadSampleException;
@@ -24,7 +24,7 @@ public final class WebCrawl {
   private final Map<String, String> deadHosts = new ConcurrentHashMap<>();
 
   private WebCrawl(Storage storage) {
-    this.storage = storage.atMost(PATIENCE);
+    this.storage = storage.atMost(TIMEOUT);
   }
 
   static Optional<WebCrawl> of(List<String> names, Storage storage) {
@@ -44,9 +44,9 @@ public final class WebCrawl {
   }
 
   <T> T ask(String url, Request<T> request) throws BadSampleException {
-    String death = deadHosts.get(hostOf(url));
-    if (death != null) {
-      throw new BadSampleException("its host has failed before: " + death);
+    String earlierFailure = deadHosts.get(hostOf(url));
+    if (earlierFailure != null) {
+      throw new BadSampleException("its host has failed before: " + earlierFailure);
     }
     try {
       return request.to(storage);

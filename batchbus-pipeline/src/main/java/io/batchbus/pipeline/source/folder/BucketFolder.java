@@ -30,7 +30,8 @@ public final class BucketFolder {
           .warn()
           .accept(
               "left out %s beside the class folders. Move them into one"
-                  .formatted(Units.count(images.size() - classed.size(), context.medium().noun())));
+                  .formatted(
+                      Units.count(images.size() - classed.size(), context.mediaType().noun())));
     }
     Comparator<String> byBytes =
         (a, b) -> Arrays.compareUnsigned(a.getBytes(UTF_8), b.getBytes(UTF_8));
@@ -47,7 +48,7 @@ public final class BucketFolder {
                 .toList();
     Labels labels = new Labels(_ -> 0, List.of());
     if (!classed.isEmpty()) {
-      List<String> names = sorted.stream().map(className).map(Labels::tidy).toList();
+      List<String> names = sorted.stream().map(className).map(Labels::normalize).toList();
       List<String> classes = context.classes().orElseGet(() -> names.stream().distinct().toList());
       labels =
           Labels.of(

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.source.folder;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.nio.file.Files;
@@ -23,12 +23,12 @@ import java.util.stream.Stream;
  * ImageFolder} does it. Each subfolder is a class. If none of them holds an image, the folder's own
  * images have label 0.
  */
-record ClassFolders(List<Sample> samples, List<String> classes) {
+record ClassFolders(List<LabelledFile> samples, List<String> classes) {
   private static final int EXAMPLES = 3;
   private static final Set<String> OTHER_SPLITS = Set.of("val", "valid", "validation", "test");
 
   /** One sample. */
-  record Sample(Path path, int label) {}
+  record LabelledFile(Path path, int label) {}
 
   /**
    * Lists a folder.
@@ -39,47 +39,49 @@ record ClassFolders(List<Sample> samples, List<String> classes) {
    */
   static ClassFolders scan(
       Path root,
-      Medium medium,
+      MediaType mediaType,
       Optional<List<String>> pinned,
       Consumer<String> warn,
       Consumer<Path> visited) {
-    FolderEntries top = FolderEntries.of(root, medium);
+    FolderEntries top = FolderEntries.of(root, mediaType);
     visited.accept(root);
     List<String> found = ClassNames.of(top);
     Map<String, Integer> pinnedLabels = new HashMap<>();
     pinned.ifPresent(names -> names.forEach(name -> pinnedLabels.put(name, pinnedLabels.size())));
-    List<Sample> samples = new ArrayList<>();
-    List<Path> foreign = new ArrayList<>(top.foreignFiles());
+    List<LabelledFile> samples = new ArrayList<>();
+    List<Path> unsupported = new ArrayList<>(top.unsupportedFiles());
     Set<String> filled = new HashSet<>();
     for (int i = 0; i < found.size(); i++) {
       Integer label = pinned.isPresent() ? pinnedLabels.get(found.get(i)) : Integer.valueOf(i);
       for (FolderEntries listing : top.enter(top.folders().get(i)).withDescendants()) {
         visited.accept(listing.folder());
-        foreign.addAll(listing.foreignFiles());
+        unsupported.addAll(listing.unsupportedFiles());
         for (Path path : listing.samples()) {
           if (label == null) {
             throw notPinned(top.folders().get(i), pinned.orElseThrow());
           }
-          samples.add(new Sample(path, label));
+          samples.add(new LabelledFile(path, label));
           filled.add(found.get(i));
         }
       }
     }
-    if (!foreign.isEmpty()) {
-      warn.accept(leftOut(foreign, medium, "with an unsupported suffix", "Convert or rename them"));
+    if (!unsupported.isEmpty()) {
+      warn.accept(
+          leftOut(unsupported, mediaType, "with an unsupported suffix", "Convert or rename them"));
     }
     if (samples.isEmpty()) {
       return withoutClasses(top, pinned.isPresent());
     }
     if (!top.samples().isEmpty()) {
-      warn.accept(leftOut(top.samples(), medium, "beside the class folders", "Move them into one"));
+      warn.accept(
+          leftOut(top.samples(), mediaType, "beside the class folders", "Move them into one"));
     }
     List<String> classes = pinned.orElse(found);
     List<String> empty = classes.stream().filter(name -> !filled.contains(name)).toList();
     if (!empty.isEmpty()) {
       warn.accept(
           "no %ss for %s, whose labels stay unused"
-              .formatted(medium.noun(), someOf(empty, "class")));
+              .formatted(mediaType.noun(), someOf(empty, "class")));
     }
     if (found.contains("train") && found.stream().anyMatch(OTHER_SPLITS::contains)) {
       warn.accept(
@@ -91,14 +93,14 @@ record ClassFolders(List<Sample> samples, List<String> classes) {
 
   /** Appends the images and classes of a later listing that are new. None is dropped or moved. */
   ClassFolders withNewOf(ClassFolders later) {
-    Set<Path> known = samples.stream().map(Sample::path).collect(Collectors.toSet());
+    Set<Path> known = samples.stream().map(LabelledFile::path).collect(Collectors.toSet());
     List<String> allClasses =
         Stream.concat(classes.stream(), later.classes.stream()).distinct().toList();
-    List<Sample> all = new ArrayList<>(samples);
-    for (Sample file : later.samples) {
+    List<LabelledFile> all = new ArrayList<>(samples);
+    for (LabelledFile file : later.samples) {
       if (!known.contains(file.path())) {
         all.add(
-            new Sample(
+            new LabelledFile(
                 file.path(),
                 later.classes.isEmpty() ? 0 : allClasses.indexOf(later.classes.get(file.label()))));
       }
@@ -113,7 +115,7 @@ record ClassFolders(List<Sample> samples, List<String> classes) {
           root + " has no class folders to label. Sort the files into some, or drop --classes");
     }
     return new ClassFolders(
-        top.samples().stream().map(path -> new Sample(path, 0)).toList(), List.of());
+        top.samples().stream().map(path -> new LabelledFile(path, 0)).toList(), List.of());
   }
 
   private static BatchbusException notPinned(Path folder, List<String> pinned) {
@@ -130,7 +132,7 @@ record ClassFolders(List<Sample> samples, List<String> classes) {
         || !Files.isExecutable(training)) {
       return Optional.empty();
     }
-    List<String> theirs = ClassNames.of(FolderEntries.of(training, Medium.IMAGE));
+    List<String> theirs = ClassNames.of(FolderEntries.of(training, MediaType.IMAGE));
     if (theirs.equals(found) || theirs.stream().noneMatch(new HashSet<>(found)::contains)) {
       return Optional.empty();
     }
@@ -139,8 +141,8 @@ record ClassFolders(List<Sample> samples, List<String> classes) {
             .formatted(Units.count(found.size(), "class"), Printable.of(training), theirs.size()));
   }
 
-  private static String leftOut(List<Path> files, Medium medium, String why, String remedy) {
-    return "left out %s %s. %s".formatted(someOf(files, medium.noun()), why, remedy);
+  private static String leftOut(List<Path> files, MediaType mediaType, String why, String remedy) {
+    return "left out %s %s. %s".formatted(someOf(files, mediaType.noun()), why, remedy);
   }
 
   private static String someOf(Collection<?> things, String noun) {

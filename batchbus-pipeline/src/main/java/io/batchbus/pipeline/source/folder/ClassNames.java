@@ -4,8 +4,8 @@ import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.io.InputStream;
@@ -27,14 +27,14 @@ public final class ClassNames {
   /** Reads them from an image folder's subfolders, or from a text file with one on each line. */
   public static List<String> from(Path source) {
     List<String> names =
-        Files.isDirectory(source) ? of(FolderEntries.of(source, Medium.IMAGE)) : lines(source);
+        Files.isDirectory(source) ? of(FolderEntries.of(source, MediaType.IMAGE)) : lines(source);
     if (names.isEmpty()) {
-      throw refusal(source, "names no class. Give the training folder, or one name on each line");
+      throw error(source, "names no class. Give the training folder, or one name on each line");
     }
     Set<String> seen = new HashSet<>();
     for (String name : names) {
       if (!seen.add(name)) {
-        throw refusal(source, "names \"%s\" twice. Remove one".formatted(Printable.of(name)));
+        throw error(source, "names \"%s\" twice. Remove one".formatted(Printable.of(name)));
       }
     }
     return names;
@@ -42,7 +42,7 @@ public final class ClassNames {
 
   static List<String> of(FolderEntries listing) {
     return listing.folders().stream()
-        .map(folder -> Labels.tidy(folder.getFileName().toString()))
+        .map(folder -> Labels.normalize(folder.getFileName().toString()))
         .toList();
   }
 
@@ -50,26 +50,26 @@ public final class ClassNames {
     try (InputStream input = Files.newInputStream(file)) {
       byte[] bytes = input.readNBytes(MAX_FILE_BYTES + 1);
       if (bytes.length > MAX_FILE_BYTES) {
-        throw refusal(file, "is over 64 MiB. Give a text file with one class on each line");
+        throw error(file, "is over 64 MiB. Give a text file with one class on each line");
       }
       boolean isUtf16 = bytes.length > 1 && (bytes[0] & 0xfe) == 0xfe && (bytes[1] & 0xfe) == 0xfe;
       String text =
           (isUtf16 ? UTF_16 : UTF_8).newDecoder().decode(ByteBuffer.wrap(bytes)).toString();
       return text.replace("\ufeff", "")
           .lines()
-          .map(Labels::tidy)
+          .map(Labels::normalize)
           .filter(name -> !name.isEmpty())
           .toList();
     } catch (CharacterCodingException e) {
-      throw refusal(file, "is not UTF-8 text. Save it as UTF-8");
+      throw error(file, "is not UTF-8 text. Save it as UTF-8");
     } catch (NoSuchFileException e) {
-      throw refusal(file, "does not exist. Check the path");
+      throw error(file, "does not exist. Check the path");
     } catch (IOException e) {
-      throw refusal(file, "cannot be read. Check its permissions");
+      throw error(file, "cannot be read. Check its permissions");
     }
   }
 
-  private static BatchbusException refusal(Path source, String why) {
+  private static BatchbusException error(Path source, String why) {
     return new BatchbusException("the class list " + Printable.of(source) + " " + why);
   }
 }

@@ -30,8 +30,8 @@ import java.util.stream.Collectors;
  * An {@link ClassFolders} as a source. The listing of a large one is kept until a folder in it
  * changes.
  */
-public final class FolderCatalog implements Catalog.Loose {
-  private static final int MIN_KEPT_FILES = 20_000;
+public final class FolderCatalog implements Catalog.BySample {
+  private static final int MIN_FILES_TO_SAVE = 20_000;
   private static final int MAX_PATH_BYTES = 4096;
 
   /** A folder that is this new may change again within the grain of its clock. */
@@ -61,7 +61,7 @@ public final class FolderCatalog implements Catalog.Loose {
     ColumnTable listing =
         context
             .disk()
-            .listing("folder of " + context.medium(), variant(context))
+            .listing("folder of " + context.mediaType(), variant(context))
             .map(ColumnTable::of)
             .filter(kept -> FolderVersion.changedIn(stampsIn(kept)).isEmpty())
             .orElseGet(() -> scan(root, context));
@@ -71,7 +71,7 @@ public final class FolderCatalog implements Catalog.Loose {
       ClassFolders.compareWithTraining(root, folder.classes).ifPresent(context.warn());
     }
     return new ListedSource(
-        grows && folder.size() > 0 ? folder.afterEarlierServers() : folder,
+        grows && folder.size() > 0 ? folder.withEarlierNumbers() : folder,
         new FolderVersion(root, context, grows, start, stampsIn(listing)));
   }
 
@@ -84,7 +84,8 @@ public final class FolderCatalog implements Catalog.Loose {
     List<String> warnings = new ArrayList<>();
     List<Path> folders = new ArrayList<>();
     ClassFolders found =
-        ClassFolders.scan(root, context.medium(), context.classes(), warnings::add, folders::add);
+        ClassFolders.scan(
+            root, context.mediaType(), context.classes(), warnings::add, folders::add);
     String identity =
         Catalog.identityOf(
             found.samples().size(),
@@ -97,11 +98,11 @@ public final class FolderCatalog implements Catalog.Loose {
                 "stamps",
                 folders.stream().map(folder -> FileStamp.ofReadSince(folder, start)).toList());
     long settled = start.minus(SETTLED_AFTER).toEpochMilli();
-    if (found.samples().size() >= MIN_KEPT_FILES
+    if (found.samples().size() >= MIN_FILES_TO_SAVE
         && folders.stream().allMatch(folder -> folder.toFile().lastModified() < settled)) {
       context
           .disk()
-          .keepListing("folder of " + context.medium(), variant(context), listing.toBytes());
+          .saveListing("folder of " + context.mediaType(), variant(context), listing.toBytes());
     }
     return listing;
   }
@@ -123,9 +124,9 @@ public final class FolderCatalog implements Catalog.Loose {
     return found.equals(new ClassFolders(samples, classes));
   }
 
-  long goneFrom(ClassFolders later) {
+  long countMissingFrom(ClassFolders later) {
     Set<Path> present =
-        later.samples().stream().map(ClassFolders.Sample::path).collect(Collectors.toSet());
+        later.samples().stream().map(ClassFolders.LabelledFile::path).collect(Collectors.toSet());
     return samples.stream().filter(file -> !present.contains(file.path())).count();
   }
 
@@ -133,14 +134,14 @@ public final class FolderCatalog implements Catalog.Loose {
     return gone <= Math.min(size() / 2, Math.max(100, size() / 100));
   }
 
-  private FolderCatalog afterEarlierServers() {
+  private FolderCatalog withEarlierNumbers() {
     Optional<FolderCatalog> earlier =
         context
             .disk()
-            .listing(NUMBERS + context.medium(), variant(context))
+            .listing(NUMBERS + context.mediaType(), variant(context))
             .map(bytes -> new FolderCatalog(root, context, grows, ColumnTable.of(bytes)));
     if (earlier.isPresent()) {
-      long gone = earlier.get().goneFrom(new ClassFolders(samples, classes));
+      long gone = earlier.get().countMissingFrom(new ClassFolders(samples, classes));
       if (earlier.get().keepsNumbersAfter(gone)) {
         return earlier.get().withNewOf(new ClassFolders(samples, classes));
       }
@@ -148,28 +149,28 @@ public final class FolderCatalog implements Catalog.Loose {
           .warn()
           .accept(
               "%s of the last listing are gone, so all are numbered anew. To keep the labels, pass --classes"
-                  .formatted(Units.count(gone, context.medium().noun())));
+                  .formatted(Units.count(gone, context.mediaType().noun())));
     }
-    return keepingNumbers(new ClassFolders(samples, classes));
+    return savingNumbers(new ClassFolders(samples, classes));
   }
 
   private FolderCatalog withNewOf(ClassFolders later) {
     ClassFolders grown = new ClassFolders(samples, classes).withNewOf(later);
     return grown.samples().size() == size() && grown.classes().equals(classes)
         ? this
-        : keepingNumbers(grown);
+        : savingNumbers(grown);
   }
 
-  private FolderCatalog keepingNumbers(ClassFolders folder) {
+  private FolderCatalog savingNumbers(ClassFolders folder) {
     ColumnTable listing = pack(root, folder, identity);
-    context.disk().keepListing(NUMBERS + context.medium(), variant(context), listing.toBytes());
+    context.disk().saveListing(NUMBERS + context.mediaType(), variant(context), listing.toBytes());
     return new FolderCatalog(root, context, grows, listing);
   }
 
   @Override
   public Catalog rescan() {
     return withNewOf(
-        ClassFolders.scan(root, context.medium(), context.classes(), _ -> {}, _ -> {}));
+        ClassFolders.scan(root, context.mediaType(), context.classes(), _ -> {}, _ -> {}));
   }
 
   @Override
@@ -224,8 +225,8 @@ public final class FolderCatalog implements Catalog.Loose {
   }
 
   @Override
-  public StoredSample read(int sample, ReadBuffer room) throws BadSampleException {
-    return new StoredSample(Map.of(FILE, LocalFiles.read(samples.get(sample).path(), room)), "");
+  public StoredSample read(int sample, ReadBuffer buffer) throws BadSampleException {
+    return new StoredSample(Map.of(FILE, LocalFiles.read(samples.get(sample).path(), buffer)), "");
   }
 
   @Override

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.source.folder;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.media.Medium;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.text.Printable;
 import java.io.IOException;
@@ -23,34 +23,34 @@ import java.util.Set;
  * What one folder holds, without junk and without links that lead back up. Paths keep their bytes
  * and sort by them, which is Python's order for the same names, in any locale.
  *
- * @param foreignFiles files of the medium in a format that has no decoder
+ * @param unsupportedFiles files of the medium in a format that has no decoder
  * @param above the real paths of this folder and of those that contain it or led to it
  */
 record FolderEntries(
     Path folder,
-    Medium medium,
+    MediaType mediaType,
     List<Path> samples,
-    List<Path> foreignFiles,
+    List<Path> unsupportedFiles,
     List<Path> folders,
     Set<Path> above) {
 
-  static FolderEntries of(Path folder, Medium medium) {
-    return read(folder, medium, Set.of());
+  static FolderEntries of(Path folder, MediaType mediaType) {
+    return read(folder, mediaType, Set.of());
   }
 
   FolderEntries enter(Path subfolder) {
-    return read(subfolder, medium, above);
+    return read(subfolder, mediaType, above);
   }
 
-  private static FolderEntries read(Path folder, Medium medium, Set<Path> cameThrough) {
+  private static FolderEntries read(Path folder, MediaType mediaType, Set<Path> ancestors) {
     FolderEntries listing =
         new FolderEntries(
             folder,
-            medium,
+            mediaType,
             new ArrayList<>(),
             new ArrayList<>(),
             new ArrayList<>(),
-            new HashSet<>(cameThrough));
+            new HashSet<>(ancestors));
     try (DirectoryStream<Path> entries = Files.newDirectoryStream(folder)) {
       for (Path real = folder.toRealPath(); real != null; real = real.getParent()) {
         listing.above.add(real);
@@ -59,20 +59,20 @@ record FolderEntries(
         listing.add(entry);
       }
     } catch (NoSuchFileException e) {
-      throw refusal(folder, "does not exist. Check the path", e);
+      throw error(folder, "does not exist. Check the path", e);
     } catch (NotDirectoryException e) {
-      throw refusal(folder, "is not a folder. Name the folder that holds the samples", e);
+      throw error(folder, "is not a folder. Name the folder that holds the samples", e);
     } catch (AccessDeniedException e) {
-      throw refusal(folder, "may not be read by this user. Check its permissions", e);
+      throw error(folder, "may not be read by this user. Check its permissions", e);
     } catch (IOException | DirectoryIteratorException e) {
-      throw refusal(folder, "cannot be listed: " + Printable.of(e), e);
+      throw error(folder, "cannot be listed: " + Printable.of(e), e);
     }
     Collections.sort(listing.samples);
     Collections.sort(listing.folders);
     return listing;
   }
 
-  private static BatchbusException refusal(Path folder, String why, Exception cause) {
+  private static BatchbusException error(Path folder, String why, Exception cause) {
     return new BatchbusException(Printable.of(folder) + " " + why, cause);
   }
 
@@ -93,10 +93,10 @@ record FolderEntries(
     } catch (IOException e) {
       isFile = true; // A broken link stays a sample, so that it is reported by name.
     }
-    if (isFile && medium.isFile(name)) {
+    if (isFile && mediaType.isFile(name)) {
       samples.add(entry);
-    } else if (isFile && medium.isForeignFile(name)) {
-      foreignFiles.add(entry);
+    } else if (isFile && mediaType.isUnsupportedFile(name)) {
+      unsupportedFiles.add(entry);
     }
   }
 

@@ -57,13 +57,13 @@ final class FolderVersion implements SourceVersion {
       ClassFolders found =
           ClassFolders.scan(
               root,
-              context.medium(),
+              context.mediaType(),
               context.classes(),
               _ -> {},
               folder -> later.put(folder, FileStamp.ofReadSince(folder, start)));
       isOutdated =
           grows
-              ? !served.keepsNumbersAfter(served.goneFrom(found))
+              ? !served.keepsNumbersAfter(served.countMissingFrom(found))
               : !served.lists(found) || hasReplacedFiles(found, changed);
       stamps = later;
     }
@@ -73,7 +73,7 @@ final class FolderVersion implements SourceVersion {
   /** The stream may hold rows of the earlier file, or know it as a bad one. */
   private boolean hasReplacedFiles(ClassFolders found, Set<Path> changed) {
     return found.samples().stream()
-        .map(ClassFolders.Sample::path)
+        .map(ClassFolders.LabelledFile::path)
         .anyMatch(
             file ->
                 changed.contains(file.getParent()) && FileStamp.hasChangedSince(file, listedAt));

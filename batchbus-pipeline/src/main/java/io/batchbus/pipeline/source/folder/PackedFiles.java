@@ -9,7 +9,7 @@ import java.util.List;
 import java.util.RandomAccess;
 
 /** A folder's images in a few arrays, so that a million are small, and are loaded at once. */
-final class PackedFiles extends AbstractList<ClassFolders.Sample> implements RandomAccess {
+final class PackedFiles extends AbstractList<ClassFolders.LabelledFile> implements RandomAccess {
   private static final int NAMES_PER_TEXT = 256;
   private static final int MAX_BYTES_PER_CHAR = 3;
 
@@ -23,11 +23,11 @@ final class PackedFiles extends AbstractList<ClassFolders.Sample> implements Ran
   PackedFiles(Path root, ColumnTable table) {
     this.root = root;
     texts = table.texts("paths");
-    entries = table.wholes("labels and ends");
+    entries = table.integers("labels and ends");
   }
 
   /** Adds the columns that hold those images. */
-  static ColumnTable pack(Path root, List<ClassFolders.Sample> samples, ColumnTable table) {
+  static ColumnTable pack(Path root, List<ClassFolders.LabelledFile> samples, ColumnTable table) {
     List<String> texts = new ArrayList<>();
     long[] entries = new long[samples.size()];
     StringBuilder text = new StringBuilder();
@@ -88,9 +88,9 @@ final class PackedFiles extends AbstractList<ClassFolders.Sample> implements Ran
   }
 
   @Override
-  public ClassFolders.Sample get(int number) {
+  public ClassFolders.LabelledFile get(int number) {
     String name = stored(number);
-    return new ClassFolders.Sample(
+    return new ClassFolders.LabelledFile(
         name.startsWith(RAW)
             ? Path.of(URI.create(name.substring(RAW.length())))
             : root.resolve(name),

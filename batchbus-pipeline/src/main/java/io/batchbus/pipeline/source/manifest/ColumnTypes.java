@@ -53,13 +53,13 @@ final class ColumnTypes {
     if (given.size() < cells.size()
         && given.stream().allMatch(WHOLE)
         && given.stream()
-            .anyMatch(cell -> Math.abs(Long.parseLong(cell)) > Column.Numbers.MAX_EXACT)) {
+            .anyMatch(cell -> Math.abs(Long.parseLong(cell)) > Column.Doubles.MAX_EXACT)) {
       return new Column.Texts(cells); // As floats, which have a NaN, they would be rounded.
     }
     if (given.stream().allMatch(WHOLE) || given.stream().allMatch(TRUTH)) {
       return given.size() < cells.size()
           ? numbers(cells)
-          : new Column.Wholes(
+          : new Column.Longs(
               given.stream().mapToLong(cell -> Long.parseLong(digits(cell))).toArray());
     }
     if (given.stream().allMatch(WITH_POINT)
@@ -93,7 +93,7 @@ final class ColumnTypes {
             isGiven(cells.get(row))
                 ? Double.parseDouble(digits(Objects.requireNonNull(cells.get(row))))
                 : Double.NaN);
-    return new Column.Numbers(values);
+    return new Column.Doubles(values);
   }
 
   private static String digits(String cell) {

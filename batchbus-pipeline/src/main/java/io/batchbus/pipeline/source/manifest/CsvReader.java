@@ -26,7 +26,7 @@ final class CsvReader {
   private static final int MAX_TITLE_ROWS = 50;
 
   /** A line that has a file's name or a URL as one of its cells. */
-  private static final Predicate<String> SWALLOWED_ROW =
+  private static final Predicate<String> EMBEDDED_ROW =
       Pattern.compile(
               "(?i)(\\n|[,;\\t|])(https?://|[^\\s,;|]*\\.(jpe?g|png|webp|bmp|gif|tiff?)\\s*([,;\\t|\\n]|$))")
           .asPredicate();
@@ -54,7 +54,7 @@ final class CsvReader {
     List<String> names = header.names();
     for (String name : names) {
       if (!name.isEmpty() && names.indexOf(name) != names.lastIndexOf(name)) {
-        throw rows.refusal(
+        throw rows.error(
             header.record(), "has the column \"%s\" twice. Rename one".formatted(name));
       }
     }
@@ -78,19 +78,19 @@ final class CsvReader {
   }
 
   private static void add(List<String> cells, List<String> names, long line, ManifestCells rows) {
-    if (cells.stream().allMatch(cell -> Labels.tidy(cell).isEmpty())
+    if (cells.stream().allMatch(cell -> Labels.normalize(cell).isEmpty())
         || (ManifestCells.nameOf(cells.getFirst()).equals(names.getFirst())
             && namesIn(cells).equals(names))) {
       return; // It is empty, or the header of a file that was appended.
     }
     if (cells.stream().skip(names.size()).anyMatch(cell -> !cell.isBlank())) {
-      throw rows.refusal(
+      throw rows.error(
           line,
           "has %d cells, and the header %d. Put a cell that holds the separator in quotes"
               .formatted(cells.size(), names.size()));
     }
-    if (cells.stream().anyMatch(cell -> cell.indexOf('\n') >= 0 && SWALLOWED_ROW.test(cell))) {
-      throw rows.refusal(
+    if (cells.stream().anyMatch(cell -> cell.indexOf('\n') >= 0 && EMBEDDED_ROW.test(cell))) {
+      throw rows.error(
           line,
           "ends a cell that holds other rows, since a quote before it is not closed. Put cells with quotes in quotes, and double those");
     }
@@ -121,7 +121,7 @@ final class CsvReader {
       for (CSVRecord record :
           (Iterable<CSVRecord>) parser.stream().limit(MAX_TITLE_ROWS)::iterator) {
         List<String> names = namesIn(record.toList());
-        if (names.stream().anyMatch(name -> Manifest.mediumOf(name).isPresent())) {
+        if (names.stream().anyMatch(name -> Manifest.mediaTypeOf(name).isPresent())) {
           return Optional.ofNullable(above)
               .filter(row -> row.isNamed() || row.names().size() >= Math.max(2, names.size()));
         }

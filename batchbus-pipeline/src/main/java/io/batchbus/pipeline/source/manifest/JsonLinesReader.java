@@ -28,12 +28,12 @@ final class JsonLinesReader {
           if (token == JsonToken.START_OBJECT) {
             rows.add(line, cells(parser, rows));
           } else if (token != JsonToken.START_ARRAY && token != JsonToken.END_ARRAY) {
-            throw rows.refusal(
+            throw rows.error(
                 line, "is not an object. Write each row as in {\"path\": \"a.jpg\", \"label\": 0}");
           }
         }
       } catch (JsonProcessingException e) {
-        throw rows.refusal(
+        throw rows.error(
             parser.currentLocation().getLineNr(), "is not JSON: " + e.getOriginalMessage());
       }
     }
@@ -47,7 +47,7 @@ final class JsonLinesReader {
       JsonToken token = parser.nextToken();
       if (token != JsonToken.VALUE_NULL
           && cells.put(name, token.isStructStart() ? nested(parser) : parser.getText()) != null) {
-        throw rows.refusal(
+        throw rows.error(
             parser.currentLocation().getLineNr(),
             "has the key \"%s\" twice. Remove one".formatted(name));
       }

@@ -3,13 +3,13 @@ package io.batchbus.pipeline.source.manifest;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
@@ -70,7 +70,7 @@ public final class Manifest {
     if (rows.count() == 0) {
       throw new BatchbusException(file + " has no rows. Add one for each sample");
     }
-    String pathColumn = chosen.or(() -> findPaths(rows, context.medium())).orElse("path");
+    String pathColumn = chosen.or(() -> findPaths(rows, context.mediaType())).orElse("path");
     List<@Nullable String> paths = take(rows, pathColumn, "--media-column");
     String own = Blob.shown(file.name());
     String start =
@@ -78,7 +78,7 @@ public final class Manifest {
             .orElse(own.substring(0, own.lastIndexOf('/') + 1));
     List<String> names = new PathResolver(start, rows).locate(paths);
 
-    List<SourceField> attributes = new ArrayList<>();
+    List<SourceField> sourceFields = new ArrayList<>();
     long columns = 0;
     Optional<Labels> labels = Optional.empty();
     Optional<String> labelColumn =
@@ -90,9 +90,9 @@ public final class Manifest {
       List<@Nullable String> cells = take(rows, labelColumn.get(), "--label-column");
       if (context.classes().isEmpty()
           && ColumnTypes.type(labelColumn.get(), cells, rows, context.warn())
-              instanceof Column.Numbers numbers
+              instanceof Column.Doubles numbers
           && numbers.hasFractions()) {
-        attributes.add(SourceField.of("label", numbers)); // The target of a regression.
+        sourceFields.add(SourceField.of("label", numbers)); // The target of a regression.
         columns = ContentChecksums.with(columns, numbers);
       } else {
         labels = Optional.of(Labels.of(new Column.Texts(cells), context.classes(), rows::where));
@@ -101,32 +101,32 @@ public final class Manifest {
     for (String name : List.copyOf(rows.columns.keySet())) {
       Column column = ColumnTypes.type(name, take(rows, name, ""), rows, context.warn());
       columns = ContentChecksums.with(columns, column);
-      attributes.add(
+      sourceFields.add(
           SourceField.of(name.equals("path") ? "path_column" : SourceField.freeName(name), column));
     }
-    attributes.add(SourceField.of("path", new Column.Texts(paths)));
+    sourceFields.add(SourceField.of("path", new Column.Texts(paths)));
     return new ListedSource(
         FileCatalog.of(
             context.storage(),
             names,
             Optional.empty(),
             labels,
-            attributes,
+            sourceFields,
             Optional.empty(),
             columns),
         new ManifestVersion(file.name(), context.storage(), stamp, content.finish()));
   }
 
   /** Returns what the file that a cell names is, if it names one. */
-  static Optional<Medium> mediumOf(@Nullable String cell) {
-    return cell == null ? Optional.empty() : Medium.ofFile(Blob.shown(cell.strip()));
+  static Optional<MediaType> mediaTypeOf(@Nullable String cell) {
+    return cell == null ? Optional.empty() : MediaType.ofFile(Blob.shown(cell.strip()));
   }
 
-  private static Optional<String> findPaths(ManifestCells rows, Medium medium) {
+  private static Optional<String> findPaths(ManifestCells rows, MediaType mediaType) {
     Predicate<String> hasMedia =
         name ->
             rows.columns.containsKey(name)
-                && mediumOf(rows.columns.get(name).getFirst()).equals(Optional.of(medium));
+                && mediaTypeOf(rows.columns.get(name).getFirst()).equals(Optional.of(mediaType));
     return Stream.concat(PATH_COLUMNS.stream(), rows.columns.keySet().stream())
         .filter(hasMedia)
         .findFirst()

@@ -36,14 +36,14 @@ final class ManifestCells {
 
   /** Returns a column's name as its field is called. */
   static String nameOf(String header) {
-    return Labels.tidy(header).toLowerCase(Locale.ROOT).replaceAll("[\\s-]+", "_");
+    return Labels.normalize(header).toLowerCase(Locale.ROOT).replaceAll("[\\s-]+", "_");
   }
 
   void add(long line, Map<String, String> cells) {
     if (count == MAX_ROWS
         || columns.size() + cells.size() > 2 * MAX_COLUMNS
         || columns.size() > MAX_COLUMNS) {
-      throw refusal(
+      throw error(
           line,
           "is past the limits of %s rows and %s columns"
               .formatted(Units.count(MAX_ROWS), Units.count(MAX_COLUMNS)));
@@ -70,7 +70,7 @@ final class ManifestCells {
     return "%s, line %d,".formatted(file, lines[row]);
   }
 
-  BatchbusException refusal(long line, String why) {
+  BatchbusException error(long line, String why) {
     return new BatchbusException("%s, line %d, %s".formatted(file, line, Printable.of(why)));
   }
 }

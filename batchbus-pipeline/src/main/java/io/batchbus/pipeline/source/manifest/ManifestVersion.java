@@ -17,7 +17,7 @@ final class ManifestVersion implements SourceVersion {
    * A web server's version may be only a size and a time in whole seconds, so a manifest up to this
    * size is read again in any case.
    */
-  private static final long MAX_DOUBTED_BYTES = 64 << 20;
+  private static final long MAX_REREAD_BYTES = 64 << 20;
 
   private final String name;
   private final Storage storage;
@@ -45,8 +45,8 @@ final class ManifestVersion implements SourceVersion {
     try {
       Blob file = storage.stat(name);
       String later = stampOf(file);
-      boolean isDoubted = name.matches("(?is)https?://.*") && file.size() <= MAX_DOUBTED_BYTES;
-      if (isDoubted || !later.equals(stamp)) {
+      boolean mustReread = name.matches("(?is)https?://.*") && file.size() <= MAX_REREAD_BYTES;
+      if (mustReread || !later.equals(stamp)) {
         try (InputStream input = Decompression.open(storage, file)) {
           if (!Digest.of(input).equals(content)) {
             return false;

@@ -24,7 +24,7 @@ final class PathResolver {
   private final PathSpellings spellings = new PathSpellings();
 
   /** The start of the Windows paths that stands for the base. */
-  private String foreignRoot = "";
+  private String windowsRoot = "";
 
   /** The base ends in a slash. */
   PathResolver(String base, ManifestCells rows) {
@@ -64,7 +64,7 @@ final class PathResolver {
     }
     int root = base.indexOf('/', base.indexOf("//") + 2);
     Deque<String> parts = new ArrayDeque<>();
-    String spelled =
+    String escaped =
         base.matches("(?is)https?:.*")
             ? path.replaceAll("%(?![0-9A-Fa-f]{2})", "%25")
                 .replace("#", "%23")
@@ -72,7 +72,7 @@ final class PathResolver {
                 .replace("]", "%5D")
             : path;
     for (String part :
-        ((path.startsWith("/") ? "" : base.substring(root)) + spelled).split("/", -1)) {
+        ((path.startsWith("/") ? "" : base.substring(root)) + escaped).split("/", -1)) {
       if (part.equals("..")) {
         parts.pollLast();
       } else if (!part.isEmpty() && !part.equals(".")) {
@@ -84,13 +84,13 @@ final class PathResolver {
 
   /** The data was moved here with its manifest: find the end of the path that is still true. */
   private String fromWindows(String path, int row) {
-    if (!foreignRoot.isEmpty()
-        && path.regionMatches(true, 0, foreignRoot, 0, foreignRoot.length())) {
-      return path.substring(foreignRoot.length());
+    if (!windowsRoot.isEmpty()
+        && path.regionMatches(true, 0, windowsRoot, 0, windowsRoot.length())) {
+      return path.substring(windowsRoot.length());
     }
     for (int slash = path.indexOf('/', 1); slash >= 0; slash = path.indexOf('/', slash + 1)) {
       if (!Storage.isRemote(base) && exists(base + path.substring(slash + 1))) {
-        foreignRoot = path.substring(0, slash + 1);
+        windowsRoot = path.substring(0, slash + 1);
         return path.substring(slash + 1);
       }
     }

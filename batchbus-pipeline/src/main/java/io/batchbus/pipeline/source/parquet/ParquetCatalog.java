@@ -30,13 +30,13 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Parquet files, as Hugging Face exports them. A piece is a row group. */
-public final class ParquetCatalog implements Catalog.Packed {
+public final class ParquetCatalog implements Catalog.ByPiece {
   private static final List<String> LABEL_COLUMNS =
       List.of("label", "labels", "fine_label", "class", "cls", "category", "target");
 
-  private record Group(Blob file, long firstRow, long bytes) {}
+  private record RowGroupLocation(Blob file, long firstRow, long bytes) {}
 
-  private interface Reading<T> {
+  private interface FileTask<T> {
     T from(ParquetReader.File file) throws IOException;
   }
 
@@ -48,11 +48,11 @@ public final class ParquetCatalog implements Catalog.Packed {
                   new BatchbusException(
                       "Parquet needs the module io.batchbus:batchbus-parquet. Add it to the class path"));
   private final Storage storage;
-  private final List<Group> groups = new ArrayList<>();
+  private final List<RowGroupLocation> groups = new ArrayList<>();
   private final int[] starts;
   private final List<String> media;
   private final List<String> parts = new ArrayList<>();
-  private final List<SourceField> attributes = new ArrayList<>();
+  private final List<SourceField> sourceFields = new ArrayList<>();
   private Optional<Labels> labels = Optional.empty();
 
   public ParquetCatalog(List<Blob> files, ListingContext context) {
@@ -63,13 +63,13 @@ public final class ParquetCatalog implements Catalog.Packed {
             blob ->
                 context.indexOf(
                     blob,
-                    "parquet " + context.medium() + " " + context.mediaColumn().orElse(""),
+                    "parquet " + context.mediaType() + " " + context.mediaColumn().orElse(""),
                     () ->
                         read(
                             blob,
                             file ->
                                 ParquetIndex.of(
-                                    file, blob, context.medium(), context.mediaColumn()))));
+                                    file, blob, context.mediaType(), context.mediaColumn()))));
     ColumnTable first = indexes.getFirst();
     IntStream.Builder ends = IntStream.builder().add(0);
     int size = 0;
@@ -87,9 +87,9 @@ public final class ParquetCatalog implements Catalog.Packed {
             "%s has other columns or classes than %s. Serve them apart"
                 .formatted(files.get(number), files.getFirst()));
       }
-      long[] rows = index.wholes("rows");
+      long[] rows = index.integers("rows");
       for (int group = 0, row = 0; group < rows.length; row += (int) rows[group++]) {
-        groups.add(new Group(files.get(number), row, index.wholes("bytes")[group]));
+        groups.add(new RowGroupLocation(files.get(number), row, index.integers("bytes")[group]));
         size = Math.addExact(size, (int) rows[group]);
         ends.add(size);
       }
@@ -124,12 +124,12 @@ public final class ParquetCatalog implements Catalog.Packed {
     for (String name : names) {
       if (first.columns().containsKey(ParquetIndex.LONGEST + name)) {
         parts.add(name);
-        attributes.add(
+        sourceFields.add(
             SourceField.part(
                 name,
                 Field.Form.BYTES,
                 indexes.stream()
-                    .mapToLong(index -> index.wholes(ParquetIndex.LONGEST + name)[0])
+                    .mapToLong(index -> index.integers(ParquetIndex.LONGEST + name)[0])
                     .max()
                     .orElse(0)));
         continue;
@@ -138,12 +138,12 @@ public final class ParquetCatalog implements Catalog.Packed {
           Column.concat(
               indexes.stream().map(index -> index.get(ParquetIndex.VALUES + name)).toList());
       boolean isLabel = Optional.of(name).equals(label);
-      if (isLabel && !(column instanceof Column.Numbers numbers && numbers.hasFractions())) {
+      if (isLabel && !(column instanceof Column.Doubles numbers && numbers.hasFractions())) {
         labels =
             Optional.of(
                 labelsOf(column, first.texts(ParquetIndex.CLASSES + name), context.classes()));
       } else {
-        attributes.add(SourceField.of(isLabel ? "label" : SourceField.freeName(name), column));
+        sourceFields.add(SourceField.of(isLabel ? "label" : SourceField.freeName(name), column));
       }
     }
     if (first.get("unread").rows() > 0) {
@@ -157,7 +157,7 @@ public final class ParquetCatalog implements Catalog.Packed {
   }
 
   private Labels labelsOf(Column column, List<String> names, Optional<List<String>> pinned) {
-    if (!(column instanceof Column.Wholes(long[] values)) || names.isEmpty()) {
+    if (!(column instanceof Column.Longs(long[] values)) || names.isEmpty()) {
       return Labels.of(column, pinned, this::describe);
     }
     if (pinned.isEmpty()) {
@@ -170,7 +170,7 @@ public final class ParquetCatalog implements Catalog.Packed {
     return Labels.of(new Column.Texts(named), pinned, this::describe);
   }
 
-  private <T> T read(Blob blob, Reading<T> reading) {
+  private <T> T read(Blob blob, FileTask<T> reading) {
     try (ParquetReader.File file = parquet.open(storage, blob)) {
       return reading.from(file);
     } catch (IOException | RuntimeException e) {
@@ -210,8 +210,8 @@ public final class ParquetCatalog implements Catalog.Packed {
   }
 
   @Override
-  public List<SourceField> attributes() {
-    return attributes;
+  public List<SourceField> sourceFields() {
+    return sourceFields;
   }
 
   @Override
@@ -271,7 +271,7 @@ public final class ParquetCatalog implements Catalog.Packed {
 
   @Override
   public List<StoredSample> readPiece(int piece) {
-    Group group = groups.get(piece);
+    RowGroupLocation group = groups.get(piece);
     List<StoredSample> samples =
         Stream.generate(() -> new StoredSample(new HashMap<>(), group.file().version()))
             .limit(starts[piece + 1] - starts[piece])

@@ -5,9 +5,9 @@ import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonStreamContext;
 import com.fasterxml.jackson.core.JsonToken;
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.media.Medium;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.text.Printable;
@@ -36,12 +36,13 @@ final class ParquetIndex {
 
   private ParquetIndex() {}
 
-  static ColumnTable of(ParquetReader.File file, Blob blob, Medium medium, Optional<String> chosen)
+  static ColumnTable of(
+      ParquetReader.File file, Blob blob, MediaType mediaType, Optional<String> chosen)
       throws IOException {
-    ParquetReader.Layout layout = file.layout();
-    List<ParquetReader.Group> groups =
+    ParquetReader.Footer layout = file.layout();
+    List<ParquetReader.RowGroupSize> groups =
         layout.groups().stream().filter(group -> group.rows() > 0).toList();
-    long rows = groups.stream().mapToLong(ParquetReader.Group::rows).sum();
+    long rows = groups.stream().mapToLong(ParquetReader.RowGroupSize::rows).sum();
     if (rows > MAX_ROWS
         || groups.stream()
             .anyMatch(group -> group.bytes() > Decompression.limitFor(group.storedBytes()))) {
@@ -50,15 +51,15 @@ final class ParquetIndex {
               .formatted(blob, Units.count(MAX_ROWS)));
     }
     Map<String, List<String>> features = features(layout.notes().getOrDefault("huggingface", "{}"));
-    List<String> binary = having(layout, ParquetReader.Kind.BYTES);
-    Optional<String> media = chosen.or(() -> findMedia(binary, features, medium));
+    List<String> binary = having(layout, ParquetReader.ValueType.BYTES);
+    Optional<String> media = chosen.or(() -> findMedia(binary, features, mediaType));
     if (media.isPresent() && !binary.contains(media.get())) {
       throw new BatchbusException(
           Printable.of(
               "%s has no column \"%s\" of bytes. It has: %s"
                   .formatted(blob, media.get(), String.join(", ", layout.columns().keySet()))));
     }
-    List<String> unread = having(layout, ParquetReader.Kind.OTHER);
+    List<String> unread = having(layout, ParquetReader.ValueType.OTHER);
     List<String> names =
         layout.columns().keySet().stream()
             .filter(name -> !unread.contains(name) && !Optional.of(name).equals(media))
@@ -68,8 +69,8 @@ final class ParquetIndex {
             .with("media", media.stream().toList())
             .with("unread", unread)
             .with("columns", names)
-            .with("rows", groups.stream().mapToLong(ParquetReader.Group::rows).toArray())
-            .with("bytes", groups.stream().mapToLong(ParquetReader.Group::bytes).toArray());
+            .with("rows", groups.stream().mapToLong(ParquetReader.RowGroupSize::rows).toArray())
+            .with("bytes", groups.stream().mapToLong(ParquetReader.RowGroupSize::bytes).toArray());
     List<List<@Nullable Object>> columns =
         names.stream().<List<@Nullable Object>>map(_ -> new ArrayList<@Nullable Object>()).toList();
     if (!names.isEmpty() && rows > 0) {
@@ -97,47 +98,47 @@ final class ParquetIndex {
   }
 
   private static Optional<String> findMedia(
-      List<String> binary, Map<String, List<String>> features, Medium medium) {
+      List<String> binary, Map<String, List<String>> features, MediaType mediaType) {
     Stream<String> typed =
         binary.stream()
             .filter(
                 name ->
                     features.getOrDefault(name + "/_type", List.of()).stream()
-                        .anyMatch(medium.toString()::equalsIgnoreCase));
+                        .anyMatch(mediaType.toString()::equalsIgnoreCase));
     Stream<String> named =
         Stream.concat(
-            Stream.of(medium.toString(), medium == Medium.IMAGE ? "img" : ""),
-            medium.suffixes().stream());
+            Stream.of(mediaType.toString(), mediaType == MediaType.IMAGE ? "img" : ""),
+            mediaType.suffixes().stream());
     return Stream.concat(typed, named.filter(binary::contains)).findFirst();
   }
 
-  private static List<String> having(ParquetReader.Layout layout, ParquetReader.Kind kind) {
+  private static List<String> having(ParquetReader.Footer layout, ParquetReader.ValueType kind) {
     return layout.columns().keySet().stream()
         .filter(name -> layout.columns().get(name) == kind)
         .toList();
   }
 
   private static void add(
-      ColumnTable table, String name, ParquetReader.Kind kind, List<@Nullable Object> values) {
+      ColumnTable table, String name, ParquetReader.ValueType kind, List<@Nullable Object> values) {
     IntStream rows = IntStream.range(0, values.size());
     boolean wouldBeRounded =
-        kind == ParquetReader.Kind.WHOLE
+        kind == ParquetReader.ValueType.WHOLE
             && values.contains(null)
             && IntStream.range(0, values.size())
                 .anyMatch(
                     row ->
                         values.get(row) instanceof Long id
-                            && Math.abs((double) id) >= (double) Column.Numbers.MAX_EXACT);
-    if (kind == ParquetReader.Kind.TEXT || wouldBeRounded) {
+                            && Math.abs((double) id) >= (double) Column.Doubles.MAX_EXACT);
+    if (kind == ParquetReader.ValueType.TEXT || wouldBeRounded) {
       List<@Nullable String> texts = new ArrayList<>();
       rows.forEach(
           row -> texts.add(Optional.ofNullable(values.get(row)).map(String::valueOf).orElse(null)));
       table.with(VALUES + name, new Column.Texts(texts));
-    } else if (kind == ParquetReader.Kind.NUMBER
-        || (kind == ParquetReader.Kind.WHOLE && values.contains(null))) {
+    } else if (kind == ParquetReader.ValueType.NUMBER
+        || (kind == ParquetReader.ValueType.WHOLE && values.contains(null))) {
       table.with(
           VALUES + name,
-          new Column.Numbers(
+          new Column.Doubles(
               rows.mapToDouble(
                       row ->
                           values.get(row) instanceof Number number
@@ -145,12 +146,12 @@ final class ParquetIndex {
                               : Double.NaN)
                   .toArray()));
     } else {
-      LongStream wholes =
+      LongStream integers =
           rows.mapToLong(row -> values.get(row) instanceof Long number ? number : 0);
-      if (kind == ParquetReader.Kind.WHOLE) {
-        table.with(VALUES + name, wholes.toArray());
+      if (kind == ParquetReader.ValueType.WHOLE) {
+        table.with(VALUES + name, integers.toArray());
       } else {
-        table.with(LONGEST + name, wholes.max().orElse(0));
+        table.with(LONGEST + name, integers.max().orElse(0));
       }
     }
   }

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
 /** Reads Parquet files, in a module that is loaded only when one turns up. */
 public interface ParquetReader {
   /** What a column's values are: Long, Double, String or byte[], or null. Others are not read. */
-  enum Kind {
+  enum ValueType {
     WHOLE,
     NUMBER,
     TEXT,
@@ -21,14 +21,15 @@ public interface ParquetReader {
   }
 
   /** A row group, with its size in the file and in memory. */
-  record Group(long rows, long storedBytes, long bytes) {}
+  record RowGroupSize(long rows, long storedBytes, long bytes) {}
 
   /** What a file's footer says. */
-  record Layout(Map<String, Kind> columns, List<Group> groups, Map<String, String> notes) {}
+  record Footer(
+      Map<String, ValueType> columns, List<RowGroupSize> groups, Map<String, String> notes) {}
 
   /** An open file. */
   interface File extends AutoCloseable {
-    Layout layout();
+    Footer layout();
 
     /** Gives the values of those columns, row by row, from that row on. */
     void read(List<String> columns, long from, long rows, Consumer<List<@Nullable Object>> each);

@@ -41,7 +41,7 @@ public abstract sealed class TarCatalog implements Catalog {
 
   private final Optional<Labels> labels;
   private final List<String> mediaFields;
-  private final List<SourceField> attributes = new ArrayList<>();
+  private final List<SourceField> sourceFields = new ArrayList<>();
 
   private TarCatalog(List<TarShard> shards, ListingContext context) {
     this.shards = shards;
@@ -57,7 +57,7 @@ public abstract sealed class TarCatalog implements Catalog {
                 field ->
                     longest.merge(
                         field,
-                        LongStream.of(shard.index.wholes(TarIndex.SIZES + field)).max().orElse(0),
+                        LongStream.of(shard.index.integers(TarIndex.SIZES + field)).max().orElse(0),
                         Math::max)));
     mediaFields = mediaFields(longest.keySet(), context);
     longest.keySet().removeAll(mediaFields);
@@ -72,14 +72,14 @@ public abstract sealed class TarCatalog implements Catalog {
                         sample -> describe(shards, firsts, sample)));
     longest.forEach(
         (field, bytes) ->
-            attributes.add(
+            sourceFields.add(
                 SourceField.part(
                     field,
                     TEXT_SUFFIXES.contains(FileNames.suffix("." + field))
                         ? Field.Form.TEXT
                         : Field.Form.BYTES,
                     bytes)));
-    attributes.add(
+    sourceFields.add(
         SourceField.of(
             "__key__",
             Column.concat(shards.stream().map(shard -> shard.index.get("keys")).toList())));
@@ -99,13 +99,13 @@ public abstract sealed class TarCatalog implements Catalog {
     for (TarShard shard : shards) {
       String damage = Printable.of(shard.index.texts("damage").getFirst());
       if (!damage.isEmpty()) {
-        String news =
+        String message =
             "%s is damaged after %s (%s). Copy or pack it again"
                 .formatted(shard.blob, Units.count(shard.keys.size(), "sample"), damage);
         if (isStrict) {
-          throw new BatchbusException(news);
+          throw new BatchbusException(message);
         }
-        context.warn().accept(news);
+        context.warn().accept(message);
       }
     }
     List<TarShard> filled = shards.stream().filter(shard -> !shard.keys.isEmpty()).toList();
@@ -122,7 +122,7 @@ public abstract sealed class TarCatalog implements Catalog {
 
   private static List<String> mediaFields(Set<String> fields, ListingContext context) {
     List<String> files =
-        fields.stream().filter(field -> context.medium().isFile("." + field)).toList();
+        fields.stream().filter(field -> context.mediaType().isFile("." + field)).toList();
     List<String> plain = files.stream().filter(field -> !field.contains(".")).sorted().toList();
     List<String> chosen =
         context
@@ -155,10 +155,10 @@ public abstract sealed class TarCatalog implements Catalog {
     for (TarShard shard : shards) {
       long[] bytes = new long[shard.keys.size()];
       for (String field : shard.fields) {
-        long[] sizes = shard.index.wholes(TarIndex.SIZES + field);
+        long[] sizes = shard.index.integers(TarIndex.SIZES + field);
         Arrays.setAll(bytes, sample -> bytes[sample] + Math.max(0, sizes[sample]));
       }
-      sum = ContentChecksums.with(sum, new Column.Wholes(bytes));
+      sum = ContentChecksums.with(sum, new Column.Longs(bytes));
     }
     return sum;
   }
@@ -169,8 +169,8 @@ public abstract sealed class TarCatalog implements Catalog {
   }
 
   @Override
-  public List<SourceField> attributes() {
-    return attributes;
+  public List<SourceField> sourceFields() {
+    return sourceFields;
   }
 
   @Override
@@ -227,18 +227,18 @@ public abstract sealed class TarCatalog implements Catalog {
     return sample - starts[Pieces.runOf(starts, sample)];
   }
 
-  private static final class InPlace extends TarCatalog implements Catalog.Loose {
+  private static final class InPlace extends TarCatalog implements Catalog.BySample {
     InPlace(List<TarShard> shards, ListingContext context) {
       super(shards, context);
     }
 
     @Override
-    public StoredSample read(int sample, ReadBuffer room) {
-      return shardOf(sample).read(within(sample), room);
+    public StoredSample read(int sample, ReadBuffer buffer) {
+      return shardOf(sample).read(within(sample), buffer);
     }
   }
 
-  private static final class InPieces extends TarCatalog implements Catalog.Packed {
+  private static final class InPieces extends TarCatalog implements Catalog.ByPiece {
     private final Storage storage;
     private final int[] pieceStarts;
     private final List<Long> bytes = new ArrayList<>();
@@ -271,7 +271,7 @@ public abstract sealed class TarCatalog implements Catalog {
     }
 
     @Override
-    public long home(int sample) {
+    public long partitionKey(int sample) {
       return shardOf(sample).number;
     }
 

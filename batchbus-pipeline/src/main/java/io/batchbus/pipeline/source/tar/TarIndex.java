@@ -53,7 +53,7 @@ final class TarIndex {
   private static final int MAX_FIELDS = 100;
   private static final int MAX_LABEL_BYTES = 1024;
 
-  private record Member(long offset, long size) {}
+  private record Extent(long offset, long size) {}
 
   private interface Content {
     byte[] read() throws IOException;
@@ -61,7 +61,7 @@ final class TarIndex {
 
   private final Blob shard;
   private final Optional<Cache> cache;
-  private final Map<String, Map<String, Member>> samples = new LinkedHashMap<>();
+  private final Map<String, Map<String, Extent>> samples = new LinkedHashMap<>();
   private final Map<String, String> labels = new HashMap<>();
   private final Set<String> fields = new LinkedHashSet<>();
   private final Map<String, MemorySegment> latestParts = new HashMap<>();
@@ -128,7 +128,7 @@ final class TarIndex {
       if (input.position() - end < RECORD_BYTES) {
         throw new EOFException("it is cut off");
       }
-      keepLatest();
+      cacheLatest();
       latest = "";
       byte[] rest = new byte[USUAL_TAIL_BYTES];
       for (int count; (count = input.read(rest)) >= 0; ) { // The checksum of gzip is at the end.
@@ -169,20 +169,20 @@ final class TarIndex {
     String key = parts.group(1);
     String field = parts.group(2).toLowerCase(Locale.ROOT);
     if (!key.equals(latest)) {
-      keepLatest();
+      cacheLatest();
       latest = key;
     }
     fields.add(field);
     if (samples
             .computeIfAbsent(key, _ -> new HashMap<>(4))
-            .put(field, new Member(offset, entry.getSize()))
+            .put(field, new Extent(offset, entry.getSize()))
         != null) {
       throw new BatchbusException(
           Printable.of(
               "%s has %s twice. Give each sample a name of its own".formatted(shard, name)));
     }
     boolean isLabel = field.equals(LABEL) && entry.getSize() <= MAX_LABEL_BYTES;
-    if (isLabel || cache.filter(raw -> raw.hasRoomFor(entry.getSize())).isPresent()) {
+    if (isLabel || cache.filter(raw -> raw.hasSpaceFor(entry.getSize())).isPresent()) {
       byte[] bytes = content.read();
       latestParts.put(field, MemorySegment.ofArray(bytes));
       if (isLabel) {
@@ -201,7 +201,7 @@ final class TarIndex {
         && !entry.isBlockDevice();
   }
 
-  private void keepLatest() {
+  private void cacheLatest() {
     if (!latestParts.isEmpty()
         && latestParts.size() == samples.getOrDefault(latest, Map.of()).size()) {
       cache.ifPresent(
@@ -221,7 +221,7 @@ final class TarIndex {
             .with("keys", List.copyOf(samples.keySet()))
             .with("labels", new Column.Texts(labelled))
             .with("fields", List.copyOf(fields));
-    Member none = new Member(0, -1);
+    Extent none = new Extent(0, -1);
     for (String field : fields) {
       table.with(
           OFFSETS + field,

@@ -43,16 +43,16 @@ final class TarShard {
     this.index = index;
     keys = index.texts("keys");
     fields = index.texts("fields");
-    isCompressed = index.wholes("compressed")[0] == 1;
+    isCompressed = index.integers("compressed")[0] == 1;
   }
 
   List<Member> members(int sample) {
     List<Member> members = new ArrayList<>(fields.size());
     for (String field : fields) {
-      long size = index.wholes(TarIndex.SIZES + field)[sample];
+      long size = index.integers(TarIndex.SIZES + field)[sample];
       if (size >= 0) {
         members.add(
-            new Member(sample, field, index.wholes(TarIndex.OFFSETS + field)[sample], size));
+            new Member(sample, field, index.integers(TarIndex.OFFSETS + field)[sample], size));
       }
     }
     return members;
@@ -81,9 +81,9 @@ final class TarShard {
   }
 
   /** Reads one sample of a plain shard on this machine. */
-  StoredSample read(int sample, ReadBuffer room) {
+  StoredSample read(int sample, ReadBuffer buffer) {
     List<Member> members = members(sample);
-    MemorySegment memory = room.take(members.stream().mapToLong(Member::size).sum());
+    MemorySegment memory = buffer.take(members.stream().mapToLong(Member::size).sum());
     Map<String, MemorySegment> parts = new HashMap<>();
     Path path = Path.of(blob.name());
     try (FileChannel channel = FileChannel.open(path)) {

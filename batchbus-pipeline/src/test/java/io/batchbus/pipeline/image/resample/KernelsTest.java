@@ -26,9 +26,9 @@ class KernelsTest {
       Geometry geometry =
           Geometry.whole(random.nextInt(1, 300), random.nextInt(1, 300))
               .resize(side + round % 5, side, Filter.values()[round % 3]);
-      ResamplePlan blend = new ResamplePlan();
+      ResamplePlan plan = new ResamplePlan();
       Region region =
-          blend.prepare(
+          plan.prepare(
               new CenterCrop(new Size(side + 2, side)).apply(geometry, new SampleRandom(round)),
               Normalize.of(List.of(0.4, 0.5, 0.6), List.of(0.2)));
       Pixels source =
@@ -40,23 +40,23 @@ class KernelsTest {
               region.height());
       PlainKernels plain = new PlainKernels();
       for (int y = 0; y < side; y++) {
-        plain.blendRows(blend, source, y);
-        plain.blendColumns(blend);
-        float[] expected = visible(blend);
-        Arrays.fill(blend.line, 0);
-        Arrays.fill(blend.outputRow, 0);
-        VectorKernels.blendRows(blend, source, y);
-        VectorKernels.blendColumns(blend);
-        assertArrayEquals(expected, visible(blend), "round " + round);
+        plain.blendRows(plan, source, y);
+        plain.blendColumns(plan);
+        float[] expected = visible(plan);
+        Arrays.fill(plan.line, 0);
+        Arrays.fill(plan.outputRow, 0);
+        VectorKernels.blendRows(plan, source, y);
+        VectorKernels.blendColumns(plan);
+        assertArrayEquals(expected, visible(plan), "round " + round);
       }
     }
   }
 
-  private static float[] visible(ResamplePlan blend) {
-    float[] values = new float[3 * blend.width];
+  private static float[] visible(ResamplePlan plan) {
+    float[] values = new float[3 * plan.width];
     for (int channel = 0; channel < 3; channel++) {
       System.arraycopy(
-          blend.outputRow, channel * blend.capacity, values, channel * blend.width, blend.width);
+          plan.outputRow, channel * plan.capacity, values, channel * plan.width, plan.width);
     }
     return values;
   }

@@ -1,0 +1,169 @@
+package io.batchbus.pipeline.audio;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.codec.Codecs;
+import io.batchbus.pipeline.codec.FileOpener;
+import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.sample.Output;
+import io.batchbus.pipeline.sample.SamplePreparer;
+import io.batchbus.pipeline.sample.StageTimer;
+import io.batchbus.pipeline.sample.TensorElements;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Field;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+
+/** Decodes the parts of a recording that its views need. Views that overlap share the work. */
+public final class AudioPreparer implements SamplePreparer {
+  private static final int VERIFIED_AT_ONCE = 1 << 16;
+
+  private final SampleFetcher fetcher;
+  private final List<Output<AudioChain>> outputs;
+  private final Codecs codecs = Codecs.load();
+  private final List<Field> fields = new ArrayList<>();
+
+  /** That of the first recording, where a field follows it. */
+  private final AudioChain.Format firstFormat;
+
+  public AudioPreparer(SampleFetcher fetcher, List<Output<AudioChain>> outputs) {
+    this.fetcher = fetcher;
+    this.outputs = outputs;
+    try (Codecs.Session session = codecs.newSession();
+        FileOpener files = new FileOpener(fetcher)) {
+      SamplePreparer.Probe<AudioChain.Format> stored =
+          sample -> {
+            try (FileOpener.Opened opened = files.open(sample, StoredSample.NOTHING);
+                Codecs.AudioFile sound = session.openAudio(opened.file())) {
+              DecodedAudio.check(sound);
+              return new AudioChain.Format(sound.rate(), sound.channels());
+            }
+          };
+      firstFormat =
+          outputs.stream().anyMatch(output -> output.chain().followsSource())
+              ? SamplePreparer.ofFirst(fetcher.catalog(), stored)
+              : new AudioChain.Format(0, 0);
+    }
+    for (Output<AudioChain> output : outputs) {
+      fields.add(output.field(output.chain().type(), newView(output).shape()));
+      fields.add(output.lengthField());
+    }
+  }
+
+  private AudioView newView(Output<AudioChain> output) {
+    return new AudioView(output.chain(), output.chain().formatOf(firstFormat));
+  }
+
+  @Override
+  public List<Field> fields() {
+    return fields;
+  }
+
+  @Override
+  public Map<String, Long> counters() {
+    return codecs.counters();
+  }
+
+  @Override
+  public SamplePreparer.Worker newWriter() {
+    return new AudioWorker();
+  }
+
+  private record OutputView(
+      Output<AudioChain> output, int number, AudioView view, TensorElements elements) {}
+
+  private record ViewSpan(OutputView outputView, Span span) {}
+
+  private final class AudioWorker implements SamplePreparer.Worker {
+    private final Codecs.Session session = codecs.newSession();
+    private final FileOpener files = new FileOpener(fetcher);
+    private final DecodedAudio decodedAudio = new DecodedAudio();
+    private final List<OutputView> views = new ArrayList<>();
+
+    AudioWorker() {
+      for (Output<AudioChain> output : outputs) {
+        for (int number = 0; number < output.count(); number++) {
+          views.add(
+              new OutputView(
+                  output, number, newView(output), new TensorElements(output.chain().type())));
+        }
+      }
+    }
+
+    @Override
+    public StoredSample write(
+        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
+        throws BadSampleException {
+      try (FileOpener.Opened opened = files.open(sample, fetched);
+          Codecs.AudioFile sound = session.openAudio(opened.file())) {
+        DecodedAudio.check(sound);
+        List<ViewSpan> spans = new ArrayList<>();
+        for (OutputView outputView : views) {
+          if (!outputView.view.fits(sound)) {
+            throw mismatch(sample, sound);
+          }
+          spans.add(new ViewSpan(outputView, outputView.view.draw(sound, random.fork())));
+        }
+        spans.sort(Comparator.comparingLong(each -> each.span.from()));
+        for (int first = 0, next = 0; first < spans.size(); ) {
+          long end = spans.get(next++).span.to();
+          while (next < spans.size() && spans.get(next).span.from() <= end) {
+            end = Math.max(end, spans.get(next++).span.to());
+          }
+          decodedAudio.decode(sound, new Span(spans.get(first).span.from(), end));
+          StageTimer.end("decode");
+          while (first < next) {
+            render(spans.get(first++).outputView, row);
+          }
+        }
+        return opened.parts();
+      }
+    }
+
+    @Override
+    public void verify(int sample, StoredSample fetched) throws BadSampleException {
+      try (FileOpener.Opened opened = files.open(sample, fetched);
+          Codecs.AudioFile sound = session.openAudio(opened.file())) {
+        DecodedAudio.check(sound);
+        for (long from = 0; from < sound.length(); from += VERIFIED_AT_ONCE) {
+          decodedAudio.decode(sound, new Span(from, from + VERIFIED_AT_ONCE));
+        }
+      }
+    }
+
+    private void render(OutputView outputView, Function<String, MemorySegment> row) {
+      Signal signal = outputView.view.render(decodedAudio, session);
+      signal.writeTo(
+          outputView.elements,
+          outputView.output.part(row.apply(outputView.output.name()), outputView.number));
+      row.apply(outputView.output.lengthName())
+          .setAtIndex(JAVA_LONG, outputView.number, signal.length());
+    }
+
+    private BatchbusException mismatch(int sample, Codecs.AudioFile sound) {
+      return new BatchbusException(
+          "%s has %s at %d Hz, and the first recording %d at %d Hz. Add Mono and Resample to the recipe"
+              .formatted(
+                  Printable.of(fetcher.catalog().describe(sample)),
+                  Units.count(sound.channels(), "channel"),
+                  sound.rate(),
+                  firstFormat.channels(),
+                  firstFormat.rate()));
+    }
+
+    @Override
+    public void close() {
+      session.close();
+      files.close();
+    }
+  }
+}

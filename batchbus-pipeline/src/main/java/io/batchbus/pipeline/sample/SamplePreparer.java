@@ -1,0 +1,57 @@
+package io.batchbus.pipeline.sample;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Field;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StoredSample;
+import io.batchbus.text.Printable;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+
+/** Makes a recipe's fields of one medium's files. */
+public interface SamplePreparer {
+  /** Returns the recipe's outputs, and the true lengths of those that have any. */
+  List<Field> fields();
+
+  Worker newWriter();
+
+  default Map<String, Long> counters() {
+    return Map.of();
+  }
+
+  /** One thread's decoders and memory. */
+  interface Worker extends AutoCloseable {
+    /** Fills the fields, which are found by name, and returns the sample's stored parts. */
+    StoredSample write(
+        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
+        throws BadSampleException;
+
+    /** Decodes all of a sample, of which a row may need only a part. */
+    void verify(int sample, StoredSample fetched) throws BadSampleException;
+
+    @Override
+    void close();
+  }
+
+  /** Looks at one sample. */
+  interface Probe<T> {
+    T at(int sample) throws BadSampleException;
+  }
+
+  /** Returns what the first good sample tells. */
+  static <T> T ofFirst(Catalog catalog, Probe<T> probe) {
+    String lastFault = "";
+    for (int sample = 0; sample < catalog.size(); sample++) {
+      try {
+        return probe.at(sample);
+      } catch (BadSampleException e) {
+        lastFault = Printable.of(catalog.describe(sample) + ": " + e.getMessage());
+      }
+    }
+    throw new BatchbusException("every sample is bad. The last was " + lastFault);
+  }
+}
