@@ -11,7 +11,7 @@ from accelerate.utils import find_batch_size
 from batchbus._api.consumer import Consumer
 from batchbus._errors import Error
 from batchbus._produce import loaders
-from batchbus._share import place, route
+from batchbus._share import delivery, position
 from batchbus._share.shared_loader import sharing_of
 
 __all__ = ["Trainer"]
@@ -30,7 +30,7 @@ class Trainer(transformers.Trainer):
         if not isinstance(dataset, Consumer):
             return super().get_train_dataloader()
         self._batchbus_loader = self._for_ranks(dataset)
-        return _Steps(self._batchbus_loader, None)
+        return _TrainerLoader(self._batchbus_loader, None)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen: Any = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -44,7 +44,7 @@ class Trainer(transformers.Trainer):
         if not isinstance(test_dataset, Consumer):
             return super().get_test_dataloader(test_dataset)
         loader = self._for_ranks(test_dataset)
-        return loader if _is_prepared(loader) else _Steps(loader, self.accelerator)
+        return loader if _is_prepared(loader) else _TrainerLoader(loader, self.accelerator)
 
     def _for_ranks(self, consumer: Consumer) -> Any:
         """Divide a shared loader between the ranks, as the Trainer does with its own."""
@@ -59,7 +59,7 @@ class Trainer(transformers.Trainer):
             or loaders.divides(sampler)
         ):
             return consumer
-        if loaders.is_plain_data_loader(own) and sharing.is_as_it_is:
+        if loaders.is_plain_data_loader(own) and sharing.yields_own_batches:
             return self.accelerator.prepare(consumer)
         return sharing.as_a_group()
 
@@ -69,18 +69,18 @@ class Trainer(transformers.Trainer):
             return super().get_resumed_dataloader(dataloader, num_batches)
         sharing = sharing_of(self.train_dataset)
         if sharing is not None and _is_prepared(loader):
-            if place.is_from_share(state) or not route.is_map_style(sharing.own):
+            if position.is_from_share(state) or not delivery.is_map_style(sharing.own):
                 return super().get_resumed_dataloader(loader, num_batches)
             loader = sharing.as_a_group()  # Such a state tells the samples of a group.
         loader.load_state_dict(state)
-        return _Steps(loader, None)
+        return _TrainerLoader(loader, None)
 
     def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
         loss, *rest = super().prediction_step(model, inputs, *arguments, **keywords)
         loader = self.callback_handler.eval_dataloader
         if (
             loss is not None
-            and isinstance(loader, _Steps | Consumer)
+            and isinstance(loader, _TrainerLoader | Consumer)
             and (rows := find_batch_size(inputs))
         ):
             return _BatchLoss(loss, rows), *rest
@@ -122,7 +122,7 @@ class _BatchLoss:
         return self._loss.repeat(self._rows)
 
 
-class _Steps:
+class _TrainerLoader:
     """What the Trainer expects of Accelerate's loaders: set_epoch, and word of the last step.
 
     By the remainder, Accelerate cuts the rows that fill up a group's last step from the metrics.
@@ -151,9 +151,9 @@ class _Steps:
         if self._accelerator is None or self._accelerator.num_processes == 1:
             batches: Iterator[Any] = iter(self._consumer)
             return batches
-        return self._telling_the_end()
+        return self._flagging_the_last_batch()
 
-    def _telling_the_end(self) -> Iterator[Any]:
+    def _flagging_the_last_batch(self) -> Iterator[Any]:
         state, ranks = self._accelerator.gradient_state, self._accelerator.num_processes
         samples, batches = (
             loaders.length(getattr(self._consumer, "dataset", None)),

@@ -11,7 +11,7 @@ from batchbus._api.consumer import Consumer
 from batchbus._errors import OptionError, StreamClosed
 from batchbus._os import socket_folder
 from batchbus._produce import loaders, producer, server
-from batchbus._produce.workplace import Workplace
+from batchbus._produce.context import ProducerContext
 
 __all__ = ["SharedLoader", "TensorConsumer", "TensorProducer"]
 
@@ -55,10 +55,12 @@ class TensorProducer:
         self._loader: Any = data_loader
         source = loaders.sequential(data_loader, split_rows=True, for_all_ranks=True)
         source = source if pack_fn is None else source.mapped(pack_fn)
-        tuning = server.Tuning(buffer=consumer_max_buffer_size, join_window=rubber_band_pct)
+        server_options = server.ServerOptions(
+            buffer=consumer_max_buffer_size, join_window=rubber_band_pct
+        )
         shown = {"source": server.source_text(data_loader)}
-        self._filler = producer.open_stream(_stream_name(port), source, tuning, shown)
-        self._steps = source.steps(self._filler, Workplace())
+        self._writer = producer.open_stream(_stream_name(port), source, server_options, shown)
+        self._steps = source.steps(self._writer, ProducerContext())
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -68,7 +70,7 @@ class TensorProducer:
 
     def __next__(self) -> None:
         """Share one batch, once a consumer wants it."""
-        with self._filler.reporting():
+        with self._writer.reporting_errors():
             ended = next(self._steps, True)
         if ended:
             self.epoch += 1
@@ -76,9 +78,9 @@ class TensorProducer:
 
     def join(self) -> None:
         """End the stream. Consumers still get the batches that have been shared."""
-        with contextlib.closing(self._filler), contextlib.suppress(StreamClosed):
-            self._filler.has_order_within(_LINGER_S)
-            self._filler.end_stream("has had all the epochs of its producer")
+        with contextlib.closing(self._writer), contextlib.suppress(StreamClosed):
+            self._writer.has_request_within(_LINGER_S)
+            self._writer.end_stream("has had all the epochs of its producer")
 
 
 class TensorConsumer:

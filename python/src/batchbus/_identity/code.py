@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from batchbus._identity import bytecode, files, instructions, libraries, objects
 from batchbus._identity.changes import changes_of
 from batchbus._identity.report import Identity
-from batchbus._identity.usage import Usage, self_of
+from batchbus._identity.usage import CodeUsage, self_of
 
 _RUN_ANY_CODE = {"eval", "exec", "globals", "locals", "__import__"}
 _COMPILED = (
@@ -27,14 +27,16 @@ Visit = Callable[[Any, str, str | None], None]
 VisitItem = Callable[[Any, Any, str, str | None], None]
 
 
-class Entry(NamedTuple):
+class ResolvedName(NamedTuple):
     name: str
     container: Any  # Where it is stored under that name; None for a method or a computed value.
     value: Any
 
 
 class CodeWalker:
-    def __init__(self, usage: Usage, found: Identity, visit: Visit, visit_item: VisitItem) -> None:
+    def __init__(
+        self, usage: CodeUsage, found: Identity, visit: Visit, visit_item: VisitItem
+    ) -> None:
         self.kinds_in_use: dict[type, None] = {}  # The user's classes that it has met objects of.
         self._usage = usage
         self._found = found
@@ -127,7 +129,7 @@ class CodeWalker:
             holder = instructions.local(code, name) if is_own else None
             self._visit(value, f"{path}.{name}", holder)
         for cell in function.__closure__ or ():
-            self._found.watch.result(functools.partial(_id_in, cell))
+            self._found.detector.result(functools.partial(_id_in, cell))
 
     def _visit_library(self, module: str, functions: list[types.FunctionType]) -> None:
         self._found.parts[f"the library {module}"] = libraries.release(module)
@@ -195,7 +197,9 @@ class CodeWalker:
         if not constructs and not libraries.is_installed(kind.__module__):
             self.kinds_in_use[kind] = None
         by_name = self.reads_by_name(kind) and not constructs
-        names = {name for base in kind.__mro__[:-1] for name in vars(base)} - objects.IDLE_MEMBERS
+        names = {
+            name for base in kind.__mro__[:-1] for name in vars(base)
+        } - objects.IGNORED_MEMBERS
         names |= {"__init__", "__post_init__", "__new__"} if constructs else set()
         for name in sorted(names, key=lambda name: (not name.startswith("__"), name)):
             is_read = name.startswith("__") or name in self._usage.all.attributes
@@ -215,7 +219,7 @@ class CodeWalker:
             for function in objects.functions_in(member):
                 if libraries.is_of_a_library(function):
                     functions.append(function)
-                elif name not in objects.IDLE_MEMBERS:
+                elif name not in objects.IGNORED_MEMBERS:
                     self._visit_function(function, f"{kind.__name__}.{name}", None)
             if not name.startswith("_") and libraries.is_plain(member):
                 self._visit(member, f"{kind.__name__}.{name}", None)
@@ -237,7 +241,7 @@ class CodeWalker:
                 is_known &= name not in self.read_by_libraries(kind)
                 self._visit_item(vars(base), name, path, f".{name}" if is_known else None)
 
-    def resolve(self, value: Any, names: set[str]) -> list[Entry] | None:
+    def resolve(self, value: Any, names: set[str]) -> list[ResolvedName] | None:
         """Return what those names mean on it; None if one of them may read all of it."""
         kind = value if isinstance(value, type) else type(value)
         entries, todo, seen = [], sorted(names), set(names)
@@ -256,7 +260,7 @@ class CodeWalker:
                 seen |= more
         return sorted(entries, key=lambda entry: entry.name)
 
-    def visit_entries(self, value: Any, entries: list[Entry], path: str) -> None:
+    def visit_entries(self, value: Any, entries: list[ResolvedName], path: str) -> None:
         kind = value if isinstance(value, type) else type(value)
         if isinstance(value, types.ModuleType):
             if libraries.is_installed(value.__name__):
@@ -279,7 +283,7 @@ class CodeWalker:
 _METHOD, _MISSING = object(), object()
 
 
-def _look_up(value: Any, kind: type, name: str) -> Entry | None:
+def _look_up(value: Any, kind: type, name: str) -> ResolvedName | None:
     if name.startswith("["):
         name = name[1:]
         if not isinstance(value, Mapping) or not libraries.is_installed(
@@ -287,23 +291,23 @@ def _look_up(value: Any, kind: type, name: str) -> Entry | None:
         ):
             return None
         if name not in value:
-            return None if hasattr(value, "__missing__") else Entry(name, None, _MISSING)
-        return Entry(name, value if isinstance(value, dict) else None, value[name])
+            return None if hasattr(value, "__missing__") else ResolvedName(name, None, _MISSING)
+        return ResolvedName(name, value if isinstance(value, dict) else None, value[name])
     members = objects.definitions(kind, name)
     stored = {} if isinstance(value, type) else objects.instance_dict(value)
     is_computed = bool(members) and hasattr(type(members[0][1]), "__get__")
     if name in stored and not (is_computed and hasattr(type(members[0][1]), "__set__")):
-        return Entry(name, stored, stored[name])
+        return ResolvedName(name, stored, stored[name])
     if members and not is_computed:
-        return Entry(name, vars(members[0][0]), members[0][1])
+        return ResolvedName(name, vars(members[0][0]), members[0][1])
     is_own = [not libraries.is_installed(base.__module__) for base, _ in members]
     if members and all(is_own) and any(objects.functions_in(members[0][1])):
-        return Entry(name, None, _METHOD)
+        return ResolvedName(name, None, _METHOD)
     if any(is_own) and not _is_a_slot(members[0][1]):
         return None
     found = getattr(value, name, _MISSING)
     is_method = callable(found) and not isinstance(value, types.ModuleType)
-    return None if is_method or name.startswith("__") else Entry(name, None, found)
+    return None if is_method or name.startswith("__") else ResolvedName(name, None, found)
 
 
 def _definer(kind: type, name: str) -> str:

@@ -55,7 +55,7 @@ def bounds(array: Any) -> tuple[int, int]:
     return array.ctypes.data + below, array.ctypes.data + above + array.itemsize
 
 
-def of_array(array: Any, keep_going: Callable[[], None]) -> str:
+def of_array(array: Any, check_deadline: Callable[[], None]) -> str:
     """The array holds no objects."""
     form = f"{array.dtype}{list(array.shape)}"
     if array.nbytes > MAX_READ_BYTES and (file := files.mapping_at(array.ctypes.data)[1]):
@@ -65,38 +65,38 @@ def of_array(array: Any, keep_going: Callable[[], None]) -> str:
     rows = np.atleast_1d(np.asarray(array))
     step, total = max(1, _CHUNK_BYTES * len(rows) // max(1, rows.nbytes)), hashlib.sha256()
     for start in range(0, len(rows), step):
-        keep_going()
+        check_deadline()
         total.update(
             np.ascontiguousarray(rows[start : start + step]).reshape(-1).view("uint8").data
         )
     return f"{form} #{total.hexdigest()[:20]}"
 
 
-class _Sink:
+class _HashingSink:
     closed = False
 
-    def __init__(self, keep_going: Callable[[], None]) -> None:
+    def __init__(self, check_deadline: Callable[[], None]) -> None:
         self.total = hashlib.sha256()
-        self._keep_going = keep_going
+        self._check_deadline = check_deadline
 
     def write(self, data: Any) -> None:
-        self._keep_going()
+        self._check_deadline()
         self.total.update(data)
 
 
-def of_arrow(table: Any, keep_going: Callable[[], None]) -> str:
-    sink = _Sink(keep_going)
+def of_arrow(table: Any, check_deadline: Callable[[], None]) -> str:
+    sink = _HashingSink(check_deadline)
     table = table.replace_schema_metadata(None)
     with importlib.import_module("pyarrow.ipc").new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return f"{table.num_rows} rows #{sink.total.hexdigest()[:20]}"
 
 
-def of_items(items: Any, keep_going: Callable[[], None]) -> tuple[str, list[object]]:
+def of_items(items: Any, check_deadline: Callable[[], None]) -> tuple[str, list[object]]:
     """Return a digest of a long container, and the things in it that the digest only numbers."""
-    sink = _Sink(keep_going)
+    sink = _HashingSink(check_deadline)
     first = next(iter(items.values() if isinstance(items, dict) else items))
-    pickler = (_SortingPickler if _holds_a_set(first) else _Pickler)(sink, keep_going)
+    pickler = (_SortingPickler if _holds_a_set(first) else _Pickler)(sink, check_deadline)
     pickler.dump(items)
     return f"#{sink.total.hexdigest()[:20]}", pickler.others
 
@@ -111,26 +111,26 @@ def _holds_a_set(item: Any) -> bool:
 class _Pickler(pickle.Pickler):
     """It does strings, numbers and containers in C. Nothing ever loads what it writes."""
 
-    def __init__(self, sink: _Sink, keep_going: Callable[[], None]) -> None:
+    def __init__(self, sink: _HashingSink, check_deadline: Callable[[], None]) -> None:
         super().__init__(sink, 5)
         self.fast = True  # With a memo, equal lists would differ by which strings are one object.
         self.others: list[object] = []
-        self._keep_going = keep_going
+        self._check_deadline = check_deadline
         self._seen: dict[int, tuple[int, object]] = {}
 
     def reducer_override(self, value: Any) -> Any:
         if value is tuple:
             return NotImplemented
-        return tuple, (self._stand_in(value),)
+        return tuple, (self._substitute(value),)
 
-    def _stand_in(self, value: Any) -> tuple[object, ...]:
+    def _substitute(self, value: Any) -> tuple[object, ...]:
         kind: type = type(value)
         if isinstance(value, pathlib.PurePath):
             return ("path", str(value))
         if isinstance(value, np.generic) or (kind is np.ndarray and not value.dtype.hasobject):
-            return (value.dtype.str, of_array(np.asarray(value), self._keep_going))
+            return (value.dtype.str, of_array(np.asarray(value), self._check_deadline))
         if is_tensor(value) and kind is sys.modules["torch"].Tensor and value.device.type == "cpu":
-            return (str(value.dtype), of_array(as_array(value), self._keep_going))
+            return (str(value.dtype), of_array(as_array(value), self._check_deadline))
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
             return (kind, *value)
         if id(value) in self._seen:

@@ -21,7 +21,7 @@ def stamp(status: os.stat_result) -> str:
     return f"file {status.st_ino} of {status.st_size} bytes, changed at {status.st_mtime_ns}"
 
 
-class Paths:
+class PathDescriber:
     """Finds out which texts are paths, from the working folder as it is now."""
 
     def __init__(self) -> None:

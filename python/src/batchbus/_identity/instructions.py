@@ -20,7 +20,7 @@ _KINDS = {
 Span = tuple[tuple[int, int], tuple[int, int]]
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     kind: str
     value: Any
     span: Span | None
@@ -37,16 +37,16 @@ def digest(code: types.CodeType) -> str:
     names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
     counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 15)
     handlers = getattr(code, "co_exceptiontable", b"")
-    text = repr((code.co_code, handlers, names, counts, _spell(code.co_consts)))
+    text = repr((code.co_code, handlers, names, counts, _canonical(code.co_consts)))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def _spell(constant: object) -> object:
+def _canonical(constant: object) -> object:
     if isinstance(constant, types.CodeType):
         return ["code", digest(constant)]
     if isinstance(constant, frozenset):  # Its order differs between processes.
         return ["set", sorted(map(repr, constant))]
-    return tuple(map(_spell, constant)) if isinstance(constant, tuple) else constant
+    return tuple(map(_canonical, constant)) if isinstance(constant, tuple) else constant
 
 
 def nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -56,12 +56,12 @@ def nested(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from nested(constant)
 
 
-def steps_of(code: types.CodeType) -> list[Step]:
+def instructions_of(code: types.CodeType) -> list[Instruction]:
     """A few empty ones follow, so that a look ahead never runs off the end."""
-    return [*_steps(code), *[Step("end", None, None, None)] * 3]
+    return [*_instructions(code), *[Instruction("end", None, None, None)] * 3]
 
 
-def _steps(code: types.CodeType) -> Iterator[Step]:
+def _instructions(code: types.CodeType) -> Iterator[Instruction]:
     cells = {*code.co_cellvars, *code.co_freevars}
     line, starts = None, dict(dis.findlinestarts(code))
     for instruction in dis.get_instructions(code):
@@ -71,34 +71,34 @@ def _steps(code: types.CodeType) -> Iterator[Step]:
         span = None if where is None or None in where else (where[::2], where[1::2])
         if "_FAST" in name and isinstance(value, tuple):  # Two in one, with the first one's span.
             kinds = ["store" if word == "STORE" else "local" for word in _verbs(name)]
-            yield Step(kinds[0], value[0], span, line)
-            yield Step(kinds[1], value[1], None, line)
+            yield Instruction(kinds[0], value[0], span, line)
+            yield Instruction(kinds[1], value[1], None, line)
         elif name.startswith("LOAD_FAST"):
             if value not in cells and name != "LOAD_FAST_AND_CLEAR":  # Those load no value.
-                yield Step("local", value, span, line)
+                yield Instruction("local", value, span, line)
         elif name == "BINARY_OP" and instruction.argrepr == "[]":
-            yield Step("subscript", None, span, line)
+            yield Instruction("subscript", None, span, line)
         elif name == "KW_NAMES":
-            yield Step("keywords", code.co_consts[instruction.arg or 0], span, line)
+            yield Instruction("keywords", code.co_consts[instruction.arg or 0], span, line)
         elif name.startswith("INPLACE_") or name in (
             "BINARY_ADD",
             "BINARY_SUBTRACT",
             "BINARY_MODULO",
         ):
-            yield Step("BINARY_OP", None, span, line)
+            yield Instruction("BINARY_OP", None, span, line)
         elif name not in _IGNORED:
-            yield Step(_KINDS.get(name, name), value, span, line)
+            yield Instruction(_KINDS.get(name, name), value, span, line)
 
 
 def _verbs(name: str) -> list[str]:
     return [word for word in name.split("_") if word in ("LOAD", "STORE")]
 
 
-def parent_of(steps: list[Step], at: int) -> int | None:
+def parent_of(instructions: list[Instruction], at: int) -> int | None:
     """Return the instruction that takes this one's value: the next whose source encloses it."""
-    span = steps[at].span
-    for later in range(at + 1, len(steps) if span else 0):
-        other = steps[later].span
+    span = instructions[at].span
+    for later in range(at + 1, len(instructions) if span else 0):
+        other = instructions[later].span
         if span and other and other[0] <= span[0] and span[1] <= other[1]:
             return later
     return None

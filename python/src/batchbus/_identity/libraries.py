@@ -31,13 +31,13 @@ _BOOKKEEPING = {
     "sklearn": {"_stop_words_id"},
     "fsspec": {"_pid", "_fs_token_", "_loop", "dircache", "_session", "_s3", "_s3creator"},
 }
-_INERT = {
+_LOCKS_AND_LOGGERS = {
     *("_thread.lock", "_thread.RLock", "_thread._local", "threading.Condition"),
     *("threading.Semaphore", "multiprocessing.SemLock", "logging.Logger", "logging.Handler"),
     *("logging.LoggerAdapter", "loguru.Logger", "tqdm.tqdm", "rich.Console"),
 }
 # What they give is in another process, or comes only once.
-_LIVE = {
+_EXTERNAL_STATE = {
     *("multiprocessing.BaseProxy", "multiprocessing.Queue", "multiprocessing.SimpleQueue"),
     *("multiprocessing._ConnectionBase", "multiprocessing.Event", "multiprocessing.SharedMemory"),
     *("queue.Queue", "threading.Thread", "threading.Event", "socket.socket", "subprocess.Popen"),
@@ -54,13 +54,13 @@ def base_names(kind: type) -> set[str]:
     return {f"{package_of(base)}.{base.__name__}" for base in kind.__mro__}
 
 
-def is_inert(kind: type) -> bool:
+def is_lock_or_logger(kind: type) -> bool:
     """Tell whether it is a lock or a log, which has no say in a sample."""
-    return bool(base_names(kind) & _INERT)
+    return bool(base_names(kind) & _LOCKS_AND_LOGGERS)
 
 
-def is_live(kind: type) -> bool:
-    return bool(base_names(kind) & _LIVE) or package_of(kind) == "batchbus"
+def has_external_state(kind: type) -> bool:
+    return bool(base_names(kind) & _EXTERNAL_STATE) or package_of(kind) == "batchbus"
 
 
 def bookkeeping(kind: type) -> set[str]:

@@ -13,7 +13,7 @@ from batchbus._identity import libraries
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 # They have no say in a sample once the object exists.
-IDLE_MEMBERS = frozenset(
+IGNORED_MEMBERS = frozenset(
     f"__{name}__"
     for name in (
         *("init", "post_init", "new", "del", "repr", "init_subclass", "class_getitem", "module"),

@@ -11,7 +11,7 @@ _SECRET_NAME = re.compile(r"(?i)(token|secret|passw|pwd|key|auth|credential|cook
 _SECRET_TEXT = re.compile(r"://.*[?@]|^pipe:|\$\w")
 
 
-def spell(path: str, value: object) -> str:
+def describe_value(path: str, value: object) -> str:
     """Return a text for a plain value, which gives away no secret and is short."""
     text = repr(value)
     is_text = isinstance(value, str | bytes)
@@ -22,7 +22,7 @@ def spell(path: str, value: object) -> str:
     return mark if is_secret else f"...{text[-_MAX_SHOWN // 2 :]} {mark}"
 
 
-class Watch:
+class ChangeDetector:
     """Notices at a glance, before each batch, that a script has changed its loader."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Watch:
     def result(self, probe: Callable[[], object]) -> None:
         self._probes.append((probe, probe()))
 
-    def has_fired(self) -> bool:
+    def has_changed(self) -> bool:
         try:
             now = map(operator.getitem, self._containers, self._keys)
             if not all(map(operator.is_, now, self._values)):
@@ -68,13 +68,13 @@ class Identity:
         self.parts: dict[str, str] = {}  # A text for each path into the loader.
         self.doubts: list[str] = []
         self.counters: list[str] = []  # What makes a sample depend on those before it.
-        self.records: list[str] = []  # What its code only writes, so the script may read it.
+        self.write_only: list[str] = []  # What its code only writes, so the script may read it.
         self.has_caches = False
         self.generators: list[Any] = []  # Those of the augmentations, whose states do not count.
         self.shared_memory: list[tuple[int, int]] = []  # The bounds of what a fork would share.
         self.classes: dict[str, type] = {}  # The user's, by their qualified names.
-        self.watch = Watch()  # For all that this process may change.
-        self.shared_watch = Watch()  # For what the loader's workers would notice too.
+        self.detector = ChangeDetector()  # For all that this process may change.
+        self.shared_detector = ChangeDetector()  # For what the loader's workers would notice too.
 
     def put(self, path: str, text: str) -> None:
         while path in self.parts:

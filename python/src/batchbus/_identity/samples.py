@@ -20,16 +20,16 @@ _MAX_DEPTH = 6
 _NAMES_A_SPLIT = re.compile(r"(^|_)(fold|split)(_|$)")
 
 
-class Listing(NamedTuple):
+class SampleListing(NamedTuple):
     in_order: str
     in_any_order: str  # It too depends on the order if a table is too long to be read whole.
 
 
-def listing(dataset: object, indices: list[int] | None) -> Listing:
+def listing(dataset: object, indices: list[int] | None) -> SampleListing:
     """The indices are those that a sampler chooses from."""
     tables = [list(map(ascii, rows)) for rows in (_rows(indices or []), *_tables(dataset, None, 0))]
     digests = (contents.short(ascii(each).encode()) for each in (tables, [*map(sorted, tables)]))
-    return Listing(*digests)
+    return SampleListing(*digests)
 
 
 def _tables(value: Any, count: int | None, depth: int) -> Iterator[list[object]]:
@@ -42,7 +42,7 @@ def _tables(value: Any, count: int | None, depth: int) -> Iterator[list[object]]
     elif _is_table(value):
         if len(value) == count or (count is None and not depth):
             yield _rows(value)
-    elif objects.is_python_class(kind) and not libraries.is_live(kind):
+    elif objects.is_python_class(kind) and not libraries.has_external_state(kind):
         is_sized = hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
         if not depth or is_sized or objects.is_dataset(kind):
             yield from _tables_in(value, depth + 1)

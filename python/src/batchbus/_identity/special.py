@@ -24,14 +24,14 @@ _LOADER_TUNING = {"prefetch_factor", "pin_memory", "pin_memory_device", "timeout
 _LOADER_TUNING |= {"_DataLoader__multiprocessing_context", "_IterableDataset_len_called"}
 
 
-class StandIn:
+class InjectedAttribute:
     """What Batchbus itself has put on one of the user's objects."""
 
 
 def text_for(value: Any) -> str | None:
     """Return all there is to say of it, if that is little."""
     kind = type(value)
-    if libraries.is_inert(kind) or kind is object or value is os.environ:
+    if libraries.is_lock_or_logger(kind) or kind is object or value is os.environ:
         return kind.__name__
     if objects.is_generator(value) and objects.is_a_global_generator(value):
         return "the global generator"
@@ -75,7 +75,7 @@ def state_of(value: Any, path: str) -> dict[str, Any] | None:
         return {"function": value.py_func}
     return (
         _state_of_a_table(value, name)
-        or _state_for_pictures(value, name)
+        or _state_of_an_image(value, name)
         or _state_of_a_builtin(value)
     )
 
@@ -132,7 +132,7 @@ def _tokenizer_text(tokenizer: Any, path: str) -> bytes:
     return json.dumps(state, sort_keys=True).encode()
 
 
-def _state_for_pictures(value: Any, name: str) -> dict[str, Any] | None:
+def _state_of_an_image(value: Any, name: str) -> dict[str, Any] | None:
     image = sys.modules.get("PIL.Image")
     if image is not None and isinstance(value, image.Image):
         if getattr(value, "tile", None):  # It has not been read yet.
@@ -161,7 +161,7 @@ def may_be_a_config(value: Any) -> bool:
         return True
     if isinstance(value, type):
         return not libraries.is_installed(value.__module__)
-    if value is os.environ or objects.is_dataset(kind) or libraries.is_live(kind):
+    if value is os.environ or objects.is_dataset(kind) or libraries.has_external_state(kind):
         return False
     if isinstance(value, collections.abc.Mapping) or dataclasses.is_dataclass(kind):
         return True
@@ -171,7 +171,7 @@ def may_be_a_config(value: Any) -> bool:
     return is_known or is_model or is_own
 
 
-def is_active(value: object) -> bool:
+def is_dataset_or_callable(value: object) -> bool:
     """Tell whether it is a dataset or a transform, and so more than data."""
     return callable(value) or objects.is_dataset(type(value))
 

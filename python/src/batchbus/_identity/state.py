@@ -2,10 +2,10 @@
 
 from batchbus._identity import code
 from batchbus._identity.report import Identity
-from batchbus._identity.usage import Usage
+from batchbus._identity.usage import CodeUsage
 
 
-def describe(found: Identity, usage: Usage, kinds: list[type]) -> None:
+def describe(found: Identity, usage: CodeUsage, kinds: list[type]) -> None:
     """The kinds are the classes of the loader's objects."""
     for kind in (None, *kinds):
         changes = usage.own_changes(kind, set() if kind is None else code.library_names(kind))
@@ -16,6 +16,6 @@ def describe(found: Identity, usage: Usage, kinds: list[type]) -> None:
         found.has_caches |= bool(stored & changes.consulted)
         if kind is not None:
             unread = stored - changes.consulted
-            found.records += [
+            found.write_only += [
                 prefix + name for name in sorted(unread) if not usage.is_read_on_others(name)
             ]

@@ -16,7 +16,7 @@ def self_of(kind: type) -> str:
     return f"self of {id(kind)}"
 
 
-class Usage:
+class CodeUsage:
     def __init__(self) -> None:
         self.all = Reads()
         self.own = Reads()  # Without the code of installed libraries.

@@ -19,30 +19,30 @@ from batchbus._errors import Error
 from batchbus._identity import (
     code,
     contents,
+    environment,
     files,
     libraries,
     objects,
     special,
     state,
-    surroundings,
 )
 from batchbus._identity.code import CodeWalker
-from batchbus._identity.report import Identity, spell
-from batchbus._identity.usage import Usage, self_of
+from batchbus._identity.report import Identity, describe_value
+from batchbus._identity.usage import CodeUsage, self_of
 
-PATIENCE_S = 30
+TIMEOUT_S = 30
 _SCALARS = (type(None), bool, int, float, complex, str, range, slice, type(...))
-_LONG = 64
+_MAX_SHORT_ITEMS = 64
 # What is larger is not compared before each batch, but only now and then.
 _MAX_WATCHED_BYTES = 1 << 19
 _MAX_WATCHED_ITEMS = 1 << 16
 
 
-class OnTheGpu(Error):
+class TensorOnGpu(Error):
     """Its message is the path of the tensor."""
 
 
-class TooSlow(Exception):
+class WalkTimeout(Exception):
     pass
 
 
@@ -52,19 +52,19 @@ def identify(roots: Mapping[str, object], is_iterable: bool, rank: str) -> Ident
     Args:
         is_iterable: Whether the generators outside its transforms may choose the samples.
     """
-    deadline = time.monotonic() + PATIENCE_S
-    usage, digests, size = Usage(), dict[int, Any](), -1
+    deadline = time.monotonic() + TIMEOUT_S
+    usage, digests, size = CodeUsage(), dict[int, Any](), -1
     while size != usage.size:
-        size, walker = usage.size, Walker(usage, digests, deadline, is_iterable)
+        size, walker = usage.size, ObjectWalker(usage, digests, deadline, is_iterable)
         for path, root in (*roots.items(), *libraries.process_settings()):
             walker.visit(root, path)
     walker.finish(rank)
     return walker.found
 
 
-class Walker:
+class ObjectWalker:
     def __init__(
-        self, usage: Usage, digests: dict[int, Any], deadline: float, is_iterable: bool
+        self, usage: CodeUsage, digests: dict[int, Any], deadline: float, is_iterable: bool
     ) -> None:
         self.found = Identity()
         self._usage = usage
@@ -76,15 +76,15 @@ class Walker:
         self._texts: list[tuple[str, str, str | None]] = []
 
     def finish(self, rank: str) -> None:
-        surroundings.describe(self.found, self._texts, self._usage.own, rank)
+        environment.describe(self.found, self._texts, self._usage.own, rank)
         state.describe(self.found, self._usage, list(self._code.kinds_in_use))
 
-    def _keep_going(self) -> None:
+    def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline:
-            raise TooSlow
+            raise WalkTimeout
 
     def visit_item(self, container: Any, key: Any, path: str, holder: str | None) -> None:
-        self.found.watch.item(container, key, container[key])
+        self.found.detector.item(container, key, container[key])
         if not (key == holder and self._is_lazy(container[key], None, key)):
             self.visit(container[key], path, holder)
 
@@ -95,15 +95,15 @@ class Walker:
     def visit(self, value: Any, path: str, holder: str | None = None) -> None:
         """The holder is given only if all the code that can get at the value there is known."""
         if type(value) in _SCALARS:
-            self.found.put(path, spell(path, value))
+            self.found.put(path, describe_value(path, value))
             if type(value) is str:
                 self._texts.append((path, value, holder))
             return
-        self._keep_going()
+        self._check_deadline()
         try:
             if holder is None or not self._visit_entries(value, path, holder):
                 self._visit_whole(value, path, holder)
-        except (TooSlow, OnTheGpu):
+        except (WalkTimeout, TensorOnGpu):
             raise
         except Exception as error:
             self._doubt(path, f"cannot be read ({type(error).__name__})")
@@ -138,7 +138,9 @@ class Walker:
             self.found.put(path, f"{kind.__qualname__}.{value.name}")
             self.visit(value.value, f"{path}.value")
         elif not self._code.visit(value, path):
-            is_small = kind is tuple and len(value) <= _LONG  # Equal ones may be one object or two.
+            is_small = (
+                kind is tuple and len(value) <= _MAX_SHORT_ITEMS
+            )  # Equal ones may be one object or two.
             if is_small or self._is_new(id(value), value, path):
                 self._visit_new(value, path, holder)
 
@@ -147,7 +149,7 @@ class Walker:
         if objects.is_generator(value) and not self._generators_count:
             put(path, "a random generator")
             self.found.generators.append(value)
-        elif libraries.is_live(kind) or special.is_used_up_by_reading(value):
+        elif libraries.has_external_state(kind) or special.is_used_up_by_reading(value):
             self._doubt(path, f"is a {kind.__name__}, whose contents cannot be compared")
         elif (described := files.describe_handle(value)) is not None:
             put(path, described + (special.position(value) if self._generators_count else ""))
@@ -163,13 +165,13 @@ class Walker:
 
     def _digest(self, value: object, compute: Callable[[Any, Callable[[], None]], Any]) -> Any:
         if id(value) not in self._digests:
-            self._digests[id(value)] = (compute(value, self._keep_going), value)
+            self._digests[id(value)] = (compute(value, self._check_deadline), value)
         return self._digests[id(value)][0]
 
     def _visit_buffer(self, value: Any, path: str) -> bool:
         kind = type(value)
         if contents.is_tensor(value) and (value.is_cuda or value.device.type != "cpu"):
-            raise OnTheGpu(path)
+            raise TensorOnGpu(path)
         if kind.__name__ == "Table" and libraries.package_of(kind) == "pyarrow":
             self.found.put(path, self._digest(value, contents.of_arrow))
             return True
@@ -191,14 +193,14 @@ class Walker:
         return True
 
     def _watch_array(self, value: Any, array: Any) -> None:
-        watch = self.found.watch
+        detector = self.found.detector
         if special.is_in_shared_memory(value, array):
-            watch = self.found.shared_watch
+            detector = self.found.shared_detector
             self.found.shared_memory.append(contents.bounds(array))
         if array.nbytes <= _MAX_WATCHED_BYTES:
-            watch.result(array.tobytes)
+            detector.result(array.tobytes)
         elif contents.is_tensor(value) and not value.is_inference():
-            watch.result(lambda: value._version)
+            detector.result(lambda: value._version)
 
     def _visit_object(self, value: Any, path: str, holder: str | None) -> None:
         kind = type(value)
@@ -239,29 +241,35 @@ class Walker:
         for name in sorted(own.keys() - ignored, key=str):
             if skips_unread and name not in usage.all.attributes:
                 continue
-            if isinstance(own[name], special.StandIn) or self._is_lazy(own[name], kind, f".{name}"):
+            if isinstance(own[name], special.InjectedAttribute) or self._is_lazy(
+                own[name], kind, f".{name}"
+            ):
                 continue
             if name in stored:
-                self.found.watch.item(stored, name, own[name])
+                self.found.detector.item(stored, name, own[name])
             held = f".{name}" if is_known and name not in unknown else None
             self.visit(own[name], f"{path}.{name}", held)
 
     def _visit_items(self, value: Any, path: str) -> None:
         base: Any = next(k for k in (list, tuple, dict, set, frozenset) if isinstance(value, k))
-        count, watch = base.__len__(value), self.found.watch
+        count, detector = base.__len__(value), self.found.detector
         self.found.put(f"len({path})", f"{base.__name__} of {count}")
-        watch.size(value)
+        detector.size(value)
         if base in (set, frozenset):
             self.visit(self._digest(value, lambda *_: sorted(value, key=repr)), path)
-        elif count > _LONG and not special.is_active(next(_items(value, base))[1]):
+        elif count > _MAX_SHORT_ITEMS and not special.is_dataset_or_callable(
+            next(_items(value, base))[1]
+        ):
             self._visit_many(value, base, path)
         else:
             if base is dict:
                 self._visit_keys(value, path)
             for number, (key, item) in enumerate(_items(value, base)):
                 if type(value) in (list, dict):
-                    watch.item(value, key, item)
-                self.visit(item, f"{path}[{spell('', key) if type(key) in _SCALARS else number}]")
+                    detector.item(value, key, item)
+                self.visit(
+                    item, f"{path}[{describe_value('', key) if type(key) in _SCALARS else number}]"
+                )
 
     def _visit_keys(self, value: Any, path: str) -> None:
         keys = [key for key, _ in _items(value, dict)]
@@ -271,16 +279,16 @@ class Walker:
             self.found.put(f"the order of {path}", contents.short(ascii(keys).encode()))
 
     def _visit_many(self, value: Any, base: Any, path: str) -> None:
-        def compute(_: object, keep_going: Callable[[], None]) -> Any:
+        def compute(_: object, check_deadline: Callable[[], None]) -> Any:
             plain = value if type(value) is base else list(_items(value, base))
-            return contents.of_items(plain, keep_going)
+            return contents.of_items(plain, check_deadline)
 
         text, others = self._digest(value, compute)
         self.found.put(path, text)
         if type(value) in (list, dict) and len(value) <= _MAX_WATCHED_ITEMS // (
             1 + 15 * (base is dict)
         ):
-            self.found.watch.contents(value)
+            self.found.detector.contents(value)
         for number, other in enumerate(others):
             if isinstance(other, type):
                 self._code.visit_class(other, f"{path}[class {number}]", constructs=False)

@@ -24,17 +24,17 @@ NEEDS_A_PRODUCER = (
 UNSHAREABLE = "cannot share "
 
 # Whether the classes of a batch's parts are kept, and whether it will be cut.
-Forms = Literal["whole", "for rows"] | None
+ClassMode = Literal["whole", "for rows"] | None
 
 
-class Unstacked:
+class UnstackedRows:
     """Equal tensors that the default collation would have stacked."""
 
     def __init__(self, tensors: list[Any]) -> None:
         self.tensors = tensors
 
 
-class Refusal(Error):
+class UnshareableBatch(Error):
     """A batch cannot be shared. No traceback would help."""
 
 
@@ -42,30 +42,40 @@ def capture(
     batch: object,
     allow_gpu: bool = True,
     stays_on: Callable[[int], bool] = lambda _: False,
-    forms: Forms = None,
+    class_mode: ClassMode = None,
 ) -> Node:
     """The function tells, by a GPU's number, whether tensors on it can stay there."""
-    return _Capture(allow_gpu, stays_on, forms).node(batch, "batch", 0)
+    return _Capture(allow_gpu, stays_on, class_mode).node(batch, "batch", 0)
 
 
 class _Capture:
-    def __init__(self, allow_gpu: bool, stays_on: Callable[[int], bool], forms: Forms) -> None:
+    def __init__(
+        self, allow_gpu: bool, stays_on: Callable[[int], bool], class_mode: ClassMode
+    ) -> None:
         self._stays_on = stays_on
         self._allow_gpu = allow_gpu
-        self._forms = forms
+        self._class_mode = class_mode
         torch = self._torch = sys.modules.get("torch")
-        self._plain = {list, tuple, dict, np.ndarray, np.memmap, Unstacked, torch and torch.Tensor}
+        self._plain = {
+            list,
+            tuple,
+            dict,
+            np.ndarray,
+            np.memmap,
+            UnstackedRows,
+            torch and torch.Tensor,
+        }
 
     def node(self, value: Any, path: str, depth: int) -> Node:
         kind = type(value)
-        if self._forms and self._is_an_object(value):
+        if self._class_mode and self._is_an_object(value):
             return self._object(value, path, depth)
         node = self._content(value, path, depth)
         is_named_tuple = isinstance(node, Branch) and node.kind == nodes.NAMED_TUPLE
         is_scalar = isinstance(node, Value) or isinstance(value, np.generic)
-        if self._forms and kind not in self._plain and not is_scalar and not is_named_tuple:
+        if self._class_mode and kind not in self._plain and not is_scalar and not is_named_tuple:
             # What a container knows of its rows would be untrue of other rows.
-            is_cut = self._forms == "for rows" and isinstance(node, Branch)
+            is_cut = self._class_mode == "for rows" and isinstance(node, Branch)
             state = (
                 dict.fromkeys(class_info.state_of(value)) if is_cut else class_info.state_of(value)
             )
@@ -76,7 +86,7 @@ class _Capture:
 
     def _is_an_object(self, value: object) -> bool:
         known = (bool, int, float, str, bytes, list, tuple, dict, UserDict, UserList)
-        is_array = isinstance(value, np.ndarray | np.generic | Unstacked) or (
+        is_array = isinstance(value, np.ndarray | np.generic | UnstackedRows) or (
             self._torch is not None and isinstance(value, self._torch.Tensor)
         )
         return isinstance(value, enum.Enum) or not (
@@ -86,18 +96,18 @@ class _Capture:
     def _object(self, value: Any, path: str, depth: int) -> Node:
         content = class_info.content_of(value)
         is_simple = isinstance(value, enum.Enum | PurePath)
-        if content is NotImplemented or not (is_simple or self._forms == "whole"):
-            return self._content(value, path, depth, exactly=self._forms == "whole")
+        if content is NotImplemented or not (is_simple or self._class_mode == "whole"):
+            return self._content(value, path, depth, exactly=self._class_mode == "whole")
         node = self.node(content, path, depth + 1)
         if node.saved_class is not None:
-            raise _refused(path, "an object with an unusual state", "Yield a dict")
+            raise _unshareable(path, "an object with an unusual state", "Yield a dict")
         node.saved_class = ClassInfo(class_info.name_of(type(value)), None)
         return node
 
     def _content(self, value: Any, path: str, depth: int, exactly: bool = False) -> Node:
         if self._torch is not None and isinstance(value, self._torch.Tensor):
             return self._from_torch(value, path)
-        if isinstance(value, Unstacked):
+        if isinstance(value, UnstackedRows):
             return Stack([self._from_torch(row, path) for row in value.tensors])
         if isinstance(value, np.generic) and not isinstance(value, str | bytes):
             return _from_numpy(np.asarray(value), nodes.SCALAR, path)
@@ -106,16 +116,16 @@ class _Capture:
         if isinstance(value, list | tuple | Mapping | UserList) and not exactly:
             return self._branch(value, path, depth)
         if isinstance(value, np.ma.MaskedArray):
-            raise _refused(path, "a masked array", "Yield its data and its mask apart")
+            raise _unshareable(path, "a masked array", "Yield its data and its mask apart")
         if isinstance(value, np.ndarray) or (hasattr(value, "__dlpack__") and not exactly):
             array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
             return _from_numpy(array, nodes.ARRAY, path)
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
-        raise _refused(path, f"a {kind}", f"A batch may hold {_SHAREABLE}")
+        raise _unshareable(path, f"a {kind}", f"A batch may hold {_SHAREABLE}")
 
     def _branch(self, value: Any, path: str, depth: int) -> Branch:
         if depth == _MAX_DEPTH:
-            raise _refused(path, f"nested over {_MAX_DEPTH} deep", "Does it contain itself?")
+            raise _unshareable(path, f"nested over {_MAX_DEPTH} deep", "Does it contain itself?")
         if isinstance(value, Mapping):
             branch = Branch(nodes.DICT, [], tuple(_key(key, path) for key in value))
             value = value.values()
@@ -134,13 +144,13 @@ class _Capture:
         assert torch is not None
         dtype = str(tensor.dtype).removeprefix("torch.")
         if tensor.is_cuda and not self._allow_gpu:
-            raise Refusal(f"{path} is on the GPU. {NEEDS_A_PRODUCER}")
+            raise UnshareableBatch(f"{path} is on the GPU. {NEEDS_A_PRODUCER}")
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
-            raise _refused(path, "a sparse, nested or meta tensor", "Make it a dense one")
-        if self._forms and tensor.requires_grad:
-            raise _refused(path, "a tensor that requires a gradient", "Detach it")
+            raise _unshareable(path, "a sparse, nested or meta tensor", "Make it a dense one")
+        if self._class_mode and tensor.requires_grad:
+            raise _unshareable(path, "a tensor that requires a gradient", "Detach it")
         if dtype not in STORAGE:
-            raise _refused(path, f"a tensor of {dtype}", f"Use one of: {', '.join(STORAGE)}")
+            raise _unshareable(path, f"a tensor of {dtype}", f"Use one of: {', '.join(STORAGE)}")
         plain = tensor.detach().as_subclass(torch.Tensor).resolve_conj().resolve_neg()
         plain = plain.view(torch.int16) if dtype == "bfloat16" else plain
         if plain.is_cuda and plain.dim() and self._stays_on(plain.device.index):
@@ -151,7 +161,7 @@ class _Capture:
 def _from_numpy(array: Any, origin: int, path: str) -> Tensor:
     dtype = array.dtype.name
     if dtype not in STORAGE:
-        raise _refused(path, f"an array of {array.dtype}", "Make it numbers, or call tolist()")
+        raise _unshareable(path, f"an array of {array.dtype}", "Make it numbers, or call tolist()")
     storage = STORAGE[dtype]
     array = array.view(storage) if dtype == "bfloat16" else array.astype(storage, copy=False)
     return Tensor(array, dtype, origin)
@@ -161,8 +171,8 @@ def _key(key: object, path: str) -> Plain:
     key = key.item() if isinstance(key, np.generic) else key
     if key is None or isinstance(key, bool | int | float | str | bytes):
         return key
-    raise _refused(path, f"a dict with the key {key!r}", "Use strings or numbers as keys")
+    raise _unshareable(path, f"a dict with the key {key!r}", "Use strings or numbers as keys")
 
 
-def _refused(path: str, what: str, remedy: str) -> Refusal:
-    return Refusal(f"{UNSHAREABLE}{path}: it is {what}. {remedy}")
+def _unshareable(path: str, what: str, remedy: str) -> UnshareableBatch:
+    return UnshareableBatch(f"{UNSHAREABLE}{path}: it is {what}. {remedy}")

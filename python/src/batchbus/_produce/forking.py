@@ -15,12 +15,12 @@ from typing import Any, NoReturn
 
 from batchbus._errors import Error, OptionError, StreamFailed
 
-Answer = Callable[[], None]
+NotifyReady = Callable[[], None]
 
 _ERRORS = {kind.__name__: kind for kind in (OptionError, StreamFailed)}
 
 
-def detach(work: Callable[[Answer], None]) -> None:
+def detach(work: Callable[[NotifyReady], None]) -> None:
     """Return once the work has answered or ended. It then works on.
 
     Its process has no parent, terminal or session in common with this one.
@@ -33,7 +33,7 @@ def detach(work: Callable[[Answer], None]) -> None:
         warnings.simplefilter("ignore")  # About threads, as for a DataLoader's workers.
         child = os.fork()
     if not child:
-        _be_child(work, writing)
+        _run_child(work, writing)
     os.close(writing)
     try:
         with open(reading, "rb") as pipe:
@@ -46,7 +46,7 @@ def detach(work: Callable[[Answer], None]) -> None:
         raise _ERRORS.get(kind, Error)(message)
 
 
-def _be_child(work: Callable[[Answer], None], pipe: int) -> NoReturn:
+def _run_child(work: Callable[[NotifyReady], None], pipe: int) -> NoReturn:
     def tell(kind: str, message: str) -> None:
         with contextlib.suppress(OSError), open(pipe, "w", closefd=False) as file:
             print(json.dumps([kind, message]), file=file)

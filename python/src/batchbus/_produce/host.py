@@ -20,24 +20,24 @@ from batchbus._errors import StreamClosed
 from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
 from batchbus._os import mappings
-from batchbus._produce import afresh
-from batchbus._produce.capture import Refusal, capture
-from batchbus._produce.filler import BlockWriter
+from batchbus._produce import child_workers
+from batchbus._produce.block_writer import BlockWriter
+from batchbus._produce.capture import UnshareableBatch, capture
+from batchbus._produce.context import ProducerContext, SamplesOf, seed_globals
 from batchbus._produce.indexed import IndexedSource
 from batchbus._produce.loaders import Source
-from batchbus._produce.opened import Recorder
-from batchbus._produce.relay import Breakpoint, Relay
-from batchbus._produce.workplace import Samples, Workplace, seed_globals
+from batchbus._produce.opened_files import OpenedFileRecorder
+from batchbus._produce.relay import Breakpoint, OutputRelay
 from batchbus._protocol import requests
 from batchbus._protocol.replies import Fill
 
 _TICK_S = 0.2
 # How long a host whose stream has ended may take to end by itself.
-_EXIT_PATIENCE_S = 6
+_EXIT_TIMEOUT_S = 6
 
 
-class Terms(NamedTuple):
-    opened_files: Path
+class HostOptions(NamedTuple):
+    opened_list: Path
     is_sequential: bool
     has_fresh_workers: bool  # Whether the first job's loader would fork them for each epoch.
 
@@ -46,16 +46,16 @@ class _Activity(ctypes.Structure):
     _fields_ = (("pid", ctypes.c_int), ("text", ctypes.c_char * 124))
 
 
-class _Host(Workplace):
-    def __init__(self, identity: Identity, workers: int, terms: Terms) -> None:
+class _HostContext(ProducerContext):
+    def __init__(self, identity: Identity, workers: int, options: HostOptions) -> None:
         super().__init__()
-        self._keeps_changes = identity.has_caches and not terms.has_fresh_workers
-        self._opened = Recorder(terms.opened_files, identity.has_caches)
-        self.relay: Relay | None = Relay()
+        self._keeps_changes = identity.has_caches and not options.has_fresh_workers
+        self._opened = OpenedFileRecorder(options.opened_list, identity.has_caches)
+        self.relay: OutputRelay | None = OutputRelay()
         self.activities = multiprocessing.RawArray(_Activity, workers)
         # A generator that the user has seeded goes on giving the same numbers in each run.
         # Under a sequential stream only the pass does, so that a job can resume by skipping.
-        salts = (0 if terms.is_sequential else _draw(each) for each in identity.generators)
+        salts = (0 if options.is_sequential else _draw(each) for each in identity.generators)
         self._generators = list(zip(identity.generators, salts, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -68,10 +68,12 @@ class _Host(Workplace):
         self._opened.start()
 
     def serve(
-        self, filler: BlockWriter, fill: Callable[[Fill], None], samples: Samples, loader: object
+        self, writer: BlockWriter, fill: Callable[[Fill], None], samples: SamplesOf, loader: object
     ) -> None:
-        afresh.serve(
-            filler, afresh.Work(fill, samples, lambda: _digest(loader)), self._keeps_changes
+        child_workers.serve(
+            writer,
+            child_workers.FillTask(fill, samples, lambda: _digest(loader)),
+            self._keeps_changes,
         )
 
     def reseed(self, *numbers: int) -> None:
@@ -80,29 +82,29 @@ class _Host(Workplace):
         for generator, salt in self._generators:
             _seed(generator, random.getrandbits(63) ^ salt)
 
-    def note(self, activity: str) -> None:
+    def set_activity(self, activity: str) -> None:
         self._activity.text = activity.encode(errors="replace")[:120]
 
     @contextlib.contextmanager
-    def working(self, filler: BlockWriter) -> Iterator[None]:
+    def running_user_code(self, writer: BlockWriter) -> Iterator[None]:
         try:
             yield
         except Breakpoint as stop:
-            raise Refusal(str(stop)) from None
+            raise UnshareableBatch(str(stop)) from None
         finally:
-            self.note("")
+            self.set_activity("")
             self._opened.scan()
             if self.relay is not None:
-                self.relay.forward(filler)  # Before the batch, so that its job is still reading.
+                self.relay.forward(writer)  # Before the batch, so that its job is still reading.
 
-    def capture(self, batch: object, filler: BlockWriter, is_cut: bool) -> Node:
-        return capture(batch, False, filler.can_write_on, "for rows" if is_cut else "whole")
+    def capture(self, batch: object, writer: BlockWriter, is_cut: bool) -> Node:
+        return capture(batch, False, writer.can_write_on, "for rows" if is_cut else "whole")
 
 
 def _digest(loader: object) -> str:
     try:
         return report.digest(walker.identify({"loader": loader}, False, "").parts)
-    except (walker.TooSlow, walker.OnTheGpu):
+    except (walker.WalkTimeout, walker.TensorOnGpu):
         return secrets.token_hex()
 
 
@@ -128,68 +130,72 @@ def _seed(generator: Any, number: int) -> None:
 
 
 def run(
-    name: str, source: Source, identity: Identity, terms: Terms, when_ready: Callable[[], object]
+    name: str,
+    source: Source,
+    identity: Identity,
+    options: HostOptions,
+    when_ready: Callable[[], object],
 ) -> None:
     """Serve the running stream until it ends."""
 
     def leave_soon() -> None:
-        time.sleep(_EXIT_PATIENCE_S)
+        time.sleep(_EXIT_TIMEOUT_S)
         os._exit(1)  # The loader hangs.
 
     for start, end in identity.shared_memory:  # What the first job changes is its own business.
         mappings.detach_shared(start, end)
-    place = _Host(identity, source.workers, terms)
-    filler = BlockWriter(name, fills=False, when_ended=leave_soon)
+    context = _HostContext(identity, source.workers, options)
+    writer = BlockWriter(name, fills=False, when_ended=leave_soon)
     when_ready()
-    with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
-        keeper: object
+    with contextlib.closing(writer), contextlib.suppress(StreamClosed), writer.reporting_errors():
+        worker_owner: object
         if isinstance(source, IndexedSource) and source.has_workers:
-            keeper = source.start_workers(name, place)
+            worker_owner = source.start_workers(name, context)
         else:
-            keeper = multiprocessing.get_context("fork").Process(
-                None, _work, args=(name, source, place)
+            worker_owner = multiprocessing.get_context("fork").Process(
+                None, _work, args=(name, source, context)
             )
-            keeper.start()
+            worker_owner.start()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # PyTorch's handler would raise here.
-        _supervise(filler, place)
-        del keeper
+        _supervise(writer, context)
+        del worker_owner
 
 
-def _work(name: str, source: Source, place: _Host) -> None:
+def _work(name: str, source: Source, context: _HostContext) -> None:
     try:
-        filler = BlockWriter(name, fills=True, when_ended=lambda: os._exit(0))
-        with filler.reporting():
-            place.enter_worker(0)
-            source.run(name, filler, place)
+        writer = BlockWriter(name, fills=True, when_ended=lambda: os._exit(0))
+        with writer.reporting_errors():
+            context.enter_worker(0)
+            source.run(name, writer, context)
     finally:
         os._exit(0)
 
 
-def _supervise(filler: BlockWriter, place: _Host) -> None:
-    assert place.relay is not None
+def _supervise(writer: BlockWriter, context: _HostContext) -> None:
+    assert context.relay is not None
     workers = list(vars(multiprocessing.process)["_children"])
     since: dict[tuple[int, bytes], float] = {}
-    told = b""
-    while not filler.has_ended(_TICK_S):
-        place.relay.forward(filler)
+    reported = b""
+    while not writer.has_ended(_TICK_S):
+        context.relay.forward(writer)
         for worker in [each for each in workers if each.exitcode is not None]:
             workers.remove(worker)
-            filler.send(requests.crashed(_cause_of_death(worker, place)))
-        now = [(each.pid, each.text) for each in place.activities if each.text]
+            writer.send(requests.crashed(_cause_of_death(worker, context)))
+        now = [(each.pid, each.text) for each in context.activities if each.text]
         since = {each: since.get(each, time.monotonic()) for each in now}
-        if (oldest := min(since, key=since.__getitem__, default=(0, b""))[1]) != told:
-            filler.send(requests.pulse((told := oldest).decode(errors="replace")))
+        if (oldest := min(since, key=since.__getitem__, default=(0, b""))[1]) != reported:
+            writer.send(requests.pulse((reported := oldest).decode(errors="replace")))
     for worker in workers:
         worker.join(1)
         worker.kill()
 
 
-def _cause_of_death(worker: BaseProcess, place: _Host) -> str:
+def _cause_of_death(worker: BaseProcess, context: _HostContext) -> str:
     code = worker.exitcode or 0
     cause = (
         f"of {signal.Signals(-code).name}" if -signal.SIGRTMIN < code < 0 else f"with status {code}"
     )
-    texts = [each.text for each in place.activities if each.pid == worker.pid and each.text]
+    texts = [each.text for each in context.activities if each.pid == worker.pid and each.text]
     where = "".join(f" in {text.decode(errors='replace')}" for text in texts)
     advice = "To debug it, set BATCHBUS_OFF=1 and num_workers=0"
     if code == -signal.SIGKILL:

@@ -18,10 +18,10 @@ import numpy as np
 from batchbus._batch.nodes import Node
 from batchbus._errors import OptionError
 from batchbus._produce import keys
-from batchbus._produce.capture import Refusal, Unstacked
-from batchbus._produce.filler import BlockWriter
+from batchbus._produce.block_writer import BlockWriter
+from batchbus._produce.capture import UnshareableBatch, UnstackedRows
+from batchbus._produce.context import ProducerContext
 from batchbus._produce.rows import RowFinder
-from batchbus._produce.workplace import Workplace
 from batchbus._protocol.batch_encoding import EncodedBatch
 from batchbus._protocol.replies import EpochInfo, Fill
 
@@ -40,7 +40,7 @@ class WeightedSampler:
     def __len__(self) -> int:
         return self._draws
 
-    def __getitem__(self, ticket: int) -> int:
+    def __getitem__(self, number: int) -> int:
         return int(np.searchsorted(self._totals, random.random() * self._totals[-1], "right"))
 
 
@@ -76,122 +76,124 @@ class IndexedSource:
         self._loader = loader
         self._indices = indices
 
-    def run(self, name: str, filler: BlockWriter, place: Workplace) -> None:
+    def run(self, name: str, writer: BlockWriter, context: ProducerContext) -> None:
         """Fill blocks until the stream's end raises."""
         if not self.has_workers:
-            self._job(name, place).serve(self._loader.dataset, filler)
-        workers = self.start_workers(name, place)
+            self._worker_loop(name, context).serve(self._loader.dataset, writer)
+        workers = self.start_workers(name, context)
         try:
-            filler.next_order()
+            writer.next_request()
         finally:
             with contextlib.suppress(RuntimeError):  # The death of a worker has been reported.
                 next(workers, None)  # It has no batch, so this ends the workers.
 
-    def start_workers(self, name: str, place: Workplace) -> Iterator[object]:
+    def start_workers(self, name: str, context: ProducerContext) -> Iterator[object]:
         loader = self._loader
         idle = _data().DataLoader(
             loader.dataset,
             sampler=[],
             num_workers=self.workers,
-            worker_init_fn=self._job(name, place).work,
+            worker_init_fn=self._worker_loop(name, context).work,
             multiprocessing_context=loader.multiprocessing_context or "fork",
             generator=loader.generator,
         )
         workers: Iterator[object] = iter(idle)
         return workers
 
-    def _job(self, name: str, place: Workplace) -> "_Job":
+    def _worker_loop(self, name: str, context: ProducerContext) -> "_WorkerLoop":
         loader = self._loader
         is_batched = loader.batch_sampler is not None
-        steps = _Steps(loader.collate_fn, loader.worker_init_fn, is_batched, self.epoch_info.rows)
-        return _Job(name, self._indices, steps, place)
+        functions = _LoaderFunctions(
+            loader.collate_fn, loader.worker_init_fn, is_batched, self.epoch_info.rows
+        )
+        return _WorkerLoop(name, self._indices, functions, context)
 
 
-class _Steps(NamedTuple):
+class _LoaderFunctions(NamedTuple):
     collate: Callable[[Any], Any]
     init: Callable[[int], object] | None
     is_batched: bool
     makes_rows: bool
 
 
-class _Job:
+class _WorkerLoop:
     def __init__(
         self,
         name: str,
         indices: Sequence[int] | WeightedSampler | None,
-        steps: _Steps,
-        place: Workplace,
+        functions: _LoaderFunctions,
+        context: ProducerContext,
     ) -> None:
         self._name = name
         self._indices = indices
-        self._steps = steps
-        self._is_default = steps.collate is _data().default_collate
-        self._collate = _collate_unstacked if self._is_default else steps.collate
-        self._place = place
+        self._functions = functions
+        self._is_default = functions.collate is _data().default_collate
+        self._collate = _collate_unstacked if self._is_default else functions.collate
+        self._context = context
 
     def work(self, worker: int) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The producer ends the stream, and so this.
         leave = functools.partial(os._exit, 0)
         try:
-            filler = BlockWriter(self._name, fills=True, when_ended=leave)
-            with filler.reporting():
-                self._place.enter_worker(worker)
-                if self._steps.init is not None:
-                    with self._place.working(filler):
-                        self._steps.init(worker)
-                self.serve(_data().get_worker_info().dataset, filler)
+            writer = BlockWriter(self._name, fills=True, when_ended=leave)
+            with writer.reporting_errors():
+                self._context.enter_worker(worker)
+                if self._functions.init is not None:
+                    with self._context.running_user_code(writer):
+                        self._functions.init(worker)
+                self.serve(_data().get_worker_info().dataset, writer)
         finally:
             leave()
 
-    def serve(self, dataset: Any, filler: BlockWriter) -> None:
+    def serve(self, dataset: Any, writer: BlockWriter) -> None:
         finder, indices = RowFinder(self._is_default), self._indices
 
-        def fill(order: Fill) -> None:
-            self._place.reseed(filler.seed, order.pass_number, order.samples[0])
-            with self._place.working(filler):
+        def fill(request: Fill) -> None:
+            self._context.reseed(writer.seed, request.pass_number, request.samples[0])
+            with self._context.running_user_code(writer):
                 if indices is None:
-                    batch = self._batch(dataset, keys.decode(order.samples), filler)
-                    encoded = EncodedBatch(batch, max(1, keys.count(order.samples)), _WHOLE)
+                    batch = self._batch(dataset, keys.decode(request.samples), writer)
+                    encoded = EncodedBatch(batch, max(1, keys.count(request.samples)), _WHOLE)
                 else:
-                    chosen = [indices[number] for number in order.samples]
-                    encoded = self._encode(dataset, chosen, finder, filler)
-            filler.fill(order, encoded)
+                    chosen = [indices[number] for number in request.samples]
+                    encoded = self._encode(dataset, chosen, finder, writer)
+            writer.fill(request, encoded)
 
-        def samples(order: Fill) -> Iterable[Hashable]:
-            return keys.each(order.samples) if indices is None else order.samples
+        def samples(request: Fill) -> Iterable[Hashable]:
+            return keys.each(request.samples) if indices is None else request.samples
 
-        self._place.serve(filler, fill, samples, (dataset, self._steps.collate))
+        self._context.serve(writer, fill, samples, (dataset, self._functions.collate))
 
-    def _batch(self, dataset: Any, indices: Any, filler: BlockWriter) -> Node:
-        place, several = self._place, getattr(dataset, "__getitems__", None)
-        if not self._steps.is_batched:
+    def _batch(self, dataset: Any, indices: Any, writer: BlockWriter) -> Node:
+        context, several = self._context, getattr(dataset, "__getitems__", None)
+        if not self._functions.is_batched:
             samples = self._sample(dataset, indices)
         elif several:
-            place.note(f"one of the samples {indices[:8]}")
+            context.set_activity(f"one of the samples {indices[:8]}")
             samples = several(indices)
         else:
             samples = [self._sample(dataset, index) for index in indices]
-        place.note("the collate_fn")
-        return place.capture(self._collate(samples), filler, is_cut=self._steps.makes_rows)
+        context.set_activity("the collate_fn")
+        return context.capture(self._collate(samples), writer, is_cut=self._functions.makes_rows)
 
     def _sample(self, dataset: Any, index: object) -> Any:
-        self._place.note(f"sample {index}")
+        self._context.set_activity(f"sample {index}")
         return dataset[index]
 
     def _encode(
-        self, dataset: Any, indices: list[int], finder: RowFinder, filler: BlockWriter
+        self, dataset: Any, indices: list[int], finder: RowFinder, writer: BlockWriter
     ) -> EncodedBatch:
         def mark(indices: list[int]) -> EncodedBatch:
-            return finder.mark(self._batch(dataset, indices, filler), len(indices))
+            return finder.mark(self._batch(dataset, indices, writer), len(indices))
 
-        if not self._steps.makes_rows:
-            return EncodedBatch(self._batch(dataset, indices, filler), len(indices), _WHOLE)
+        if not self._functions.makes_rows:
+            return EncodedBatch(self._batch(dataset, indices, writer), len(indices), _WHOLE)
         encoded = mark(indices)
         if finder.had_to_guess:
             mark(indices + indices[:1])  # Another size tells lists of rows from lists of fields.
             encoded = mark(indices)
         if encoded.why_not_rows:
-            raise Refusal(
+            raise UnshareableBatch(
                 f"its batches are not one row for each sample: {encoded.why_not_rows}. "
                 "Pass split_rows=False to share them whole"
             )
@@ -214,7 +216,7 @@ def _collate_unstacked(samples: list[Any]) -> Any:
             for row in tensors
         }
         if len(kinds) == 1 and tensors[0].dim() and len({row.shape for row in tensors}) == 1:
-            return Unstacked(list(tensors))
+            return UnstackedRows(list(tensors))
         return usual(tensors, collate_fn_map=collate_fn_map)
 
     if usual is collation.collate_tensor_fn:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from batchbus._batch.convert import AS_PRODUCED, to_python
-from batchbus._produce.capture import UNSHAREABLE, Refusal, capture
+from batchbus._produce.capture import UNSHAREABLE, UnshareableBatch, capture
 from batchbus._protocol import batch_encoding
 
 MAX_WORDS = 100_000  # So that a request fits into a frame.
@@ -21,14 +21,14 @@ def encode(keys: Any, generation: int) -> list[int]:
         words = [len(keys), 0, *keys]
     else:
         encoder = batch_encoding.BatchEncoder(
-            batch_encoding.EncodedBatch(capture(keys, forms="whole"), 1, "")
+            batch_encoding.EncodedBatch(capture(keys, class_mode="whole"), 1, "")
         )
         data = np.zeros(encoder.size + -encoder.size % 4, "uint8")
         encoder.write(data)
         count = len(keys) if isinstance(keys, list) else 0
         words = [count, encoder.size, *data.view("<u4").tolist()]
     if len(words) > MAX_WORDS:
-        raise Refusal(f"{UNSHAREABLE}a batch whose keys take over {MAX_WORDS} words")
+        raise UnshareableBatch(f"{UNSHAREABLE}a batch whose keys take over {MAX_WORDS} words")
     return [*words, generation]
 
 

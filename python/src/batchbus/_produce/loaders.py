@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from batchbus._errors import OptionError
-from batchbus._produce.capture import Refusal, capture
+from batchbus._produce.capture import UnshareableBatch, capture
 from batchbus._produce.indexed import IndexedSource, WeightedSampler
 from batchbus._produce.rows import RowFinder
 from batchbus._produce.sequential import SequentialSource
@@ -165,7 +165,7 @@ def _count_rows(batches: Sequence[object]) -> int | None:
     for batch in batches:
         try:
             encoded = finder.mark(capture(batch))
-        except Refusal:
+        except UnshareableBatch:
             return None  # The consumers are told when that batch comes.
         if encoded.why_not_rows:
             return None

@@ -10,9 +10,9 @@ from batchbus._cuda.shared_pool import WRITES_ON_GPU
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._os import socket_folder
 from batchbus._produce import server
-from batchbus._produce.filler import BlockWriter
+from batchbus._produce.block_writer import BlockWriter
+from batchbus._produce.context import ProducerContext
 from batchbus._produce.loaders import Source, source_for
-from batchbus._produce.workplace import Workplace
 
 
 class Producer:
@@ -48,7 +48,7 @@ class Producer:
         self._name = name
         self._shown = {"source": server.source_text(batches)}
         self._source = source_for(batches, split_rows)
-        self._tuning = server.Tuning(
+        self._server_options = server.ServerOptions(
             seed, pace, buffer, join_window, stall_timeout, memory, device=devices.id_of(device)
         )
         self._gpu = devices.number_of(device)
@@ -69,17 +69,21 @@ class Producer:
                     "one, such as the generator function itself"
                 )
             epochs = 1
-        tuning = self._tuning._replace(epochs=epochs)
-        filler = open_stream(self._name, self._source, tuning, self._shown)
-        filler.gpu_number = self._gpu
-        with contextlib.closing(filler), contextlib.suppress(StreamClosed), filler.reporting():
-            self._source.run(self._name, filler, Workplace())
+        server_options = self._server_options._replace(epochs=epochs)
+        writer = open_stream(self._name, self._source, server_options, self._shown)
+        writer.gpu_number = self._gpu
+        with (
+            contextlib.closing(writer),
+            contextlib.suppress(StreamClosed),
+            writer.reporting_errors(),
+        ):
+            self._source.run(self._name, writer, ProducerContext())
 
 
 def open_stream(
-    name: str, source: Source, tuning: server.Tuning, shown: dict[str, str]
+    name: str, source: Source, server_options: server.ServerOptions, shown: dict[str, str]
 ) -> BlockWriter:
-    if not server.start(name, source, tuning, shown):
+    if not server.start(name, source, server_options, shown):
         raise Error(
             f'stream "{name}" is already running. Choose another name, or run: batchbus stop {name}'
         )

@@ -9,7 +9,7 @@ import sys
 import warnings
 
 from batchbus._client import producer_output
-from batchbus._produce.filler import STOPPED_AT_A_BREAKPOINT, BlockWriter
+from batchbus._produce.block_writer import STOPPED_AT_A_BREAKPOINT, BlockWriter
 from batchbus._protocol import requests
 
 _CHUNK_BYTES = 1 << 16
@@ -20,7 +20,7 @@ class Breakpoint(BaseException):
     """It is no Exception, so that a dataset that skips bad samples does not hide it."""
 
 
-class Relay:
+class OutputRelay:
     """It takes over this process's output. Any process that is forked later may forward it."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Relay:
         text = producer_output.warning_text(message, category).encode(errors="backslashreplace")
         self._warnings.send(text[:_CHUNK_BYTES])
 
-    def forward(self, filler: BlockWriter) -> None:
+    def forward(self, writer: BlockWriter) -> None:
         sys.stdout.flush()
         poller = select.poll()
         for descriptor in self._channels:
@@ -57,7 +57,7 @@ class Relay:
             for descriptor in ready:
                 with contextlib.suppress(BlockingIOError):  # Another process has taken it.
                     text = os.read(descriptor, _CHUNK_BYTES).decode(errors="replace")
-                    filler.send(requests.output(self._channels[descriptor], text))
+                    writer.send(requests.output(self._channels[descriptor], text))
 
 
 def _refuse_breakpoint(*_: object, **__: object) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from batchbus._produce.filler import BlockWriter
+from batchbus._produce.block_writer import BlockWriter
+from batchbus._produce.context import ProducerContext
 from batchbus._produce.rows import RowFinder
-from batchbus._produce.workplace import Workplace
 from batchbus._protocol.replies import EpochInfo
 
 _END = object()
@@ -38,36 +38,38 @@ class SequentialSource:
         finder = RowFinder(False, self.epoch_info.batch_size)
         return SequentialSource(batches, self.epoch_info, finder, self.is_repeatable)
 
-    def run(self, name: str, filler: BlockWriter, place: Workplace) -> None:
+    def run(self, name: str, writer: BlockWriter, context: ProducerContext) -> None:
         """Fill blocks until the stream's end raises."""
-        for _ in self.steps(filler, place):
+        for _ in self.steps(writer, context):
             pass
 
-    def steps(self, filler: BlockWriter, place: Workplace) -> Iterator[bool]:
+    def steps(self, writer: BlockWriter, context: ProducerContext) -> Iterator[bool]:
         """Fill a block for each step, and yield whether it ended a pass."""
         had_batches = False
         batches: Iterator[Any] = iter(())
         while True:
-            order = filler.next_order()
-            (position,) = order.samples
-            with place.working(filler):
-                place.note(f"batch {position} of an epoch")
+            request = writer.next_request()
+            (position,) = request.samples
+            with context.running_user_code(writer):
+                context.set_activity(f"batch {position} of an epoch")
                 if not position:
                     batches = iter(())  # The last pass's workers end before the next ones start.
                     if self.is_repeatable or not had_batches:
-                        place.reseed(filler.seed, order.pass_number)
+                        context.reseed(writer.seed, request.pass_number)
                         batches = iter(self._batches())
                 batch = next(batches, _END)
             if batch is _END and not position and had_batches:
-                filler.end_stream(
+                writer.end_stream(
                     "has had the only pass of its producer's iterator. For more, give the "
                     "producer a list, a loader, or a function that returns a new iterator"
                 )
                 continue
             had_batches |= batch is not _END
             if batch is _END:
-                filler.end_pass()
+                writer.end_pass()
             else:
-                filler.fill(order, self._finder.mark(place.capture(batch, filler, is_cut=False)))
+                writer.fill(
+                    request, self._finder.mark(context.capture(batch, writer, is_cut=False))
+                )
             is_last, batch = batch is _END, None
             yield is_last

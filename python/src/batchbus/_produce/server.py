@@ -10,7 +10,7 @@ from batchbus._produce.loaders import Source, is_data_loader
 _MAX_SETTING = 2000
 
 
-class Tuning(NamedTuple):
+class ServerOptions(NamedTuple):
     """The options that a producer has in common with `batchbus serve`."""
 
     seed: int | None = None
@@ -25,11 +25,13 @@ class Tuning(NamedTuple):
     ranks: str | None = None
 
 
-def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -> bool:
+def start(
+    name: str, source: Source, server_options: ServerOptions, shown: Mapping[str, str]
+) -> bool:
     """Return False if the name is taken."""
     epoch_info = source.epoch_info
     values = {
-        **tuning._asdict(),
+        **server_options._asdict(),
         "samples": epoch_info.samples,
         "batches": epoch_info.batches,
         "batch_size": epoch_info.batch_size,
@@ -43,7 +45,7 @@ def start(name: str, source: Source, tuning: Tuning, shown: Mapping[str, str]) -
         "rows": epoch_info.rows,
     }
     flags |= {"requested": epoch_info.takes_requests, "drop-last": source.drops_last}
-    flags |= {"weighted": source.is_weighted, "on-demand": tuning.idle_timeout is not None}
+    flags |= {"weighted": source.is_weighted, "on-demand": server_options.idle_timeout is not None}
     flags["device-if-possible"] = True
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]
     # Not as arguments, which every user of the machine can read.

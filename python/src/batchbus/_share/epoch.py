@@ -6,95 +6,97 @@ import weakref
 from typing import Any
 
 from batchbus._batch.class_info import UnknownClass
-from batchbus._client import rank_detection
+from batchbus._client.rank_detection import rank_and_size
 from batchbus._errors import Error, FellBehind, StreamFailed
-from batchbus._produce.capture import UNSHAREABLE, Refusal
-from batchbus._share import generators, readings, stale_state
-from batchbus._share.follower import Follower
-from batchbus._share.inspector import Snapshot
-from batchbus._share.place import Place
-from batchbus._share.readings import Reading
-from batchbus._share.route import Kind, Route
-from batchbus._share.sampling import Sampling
-from batchbus._share.stream import Stream
+from batchbus._produce.capture import UNSHAREABLE, UnshareableBatch
+from batchbus._share import epoch_readers, generators, stale_state
+from batchbus._share.delivery import DeliveryMode, DeliveryPlan
+from batchbus._share.epoch_readers import EpochReader
+from batchbus._share.inspector import LoaderSnapshot
+from batchbus._share.position import EpochPosition
+from batchbus._share.sampler_run import SamplerRun
+from batchbus._share.stream import SharedStream
+from batchbus._share.switcher import StreamSwitcher
 
 _MAX_LOSSES_IN_A_ROW = 3
 # A loader without workers is compared in full now and then, for at most this share of the time.
-_SHARE_FOR_LOOKS = 0.02
-_MIN_LOOK_INTERVAL_S = 1.0
+_INSPECTION_TIME_SHARE = 0.02
+_MIN_INSPECTION_INTERVAL_S = 1.0
 
 
-class Epoch:
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
-        self._reading: Reading | None = None
-        self._place: Place | None = None  # Once it has started.
-        self._sampling: Sampling | None = None
+class SharedEpoch:
+    def __init__(self, switcher: StreamSwitcher) -> None:
+        self._switcher = switcher
+        self._reader: EpochReader | None = None
+        self._position: EpochPosition | None = None  # Once it has started.
+        self._sampler_run: SamplerRun | None = None
         self._interruption: Exception | None = None
         self._is_finished = False
         self._is_starting = False
         self._seed = 0  # What the loader would have drawn for its workers.
-        self._snapshot: Snapshot | None = None
-        self._next_look_s = math.inf
-        if follower.has_workers:  # They would copy the loader now.
-            follower.displace()
-            follower.begin_epoch()
+        self._snapshot: LoaderSnapshot | None = None
+        self._next_inspection_s = math.inf
+        if switcher.has_workers:  # They would copy the loader now.
+            switcher.suspend_epoch()
+            switcher.begin_epoch()
             self._snapshot = self._inspect()
-            follower.follow(self._snapshot)
-            is_exact = self._snapshot.route.is_exact and rank_detection.rank_and_size()[1] == 1
-            if is_exact and not follower.resting.bookmark.resumes:
+            switcher.switch_to(self._snapshot)
+            is_exact = self._snapshot.plan.is_exact and rank_and_size()[1] == 1
+            if is_exact and not switcher.idle_position.progress.resumes:
                 self._current()  # And their sampler would draw its order.
 
-    def _inspect(self) -> Snapshot:
+    def _inspect(self) -> LoaderSnapshot:
         start = time.monotonic()
-        snapshot, now = self._follower.inspect(), time.monotonic()
-        self._next_look_s = now + max(_MIN_LOOK_INTERVAL_S, (now - start) / _SHARE_FOR_LOOKS)
+        snapshot, now = self._switcher.inspect(), time.monotonic()
+        self._next_inspection_s = now + max(
+            _MIN_INSPECTION_INTERVAL_S, (now - start) / _INSPECTION_TIME_SHARE
+        )
         return snapshot
 
-    def __iter__(self) -> "Epoch":
+    def __iter__(self) -> "SharedEpoch":
         return self
 
     def __bool__(self) -> bool:
         return True
 
     def __len__(self) -> int:
-        if (length := self._follower.length()) is None:
+        if (length := self._switcher.length()) is None:
             raise TypeError("the length of this loader is unknown")
         return length
 
     def __next__(self) -> Any:
         losses = 0
         while not self._is_finished:
-            reading = self._current()
+            reader = self._current()
             try:
-                batch = reading.next()
+                batch = reader.next()
             except StopIteration:
-                self._finish(reading)
+                self._finish(reader)
             except Error as error:
                 losses += 1
-                if not self._recovers(error, reading) or losses > _MAX_LOSSES_IN_A_ROW:
+                if not self._recovers(error, reader) or losses > _MAX_LOSSES_IN_A_ROW:
                     raise
             else:
-                transform = self._follower.settings.options.get("batch_transform")
+                transform = self._switcher.settings.options.get("batch_transform")
                 return batch if transform is None else transform(batch)
         raise StopIteration
 
-    def _current(self) -> Reading:
+    def _current(self) -> EpochReader:
         """Return a reading that fits the loader as it is now."""
         while True:
-            is_new = self._reading is None
-            reading = self._reading = self._reading or self._open()
-            if reading.stream is None:
-                return reading
-            if is_new and not reading.is_exhausted() and self._has_changed(self._is_starting):
+            is_new = self._reader is None
+            reader = self._reader = self._reader or self._open()
+            if reader.stream is None:
+                return reader
+            if is_new and not reader.is_exhausted() and self._has_changed(self._is_starting):
                 self.suspend()  # Its sampler has changed it, before any worker would be forked.
                 continue
             self._is_starting = False
-            reading.prepare()
-            if reading.is_exhausted() or not self._has_changed(not self._follower.has_workers):
-                return reading
-            if not self._follower.settings.needs_a_stream:
-                self._follower.give_up("the script changes it in the middle of an epoch")
+            reader.prepare()
+            if reader.is_exhausted() or not self._has_changed(not self._switcher.has_workers):
+                return reader
+            if not self._switcher.settings.needs_a_stream:
+                self._switcher.stop_sharing("the script changes it in the middle of an epoch")
             self._interrupt(Error("the script has changed the loader in the middle of an epoch"))
 
     def _has_changed(self, in_any_way: bool) -> bool:
@@ -102,75 +104,87 @@ class Epoch:
         before = self._snapshot
         assert before is not None
         identity = before.identity
-        is_due = in_any_way and (identity.watch.has_fired() or time.monotonic() > self._next_look_s)
-        if not (is_due or identity.shared_watch.has_fired()):
+        is_due = in_any_way and (
+            identity.detector.has_changed() or time.monotonic() > self._next_inspection_s
+        )
+        if not (is_due or identity.shared_detector.has_changed()):
             return False
         self._snapshot = self._inspect()
         return before.digest != self._snapshot.digest
 
-    def _open(self) -> Reading:
-        if self._place is not None and self._follower.current_epoch() not in (None, self):
-            self._follower = self._follower.twin()  # Two loops at once need two subscriptions.
-        follower, snapshot = self._follower, self._snapshot
-        follower.displace()
-        if not (snapshot and follower.stream and follower.stream.digest == snapshot.digest):
-            if self._place is None and not follower.has_workers:
-                follower.begin_epoch()
+    def _open(self) -> EpochReader:
+        if self._position is not None and self._switcher.current_epoch() not in (None, self):
+            self._switcher = self._switcher.clone()  # Two loops at once need two subscriptions.
+        switcher, snapshot = self._switcher, self._snapshot
+        switcher.suspend_epoch()
+        if not (snapshot and switcher.stream and switcher.stream.digest == snapshot.digest):
+            if self._position is None and not switcher.has_workers:
+                switcher.begin_epoch()
             snapshot = self._snapshot = self._inspect()
-        is_new = self._place is None
-        place = self._place = self._place or self._start_from(follower.resting)
-        is_sequential = snapshot.route.kind is Kind.SEQUENTIAL
-        repeats = [*place.seeds, 0][0] if is_sequential and place.bookmark.batches else None
-        if isinstance(self._interruption, readings.Late) and repeats is None:
-            repeats = self._seed % 2**31
-        stream = follower.follow(snapshot, repeats)
-        stale_state.guard(follower.loader, stream is not None and not follower.has_workers)
-        self._is_starting = is_new and snapshot.route.kind is Kind.REQUESTED
+        is_new = self._position is None
+        position = self._position = self._position or self._start_from(switcher.idle_position)
+        is_sequential = snapshot.plan.mode is DeliveryMode.SEQUENTIAL
+        own_pass = [*position.seeds, 0][0] if is_sequential and position.progress.batches else None
+        if isinstance(self._interruption, epoch_readers.JoinedMidEpoch) and own_pass is None:
+            own_pass = self._seed % 2**31
+        stream = switcher.switch_to(snapshot, own_pass)
+        stale_state.guard(switcher.loader, stream is not None and not switcher.has_workers)
+        self._is_starting = is_new and snapshot.plan.mode is DeliveryMode.REQUESTED
         if is_new and stream is not None:
-            self._seed = follower.draw_seed(snapshot.route)
+            self._seed = switcher.draw_seed(snapshot.plan)
         if is_sequential:
-            reading: Reading = readings.Iterated(place, stream, follower.loader, self._interruption)
-        elif stream is not None and snapshot.route.is_numbered:
-            reading = readings.Numbered(place, stream)
+            reader: EpochReader = epoch_readers.IterableReader(
+                position, stream, switcher.loader, self._interruption
+            )
+        elif stream is not None and snapshot.plan.is_numbered:
+            reader = epoch_readers.StreamOrderReader(position, stream)
         else:
-            reading = self._open_sampled(snapshot.route, place, stream)
-        follower.epoch = weakref.ref(self)
-        return reading
+            reader = self._open_sampled(snapshot.plan, position, stream)
+        switcher.epoch = weakref.ref(self)
+        return reader
 
-    def _open_sampled(self, route: Route, place: Place, stream: Stream | None) -> Reading:
-        loader = self._follower.loader
-        if self._sampling is None:
+    def _open_sampled(
+        self, plan: DeliveryPlan, position: EpochPosition, stream: SharedStream | None
+    ) -> EpochReader:
+        loader = self._switcher.loader
+        if self._sampler_run is None:
             seed = None if stream is None else stream.next_sampler_seed()
-            if not place.bookmark.batches or not place.seeds:
-                if seed is None or route.is_exact:
-                    place.seeds = [self._seed % 2**47]
+            if not position.progress.batches or not position.seeds:
+                if seed is None or plan.is_exact:
+                    position.seeds = [self._seed % 2**47]
                 else:
-                    place.seeds = [seed, *generators.seeds_for(seed)]
-            self._sampling = Sampling(loader, route, place)
+                    position.seeds = [seed, *generators.seeds_for(seed)]
+            self._sampler_run = SamplerRun(loader, plan, position)
         if stream is None:
-            return readings.SampledHere(place, self._sampling, loader, self._follower.feed)
-        return readings.Requested(place, stream, self._sampling, loader, place.seeds[0])
+            return epoch_readers.LocalReader(
+                position, self._sampler_run, loader, self._switcher.local_sampler
+            )
+        return epoch_readers.SamplerOrderReader(
+            position, stream, self._sampler_run, loader, position.seeds[0]
+        )
 
-    def _start_from(self, resting: Place) -> Place:
-        if resting.bookmark.resumes:
-            place, resting.bookmark.resumes = resting.copy(), False
-            return place
-        place = Place()
-        place.bookmark.epoch = resting.bookmark.epoch
-        return place
+    def _start_from(self, idle_position: EpochPosition) -> EpochPosition:
+        if idle_position.progress.resumes:
+            position, idle_position.progress.resumes = idle_position.copy(), False
+            return position
+        position = EpochPosition()
+        position.progress.epoch = idle_position.progress.epoch
+        return position
 
-    def _recovers(self, error: Error, reading: Reading) -> bool:
-        follower, stream = self._follower, reading.stream
+    def _recovers(self, error: Error, reader: EpochReader) -> bool:
+        switcher, stream = self._switcher, reader.stream
         if stream is None:
             return False
-        is_unshareable = isinstance(error, StreamFailed | Refusal) and UNSHAREABLE in str(error)
+        is_unshareable = isinstance(error, StreamFailed | UnshareableBatch) and UNSHAREABLE in str(
+            error
+        )
         if (
             is_unshareable or isinstance(error, UnknownClass)
-        ) and not follower.settings.needs_a_stream:
+        ) and not switcher.settings.needs_a_stream:
             reason = str(error).rpartition(UNSHAREABLE)[2].partition(". ")[0]
-            follower.give_up(reason.replace(": it is", " is"))
-        elif stream.route.kind is not Kind.SEQUENTIAL or not (
-            isinstance(error, FellBehind | readings.Late)
+            switcher.stop_sharing(reason.replace(": it is", " is"))
+        elif stream.plan.mode is not DeliveryMode.SEQUENTIAL or not (
+            isinstance(error, FellBehind | epoch_readers.JoinedMidEpoch)
             or (isinstance(error, StreamFailed) and stream.reader.is_lost)
         ):
             return False
@@ -182,40 +196,40 @@ class Epoch:
         self._interruption = cause
         self.suspend()
 
-    def suspend(self) -> Place | None:
+    def suspend(self) -> EpochPosition | None:
         """Let go of the stream, and return the place; None if it has none."""
-        reading = self._reading
-        if reading is None:
+        reader = self._reader
+        if reader is None:
             return None
-        place = reading.place()
-        assert self._place is not None
-        self._is_finished = place.bookmark.epoch > self._place.bookmark.epoch
-        if reading.stream is not None:  # A loader in the job simply stays as it is.
-            reading.stop()
-            self._reading, self._snapshot = None, None
-            if isinstance(reading, readings.Numbered):
-                self._place = place.copy()
-            self._place.bookmark.resumes = True
+        position = reader.position()
+        assert self._position is not None
+        self._is_finished = position.progress.epoch > self._position.progress.epoch
+        if reader.stream is not None:  # A loader in the job simply stays as it is.
+            reader.stop()
+            self._reader, self._snapshot = None, None
+            if isinstance(reader, epoch_readers.StreamOrderReader):
+                self._position = position.copy()
+            self._position.progress.resumes = True
             self._interruption = self._interruption or Error(
                 "another loop has read this loader meanwhile"
             )
-        return place
+        return position
 
-    def place(self) -> Place | None:
-        return None if self._reading is None else self._reading.place()
+    def position(self) -> EpochPosition | None:
+        return None if self._reader is None else self._reader.position()
 
-    def _finish(self, reading: Reading) -> None:
-        assert self._place is not None
-        place, follower = reading.place(), self._follower
-        is_counted = place.bookmark.epoch > self._place.bookmark.epoch
-        if follower.current_epoch() is self:
-            follower.rest(place if is_counted else place.after_its_epoch())
-        self._is_finished, self._reading, self._snapshot = True, None, None
-        stale_state.guard(follower.loader, False)
+    def _finish(self, reader: EpochReader) -> None:
+        assert self._position is not None
+        position, switcher = reader.position(), self._switcher
+        is_counted = position.progress.epoch > self._position.progress.epoch
+        if switcher.current_epoch() is self:
+            switcher.rest(position if is_counted else position.at_next_epoch())
+        self._is_finished, self._reader, self._snapshot = True, None, None
+        stale_state.guard(switcher.loader, False)
 
     def __del__(self) -> None:
         """The follower's weak reference to it may be dead by now."""
-        follower, reading = self._follower, self._reading
-        if reading and follower.epoch is not None and follower.current_epoch() in (None, self):
-            follower.rest(reading.place())
-            reading.abandon()
+        switcher, reader = self._switcher, self._reader
+        if reader and switcher.epoch is not None and switcher.current_epoch() in (None, self):
+            switcher.rest(reader.position())
+            reader.abandon()

@@ -19,7 +19,7 @@ _MODULES = (
 SharingOf = Callable[[object], Any]
 
 
-def follow_accelerate(sharing_of: SharingOf) -> None:
+def patch_accelerate(sharing_of: SharingOf) -> None:
     """Accelerate has no hook for this. For any other loader, its functions do what they did."""
     for space in (vars(sys.modules[name]) for name in _MODULES if name in sys.modules):
         for name in _BUILDERS:
@@ -33,8 +33,8 @@ def _keeping_shared(build: Callable[..., Any], sharing_of: SharingOf) -> Callabl
         sharing = sharing_of(dataloader)
         if sharing is None:
             return build(dataloader, *arguments, **keywords)
-        if sharing.is_as_it_is:
-            return sharing.again(build(sharing.own, *arguments, **keywords))
+        if sharing.yields_own_batches:
+            return sharing.reshare(build(sharing.own, *arguments, **keywords))
         if build.__name__ == "prepare_data_loader":  # A new loader would lack the options.
             return sharing.as_a_group()
         raise OptionError(

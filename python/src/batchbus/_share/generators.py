@@ -14,26 +14,28 @@ import numpy as np
 _MAX_REMEMBERED = 4096
 
 
-class _Generator(NamedTuple):
+class _GlobalGenerator(NamedTuple):
     state: Callable[[], Any]
     restore: Callable[[Any], object]
     seed: Callable[[int], object]
     draw: Callable[[], object]
-    mark: Callable[[Any], object]  # Turns a state into what can be compared.
+    comparable: Callable[[Any], object]  # Turns a state into what can be compared.
 
 
-def _generators() -> list[_Generator]:
+def _generators() -> list[_GlobalGenerator]:
     torch = sys.modules["torch"]
     return [
-        _Generator(random.getstate, random.setstate, random.seed, random.random, lambda s: s[1]),
-        _Generator(
+        _GlobalGenerator(
+            random.getstate, random.setstate, random.seed, random.random, lambda s: s[1]
+        ),
+        _GlobalGenerator(
             np.random.get_state,
             np.random.set_state,
             lambda seed: np.random.seed([seed % 2**32, 1]),
             np.random.random,
             lambda state: (state[1].tobytes(), state[2]),
         ),
-        _Generator(
+        _GlobalGenerator(
             torch.get_rng_state,
             torch.set_rng_state,
             torch.default_generator.manual_seed,
@@ -50,18 +52,20 @@ def seeds_for(number: int) -> list[int]:
     """Return one for each generator. One that the script has set back gets its earlier seed."""
     while len(_seeds_by_state) > _MAX_REMEMBERED:
         del _seeds_by_state[next(iter(_seeds_by_state))]
-    marks = (hash(each.mark(each.state())) for each in _generators())
-    return [_seeds_by_state.setdefault(mark, number) for mark in marks]
+    hashes = (hash(each.comparable(each.state())) for each in _generators())
+    return [_seeds_by_state.setdefault(comparable, number) for comparable in hashes]
 
 
-class OwnGenerators:
+class SamplerGenerators:
     def __init__(self, seeds: list[int]) -> None:
         self._generators = _generators()
         outside = [each.state() for each in self._generators]
         for generator, seed in zip(self._generators, seeds, strict=True):
             generator.seed(seed)
         self._inside = self._exchange(outside)
-        self._unused = {n: self._generators[n].mark(state) for n, state in enumerate(self._inside)}
+        self._unused = {
+            n: self._generators[n].comparable(state) for n, state in enumerate(self._inside)
+        }
 
     def _exchange(self, states: list[Any]) -> list[Any]:
         before = [each.state() for each in self._generators]
@@ -70,13 +74,13 @@ class OwnGenerators:
         return before
 
     @contextlib.contextmanager
-    def in_place(self) -> Iterator[None]:
+    def installed(self) -> Iterator[None]:
         outside = self._exchange(self._inside)
         try:
             yield
         finally:
             self._inside = self._exchange(outside)
-            for number, mark in list(self._unused.items()):
-                if self._generators[number].mark(self._inside[number]) != mark:
+            for number, comparable in list(self._unused.items()):
+                if self._generators[number].comparable(self._inside[number]) != comparable:
                     self._generators[number].draw()  # The script's own moves on too, as it would.
                     del self._unused[number]

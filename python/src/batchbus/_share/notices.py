@@ -7,32 +7,33 @@ import warnings
 from typing import Any
 
 from batchbus._client import rank_detection
+from batchbus._client.rank_detection import rank_and_size
 from batchbus._errors import users_frame
-from batchbus._produce import opened
-from batchbus._share import side_files
-from batchbus._share.settings import Settings
+from batchbus._produce import opened_files
+from batchbus._share import stream_files
+from batchbus._share.settings import ShareSettings
 
 _SHOWN = 2
 
 
 def _job() -> str | None:
-    return rank_detection.job_name() if rank_detection.rank_and_size()[1] > 1 else None
+    return rank_detection.job_name() if rank_and_size()[1] > 1 else None
 
 
-def publish(stream: str, parts: dict[str, str], settings: Settings) -> None:
+def publish(stream: str, parts: dict[str, str], settings: ShareSettings) -> None:
     with contextlib.suppress(OSError):
         entry = {"parts": parts, "caller": settings.caller, "job": _job()}
-        side_files.identity(stream).write_text(json.dumps(entry))
+        stream_files.identity_path(stream).write_text(json.dumps(entry))
 
 
-def tell_of_others(own: str, parts: dict[str, str], settings: Settings) -> None:
+def warn_of_others(own: str, parts: dict[str, str], settings: ShareSettings) -> None:
     found: list[list[str]] = []
     label = own.partition("@")[0]
-    for stream in set(side_files.starting_or_running(label)) - {own}:
+    for stream in set(stream_files.starting_or_running(label)) - {own}:
         with contextlib.suppress(OSError, ValueError):
-            other = json.loads(side_files.identity(stream).read_text())
+            other = json.loads(stream_files.identity_path(stream).read_text())
             if _is_comparable(other, parts, settings):
-                changed = opened.changed(side_files.opened(stream))
+                changed = opened_files.changed(stream_files.opened_path(stream))
                 files = [f"the file {name!r} has changed" for name in sorted(changed)]
                 found += filter(None, [_differences(other["parts"], parts) or files])
     if nearest := min(found, key=len, default=None):
@@ -44,7 +45,7 @@ def tell_of_others(own: str, parts: dict[str, str], settings: Settings) -> None:
         )
 
 
-def _is_comparable(other: dict[str, Any], parts: dict[str, str], settings: Settings) -> bool:
+def _is_comparable(other: dict[str, Any], parts: dict[str, str], settings: ShareSettings) -> bool:
     """A script's training and validation loaders differ on purpose, and so do a job's ranks."""
     if other["job"] is not None and other["job"] == _job():
         return False

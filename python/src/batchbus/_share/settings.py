@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from batchbus._client.options import Options
-from batchbus._produce.server import Tuning
+from batchbus._produce.server import ServerOptions
 
 # The options that only a stream can carry out.
-_OF_A_STREAM = (
+_STREAM_OPTIONS = (
     *("framework", "fields", "subset", "device", "normalize", "mixup", "cutmix"),
     *("offset", "reorder", "drop_last"),
 )
 
 
-class Settings(NamedTuple):
+class ShareSettings(NamedTuple):
     name: str | None
     batch_size: int | None
     split_rows: bool | None
     fingerprint: str | None
-    tuning: Tuning
+    server_options: ServerOptions
     options: Options
     caller: tuple[str, int]  # The file and line of the call.
 
@@ -42,6 +42,6 @@ class Settings(NamedTuple):
     @property
     def needs_a_stream(self) -> bool:
         """Whether the job gets anything else than its loader's batches."""
-        given = [self.options.get(name) for name in _OF_A_STREAM]
+        given = [self.options.get(name) for name in _STREAM_OPTIONS]
         has_option = any(value is not None and value is not False for value in given)
         return has_option or self.batch_size is not None or self.asks_for_a_group

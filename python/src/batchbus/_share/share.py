@@ -14,7 +14,7 @@ from batchbus._errors import users_frame
 from batchbus._os import socket_folder
 from batchbus._produce import loaders, server
 from batchbus._share import shared_loader
-from batchbus._share.settings import Settings
+from batchbus._share.settings import ShareSettings
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -60,12 +60,12 @@ def share(
         loader = sharing.own
     loaders.require_iterable(loader)
     caller = sys._getframe(1)
-    settings = Settings(
+    settings = ShareSettings(
         name,
         batch_size,
         split_rows,
         None if fingerprint is None else str(fingerprint),
-        server.Tuning(seed, pace, buffer, join_window, stall_timeout, memory),
+        server.ServerOptions(seed, pace, buffer, join_window, stall_timeout, memory),
         options,
         (caller.f_code.co_filename, caller.f_lineno),
     )
@@ -77,6 +77,6 @@ def share(
             warnings.warn(message, stacklevel=users_frame())
         return cast(Consumer, loader)
     shared = shared_loader.make(loader, settings)
-    follower = shared._batchbus.follower
-    follower.follow(follower.inspect())
+    switcher = shared._batchbus.switcher
+    switcher.switch_to(switcher.inspect())
     return shared

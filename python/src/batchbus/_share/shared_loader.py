@@ -13,56 +13,56 @@ from batchbus._identity import objects
 from batchbus._produce import loaders
 from batchbus._share import frameworks, wrapper
 from batchbus._share.checkpoints import Checkpoints
-from batchbus._share.epoch import Epoch
-from batchbus._share.follower import Follower
-from batchbus._share.settings import Settings
+from batchbus._share.epoch import SharedEpoch
+from batchbus._share.settings import ShareSettings
+from batchbus._share.switcher import StreamSwitcher
 
 
-class Sharing:
+class ShareContext:
     """All that a shared loader has besides the user's own."""
 
-    def __init__(self, own: Any, settings: Settings) -> None:
+    def __init__(self, own: Any, settings: ShareSettings) -> None:
         self.own = own
         self.settings = settings
-        self.is_as_it_is = (
+        self.yields_own_batches = (
             not settings.needs_a_stream and settings.options.get("batch_transform") is None
         )
-        name = wrapper.inner_name(own) if self.is_as_it_is else None
-        self.follower = Follower(own if name is None else vars(own)[name], settings)
-        self.wrapper = None if name is None else wrapper.Wrapper(own, name, self.follower)
-        self._checkpoints = Checkpoints(self.follower)
+        name = wrapper.inner_name(own) if self.yields_own_batches else None
+        self.switcher = StreamSwitcher(own if name is None else vars(own)[name], settings)
+        self.wrapper = None if name is None else wrapper.LoaderWrapper(own, name, self.switcher)
+        self._checkpoints = Checkpoints(self.switcher)
         self._iterator: Iterator[Any] | None = None
         is_accelerates = name == "base_dataloader"
         self._keeps_own_state = (
             name is not None and hasattr(type(own), "state_dict") and not is_accelerates
         )
         # It resumes by skipping batches of an order that it has seeded again.
-        self.follower.order.is_always_needed = self._keeps_own_state
+        self.switcher.order.is_always_needed = self._keeps_own_state
 
     def next(self) -> Any:
         """Serve a loader that is its own iterator."""
         if self.wrapper is not None:
             return self.wrapper.next()
-        if self.follower.why_unshared and self.is_as_it_is:
+        if self.switcher.why_unshared and self.yields_own_batches:
             return next(self.own)
-        self._iterator = self._iterator or Epoch(self.follower)
+        self._iterator = self._iterator or SharedEpoch(self.switcher)
         return next(self._iterator)
 
-    def again(self, loader: Any, **changes: Any) -> SharedLoader:
+    def reshare(self, loader: Any, **changes: Any) -> LoaderProxy:
         """Share what a framework has made of the loader. It joins its stream when it is read."""
-        if self.follower.current_epoch() is None:
-            self.follower.leave()
+        if self.switcher.current_epoch() is None:
+            self.switcher.leave()
         return make(loader, self.settings._replace(**changes))
 
-    def as_a_group(self) -> SharedLoader:
+    def as_a_group(self) -> LoaderProxy:
         """Have the stream divide each epoch between the ranks, unless the user has said not to."""
-        return self.again(self.own, options={"distributed": True} | self.settings.options)
+        return self.reshare(self.own, options={"distributed": True} | self.settings.options)
 
     def state(self) -> Any:
         if self._keeps_own_state:
             return self.own.state_dict()
-        handed = None if self.wrapper is None else self.wrapper.place()
-        return self._checkpoints.state(handed or self.follower.place())
+        delivered = None if self.wrapper is None else self.wrapper.position()
+        return self._checkpoints.state(delivered or self.switcher.position())
 
     def restore(self, state: Mapping[str, Any]) -> None:
         if self._keeps_own_state and not (isinstance(state, Mapping) and "had" in state):
@@ -70,52 +70,52 @@ class Sharing:
             return
         self._checkpoints.restore(state)
         if self.wrapper is not None:
-            self.wrapper.forget_place()
+            self.wrapper.forget_position()
 
 
-def make(own: Any, settings: Settings) -> SharedLoader:
-    sharing = Sharing(own, settings)
+def make(own: Any, settings: ShareSettings) -> LoaderProxy:
+    sharing = ShareContext(own, settings)
     # Lightning builds a loader anew by calling its type, which so must know how it was shared.
-    recipe: dict[str, object] = {
+    namespace: dict[str, object] = {
         "_batchbus_origin": (type(own), settings, weakref.ref(sharing)),
         "__slots__": (),
     }
     if hasattr(type(own), "__next__"):
-        recipe["__next__"] = lambda shared: shared._batchbus.next()
-    shared: SharedLoader = object.__new__(type("SharedLoader", (SharedLoader,), recipe))
+        namespace["__next__"] = lambda shared: shared._batchbus.next()
+    shared: LoaderProxy = object.__new__(type("SharedLoader", (LoaderProxy,), namespace))
     object.__setattr__(shared, "_batchbus", sharing)
     if stored := objects.instance_dict(own):
         object.__setattr__(shared, "__dict__", stored)
     return shared
 
 
-def sharing_of(loader: object) -> Sharing | None:
-    return loader._batchbus if isinstance(loader, SharedLoader) else None
+def sharing_of(loader: object) -> ShareContext | None:
+    return loader._batchbus if isinstance(loader, LoaderProxy) else None
 
 
-class SharedLoader(Consumer):
+class LoaderProxy(Consumer):
     """It has the attributes of the user's loader, and passes for one of that class."""
 
     __slots__ = ("_batchbus",)
-    _batchbus: Sharing
-    _batchbus_origin: tuple[type, Settings, weakref.ref[Sharing]]
+    _batchbus: ShareContext
+    _batchbus_origin: tuple[type, ShareSettings, weakref.ref[ShareContext]]
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> SharedLoader:
+    def __new__(cls, *arguments: Any, **keywords: Any) -> LoaderProxy:
         kind, settings, original = cls._batchbus_origin
         if kind.__module__ == "torch.utils.data.dataloader":  # It may give an argument twice.
             names = list(inspect.signature(kind).parameters)
             arguments, keywords = (), dict(zip(names, arguments, strict=False)) | keywords
         own, sharing = kind(*arguments, **keywords), original()
-        return make(own, settings) if sharing is None else sharing.again(own)
+        return make(own, settings) if sharing is None else sharing.reshare(own)
 
     __init__: Any = property(lambda self: self._batchbus.own.__init__)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        frameworks.follow_accelerate(sharing_of)  # It asks this before it builds a loader anew.
+        frameworks.patch_accelerate(sharing_of)  # It asks this before it builds a loader anew.
         own = self._batchbus.own
         if own.__class__ is not type(own):
-            return _both(cast(type, type(own)), own.__class__)
+            return _subclass_of_both(cast(type, type(own)), own.__class__)
         return type(own) if loaders.is_data_loader(own) or self._batchbus.wrapper else type(self)
 
     def __getattr__(self, name: str) -> Any:
@@ -145,7 +145,7 @@ class SharedLoader(Consumer):
         return getattr(self._batchbus.own, "batch_sampler", None)
 
     def stats(self) -> dict[str, Any]:
-        return self._batchbus.follower.stats()
+        return self._batchbus.switcher.stats()
 
     def state_dict(self) -> Any:
         return self._batchbus.state()
@@ -155,26 +155,26 @@ class SharedLoader(Consumer):
 
     def __len__(self) -> int:
         sharing = self._batchbus
-        length = len(sharing.own) if sharing.wrapper else sharing.follower.length()
+        length = len(sharing.own) if sharing.wrapper else sharing.switcher.length()
         if length is None:
             raise TypeError(f"the length of this {type(sharing.own).__name__} is unknown")
         return length
 
     def __iter__(self) -> Iterator[Any]:
         sharing = self._batchbus
-        return Epoch(sharing.follower) if sharing.wrapper is None else sharing.wrapper.epoch()
+        return SharedEpoch(sharing.switcher) if sharing.wrapper is None else sharing.wrapper.epoch()
 
     def close(self) -> None:
-        self._batchbus.follower.close()
+        self._batchbus.switcher.close()
 
     def __reduce_ex__(self, protocol: object) -> Any:
         return make, (self._batchbus.own, self._batchbus.settings)
 
     def __repr__(self) -> str:
-        return f"<batchbus.share: {self._batchbus.follower.describe()}>"
+        return f"<batchbus.share: {self._batchbus.switcher.describe()}>"
 
 
 @functools.cache
-def _both(real: type, claimed: type) -> type:
+def _subclass_of_both(real: type, claimed: type) -> type:
     """Accelerate's loaders pass for the DataLoader in them."""
     return type(real.__name__, (real, claimed), {"__module__": real.__module__})

@@ -5,11 +5,11 @@ from typing import Any
 
 from batchbus._errors import Error
 from batchbus._identity import objects
-from batchbus._identity.special import StandIn
-from batchbus._share import route
+from batchbus._identity.special import InjectedAttribute
+from batchbus._share import delivery
 
 
-class _Refusal(StandIn):
+class _StateDictGuard(InjectedAttribute):
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
         self._pid = os.getpid()
@@ -26,7 +26,7 @@ class _Refusal(StandIn):
 def guard(loader: Any, is_stale: bool) -> None:
     dataset = getattr(loader, "dataset", None)
     stored = objects.instance_dict(dataset)
-    if isinstance(stored.get("state_dict"), _Refusal):
+    if isinstance(stored.get("state_dict"), _StateDictGuard):
         del stored["state_dict"]
-    if is_stale and hasattr(type(dataset), "state_dict") and not route.is_map_style(loader):
-        stored["state_dict"] = _Refusal(dataset)
+    if is_stale and hasattr(type(dataset), "state_dict") and not delivery.is_map_style(loader):
+        stored["state_dict"] = _StateDictGuard(dataset)

@@ -14,43 +14,45 @@ from batchbus._errors import Error, OptionError
 from batchbus._identity import report
 from batchbus._launch import launcher
 from batchbus._os import socket_folder
-from batchbus._produce import forking, host, loaders, opened, server
+from batchbus._produce import forking, host, loaders, opened_files, server
 from batchbus._protocol import requests
-from batchbus._share import notices, route, side_files
-from batchbus._share.inspector import Inspector, Snapshot, has_fresh_workers, label_of
-from batchbus._share.route import Kind, Route
-from batchbus._share.settings import Settings
+from batchbus._share import delivery, notices, stream_files
+from batchbus._share.delivery import DeliveryMode, DeliveryPlan
+from batchbus._share.inspector import LoaderInspector, LoaderSnapshot, has_fresh_workers, label_of
+from batchbus._share.settings import ShareSettings
 
 
-class Stream:
+class SharedStream:
     """With a secret, only those who know that are served."""
 
     def __init__(
         self,
         loader: Any,
-        settings: Settings,
-        inspector: Inspector,
-        snapshot: Snapshot,
+        settings: ShareSettings,
+        inspector: LoaderInspector,
+        snapshot: LoaderSnapshot,
         seed: seeding.Seed,
-        secret: str,
-        tells: bool,
+        isolation_key: str,
+        warns_of_others: bool,
     ) -> None:
-        self.digest, self.secret, self.route = snapshot.digest, secret, snapshot.route
+        self.digest, self.isolation_key, self.plan = snapshot.digest, isolation_key, snapshot.plan
         self.classes = snapshot.identity.classes
         # Otherwise a job that comes late to a sequential stream reads that epoch by itself.
-        is_told_to = "join" in settings.options or settings.tuning.pace == "lockstep"
-        self.waits_for_others = is_told_to or snapshot.route.is_grouped
+        is_asked_to = "join" in settings.options or settings.server_options.pace == "lockstep"
+        self.waits_for_others = is_asked_to or snapshot.plan.is_grouped
         self.pid = os.getpid()
         self._framework = choose_framework(settings.options.get("framework") or AS_PRODUCED)
-        chosen = snapshot.route
-        starter = _Starter(loader, settings, inspector, snapshot, secret, tells)
-        size = chosen.batch_size if chosen.is_cut else None
-        connector = Connector(starter.label, size, _options_for(chosen, settings))
+        plan = snapshot.plan
+        starter = _HostStarter(
+            loader, settings, inspector, snapshot, isolation_key, warns_of_others
+        )
+        size = plan.batch_size if plan.is_cut else None
+        connector = Connector(starter.label, size, _options_for(plan, settings))
         connector.locate, connector.seed = starter.locate, seed
         connector.avoids_equal_loaders = settings.name is None
-        if chosen.kind is Kind.REQUESTED:
+        if plan.mode is DeliveryMode.REQUESTED:
             connector.client = "python sampler"
-        if chosen.is_grouped and loaders.is_data_loader(loader):
+        if plan.is_grouped and loaders.is_data_loader(loader):
             connector.default_group = _group_of(loaders.batching(loader)[0])
         self.subscription = Subscription(connector)
         starter.snapshot = None
@@ -76,32 +78,34 @@ class Stream:
     @property
     def is_usable(self) -> bool:
         reader = self.reader
-        is_dead = reader.is_lost and self.route.kind is Kind.SEQUENTIAL
+        is_dead = reader.is_lost and self.plan.mode is DeliveryMode.SEQUENTIAL
         return self.pid == os.getpid() and not reader.is_closed and not is_dead
 
-    def fits(self, snapshot: Snapshot, secret: str) -> bool:
-        def cut(route: Route) -> tuple[int, bool] | None:
-            return (route.batch_size, route.drop_last) if route.is_cut else None
+    def fits(self, snapshot: LoaderSnapshot, isolation_key: str) -> bool:
+        def cut(plan: DeliveryPlan) -> tuple[int, bool] | None:
+            return (plan.batch_size, plan.drop_last) if plan.is_cut else None
 
-        is_same = (self.digest, self.secret, cut(self.route)) == (
+        is_same = (self.digest, self.isolation_key, cut(self.plan)) == (
             snapshot.digest,
-            secret,
-            cut(snapshot.route),
+            isolation_key,
+            cut(snapshot.plan),
         )
         name = self.subscription.connector.name
-        return is_same and self.is_usable and not opened.changed(side_files.opened(name))
+        return (
+            is_same and self.is_usable and not opened_files.changed(stream_files.opened_path(name))
+        )
 
-    def read(self, loop: Iteration) -> Any:
-        tree = self.subscription.read(loop, aligned=self._framework == "numpy")
+    def read(self, iteration: Iteration) -> Any:
+        tree = self.subscription.read(iteration, aligned=self._framework == "numpy")
         if tree is None:
             raise StopIteration
         return to_python(tree, self._framework, self.classes)
 
 
-def _options_for(chosen: Route, settings: Settings) -> Options:
+def _options_for(plan: DeliveryPlan, settings: ShareSettings) -> Options:
     options = settings.options.copy()
-    options["drop_last"] = chosen.drop_last and (chosen.is_cut or chosen.is_grouped)
-    if not chosen.is_grouped:
+    options["drop_last"] = plan.drop_last and (plan.is_cut or plan.is_grouped)
+    if not plan.is_grouped:
         options["distributed"] = False
     return options
 
@@ -112,36 +116,36 @@ def _group_of(sampler: Any) -> requests.Group:
     return requests.Group(rank_detection.job_name(), sampler.rank, sampler.num_replicas)
 
 
-class _Starter:
+class _HostStarter:
     """It knows nothing of its Stream, which so leaves as soon as it is dropped."""
 
     def __init__(
         self,
         loader: Any,
-        settings: Settings,
-        inspector: Inspector,
-        snapshot: Snapshot,
-        secret: str,
-        tells: bool,
+        settings: ShareSettings,
+        inspector: LoaderInspector,
+        snapshot: LoaderSnapshot,
+        isolation_key: str,
+        warns_of_others: bool,
     ) -> None:
         self.label = label_of(loader, settings)
-        self.snapshot: Snapshot | None = snapshot  # While it is known to be fresh.
+        self.snapshot: LoaderSnapshot | None = snapshot  # While it is known to be fresh.
         self._loader = loader
         self._settings = settings
         self._inspector = inspector
         self._digest = snapshot.digest
-        self._is_exact = snapshot.route.is_exact
-        self._secret = secret
-        self._tells = tells
+        self._is_exact = snapshot.plan.is_exact
+        self._isolation_key = isolation_key
+        self._warns_of_others = warns_of_others
 
     def locate(self, ranks: str) -> str:
-        marks = {"loader": self._digest, "ranks": ranks, "secret": self._secret}
+        name_parts = {"loader": self._digest, "ranks": ranks, "secret": self._isolation_key}
         while True:
-            name = f"{self.label}@{report.digest(marks)[:12]}"
-            changed = opened.changed(side_files.opened(name))
+            name = f"{self.label}@{report.digest(name_parts)[:12]}"
+            changed = opened_files.changed(stream_files.opened_path(name))
             if not changed or not socket_folder.is_running(name):
                 break
-            marks = {"stream": name} | changed
+            name_parts = {"stream": name} | changed
         launcher.ensure(name, lambda: self._start(name, ranks))
         return name
 
@@ -152,18 +156,18 @@ class _Starter:
                 f'the stream of "{self.label}" has ended in the middle of an epoch, and the loader '
                 "has changed since that epoch began, so it cannot be finished. Start a new one"
             )
-        if ranks and snapshot.route.kind is not Kind.ROWS:
+        if ranks and snapshot.plan.mode is not DeliveryMode.ROWS:
             raise OptionError(
                 "a group on several nodes needs a map-style dataset, and with a collate_fn "
                 "split_rows=True. Or let the loader's own sampler divide the data"
             )
-        source = route.source(self._loader, snapshot.route, self._settings.split_rows)
+        source = delivery.source(self._loader, snapshot.plan, self._settings.split_rows)
         sampler = getattr(self._loader, "sampler", None)
         usual_seed = (
             getattr(sampler, "seed", 0) % 2**63 if ranks and loaders.divides(sampler) else 0
         )
-        tuning = self._settings.tuning._replace(
-            seed=self._settings.tuning.seed or usual_seed,
+        server_options = self._settings.server_options._replace(
+            seed=self._settings.server_options.seed or usual_seed,
             ranks=ranks or None,
             idle_timeout=launcher.IDLE_TIMEOUT_S,
             device=devices.id_of(self._settings.options.get("device")),
@@ -171,26 +175,30 @@ class _Starter:
 
         is_fresh = has_fresh_workers(self._loader)
 
-        def serve(answer: forking.Answer) -> None:
-            if not server.start(name, source, tuning, {"source": server.source_text(self._loader)}):
+        def serve(notify_ready: forking.NotifyReady) -> None:
+            if not server.start(
+                name, source, server_options, {"source": server.source_text(self._loader)}
+            ):
                 return
-            if snapshot.route.is_grouped:
+            if snapshot.plan.is_grouped:
                 forking.forget_rank()
             if source.epoch_info.sequential and (own := getattr(self._loader, "generator", None)):
                 snapshot.identity.generators.append(own)
             try:
-                terms = host.Terms(side_files.opened(name), source.epoch_info.sequential, is_fresh)
-                host.run(name, source, snapshot.identity, terms, answer)
+                options = host.HostOptions(
+                    stream_files.opened_path(name), source.epoch_info.sequential, is_fresh
+                )
+                host.run(name, source, snapshot.identity, options, notify_ready)
             finally:
-                side_files.remove(name)
+                stream_files.remove(name)
 
-        if not self._secret:
+        if not self._isolation_key:
             notices.publish(name, snapshot.parts, self._settings)
         try:
             forking.detach(serve)
         except Error:
-            side_files.remove(name)
+            stream_files.remove(name)
             raise
-        if self._tells:
-            self._tells = False
-            notices.tell_of_others(name, snapshot.parts, self._settings)
+        if self._warns_of_others:
+            self._warns_of_others = False
+            notices.warn_of_others(name, snapshot.parts, self._settings)

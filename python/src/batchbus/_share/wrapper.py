@@ -10,9 +10,9 @@ from typing import Any
 
 from batchbus._identity import objects
 from batchbus._produce import loaders
-from batchbus._share.epoch import Epoch
-from batchbus._share.follower import Follower
-from batchbus._share.place import Place
+from batchbus._share.epoch import SharedEpoch
+from batchbus._share.position import EpochPosition
+from batchbus._share.switcher import StreamSwitcher
 
 _MAX_PREFETCHED = 8
 
@@ -26,95 +26,95 @@ def inner_name(loader: Any) -> str | None:
     return names[0] if len(names) == 1 else None
 
 
-class _Inner:
+class _InnerLoaderProxy:
     """Stands in for the DataLoader while its wrapper runs."""
 
-    __slots__ = ("_follower", "_places")
+    __slots__ = ("_positions", "_switcher")
 
-    def __init__(self, follower: Follower, places: "_Places") -> None:
-        object.__setattr__(self, "_follower", follower)
-        object.__setattr__(self, "_places", places)
+    def __init__(self, switcher: StreamSwitcher, positions: "_PrefetchedPositions") -> None:
+        object.__setattr__(self, "_switcher", switcher)
+        object.__setattr__(self, "_positions", positions)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._follower.loader)
+        return type(self._switcher.loader)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._follower.loader, name)
+        return getattr(self._switcher.loader, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._follower.loader, name, value)
+        setattr(self._switcher.loader, name, value)
 
     def __len__(self) -> int:
-        return len(self._follower.loader)
+        return len(self._switcher.loader)
 
     def __iter__(self) -> Iterator[Any]:
-        places: _Places = self._places
-        return places.noting(Epoch(self._follower), self._follower)
+        positions: _PrefetchedPositions = self._positions
+        return positions.recording(SharedEpoch(self._switcher), self._switcher)
 
 
-class _Places:
+class _PrefetchedPositions:
     """The places after the batches that the wrapper has fetched, and has not yet handed over."""
 
     def __init__(self) -> None:
-        self.handed: Place | None = None
-        self._fetched: collections.deque[Place] = collections.deque()
+        self.delivered: EpochPosition | None = None
+        self._fetched: collections.deque[EpochPosition] = collections.deque()
 
-    def noting(self, epoch: Epoch, follower: Follower) -> Iterator[Any]:
+    def recording(self, epoch: SharedEpoch, switcher: StreamSwitcher) -> Iterator[Any]:
         for batch in epoch:
-            self._fetched.append(follower.place())
+            self._fetched.append(switcher.position())
             yield batch
 
-    def hand_over(self) -> None:
+    def mark_delivered(self) -> None:
         if len(self._fetched) > _MAX_PREFETCHED:  # It joins batches, so only their count can tell.
             self._fetched = collections.deque([self._fetched[-1]], maxlen=1)
-        self.handed = self._fetched.popleft() if self._fetched else self.handed
+        self.delivered = self._fetched.popleft() if self._fetched else self.delivered
 
 
-class Wrapper:
-    def __init__(self, own: Any, name: str, follower: Follower) -> None:
+class LoaderWrapper:
+    def __init__(self, own: Any, name: str, switcher: StreamSwitcher) -> None:
         self._own = own
         self._name = name
-        self._follower = follower
-        self._places = _Places()
+        self._switcher = switcher
+        self._positions = _PrefetchedPositions()
 
-    def place(self) -> Place | None:
+    def position(self) -> EpochPosition | None:
         """Return the place of the batches that the loop has had, if that is not the follower's."""
-        return self._places.handed
+        return self._positions.delivered
 
-    def forget_place(self) -> None:
-        self._places = _Places()
+    def forget_position(self) -> None:
+        self._positions = _PrefetchedPositions()
 
     def next(self) -> Any:
-        with self._swapped(_Inner(self._follower, self._places)):
+        with self._swapped(_InnerLoaderProxy(self._switcher, self._positions)):
             batch = next(self._own)
-        self._places.hand_over()
+        self._positions.mark_delivered()
         return batch
 
     def epoch(self) -> Iterator[Any]:
-        self._follower.loader = vars(self._own)[self._name]
-        places = _Places()
-        inner = _Inner(self._follower, places)
+        self._switcher.loader = vars(self._own)[self._name]
+        positions = _PrefetchedPositions()
+        inner = _InnerLoaderProxy(self._switcher, positions)
         with self._swapped(inner):
             batches = iter(self._own)
-        return self._handing_over(batches, inner, places)
+        return self._delivering(batches, inner, positions)
 
-    def _handing_over(
-        self, batches: Iterator[Any], inner: _Inner, places: _Places
+    def _delivering(
+        self, batches: Iterator[Any], inner: _InnerLoaderProxy, positions: _PrefetchedPositions
     ) -> Iterator[Any]:
         end = object()
         while True:
             with self._swapped(inner):
                 batch = next(batches, end)
-            self._places = places
+            self._positions = positions
             if batch is end:
-                places.handed = None
+                positions.delivered = None
                 return
-            places.hand_over()
+            positions.mark_delivered()
             yield batch
 
     @contextlib.contextmanager
-    def _swapped(self, inner: _Inner) -> Iterator[None]:
+    def _swapped(self, inner: _InnerLoaderProxy) -> Iterator[None]:
         stored = vars(self._own)
         loader, stored[self._name] = stored[self._name], inner
         try:

@@ -5,24 +5,25 @@ import sys
 from typing import Any, NamedTuple
 
 from batchbus._client import rank_detection
+from batchbus._client.rank_detection import rank_and_size
 from batchbus._identity import libraries
 from batchbus._produce import loaders
 from batchbus._produce.indexed import IndexedSource, WeightedSampler
-from batchbus._share.settings import Settings
+from batchbus._share.settings import ShareSettings
 
 _MAX_WHOLE_BATCH = 1 << 16
 _MAX_SAMPLES = 2**31 - 2
 
 
-class Kind(enum.Enum):
+class DeliveryMode(enum.Enum):
     ROWS = "rows"  # The stream orders the samples, and each job cuts its own batches.
     WHOLE = "whole batches"  # The stream orders the samples, and collates batches of one size.
     REQUESTED = "its sampler's batches"
     SEQUENTIAL = "one batch after another"
 
 
-class Route(NamedTuple):
-    kind: Kind
+class DeliveryPlan(NamedTuple):
+    mode: DeliveryMode
     batch_size: int  # 0 if a sampler or an iterable makes the batches.
     drop_last: bool
     is_grouped: bool  # Whether the stream divides each epoch between the ranks.
@@ -33,14 +34,14 @@ class Route(NamedTuple):
 
     @property
     def is_numbered(self) -> bool:
-        return self.kind in (Kind.ROWS, Kind.WHOLE)
+        return self.mode in (DeliveryMode.ROWS, DeliveryMode.WHOLE)
 
 
 def is_map_style(loader: Any) -> bool:
     return loaders.is_plain_data_loader(loader) and not loaders.is_iterable_dataset(loader.dataset)
 
 
-def choose(loader: Any, settings: Settings, in_exact_order: bool = False) -> Route:
+def choose(loader: Any, settings: ShareSettings, in_exact_order: bool = False) -> DeliveryPlan:
     sampler, own_size, drop_last = None, 0, False
     if loaders.is_data_loader(loader):
         sampler, own_size, drop_last = loaders.batching(loader)
@@ -51,25 +52,25 @@ def choose(loader: Any, settings: Settings, in_exact_order: bool = False) -> Rou
     may_cut = bool(settings.split_rows) and not _pads(loader, settings)
     if is_map_style(loader):
         indices, shuffled = loaders.numbering(sampler)
-        route = Route(Kind.REQUESTED, size, drop_last, is_grouped, False, indices, shuffled)
-        is_lockstep = settings.tuning.pace == "lockstep"
+        plan = DeliveryPlan(
+            DeliveryMode.REQUESTED, size, drop_last, is_grouped, False, indices, shuffled
+        )
+        is_lockstep = settings.server_options.pace == "lockstep"
         needs_numbers = is_grouped or settings.selects_samples or is_lockstep
-        in_exact_order |= (
-            rank_detection.rank_and_size()[1] > 1
-        )  # Ranks may count on each other's order.
+        in_exact_order |= rank_and_size()[1] > 1  # Ranks may count on each other's order.
         if needs_numbers:
             is_numbered = is_grouped or not divides
         else:
             is_numbered = not _is_distributed_sampler(sampler) and not (shuffled and in_exact_order)
         if is_numbered and own_size and indices is not None and len(indices) <= _MAX_SAMPLES:
             if may_cut or (settings.split_rows is None and _makes_rows(loader)):
-                return route._replace(kind=Kind.ROWS, is_cut=True)
+                return plan._replace(mode=DeliveryMode.ROWS, is_cut=True)
             if size <= _MAX_WHOLE_BATCH and not is_lockstep:
-                return route._replace(kind=Kind.WHOLE)
+                return plan._replace(mode=DeliveryMode.WHOLE)
         if not needs_numbers and (own_size or settings.batch_size is None):
-            return route._replace(is_exact=in_exact_order)
+            return plan._replace(is_exact=in_exact_order)
     is_cut = settings.batch_size is not None or (may_cut and bool(own_size))
-    return Route(Kind.SEQUENTIAL, size, drop_last, is_grouped, is_cut)
+    return DeliveryPlan(DeliveryMode.SEQUENTIAL, size, drop_last, is_grouped, is_cut)
 
 
 def _is_distributed_sampler(sampler: object) -> bool:
@@ -77,7 +78,7 @@ def _is_distributed_sampler(sampler: object) -> bool:
     return data is not None and type(sampler) is data.DistributedSampler
 
 
-def _pads(loader: Any, settings: Settings) -> bool:
+def _pads(loader: Any, settings: ShareSettings) -> bool:
     """Then a row depends on the other rows of its batch, and on the side that is padded."""
     collate = getattr(loader, "collate_fn", None)
     pads = hasattr(collate, "tokenizer") or settings.options.get("pad_value") is not None
@@ -97,53 +98,53 @@ def _has_independent_samples(dataset: Any) -> bool:
     return not getattr(dataset, "__getitems__", None)
 
 
-def parts(loader: Any, route: Route) -> tuple[dict[str, str], dict[str, object]]:
+def parts(loader: Any, plan: DeliveryPlan) -> tuple[dict[str, str], dict[str, object]]:
     """Return what the route adds to the stream's identity, and the objects that the host runs."""
-    told = {"delivery": route.kind.value}
+    described = {"delivery": plan.mode.value}
     if not loaders.is_plain_data_loader(loader):
-        return told, {"loader": loader}
+        return described, {"loader": loader}
     roots = {"dataset": loader.dataset, "collate_fn": loader.collate_fn}
     if loader.num_workers and loader.worker_init_fn is not None:
         roots["worker_init_fn"] = loader.worker_init_fn
     sampler = loaders.batching(loader)[0]
-    if route.kind is Kind.REQUESTED:
-        return told | {"batching": str(loader.batch_sampler is not None)}, roots
-    if route.kind is Kind.SEQUENTIAL:
-        is_replaced = route.is_grouped and _is_distributed_sampler(sampler)
+    if plan.mode is DeliveryMode.REQUESTED:
+        return described | {"batching": str(loader.batch_sampler is not None)}, roots
+    if plan.mode is DeliveryMode.SEQUENTIAL:
+        is_replaced = plan.is_grouped and _is_distributed_sampler(sampler)
         roots["sampler"] = sampler.shuffle if is_replaced else sampler
-        return told | _sequential_parts(loader, route), roots
-    told |= {
-        "order": "shuffled" if route.shuffled else "in order",
-        "samples": str(len(route.indices)),
+        return described | _sequential_parts(loader, plan), roots
+    described |= {
+        "order": "shuffled" if plan.shuffled else "in order",
+        "samples": str(len(plan.indices)),
     }
-    if isinstance(route.indices, WeightedSampler):
+    if isinstance(plan.indices, WeightedSampler):
         roots["sampler.weights"] = sampler.weights
-    elif isinstance(route.indices, list):
-        roots["sampler.indices"] = route.indices
-    if route.kind is Kind.WHOLE:
-        told |= {"batch_size": str(route.batch_size), "drop_last": str(route.drop_last)}
-    return told, roots
+    elif isinstance(plan.indices, list):
+        roots["sampler.indices"] = plan.indices
+    if plan.mode is DeliveryMode.WHOLE:
+        described |= {"batch_size": str(plan.batch_size), "drop_last": str(plan.drop_last)}
+    return described, roots
 
 
-def _sequential_parts(loader: Any, route: Route) -> dict[str, str]:
+def _sequential_parts(loader: Any, plan: DeliveryPlan) -> dict[str, str]:
     _, size, drop_last = loaders.batching(loader)
-    told = {"batch_size": "any" if route.is_cut and not drop_last else str(size)}
-    told |= {"drop_last": str(drop_last), "in_order": str(getattr(loader, "in_order", True))}
+    described = {"batch_size": "any" if plan.is_cut and not drop_last else str(size)}
+    described |= {"drop_last": str(drop_last), "in_order": str(getattr(loader, "in_order", True))}
     if loaders.is_iterable_dataset(loader.dataset):
-        told["num_workers"] = str(loader.num_workers)  # Each makes batches of its own.
-    return told
+        described["num_workers"] = str(loader.num_workers)  # Each makes batches of its own.
+    return described
 
 
-def source(loader: Any, route: Route, split_rows: bool | None) -> loaders.Source:
+def source(loader: Any, plan: DeliveryPlan, split_rows: bool | None) -> loaders.Source:
     """Return what a host runs."""
-    if route.kind is Kind.SEQUENTIAL:
-        return loaders.sequential(loader, split_rows, for_all_ranks=route.is_grouped)
-    if route.kind is Kind.REQUESTED:
-        made = IndexedSource(loader, None, route.shuffled, 0, whole=True)
+    if plan.mode is DeliveryMode.SEQUENTIAL:
+        return loaders.sequential(loader, split_rows, for_all_ranks=plan.is_grouped)
+    if plan.mode is DeliveryMode.REQUESTED:
+        made = IndexedSource(loader, None, plan.shuffled, 0, whole=True)
         if made.has_workers:  # Each rank brings as many as it would have started.
             made.workers *= rank_detection.detect(is_final=True).size
         return made
-    whole = route.kind is Kind.WHOLE
+    whole = plan.mode is DeliveryMode.WHOLE
     return IndexedSource(
-        loader, route.indices, route.shuffled, route.batch_size, whole, whole and route.drop_last
+        loader, plan.indices, plan.shuffled, plan.batch_size, whole, whole and plan.drop_last
     )

@@ -5,7 +5,7 @@ import re
 
 from batchbus._identity import files
 from batchbus._identity.bytecode import Reads
-from batchbus._identity.report import Identity, spell
+from batchbus._identity.report import Identity, describe_value
 
 _ASK_FOR_THE_RANK = {"get_rank", "get_world_size", "PartialState", "get_node_local_rank"}
 _ASK_FOR_A_VARIABLE = {"environ", "getenv"}
@@ -16,7 +16,7 @@ def describe(
     found: Identity, held: list[tuple[str, str, str | None]], own: Reads, rank: str
 ) -> None:
     """The held texts are those of the loader's objects, each between its path and its holder."""
-    texts = held + [(spell("", text), text, text) for text in sorted(own.texts)]
+    texts = held + [(describe_value("", text), text, text) for text in sorted(own.texts)]
     names = own.attributes | own.variables
     _describe_files(
         found, [(path, text) for path, text, holder in texts if holder not in own.written]
@@ -24,7 +24,7 @@ def describe(
     variables = {name for _, text, _ in texts for name in _IN_A_COMMAND.findall(text[:4096])}
     variables |= {text for _, text, _ in texts if names & _ASK_FOR_A_VARIABLE}
     for name in sorted(variables & os.environ.keys()):
-        found.put(f"${name}", spell(name, os.environ[name]))
+        found.put(f"${name}", describe_value(name, os.environ[name]))
     if names & _ASK_FOR_THE_RANK:
         found.put("rank", rank)
     if "hash" in own.variables:
@@ -32,7 +32,7 @@ def describe(
 
 
 def _describe_files(found: Identity, texts: list[tuple[str, str]]) -> None:
-    paths = files.Paths()
+    paths = files.PathDescriber()
     for path, text in texts:
         if described := paths.describe(text):
             found.put(f"the file of {path}", described)

@@ -21,9 +21,9 @@ _SCANS = 4
 _NO_DATA = ("/proc/", "/sys/", "/dev/", "/memfd:")
 
 
-class Recorder:
+class OpenedFileRecorder:
     def __init__(self, path: Path, has_caches: bool) -> None:
-        self._most = _MAX_FILES_WITH_A_CACHE if has_caches else _MAX_FILES
+        self._max_files = _MAX_FILES_WITH_A_CACHE if has_caches else _MAX_FILES
         self._path = path
         self._seen: set[str] = set()
         self._scans = 0
@@ -35,7 +35,7 @@ class Recorder:
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and len(self._seen) < self._most:
+        if event == "open" and len(self._seen) < self._max_files:
             name, _, flags = arguments
             if not isinstance(name, int) and not flags & (os.O_WRONLY | os.O_CREAT):
                 self._record(os.path.abspath(os.fsdecode(name)))

@@ -14,7 +14,7 @@ from batchbus._cuda.shared_pool import PoolNotShareable
 from batchbus._cuda.writer import GpuWriter
 from batchbus._errors import users_frame
 from batchbus._os import mappings, socket_folder
-from batchbus._produce.capture import NEEDS_A_PRODUCER, Refusal
+from batchbus._produce.capture import NEEDS_A_PRODUCER, UnshareableBatch
 from batchbus._protocol import batch_encoding, replies, requests
 from batchbus._protocol.link import ServerLink, private_links
 
@@ -56,7 +56,7 @@ class BlockWriter:
         exporter = mappings.ArrayExporter(self._address, (self._size,), np.dtype("uint8"), True)
         self._pool = np.asarray(exporter)
         self._fills, self._when_ended = fills, when_ended
-        self._is_lent = False
+        self._is_used_by_child = False
         self._start_pulse()
 
     def _start_pulse(self) -> None:
@@ -69,28 +69,28 @@ class BlockWriter:
         with self._sending, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About the pulse's thread.
             child = os.fork()
-            self._is_lent = bool(child)
+            self._is_used_by_child = bool(child)
         mappings.pass_to_children(self._address, self._size, False)
         private_links.add(self._link)
         if not child:
             self._start_pulse()
         return child
 
-    def take_back(self) -> None:
-        self._is_lent = False
+    def resume_after_child(self) -> None:
+        self._is_used_by_child = False
 
-    def next_order(self) -> replies.Fill:
+    def next_request(self) -> replies.Fill:
         """Raise StreamClosed or StreamFailed once the stream has ended."""
-        order = self._link.receive()
-        assert isinstance(order, replies.Fill)
-        return order
+        request = self._link.receive()
+        assert isinstance(request, replies.Fill)
+        return request
 
-    def has_order_within(self, seconds: float) -> bool:
+    def has_request_within(self, seconds: float) -> bool:
         return self._link.poll(int(seconds * 1000)) is not None
 
-    def fill(self, order: replies.Fill, encoded: batch_encoding.EncodedBatch) -> None:
-        encoder, offset = batch_encoding.BatchEncoder(encoded), order.offset
-        if encoder.size > order.size:
+    def fill(self, request: replies.Fill, encoded: batch_encoding.EncodedBatch) -> None:
+        encoder, offset = batch_encoding.BatchEncoder(encoded), request.offset
+        if encoder.size > request.size:
             self.send(requests.grow(encoder.size))
             grown = self._link.receive()
             assert isinstance(grown, replies.Grown)
@@ -127,7 +127,7 @@ class BlockWriter:
         self._quit(False, reason)
 
     @contextlib.contextmanager
-    def reporting(self) -> Iterator[None]:
+    def reporting_errors(self) -> Iterator[None]:
         """Pass on to the consumers why the producer stops, if it does."""
         try:
             yield
@@ -152,7 +152,7 @@ class BlockWriter:
     def _pulse(self) -> None:
         with contextlib.suppress(ValueError):  # The socket has been closed.
             while not self._is_closed and not self._link.has_ended(_PULSE_S):
-                if self._fills and not self._is_lent:
+                if self._fills and not self._is_used_by_child:
                     self.send(requests.pulse(""))
         if self._when_ended is not None and not self._is_closed:
             self._when_ended()
@@ -170,7 +170,7 @@ class BlockWriter:
 
 def describe(error: Exception) -> str:
     """Say why a loader failed, for its consumers."""
-    if isinstance(error, Refusal):
+    if isinstance(error, UnshareableBatch):
         return str(error)
     lines = "".join(traceback.format_exception(error)).rstrip()
     if "BdbQuit" in lines:

@@ -11,12 +11,12 @@ _IDENTITY, _OPENED = ".identity", ".opened"
 _STARTING_S = 120
 
 
-def identity(stream: str) -> Path:
+def identity_path(stream: str) -> Path:
     """It has the parts of the identity, for the notices of other jobs."""
     return Path(socket_folder.folder_path(), stream + _IDENTITY)
 
 
-def opened(stream: str) -> Path:
+def opened_path(stream: str) -> Path:
     """It lists the first files that the workers have opened."""
     return Path(socket_folder.folder_path(), stream + _OPENED)
 
@@ -25,7 +25,9 @@ def starting_or_running(label: str) -> Iterator[str]:
     for path in Path(socket_folder.folder_path()).glob(f"{label}@*{_IDENTITY}"):
         with contextlib.suppress(OSError):
             is_new = path.stat().st_mtime > time.time() - _STARTING_S
-            if (is_new and not opened(path.stem).exists()) or socket_folder.is_running(path.stem):
+            if (is_new and not opened_path(path.stem).exists()) or socket_folder.is_running(
+                path.stem
+            ):
                 yield path.stem
 
 

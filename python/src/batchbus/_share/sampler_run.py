@@ -13,63 +13,67 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchbus._client import rank_detection
+from batchbus._client.rank_detection import rank_and_size
 from batchbus._produce import loaders
 from batchbus._produce.indexed import WeightedSampler
-from batchbus._share.generators import OwnGenerators
-from batchbus._share.place import Place
-from batchbus._share.route import Route
+from batchbus._share.delivery import DeliveryPlan
+from batchbus._share.generators import SamplerGenerators
+from batchbus._share.position import EpochPosition
 
 
-class Draw(NamedTuple):
+class SampledBatch(NamedTuple):
     keys: Any  # What the loader's fetcher takes for one batch.
     items: list[Any]  # The same, as the sampler yielded it.
 
 
-class Sampling:
+class SamplerRun:
     """If the place has seeds, the sampler runs under those."""
 
-    def __init__(self, loader: Any, route: Route, place: Place) -> None:
-        self.drawn: collections.deque[Draw] = collections.deque()  # But not yet handed over.
+    def __init__(self, loader: Any, plan: DeliveryPlan, position: EpochPosition) -> None:
+        self.drawn: collections.deque[SampledBatch] = (
+            collections.deque()
+        )  # But not yet handed over.
         self._sampler = loaders.batching(loader)[0]
         self._is_batched = loader.batch_sampler is not None
-        self._route = route
-        self._place = place
-        self._own_generators: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
-        if len(place.seeds) > 1:
-            self._own_generators = OwnGenerators(place.seeds[1:]).in_place
+        self._plan = plan
+        self._position = position
+        self._use_generators: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
+        if len(position.seeds) > 1:
+            self._use_generators = SamplerGenerators(position.seeds[1:]).installed
         self._has_ended = False
         self._all_ranks: list[int] | None = None
         self._numbers: dict[int, int] | None = None
-        if isinstance(route.indices, list):
-            self._numbers = {index: number for number, index in enumerate(route.indices)}
-        with self._own_generators():
+        if isinstance(plan.indices, list):
+            self._numbers = {index: number for number, index in enumerate(plan.indices)}
+        with self._use_generators():
             self._items, self._left = self._start()
 
     def _start(self) -> tuple[Iterator[Any], int | None]:
-        place, sampler = self._place, self._sampler
-        done, place.items = place.items, 0
+        position, sampler = self._position, self._sampler
+        done, position.items_done = position.items_done, 0
         if type(sampler) is sys.modules["torch.utils.data"].DistributedSampler:
             return self._start_ranks()
         # Some samplers start again at each iter(), and some yield one list again and again.
-        items = itertools.chain(sampler) if self._route.batch_size else map(_copied, sampler)
+        items = itertools.chain(sampler) if self._plan.batch_size else map(_copied, sampler)
         length = loaders.length(sampler)
-        if not place.bookmark.batches:
+        if not position.progress.batches:
             return items, length
         if done is None:
-            done = place.bookmark.batches * (self._route.batch_size or 1)
+            done = position.progress.batches * (self._plan.batch_size or 1)
             done = (
-                place.bookmark.count() if isinstance(self._route.indices, WeightedSampler) else done
+                position.progress.count()
+                if isinstance(self._plan.indices, WeightedSampler)
+                else done
             )
         head = list(itertools.islice(items, done))
-        place.items = len(head)
+        position.items_done = len(head)
         if (
-            _checksum(head, 0) != place.order
+            _checksum(head, 0) != position.checksum
             and length is not None
-            and rank_detection.rank_and_size()[1] == 1
+            and rank_and_size()[1] == 1
         ):
             everything = head + list(itertools.islice(items, length - len(head)))
-            rest = self._without_had(everything)
+            rest = self._without_done(everything)
             return iter(
                 everything[done:] if rest is None else rest
             ), length - done if rest is None else len(rest)
@@ -80,9 +84,9 @@ class Sampling:
         sampler, whole = self._sampler, copy.copy(self._sampler)
         whole.num_replicas, whole.rank, whole.num_samples = 1, 0, sampler.total_size
         order = list(whole)
-        if self._place.bookmark.count():
+        if self._position.progress.count():
             once = np.array(order[: len(sampler.dataset)], "int64")
-            rest = once[~self._place.bookmark.has(once)].tolist()
+            rest = once[~self._position.progress.has(once)].tolist()
             spare = len(rest) % sampler.num_replicas
             filling = itertools.islice(itertools.cycle(order), -spare % sampler.num_replicas)
             order = rest[: len(rest) - spare] if sampler.drop_last else [*rest, *filling]
@@ -90,16 +94,16 @@ class Sampling:
         own = order[sampler.rank :: sampler.num_replicas]
         return iter(own), len(own)
 
-    def _without_had(self, items: list[Any]) -> list[Any] | None:
+    def _without_done(self, items: list[Any]) -> list[Any] | None:
         """Return the rest of an epoch in another order; None if it has other samples too."""
-        is_flat = bool(self._route.batch_size) or not self._is_batched
+        is_flat = bool(self._plan.batch_size) or not self._is_batched
         numbers = self._numbers_of(items if is_flat else [key for item in items for key in item])
         if numbers is None or len({*numbers}) < len(numbers):
             return None
-        had = self._place.bookmark.has(np.array(numbers, "int64"))
-        if not had.any() or had.sum() < self._place.bookmark.count():
+        is_done = self._position.progress.has(np.array(numbers, "int64"))
+        if not is_done.any() or is_done.sum() < self._position.progress.count():
             return None
-        is_new = iter((~had).tolist())
+        is_new = iter((~is_done).tolist())
         if is_flat:
             return list(itertools.compress(items, is_new))
         return [rest for item in items if (rest := [key for key in item if next(is_new)])]
@@ -114,37 +118,40 @@ class Sampling:
             return [self._numbers[number] for number in numbers]
         return numbers if numbers and min(numbers) >= 0 and max(numbers) < 2**31 else None
 
-    def draw(self) -> Draw | None:
+    def draw(self) -> SampledBatch | None:
         """Take one more batch from the sampler; None at its end."""
-        size = self._route.batch_size
+        size = self._plan.batch_size
         if not self._has_ended:
-            with self._own_generators():
+            with self._use_generators():
                 items = list(itertools.islice(self._items, size or 1))
             self._has_ended = len(items) < (size or 1)
-            if items and not (self._has_ended and self._route.drop_last):
-                self.drawn.append(Draw(items if size else items[0], items))
+            if items and not (self._has_ended and self._plan.drop_last):
+                self.drawn.append(SampledBatch(items if size else items[0], items))
                 return self.drawn[-1]
         return None
 
-    def hand_over(self) -> None:
+    def mark_delivered(self) -> None:
         """Count the oldest of the drawn batches as done."""
-        (keys, items), place = self.drawn.popleft(), self._place
-        start, bookmark = place.items or 0, place.bookmark
-        place.items, place.order = start + len(items), _checksum(items, place.order)
+        (keys, items), position = self.drawn.popleft(), self._position
+        start, progress = position.items_done or 0, position.progress
+        position.items_done, position.checksum = (
+            start + len(items),
+            _checksum(items, position.checksum),
+        )
         self._left = self._left and self._left - len(items)
-        bookmark.batches += 1
+        progress.batches += 1
         if self._all_ranks is not None:
             ranks = self._sampler.num_replicas
-            bookmark.mark([self._all_ranks[start * ranks : place.items * ranks]])
-        elif isinstance(self._route.indices, WeightedSampler):
-            bookmark.mark([range(start, place.items)])
+            progress.mark([self._all_ranks[start * ranks : position.items_done * ranks]])
+        elif isinstance(self._plan.indices, WeightedSampler):
+            progress.mark([range(start, position.items_done)])
         else:
-            bookmark.mark([self._numbers_of(keys if self._is_batched else items) or ()])
+            progress.mark([self._numbers_of(keys if self._is_batched else items) or ()])
 
     @property
     def is_exhausted(self) -> bool:
         """A loop may take the last batch, and never ask for the end."""
-        least = self._route.batch_size if self._route.drop_last and self._route.batch_size else 1
+        least = self._plan.batch_size if self._plan.drop_last and self._plan.batch_size else 1
         return not self.drawn and (
             self._has_ended or (self._left is not None and self._left < least)
         )

@@ -13,47 +13,51 @@ from batchbus._errors import OptionError
 from batchbus._identity import contents
 
 _KEY = "share"
-_MAX_LANDMARKS = 32
+_MAX_DIGESTS = 32
 
 
 @dataclasses.dataclass
-class Place:
-    bookmark: ReaderState = dataclasses.field(default_factory=ReaderState)
-    items: int | None = None  # How many of its sampler's items are done, if the job ran that.
-    order: int = 0  # Their checksum.
+class EpochPosition:
+    progress: ReaderState = dataclasses.field(default_factory=ReaderState)
+    items_done: int | None = None  # How many of its sampler's items are done, if the job ran that.
+    checksum: int = 0  # Their checksum.
     # That of the epoch's random draws, and then those of the generators that its sampler ran with.
     seeds: list[int] = dataclasses.field(default_factory=list)
-    landmarks: list[str] = dataclasses.field(default_factory=list)  # Of an iterable's first batch.
-    data: list[str] = dataclasses.field(default_factory=list)  # Digests of the dataset's listing.
+    first_batch: list[str] = dataclasses.field(
+        default_factory=list
+    )  # Of an iterable's first batch.
+    listings: list[str] = dataclasses.field(
+        default_factory=list
+    )  # Digests of the dataset's listing.
 
-    def copy(self) -> "Place":
-        return dataclasses.replace(self, bookmark=copy.copy(self.bookmark))
+    def copy(self) -> "EpochPosition":
+        return dataclasses.replace(self, progress=copy.copy(self.progress))
 
-    def after_its_epoch(self) -> "Place":
-        bookmark = copy.copy(self.bookmark)
-        bookmark.complete_epoch()
-        bookmark.resumes = False
-        return Place(bookmark)
+    def at_next_epoch(self) -> "EpochPosition":
+        progress = copy.copy(self.progress)
+        progress.complete_epoch()
+        progress.resumes = False
+        return EpochPosition(progress)
 
     def state(self) -> dict[str, Any]:
-        own = {"items": self.items, "order": self.order, "seeds": self.seeds}
-        return self.bookmark.to_dict() | {
-            _KEY: own | {"landmarks": self.landmarks, "data": self.data}
+        own = {"items": self.items_done, "order": self.checksum, "seeds": self.seeds}
+        return self.progress.to_dict() | {
+            _KEY: own | {"landmarks": self.first_batch, "data": self.listings}
         }
 
     @staticmethod
-    def of(state: Mapping[str, Any]) -> "Place":
-        bookmark = ReaderState.parse(state)
+    def of(state: Mapping[str, Any]) -> "EpochPosition":
+        progress = ReaderState.parse(state)
         if _KEY not in state:
-            return Place(bookmark)
+            return EpochPosition(progress)
         try:
             own = state[_KEY]
             items = None if own["items"] is None else int(own["items"])
             seeds = [int(seed) % 2**47 for seed in own["seeds"]]
             if len(seeds) not in (0, 1, 4):
                 raise ValueError
-            landmarks, data = ([*map(str, own[key])] for key in ("landmarks", "data"))
-            return Place(bookmark, items, int(own["order"]), seeds, landmarks, data)
+            digests, data = ([*map(str, own[key])] for key in ("landmarks", "data"))
+            return EpochPosition(progress, items, int(own["order"]), seeds, digests, data)
         except (KeyError, TypeError, ValueError):
             message = "this is not a whole state from state_dict(). Use another checkpoint"
             raise OptionError(message) from None
@@ -63,10 +67,10 @@ def is_from_share(state: Mapping[str, Any]) -> bool:
     return _KEY in state
 
 
-def landmarks_of(batch: object) -> list[str]:
+def digests_of(batch: object) -> list[str]:
     """Return a digest of each part of a batch. A "+" marks those whose rows differ."""
     found = []
-    for _, leaf in zip(range(_MAX_LANDMARKS), _leaves(batch), strict=False):
+    for _, leaf in zip(range(_MAX_DIGESTS), _leaves(batch), strict=False):
         rows = [hashlib.sha256(row).hexdigest() for row in leaf]
         found.append(
             "+" * (len({*rows}) > 1) + hashlib.sha256("".join(rows).encode()).hexdigest()[:10]
@@ -77,8 +81,8 @@ def landmarks_of(batch: object) -> list[str]:
 def is_same_start(ours: list[str], theirs: list[str]) -> bool:
     """A part that is the same in all rows, such as the worker's pid, may differ."""
     pairs = list(zip(ours, theirs, strict=False))
-    telling = [a == b for a, b in pairs if a.startswith("+") or b.startswith("+")]
-    return ours == theirs or (bool(telling) and all(telling))
+    significant = [a == b for a, b in pairs if a.startswith("+") or b.startswith("+")]
+    return ours == theirs or (bool(significant) and all(significant))
 
 
 def _leaves(value: Any) -> Iterator[list[bytes]]:

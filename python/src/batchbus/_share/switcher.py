@@ -7,97 +7,102 @@ import weakref
 from typing import Any, ClassVar, Protocol
 
 from batchbus._client import rank_detection, seeding
+from batchbus._client.rank_detection import rank_and_size
 from batchbus._errors import Error, StreamClosed, users_frame
 from batchbus._identity import report
 from batchbus._produce import loaders
 from batchbus._protocol import queries
-from batchbus._share import route
+from batchbus._share import delivery
+from batchbus._share.delivery import DeliveryMode, DeliveryPlan
+from batchbus._share.epoch_readers import LocalSampler
 from batchbus._share.exact_order import ExactOrder
-from batchbus._share.inspector import Inspector, Snapshot, workers_of
-from batchbus._share.place import Place
-from batchbus._share.readings import Feed
-from batchbus._share.route import Kind, Route
-from batchbus._share.settings import Settings
-from batchbus._share.stream import Stream
+from batchbus._share.inspector import LoaderInspector, LoaderSnapshot, workers_of
+from batchbus._share.position import EpochPosition
+from batchbus._share.settings import ShareSettings
+from batchbus._share.stream import SharedStream
 
 
 class RunningEpoch(Protocol):
-    def place(self) -> Place | None: ...
+    def position(self) -> EpochPosition | None: ...
 
-    def suspend(self) -> Place | None: ...
+    def suspend(self) -> EpochPosition | None: ...
 
 
-class Follower:
-    _all: ClassVar["weakref.WeakSet[Follower]"] = weakref.WeakSet()
+class StreamSwitcher:
+    _all: ClassVar["weakref.WeakSet[StreamSwitcher]"] = weakref.WeakSet()
 
-    def __init__(self, loader: Any, settings: Settings) -> None:
+    def __init__(self, loader: Any, settings: ShareSettings) -> None:
         self.loader = loader
         self.settings = settings
-        self.stream: Stream | None = None
+        self.stream: SharedStream | None = None
         self.why_unshared: str | None = None
-        self.resting = Place()  # Where it is, unless an epoch is under way.
+        self.idle_position = EpochPosition()  # Where it is, unless an epoch is under way.
         self.epoch: weakref.ref[RunningEpoch] | None = None
-        self.feed = Feed()
-        self._inspector = Inspector(settings)
-        self._gave_up: str | None = None
-        self._secret = secrets.token_hex(8)
+        self.local_sampler = LocalSampler()
+        self._inspector = LoaderInspector(settings)
+        self._why_stopped: str | None = None
+        self._private_key = secrets.token_hex(8)
         self._epochs_begun = 0
         self._last_parts: str | None = None  # Their digest, as of its latest stream.
         self._misses_changes = bool(getattr(loader, "persistent_workers", False))
         self._is_closed = False
-        self._copy = ""
+        self._copy_key = ""
         self.order = ExactOrder(loader)
         self._all.add(self)
 
-    def inspect(self) -> Snapshot:
+    def inspect(self) -> LoaderSnapshot:
         if self._is_closed:
             raise StreamClosed("this consumer is closed. Make a new one")
-        if self._gave_up is not None:
-            return Snapshot.unshared(route.choose(self.loader, self.settings), self._gave_up)
+        if self._why_stopped is not None:
+            return LoaderSnapshot.unshared(
+                delivery.choose(self.loader, self.settings), self._why_stopped
+            )
         return self._inspector.inspect(
             self.loader, self.order.is_needed or self.order.is_always_needed
         )
 
-    def follow(self, snapshot: Snapshot, repeats: int | None = None) -> Stream | None:
+    def switch_to(
+        self, snapshot: LoaderSnapshot, own_pass: int | None = None
+    ) -> SharedStream | None:
         """Return the stream for that snapshot; None if the loader must run in the job.
 
         Args:
             repeats: The pass of a sequential stream that the job needs by itself.
         """
-        is_private = bool(snapshot.doubt) or repeats is not None
-        secret = self._secret if is_private else self._copy_for(snapshot)
-        if is_private and snapshot.route.is_grouped:
-            secret = self.settings.options.get("group") or rank_detection.job_name()
-        is_empty = snapshot.route.is_numbered and not len(snapshot.route.indices)
+        is_private = bool(snapshot.doubt) or own_pass is not None
+        key = self._private_key if is_private else self._key_for(snapshot)
+        if is_private and snapshot.plan.is_grouped:
+            key = self.settings.options.get("group") or rank_detection.job_name()
+        is_empty = snapshot.plan.is_numbered and not len(snapshot.plan.indices)
         self._tell_of(snapshot.doubt)
         if is_empty or (snapshot.doubt and not self.settings.needs_a_stream):
             self.why_unshared = snapshot.doubt or "it is empty"
             self.leave()
             return None
-        stream, secret = self.stream, secret + ("" if repeats is None else f" {repeats}")
-        if stream is None or repeats is not None or not stream.fits(snapshot, secret):
+        stream, key = (self.stream, key + ("" if own_pass is None else f" {own_pass}"))
+        if stream is None or own_pass is not None or not stream.fits(snapshot, key):
             self.leave()
-            seed = self._seed() if repeats is None else seeding.Seed(repeats)
-            tells = self._last_parts is None and not secret
-            stream = Stream(
-                self.loader, self.settings, self._inspector, snapshot, seed, secret, tells
+            seed = self._seed() if own_pass is None else seeding.Seed(own_pass)
+            warns_of_others = self._last_parts is None and not key
+            stream = SharedStream(
+                self.loader, self.settings, self._inspector, snapshot, seed, key, warns_of_others
             )
             self._tell_of_persistent_workers(snapshot)
         self.stream = stream
-        stream.route, stream.classes = snapshot.route, snapshot.identity.classes
+        stream.plan, stream.classes = snapshot.plan, snapshot.identity.classes
         return stream
 
-    def _copy_for(self, snapshot: Snapshot) -> str:
+    def _key_for(self, snapshot: LoaderSnapshot) -> str:
         """Equal loaders that one script reads side by side must not give equal batches."""
         others = (each for each in self._all if each is not self and each.current_epoch())
         streams = [each.stream for each in others if each.settings.name is None]
-        taken = {each.secret for each in streams if each and each.digest == snapshot.digest}
-        while self.settings.name is None and self._copy in taken:
-            self._copy += "+"
-        return self._copy
+        taken = {each.isolation_key for each in streams if each and each.digest == snapshot.digest}
+        while self.settings.name is None and self._copy_key in taken:
+            self._copy_key += "+"
+        return self._copy_key
 
     def begin_epoch(self) -> None:
-        if self.order.begin_pass(self.loader) and self.settings.tuning.seed is None:
+        if self.order.begin_pass(self.loader) and self.settings.server_options.seed is None:
             self.leave(retires=False)  # It comes back under the new seed.
 
     def leave(self, retires: bool = True) -> None:
@@ -105,19 +110,19 @@ class Follower:
         if stream is not None:
             stream.subscription.close(retires)
 
-    def give_up(self, reason: str) -> None:
+    def stop_sharing(self, reason: str) -> None:
         """Run the loader in the job from now on."""
-        self._gave_up = reason
+        self._why_stopped = reason
 
     def _tell_of(self, doubt: str | None) -> None:
         if doubt and not self.why_unshared:
             message = f"this loader is not shared, since {doubt}"
-            if doubt != self._gave_up:
+            if doubt != self._why_stopped:
                 message += ". If it is the same in every job, pass fingerprint="
             warnings.warn(message, stacklevel=users_frame())
         self.why_unshared = doubt
 
-    def _tell_of_persistent_workers(self, snapshot: Snapshot) -> None:
+    def _tell_of_persistent_workers(self, snapshot: LoaderSnapshot) -> None:
         """A loader with shared memory has most likely been changed through that."""
         before, self._last_parts = self._last_parts, report.digest(snapshot.identity.parts)
         has_changed = self._epochs_begun and before not in (None, self._last_parts)
@@ -130,11 +135,11 @@ class Follower:
             )
 
     def _seed(self) -> seeding.Seed:
-        if self.settings.tuning.seed is not None:
-            return seeding.Seed(self.resting.bookmark.epoch + self._epochs_begun)
+        if self.settings.server_options.seed is not None:
+            return seeding.Seed(self.idle_position.progress.epoch + self._epochs_begun)
         seed = seeding.of_torch(self._generator())
         # Ranks differ in their seeds on purpose, and keep their samplers' order.
-        return seed._replace(origin="") if rank_detection.rank_and_size()[1] > 1 else seed
+        return seed._replace(origin="") if rank_and_size()[1] > 1 else seed
 
     def _generator(self) -> Any:
         """Return that of its sampler, or else of the loader; None stands for PyTorch's own."""
@@ -143,13 +148,13 @@ class Follower:
         own = getattr(loaders.batching(self.loader)[0], "generator", None)
         return own if isinstance(own, sys.modules["torch"].Generator) else self.loader.generator
 
-    def draw_seed(self, chosen: Route) -> int:
+    def draw_seed(self, plan: DeliveryPlan) -> int:
         """Draw from the generators as the loader would, so that the next stream's seed differs."""
         self._epochs_begun += 1
         if not loaders.is_data_loader(self.loader):
             return secrets.randbits(63)
         seed = seeding.draw(self.loader.generator)
-        if chosen.is_numbered and chosen.shuffled:
+        if plan.is_numbered and plan.shuffled:
             seeding.draw(getattr(loaders.batching(self.loader)[0], "generator", None))
         return seed
 
@@ -157,37 +162,37 @@ class Follower:
     def has_workers(self) -> bool:
         return bool(workers_of(self.loader))
 
-    def twin(self) -> "Follower":
-        twin = Follower(self.loader, self.settings)
-        twin._inspector, twin._gave_up, twin._last_parts = (
+    def clone(self) -> "StreamSwitcher":
+        clone = StreamSwitcher(self.loader, self.settings)
+        clone._inspector, clone._why_stopped, clone._last_parts = (
             self._inspector,
-            self._gave_up,
+            self._why_stopped,
             self._last_parts,
         )
-        twin.why_unshared, twin.order = self.why_unshared, self.order
-        return twin
+        clone.why_unshared, clone.order = self.why_unshared, self.order
+        return clone
 
     def current_epoch(self) -> RunningEpoch | None:
         return None if self.epoch is None else self.epoch()
 
-    def place(self) -> Place:
+    def position(self) -> EpochPosition:
         epoch = self.current_epoch()
-        return (None if epoch is None else epoch.place()) or self.resting.copy()
+        return (None if epoch is None else epoch.position()) or self.idle_position.copy()
 
-    def rest(self, place: Place) -> None:
+    def rest(self, position: EpochPosition) -> None:
         """An epoch has ended there, so the next one is a whole one."""
-        self.resting, self.epoch = place, None
-        place.bookmark.resumes = False
+        self.idle_position, self.epoch = position, None
+        position.progress.resumes = False
 
-    def displace(self) -> None:
+    def suspend_epoch(self) -> None:
         """Take the stream from an unfinished epoch, which may go on later."""
         epoch, self.epoch = self.current_epoch(), None
-        if epoch is not None and (place := epoch.suspend()):
-            self.rest(place)
+        if epoch is not None and (position := epoch.suspend()):
+            self.rest(position)
 
-    def connected(self) -> Stream:
+    def connected(self) -> SharedStream:
         stream = (
-            self.stream if self.stream and self.stream.is_usable else self.follow(self.inspect())
+            self.stream if self.stream and self.stream.is_usable else self.switch_to(self.inspect())
         )
         if stream is None:
             raise Error(f"this loader has no stream: it is not shared, since {self.why_unshared}")
@@ -196,11 +201,11 @@ class Follower:
     def length(self) -> int | None:
         if not self.settings.needs_a_stream:
             return loaders.length(self.loader)
-        chosen = route.choose(self.loader, self.settings)
-        if chosen.kind is not Kind.REQUESTED:
+        plan = delivery.choose(self.loader, self.settings)
+        if plan.mode is not DeliveryMode.REQUESTED:
             return self.connected().subscription.current_reader().batch_count()
-        count, size = loaders.length(loaders.batching(self.loader)[0]), chosen.batch_size or 1
-        return count and (count // size if chosen.drop_last else -(-count // size))
+        count, size = loaders.length(loaders.batching(self.loader)[0]), plan.batch_size or 1
+        return count and (count // size if plan.drop_last else -(-count // size))
 
     def stats(self) -> dict[str, Any]:
         return queries.stats(self.connected().subscription.connector.name)

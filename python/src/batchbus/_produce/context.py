@@ -8,14 +8,14 @@ from collections.abc import Callable, Hashable, Iterable
 import numpy as np
 
 from batchbus._batch.nodes import Node
+from batchbus._produce.block_writer import BlockWriter
 from batchbus._produce.capture import capture
-from batchbus._produce.filler import BlockWriter
 from batchbus._protocol.replies import Fill
 
-Samples = Callable[[Fill], Iterable[Hashable]]
+SamplesOf = Callable[[Fill], Iterable[Hashable]]
 
 
-class Workplace:
+class ProducerContext:
     def __init__(self) -> None:
         self._is_a_worker = False
         torch = sys.modules.get("torch")
@@ -30,21 +30,21 @@ class Workplace:
             seed_globals(hash((self._salt, *numbers)))
 
     def serve(
-        self, filler: BlockWriter, fill: Callable[[Fill], None], samples: Samples, loader: object
+        self, writer: BlockWriter, fill: Callable[[Fill], None], samples: SamplesOf, loader: object
     ) -> None:
         """Fill an indexed source's blocks until the stream's end raises."""
         while True:
-            fill(filler.next_order())
+            fill(writer.next_request())
 
-    def note(self, activity: str) -> None:
+    def set_activity(self, activity: str) -> None:
         """Say what the loader is about to do, in case it crashes or hangs there."""
 
-    def working(self, filler: BlockWriter) -> contextlib.AbstractContextManager[object]:
+    def running_user_code(self, writer: BlockWriter) -> contextlib.AbstractContextManager[object]:
         """Enclose the user's code."""
         return contextlib.nullcontext()
 
-    def capture(self, batch: object, filler: BlockWriter, is_cut: bool) -> Node:
-        return capture(batch, True, filler.can_write_on)
+    def capture(self, batch: object, writer: BlockWriter, is_cut: bool) -> Node:
+        return capture(batch, True, writer.can_write_on)
 
 
 def seed_globals(number: int) -> None:
