@@ -8,13 +8,12 @@ import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import contenders
 import crowd
-import goals
 import sounds
 import storing
 import workloads
@@ -39,6 +38,7 @@ def _cell(loader: str, source: Path, jobs: int, batch_size: int = 64, **more: An
 def _measure(cell: Cell, repeats: int) -> Outcome:
     outcome = crowd.measure(cell, repeats)
     news = f"{spread(outcome.rates, 0)} a second, {spread(outcome.cpu_ms, 2)} ms"
+    news += f", {outcome.memory_mib:,.0f} MiB, first batch in {outcome.first_batch_s:.1f} s"
     print(f"{cell.loader} x {len(cell.orders)}: {news}", file=sys.stderr, flush=True)
     return outcome
 
@@ -65,11 +65,12 @@ def _ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
     return [min(over) / max(under), middle, max(over) / min(under)]
 
 
-def _measure_all(loaders: list[str], full: Path, repeats: int) -> Outcomes:
+def peers(full: Path, repeats: int, only: str) -> Outcomes:
     """A column at a time, so that the figures which are compared lie close together in time."""
     outcomes: Outcomes = {}
     options = functools.cache(lambda loader: _prepare(loader, full))
     failed: set[str] = set()
+    loaders = [name for name in contenders.CONTENDERS if only in name]
     for jobs, loader in itertools.product(JOB_COUNTS, loaders):
         if loader in failed:
             continue
@@ -82,28 +83,27 @@ def _measure_all(loaders: list[str], full: Path, repeats: int) -> Outcomes:
     return outcomes
 
 
-def peers(full: Path, repeats: int, only: str, plot: Path | None) -> bool:
-    outcomes = _measure_all([name for name in contenders.CONTENDERS if only in name], full, repeats)
-    tables: dict[str, Callable[[Outcome], str]] = {
-        "Images a second, of all jobs together": lambda each: spread(each.rates, 0),
-        "CPU ms for each image that a job gets": lambda each: spread(each.cpu_ms, 2),
-        "Memory in MiB, and seconds to the first batch": lambda each: (
-            f"{each.memory_mib:,.0f}; {each.first_batch_s:.1f}"
-        ),
-    }
-    for title, shown in tables.items():
-        print(f"| {title} | " + " | ".join(f"{n} job{'s' * (n > 1)}" for n in JOB_COUNTS) + " |")
-        print("| --- " * (1 + len(JOB_COUNTS)) + "|")
-        for loader, row in outcomes.items():
-            cells = (shown(row[jobs]) if jobs in row else "" for jobs in JOB_COUNTS)
-            print(f"| {loader} | {' | '.join(cells)} |")
-        print()
-    if plot:
-        _plot(outcomes, plot)
-    return bool(only) or goals.report([_against_the_best(outcomes)], 2)
+def publish(outcomes: Outcomes, plot: Path) -> str:
+    """Draw the plot and return the table, without the DataLoader, which has a part of its own."""
+    shown = {loader: row for loader, row in outcomes.items() if loader != "DataLoader"}
+    _plot(shown, plot)
+    return table(shown)
 
 
-def _against_the_best(outcomes: Outcomes) -> Result:
+def table(outcomes: Outcomes) -> str:
+    most = JOB_COUNTS[-1]
+    titles = ("Images a second", "MiB of memory", "Seconds to the first batch")
+    rows = [["Loader", "CPU ms for an image, 1 job", *(f"{each}, {most} jobs" for each in titles)]]
+    rows.append(["---"] * len(rows[0]))
+    for loader, row in outcomes.items():
+        cells = [""] * len(titles)
+        if many := row.get(most):
+            cells = [spread(many.rates, 0), f"{many.memory_mib:,.0f}", f"{many.first_batch_s:.1f}"]
+        rows.append([loader, spread(row[1].cpu_ms, 2), *cells])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n"
+
+
+def against_the_best(outcomes: Outcomes) -> Result:
     others = {name: row[1].cpu_ms for name, row in outcomes.items() if "Batchbus" not in name}
     best = min(others, key=lambda name: statistics.median(others[name]))
     ratios = _ratios(others[best], outcomes["Batchbus"][1].cpu_ms)
@@ -155,7 +155,7 @@ def _plot(outcomes: Outcomes, file: Path) -> None:
         rates = [statistics.median(each.rates) for each in row.values()]
         speed.plot(list(row), rates, "o-", color=colours[name], label=name, markersize=3)
     cost.set(title="One job: less is better", xlabel="CPU ms for an image")
-    cost.margins(x=0.12)
+    cost.margins(x=0.16)
     speed.set(
         title="All jobs together: more is better",
         xscale="log",
@@ -170,14 +170,11 @@ def _plot(outcomes: Outcomes, file: Path) -> None:
     figure.savefig(file, metadata={"Date": None, "Creator": None})
 
 
-def situations(full: Path, flac: Path | None, repeats: int) -> bool:
-    print("| Situation | Peer | Its samples a second | Batchbus's | Ratio |\n" + "| --- " * 5 + "|")
-
-    def compare(title: str, theirs: Cell, ours: Cell) -> None:
+def situations(full: Path, flac: Path | None, repeats: int) -> Iterator[Result]:
+    def compare(title: str, theirs: Cell, ours: Cell) -> Result:
         peer, own = (_measure(cell, repeats).rates for cell in (theirs, ours))
         name = theirs.orders[0].options.get("route", theirs.loader)
-        ratio = spread(_ratios(own, peer), 2)
-        print(f"| {title} | {name} | {spread(peer, 0)} | {spread(own, 0)} | {ratio} |")
+        return Result(f"{title} ({name})", _ratios(own, peer))
 
     def both(jobs: int, batch_size: int = 64, peer: str = "DataLoader v2") -> list[Cell]:
         return [_cell(loader, full, jobs, batch_size) for loader in (peer, "Batchbus")]
@@ -190,11 +187,11 @@ def situations(full: Path, flac: Path | None, repeats: int) -> bool:
             )
             for cell in both(4)
         ]
-        compare(f"Subsets: {title}", *cells)
+        yield compare(f"Subsets: {title}", *cells)
     with storing.slow_store(storing.write_manifest(full)) as url:
         for jobs in (1, 4):
             ours = _cell("Batchbus", full, jobs, url=url, options={"cache": "off"})
-            compare(
+            yield compare(
                 f"A store 30 ms away, no cache, {jobs} job{'s' * (jobs > 1)}",
                 _cell("DataLoader v2", full, jobs, url=url),
                 ours,
@@ -205,7 +202,7 @@ def situations(full: Path, flac: Path | None, repeats: int) -> bool:
         "a RegNetX-002 and a RegNetX-004": (2, ["regnetx_002", "regnetx_004"]),
     }
     for title, (jobs, models) in trainings.items():
-        compare(
+        yield compare(
             f"Training {title}",
             *(cell._replace(models=models) for cell in both(jobs, 16, "DataLoader")),
         )
@@ -213,10 +210,8 @@ def situations(full: Path, flac: Path | None, repeats: int) -> bool:
         folder, recipe = workloads.sounds_and_recipe(flac, full.parent)
         theirs = _cell("DataLoader", folder, 4, 32, options={"route": sounds.ROUTES[1]})
         ours = _cell("Batchbus", folder, 4, 32, options={"recipe": recipe})
-        compare(
+        yield compare(
             "Training four small CNNs on FLAC",
             theirs._replace(models=["audio"]),
             ours._replace(models=["audio"]),
         )
-    print()
-    return True

@@ -1,13 +1,11 @@
 """Measures Batchbus and its peers against the goals, and writes the performance page."""
 
 import argparse
-import contextlib
-import io
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import comparing
@@ -19,49 +17,69 @@ import sharing
 import storing
 import workloads
 from folders import SAMPLES, find_photos, link_out
+from goals import Result
 
 _PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
-_PARTS = (
-    "standard",
-    "peers",
-    "situations",
-    "sharing",
-    "start",
-    "identity",
-    "pace",
-    "storage",
-    "randaugment",
-    "audio",
-    "model",
-    "locality",
-)
+# Each part, and the decimal places of its figures.
+_PARTS = {
+    "standard": 2,
+    "peers": 2,
+    "situations": 2,
+    "sharing": 2,
+    "start": 3,
+    "identity": 2,
+    "pace": 3,
+    "storage": 3,
+    "randaugment": 3,
+    "audio": 3,
+    "model": 3,
+    "locality": 3,
+}
 _PEERS = ("nvidia-dali-cuda130", "spdl", "grain", "webdataset", "ffcv", "tensorsocket")
 
 
-def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[], bool]]:
+def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[], Iterable[Result]]]:
     photos, repeats = find_photos(options.photos), options.repeats
     full = link_out(photos, scratch / "full")
-    plot = _PAGE.with_name("peers.svg") if options.write else None
+
+    def peers() -> list[Result]:
+        outcomes = comparing.peers(full, repeats, options.only)
+        print(comparing.table(outcomes), end="")
+        if options.write:
+            _write("loaders", comparing.publish(outcomes, _PAGE.with_name("peers.svg")))
+        return [] if options.only else [comparing.against_the_best(outcomes)]
+
     return {
-        "standard": lambda: goals.report(comparing.against_the_standard(full, repeats), 2),
-        "peers": lambda: comparing.peers(full, repeats, options.only, plot),
+        "standard": lambda: comparing.against_the_standard(full, repeats),
+        "peers": peers,
         "situations": lambda: comparing.situations(full, options.flac, repeats),
         "sharing": lambda: sharing.measure(photos, full, repeats),
-        "start": lambda: goals.report(first_batch.measure(options.photos, 3 * repeats)),
-        "identity": lambda: goals.report(identifying.measure(photos, scratch, repeats), 2),
-        "pace": lambda: goals.report(pacing.measure(full, SAMPLES)),
-        "storage": lambda: goals.report(storing.measure(photos, full, repeats)),
-        "randaugment": lambda: goals.report(workloads.randaugment(full, repeats)),
-        "audio": lambda: goals.report(workloads.audio(options.flac, scratch, repeats)),
-        "model": lambda: goals.report(workloads.frozen_model(photos, scratch, repeats)),
-        "locality": lambda: goals.report(pacing.locality()),
+        "start": lambda: first_batch.measure(options.photos, 3 * repeats),
+        "identity": lambda: identifying.measure(photos, scratch, repeats),
+        "pace": lambda: pacing.measure(full, SAMPLES),
+        "storage": lambda: storing.measure(photos, full, repeats),
+        "randaugment": lambda: workloads.randaugment(full, repeats),
+        "audio": lambda: workloads.audio(options.flac, scratch, repeats),
+        "model": lambda: workloads.frozen_model(photos, scratch, repeats),
+        "locality": pacing.locality,
     }
 
 
-def _write(part: str, tables: str) -> None:
-    """Replace what stands between the part's two marks."""
-    marks = re.compile(rf"(<!-- {part} -->\n).*?(<!-- end -->)", re.DOTALL)
-    _PAGE.write_text(marks.sub(lambda old: old[1] + tables + old[2], _PAGE.read_text(), 1))
+def _publish(part: str, results: Sequence[Result], conditions: str) -> None:
+    """Write the figures without their goals, and the conditions that the page's opening lacks."""
+    table = "| Figure | Measured |\n| --- | --- |\n"
+    for result in results:
+        if result.is_published:
+            table += f"| {result.title} | {goals.spread(result.values, _PARTS[part])} |\n"
+    usual = re.findall(r"^\*(.*)\.\*$", _PAGE.read_text(), re.MULTILINE)[0].split("; ")
+    unusual = "; ".join(each for each in conditions.split("; ") if each not in usual)
+    _write(part, f"{table}\n*{unusual}.*\n" if unusual else table)
+
+
+def _write(mark: str, text: str) -> None:
+    """Replace what stands between that mark and the next end mark."""
+    marks = re.compile(rf"(<!-- {mark} -->\n).*?(<!-- end -->)", re.DOTALL)
+    _PAGE.write_text(marks.sub(lambda old: old[1] + text + old[2], _PAGE.read_text(), 1))
 
 
 def main() -> None:
@@ -84,16 +102,13 @@ def main() -> None:
         os.environ["BATCHBUS_CACHE_DIR"] = f"{scratch}/cache"
         parts = _parts(options, Path(scratch))
         for part in options.part or [each for each in _PARTS if options.flac or each != "audio"]:
-            with contextlib.redirect_stdout(io.StringIO()) as tables:
-                verdicts.append(parts[part]())
-                machine = goals.machine(_PEERS if part == "peers" else ())
-                repeats = (
-                    "one run" if part in ("pace", "locality") else f"{options.repeats} repeats"
-                )
-                print(f"*{machine}; {repeats}.*")
-            print(tables.getvalue(), flush=True)
+            results = list(parts[part]())
+            verdicts.append(goals.report(results, _PARTS[part]))
+            repeats = "one run" if part in ("pace", "locality") else f"{options.repeats} repeats"
+            conditions = f"{goals.machine(_PEERS if part == 'peers' else ())}; {repeats}"
+            print(f"{conditions}\n", flush=True)
             if options.write:
-                _write(part, tables.getvalue())
+                _publish(part, results, conditions)
     sys.exit(0 if all(verdicts) else 1)
 
 

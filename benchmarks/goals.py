@@ -14,6 +14,7 @@ class Result(NamedTuple):
     values: Sequence[float]
     least: float | None = None
     most: float | None = None
+    is_published: bool = True  # False for what only a developer acts on.
 
     @property
     def holds(self) -> bool:

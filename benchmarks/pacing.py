@@ -1,6 +1,7 @@
 """Measures how much a stream prepares for jobs that start, run and choose samples as they like."""
 
 import concurrent.futures
+import functools
 import os
 import subprocess
 import tempfile
@@ -107,6 +108,7 @@ def measure(folder: Path, samples: int) -> Iterator[Result]:
     ratio = race(folder, folds, 2).prepared / 2 / samples
     yield Result("Prepared in an epoch / dataset: five folds", [ratio], most=1.1)
     (_, small), (start, large) = (_simulate("PlannerCost", 10**power) for power in (6, 8))
-    yield Result("Planner's start with 100 million samples, seconds", [start], most=5)
-    yield Result("Planner's microseconds for a block, 1 million samples", [small / 1000])
-    yield Result("Planner's time for a block: 100 million / 1 million", [large / small], most=2)
+    internal = functools.partial(Result, is_published=False)
+    yield internal("Planner's start with 100 million samples, seconds", [start], most=5)
+    yield internal("Planner's microseconds for a block, 1 million samples", [small / 1000])
+    yield internal("Planner's time for a block: 100 million / 1 million", [large / small], most=2)

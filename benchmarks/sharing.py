@@ -3,13 +3,12 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
-import goals
 from folders import link_out
 from goals import Result
 from trial import Measurement, Setup, Trial
@@ -81,26 +80,7 @@ def shrink(photos: Sequence[Path], folder: Path) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-def report(results: dict[str, list[Measurement]]) -> bool:
-    """Print a Markdown table, and return whether every goal holds."""
-    return goals.report(
-        (
-            Result(
-                f"{title}: {over} / {under}",
-                [
-                    quantity(a) / quantity(b)
-                    for a, b in zip(results[over], results[under], strict=True)
-                ],
-                least,
-                most,
-            )
-            for title, quantity, over, under, least, most in FIGURES
-        ),
-        digits=2,
-    )
-
-
-def measure(photos: list[Path], full: Path, repeats: int) -> bool:
+def measure(photos: list[Path], full: Path, repeats: int) -> Iterator[Result]:
     results: dict[str, list[Measurement]] = {name: [] for name in SETUPS}
     with contextlib.ExitStack() as stack:
         tiny = link_out(shrink(photos, full.with_name("shrunk")), full.with_name("tiny"))
@@ -113,4 +93,7 @@ def measure(photos: list[Path], full: Path, repeats: int) -> bool:
             result = trials[name].epoch()
             results[name].append(result)
             print(f"run {repeat + 1}, {name}: {result.seconds:.1f} s", file=sys.stderr)
-    return report(results)
+    for title, quantity, over, under, least, most in FIGURES:
+        pairs = zip(results[over], results[under], strict=True)
+        ratios = [quantity(a) / quantity(b) for a, b in pairs]
+        yield Result(f"{title}: {over} / {under}", ratios, least, most)

@@ -23,6 +23,7 @@ _SHARDS = 10
 _DELAY_S = 0.03
 _MODEL_RATE = 700  # Images per second: under what two cores decode.
 _SETTLE_S = 0.3  # A server's figures are a moment old.
+_internal = functools.partial(Result, is_published=False)
 
 
 def measure(photos: list[Path], folder: Path, repeats: int) -> Iterator[Result]:
@@ -101,13 +102,13 @@ def _remote(folder: Path, repeats: int) -> Iterator[Result]:
         runs = [(_epochs(slow, 2), _epochs(manifest, 1), _epochs(quick, 1)) for _ in range(repeats)]
         yield Result(f"{title}no model", [a[0][0] / b[0][0] for a, b, _ in runs], most=1.1)
         title = "First epoch: 30 ms store / the same without delay, no model"
-        yield Result(title, [a[0][0] / c[0][0] for a, _, c in runs])
+        yield _internal(title, [a[0][0] / c[0][0] for a, _, c in runs])
         later = [a[1][1]["requests"] - a[0][1]["requests"] for a, _, _ in runs]
-        yield Result("Requests in the second epoch", later, most=0)
+        yield _internal("Requests in the second epoch", later, most=0)
         size = int(0.35 * sum(path.stat().st_size for path in folder.glob("*/*")))
         hits = [each["raw_hits"] for _, each in _epochs(slow, 3, f"--cache-size={size}")]
         shares = [(hits[1] - hits[0]) / SAMPLES, (hits[2] - hits[1]) / SAMPLES]
-        yield Result("Hits of a cache of 35%, second and third epoch", shares, 0.34, 0.36)
+        yield _internal("Hits of a cache of 35%, second and third epoch", shares, 0.34, 0.36)
 
 
 @contextlib.contextmanager
@@ -146,5 +147,5 @@ def _large_folders(photos: list[Path], beside: Path) -> Iterator[Result]:
     (small, *_), (large, *again) = starts
     yield Result("Seconds to the first batch of a million files, first start", [large[0]])
     yield Result("The same, later starts", [seconds for seconds, _ in again], most=2)
-    yield Result("First start's time: a million files / 100,000", [large[0] / small[0]], most=10)
-    yield Result("Its peak memory: a million files / 100,000", [large[1] / small[1]], most=10)
+    yield _internal("First start's time: a million files / 100,000", [large[0] / small[0]], most=10)
+    yield _internal("Its peak memory: a million files / 100,000", [large[1] / small[1]], most=10)

@@ -36,7 +36,8 @@ def _cpu_ms(setups: dict[str, Setup], folder: Path, repeats: int) -> dict[str, l
 def _against_the_fastest(
     what: str, costs: dict[str, list[float]], least: float
 ) -> Iterator[Result]:
-    yield from (Result(f"{what}, CPU ms per sample: {name}", ms) for name, ms in costs.items())
+    for name, ms in costs.items():
+        yield Result(f"{what}, CPU ms per sample: {name}", ms, is_published=name == "Batchbus")
     ours = costs.pop("Batchbus")
     fastest = min(costs.values(), key=sum)
     yield Result(
@@ -117,7 +118,9 @@ def frozen_model(photos: Sequence[Path], scratch: Path, repeats: int) -> Iterato
             runs.append((_encoded(shared) - before) / _ENCODED)
             ours = shared.cpu_seconds() - cpu_before  # With what it has prepared ahead.
             savings.append(apart.epoch().cpu_seconds / ours)
-    yield Result("Frozen model, 4 consumers: runs for each sample", runs, most=1.1)
+    yield Result(
+        "Frozen model, 4 consumers: runs for each sample", runs, most=1.1, is_published=False
+    )
     yield Result("Frozen model, CPU: in each of 4 jobs / in the stream", savings)
 
 
