@@ -13,7 +13,8 @@ GOLDEN = {
 
 def test_requests_have_their_golden_bytes():
     assert requests.hello() == GOLDEN["hello"]
-    request = requests.Attach(64, True, requests.Group("job", 1, 2), "offset 0", 500, ["cat"], 3)
+    slicing = requests.Slicing(4, 2**64 - 2, True)
+    request = requests.Attach(64, True, requests.Group("job", 1, 2), slicing, 500, ["cat"], 3)
     assert requests.samples(bytes([5, 1])) == GOLDEN["samples"]
     assert requests.attach(request) == GOLDEN["attach"]
     assert requests.begin(7, 9) == GOLDEN["begin"]
@@ -57,10 +58,13 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
             if reply := reply_decoding.take_reply(received):
                 decoded.append(reply)
     fields = (("image", "float16", (3, 224)), ("label", "int64", ()))
+    roles, shard = [replies.Role.INPUT, replies.Role.LABEL], (4, 2, 8, 200, True)
+    info = (7, 9, 5, roles, 10, [0.5], [0.25], replies.Device.UPLOADED, shard)
+    epochs = (False, True, True, 2**32, None, 1, True, "id")
     assert decoded[:-1] == [
         (True, "nö"),
-        ((False, True, True, 2**32, None, 1, True, "id"), 2, 2**21, 16, 64, fields, {"seed": "7"}),
-        (7, 5, 65536, 15, 9, 2**32, True, (1,), (5, 258)),
+        (epochs, 2, 2**21, 16, 64, fields, info, {"seed": "7"}),
+        (7, 5, 65536, 15, 9, 2**32, True, (1,), (5, 258), (1,)),
         (2, "a.jpg"),
         (7, "nö"),
         (3, [5, 258], 65536, 4096),

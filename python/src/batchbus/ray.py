@@ -45,8 +45,7 @@ class Workers:
         require_whole("count", count, 1, _MAX_WORKERS)
         require_whole("threads", threads, 1, _MAX_WORKERS)
         finder = loader._connector.locate
-        listen = loader._reader.welcome.settings.get("listen", "none")
-        if not isinstance(finder, StreamFinder) or listen == "none":
+        if not isinstance(finder, StreamFinder) or not (listen := finder.spec.get("listen")):
             raise OptionError("workers need a loader from load(listen=batchbus.ray.address(PORT))")
         given = {key: value for key, value in finder.spec.items() if key not in _NOT_FOR_WORKERS}
         spec = json.dumps(given | {"threads": int(threads)})

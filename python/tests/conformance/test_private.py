@@ -14,8 +14,9 @@ from batchbus._protocol import requests
 from processes import ALL, ClientError, cli, eventually
 
 NOBODY = 65534
-HELLO = bytes.fromhex("09000000 01 42425553 01000000")
-ATTACH = requests.attach(requests.Attach(1, False, requests.Group("", 0, 1), "", 0, [], 0))
+HELLO = bytes.fromhex("09000000 01 42425553 02000000")
+SLICING = requests.Slicing(0, 0, False)
+ATTACH = requests.attach(requests.Attach(1, False, requests.Group("", 0, 1), SLICING, 0, [], 0))
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 

@@ -2,41 +2,31 @@
 
 import importlib
 import math
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from batchbus._batch.nodes import CHANNELS_LAST, Branch, Node, Tensor
+from batchbus._batch.split_mix import SplitMix
 from batchbus._errors import OptionError
 
 
 class BatchMixer:
-    def __init__(
-        self,
-        mixup: float,
-        cutmix: float,
-        classes: int | None,
-        settings: Mapping[str, str],
-        rank: int,
-    ) -> None:
+    def __init__(self, mixup: float, cutmix: float, classes: int, seed: int) -> None:
         self._mixup = mixup
         self._cutmix = cutmix
-        self._classes = classes or int(settings.get("class-count", 0))
-        self._seed = [zlib.crc32(settings.get("seed", "").encode()), rank]
-        if first_pass := int(settings.get("first-pass", 0)):
-            self._seed.append(first_pass)
+        self._classes = classes
+        self._seed = seed
         if not self._classes:
             raise OptionError("the stream has no class names to count. Pass num_classes")
 
     def mix(self, batch: Node, names: Sequence[str], epoch: int, number: int) -> None:
         """Replace the inputs, and turn the labels into rows of probabilities."""
         inputs, labels, lengths = _parts(batch, names)
-        random = np.random.default_rng([*self._seed, epoch, number])
-        cuts = bool(self._cutmix) and (not self._mixup or random.random() < 0.5)
-        alpha = self._cutmix if cuts else self._mixup
-        share = float(random.beta(alpha, alpha))
+        random = SplitMix.of(self._seed, epoch, number)
+        cuts = bool(self._cutmix) and (not self._mixup or random.up_to(1) == 0)
+        share = random.beta(self._cutmix if cuts else self._mixup)
         if cuts:
             share = _paste(inputs, share, random)
         elif inputs.dtype in ("float16", "float32", "float64"):
@@ -96,16 +86,16 @@ def _blend(rows: Any, share: float) -> Any:
     return blended
 
 
-def _paste(inputs: Tensor, share: float, random: np.random.Generator) -> float:
+def _paste(inputs: Tensor, share: float, random: SplitMix) -> float:
     """Return the share of each row that is still its own."""
     channels = [slice(None)] * (inputs.origin == CHANNELS_LAST)
     sides = inputs.shape[: len(inputs.shape) - len(channels)][-2:]
     if len(inputs.shape) < 3 or sides[0] < 3:  # A box in a waveform's channels would be empty.
         raise OptionError("cutmix needs rows with a height and a width. Use mixup")
-    box = []
-    for side in sides:
-        centre, reach = int(random.integers(side)), int(0.5 * math.sqrt(1 - share) * side)
-        box.append(slice(max(0, centre - reach), min(side, centre + reach)))
+    box: list[slice] = []
+    for side in reversed(sides):
+        centre, reach = random.up_to(side - 1), int(0.5 * math.sqrt(1 - share) * side)
+        box.insert(0, slice(max(0, centre - reach), min(side, centre + reach)))
     rows, place = inputs.array, (..., *box, *channels)
     inputs.array = rows.copy() if isinstance(rows, np.ndarray) else rows.clone()
     inputs.array[place] = _library(rows).roll(rows[place], 1, 0)

@@ -17,6 +17,7 @@ class RowSlice(NamedTuple):
     end: int
     batch_rows: int = 0  # The true rows of a whole batch.
     samples: tuple[int, ...] = ()  # One for each true row; none on a sequential stream.
+    is_padding: bool = False  # Whether the rows are repeats, which only keep ranks in step.
 
     @property
     def rows(self) -> int:
@@ -24,6 +25,6 @@ class RowSlice(NamedTuple):
 
     def cut(self, start: int, end: int) -> "RowSlice":
         """Return some of its rows, counted from its first."""
-        block, content, first, _, batch_rows, samples = self
+        block, content, first, _, batch_rows, samples, is_padding = self
         samples = samples if end - start == self.rows else samples[start:end]
-        return RowSlice(block, content, first + start, first + end, batch_rows, samples)
+        return RowSlice(block, content, first + start, first + end, batch_rows, samples, is_padding)

@@ -1,6 +1,8 @@
 """Attaches a consumer to its stream: at first, and again when the server has died."""
 
+import random
 import time
+import zlib
 from collections.abc import Callable
 
 from batchbus._client import rank_detection
@@ -93,8 +95,7 @@ class Connector:
         options, timeout_ms = self.options, 0
         if (timeout := options.get("timeout")) is not None:
             timeout_ms = int(min(max(timeout * 1000, _MIN_TIMEOUT_MS), _MAX_TIMEOUT_MS))
-        slicing = f"offset {options.get('offset', 0)}, reorder {options.get('reorder') or 0}"
-        slicing += ", drop_last" * bool(options.get("drop_last"))
+        slicing = self._slicing(group)
         request = requests.Attach(
             self._batch_size or 0,
             options.get("join") == "now",
@@ -110,16 +111,24 @@ class Connector:
             frames = requests.seed(self.seed.first_pass, self.seed.origin) + frames
         attachment = Attachment(self.name, frames, timeout)
         try:
-            self._require_same_ranks(group, attachment.welcome.settings.get("ranks", "all"))
+            self._require_same_ranks(group, str(attachment.welcome.info.shard or "all"))
             batch_size = self.adapt(attachment.welcome)
             self._require_same_source(state, attachment.welcome.epoch_info.identity)
             self._require_fitting_mask(attachment.welcome.epoch_info)
-            reader = Reader(self.name, attachment, state, batch_size, group, options)
+            reader = Reader(self.name, attachment, state, batch_size, group, slicing, options)
         except BaseException:
             attachment.detach()
             raise
         reader.completed_epochs = epochs
         return reader
+
+    def _slicing(self, group: requests.Group) -> requests.Slicing:
+        options = self.options
+        if (seed := options.get("reorder") or 0) is True:  # The ranks of a group must agree on it.
+            name = group.name.encode(errors="replace")
+            seed = 1 + (zlib.crc32(name) if group.size > 1 else random.Random().getrandbits(32))
+        offset, drop_last = int(options.get("offset", 0)), bool(options.get("drop_last"))
+        return requests.Slicing(offset, int(seed) % 2**64, drop_last)
 
     def _require_same_ranks(self, group: requests.Group, served: str) -> None:
         ranks = group.node_ranks

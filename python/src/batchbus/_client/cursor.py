@@ -32,8 +32,6 @@ class RowCursor:
         self.while_waiting: Callable[[], None] | None = None  # For an epoch's first offer.
         self.skipped = attachment.welcome.skipped
         self.samples = attachment.welcome.epoch_info.samples  # Of a whole epoch, bad ones too.
-        # Those of all nodes, if the stream is one node's part. Its rows then have marks.
-        self.job_samples = int(attachment.welcome.settings.get("job-samples", 0)) or None
         self._attachment = attachment
         self._state = state
         self._selection = selection
@@ -55,7 +53,7 @@ class RowCursor:
         self._rows_seen = 0
         self._attachment.reading = True
         self.rows_left = self.rows_of(self.samples or 0) if self._is_numbered else _UNKNOWN
-        had, least_pass = self._state.begin(self.job_samples is not None)
+        had, least_pass = self._state.begin(self._attachment.welcome.info.shard is not None)
         self._attachment.report(requests.samples(had) + requests.begin(self._epoch, least_pass))
         self._attachment.link.drain(lock)
         self._is_sized = not (had or self._epoch_info.grows)
@@ -161,19 +159,26 @@ class RowCursor:
         self._attachment.longest_epoch = max(self._attachment.longest_epoch, self._rows_seen)
 
     def _slices_of(self, offer: replies.Offer) -> list[RowSlice]:
-        """Return a slice for each run of neighbouring rows."""
-        whole, picks = self._block_of(offer), offer.picks
+        """Return a slice for each run of neighbouring rows. Each row of padding is its own."""
+        whole, picks, padding = self._block_of(offer), offer.picks, offer.padding
         if not self._is_numbered:
             return [whole] if whole.rows else []
         if self.whole or not picks:
             return [whole._replace(samples=offer.samples)] if picks else []
         cuts = [0, len(picks)]
-        if picks[-1] - picks[0] >= len(picks):
-            cuts[1:1] = [at for at in range(1, len(picks)) if picks[at] != picks[at - 1] + 1]
+        if picks[-1] - picks[0] >= len(picks) or padding:
+            pairs = enumerate(itertools.pairwise(picks), 1)
+            cuts[1:1] = [at for at, (a, b) in pairs if b != a + 1 or a in padding or b in padding]
         block, content, first = whole[:3]
         return [
             RowSlice(
-                block, content, first + picks[a], first + picks[b - 1] + 1, 0, offer.samples[a:b]
+                block,
+                content,
+                first + picks[a],
+                first + picks[b - 1] + 1,
+                0,
+                offer.samples[a:b],
+                picks[a] in padding,
             )
             for a, b in itertools.pairwise(cuts)
         ]

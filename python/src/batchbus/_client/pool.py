@@ -68,7 +68,7 @@ class MappedPool:
             ArrayExporter(self._address, (self._size,), np.dtype("uint8"), False)
         )
         rows = welcome.blocks * welcome.rows_per_block
-        channels_last = welcome.settings.get("channels-last", "").split()
+        channels_last = welcome.fields_in(replies.Role.INPUT_CHANNELS_LAST)
         columns: list[Node] = []
         self._starts = [0]
         for field in welcome.fields:

@@ -3,7 +3,6 @@
 import collections
 import copy
 import itertools
-import random
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +25,7 @@ from batchbus._cuda.memory import DeviceMemory
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._protocol import replies, requests
 from batchbus._protocol.leases import lock
+from batchbus._protocol.replies import Role
 
 
 class Iteration:
@@ -49,6 +49,7 @@ class Reader:
         state: ReaderState,
         batch_size: int | None,
         group: requests.Group,
+        slicing: requests.Slicing,
         options: Options,
     ) -> None:
         self.welcome = welcome = attachment.welcome
@@ -61,12 +62,10 @@ class Reader:
         self._options = options
         self._scaling = _scaling_for(name, options.get("normalize"), welcome)
         mixup, cutmix = options.get("mixup") or 0, options.get("cutmix") or 0
-        rank = int(group.node_ranks.partition("-")[0] or 0) + group.rank
         self._mixer = None
         if mixup or cutmix:
-            self._mixer = BatchMixer(
-                mixup, cutmix, options.get("num_classes"), welcome.settings, rank
-            )
+            classes = options.get("num_classes") or welcome.info.class_count
+            self._mixer = BatchMixer(mixup, cutmix, classes, welcome.info.mix_seed)
         self._memory: TensorMemory | None = None
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.epoch_info, batch_size)
@@ -74,17 +73,9 @@ class Reader:
         usual = _usual_fields(welcome)
         self._selection = FieldSelection(name, options.get("fields") or usual)
         self._cursor = RowCursor(attachment, state, self._selection, whole)
-        self.job_samples = self._cursor.job_samples
-        reorder = options.get("reorder")
-        # The ranks of a group must reorder alike, or their states would differ.
-        own_seed = group.name if group.size > 1 else None
-        rules = SlicingRules(
-            1 if whole else self.batch_size or 1,
-            bool(options.get("drop_last")),
-            group,
-            int(options.get("offset", 0)),
-            random.Random(own_seed if reorder is True else int(reorder)) if reorder else None,
-        )
+        shard = welcome.info.shard
+        self.job_samples = None if shard is None else shard.job_samples  # Those of all nodes.
+        rules = SlicingRules(1 if whole else self.batch_size or 1, group, slicing)
         self._slicer = BatchSlicer(self._cursor, welcome.epoch_info, rules)
         self._current: Iteration | None = None
         self._read_lock = threading.Lock()  # Held while a batch is awaited.
@@ -186,10 +177,8 @@ class Reader:
             batch = assembly.join(sliced.slices)
             for place in self._selection.padding_places:
                 assert isinstance(batch, Branch)
-                mask = np.arange(sliced.rows) >= sliced.rows - sliced.padding
-                if self.job_samples:
-                    mask = np.concatenate([part.samples for part in sliced.slices]) % 2 == 1
-                mask = mask.repeat(sliced.slices[0].batch_rows) if whole else mask
+                counts = [part.batch_rows if whole else part.rows for part in sliced.slices]
+                mask = np.repeat([part.is_padding for part in sliced.slices], counts)
                 batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
             memory.transfer(batch)
             return batch
@@ -298,17 +287,18 @@ def _takes_whole_batches(name: str, epoch_info: replies.EpochInfo, batch_size: i
 
 
 def _usual_fields(welcome: replies.Welcome) -> list[str]:
-    names = [field.name for field in welcome.fields]
-    if "label" in names and (outputs := welcome.settings.get("outputs", "").split()):
-        return [*outputs, "label"]
-    return [name for name in names if name not in ("index", "path", "__key__")]
+    inputs, labels = (Role.INPUT, Role.INPUT_CHANNELS_LAST), welcome.fields_in(Role.LABEL)
+    if labels and welcome.fields_in(*inputs):
+        return [*welcome.fields_in(*inputs), *labels]
+    left_out = welcome.fields_in(Role.KEY, Role.ON_REQUEST)
+    return [field.name for field in welcome.fields if field.name not in left_out]
 
 
 def _scaling_for(name: str, normalize: Any, welcome: replies.Welcome) -> Scaling | None:
     if normalize is True:
-        if "normalize" not in welcome.settings:
+        if not welcome.info.mean:
             raise OptionError(f'stream "{name}" has no recipe. Pass normalize=(mean, std)')
-        normalize = np.array(welcome.settings["normalize"].split(), float).reshape(2, -1)
+        normalize = welcome.info.mean, welcome.info.deviation
     elif normalize is None or normalize is False:
         return None
     mean, std = (tuple(map(float, values)) for values in normalize)

@@ -4,31 +4,28 @@ Every rank of a group walks through all rows, a step of the whole group at a tim
 share. The ranks see the same offers, so they agree without talking to each other.
 """
 
-import random
 from typing import NamedTuple
 
 from batchbus._batch.gather import TensorMemory
 from batchbus._batch.row_slice import RowSlice
+from batchbus._batch.split_mix import SplitMix
 from batchbus._client.cursor import RowCursor
 from batchbus._client.offset_rows import OffsetRows
 from batchbus._protocol.replies import EpochInfo
-from batchbus._protocol.requests import Group
+from batchbus._protocol.requests import Group, Slicing
 
 _REORDER_WINDOW = 4
 
 
 class SlicingRules(NamedTuple):
     batch_size: int  # 1 for whole batches.
-    drop_last: bool
     group: Group
-    offset: int
-    shuffler: random.Random | None
+    slicing: Slicing
 
 
 class BatchSlices(NamedTuple):
     slices: list[RowSlice]
     rows: int
-    padding: int  # How many of the last rows are repeats.
     samples: list[tuple[int, ...]]  # Those of all ranks.
 
 
@@ -38,9 +35,11 @@ class BatchSlicer:
         self._epoch_info = epoch_info
         self._rules = rules
         self._step_rows = rules.batch_size * rules.group.size
-        self._least_rows = self._step_rows if rules.drop_last else 1
+        self._least_rows = self._step_rows if rules.slicing.drop_last else 1
         # A group's steps are fixed in advance where they can be: bad samples leave gaps in them.
         self._has_fixed_steps = rules.group.size > 1 and not epoch_info.sequential
+        seed = rules.slicing.reorder_seed
+        self._shuffler = SplitMix(seed) if seed else None
         self._fixed_samples = 0
         self._rows: OffsetRows | None = None
         self._steps = 0
@@ -62,7 +61,7 @@ class BatchSlicer:
 
     def begin(self, memory: TensorMemory) -> None:
         self._cursor.begin(memory)
-        self._rows = OffsetRows(self._cursor, self._rules.offset)
+        self._rows = OffsetRows(self._cursor, self._rules.slicing.offset)
         self._fixed_samples = self._cursor.rows_left if self._has_fixed_steps else 0
         self._steps = 0
 
@@ -93,14 +92,14 @@ class BatchSlicer:
 
     def next(self) -> BatchSlices | None:
         """Return the next batch's slices, which the caller releases; None at the epoch's end."""
-        shuffler, window = self._rules.shuffler, self._window
+        shuffler, window = self._shuffler, self._window
         while len(window) < (_REORDER_WINDOW if shuffler else 1) and self._has_a_step():
             if batch := self._slice_step():
                 window.append(batch)
         if not window:
             return None
         is_short = window[-1].rows < self._rules.batch_size  # It stays the last.
-        return window.pop(shuffler.randrange(max(1, len(window) - is_short)) if shuffler else 0)
+        return window.pop(shuffler.up_to(max(0, len(window) - is_short - 1)) if shuffler else 0)
 
     def _slice_step(self) -> BatchSlices | None:
         assert self._rows is not None
@@ -122,7 +121,7 @@ class BatchSlicer:
                 return None
             if self._rules.group.size > 1:
                 return self._share_of(slices, -(-due // self._rules.group.size))
-            batch, slices = BatchSlices(slices, rows, 0, [part.samples for part in slices]), []
+            batch, slices = BatchSlices(slices, rows, [part.samples for part in slices]), []
             return batch
         finally:
             self._cursor.release(slices)
@@ -133,15 +132,15 @@ class BatchSlicer:
         samples = [part.samples for part in slices]
         first = self._rules.group.rank * share
         mine = _between(slices, first, first + share)
-        padding = missing = share - sum(part.rows for part in mine)
+        missing = share - sum(part.rows for part in mine)
         if not slices:  # All samples of this step were bad, so an earlier step had some.
             assert self._padding_row is not None
             slices = [self._padding_row]
         while missing:
             repeats = _between(slices, 0, missing)
-            mine += repeats
+            mine += (part._replace(is_padding=True) for part in repeats)
             missing -= sum(part.rows for part in repeats)
-        return BatchSlices([self._cursor.share(part) for part in mine], share, padding, samples)
+        return BatchSlices([self._cursor.share(part) for part in mine], share, samples)
 
 
 def _between(slices: list[RowSlice], start: int, end: int) -> list[RowSlice]:

@@ -67,7 +67,7 @@ class Subscription:
     @property
     def first_pass(self) -> int:
         """That of the job that found the stream idle."""
-        return int(self.reader.welcome.settings["first-pass"])
+        return self.reader.welcome.info.first_pass
 
     def _read_with_reconnects(self, iteration: Iteration, aligned: bool) -> Node | None:
         losses = 0
@@ -83,10 +83,10 @@ class Subscription:
             iteration.started = False
 
     def _summary(self) -> str:
-        reader, state = self.reader, self.state
+        reader, state, shard = self.reader, self.state, self.reader.welcome.info.shard
         return (
             f"{state.source} ({reader.job_samples} in use), {reader.batch_count()} steps of "
-            f"{reader.batch_size}, locality {reader.welcome.settings.get('locality')}, "
+            f"{reader.batch_size}, locality {'yes' if shard and shard.is_local else 'no'}, "
             f"at step {state.batches} of epoch {state.epoch}"
         )
 

@@ -23,7 +23,7 @@ from batchbus._errors import Error, users_frame
 from batchbus._os.views import MIN_VIEW_BYTES
 from batchbus._protocol.leases import Leases, lock
 from batchbus._protocol.link import ServerLink
-from batchbus._protocol.replies import Welcome
+from batchbus._protocol.replies import Device, Welcome
 
 _HIGH_PRIORITY = -1
 
@@ -49,9 +49,9 @@ class DeviceMemory:
         self._factors: dict[Scaling, list[Any]] = {}
         self._pool: SharedPool | None = None
         self.has_given_views = False
-        self._host_is_complete = shared_pool.WRITES_ON_GPU not in welcome.settings
+        self._host_is_complete = welcome.info.device != Device.WRITTEN_ON_GPU
         try:
-            if "device" in welcome.settings:
+            if welcome.info.device != Device.HOST:
                 self._pool = SharedPool(name, self._link, welcome.file_bytes, self._context)
         except PoolNotShareable as error:
             shared_pool.complete_host(name, self._link, welcome)

@@ -14,8 +14,6 @@ from batchbus._protocol.link import ServerLink, private_links
 # The server may have to set another GPU up first.
 _IMPORT_TIMEOUT_S = 90
 _SERVER_EXIT_WAIT_S = 5
-# The setting of a stream whose producer may write into the GPU's pool alone.
-WRITES_ON_GPU = "writes-on-gpu"
 
 
 class PoolNotShareable(Error):
@@ -45,7 +43,7 @@ def _disconnect(import_link: ServerLink) -> None:
 
 def complete_host(name: str, stream: ServerLink, welcome: replies.Welcome) -> None:
     """A producer on a GPU leaves its tensors there, until somebody needs them."""
-    if {"device", WRITES_ON_GPU} <= welcome.settings.keys():
+    if welcome.info.device == replies.Device.WRITTEN_ON_GPU:
         _disconnect(_ask(name, stream, "")[0])
 
 

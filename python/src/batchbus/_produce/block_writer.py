@@ -46,8 +46,8 @@ class BlockWriter:
         private_links.add(self._link)
         self.send(requests.hello() + requests.produce(fills))
         welcome, descriptor = self._link.welcome()
-        self._has_gpu = "device" in welcome.settings
-        self.seed = int(welcome.settings["seed"])
+        self._has_gpu = welcome.info.device != replies.Device.HOST
+        self.seed = welcome.info.seed
         try:
             self._size = welcome.file_bytes
             self._address = mappings.map_shared(descriptor, self._size, writable=True)

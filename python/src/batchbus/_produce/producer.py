@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from batchbus._client.options import require_whole
 from batchbus._cuda import devices
-from batchbus._cuda.shared_pool import WRITES_ON_GPU
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._os import socket_folder
 from batchbus._produce import server
@@ -53,7 +52,7 @@ class Producer:
         )
         self._gpu = devices.number_of(device)
         if self._gpu is not None:
-            self._shown[WRITES_ON_GPU] = "yes"
+            self._tuning = self._tuning._replace(writes_on_gpu=True)
 
     def serve(self, epochs: int | None = None) -> None:
         """Block until every consumer has had that many epochs, or until the stream is stopped.

@@ -23,6 +23,7 @@ class ServerOptions(NamedTuple):
     idle_timeout: float | None = None
     device: str | None = None
     ranks: str | None = None
+    writes_on_gpu: bool | None = None
 
 
 def start(

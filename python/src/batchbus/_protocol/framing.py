@@ -3,7 +3,7 @@
 import builtins
 import struct
 
-VERSION = 1
+VERSION = 2
 
 HELLO, ATTACH, BEGIN, PROGRESS, END, DETACH, DESCRIBE = range(1, 8)
 PRODUCE, GROW, FILLED, PULSE, QUIT, SAMPLES, IMPORT = range(9, 16)

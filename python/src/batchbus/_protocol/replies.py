@@ -1,5 +1,6 @@
 """What a server sends, as values."""
 
+import enum
 import math
 import re
 from typing import Any, NamedTuple
@@ -8,6 +9,21 @@ from batchbus._batch.nodes import STORAGE
 
 # The types of fields that are no tensors.
 VALUES = ("text", "bytes")
+
+
+class Role(enum.Enum):
+    INPUT = enum.auto()  # Made by the recipe.
+    INPUT_CHANNELS_LAST = enum.auto()
+    LABEL = enum.auto()
+    KEY = enum.auto()  # Tells which sample the row is.
+    ON_REQUEST = enum.auto()
+    OTHER = enum.auto()
+
+
+class Device(enum.Enum):
+    HOST = enum.auto()
+    UPLOADED = enum.auto()
+    WRITTEN_ON_GPU = enum.auto()  # A client on the host must ask for copies.
 
 
 class Field(NamedTuple):
@@ -43,6 +59,31 @@ class EpochInfo(NamedTuple):
         return re.sub(f"^{both[1]}(?!/)", both[0], stored)
 
 
+class Shard(NamedTuple):
+    """One node's ranks of a job on several."""
+
+    first_rank: int
+    ranks: int
+    world: int
+    job_samples: int
+    is_local: bool
+
+    def __str__(self) -> str:
+        return f"{self.first_rank}-{self.first_rank + self.ranks - 1}/{self.world}"
+
+
+class StreamInfo(NamedTuple):
+    seed: int
+    first_pass: int  # The pass at which the stream last started.
+    mix_seed: int  # For this consumer's mixup and cutmix.
+    roles: list[Role]  # One for each field.
+    class_count: int
+    mean: list[float]  # With the deviation, the recipe's normalisation. Empty if it has none.
+    deviation: list[float]
+    device: Device
+    shard: Shard | None
+
+
 class Welcome(NamedTuple):
     epoch_info: EpochInfo
     skipped: int
@@ -50,7 +91,13 @@ class Welcome(NamedTuple):
     rows_per_block: int
     blocks: int
     fields: tuple[Field, ...]  # Empty if the blocks hold encoded batches.
-    settings: dict[str, str]
+    info: StreamInfo
+    settings: dict[str, str]  # As text for people.
+
+    def fields_in(self, *roles: Role) -> list[str]:
+        """Return the names of the fields that have one of those roles."""
+        pairs = zip(self.fields, self.info.roles, strict=False)
+        return [field.name for field, role in pairs if role in roles]
 
 
 class Offer(NamedTuple):
@@ -63,6 +110,7 @@ class Offer(NamedTuple):
     viewable: bool
     picks: tuple[int, ...]  # The rows that are for this consumer.
     samples: tuple[int, ...]  # Theirs, and then the bad ones that should have been among them.
+    padding: tuple[int, ...]  # Those of the picks that repeat a sample, to keep nodes in step.
 
 
 class Sized(NamedTuple):

@@ -27,7 +27,7 @@ def take_reply(received: bytearray) -> Reply | None:
     del received[: U32.size + length]
     try:
         return _decode(frame)
-    except (struct.error, UnicodeDecodeError):
+    except (struct.error, LookupError, UnicodeDecodeError):
         raise _garbled("a frame that does not match its contents") from None
 
 
@@ -44,7 +44,8 @@ def _offer(frame: bytes) -> replies.Offer:
     *head, count = _OFFER_BODY.unpack_from(frame, 1)
     start = 1 + _OFFER_BODY.size
     lists = struct.unpack_from(f"<{(len(frame) - start) // U32.size}I", frame, start)
-    return replies.Offer._make((*head, lists[:count], lists[count + 1 :]))
+    end = count + 1 + lists[count]
+    return replies.Offer._make((*head, lists[:count], lists[count + 1 : end], lists[end + 1 :]))
 
 
 def _unknown(_: BodyReader) -> Reply:
@@ -65,9 +66,22 @@ def _welcome(body: BodyReader) -> replies.Welcome:
     for field in fields:
         if field.dtype not in (*STORAGE, *replies.VALUES):
             raise _garbled(f"the element type {field.dtype!r}")
+    info = _info(body)
     settings = {body.text(): body.text() for _ in range(body.number("I"))}
     return replies.Welcome(
-        epoch_info, skipped, file_bytes, rows_per_block, blocks, fields, settings
+        epoch_info, skipped, file_bytes, rows_per_block, blocks, fields, info, settings
+    )
+
+
+def _info(body: BodyReader) -> replies.StreamInfo:
+    seed, first_pass, mix_seed, count = map(body.number, "qQQI")
+    roles = [replies.Role[body.text()] for _ in range(count)]
+    classes = body.number("I")
+    mean, deviation = ([*map(float, body.numbers("d"))] for _ in range(2))
+    device = replies.Device[body.text()]
+    shard = replies.Shard._make(map(body.number, "IIIQ?")) if body.number("I") else None
+    return replies.StreamInfo(
+        seed, first_pass, mix_seed, roles, classes, mean, deviation, device, shard
     )
 
 

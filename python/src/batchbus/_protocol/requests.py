@@ -19,11 +19,19 @@ class Group(NamedTuple):
     node_ranks: str = ""  # Such as "4-7/8" if the job spans several nodes. It is not sent.
 
 
+class Slicing(NamedTuple):
+    """How a consumer cuts its batches. All ranks of a group must agree on it."""
+
+    offset: int
+    reorder_seed: int  # Of 64 bits. 0 keeps the order.
+    drop_last: bool
+
+
 class Attach(NamedTuple):
     batch_size: int
     joins_now: bool
     group: Group
-    slicing: str
+    slicing: Slicing
     timeout_ms: int
     classes: Sequence[str]
     epochs: int
@@ -37,8 +45,8 @@ def hello() -> bytes:
 def attach(request: Attach) -> bytes:
     batch_size, joins_now, group, slicing, timeout_ms, classes, epochs, client = request
     body = struct.pack("<I?", batch_size, joins_now) + text(client)
-    body += text(group.name) + struct.pack("<II", group.rank, group.size)
-    body += text(slicing) + struct.pack("<II", timeout_ms, len(classes))
+    body += text(group.name) + struct.pack("<III", group.rank, group.size, timeout_ms)
+    body += struct.pack("<IQ?I", *slicing, len(classes))
     return frame(framing.ATTACH, body + b"".join(map(text, classes)) + U32.pack(epochs))
 
 

@@ -162,7 +162,9 @@ public final class BatchProducer {
     try (NameReservation reservation = directory.reservation(name).orElseThrow(this::taken);
         StreamServer server =
             StreamServer.start(
-                reservation, new ProducerSettings(epochInfo(), 1, false, false), settings(epochs));
+                reservation,
+                new ProducerSettings(epochInfo(), 1, false, false, false),
+                settings(epochs));
         BlockWriter writer = new BlockWriter(directory, name)) {
       try {
         loader.serve(writer);

@@ -1,12 +1,14 @@
 package io.batchbus.protocol;
 
+import io.batchbus.source.RowSchema;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.OptionalLong;
+import java.util.stream.IntStream;
 
 /** One message on a stream's socket. {@code docs/protocol.md} gives the bytes and the rules. */
 public sealed interface Frame {
-  int VERSION = 1;
+  int VERSION = 2;
 
   /** A frame from a client. */
   sealed interface Request extends Frame {}
@@ -35,7 +37,13 @@ public sealed interface Frame {
    * @param epochs those that it completed before it lost its server
    */
   record Attach(
-      int batchSize, boolean joinsNow, String client, Group group, List<String> classes, int epochs)
+      int batchSize,
+      boolean joinsNow,
+      String client,
+      Group group,
+      Slicing slicing,
+      List<String> classes,
+      int epochs)
       implements Request {}
 
   /**
@@ -48,10 +56,16 @@ public sealed interface Frame {
   /**
    * A consumer's place in a data-parallel job. Alone, it is rank 0 of 1.
    *
-   * @param terms options that all ranks must agree on, in words
    * @param timeoutMs how long it waits for another rank; 0 leaves that to the server
    */
-  record Group(String name, int rank, int size, String terms, int timeoutMs) {}
+  record Group(String name, int rank, int size, int timeoutMs) {}
+
+  /**
+   * How a consumer cuts its batches. All ranks of a group must agree on it.
+   *
+   * @param reorderSeed 0 keeps the order
+   */
+  record Slicing(int offset, long reorderSeed, boolean dropsLast) {}
 
   /**
    * Starts an epoch, without the samples sent before. The consumer counts its epochs, and the
@@ -149,8 +163,22 @@ public sealed interface Frame {
 
   /** Answers {@link Attach} and {@link Produce}, and carries the descriptor of the shared file. */
   record Welcome(
-      EpochInfo epochInfo, long skipped, long fileBytes, PoolLayout layout, List<Setting> settings)
-      implements Reply {}
+      EpochInfo epochInfo,
+      long skipped,
+      long fileBytes,
+      PoolLayout layout,
+      StreamInfo info,
+      List<Setting> settings)
+      implements Reply {
+    /** Returns the names of the fields that have that role. */
+    public List<String> fieldsIn(RowSchema.Role role) {
+      List<RowSchema.Role> roles = info.schema().roles();
+      return IntStream.range(0, roles.size())
+          .filter(field -> roles.get(field) == role)
+          .mapToObj(field -> layout.fields().get(field).name())
+          .toList();
+    }
+  }
 
   /**
    * Asks for those samples, that {@link Want}, or the pass's batch with that number, in that extent
@@ -177,6 +205,7 @@ public sealed interface Frame {
    * @param rows all that the block has
    * @param picks the rows that are for this consumer; none on a sequential stream, where all are
    * @param samples those of the picks, and then the bad ones that should have been among them
+   * @param padding those of the picks that repeat a sample, to keep several nodes in step
    * @param remaining the samples of this epoch that come after this block; on a sequential stream
    *     1, until the empty block at the end
    * @param viewable false if memory is short: copy the rows, and release the block at once
@@ -190,7 +219,8 @@ public sealed interface Frame {
       long remaining,
       boolean viewable,
       List<Integer> picks,
-      List<Integer> samples)
+      List<Integer> samples,
+      List<Integer> padding)
       implements Reply {}
 
   /** Reports a bad sample, and how many are known. The message may be empty. */
@@ -232,7 +262,7 @@ public sealed interface Frame {
   /** Something that the source counts. */
   record Counter(String name, long value) {}
 
-  /** One of the options that the stream was started with. */
+  /** One of the options that the stream was started with, as text for people. */
   record Setting(String name, String value) {}
 
   /**

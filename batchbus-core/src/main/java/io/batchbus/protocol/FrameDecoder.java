@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.ElementType;
 import io.batchbus.source.Field;
+import io.batchbus.source.RowSchema;
 import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -60,7 +61,8 @@ final class FrameDecoder {
               u32(),
               bool(),
               text(),
-              new Frame.Group(text(), u32(), u32(), text(), u32()),
+              new Frame.Group(text(), u32(), u32(), u32()),
+              new Frame.Slicing(u32(), body.getLong(), bool()),
               list(this::text),
               u32());
       case FrameType.SAMPLES -> new Frame.Samples(ByteBuffer.wrap(raw()));
@@ -88,16 +90,26 @@ final class FrameDecoder {
       case FrameType.WANT -> new Frame.Want(u64(), list(this::u64));
       case FrameType.RETIRE -> new Frame.Retire();
       case FrameType.CRASHED -> new Frame.Crashed(text());
-      case FrameType.OUTPUT -> new Frame.Output(channel(), text());
+      case FrameType.OUTPUT -> new Frame.Output(named(Frame.Output.Channel.class), text());
       case FrameType.PULSE -> new Frame.Pulse(text());
       case FrameType.QUIT -> new Frame.Quit(bool(), text());
-      case FrameType.WELCOME -> new Frame.Welcome(epochInfo(), u64(), u64(), layout(), settings());
+      case FrameType.WELCOME ->
+          new Frame.Welcome(epochInfo(), u64(), u64(), layout(), info(), settings());
       case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u64(), u64());
       case FrameType.GROWN -> new Frame.Grown(u64());
       case FrameType.FELL_BEHIND -> new Frame.FellBehind(u32(), text());
       case FrameType.OFFER ->
           new Frame.Offer(
-              u32(), u32(), u64(), u32(), u64(), u64(), bool(), list(this::u32), list(this::u32));
+              u32(),
+              u32(),
+              u64(),
+              u32(),
+              u64(),
+              u64(),
+              bool(),
+              list(this::u32),
+              list(this::u32),
+              list(this::u32));
       case FrameType.WARNING -> new Frame.Warning(text());
       case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
       case FrameType.HEARTBEAT -> new Frame.Heartbeat();
@@ -123,12 +135,26 @@ final class FrameDecoder {
     return list(() -> new Frame.Figure(text(), body.getDouble()));
   }
 
-  private Frame.Output.Channel channel() {
+  private <E extends Enum<E>> E named(Class<E> type) {
     try {
-      return Frame.Output.Channel.valueOf(text());
+      return Enum.valueOf(type, text());
     } catch (IllegalArgumentException _) {
-      throw new ProtocolException("output has an unknown channel");
+      throw new ProtocolException("a frame has an unknown " + type.getSimpleName());
     }
+  }
+
+  private StreamInfo info() {
+    return new StreamInfo(
+        body.getLong(),
+        u64(),
+        body.getLong(),
+        new RowSchema(
+            list(() -> named(RowSchema.Role.class)),
+            u32(),
+            list(body::getDouble),
+            list(body::getDouble)),
+        named(StreamInfo.Device.class),
+        list(() -> new StreamInfo.Shard(u32(), u32(), u32(), u64(), bool())).stream().findFirst());
   }
 
   private Frame hello() {

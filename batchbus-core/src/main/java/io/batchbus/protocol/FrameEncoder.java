@@ -3,6 +3,7 @@ package io.batchbus.protocol;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.source.Field;
+import io.batchbus.source.RowSchema;
 import java.io.ByteArrayOutputStream;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -36,6 +37,9 @@ final class FrameEncoder {
               .bool(f.joinsNow())
               .text(f.client())
               .group(f.group())
+              .u32(f.slicing().offset())
+              .u64(f.slicing().reorderSeed())
+              .bool(f.slicing().dropsLast())
               .list(f.classes(), this::text)
               .u32(f.epochs());
       case Frame.Samples f -> u8(FrameType.SAMPLES).raw(f.bits());
@@ -79,6 +83,7 @@ final class FrameEncoder {
               .u64(f.skipped())
               .u64(f.fileBytes())
               .layout(f.layout())
+              .info(f.info())
               .list(f.settings(), this::setting);
       case Frame.Fill f ->
           u8(FrameType.FILL)
@@ -104,7 +109,8 @@ final class FrameEncoder {
               .u64(f.remaining())
               .bool(f.viewable())
               .list(f.picks(), this::u32)
-              .list(f.samples(), this::u32);
+              .list(f.samples(), this::u32)
+              .list(f.padding(), this::u32);
       case Frame.Output f -> u8(FrameType.OUTPUT).text(f.channel().name()).text(f.text());
       case Frame.Warning f -> u8(FrameType.WARNING).text(f.message());
       case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
@@ -125,11 +131,7 @@ final class FrameEncoder {
   }
 
   private FrameEncoder group(Frame.Group group) {
-    return text(group.name())
-        .u32(group.rank())
-        .u32(group.size())
-        .text(group.terms())
-        .u32(group.timeoutMs());
+    return text(group.name()).u32(group.rank()).u32(group.size()).u32(group.timeoutMs());
   }
 
   private FrameEncoder epochInfo(EpochInfo epochInfo) {
@@ -141,6 +143,27 @@ final class FrameEncoder {
         .u32(epochInfo.batchSize())
         .bool(epochInfo.grows())
         .text(epochInfo.identity());
+  }
+
+  private FrameEncoder info(StreamInfo info) {
+    RowSchema schema = info.schema();
+    return u64(info.seed())
+        .u64(info.firstPass())
+        .u64(info.mixSeed())
+        .list(schema.roles(), role -> text(role.name()))
+        .u32(schema.classCount())
+        .list(schema.mean(), this::f64)
+        .list(schema.deviation(), this::f64)
+        .text(info.device().name())
+        .list(info.shard().stream().toList(), this::shard);
+  }
+
+  private void shard(StreamInfo.Shard shard) {
+    u32(shard.firstRank())
+        .u32(shard.ranks())
+        .u32(shard.world())
+        .u64(shard.jobSamples())
+        .bool(shard.isLocal());
   }
 
   private void setting(Frame.Setting setting) {
@@ -170,7 +193,7 @@ final class FrameEncoder {
   }
 
   private void figure(Frame.Figure figure) {
-    text(figure.name()).u64(Double.doubleToLongBits(figure.value()));
+    text(figure.name()).f64(figure.value());
   }
 
   private FrameEncoder u8(int value) {
@@ -188,6 +211,10 @@ final class FrameEncoder {
 
   private FrameEncoder u64(long value) {
     return u32((int) value).u32((int) (value >> 32));
+  }
+
+  private void f64(double value) {
+    u64(Double.doubleToLongBits(value));
   }
 
   private FrameEncoder text(String value) {

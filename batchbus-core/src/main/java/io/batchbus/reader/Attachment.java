@@ -8,17 +8,17 @@ import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.protocol.StreamInfo;
+import io.batchbus.source.RowSchema;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Units;
 import java.lang.foreign.Arena;
 import java.time.Duration;
-import java.util.HashMap;
+import java.util.BitSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
-import java.util.function.IntPredicate;
 
 /** One connection of a reader, with its pool and its leases. A new server needs a new one. */
 final class Attachment {
@@ -33,21 +33,23 @@ final class Attachment {
   private final ReaderOptions options;
   private final FieldSelection selection;
   private final MappedPool pool;
-  private final Map<String, String> settings = new HashMap<>();
+  private final StreamInfo info;
+  private final List<String> channelsLast;
 
   private Attachment(ReaderOptions options, ServerLink link) {
     this.options = options;
     this.link = link;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
     epochInfo = welcome.epochInfo();
-    welcome.settings().forEach(setting -> settings.put(setting.name(), setting.value()));
-    if (settings.containsKey("device") && settings.containsKey("writes-on-gpu")) {
+    info = welcome.info();
+    channelsLast = welcome.fieldsIn(RowSchema.Role.INPUT_CHANNELS_LAST);
+    if (info.device() == StreamInfo.Device.WRITTEN_ON_GPU) {
       askForHostCopies();
     }
     boolean whole = options.takesWholeBatches(epochInfo);
     selection =
         new FieldSelection(
-            options.stream(), options.fields(), settings.getOrDefault("on-request", ""));
+            options.stream(), options.fields(), welcome.fieldsIn(RowSchema.Role.ON_REQUEST));
     pool = new MappedPool(link.takeDescriptor(), welcome);
     leases = Leases.start(link, ReaderActivity.register(options.stream(), epochInfo), pool::close);
     try {
@@ -119,7 +121,7 @@ final class Attachment {
         "%s (it did not return within %s)".formatted(cause.getMessage(), Units.seconds(patience)));
   }
 
-  /** Makes a batch of a hand, and releases the hand. */
+  /** Makes a batch of the slices, and releases them. */
   @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
   SharedBatch assemble(BatchSlicer.BatchSlices slices, ReaderState place) {
     Arena arena = Arena.ofShared();
@@ -128,21 +130,18 @@ final class Attachment {
           new BatchAssembly(arena, pool.lender(leases), cursor.whole, options.padding())
               .join(slices.pieces());
       if (options.mixer().isOn()) {
-        long seed = SampleRandom.hash(settings.getOrDefault("seed", "").hashCode(), options.rank());
+        SampleRandom random = new SampleRandom(info.mixSeed(), place.epoch, place.batches);
         content =
-            options
-                .mixer()
-                .mix(content, settings, new SampleRandom(seed, place.epoch, place.batches), arena);
+            options.mixer().mix(content, info.schema().classCount(), channelsLast, random, arena);
       }
-      int scale = cursor.whole ? slices.pieces().getFirst().batchRows() : 1;
-      int rows = slices.rows() * scale;
-      List<Integer> marks =
-          cursor.isOfNode
-              ? slices.pieces().stream().flatMap(piece -> piece.samples().stream()).toList()
-              : List.of();
-      IntPredicate isRepeat =
-          row -> cursor.isOfNode ? marks.get(row) % 2 == 1 : row >= rows - slices.padding() * scale;
-      return new SharedBatch(rows, selection.markPadding(content, rows, isRepeat, arena), arena);
+      BitSet padding = new BitSet();
+      int rows = 0;
+      for (RowSlice slice : slices.pieces()) {
+        int count = cursor.whole ? slice.batchRows() : slice.rows();
+        padding.set(rows, rows + count, slice.isPadding());
+        rows += count;
+      }
+      return new SharedBatch(rows, selection.markPadding(content, rows, padding, arena), arena);
     } catch (RuntimeException e) {
       arena.close();
       throw e;

@@ -1,8 +1,12 @@
 package io.batchbus.reader;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_CHAR_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
@@ -15,7 +19,6 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
@@ -43,7 +46,8 @@ record BatchMixer(double mixup, double cutmix, int classes) {
   }
 
   /** Replaces the inputs, and turns the labels into rows of probabilities. */
-  Node mix(Node batch, Map<String, String> settings, SampleRandom random, Arena arena) {
+  Node mix(
+      Node batch, int streamClasses, List<String> channelsLast, SampleRandom random, Arena arena) {
     List<Node> children =
         new ArrayList<>(batch instanceof Node.Branch branch ? branch.children() : List.of());
     List<String> names = batch instanceof Node.Branch branch ? branch.labels() : List.of();
@@ -64,7 +68,7 @@ record BatchMixer(double mixup, double cutmix, int classes) {
         || label < 0
         || !(children.get(label) instanceof Node.Tensor labels)
         || labels.shape().size() != 1
-        || labels.type() != ElementType.INT64) {
+        || !labels.type().name().contains("INT")) {
       throw new BatchbusException(
           "mixup and cutmix need one field of inputs, and a label for each row. Pick them with fields()");
     }
@@ -78,38 +82,31 @@ record BatchMixer(double mixup, double cutmix, int classes) {
     boolean cuts = cutmix > 0 && (mixup == 0 || random.upTo(1) == 0);
     double share = beta(cuts ? cutmix : mixup, random);
     if (cuts) {
-      boolean isLast =
-          List.of(settings.getOrDefault("channels-last", "").split(" ", -1))
-              .contains(names.get(inputs[0]));
+      boolean isLast = channelsLast.contains(names.get(inputs[0]));
       share = paste(input, mixed, share, isLast ? 1 : 0, random);
     } else {
-      blend(input, mixed, (float) share);
+      blend(input, mixed, share);
     }
     children.set(inputs[0], mixed);
     int lengths = names.indexOf(names.get(inputs[0]) + "_length");
-    if (lengths >= 0
-        && children.get(lengths) instanceof Node.Tensor own
-        && own.shape().size() == 1
-        && own.type() == ElementType.INT64) {
+    if (lengths >= 0 && children.get(lengths) instanceof Node.Tensor own) {
       children.set(lengths, longerOfEachPair(own, arena));
     }
-    int count = classes > 0 ? classes : Integer.parseInt(settings.getOrDefault("class-count", "0"));
     children.set(
-        label, soften(labels.data().toArray(JAVA_LONG_UNALIGNED), count, (float) share, arena));
+        label, probabilities(labels, classes > 0 ? classes : streamClasses, (float) share, arena));
     return ((Node.Branch) batch).with(children);
   }
 
   private static Node longerOfEachPair(Node.Tensor lengths, Arena arena) {
-    long[] own = lengths.data().toArray(JAVA_LONG_UNALIGNED);
-    long[] longer =
-        IntStream.range(0, own.length)
-            .mapToLong(row -> Math.max(own[row], own[Math.floorMod(row - 1, own.length)]))
-            .toArray();
-    return new Node.Tensor(
-        lengths.type(),
-        lengths.shape(),
-        arena.allocateFrom(JAVA_LONG, longer),
-        Node.Tensor.PRIVATE);
+    int size = lengths.type().byteSize();
+    long bytes = lengths.tensorBytes();
+    MemorySegment longer = arena.allocate(bytes, ALIGNMENT);
+    for (long at = 0; at < bytes; at += size) {
+      long other = Math.floorMod(at - lengths.rowBytes(), bytes);
+      long from = valueAt(lengths, at / size) >= valueAt(lengths, other / size) ? at : other;
+      MemorySegment.copy(lengths.data(), from, longer, at, size);
+    }
+    return new Node.Tensor(lengths.type(), lengths.shape(), longer, Node.Tensor.PRIVATE);
   }
 
   private static double beta(double alpha, SampleRandom random) {
@@ -131,31 +128,43 @@ record BatchMixer(double mixup, double cutmix, int classes) {
     }
   }
 
-  private static void blend(Node.Tensor input, Node.Tensor mixed, float share) {
+  private static void blend(Node.Tensor input, Node.Tensor mixed, double share) {
     long count = input.tensorBytes() / input.type().byteSize();
     long row = count / input.shape().getFirst();
-    if (input.type() != ElementType.FLOAT32 && input.type() != ElementType.FLOAT16) {
+    if (!input.type().name().startsWith("FLOAT")) {
       throw new BatchbusException(
-          "mixup needs float32 or float16, and the inputs are %s. Serve one of those"
-              .formatted(input.type()));
+          "mixup needs floats, and the inputs are %s. Serve float32".formatted(input.type()));
     }
     for (long start = 0; start < count; start += row) {
       long other = Math.floorMod(start - row, count);
       for (long i = 0; i < row; i++) {
-        float value = share * valueAt(input, start + i) + (1 - share) * valueAt(input, other + i);
-        if (input.type() == ElementType.FLOAT32) {
-          mixed.data().setAtIndex(JAVA_FLOAT, start + i, value);
-        } else {
-          mixed.data().setAtIndex(JAVA_SHORT, start + i, Float.floatToFloat16(value));
+        double value = share * valueAt(input, start + i) + (1 - share) * valueAt(input, other + i);
+        switch (input.type()) {
+          case FLOAT32 -> mixed.data().setAtIndex(JAVA_FLOAT, start + i, (float) value);
+          case FLOAT64 -> mixed.data().setAtIndex(JAVA_DOUBLE, start + i, value);
+          default ->
+              mixed.data().setAtIndex(JAVA_SHORT, start + i, Float.floatToFloat16((float) value));
         }
       }
     }
   }
 
-  private static float valueAt(Node.Tensor tensor, long place) {
-    return tensor.type() == ElementType.FLOAT32
-        ? tensor.data().getAtIndex(JAVA_FLOAT_UNALIGNED, place)
-        : Float.float16ToFloat(tensor.data().getAtIndex(JAVA_SHORT_UNALIGNED, place));
+  private static double valueAt(Node.Tensor tensor, long place) {
+    MemorySegment data = tensor.data();
+    return switch (tensor.type()) {
+      case FLOAT16 -> Float.float16ToFloat(data.getAtIndex(JAVA_SHORT_UNALIGNED, place));
+      case FLOAT32 -> data.getAtIndex(JAVA_FLOAT_UNALIGNED, place);
+      case FLOAT64 -> data.getAtIndex(JAVA_DOUBLE_UNALIGNED, place);
+      case INT8 -> data.get(JAVA_BYTE, place);
+      case UINT8 -> Byte.toUnsignedInt(data.get(JAVA_BYTE, place));
+      case INT16 -> data.getAtIndex(JAVA_SHORT_UNALIGNED, place);
+      case UINT16 -> data.getAtIndex(JAVA_CHAR_UNALIGNED, place);
+      case INT32, UINT32 -> data.getAtIndex(JAVA_INT_UNALIGNED, place);
+      case INT64, UINT64 -> (double) data.getAtIndex(JAVA_LONG_UNALIGNED, place);
+      default ->
+          throw new BatchbusException(
+              "mixup and cutmix cannot use a field of %s".formatted(tensor.type()));
+    };
   }
 
   /** Returns the share of each row that is still its own. */
@@ -168,8 +177,8 @@ record BatchMixer(double mixup, double cutmix, int classes) {
     long height = shape.get(shape.size() - 2 - axesAfter);
     long width = shape.get(shape.size() - 1 - axesAfter);
     long pixel = input.type().byteSize() * (axesAfter == 0 ? 1 : shape.getLast());
-    long[] across = stretch(width, share, random);
-    long[] down = stretch(height, share, random);
+    long[] across = span(width, share, random);
+    long[] down = span(height, share, random);
     mixed.data().copyFrom(input.data());
     for (long plane = 0; plane < input.tensorBytes(); plane += height * width * pixel) {
       for (long y = down[0]; y < down[1]; y++) {
@@ -188,13 +197,17 @@ record BatchMixer(double mixup, double cutmix, int classes) {
             / (double) (height * width);
   }
 
-  private static long[] stretch(long length, double share, SampleRandom random) {
+  private static long[] span(long length, double share, SampleRandom random) {
     long centre = random.upTo(length - 1);
     long reach = (long) (0.5 * Math.sqrt(1 - share) * (double) length);
     return new long[] {Math.max(0, centre - reach), Math.min(length, centre + reach)};
   }
 
-  private static Node soften(long[] labels, int count, float share, Arena arena) {
+  private static Node probabilities(Node.Tensor given, int count, float share, Arena arena) {
+    long[] labels =
+        LongStream.range(0, given.shape().getFirst())
+            .map(row -> (long) valueAt(given, row))
+            .toArray();
     if (LongStream.of(labels).anyMatch(label -> label < 0 || label >= count)) {
       throw new BatchbusException(
           "mixup and cutmix need labels from 0 to under the number of classes, %d. Set numClasses()"

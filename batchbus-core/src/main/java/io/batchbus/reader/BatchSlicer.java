@@ -1,18 +1,18 @@
 package io.batchbus.reader;
 
 import io.batchbus.protocol.EpochInfo;
+import io.batchbus.source.SampleRandom;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.OptionalLong;
-import java.util.SplittableRandom;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Decides which rows make each of a reader's batches.
  *
  * <p>Every rank of a group walks through all rows, a step of the whole group at a time, and keeps
- * its share. The ranks see the same offers, so they agree without a word.
+ * its share. The ranks see the same offers, so they agree without talking to each other.
  */
 final class BatchSlicer {
   private static final int REORDER_WINDOW = 4;
@@ -21,8 +21,8 @@ final class BatchSlicer {
   record SlicingRules(
       int batchSize, boolean dropLast, int rank, int ranks, int offset, long seed) {}
 
-  /** The last {@code padding} of its rows are repeats. The samples are those of all ranks. */
-  record BatchSlices(List<RowSlice> pieces, int rows, int padding, List<Integer> samples) {}
+  /** The rows of one batch. The samples are those of all ranks. */
+  record BatchSlices(List<RowSlice> pieces, int rows, List<Integer> samples) {}
 
   private final RowCursor cursor;
   private final Leases leases;
@@ -34,10 +34,10 @@ final class BatchSlicer {
   /** A group's steps are fixed in advance where they can be: bad samples leave gaps in them. */
   private final boolean hasFixedSteps;
 
-  private final SplittableRandom shuffler;
+  private final SampleRandom shuffler;
   private final List<BatchSlices> window = new ArrayList<>();
   private @Nullable OffsetRows rows;
-  private @Nullable RowSlice spare;
+  private @Nullable RowSlice paddingRow;
   private long fixedSamples;
   private long steps;
 
@@ -49,7 +49,7 @@ final class BatchSlicer {
     stepRows = (long) rules.batchSize() * rules.ranks();
     leastRows = rules.dropLast() ? stepRows : 1;
     hasFixedSteps = rules.ranks() > 1 && !epochInfo.sequential();
-    shuffler = new SplittableRandom(rules.seed());
+    shuffler = new SampleRandom(rules.seed());
   }
 
   OptionalLong batchCount() {
@@ -70,12 +70,12 @@ final class BatchSlicer {
     steps = 0;
   }
 
-  /** Goes on with the steps of a dealer whose server has died, after that many batches. */
+  /** Goes on with the steps of a slicer whose server has died, after that many batches. */
   void continueFrom(BatchSlicer lost, long batches) {
     if (batches > 0) {
       fixedSamples = lost.fixedSamples;
       steps = batches;
-      spare = lost.spare;
+      paddingRow = lost.paddingRow;
     }
   }
 
@@ -95,19 +95,19 @@ final class BatchSlicer {
         && (fixedSamples > 0 ? steps < stepsFor(fixedSamples) : rows.rowsLeft() >= leastRows);
   }
 
-  /** Returns the next batch's pieces, which the caller releases; null at the epoch's end. */
+  /** Returns the next batch's slices, which the caller releases; null at the epoch's end. */
   @Nullable BatchSlices next() {
     while (window.size() < (rules.seed() == 0 ? 1 : REORDER_WINDOW) && hasAStep()) {
-      deal(Objects.requireNonNull(rows));
+      sliceStep(Objects.requireNonNull(rows));
     }
     if (window.isEmpty()) {
       return null;
     }
     int shortOnes = window.getLast().rows() < rules.batchSize() ? 1 : 0; // It stays the last.
-    return window.remove(shuffler.nextInt(Math.max(1, window.size() - shortOnes)));
+    return window.remove((int) shuffler.upTo(Math.max(0, window.size() - shortOnes - 1)));
   }
 
-  private void deal(OffsetRows epoch) {
+  private void sliceStep(OffsetRows epoch) {
     long later = Math.max(0, fixedSamples - (steps + 1) * stepRows);
     List<RowSlice> pieces = new ArrayList<>();
     long count = 0;
@@ -133,20 +133,20 @@ final class BatchSlicer {
   }
 
   private BatchSlices shareOf(List<RowSlice> pieces, int share) {
-    if (fixedSamples > 0 && spare == null && !pieces.isEmpty()) {
-      spare = pieces.getFirst().cut(0, 1).privateCopy(false);
+    if (fixedSamples > 0 && paddingRow == null && !pieces.isEmpty()) {
+      paddingRow = pieces.getFirst().cut(0, 1).privateCopy(false);
     }
     long first = (long) rules.rank() * share;
     List<RowSlice> mine = between(pieces, first, first + share);
-    int padding = share - rowsIn(mine);
     // If all samples of this step were bad, an earlier step had some.
-    List<RowSlice> fillers = pieces.isEmpty() ? List.of(Objects.requireNonNull(spare)) : pieces;
+    List<RowSlice> repeated =
+        pieces.isEmpty() ? List.of(Objects.requireNonNull(paddingRow)) : pieces;
     while (rowsIn(mine) < share) {
-      mine.addAll(between(fillers, 0, share - rowsIn(mine)));
+      between(repeated, 0, share - rowsIn(mine)).forEach(each -> mine.add(each.asPadding()));
     }
     mine.forEach(leases::share);
     return new BatchSlices(
-        mine, share, padding, pieces.stream().flatMap(piece -> piece.samples().stream()).toList());
+        mine, share, pieces.stream().flatMap(piece -> piece.samples().stream()).toList());
   }
 
   private static int rowsIn(List<RowSlice> pieces) {

@@ -8,17 +8,16 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
-import java.util.function.IntPredicate;
-import java.util.stream.IntStream;
 
 /**
  * Picks a reader's fields from a batch. Without fields it keeps the batch as it is.
  *
- * @param onRequest a field that only those get who name it; empty for none
+ * @param onRequest fields that a batch has only if the reader names them
  */
-record FieldSelection(String stream, List<String> fields, String onRequest) {
+record FieldSelection(String stream, List<String> fields, List<String> onRequest) {
   private static final String PADDING = "padding";
 
   /** Stands for the mask until it is known. A batch's own field of that name comes first. */
@@ -29,7 +28,7 @@ record FieldSelection(String stream, List<String> fields, String onRequest) {
       if (onRequest.isEmpty() || !(root instanceof Node.Branch all)) {
         return root;
       }
-      List<String> usual = all.labels().stream().filter(name -> !name.equals(onRequest)).toList();
+      List<String> usual = all.labels().stream().filter(name -> !onRequest.contains(name)).toList();
       return new FieldSelection(stream, usual, onRequest).pick(root);
     }
     List<Node> children = new ArrayList<>();
@@ -48,15 +47,13 @@ record FieldSelection(String stream, List<String> fields, String onRequest) {
   }
 
   /** Puts in the mask, if it was asked for. */
-  Node markPadding(Node batch, int rows, IntPredicate isRepeat, Arena arena) {
+  Node markPadding(Node batch, int rows, BitSet padding, Arena arena) {
     if (!(batch instanceof Node.Branch branch)
         || branch.children().stream().noneMatch(MASK::equals)) {
       return batch;
     }
     MemorySegment truths = arena.allocate(rows);
-    IntStream.range(0, rows)
-        .filter(isRepeat)
-        .forEach(row -> truths.set(ValueLayout.JAVA_BOOLEAN, row, true));
+    padding.stream().forEach(row -> truths.set(ValueLayout.JAVA_BOOLEAN, row, true));
     Node mask =
         new Node.Tensor(ElementType.BOOL, List.of((long) rows), truths, Node.Tensor.PRIVATE);
     return branch.with(

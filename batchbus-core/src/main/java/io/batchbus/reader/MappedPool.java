@@ -39,7 +39,7 @@ final class MappedPool implements AutoCloseable {
     }
   }
 
-  /** Returns the rows of all blocks, unless those hold parcels. */
+  /** Returns the rows of all blocks, unless those hold encoded batches. */
   Optional<Node.Branch> table() {
     long rows = (long) layout.blocks() * layout.rowsPerBlock();
     List<Node> columns = new ArrayList<>();

@@ -40,10 +40,14 @@ record ReaderOptions(
 
   Frame.Attach request(int completedEpochs) {
     int timeoutMs = timeout.isEmpty() ? 0 : (int) Math.min(Integer.MAX_VALUE, silence().toMillis());
-    String terms =
-        "offset %d, reorder %d%s".formatted(offset, reorderSeed, dropLast ? ", drop_last" : "");
-    Frame.Group place = new Frame.Group(group, rank, worldSize, terms, timeoutMs);
-    return new Frame.Attach(batchSize, join == Join.NOW, "java", place, classes, completedEpochs);
+    return new Frame.Attach(
+        batchSize,
+        join == Join.NOW,
+        "java",
+        new Frame.Group(group, rank, worldSize, timeoutMs),
+        new Frame.Slicing(offset, reorderSeed, dropLast),
+        classes,
+        completedEpochs);
   }
 
   boolean takesWholeBatches(EpochInfo epochInfo) {

@@ -25,8 +25,8 @@ final class RowCursor {
   /** Whether each of the producer's batches counts as one row. */
   final boolean whole;
 
-  /** Whether the stream is one node's part of a job, whose rows have marks for samples. */
-  final boolean isOfNode;
+  /** Whether the stream is one node's part of a job. */
+  private final boolean isOfNode;
 
   private final ServerLink link;
   private final Leases leases;
@@ -57,8 +57,7 @@ final class RowCursor {
     this.welcome = welcome;
     this.selection = selection;
     this.whole = whole;
-    isOfNode =
-        welcome.settings().stream().anyMatch(setting -> setting.name().equals("job-samples"));
+    isOfNode = welcome.info().shard().isPresent();
     table = pool.table().map(selection::pick);
     skipped = welcome.skipped();
     samples = welcome.epochInfo().samples();
@@ -190,7 +189,7 @@ final class RowCursor {
     leases.activity.saw(rowsSeen);
   }
 
-  /** Returns a piece for each run of neighbouring rows. */
+  /** Returns a slice for each run of neighbouring rows that are all padding, or none. */
   private List<RowSlice> piecesOf(Frame.Offer offer) {
     RowSlice all = blockOf(offer);
     if (welcome.epochInfo().sequential()) {
@@ -198,13 +197,16 @@ final class RowCursor {
     }
     if (whole) {
       return List.of(
-          new RowSlice(all.block(), all.content(), 0, 1, all.batchRows(), offer.samples()));
+          new RowSlice(all.block(), all.content(), 0, 1, all.batchRows(), offer.samples(), false));
     }
     List<Integer> picks = offer.picks();
+    List<Integer> padding = offer.padding();
     List<RowSlice> pieces = new ArrayList<>();
     int from = 0;
     for (int to = 1; to <= picks.size(); to++) {
-      if (to == picks.size() || picks.get(to) != picks.get(to - 1) + 1) {
+      if (to == picks.size()
+          || picks.get(to) != picks.get(to - 1) + 1
+          || padding.contains(picks.get(to)) != padding.contains(picks.get(from))) {
         pieces.add(
             new RowSlice(
                 all.block(),
@@ -212,7 +214,8 @@ final class RowCursor {
                 all.start() + picks.get(from),
                 to - from,
                 0,
-                offer.samples().subList(from, to)));
+                offer.samples().subList(from, to),
+                padding.contains(picks.get(from))));
         from = to;
       }
     }
@@ -222,7 +225,7 @@ final class RowCursor {
   private RowSlice blockOf(Frame.Offer offer) {
     if (table.isPresent()) {
       long start = (long) offer.block() * welcome.layout().rowsPerBlock();
-      return new RowSlice(offer.block(), table.get(), start, offer.rows(), 0, List.of());
+      return new RowSlice(offer.block(), table.get(), start, offer.rows(), 0, List.of(), false);
     }
     EncodedBatch encoded = pool.encodedAt(offer.offset());
     if (!whole && !encoded.whyNotRows().isEmpty()) {
@@ -236,6 +239,7 @@ final class RowCursor {
         0,
         whole ? 1 : encoded.rows(),
         encoded.rows(),
-        List.of());
+        List.of(),
+        false);
   }
 }

@@ -11,7 +11,6 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 
 /**
  * Accepts, greets, reads and writes the server's connections. It waits for no peer, and one that
@@ -24,7 +23,7 @@ final class ConnectionLoop implements AutoCloseable {
     void handle(Session session, Frame.Request request);
 
     /** An attached peer broke the protocol. Nothing more will be read from it. */
-    void dismissed(GroupMember member);
+    void dismissed(Session session);
 
     void disconnected(Session session);
   }
@@ -51,10 +50,6 @@ final class ConnectionLoop implements AutoCloseable {
 
   Collection<Session> sessions() {
     return sessions.values();
-  }
-
-  Session session(int id) {
-    return Objects.requireNonNull(sessions.get(id));
   }
 
   /** Ends the current or next {@link #await}. Any thread may call it. */
@@ -118,10 +113,10 @@ final class ConnectionLoop implements AutoCloseable {
       boolean refused = e instanceof ProtocolException known && known.isRefusal();
       String preface = refused ? "" : "the server dropped this client: ";
       session.connection.queue(new Frame.Closed(true, preface + e.getMessage()));
-      if (session.member == null) {
+      if (session.stage != Stage.ATTACHED) {
         session.gone = true;
       } else {
-        handler.dismissed(session.member);
+        handler.dismissed(session);
         session.stage = Stage.DISMISSED;
       }
       session.connection.discardInput();

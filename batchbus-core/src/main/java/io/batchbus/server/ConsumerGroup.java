@@ -26,23 +26,28 @@ import org.jspecify.annotations.Nullable;
  * passes are matched by count: the next starts when each has ended this one.
  */
 final class ConsumerGroup {
-  /** What all parties of a stream have in common. */
-  record Setting(String stream, Planner planner, StreamSettings settings, BlockSource supply) {}
+  /** What all groups of a stream have in common. */
+  record Context(
+      String stream,
+      StreamSettings settings,
+      Planner planner,
+      SourceSamples source,
+      SampleOrder order,
+      BlockPreparer preparer) {}
 
   /** A rank that has been reading may be validating, or saving a checkpoint. */
   private static final int STALL_TIMEOUTS_FOR_A_BUSY_RANK = 10;
 
   final int id;
-  final Frame.Attach terms;
+  final Frame.Attach request;
   final Subset subset;
 
   /** The subset as of its latest pass. */
   Optional<BitSet> samples;
 
-  private final String stream;
   private final Planner planner;
   private final StreamSettings settings;
-  private final BlockSource supply;
+  private final Context context;
   private final NavigableMap<Integer, GroupMember> members = new TreeMap<>();
   private final Deque<GroupOffer> unsettled = new ArrayDeque<>();
   private int connections;
@@ -60,24 +65,23 @@ final class ConsumerGroup {
 
   private long endedRescan;
 
-  private Frame.@Nullable Closed farewell;
+  private Frame.@Nullable Closed closed;
 
-  ConsumerGroup(int id, Frame.Attach terms, Subset subset, Setting setting) {
+  ConsumerGroup(int id, Frame.Attach request, Subset subset, Context context) {
     this.id = id;
-    this.terms = terms;
+    this.request = request;
     this.subset = subset;
-    stream = setting.stream();
-    planner = setting.planner();
-    settings = setting.settings();
-    supply = setting.supply();
-    samples = subset.resolve(supply);
-    completedEpochs = terms.epochs();
+    this.context = context;
+    planner = context.planner;
+    settings = context.settings;
+    samples = context.source.resolve(subset);
+    completedEpochs = request.epochs();
     attach();
   }
 
   private void attach() {
-    long rows = (long) Math.max(1, terms.batchSize()) * terms.group().size();
-    planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), terms.joinsNow(), samples);
+    long rows = (long) Math.max(1, request.batchSize()) * request.group().size();
+    planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), request.joinsNow(), samples);
   }
 
   /** Before its first pass: starts the stream at that one, and returns true, if it is alone. */
@@ -88,24 +92,23 @@ final class ConsumerGroup {
     return isAlone;
   }
 
-  void want(Frame.Want request) {
-    if (farewell == null) {
-      planner.request(id, request.pass(), request.batch());
+  void want(Frame.Want want) {
+    if (closed == null) {
+      planner.request(id, want.pass(), want.batch());
     }
   }
 
   boolean hasRoomFor(Frame.Group group) {
     return !started
-        && farewell == null
+        && closed == null
         && group.size() > 1
-        && group.name().equals(terms.group().name())
+        && group.name().equals(request.group().name())
         && !members.containsKey(group.rank());
   }
 
-  GroupMember admit(Session session, Frame.Attach request) {
-    GroupMember member = new GroupMember(session, request, this);
-    session.stage = Session.Stage.CONSUMING;
-    members.put(request.group().rank(), member);
+  GroupMember admit(GroupMember.Client client, Frame.Attach own) {
+    GroupMember member = new GroupMember(client, own, this);
+    members.put(own.group().rank(), member);
     connections++;
     return member;
   }
@@ -122,9 +125,9 @@ final class ConsumerGroup {
     return settings.epochs() > 0 && completedEpochs >= settings.epochs();
   }
 
-  void begin(GroupMember member, Frame.Begin request, Optional<BitSet> had) {
+  void begin(GroupMember member, Frame.Begin begin, Optional<BitSet> had) {
     end(member, false); // A KeyboardInterrupt can lose that frame.
-    member.ask(request, had);
+    member.ask(begin, had);
     moved = true;
     if (member.turn == GroupMember.Turn.DUE) {
       member.turn = GroupMember.Turn.READING;
@@ -159,34 +162,34 @@ final class ConsumerGroup {
   void leave(GroupMember member) {
     boolean wasNeeded = inPass && (member.turn != GroupMember.Turn.DONE || !allCompleted);
     member.asking = false;
-    member.session.stage = Session.Stage.HOLDING;
+    member.isConsuming = false;
     endTurn(member);
-    if (members.remove(member.terms.group().rank(), member)) {
+    if (members.remove(member.request.group().rank(), member)) {
       if (members.isEmpty() || wasNeeded) {
-        breakUp(whoLeft());
+        close(whoLeft());
       }
       advance();
     }
   }
 
-  /** Returns whether that was the party's last connection. */
+  /** Returns whether that was the group's last connection. */
   boolean disconnect(GroupMember member) {
     leave(member);
     member.heldBlocks().forEach(block -> giveBack(member.release(block)));
     if (--connections == 0) {
       planner.disconnect(id);
-      supply.forget(id);
+      context.order.forget(id);
     }
     return connections == 0;
   }
 
-  void offer(Action.Offer offer, BlockSource.Prepared content) {
-    GroupOffer loan = new GroupOffer(offer, content);
-    unsettled.add(loan);
+  void offer(Action.Offer action, SourceEvent.Prepared content) {
+    GroupOffer offer = new GroupOffer(action, content);
+    unsettled.add(offer);
     moved = true;
     for (GroupMember member : members.values()) {
       if (member.turn != GroupMember.Turn.DONE) {
-        member.lend(loan, supply::spell);
+        member.offer(offer, context.order);
       }
     }
     settle();
@@ -200,9 +203,9 @@ final class ConsumerGroup {
   }
 
   /** Ends all reading after the offers that have been made. */
-  void breakUp(Frame.Closed last) {
-    if (farewell == null) {
-      farewell = last;
+  void close(Frame.Closed last) {
+    if (closed == null) {
+      closed = last;
       settle();
       planner.leave(id);
       advance();
@@ -212,7 +215,7 @@ final class ConsumerGroup {
   /** Fails the group if a rank has kept another waiting for too long. */
   void checkRanks(long nowNs) {
     Optional<GroupMember> waiter =
-        terms.group().size() == 1 || farewell != null
+        request.group().size() == 1 || closed != null
             ? Optional.empty()
             : members.values().stream().filter(GroupMember::mayBeWaiting).findFirst();
     List<Integer> late = waiter.map(this::ranksHoldingUp).orElse(List.of());
@@ -224,11 +227,11 @@ final class ConsumerGroup {
     boolean busy = late.stream().map(members::get).allMatch(m -> m != null && m.hasAsked);
     Duration limit =
         settings.stallTimeout().multipliedBy(busy ? STALL_TIMEOUTS_FOR_A_BUSY_RANK : 1);
-    if (waiter.orElseThrow().terms.group().timeoutMs() > 0) {
-      limit = Duration.ofMillis(waiter.orElseThrow().terms.group().timeoutMs());
+    if (waiter.orElseThrow().request.group().timeoutMs() > 0) {
+      limit = Duration.ofMillis(waiter.orElseThrow().request.group().timeoutMs());
     }
     if (nowNs - blockedSinceNs >= limit.toNanos()) {
-      breakUp(
+      close(
           failure(
               late,
               "did not %s within %s. Every rank must make the same passes. To read on one rank alone,"
@@ -243,12 +246,12 @@ final class ConsumerGroup {
     }
     return members.values().stream()
         .filter(m -> waiter.turn == GroupMember.Turn.DONE ? m.turn != waiter.turn : m.hasUntaken())
-        .map(m -> m.terms.group().rank())
+        .map(m -> m.request.group().rank())
         .toList();
   }
 
   private List<Integer> absentRanks() {
-    return IntStream.range(0, terms.group().size())
+    return IntStream.range(0, request.group().size())
         .boxed()
         .filter(rank -> !members.containsKey(rank))
         .toList();
@@ -263,32 +266,32 @@ final class ConsumerGroup {
         true,
         "on stream \"%s\", %s %s of a group of %d %s"
             .formatted(
-                stream,
+                context.stream,
                 ranks.size() == 1 ? "rank" : "ranks",
                 ranks.stream().map(String::valueOf).collect(Collectors.joining(", ")),
-                terms.group().size(),
+                request.group().size(),
                 what));
   }
 
   /** Ends and starts passes, and sends each member what is due to it. */
   void advance() {
     settle();
-    if (farewell == null && inPass && allAre(GroupMember.Turn.DONE)) {
+    if (closed == null && inPass && allAre(GroupMember.Turn.DONE)) {
       endPass();
     }
-    if (farewell == null && !inPass && members.values().stream().anyMatch(m -> m.asking)) {
+    if (closed == null && !inPass && members.values().stream().anyMatch(m -> m.asking)) {
       startPass();
     }
     for (GroupMember member : members.values()) {
       if (member.turn == GroupMember.Turn.READING && !member.had.equals(hadOfPass)) {
-        breakUp(
+        close(
             failure(
-                List.of(member.terms.group().rank()),
+                List.of(member.request.group().rank()),
                 "resumes at another place than the others. Load the same checkpoint on every rank"));
       }
-      if (farewell != null && member.isConsuming()) {
-        member.session.stage = Session.Stage.HOLDING;
-        member.session.connection.queue(farewell);
+      if (closed != null && member.isConsuming) {
+        member.isConsuming = false;
+        member.send(closed);
       }
     }
   }
@@ -298,30 +301,30 @@ final class ConsumerGroup {
   }
 
   private void startPass() {
-    if (members.size() < terms.group().size()) {
+    if (members.size() < request.group().size()) {
       if (started) {
-        breakUp(whoLeft());
+        close(whoLeft());
       }
       return;
     }
     if (hasHadItsEpochs()) { // From a server that has died since.
-      breakUp(new Frame.Closed(false, settings.epochsServed(stream)));
+      close(new Frame.Closed(false, settings.epochsServed(context.stream)));
       return;
     }
-    boolean grows = supply.epochInfo().grows();
-    awaitedRescan = grows && awaitedRescan == 0 ? supply.rescan() : awaitedRescan;
+    boolean grows = context.order.epochInfo(Optional.empty()).grows();
+    awaitedRescan = grows && awaitedRescan == 0 ? context.preparer.rescan() : awaitedRescan;
     if (endedRescan < awaitedRescan) {
       return;
     }
     awaitedRescan = 0;
-    samples = grows ? subset.resolve(supply) : samples;
+    samples = grows ? context.source.resolve(subset) : samples;
     GroupMember first = members.values().stream().filter(m -> m.asking).findFirst().orElseThrow();
     hadOfPass = first.had;
     Demand demand =
-        supply.demand(
-            new BlockSource.Wish(id, samples, hadOfPass, first.leastPass, terms.batchSize()));
+        context.order.demand(
+            new SampleOrder.Request(id, samples, hadOfPass, first.leastPass, request.batchSize()));
     planner.begin(id, demand);
-    long whole = supply.epochInfo(samples).samples().orElse(0);
+    long whole = context.order.epochInfo(samples).samples().orElse(0);
     long wanted = demand.samples().map(some -> (long) some.cardinality()).orElse(whole);
     long owed = wanted - planner.dropped(wanted);
     rowsOfPass = owed == 0 ? Double.NaN : (double) owed;
@@ -341,7 +344,7 @@ final class ConsumerGroup {
     planner.end(id, allCompleted);
     completedEpochs += allCompleted ? 1 : 0;
     if (hasHadItsEpochs()) {
-      breakUp(new Frame.Closed(false, settings.epochsServed(stream)));
+      close(new Frame.Closed(false, settings.epochsServed(context.stream)));
     }
   }
 
@@ -352,24 +355,24 @@ final class ConsumerGroup {
     declined.forEach(this::giveBack);
   }
 
-  /** Tells the planner of the offers that all have taken, or that outlast the party. */
+  /** Tells the planner of the offers that all have taken, or that outlast the group. */
   private void settle() {
-    while (!unsettled.isEmpty() && (unsettled.element().untaken == 0 || farewell != null)) {
-      GroupOffer loan = unsettled.remove();
-      loan.settled = true;
+    while (!unsettled.isEmpty() && (unsettled.element().untaken == 0 || closed != null)) {
+      GroupOffer offer = unsettled.remove();
+      offer.settled = true;
       planner.took(id, 1);
-      releaseIfUnused(loan);
+      releaseIfUnused(offer);
     }
   }
 
-  private void giveBack(GroupOffer loan) {
-    loan.users--;
-    releaseIfUnused(loan);
+  private void giveBack(GroupOffer offer) {
+    offer.users--;
+    releaseIfUnused(offer);
   }
 
-  private void releaseIfUnused(GroupOffer loan) {
-    if (loan.settled && loan.users == 0) {
-      planner.release(id, loan.offer.block());
+  private void releaseIfUnused(GroupOffer offer) {
+    if (offer.settled && offer.users == 0) {
+      planner.release(id, offer.action.block());
     }
   }
 
@@ -377,10 +380,10 @@ final class ConsumerGroup {
   public String toString() {
     return "the %s %s with pid %s"
         .formatted(
-            Printable.of(terms.client()),
-            terms.group().size() == 1 ? "consumer" : "group",
+            Printable.of(request.client()),
+            request.group().size() == 1 ? "consumer" : "group",
             members.values().stream()
-                .map(member -> String.valueOf(member.session.peer.pid()))
+                .map(member -> String.valueOf(member.client.pid()))
                 .collect(Collectors.joining(", ")));
   }
 }

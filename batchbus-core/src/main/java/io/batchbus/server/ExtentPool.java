@@ -4,8 +4,8 @@ import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.Descriptor;
 import io.batchbus.os.linux.Mapping;
 import io.batchbus.os.linux.MemoryFile;
-import io.batchbus.planner.plan.Capacity;
 import io.batchbus.planner.plan.Plan;
+import io.batchbus.protocol.PoolLayout;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.util.Comparator;
@@ -16,11 +16,10 @@ import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The shared memory of a stream whose blocks differ in size. Each block has an extent of one sparse
- * file, and moves to a larger one when a batch does not fit. The server maps the file only for a
- * GPU.
+ * A pool whose blocks differ in size. Each block has an extent of one sparse file, and moves to a
+ * larger one when a batch does not fit. The server maps the file only for a GPU.
  */
-final class ExtentPool implements Capacity, AutoCloseable {
+final class ExtentPool implements Pool {
   static final int MAX_BLOCKS = 4096;
 
   /** Every page size divides this. */
@@ -47,19 +46,26 @@ final class ExtentPool implements Capacity, AutoCloseable {
   ExtentPool(String name, OptionalLong limitBytes, boolean willBeFixed, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
     long free = spareBytes();
-    long limit = Math.min(free, limitBytes.orElse(Math.min(free / 2, BlockPool.MAX_DEFAULT_BYTES)));
+    long limit = Math.min(free, limitBytes.orElse(Math.min(free / 2, MAX_DEFAULT_BYTES)));
     budget = willBeFixed ? limit / ADDRESSES_PER_FIXED_BYTE : limit;
     fileBytes = aligned(willBeFixed ? limit : ADDRESSES_PER_BYTE * budget + 1);
     file = new MemoryFile("batchbus:" + name, fileBytes());
     readOnly = file.openReadOnly();
   }
 
-  long fileBytes() {
+  @Override
+  public PoolLayout layout() {
+    return PoolLayout.ENCODED;
+  }
+
+  @Override
+  public long fileBytes() {
     return fileBytes;
   }
 
-  /** Backs the whole file with memory. None is given back: a pinned page would leave the file. */
-  MemorySegment fix() {
+  /** No memory is given back afterwards: a pinned page would leave the file. */
+  @Override
+  public MemorySegment reserveAll() {
     if (!file.reserve(0, fileBytes)) {
       throw new BatchbusException(
           "the pool's %s are not free. Lower the producer's memory"
@@ -69,7 +75,8 @@ final class ExtentPool implements Capacity, AutoCloseable {
     return fixed.memory();
   }
 
-  Descriptor readOnly() {
+  @Override
+  public Descriptor readOnly() {
     return readOnly;
   }
 
@@ -77,7 +84,8 @@ final class ExtentPool implements Capacity, AutoCloseable {
     return file.descriptor();
   }
 
-  long reservedBytes() {
+  @Override
+  public long reservedBytes() {
     return fixed == null ? reserved : fileBytes;
   }
 
@@ -94,7 +102,7 @@ final class ExtentPool implements Capacity, AutoCloseable {
 
   @Override
   public int replayBlocks() {
-    long bytes = Math.min(BlockSource.MAX_REPLAY_BYTES, budget / 4);
+    long bytes = Math.min(MAX_REPLAY_BYTES, budget / 4);
     return (int) Math.min(MAX_BLOCKS / 4, bytes / Math.max(1, largest));
   }
 
@@ -148,9 +156,7 @@ final class ExtentPool implements Capacity, AutoCloseable {
   }
 
   private long spareBytes() {
-    return fixed != null
-        ? fileBytes
-        : Math.max(0, freeBytes.getAsLong() - BlockPool.HEADROOM_BYTES);
+    return fixed != null ? fileBytes : Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
   }
 
   private static long aligned(long bytes) {

@@ -22,11 +22,11 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 /**
- * Stands between the supply and the planner, for whom a block is prepared only once it is on every
+ * Stands between the source and the planner, for whom a block is prepared only once it is on every
  * GPU that has a pool. One thread makes the copies, in the order in which they were asked for, so a
  * pool that is added later misses no block.
  */
-final class GpuUploader implements AutoCloseable {
+final class GpuUploader implements BlockPreparer, AutoCloseable {
   private static final Duration TIMEOUT = Duration.ofSeconds(60);
   private static final Duration STOP_PATIENCE = Duration.ofSeconds(1);
   private static final ByteBuffer NOTHING = ByteBuffer.allocate(0);
@@ -34,14 +34,15 @@ final class GpuUploader implements AutoCloseable {
   /** Work for the GPU's thread. It returns what the server's thread must do then. */
   private record UploadTask(CompletableFuture<Runnable> result, long askedAtNs) {}
 
-  private final BlockSource supply;
+  private final BlockSource source;
+  private final BlockPreparer inner;
   private final PoolMirror mirror;
   private final Runnable wakeServer;
   private final ExecutorService thread =
       Executors.newSingleThreadExecutor(
           Thread.ofPlatform().name("batchbus-gpu").daemon().factory());
-  private final Deque<UploadTask> jobs = new ArrayDeque<>();
-  private final List<BlockSource.Event> news = new ArrayList<>();
+  private final Deque<UploadTask> tasks = new ArrayDeque<>();
+  private final List<SourceEvent> news = new ArrayList<>();
 
   /** What a producer wrote on the GPU, while nobody needed it on the host. */
   private final Map<Integer, List<PoolMirror.Range>> onlyOnDevice = new HashMap<>();
@@ -53,52 +54,70 @@ final class GpuUploader implements AutoCloseable {
   private boolean hostIsNeeded;
   private long nowNs;
 
-  GpuUploader(Accelerator device, BlockSource supply, Runnable wakeServer, Consumer<String> warn) {
-    this.supply = supply;
+  GpuUploader(
+      Accelerator device,
+      BlockSource source,
+      BlockPreparer inner,
+      Runnable wakeServer,
+      Consumer<String> warn) {
+    this.source = source;
+    this.inner = inner;
     this.wakeServer = wakeServer;
-    mirror = device.mirror(supply.fixPool(), warn);
+    mirror = device.mirror(source.pool().reserveAll(), warn);
   }
 
-  void submit(Action.Prepare order) {
+  @Override
+  public void foresee(List<Long> samples) {
+    inner.foresee(samples);
+  }
+
+  @Override
+  public long rescan() {
+    return inner.rescan();
+  }
+
+  @Override
+  public void submit(Action.Prepare order) {
     onlyOnDevice.remove(order.block());
     if (downloads > 0) {
       heldBack.add(order);
     } else {
-      supply.submit(order);
+      inner.submit(order);
     }
   }
 
-  /** Returns the supply's news in their order, as their blocks arrive. Throws if the GPU fails. */
-  List<BlockSource.Event> poll(long nowNs) {
+  /** Returns the source's events in their order, as their blocks arrive on the GPU. */
+  @Override
+  public List<SourceEvent> poll(long nowNs) {
     this.nowNs = nowNs;
-    List<BlockSource.Event> events = supply.poll(nowNs);
+    List<SourceEvent> events = inner.poll(nowNs);
     if (!events.isEmpty()) {
       spread(events);
     }
-    while (!jobs.isEmpty() && jobs.element().result().isDone()) {
-      CompletableFuture<Runnable> result = jobs.remove().result();
+    while (!tasks.isEmpty() && tasks.element().result().isDone()) {
+      CompletableFuture<Runnable> result = tasks.remove().result();
       if (result.isCompletedExceptionally()) {
         throw new BatchbusException(
             "a copy to the GPU failed: " + result.exceptionNow().getMessage());
       }
       result.resultNow().run();
     }
-    if (!jobs.isEmpty() && nowNs - jobs.element().askedAtNs() > TIMEOUT.toNanos()) {
+    if (!tasks.isEmpty() && nowNs - tasks.element().askedAtNs() > TIMEOUT.toNanos()) {
       throw new BatchbusException(
           "the GPU has not finished a copy in %s. Check it with nvidia-smi"
               .formatted(Units.seconds(TIMEOUT)));
     }
-    List<BlockSource.Event> arrived = List.copyOf(news);
+    List<SourceEvent> arrived = List.copyOf(news);
     news.clear();
     return arrived;
   }
 
-  private void spread(List<BlockSource.Event> events) {
+  private void spread(List<SourceEvent> events) {
     List<PoolMirror.Content> blocks = new ArrayList<>();
     List<PoolMirror.Range> forHost = new ArrayList<>();
-    for (BlockSource.Event event : events) {
-      if (event instanceof BlockSource.Prepared block) {
-        blocks.add(supply.contentOf(block));
+    for (SourceEvent event : events) {
+      if (event instanceof SourceEvent.Prepared block) {
+        blocks.add(source.contentOf(block));
         if (hostIsNeeded) {
           forHost.addAll(blocks.getLast().onDevice());
         } else {
@@ -145,7 +164,7 @@ final class GpuUploader implements AutoCloseable {
           mirror.download(missing);
           return () -> {
             if (--downloads == 0) {
-              heldBack.forEach(supply::submit);
+              heldBack.forEach(inner::submit);
               heldBack.clear();
             }
             then.run();
@@ -156,7 +175,7 @@ final class GpuUploader implements AutoCloseable {
   private void start(Supplier<Runnable> work) {
     CompletableFuture<Runnable> result = CompletableFuture.supplyAsync(work, thread);
     var _ = result.whenComplete((_, _) -> wakeServer.run());
-    jobs.add(new UploadTask(result, nowNs));
+    tasks.add(new UploadTask(result, nowNs));
   }
 
   @Override

@@ -10,11 +10,12 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.function.UnaryOperator;
+import java.util.function.Consumer;
+import java.util.function.IntSupplier;
 
 /** One connection's part in a {@link ConsumerGroup}: what it was offered, has taken, and holds. */
 final class GroupMember {
-  /** Where it is in the party's pass. */
+  /** Where it is in the group's pass. */
   enum Turn {
     /**
      * It has not begun. It is sent its offers all the same, so that a crash leaves all ranks with
@@ -26,12 +27,19 @@ final class GroupMember {
     DONE
   }
 
-  private static final int MAX_UNANSWERED_HEARTBEATS = 100;
+  /** Its connection, which takes frames without waiting. */
+  record Client(int id, int pid, Consumer<Frame> output, IntSupplier queuedBytes) {}
 
-  final Session session;
-  final Frame.Attach terms;
-  final ConsumerGroup party;
+  private static final int MAX_UNANSWERED_HEARTBEATS = 100;
+  private static final int MAX_QUEUED_OUTPUT_BYTES = 4 << 20;
+
+  final Client client;
+  final Frame.Attach request;
+  final ConsumerGroup group;
   Turn turn = Turn.DONE;
+
+  /** False once it takes no more blocks. */
+  boolean isConsuming = true;
 
   /** Whether it is between its own {@code Begin} and {@code End}. */
   boolean asking;
@@ -54,24 +62,31 @@ final class GroupMember {
   private boolean owedMore;
   private long unansweredHeartbeats;
 
-  GroupMember(Session session, Frame.Attach terms, ConsumerGroup party) {
-    this.session = session;
-    this.terms = terms;
-    this.party = party;
+  GroupMember(Client client, Frame.Attach request, ConsumerGroup group) {
+    this.client = client;
+    this.request = request;
+    this.group = group;
   }
 
-  boolean isConsuming() {
-    return session.stage == Session.Stage.CONSUMING;
+  void send(Frame.Reply frame) {
+    client.output.accept(frame);
   }
 
-  void ask(Frame.Begin request, Optional<BitSet> had) {
-    if (turn == Turn.DUE && request.epoch() != epoch) {
+  /** Passes on what the user's loader printed, unless this client is not reading. */
+  void show(Frame.Output output) {
+    if (asking && client.queuedBytes.getAsInt() < MAX_QUEUED_OUTPUT_BYTES) {
+      send(output);
+    }
+  }
+
+  void ask(Frame.Begin begin, Optional<BitSet> had) {
+    if (turn == Turn.DUE && begin.epoch() != epoch) {
       throw new ProtocolException("it miscounts its epochs");
     }
     owedMore |= turn != Turn.DUE;
     this.had = had;
-    epoch = request.epoch();
-    leastPass = request.leastPass();
+    epoch = begin.epoch();
+    leastPass = begin.leastPass();
     asking = true;
     hasAsked = true;
     takenRows = 0;
@@ -84,22 +99,22 @@ final class GroupMember {
   }
 
   void tellSize(long samples, long owed) {
-    session.connection.queue(new Frame.Sized(epoch, samples, owed));
+    send(new Frame.Sized(epoch, samples, owed));
   }
 
-  void lend(GroupOffer loan, UnaryOperator<Frame.Offer> spelling) {
-    loan.untaken++;
-    loan.users++;
-    open.add(loan);
-    owedMore = loan.offer.remaining() > 0;
-    session.connection.queue(spelling.apply(loan.frame(epoch)));
+  void offer(GroupOffer offer, SampleOrder order) {
+    offer.untaken++;
+    offer.users++;
+    open.add(offer);
+    owedMore = offer.action.remaining() > 0;
+    send(order.translate(offer.frame(epoch)));
   }
 
   /** Tells it, once, that no more offers will come in this epoch. */
   void cutShort(String message) {
     if (owedMore) {
       owedMore = false;
-      session.connection.queue(new Frame.FellBehind(epoch, message));
+      send(new Frame.FellBehind(epoch, message));
     }
   }
 
@@ -112,11 +127,11 @@ final class GroupMember {
     unansweredHeartbeats = 0;
     takenOffers = total;
     for (int i = 0; i < offers; i++) {
-      GroupOffer loan = open.remove();
-      loan.untaken--;
-      takenRows += loan.rows();
-      takenRowsEver += loan.rows();
-      held.put(loan.offer.block(), loan);
+      GroupOffer offer = open.remove();
+      offer.untaken--;
+      takenRows += offer.rows();
+      takenRowsEver += offer.rows();
+      held.put(offer.action.block(), offer);
     }
     return offers > 0;
   }
@@ -126,21 +141,21 @@ final class GroupMember {
   }
 
   GroupOffer release(int block) {
-    GroupOffer loan = held.remove(block);
-    if (loan == null) {
+    GroupOffer offer = held.remove(block);
+    if (offer == null) {
       throw new ProtocolException("it released a block that it does not hold");
     }
-    return loan;
+    return offer;
   }
 
   List<Integer> heldBlocks() {
     return List.copyOf(held.keySet());
   }
 
-  /** Ends its turn, and returns the loans that it will not take. */
+  /** Ends its turn, and returns the offers that it will not take. */
   List<GroupOffer> decline() {
     List<GroupOffer> declined = List.copyOf(open);
-    declined.forEach(loan -> loan.untaken--);
+    declined.forEach(offer -> offer.untaken--);
     open.clear();
 
     turn = Turn.DONE;
@@ -159,29 +174,29 @@ final class GroupMember {
    * Sends a heartbeat if it may be waiting. To one that is not reading its socket, heartbeats would
    * pile up and leave no room for the frame that says why the stream ended.
    */
-  void reassure() {
+  void sendHeartbeat() {
     if (mayBeWaiting() && unansweredHeartbeats++ < MAX_UNANSWERED_HEARTBEATS) {
-      session.connection.queue(new Frame.Heartbeat());
+      send(new Frame.Heartbeat());
     }
   }
 
   /** A rank is offered the rows of its whole group. */
   double samplesTaken() {
-    return Math.floor((double) takenRowsEver / terms.group().size());
+    return Math.floor((double) takenRowsEver / request.group().size());
   }
 
   /** Returns NaN if the epoch's length is unknown. */
   double epochProgress() {
-    return asking ? Math.min(1, (double) takenRows / party.rowsOfPass()) : 0;
+    return asking ? Math.min(1, (double) takenRows / group.rowsOfPass()) : 0;
   }
 
   Frame.ConsumerStatus status(List<Frame.Figure> figures) {
     boolean started = takenRows > 0 || !open.isEmpty();
     return new Frame.ConsumerStatus(
-        session.peer.pid(),
-        Printable.of(terms.client()),
-        terms.batchSize(),
-        party.completedEpochs(),
+        client.pid,
+        Printable.of(request.client()),
+        request.batchSize(),
+        group.completedEpochs(),
         asking ? takenRows : 0,
         !asking ? "idle" : started ? "reading" : "waiting",
         figures);

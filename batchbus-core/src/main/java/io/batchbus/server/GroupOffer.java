@@ -5,10 +5,10 @@ import io.batchbus.protocol.Frame;
 import java.util.ArrayList;
 import java.util.List;
 
-/** One of the planner's offers, and how many of a party's members have yet to use it. */
+/** One of the planner's offers, and how many of a group's members have yet to use it. */
 final class GroupOffer {
-  final Action.Offer offer;
-  final BlockSource.Prepared content;
+  final Action.Offer action;
+  final SourceEvent.Prepared content;
 
   /** Members that have neither taken it nor ended their epoch. */
   int untaken;
@@ -19,8 +19,8 @@ final class GroupOffer {
   /** Whether the planner knows that it was taken. */
   boolean settled;
 
-  GroupOffer(Action.Offer offer, BlockSource.Prepared content) {
-    this.offer = offer;
+  GroupOffer(Action.Offer action, SourceEvent.Prepared content) {
+    this.action = action;
     this.content = content;
   }
 
@@ -32,7 +32,7 @@ final class GroupOffer {
     int row = 0;
     for (Long sample : content.order().samples()) { // Both other lists are in this order.
       boolean isGood = row < content.samples().size() && content.samples().get(row).equals(sample);
-      if (wanted < offer.samples().size() && offer.samples().get(wanted).equals(sample)) {
+      if (wanted < action.samples().size() && action.samples().get(wanted).equals(sample)) {
         wanted++;
         (isGood ? samples : bad).add(sample.intValue());
         if (isGood) {
@@ -44,18 +44,19 @@ final class GroupOffer {
     samples.addAll(bad);
     return new Frame.Offer(
         epoch,
-        offer.block(),
+        action.block(),
         content.offset(),
         content.rows(),
         content.order().pass(),
-        offer.remaining(),
-        offer.viewable(),
+        action.remaining(),
+        action.viewable(),
         picks,
-        samples);
+        samples,
+        List.of());
   }
 
   /** Returns about how many rows it brings. */
   int rows() {
-    return offer.samples().isEmpty() ? content.rows() : offer.samples().size();
+    return action.samples().isEmpty() ? content.rows() : action.samples().size();
   }
 }

@@ -5,18 +5,14 @@ import io.batchbus.device.PoolMirror;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
-import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
-import io.batchbus.protocol.PoolLayout;
 import io.batchbus.protocol.ProtocolException;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
-import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.BitSet;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -26,7 +22,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
-import java.util.function.UnaryOperator;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -37,8 +33,6 @@ import org.jspecify.annotations.Nullable;
 final class ProducerBlockSource implements BlockSource {
   /** So that an order fits into a frame. */
   private static final int MAX_ROWS_PER_BLOCK = 1 << 16;
-
-  private static final String REQUESTING_CLIENT = "python sampler";
 
   private static final long CONNECT_TIMEOUT_NS = Duration.ofSeconds(30).toNanos();
   private static final long FROZEN_AFTER_NS = Duration.ofSeconds(2).toNanos();
@@ -58,15 +52,16 @@ final class ProducerBlockSource implements BlockSource {
   private final EpochInfo epochInfo;
   private final ProducerSettings producer;
   private final StreamSettings settings;
+  private final SourceSamples samples;
   private final ExtentPool pool;
-  private final Map<Session, WriterState> fillers = new LinkedHashMap<>();
+  private final Map<Session, WriterState> writers = new LinkedHashMap<>();
   private final Deque<Action.Prepare> unassigned = new ArrayDeque<>();
 
   /** The blocks that have been ordered, oldest first. */
   private final Set<Integer> unfinished = new LinkedHashSet<>();
 
   private final Map<Integer, Frame.Filled> written = new HashMap<>();
-  private final List<Event> events = new ArrayList<>();
+  private final List<SourceEvent> events = new ArrayList<>();
   private @Nullable String failure;
   private boolean hasConnected;
   private boolean isOrphaned;
@@ -80,6 +75,7 @@ final class ProducerBlockSource implements BlockSource {
     this.producer = producer;
     epochInfo = producer.epochInfo();
     this.settings = settings;
+    samples = new SourceSamples(epochInfo, producer.weighted(), Optional.empty());
     pool =
         new ExtentPool(
             name, settings.memoryBytes(), settings.device().isPresent(), FreeMemory::bytes);
@@ -109,57 +105,20 @@ final class ProducerBlockSource implements BlockSource {
   }
 
   @Override
-  public boolean reserve(int block) {
-    return pool.reserve(block);
+  public Pool pool() {
+    return pool;
   }
 
   @Override
-  public int replayBlocks() {
-    return pool.replayBlocks();
+  public SourceSamples samples() {
+    return samples;
   }
 
-  @Override
-  public void welcome(
-      Connection connection, Optional<BitSet> subset, UnaryOperator<Frame.Welcome> edit) {
-    connection.queue(edit.apply(welcome(epochInfo(subset))), pool.readOnly());
+  boolean writesOnGpu() {
+    return producer.writesOnGpu();
   }
 
-  private Frame.Welcome welcome(EpochInfo seen) {
-    return new Frame.Welcome(seen, 0, pool.fileBytes(), PoolLayout.ENCODED, settings.shown());
-  }
-
-  @Override
-  public void check(Frame.Attach request) {
-    if (epochInfo.takesRequests() && !request.client().equals(REQUESTING_CLIENT)) {
-      throw ProtocolException.refusal(
-          "this stream gives each job the batches of that job's own sampler, so only share() reads it."
-              + " To let others read it, pass pace=\"lockstep\" to share()");
-    }
-  }
-
-  @Override
-  public EpochInfo epochInfo() {
-    return epochInfo;
-  }
-
-  @Override
-  public EpochInfo epochInfo(Optional<BitSet> subset) {
-    EpochInfo seen = BlockSource.super.epochInfo(subset);
-    if (subset.isEmpty() || epochInfo.rows()) {
-      return seen;
-    }
-    long samples = subset.get().cardinality();
-    return seen.withBatches(
-        producer.dropsLast() ? samples / epochInfo.batchSize() : epochInfo.batchesOf(samples));
-  }
-
-  @Override
-  public boolean isWeighted() {
-    return producer.weighted();
-  }
-
-  @Override
-  public boolean isOrphaned() {
+  boolean isOrphaned() {
     return isOrphaned;
   }
 
@@ -169,17 +128,7 @@ final class ProducerBlockSource implements BlockSource {
   }
 
   @Override
-  public long reservedBytes() {
-    return pool.reservedBytes();
-  }
-
-  @Override
-  public MemorySegment fixPool() {
-    return pool.fix();
-  }
-
-  @Override
-  public PoolMirror.Content contentOf(Prepared block) {
+  public PoolMirror.Content contentOf(SourceEvent.Prepared block) {
     Frame.Filled news = Objects.requireNonNull(written.get(block.order().block()));
     return new PoolMirror.Content(
         List.of(new PoolMirror.Range(block.offset(), news.hostBytes())),
@@ -194,11 +143,11 @@ final class ProducerBlockSource implements BlockSource {
   }
 
   private void assign() {
-    fillers.forEach(
-        (session, filler) -> {
-          if (filler.order == null && !unassigned.isEmpty()) {
+    writers.forEach(
+        (session, writer) -> {
+          if (writer.order == null && !unassigned.isEmpty()) {
             Action.Prepare order = unassigned.remove();
-            filler.order = order;
+            writer.order = order;
             ExtentPool.Extent extent = pool.extent(order.block());
             session.connection.queue(
                 new Frame.Fill(order.pass(), order.samples(), extent.offset(), extent.bytes()));
@@ -206,18 +155,17 @@ final class ProducerBlockSource implements BlockSource {
         });
   }
 
-  @Override
-  public void handle(Session session, Frame.FromProducer request) {
+  void handle(Session session, Frame.FromProducer request, Supplier<Frame.Welcome> welcome) {
     if (request instanceof Frame.Produce == (session.stage == Session.Stage.PRODUCING)) {
       throw new ProtocolException("it produces out of turn");
     }
     switch (request) {
-      case Frame.Produce(boolean fills) -> admit(session, fills);
+      case Frame.Produce(boolean fills) -> admit(session, fills, welcome.get());
       case Frame.Pulse(String doing) -> {
-        Optional.ofNullable(fillers.get(session)).ifPresent(filler -> filler.heardNs = nowNs);
-        activity = fillers.containsKey(session) && isSupervised ? activity : Printable.of(doing);
+        Optional.ofNullable(writers.get(session)).ifPresent(writer -> writer.heardNs = nowNs);
+        activity = writers.containsKey(session) && isSupervised ? activity : Printable.of(doing);
       }
-      case Frame.Output output -> events.add(new Printed(output));
+      case Frame.Output output -> events.add(new SourceEvent.Printed(output));
       case Frame.Crashed(String message) -> {
         if (failure == null || nowNs < failsAtNs) {
           isOrphaned = true;
@@ -235,23 +183,23 @@ final class ProducerBlockSource implements BlockSource {
         if (failed) {
           fail(shown);
         } else {
-          events.add(new Ended(shown));
+          events.add(new SourceEvent.Ended(shown));
         }
       }
     }
   }
 
-  private void admit(Session session, boolean fills) {
-    if (session.stage != Session.Stage.GREETED || (fills && fillers.size() == producer.workers())) {
+  private void admit(Session session, boolean fills, Frame.Welcome welcome) {
+    if (session.stage != Session.Stage.GREETED || (fills && writers.size() == producer.workers())) {
       throw new ProtocolException("the stream has its producer. Choose another name");
     }
     hasConnected = true;
     isSupervised |= !fills;
     session.stage = Session.Stage.PRODUCING;
-    session.connection.queue(welcome(epochInfo), pool.writable());
+    session.connection.queue(welcome, pool.writable());
     if (fills) {
-      fillers.put(session, new WriterState());
-      fillerOf(session).heardNs = nowNs;
+      writers.put(session, new WriterState());
+      writerOf(session).heardNs = nowNs;
       assign();
     }
   }
@@ -272,37 +220,36 @@ final class ProducerBlockSource implements BlockSource {
     unfinished.remove(block);
     written.put(block, news);
     events.add(
-        new Prepared(
+        new SourceEvent.Prepared(
             order,
             isNumbered ? order.samples() : List.of(),
             pool.extent(block).offset(),
             news.rows(),
             news.last()));
-    fillerOf(session).order = null;
+    writerOf(session).order = null;
     assign();
   }
 
-  private WriterState fillerOf(Session session) {
-    WriterState filler = fillers.get(session);
-    if (filler == null) {
+  private WriterState writerOf(Session session) {
+    WriterState writer = writers.get(session);
+    if (writer == null) {
       throw new ProtocolException("it does not fill blocks");
     }
-    return filler;
+    return writer;
   }
 
   private Action.Prepare orderOf(Session session) {
-    Action.Prepare order = fillerOf(session).order;
+    Action.Prepare order = writerOf(session).order;
     if (order == null) {
       throw new ProtocolException("it fills a block that nobody asked for");
     }
     return order;
   }
 
-  @Override
-  public void lost(Session session) {
-    if (events.stream().noneMatch(Ended.class::isInstance)) {
-      if (failure == null || !fillers.containsKey(session)) {
-        failsAtNs = isSupervised && fillers.containsKey(session) ? nowNs + POST_MORTEM_NS : 0;
+  void lost(Session session) {
+    if (events.stream().noneMatch(SourceEvent.Ended.class::isInstance)) {
+      if (failure == null || !writers.containsKey(session)) {
+        failsAtNs = isSupervised && writers.containsKey(session) ? nowNs + POST_MORTEM_NS : 0;
       }
       isOrphaned |= failure == null;
       fail(
@@ -317,7 +264,7 @@ final class ProducerBlockSource implements BlockSource {
   }
 
   @Override
-  public List<Event> poll(long nowNs) {
+  public List<SourceEvent> poll(long nowNs) {
     this.nowNs = nowNs;
     long limitNs =
         Math.max(
@@ -338,15 +285,15 @@ final class ProducerBlockSource implements BlockSource {
     if (failure != null && events.isEmpty() && nowNs >= failsAtNs) {
       throw new BatchbusException(failure);
     }
-    List<Event> news = List.copyOf(events);
+    List<SourceEvent> news = List.copyOf(events);
     events.clear();
     return news;
   }
 
-  @Override
-  public boolean isFrozen(long nowNs) {
-    return fillers.values().stream()
-        .anyMatch(filler -> filler.order != null && nowNs - filler.heardNs >= FROZEN_AFTER_NS);
+  /** Returns whether a frozen process is keeping consumers waiting. */
+  boolean isFrozen(long nowNs) {
+    return writers.values().stream()
+        .anyMatch(writer -> writer.order != null && nowNs - writer.heardNs >= FROZEN_AFTER_NS);
   }
 
   @Override

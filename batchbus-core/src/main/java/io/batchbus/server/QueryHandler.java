@@ -29,13 +29,15 @@ final class QueryHandler {
   private static final SpecMatcher.Match NO_SPEC =
       new SpecMatcher.Match(List.of(new Frame.Difference("source", "a producer", "files")), false);
 
-  private final Optional<PipelineSettings> pipeline;
+  private final Optional<IndexedSource> labelled;
+  private final Optional<SpecMatcher> matcher;
   private final Runnable wakeServer;
   private final Map<Session, ByteArrayOutputStream> specs = new HashMap<>();
   private final Map<Session, CompletableFuture<SpecMatcher.Match>> pending = new HashMap<>();
 
-  QueryHandler(Optional<PipelineSettings> pipeline, Runnable wakeServer) {
-    this.pipeline = pipeline;
+  QueryHandler(Optional<IndexedSource> source, Optional<SpecMatcher> matcher, Runnable wakeServer) {
+    labelled = source.filter(IndexedSource::hasLabels);
+    this.matcher = matcher;
     this.wakeServer = wakeServer;
   }
 
@@ -48,7 +50,6 @@ final class QueryHandler {
     spec.writeBytes(MemorySegment.ofBuffer(part.spec()).toArray(JAVA_BYTE));
     if (part.last()) {
       specs.remove(session);
-      Optional<SpecMatcher> matcher = pipeline.flatMap(PipelineSettings::matcher);
       CompletableFuture<SpecMatcher.Match> match =
           CompletableFuture.supplyAsync(
               () -> matcher.map(own -> own.match(spec.toByteArray())).orElse(NO_SPEC),
@@ -74,21 +75,19 @@ final class QueryHandler {
     }
   }
 
-  void reassure() {
+  void sendHeartbeats() {
     pending.keySet().forEach(session -> session.connection.queue(new Frame.Heartbeat()));
   }
 
   void listLabels(Session session, Frame.ListLabels from, String identity) {
     admit(session);
-    Optional<IndexedSource> source =
-        pipeline.map(PipelineSettings::source).filter(IndexedSource::hasLabels);
-    long left = source.map(IndexedSource::size).orElse(0L) - from.firstSample();
+    long left = labelled.map(IndexedSource::size).orElse(0L) - from.firstSample();
     int count = Math.clamp(left, 0, LABELS_PER_FRAME);
     ByteBuffer labels = ByteBuffer.allocate(count * Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
     for (long row = 0; row < count; row++) {
-      labels.putInt(source.orElseThrow().label(from.firstSample() + row));
+      labels.putInt(labelled.orElseThrow().label(from.firstSample() + row));
     }
-    List<String> all = source.map(IndexedSource::classes).orElse(List.of());
+    List<String> all = labelled.map(IndexedSource::classes).orElse(List.of());
     List<String> names = new ArrayList<>();
     int characters = 0;
     for (int at = from.firstClass();

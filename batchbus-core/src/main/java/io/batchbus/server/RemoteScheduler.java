@@ -30,19 +30,29 @@ public final class RemoteScheduler {
 
   private record Assignment(Action.Prepare order, long sinceNs) {}
 
-  /** The stream's side, which is there once it has started. */
-  record LocalWorkers(WorkerPool workers, BlockPool pool, int blocksAtOnce) {}
+  /** The stream's own threads. */
+  interface LocalWorkers {
+    void submit(Action.Prepare order);
+
+    /** Returns the order as another machine takes it, unless it has a sample known to be bad. */
+    Optional<RemoteTask> taskFor(long id, Action.Prepare order);
+
+    /** Another machine has filled all rows of that block. */
+    void filled(Action.Prepare order);
+  }
+
+  private record Local(LocalWorkers workers, RowPool pool, int blocksAtOnce) {}
 
   /** How many remote threads are to be kept busy. */
   final int threads;
 
   private final Deque<Action.Prepare> waiting = new ArrayDeque<>();
-  private final Map<Long, Assignment> lent = new HashMap<>();
+  private final Map<Long, Assignment> assigned = new HashMap<>();
   private final Map<Long, Long> lateSinceNs = new HashMap<>();
-  private final Set<Integer> atHome = new HashSet<>();
-  private @Nullable LocalWorkers home;
+  private final Set<Integer> localBlocks = new HashSet<>();
+  private @Nullable Local local;
 
-  /** A worker may still hold an errand of the server before this one. */
+  /** A worker may still hold a task of the server before this one. */
   private long nextId = ThreadLocalRandom.current().nextLong();
 
   private int idleTakers;
@@ -54,21 +64,21 @@ public final class RemoteScheduler {
     this.threads = threads;
   }
 
-  synchronized void start(LocalWorkers home) {
-    this.home = home;
+  synchronized void start(LocalWorkers workers, RowPool pool, int blocksAtOnce) {
+    local = new Local(workers, pool, blocksAtOnce);
   }
 
   synchronized void submit(Action.Prepare order) {
     waiting.add(order);
     notifyAll();
-    feedHome();
+    feedLocal();
   }
 
   /** Takes back what is overdue. Call it regularly. */
   synchronized void poll() {
     long nowNs = System.nanoTime();
 
-    for (Map.Entry<Long, Assignment> task : Map.copyOf(lent).entrySet()) {
+    for (Map.Entry<Long, Assignment> task : Map.copyOf(assigned).entrySet()) {
       if (nowNs - task.getValue().sinceNs >= patienceNs()) {
         if (lateSinceNs.size() == MAX_LATE) {
           lateSinceNs.clear();
@@ -77,7 +87,7 @@ public final class RemoteScheduler {
         decline(task.getKey());
       }
     }
-    feedHome();
+    feedLocal();
   }
 
   private long patienceNs() {
@@ -85,23 +95,23 @@ public final class RemoteScheduler {
   }
 
   synchronized void finished(int block) {
-    atHome.remove(block);
-    feedHome();
+    localBlocks.remove(block);
+    feedLocal();
   }
 
-  private void feedHome() {
-    while (waiting.size() > idleTakers && atHome.size() < home().blocksAtOnce) {
-      prepareAtHome(waiting.remove());
+  private void feedLocal() {
+    while (waiting.size() > idleTakers && localBlocks.size() < local().blocksAtOnce) {
+      prepareLocally(waiting.remove());
     }
   }
 
-  private void prepareAtHome(Action.Prepare order) {
-    atHome.add(order.block());
-    home().workers.submit(order);
+  private void prepareLocally(Action.Prepare order) {
+    localBlocks.add(order.block());
+    local().workers.submit(order);
   }
 
-  private LocalWorkers home() {
-    return Objects.requireNonNull(home);
+  private Local local() {
+    return Objects.requireNonNull(local);
   }
 
   /** Waits that long at most for a block to prepare. */
@@ -119,31 +129,31 @@ public final class RemoteScheduler {
       return Optional.empty();
     }
     Action.Prepare order = waiting.remove();
-    Optional<RemoteTask> task = home().workers.taskFor(nextId++, order);
+    Optional<RemoteTask> task = local().workers.taskFor(nextId++, order);
     task.ifPresentOrElse(
-        given -> lent.put(given.id(), new Assignment(order, System.nanoTime())),
-        () -> prepareAtHome(order));
+        given -> assigned.put(given.id(), new Assignment(order, System.nanoTime())),
+        () -> prepareLocally(order));
     return task;
   }
 
-  /** Takes an errand's rows, each field by field. Anything else says that it was not done. */
+  /** Takes a task's rows, each field by field. Anything else says that it was not done. */
   public void give(long id, MemorySegment rows) {
-    LocalWorkers to;
+    Local to;
     Action.Prepare order;
     synchronized (this) {
-      Assignment task = lent.get(id);
+      Assignment task = assigned.get(id);
       Long sinceNs = task == null ? lateSinceNs.remove(id) : Long.valueOf(task.sinceNs);
       if (sinceNs == null) {
         return;
       }
       // One that was frozen for an hour says little of the next.
       usualNs += (Math.min(System.nanoTime() - sinceNs, 2 * patienceNs()) - usualNs) / 8;
-      to = home();
+      to = local();
       if (task == null || rows.byteSize() != task.order.samples().size() * to.pool.rowBytes()) {
         decline(id);
         return;
       }
-      lent.remove(id);
+      assigned.remove(id);
       order = task.order;
       delivered += order.samples().size();
     }
@@ -154,14 +164,14 @@ public final class RemoteScheduler {
         at += field.byteSize();
       }
     }
-    to.workers.report(new WorkerPool.Outcome.Prepared(order, order.samples()));
+    to.workers.filled(order);
   }
 
   private void decline(long id) {
-    Assignment task = lent.remove(id);
+    Assignment task = assigned.remove(id);
     if (task != null) {
       redone += task.order.samples().size();
-      prepareAtHome(task.order);
+      prepareLocally(task.order);
     }
   }
 

@@ -42,7 +42,7 @@ public final class RemoteTaskRunner implements AutoCloseable {
         try {
           writer.write(
               sample,
-              WorkerPool.resultOf(fetches.get(row)),
+              StoredSample.resultOf(fetches.get(row)),
               new SampleRandom(task.states().get(row)),
               rows.get(row));
         } catch (BadSampleException e) {

@@ -27,7 +27,7 @@ final class Rescanner {
   }
 
   /** Returns the look that has just ended, if one has. Throws if it failed. */
-  Optional<BlockSource.Rescanned> poll() {
+  Optional<SourceEvent.Rescanned> poll() {
     if (running == null || !running.isDone()) {
       return Optional.empty();
     }
@@ -35,8 +35,8 @@ final class Rescanner {
       throw new BatchbusException(
           "its source cannot be listed again: " + running.exceptionNow().getMessage());
     }
-    BlockSource.Rescanned news =
-        new BlockSource.Rescanned(started, Math.toIntExact(running.resultNow()));
+    SourceEvent.Rescanned news =
+        new SourceEvent.Rescanned(started, Math.toIntExact(running.resultNow()));
     running = null;
     startIfDue();
     return Optional.of(news);

@@ -9,7 +9,6 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.BitSet;
 import java.util.Optional;
-import org.jspecify.annotations.Nullable;
 
 /** The server's record of one connection. */
 final class Session {
@@ -23,9 +22,8 @@ final class Session {
     PRODUCING,
     /** It has asked for a GPU's pool, and stays for as long as it has that mapped. */
     IMPORTING,
-    CONSUMING,
-    /** A consumer that reads no more. It stays connected for as long as it holds blocks. */
-    HOLDING,
+    /** A consumer. It stays connected for as long as it reads or holds blocks. */
+    ATTACHED,
     /** A consumer that broke the protocol. It may still read its blocks, so they stay leased. */
     DISMISSED
   }
@@ -35,9 +33,6 @@ final class Session {
   final UnixSocket.Peer peer;
   final long connectedAtNs;
   Stage stage = Stage.CONNECTED;
-
-  /** Its place in a party, once it has attached. */
-  @Nullable GroupMember member;
 
   Optional<Frame.Seed> seed = Optional.empty();
 

@@ -7,38 +7,32 @@ import io.batchbus.text.Units;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import java.util.Optional;
 
 /** Counts a stream's bad samples, words their warnings, and knows when there are too many. */
 final class SkippedSamples {
   /** Consumers are told the names of this many. Later ones only change the count. */
   private static final int MAX_NAMED = 100;
 
-  private final IndexedSource source;
-  private final long limit;
   private final BitSet all = new BitSet();
-  private final List<BlockSource.Skipped> named = new ArrayList<>();
+  private final List<SourceEvent.Skipped> named = new ArrayList<>();
   private long count;
-
-  SkippedSamples(IndexedSource source, long limit) {
-    this.source = source;
-    this.limit = limit;
-  }
 
   long count() {
     return count;
   }
 
-  long countIn(BitSet subset) {
-    return all.stream().filter(subset::get).count();
+  long countIn(Optional<BitSet> subset) {
+    return subset.map(chosen -> all.stream().filter(chosen::get).count()).orElse(count);
   }
 
   /** Returns the warnings that a newcomer has missed. */
-  List<BlockSource.Skipped> named() {
+  List<SourceEvent.Skipped> named() {
     return named;
   }
 
   /** Returns the warnings for a bad sample, or throws if the stream must fail. */
-  BlockSource.Skipped add(long sample, String reason) {
+  SourceEvent.Skipped add(IndexedSource source, long sample, String reason, long limit) {
     String what = Printable.of(source.describe(sample) + ": " + reason);
     if (limit == 0) {
       throw new BatchbusException(what + ". Mend or remove it, or serve with --on-error skip");
@@ -54,10 +48,10 @@ final class SkippedSamples {
     String warning = "skipped " + what;
     all.set(Math.toIntExact(sample));
     if (count > MAX_NAMED) {
-      return new BlockSource.Skipped(sample, warning, "");
+      return new SourceEvent.Skipped(sample, warning, "");
     }
     String more = count < MAX_NAMED ? "" : " (only the server's output names further ones)";
-    named.add(new BlockSource.Skipped(sample, warning, warning + more));
+    named.add(new SourceEvent.Skipped(sample, warning, warning + more));
     return named.getLast();
   }
 }

@@ -23,7 +23,7 @@ public final class StartupResponder implements AutoCloseable {
 
   private final List<Connection> waiting = new ArrayList<>();
   private final Thread thread =
-      Thread.ofPlatform().name("batchbus-lobby").daemon().unstarted(this::run);
+      Thread.ofPlatform().name("batchbus-startup").daemon().unstarted(this::run);
 
   private StartupResponder(NameReservation reservation) {
     this.reservation = reservation;

@@ -3,10 +3,10 @@ package io.batchbus.server;
 import io.batchbus.os.linux.Cores;
 import io.batchbus.os.linux.ProcessUsage;
 import io.batchbus.protocol.Frame;
+import io.batchbus.source.IndexedSource;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -24,7 +24,7 @@ final class StreamMetrics implements AutoCloseable {
   /** Of the ten periods that a quota usually has in a second. */
   private static final double MANY_THROTTLES = 3;
 
-  private static final class OfConsumer {
+  private static final class ConsumerMeters {
     final RateMeter samples = new RateMeter();
     final RateMeter waited = new RateMeter();
     final RateMeter cpu = new RateMeter();
@@ -32,7 +32,7 @@ final class StreamMetrics implements AutoCloseable {
   }
 
   private final GpuMonitor gpus = new GpuMonitor();
-  private final BlockSource supply;
+  private final BlockSource source;
   private final boolean isLockstep;
   private final RateMeter prepared = new RateMeter();
   private final RateMeter cpu = new RateMeter();
@@ -40,15 +40,15 @@ final class StreamMetrics implements AutoCloseable {
   private final RateMeter idle = new RateMeter();
   private final RateMeter throttles = new RateMeter();
   private final RateMeter preparing = new RateMeter();
-  private final Map<GroupMember, OfConsumer> consumers = new LinkedHashMap<>();
+  private final Map<GroupMember, ConsumerMeters> consumers = new LinkedHashMap<>();
   private double privateBytes = Double.NaN;
   private long readNs = -PERIOD_NS;
   private long stepNs;
   private long preparingNs;
   private boolean wasPreparing;
 
-  StreamMetrics(BlockSource supply, boolean isLockstep) {
-    this.supply = supply;
+  StreamMetrics(BlockSource source, boolean isLockstep) {
+    this.source = source;
     this.isLockstep = isLockstep;
   }
 
@@ -67,57 +67,53 @@ final class StreamMetrics implements AutoCloseable {
   /** Takes the processes that prepare, and the consumers. */
   void read(long preparedSamples, Set<Long> pids, List<GroupMember> members) {
     readNs = stepNs;
-    List<ProcessUsage> own =
+    List<ProcessUsage> usages =
         pids.stream()
             .map(ProcessUsage::of)
             .filter(each -> !Double.isNaN(each.cpuSeconds()))
             .toList();
-    cpu.read(readNs, own.stream().mapToDouble(ProcessUsage::cpuSeconds).sum());
-    privateBytes = own.stream().mapToDouble(ProcessUsage::privateBytes).sum();
+    cpu.read(readNs, usages.stream().mapToDouble(ProcessUsage::cpuSeconds).sum());
+    privateBytes = usages.stream().mapToDouble(ProcessUsage::privateBytes).sum();
     prepared.read(readNs, (double) preparedSamples);
     idle.read(readNs, cores.idleSeconds());
     throttles.read(readNs, (double) cores.throttles());
     preparing.read(readNs, (double) preparingNs / 1e9);
     consumers.keySet().retainAll(Set.copyOf(members));
     for (GroupMember member : members) {
-      OfConsumer gauge = consumers.computeIfAbsent(member, _ -> new OfConsumer());
-      ProcessUsage usage = ProcessUsage.of(member.session.peer.pid());
-      gauge.samples.read(readNs, member.samplesTaken());
-      gauge.waited.read(readNs, (double) member.waitedNs / 1e9);
-      gauge.cpu.read(readNs, usage.cpuSeconds());
-      gauge.privateBytes = usage.privateBytes();
+      ConsumerMeters own = consumers.computeIfAbsent(member, _ -> new ConsumerMeters());
+      ProcessUsage usage = ProcessUsage.of(member.client.pid());
+      own.samples.read(readNs, member.samplesTaken());
+      own.waited.read(readNs, (double) member.waitedNs / 1e9);
+      own.cpu.read(readNs, usage.cpuSeconds());
+      own.privateBytes = usage.privateBytes();
     }
   }
 
-  List<Frame.Figure> ofStream(List<Frame.Counter> counters) {
-    Map<String, Double> counts = new HashMap<>();
-    counters.forEach(counter -> counts.put(counter.name(), (double) counter.value()));
-    String cache = counts.containsKey("decoded_hits") ? "decoded" : "raw";
-    double hits = counts.getOrDefault(cache + "_hits", 0.0);
+  List<Frame.Figure> ofStream() {
+    double hits = source.samples().indexed.map(IndexedSource::cacheHitShare).orElse(Double.NaN);
     return known(
         List.of(
             new Frame.Figure("samples_per_second", prepared.perSecond()),
             new Frame.Figure("cpu_seconds", cpu.total()),
             new Frame.Figure("cpu_cores", cpu.perSecond()),
             new Frame.Figure("private_bytes", privateBytes),
-            new Frame.Figure(
-                "cache_hit_share", hits / (hits + counts.getOrDefault(cache + "_misses", 0.0)))));
+            new Frame.Figure("cache_hit_share", hits)));
   }
 
-  List<Frame.Figure> of(GroupMember member) {
-    OfConsumer gauge = Objects.requireNonNullElseGet(consumers.get(member), OfConsumer::new);
+  Frame.ConsumerStatus statusOf(GroupMember member) {
+    ConsumerMeters own = Objects.requireNonNullElseGet(consumers.get(member), ConsumerMeters::new);
     List<Frame.Figure> all =
         new ArrayList<>(
             List.of(
                 new Frame.Figure("epoch_progress", member.epochProgress()),
                 new Frame.Figure("samples_taken", member.samplesTaken()),
-                new Frame.Figure("samples_per_second", gauge.samples.perSecond()),
+                new Frame.Figure("samples_per_second", own.samples.perSecond()),
                 new Frame.Figure("waiting_seconds", (double) member.waitedNs / 1e9),
-                new Frame.Figure("waiting_share", Math.min(1, gauge.waited.perSecond())),
-                new Frame.Figure("cpu_cores", gauge.cpu.perSecond()),
-                new Frame.Figure("private_bytes", gauge.privateBytes)));
-    all.addAll(gpus.of(member.session.peer.pid()));
-    return known(all);
+                new Frame.Figure("waiting_share", Math.min(1, own.waited.perSecond())),
+                new Frame.Figure("cpu_cores", own.cpu.perSecond()),
+                new Frame.Figure("private_bytes", own.privateBytes)));
+    all.addAll(gpus.of(member.client.pid()));
+    return member.status(known(all));
   }
 
   private static List<Frame.Figure> known(List<Frame.Figure> figures) {
@@ -128,9 +124,9 @@ final class StreamMetrics implements AutoCloseable {
   String bottleneck() {
     Map<GroupMember, Double> waits = new LinkedHashMap<>();
     consumers.forEach(
-        (member, gauge) -> {
-          if (member.isConsuming() && !Double.isNaN(gauge.waited.perSecond())) {
-            waits.put(member, gauge.waited.perSecond());
+        (member, own) -> {
+          if (member.isConsuming && !Double.isNaN(own.waited.perSecond())) {
+            waits.put(member, own.waited.perSecond());
           }
         });
     if (waits.isEmpty()) {
@@ -145,20 +141,20 @@ final class StreamMetrics implements AutoCloseable {
   /** Only those that are tied to the one that waits most can be holding it up. */
   private String ofWaiting(Map<GroupMember, Double> waits) {
     ConsumerGroup held =
-        Collections.max(waits.entrySet(), Map.Entry.comparingByValue()).getKey().party;
-    waits.keySet().removeIf(member -> !isLockstep && !member.party.equals(held));
+        Collections.max(waits.entrySet(), Map.Entry.comparingByValue()).getKey().group;
+    waits.keySet().removeIf(member -> !isLockstep && !member.group.equals(held));
     if (waits.size() == 1) {
       return "buffer: jobs wait though the stream is often idle. Raise --buffer or --memory";
     }
     GroupMember slowest = Collections.min(waits.entrySet(), Map.Entry.comparingByValue()).getKey();
     return "job: the others wait for pid %d, %s"
         .formatted(
-            slowest.session.peer.pid(),
+            slowest.client.pid(),
             isLockstep ? "because the stream is in lockstep" : "a rank of their group");
   }
 
   private String ofPreparing() {
-    int threads = supply.threads();
+    int threads = source.threads();
     if (idle.perSecond() < IDLE_CORES * Math.min(2, Runtime.getRuntime().availableProcessors())
         || throttles.perSecond() >= MANY_THROTTLES) {
       return String.format(

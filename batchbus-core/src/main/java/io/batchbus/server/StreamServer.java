@@ -32,8 +32,6 @@ public final class StreamServer implements AutoCloseable {
 
   private final NameReservation reservation;
   private final ConnectionLoop connections;
-  private final BlockSource supply;
-  private final QueryHandler queries;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
   private final BlockingQueue<String> forConsumers = new ArrayBlockingQueue<>(MAX_WARNINGS);
@@ -48,30 +46,29 @@ public final class StreamServer implements AutoCloseable {
   private StreamServer(
       NameReservation reservation,
       StreamSettings settings,
-      Optional<PipelineSettings> pipeline,
+      Optional<SpecMatcher> matcher,
       Function<Runnable, BlockSource> supplier) {
     this.reservation = reservation;
     connections = new ConnectionLoop(reservation.listener());
-    BlockSource whole = supplier.apply(connections::wake);
-    supply =
-        settings
-            .part()
-            .<BlockSource>map(part -> new ShardedBlockSource(whole, part, settings))
-            .orElse(whole);
-    queries = new QueryHandler(pipeline, connections::wake);
-    dispatcher =
-        new Dispatcher(
-            reservation.name(),
-            settings,
-            supply,
-            connections,
-            queries,
-            notices::offer,
-            departures::offer);
+    BlockSource source = supplier.apply(connections::wake);
+    try {
+      dispatcher =
+          new Dispatcher(
+              reservation.name(),
+              settings,
+              source,
+              matcher,
+              connections,
+              notices::offer,
+              departures::offer);
+    } catch (RuntimeException e) {
+      source.close();
+      throw e;
+    }
     status = dispatcher.status();
   }
 
-  /** Starts serving what its own threads prepare. The server gives the claim up when it ends. */
+  /** Starts serving what its own threads prepare. The server gives the name up when it ends. */
   public static StreamServer start(
       StartupResponder responder, PipelineSettings pipeline, StreamSettings settings) {
     NameReservation reservation = responder.reservation;
@@ -79,7 +76,7 @@ public final class StreamServer implements AutoCloseable {
         new StreamServer(
             reservation,
             settings,
-            Optional.of(pipeline),
+            pipeline.matcher(),
             wake -> new PipelineBlockSource(reservation.name(), pipeline, settings, wake));
     responder.admit().forEach(socket -> server.connections.adopt(socket, 0));
     server.thread.start();
@@ -182,19 +179,16 @@ public final class StreamServer implements AutoCloseable {
       nowNs += Math.min(readingNs - lastReadingNs, MAX_CLOCK_STEP_NS);
       lastReadingNs = readingNs;
       while (!forConsumers.isEmpty()) {
-        Frame.Warning warning = new Frame.Warning(forConsumers.remove());
-        dispatcher.consumers().forEach(member -> member.session.connection.queue(warning));
+        dispatcher.tellConsumers(new Frame.Warning(forConsumers.remove()));
       }
       dispatcher.step(nowNs);
       if (nowNs - lastTickNs >= TICK_NS) {
         lastTickNs = nowNs;
         status = dispatcher.status();
       }
-      // Silence lets each consumer's own time-out decide how long it waits for a frozen producer.
-      if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS && !supply.isFrozen(nowNs)) {
+      if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS) {
         lastHeartbeatNs = nowNs;
-        dispatcher.consumers().forEach(GroupMember::reassure);
-        queries.reassure();
+        dispatcher.sendHeartbeats(nowNs);
       }
       connections.flush();
       if (stopRequested) {
@@ -208,14 +202,11 @@ public final class StreamServer implements AutoCloseable {
     ending = Optional.of(last);
     status = dispatcher.status();
     reservation.close(); // First, so that whoever hears of the end finds the name free.
-    if (isAbandoned || supply.isOrphaned()) {
-      dispatcher
-          .consumers()
-          .forEach(member -> member.session.connection.queue(new Frame.Orphaned()));
+    if (isAbandoned || dispatcher.isOrphaned()) {
+      dispatcher.tellConsumers(new Frame.Orphaned());
     }
     connections.sessions().forEach(session -> session.connection.queue(last));
     connections.close();
-    dispatcher.closeDevices();
-    supply.close();
+    dispatcher.close();
   }
 }

@@ -19,11 +19,11 @@ public final class WeightedSampler {
   }
 
   int draw(SampleRandom random) {
-    double lot = random.between(0, totals[totals.length - 1]);
+    double point = random.between(0, totals[totals.length - 1]);
     int low = 0;
     for (int high = totals.length - 1; low < high; ) {
       int middle = (low + high) >>> 1;
-      if (totals[middle] > lot) {
+      if (totals[middle] > point) {
         high = middle;
       } else {
         low = middle + 1;

@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * The threads that fill blocks. They share a block row by row, so that the first batch is as early
  * as it can be and the number of threads has no effect on any byte.
  */
-final class WorkerPool {
+final class WorkerPool implements RemoteScheduler.LocalWorkers {
   /** What the workers tell the server's thread. */
   sealed interface Outcome {
     record Prepared(Action.Prepare order, List<Long> good) implements Outcome {}
@@ -75,7 +75,7 @@ final class WorkerPool {
 
   private final IndexedSource source;
   private final Optional<WeightedSampler> sampler;
-  private final BlockPool pool;
+  private final RowPool pool;
   private final HiddenFieldBuffers hidden;
   private final long seed;
   private final Runnable wakeServer;
@@ -86,7 +86,7 @@ final class WorkerPool {
   /** A bad sample stays bad, so that an epoch's length settles. */
   private final Set<Long> bad = ConcurrentHashMap.newKeySet();
 
-  WorkerPool(PipelineSettings pipeline, BlockPool pool, long seed, Runnable wakeServer) {
+  WorkerPool(PipelineSettings pipeline, RowPool pool, long seed, Runnable wakeServer) {
     source = pipeline.source();
     sampler = pipeline.sampler();
     hidden = new HiddenFieldBuffers(source.hiddenFields());
@@ -103,7 +103,8 @@ final class WorkerPool {
     }
   }
 
-  void submit(Action.Prepare order) {
+  @Override
+  public void submit(Action.Prepare order) {
     BlockTask job = new BlockTask(order);
     for (int number = 0; number < job.good.length; number++) {
       SampleRandom random = new SampleRandom(seed, order.pass(), order.samples().get(number));
@@ -119,10 +120,8 @@ final class WorkerPool {
     return sampler.isPresent() ? sampler.get().draw(random) : ticket;
   }
 
-  /**
-   * Returns the order as another machine takes it, unless it has a sample that is known to be bad.
-   */
-  Optional<RemoteTask> taskFor(long id, Action.Prepare order) {
+  @Override
+  public Optional<RemoteTask> taskFor(long id, Action.Prepare order) {
     RemoteTask task = new RemoteTask(id, new ArrayList<>(), new ArrayList<>());
     for (long ticket : order.samples()) {
       SampleRandom random = new SampleRandom(seed, order.pass(), ticket);
@@ -221,7 +220,7 @@ final class WorkerPool {
       }
       this.sample = sample;
       try {
-        writer.write(sample, resultOf(fetched), row.random, memoryOf(row));
+        writer.write(sample, StoredSample.resultOf(fetched), row.random, memoryOf(row));
         row.job.good[row.number] = true;
       } catch (BadSampleException e) {
         // The report goes first: another worker may act on the set at once.
@@ -253,18 +252,12 @@ final class WorkerPool {
     }
   }
 
-  static StoredSample resultOf(CompletableFuture<StoredSample> fetch) throws BadSampleException {
-    if (!fetch.isCompletedExceptionally()) {
-      return fetch.resultNow();
-    }
-    switch (fetch.exceptionNow()) {
-      case BadSampleException e -> throw e;
-      case RuntimeException e -> throw e;
-      case Throwable e -> throw new IllegalStateException("a fetch crashed: " + e, e);
-    }
+  @Override
+  public void filled(Action.Prepare order) {
+    report(new Outcome.Prepared(order, order.samples()));
   }
 
-  void report(Outcome outcome) {
+  private void report(Outcome outcome) {
     outcomes.add(outcome);
     wakeServer.run();
   }

@@ -12,6 +12,10 @@ public interface IndexedSource {
 
   List<Field> fields();
 
+  default RowSchema schema() {
+    return RowSchema.NONE;
+  }
+
   /** Returns what a row has after its fields, until its block is finished. No consumer sees it. */
   default List<Field> hiddenFields() {
     return List.of();
@@ -76,6 +80,11 @@ public interface IndexedSource {
   /** Returns what it has counted so far, such as the hits of its caches. */
   default Map<String, Long> counters() {
     return Map.of();
+  }
+
+  /** Returns the share of samples that its first cache had; NaN if it has no cache. */
+  default double cacheHitShare() {
+    return Double.NaN;
   }
 
   /** Names a sample for a person, such as by its path. */

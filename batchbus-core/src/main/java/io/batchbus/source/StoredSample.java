@@ -3,6 +3,7 @@ package io.batchbus.source;
 import java.lang.foreign.MemorySegment;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * A sample as it is stored.
@@ -23,4 +24,17 @@ public record StoredSample(Map<String, MemorySegment> parts, String version, Run
 
   /** Leaves the reading to the thread that decodes. */
   public static final StoredSample NOTHING = new StoredSample(Map.of(), "");
+
+  /** Returns the result of a fetch that has ended, or throws what it failed with. */
+  public static StoredSample resultOf(CompletableFuture<StoredSample> fetch)
+      throws BadSampleException {
+    if (!fetch.isCompletedExceptionally()) {
+      return fetch.resultNow();
+    }
+    switch (fetch.exceptionNow()) {
+      case BadSampleException e -> throw e;
+      case RuntimeException e -> throw e;
+      case Throwable e -> throw new IllegalStateException("a fetch crashed: " + e, e);
+    }
+  }
 }

@@ -50,7 +50,7 @@ class CollatedStreamTest {
     server =
         StreamServer.start(
             directory.reservation(NAME).orElseThrow(),
-            new ProducerSettings(epochInfo, 1, false, dropsLast),
+            new ProducerSettings(epochInfo, 1, false, dropsLast, false),
             settings);
     BlockWriter writer = new BlockWriter(directory, NAME);
     worker = Thread.ofPlatform().start(() -> fill(writer, samples));

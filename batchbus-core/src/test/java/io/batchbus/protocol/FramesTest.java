@@ -9,12 +9,14 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.ElementType;
 import io.batchbus.source.Field;
+import io.batchbus.source.RowSchema;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
@@ -35,7 +37,8 @@ class FramesTest {
                   64,
                   true,
                   "python",
-                  new Frame.Group("job", 1, 2, "offset 0", 500),
+                  new Frame.Group("job", 1, 2, 500),
+                  new Frame.Slicing(4, -2, true),
                   List.of("cat"),
                   3)),
           Map.entry("begin", new Frame.Begin(7, 9)),
@@ -87,10 +90,22 @@ class FramesTest {
                   2,
                   1 << 21,
                   new PoolLayout(FIELDS, 16, 64),
+                  new StreamInfo(
+                      7,
+                      9,
+                      5,
+                      new RowSchema(
+                          List.of(RowSchema.Role.INPUT, RowSchema.Role.LABEL),
+                          10,
+                          List.of(0.5),
+                          List.of(0.25)),
+                      StreamInfo.Device.UPLOADED,
+                      Optional.of(new StreamInfo.Shard(4, 2, 8, 200, true))),
                   List.of(new Frame.Setting("seed", "7")))),
           Map.entry(
               "offer",
-              new Frame.Offer(7, 5, 65536, 15, 9, 1L << 32, true, List.of(1), List.of(5, 258))),
+              new Frame.Offer(
+                  7, 5, 65536, 15, 9, 1L << 32, true, List.of(1), List.of(5, 258), List.of(1))),
           Map.entry("skipped", new Frame.Skipped(2, "a.jpg")),
           Map.entry("warning", new Frame.Warning("no")),
           Map.entry("heartbeat", new Frame.Heartbeat()),

@@ -22,7 +22,6 @@ import java.io.ByteArrayInputStream;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
 
 /** A spec, and its source as that was listed: what a stream of the built-in pipeline serves. */
 public record ListedStream(StreamSpec spec, CatalogSource source) implements SpecMatcher {
@@ -56,9 +55,8 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
             options.isSet(Option.RESCAN),
             remote,
             Optional.of(this));
-    List<Frame.Setting> shown =
-        Stream.concat(spec.shown().stream(), source.settings().stream()).toList();
-    return StreamServer.start(responder, pipeline, options.settings(spec.shuffles(), shown, gpu));
+    return StreamServer.start(
+        responder, pipeline, options.settings(spec.shuffles(), spec.shown(), gpu));
   }
 
   @Override

@@ -72,7 +72,7 @@ public final class ProfileCommand implements Runnable {
     line.println("");
     printStages(profile);
     printRates(profile);
-    if (source.counters().containsKey("decoded_hits")) {
+    if (source.cachesDecoded()) {
       System.out.println(
           "Preparing was timed from the decoded cache. A sample that is not in it must be fetched and decoded.");
     } else {

@@ -52,6 +52,9 @@ public final class HostCommand implements Runnable {
   @Option(names = "--drop-last")
   private boolean dropsLast;
 
+  @Option(names = "--writes-on-gpu")
+  private boolean writesOnGpu;
+
   @Option(names = "--requested")
   private boolean requested;
 
@@ -104,7 +107,9 @@ public final class HostCommand implements Runnable {
     try (NameReservation held = reservation.get();
         StreamServer server =
             StreamServer.start(
-                held, new ProducerSettings(epochInfo, workers, weighted, dropsLast), settings)) {
+                held,
+                new ProducerSettings(epochInfo, workers, weighted, dropsLast, writesOnGpu),
+                settings)) {
       Runtime.getRuntime()
           .addShutdownHook(new Thread(isOnDemand ? server::abandon : server::close));
       System.out.println("ready");

@@ -25,6 +25,10 @@ public final class CountingCache {
     return found;
   }
 
+  public double hitShare() {
+    return hits.doubleValue() / (hits.doubleValue() + misses.doubleValue());
+  }
+
   public Map<String, Long> counters() {
     return Map.of(
         name + "_hits", hits.sum(), name + "_misses", misses.sum(), name + "_bytes", cache.bytes());

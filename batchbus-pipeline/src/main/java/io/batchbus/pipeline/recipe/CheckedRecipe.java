@@ -4,6 +4,7 @@ import io.batchbus.ElementType;
 import io.batchbus.pipeline.audio.AudioChain;
 import io.batchbus.pipeline.image.ImageChain;
 import io.batchbus.pipeline.image.geometry.Size;
+import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.recipe.step.RecipeValue;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.source.catalog.MediaType;
@@ -16,6 +17,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
+import java.util.function.Function;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -73,6 +75,23 @@ public final class CheckedRecipe {
 
   List<Output<?>> outputs() {
     return Stream.<Output<?>>concat(pictures.stream(), sounds.stream()).toList();
+  }
+
+  /** Returns the normalisation's mean for each channel of the first picture, if there is one. */
+  public List<Double> mean() {
+    return ofFirstPicture(Normalize::mean);
+  }
+
+  public List<Double> deviation() {
+    return ofFirstPicture(Normalize::deviation);
+  }
+
+  private List<Double> ofFirstPicture(Function<Normalize, List<Double>> values) {
+    return pictures.stream()
+        .limit(1)
+        .map(Output::chain)
+        .flatMap(chain -> values.apply(chain.normalize()).stream().limit(chain.channels()))
+        .toList();
   }
 
   /** Returns what must be equal for two recipes to give the same. */

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
+import io.batchbus.pipeline.cache.CountingCache;
 import io.batchbus.pipeline.fetch.BufferPool;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
@@ -13,11 +14,11 @@ import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.protocol.Frame;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.Pieces;
+import io.batchbus.source.RowSchema;
 import io.batchbus.source.StoredSample;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -26,7 +27,6 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
-import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** A catalog seen through a recipe. */
@@ -81,14 +81,35 @@ public final class CatalogSource implements IndexedSource {
     return recipeFields().isEmpty() ? "sample" : recipe.mediaType().noun();
   }
 
-  /** Returns what consumers need to know of the fields. */
-  public List<Frame.Setting> settings() {
-    return List.of(
-        new Frame.Setting(
-            "outputs", recipeFields().stream().map(Field::name).collect(Collectors.joining(" "))),
-        new Frame.Setting("on-request", hasPaths ? fields().getLast().name() : ""),
-        new Frame.Setting("channels-last", String.join(" ", layout.channelsLast())),
-        new Frame.Setting("class-count", Integer.toString(classes().size())));
+  @Override
+  public RowSchema schema() {
+    List<RowSchema.Role> roles = fields().stream().map(this::roleOf).toList();
+    return new RowSchema(roles, classes().size(), recipe.mean(), recipe.deviation());
+  }
+
+  private RowSchema.Role roleOf(Field field) {
+    if (recipeFields().contains(field)) {
+      return layout.channelsLast().contains(field.name())
+          ? RowSchema.Role.INPUT_CHANNELS_LAST
+          : RowSchema.Role.INPUT;
+    }
+    if (hasPaths && field.equals(fields().getLast())) {
+      return RowSchema.Role.ON_REQUEST;
+    }
+    return switch (field.name()) {
+      case "label" -> RowSchema.Role.LABEL;
+      case "index", "path", "__key__" -> RowSchema.Role.KEY;
+      default -> RowSchema.Role.OTHER;
+    };
+  }
+
+  public boolean cachesDecoded() {
+    return decoding.cache().isPresent();
+  }
+
+  @Override
+  public double cacheHitShare() {
+    return decoding.cache().or(() -> fetcher.raw).map(CountingCache::hitShare).orElse(Double.NaN);
   }
 
   public List<RowLayout.Sight> sights() {

@@ -13,7 +13,7 @@ import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.Test;
 
-class BlockPoolTest {
+class RowPoolTest {
   private static final long MIB = 1 << 20;
   private static final List<Field> ONE_MIB =
       List.of(new Field("x", ElementType.UINT8, List.of(1 << 20)));
@@ -23,14 +23,14 @@ class BlockPoolTest {
     BatchbusException error =
         assertThrows(
             BatchbusException.class,
-            () -> new BlockPool("t", ONE_MIB, OptionalLong.empty(), () -> 67 * MIB));
+            () -> new RowPool("t", ONE_MIB, OptionalLong.empty(), () -> 67 * MIB));
     assertTrue(
         error.getMessage().contains("4.0 MiB of memory, and 3.0 MiB are free"), error.getMessage());
   }
 
   @Test
   void thePoolShrinksToHalfOfWhatIsFree() {
-    try (BlockPool pool = new BlockPool("t", ONE_MIB, OptionalLong.empty(), () -> 128 * MIB)) {
+    try (RowPool pool = new RowPool("t", ONE_MIB, OptionalLong.empty(), () -> 128 * MIB)) {
       assertEquals(32 * MIB, pool.layout().fileBytes());
     }
   }
@@ -38,7 +38,7 @@ class BlockPoolTest {
   @Test
   void thePoolStopsGrowingWhenOthersHaveTakenTheMemory() {
     AtomicLong free = new AtomicLong(128 * MIB);
-    try (BlockPool pool = new BlockPool("t", ONE_MIB, OptionalLong.empty(), free::get)) {
+    try (RowPool pool = new RowPool("t", ONE_MIB, OptionalLong.empty(), free::get)) {
       assertTrue(pool.reserve(4));
       free.set(10 * MIB);
       assertFalse(pool.reserve(5));

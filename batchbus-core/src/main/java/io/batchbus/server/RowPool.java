@@ -14,18 +14,14 @@ import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.LongSupplier;
 
-/** The shared memory of one stream. A block is backed by memory before it is first written. */
-final class BlockPool implements AutoCloseable {
+/** A pool of equal rows. A block is backed by memory before it is first written. */
+final class RowPool implements Pool {
   /** Small enough to keep the buffer near what was asked for, large enough for few messages. */
   private static final int ROWS_PER_BLOCK = 16;
 
   private static final long MAX_BLOCK_BYTES = 32 << 20;
-  static final long MAX_DEFAULT_BYTES = 16L << 30;
   private static final int MAX_BLOCKS = 1 << 16;
   private static final int COMFORTABLE_BLOCKS = 16;
-
-  /** Growing stops short of the last free memory, where the kernel starts to kill. */
-  static final long HEADROOM_BYTES = 64 << 20;
 
   private final PoolLayout layout;
   private final LongSupplier freeBytes;
@@ -34,7 +30,7 @@ final class BlockPool implements AutoCloseable {
   private final Mapping mapping;
   private int reserved;
 
-  BlockPool(String name, List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
+  RowPool(String name, List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
     layout = layout(fields, limitBytes, Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES));
     file = new MemoryFile("batchbus:" + name, layout.fileBytes());
@@ -72,12 +68,23 @@ final class BlockPool implements AutoCloseable {
             .formatted(Units.bytes(needed), Units.bytes(free)));
   }
 
-  PoolLayout layout() {
+  @Override
+  public long fileBytes() {
+    return layout.fileBytes();
+  }
+
+  @Override
+  public int replayBlocks() {
+    return (int) Math.min(layout.blocks() / 4, MAX_REPLAY_BYTES / layout.blockBytes());
+  }
+
+  @Override
+  public PoolLayout layout() {
     return layout;
   }
 
-  /** Returns the descriptor that consumers get. */
-  Descriptor readOnly() {
+  @Override
+  public Descriptor readOnly() {
     return readOnly;
   }
 
@@ -85,12 +92,13 @@ final class BlockPool implements AutoCloseable {
     return layout.blockBytes() / layout.rowsPerBlock();
   }
 
-  long reservedBytes() {
+  @Override
+  public long reservedBytes() {
     return reserved * layout.blockBytes();
   }
 
-  /** Backs all blocks up to this one with memory, and returns whether there was enough. */
-  boolean reserve(int block) {
+  @Override
+  public boolean reserve(int block) {
     for (; reserved <= block; reserved++) {
       if (freeBytes.getAsLong() < layout.blockBytes() + HEADROOM_BYTES) {
         return false;
@@ -104,8 +112,8 @@ final class BlockPool implements AutoCloseable {
     return true;
   }
 
-  /** Backs every block with memory, and returns it all. */
-  MemorySegment fix() {
+  @Override
+  public MemorySegment reserveAll() {
     if (!reserve(layout.blocks() - 1)) {
       throw tooLittle(layout.fileBytes(), freeBytes.getAsLong());
     }
