@@ -32,10 +32,23 @@ module io.batchbus {
       io.batchbus.cli,
       io.batchbus.cluster,
       io.batchbus.pipeline;
+  exports io.batchbus.server.connection to
+      io.batchbus.cli,
+      io.batchbus.pipeline;
+  exports io.batchbus.server.remote to
+      io.batchbus.cli,
+      io.batchbus.cluster,
+      io.batchbus.pipeline;
+  exports io.batchbus.server.source to
+      io.batchbus.cli,
+      io.batchbus.pipeline;
   exports io.batchbus.source to
       io.batchbus.cli,
       io.batchbus.cluster,
       io.batchbus.ffmpeg,
+      io.batchbus.pipeline;
+  exports io.batchbus.spec to
+      io.batchbus.cli,
       io.batchbus.pipeline;
   exports io.batchbus.text to
       io.batchbus.cli,

@@ -2,9 +2,9 @@ package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.spec.Address;
-import io.batchbus.server.RemoteScheduler;
-import io.batchbus.server.RemoteTask;
-import io.batchbus.server.RemoteTaskRunner;
+import io.batchbus.server.remote.RemoteScheduler;
+import io.batchbus.server.remote.RemoteTask;
+import io.batchbus.server.remote.RemoteTaskRunner;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Printable;

@@ -9,7 +9,7 @@ import io.batchbus.pipeline.spec.Address;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.planner.shard.NodeRanks;
-import io.batchbus.server.RemoteScheduler;
+import io.batchbus.server.remote.RemoteScheduler;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;

@@ -7,9 +7,9 @@ import static io.batchbus.pipeline.spec.Option.Group.SERVING;
 
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.recipe.BuiltInRecipes;
-import io.batchbus.server.PipelineSettings;
-import io.batchbus.server.RemoteScheduler;
-import io.batchbus.server.StreamSettings;
+import io.batchbus.server.remote.RemoteScheduler;
+import io.batchbus.server.source.PipelineSettings;
+import io.batchbus.spec.StreamSettings;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;

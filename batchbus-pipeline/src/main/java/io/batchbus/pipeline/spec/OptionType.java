@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.spec;
 
 import io.batchbus.planner.shard.NodeRanks;
-import io.batchbus.server.StreamSettings;
+import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.math.BigDecimal;

@@ -3,7 +3,7 @@ package io.batchbus.pipeline.spec;
 import io.batchbus.device.Accelerator;
 import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.protocol.Frame.Setting;
-import io.batchbus.server.StreamSettings;
+import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Units;
 import java.nio.file.Path;
 import java.time.Duration;

@@ -1,0 +1,117 @@
+package io.batchbus.server.connection;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.spec.SpecMatcher;
+import java.io.ByteArrayOutputStream;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.BiConsumer;
+
+/**
+ * Answers those who ask what a stream serves. A comparison may read storage, so each has a thread
+ * of its own, and its caller gets heartbeats meanwhile.
+ */
+public final class QueryHandler {
+  private static final int MAX_SPEC_BYTES = 1 << 30;
+  private static final int LABELS_PER_FRAME = 1 << 16;
+  private static final int NAME_CHARACTERS_PER_FRAME = 1 << 16;
+  private static final SpecMatcher.Match NO_SPEC =
+      new SpecMatcher.Match(List.of(new Frame.Difference("source", "a producer", "files")), false);
+
+  private final Optional<IndexedSource> labelled;
+  private final Optional<SpecMatcher> matcher;
+  private final Runnable wakeServer;
+  private final Map<Session, ByteArrayOutputStream> specs = new HashMap<>();
+  private final Map<Session, CompletableFuture<SpecMatcher.Match>> pending = new HashMap<>();
+
+  public QueryHandler(
+      Optional<IndexedSource> source, Optional<SpecMatcher> matcher, Runnable wakeServer) {
+    labelled = source.filter(IndexedSource::hasLabels);
+    this.matcher = matcher;
+    this.wakeServer = wakeServer;
+  }
+
+  public void compare(Session session, Frame.Compare part) {
+    admit(session);
+    ByteArrayOutputStream spec = specs.computeIfAbsent(session, _ -> new ByteArrayOutputStream());
+    if (spec.size() > MAX_SPEC_BYTES) {
+      throw new ProtocolException("its spec is over 1 GiB");
+    }
+    spec.writeBytes(MemorySegment.ofBuffer(part.spec()).toArray(JAVA_BYTE));
+    if (part.last()) {
+      specs.remove(session);
+      CompletableFuture<SpecMatcher.Match> match =
+          CompletableFuture.supplyAsync(
+              () -> matcher.map(own -> own.match(spec.toByteArray())).orElse(NO_SPEC),
+              task -> Thread.ofPlatform().name("batchbus-compare").daemon().start(task));
+      pending.put(session, match);
+      var _ = match.whenComplete((_, _) -> wakeServer.run());
+    }
+  }
+
+  /** Hands over the comparisons that are ready, to be answered. */
+  public void poll(BiConsumer<Session, SpecMatcher.Match> answer) {
+    for (Session session : pending.isEmpty() ? List.<Session>of() : List.copyOf(pending.keySet())) {
+      CompletableFuture<SpecMatcher.Match> match = Objects.requireNonNull(pending.get(session));
+      if (match.isDone()) {
+        pending.remove(session);
+        if (match.isCompletedExceptionally()) {
+          String cause = "the server cannot compare its stream: " + match.exceptionNow();
+          session.connection.queue(new Frame.Closed(true, cause));
+        } else {
+          answer.accept(session, match.resultNow());
+        }
+      }
+    }
+  }
+
+  public void sendHeartbeats() {
+    pending.keySet().forEach(session -> session.connection.queue(new Frame.Heartbeat()));
+  }
+
+  public void listLabels(Session session, Frame.ListLabels from, String identity) {
+    admit(session);
+    long left = labelled.map(IndexedSource::size).orElse(0L) - from.firstSample();
+    int count = Math.clamp(left, 0, LABELS_PER_FRAME);
+    ByteBuffer labels = ByteBuffer.allocate(count * Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+    for (long row = 0; row < count; row++) {
+      labels.putInt(labelled.orElseThrow().label(from.firstSample() + row));
+    }
+    List<String> all = labelled.map(IndexedSource::classes).orElse(List.of());
+    List<String> names = new ArrayList<>();
+    int characters = 0;
+    for (int at = from.firstClass();
+        at < all.size() && characters < NAME_CHARACTERS_PER_FRAME;
+        at++) {
+      names.add(all.get(at));
+      characters += all.get(at).length() + 1;
+    }
+    session.connection.queue(new Frame.Labels(identity, names, labels.flip()));
+  }
+
+  private void admit(Session session) {
+    boolean isFree =
+        session.stage == Session.Stage.GREETED || session.stage == Session.Stage.QUERYING;
+    if (!isFree || pending.containsKey(session)) {
+      throw new ProtocolException("it asks about the stream out of turn");
+    }
+    session.stage = Session.Stage.QUERYING;
+  }
+
+  public void forget(Session session) {
+    specs.remove(session);
+    pending.remove(session);
+  }
+}

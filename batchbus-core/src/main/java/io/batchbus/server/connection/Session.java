@@ -1,0 +1,67 @@
+package io.batchbus.server.connection;
+
+import io.batchbus.os.linux.UnixSocket;
+import io.batchbus.protocol.Connection;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
+import java.io.ByteArrayOutputStream;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.util.BitSet;
+import java.util.Optional;
+
+/** The server's record of one connection. */
+public final class Session {
+  public enum Stage {
+    /** Its hello has not come. */
+    CONNECTED,
+    /** Its opening request has not come. */
+    GREETED,
+    /** It asks about the stream, and may have to wait for the answer. */
+    QUERYING,
+    PRODUCING,
+    /** It has asked for a GPU's pool, and stays for as long as it has that mapped. */
+    IMPORTING,
+    /** A consumer. It stays connected for as long as it reads or holds blocks. */
+    ATTACHED,
+    /** A consumer that broke the protocol. It may still read its blocks, so they stay leased. */
+    DISMISSED
+  }
+
+  public final int id;
+  public final Connection connection;
+  public final UnixSocket.Peer peer;
+  final long connectedAtNs;
+  public Stage stage = Stage.CONNECTED;
+
+  public Optional<Frame.Seed> seed = Optional.empty();
+
+  /** Whether the connection is about to be closed. */
+  boolean gone;
+
+  private final ByteArrayOutputStream sampleBits = new ByteArrayOutputStream();
+
+  Session(int id, UnixSocket socket, long nowNs) {
+    this.id = id;
+    connection = new Connection(socket);
+    peer = socket.peer();
+    connectedAtNs = nowNs;
+  }
+
+  public void addSamples(Frame.Samples part, long sourceSize) {
+    // A little more than the source has, so that a subset that is only too large can be told so.
+    if (sampleBits.size() > sourceSize / Byte.SIZE) {
+      throw ProtocolException.refusal(
+          "the subset or state has samples past the stream's %d. Check that it is for this source"
+              .formatted(sourceSize));
+    }
+    sampleBits.writeBytes(MemorySegment.ofBuffer(part.bits()).toArray(ValueLayout.JAVA_BYTE));
+  }
+
+  /** Returns the samples that it has sent since the last call, if it has sent any. */
+  public Optional<BitSet> takeSamples() {
+    byte[] bits = sampleBits.toByteArray();
+    sampleBits.reset();
+    return bits.length == 0 ? Optional.empty() : Optional.of(BitSet.valueOf(bits));
+  }
+}

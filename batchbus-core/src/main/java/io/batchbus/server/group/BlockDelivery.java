@@ -1,0 +1,151 @@
+package io.batchbus.server.group;
+
+import io.batchbus.planner.Planner;
+import io.batchbus.planner.plan.Action;
+import io.batchbus.protocol.Frame;
+import io.batchbus.server.order.SampleOrder;
+import io.batchbus.server.pool.Pool;
+import io.batchbus.server.source.BlockPreparer;
+import io.batchbus.server.source.SourceEvent;
+import io.batchbus.server.source.SourceSamples;
+import io.batchbus.spec.StreamSettings;
+import io.batchbus.text.Units;
+import java.util.BitSet;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Consumer;
+
+/**
+ * Carries out what the planner decides: it orders blocks, and offers the finished ones to groups.
+ * It has no socket or clock, so a test can drive it directly.
+ */
+public final class BlockDelivery {
+  public final ConsumerGroups groups;
+
+  private final String name;
+  private final Planner planner;
+  private final Pool pool;
+  private final SampleOrder order;
+  private final BlockPreparer preparer;
+  private final Consumer<String> notices;
+  private final Map<Integer, SourceEvent.Prepared> contents = new HashMap<>();
+  private int unprepared;
+  private long preparedRows;
+  private Optional<String> ending = Optional.empty();
+
+  public BlockDelivery(
+      String name,
+      StreamSettings settings,
+      SourceSamples samples,
+      Pool pool,
+      SampleOrder order,
+      BlockPreparer preparer,
+      Consumer<String> notices) {
+    this.name = name;
+    this.pool = pool;
+    this.order = order;
+    this.preparer = preparer;
+    this.notices = notices;
+    planner = new Planner(order.plan(), pool);
+    groups =
+        new ConsumerGroups(
+            new ConsumerGroup.Context(name, settings, planner, samples, order, preparer));
+  }
+
+  /** Comes before the clients' frames of a step. */
+  public void setTime(long nowNs) {
+    planner.setTime(nowNs);
+  }
+
+  /** Returns whether the next step should follow at once. Throws if the stream must fail. */
+  public boolean step(long nowNs) {
+    preparer.poll(nowNs).forEach(this::record);
+    List<Action> actions = planner.plan();
+    actions.forEach(this::carryOut);
+    groups.all().forEach(group -> group.checkRanks(nowNs));
+    return actions.contains(new Action.Continue());
+  }
+
+  private void record(SourceEvent event) {
+    switch (event) {
+      case SourceEvent.Prepared content -> {
+        unprepared--;
+        preparedRows += content.rows();
+        contents.put(content.order().block(), content);
+        planner.prepared(content.order().block(), content.rows(), content.last());
+      }
+      case SourceEvent.Skipped bad -> {
+        notices.accept(bad.warning());
+        groups.consumers().forEach(member -> tell(member, bad));
+      }
+      case SourceEvent.Printed(Frame.Output output) ->
+          groups.consumers().forEach(member -> member.show(output));
+      case SourceEvent.Rescanned(long number, int size) -> {
+        planner.grow(size);
+        groups.all().forEach(group -> group.rescanned(number));
+      }
+      case SourceEvent.Ended(String reason) ->
+          ending = Optional.of("stream \"%s\" %s".formatted(name, reason));
+    }
+  }
+
+  /** Tells a consumer of a bad sample, if that is one of its own. */
+  public void tell(GroupMember member, SourceEvent.Skipped bad) {
+    Optional<BitSet> subset = member.group.samples;
+    if (subset.map(chosen -> chosen.get((int) bad.sample())).orElse(true)) {
+      member.send(new Frame.Skipped(order.missing(subset), bad.forConsumers()));
+    }
+  }
+
+  private void carryOut(Action action) {
+    switch (action) {
+      case Action.Continue _ -> {}
+      case Action.Foresee(List<Long> samples) -> preparer.foresee(samples);
+      case Action.Prepare block -> {
+        unprepared++;
+        preparer.submit(block);
+      }
+      case Action.Offer offer ->
+          groups
+              .group(offer.consumer())
+              .offer(offer, Objects.requireNonNull(contents.get(offer.block())));
+      case Action.LeftBehind(int id, boolean frozen) ->
+          notices.accept(
+              "%s %s. The others go on; it loses nothing, but shares less until it catches up"
+                  .formatted(groups.group(id), frozen ? "is frozen" : "held the others up"));
+      case Action.FellBehind(int id) -> {
+        String message =
+            ("%s held stream \"%s\" up for too long, and has lost the rest of its epoch: a sequential"
+                    + " source cannot give a batch twice. Start a new pass, or raise the producer's"
+                    + " stall time-out")
+                .formatted(groups.group(id), name);
+        notices.accept(message);
+        groups.group(id).cutPass(message);
+      }
+      case Action.Starved(int id) -> {
+        String message =
+            ("stream \"%s\" has no free memory: paused consumers hold all %s of it. Resume or end"
+                    + " them, or serve with more --memory")
+                .formatted(name, Units.bytes(pool.reservedBytes()));
+        notices.accept(message);
+        groups.group(id).close(new Frame.Closed(true, message));
+      }
+    }
+  }
+
+  public boolean isPreparing() {
+    return unprepared > 0;
+  }
+
+  public long preparedRows() {
+    return preparedRows;
+  }
+
+  /** Returns why the producer has ended the stream, if it has. */
+  public Optional<String> ending() {
+    return ending;
+  }
+}

@@ -1,0 +1,2 @@
+/** The consumers, in groups of ranks, and the delivery of blocks to them. */
+package io.batchbus.server.group;

@@ -1,0 +1,2 @@
+/** Measures a stream and its consumers. */
+package io.batchbus.server.metrics;

@@ -1,0 +1,2 @@
+/** Serves one stream from one thread. Start at {@link io.batchbus.server.StreamServer}. */
+package io.batchbus.server;

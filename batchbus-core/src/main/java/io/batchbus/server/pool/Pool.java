@@ -1,0 +1,30 @@
+package io.batchbus.server.pool;
+
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.planner.plan.Capacity;
+import io.batchbus.protocol.PoolLayout;
+import java.lang.foreign.MemorySegment;
+
+/** The shared memory that a stream's blocks lie in. */
+public sealed interface Pool extends Capacity, AutoCloseable permits RowPool, ExtentPool {
+  long MAX_DEFAULT_BYTES = 16L << 30;
+  long MAX_REPLAY_BYTES = 256 << 20;
+
+  /** Growing stops short of the last free memory, where the kernel starts to kill. */
+  long HEADROOM_BYTES = 64 << 20;
+
+  PoolLayout layout();
+
+  long fileBytes();
+
+  /** Returns the descriptor that consumers get. */
+  Descriptor readOnly();
+
+  long reservedBytes();
+
+  /** Backs the whole pool with memory for good, so that it can be pinned, and returns it. */
+  MemorySegment reserveAll();
+
+  @Override
+  void close();
+}

@@ -1,0 +1,154 @@
+package io.batchbus.server.pool;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.Descriptor;
+import io.batchbus.os.linux.Mapping;
+import io.batchbus.os.linux.MemoryFile;
+import io.batchbus.planner.plan.Plan;
+import io.batchbus.protocol.PoolLayout;
+import io.batchbus.source.Field;
+import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.OptionalLong;
+import java.util.function.LongSupplier;
+
+/** A pool of equal rows. A block is backed by memory before it is first written. */
+public final class RowPool implements Pool {
+  /** Small enough to keep the buffer near what was asked for, large enough for few messages. */
+  private static final int ROWS_PER_BLOCK = 16;
+
+  private static final long MAX_BLOCK_BYTES = 32 << 20;
+  private static final int MAX_BLOCKS = 1 << 16;
+  private static final int COMFORTABLE_BLOCKS = 16;
+
+  private final PoolLayout layout;
+  private final LongSupplier freeBytes;
+  private final MemoryFile file;
+  private final Descriptor readOnly;
+  private final Mapping mapping;
+  private int reserved;
+
+  public RowPool(String name, List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
+    this.freeBytes = freeBytes;
+    layout = layout(fields, limitBytes, Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES));
+    file = new MemoryFile("batchbus:" + name, layout.fileBytes());
+    readOnly = file.openReadOnly();
+    mapping = Mapping.writable(file.descriptor(), layout.fileBytes());
+    if (!reserve(Plan.MIN_BLOCKS - 1)) {
+      close();
+      throw tooLittle(Plan.MIN_BLOCKS * layout.blockBytes(), freeBytes.getAsLong());
+    }
+  }
+
+  private static PoolLayout layout(List<Field> fields, OptionalLong limitBytes, long free) {
+    long rowBytes = new PoolLayout(fields, 1, 1).blockBytes();
+    long needed = Plan.MIN_BLOCKS * rowBytes;
+    if (needed > free) {
+      throw tooLittle(needed, free);
+    }
+    long budget = limitBytes.orElse(Math.max(needed, Math.min(free / 2, MAX_DEFAULT_BYTES)));
+    if (needed > budget) {
+      throw new BatchbusException(
+          "the stream needs at least %s, and --memory allows %s. Raise it, or lower --size"
+              .formatted(Units.bytes(needed), Units.bytes(budget)));
+    }
+    budget = Math.min(budget, free);
+    int rows = ROWS_PER_BLOCK;
+    while (rows > 1 && rows * rowBytes > Math.min(MAX_BLOCK_BYTES, budget / COMFORTABLE_BLOCKS)) {
+      rows /= 2;
+    }
+    return new PoolLayout(fields, rows, (int) Math.min(MAX_BLOCKS, budget / (rows * rowBytes)));
+  }
+
+  private static BatchbusException tooLittle(long needed, long free) {
+    return new BatchbusException(
+        "the stream needs at least %s of memory, and %s are free. Free some, or lower --size"
+            .formatted(Units.bytes(needed), Units.bytes(free)));
+  }
+
+  @Override
+  public long fileBytes() {
+    return layout.fileBytes();
+  }
+
+  @Override
+  public int replayBlocks() {
+    return (int) Math.min(layout.blocks() / 4, MAX_REPLAY_BYTES / layout.blockBytes());
+  }
+
+  @Override
+  public PoolLayout layout() {
+    return layout;
+  }
+
+  @Override
+  public Descriptor readOnly() {
+    return readOnly;
+  }
+
+  public long rowBytes() {
+    return layout.blockBytes() / layout.rowsPerBlock();
+  }
+
+  @Override
+  public long reservedBytes() {
+    return reserved * layout.blockBytes();
+  }
+
+  @Override
+  public boolean reserve(int block) {
+    for (; reserved <= block; reserved++) {
+      if (freeBytes.getAsLong() < layout.blockBytes() + HEADROOM_BYTES) {
+        return false;
+      }
+      for (int field = 0; field < layout.fields().size(); field++) {
+        if (!file.reserve(layout.offset(field, reserved, 0), layout.blockBytes(field))) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  @Override
+  public MemorySegment reserveAll() {
+    if (!reserve(layout.blocks() - 1)) {
+      throw tooLittle(layout.fileBytes(), freeBytes.getAsLong());
+    }
+    return mapping.memory();
+  }
+
+  /** Returns the memory of one row, field by field. */
+  public List<MemorySegment> row(int block, int row) {
+    List<MemorySegment> fields = new ArrayList<>(layout.fields().size());
+    for (int field = 0; field < layout.fields().size(); field++) {
+      long bytes = layout.fields().get(field).rowBytes();
+      fields.add(mapping.memory().asSlice(layout.offset(field, block, row), bytes));
+    }
+    return fields;
+  }
+
+  /** Moves the good rows of a block to its start, in order. */
+  public void closeGaps(int block, boolean[] good) {
+    int rows = 0;
+    for (int row = 0; row < good.length; row++) {
+      if (good[row] && rows++ < row) {
+        List<MemorySegment> from = row(block, row);
+        List<MemorySegment> to = row(block, rows - 1);
+        for (int field = 0; field < from.size(); field++) {
+          to.get(field).copyFrom(from.get(field));
+        }
+      }
+    }
+  }
+
+  /** Call this only when no thread can write a row any more. */
+  @Override
+  public void close() {
+    mapping.close();
+    readOnly.close();
+    file.close();
+  }
+}

@@ -1,0 +1,2 @@
+/** The shared memory that blocks lie in. */
+package io.batchbus.server.pool;

@@ -1,0 +1,2 @@
+/** Has other machines prepare some of the blocks. */
+package io.batchbus.server.remote;

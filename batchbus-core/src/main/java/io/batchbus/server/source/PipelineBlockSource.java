@@ -1,0 +1,190 @@
+package io.batchbus.server.source;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.device.PoolMirror;
+import io.batchbus.os.linux.FreeMemory;
+import io.batchbus.planner.plan.Action;
+import io.batchbus.planner.plan.Plan;
+import io.batchbus.protocol.EpochInfo;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.PoolLayout;
+import io.batchbus.server.pool.Pool;
+import io.batchbus.server.pool.RowPool;
+import io.batchbus.server.remote.RemoteScheduler;
+import io.batchbus.source.Field;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.spec.StreamSettings;
+import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+
+/** Blocks of equal rows, which the server's own threads prepare from an indexed source. */
+public final class PipelineBlockSource implements BlockSource {
+  private static final long MIN_SAMPLE_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
+  private static final Duration STOP_PATIENCE = Duration.ofSeconds(2);
+
+  private final IndexedSource source;
+  private final StreamSettings settings;
+  private final PipelineSettings pipeline;
+  private final Rescanner rescans;
+  private final SourceSamples samples;
+  private final RowPool pool;
+  private final WorkerPool workers;
+
+  public PipelineBlockSource(
+      String name, PipelineSettings pipeline, StreamSettings settings, Runnable wakeServer) {
+    this.settings = settings;
+    this.pipeline = pipeline;
+    source = pipeline.source();
+    boolean isWeighted = pipeline.sampler().isPresent();
+    EpochInfo epochInfo =
+        new EpochInfo(
+            false,
+            settings.shuffled(),
+            true,
+            OptionalLong.of(source.size()),
+            OptionalLong.empty(),
+            1,
+            pipeline.rescans(),
+            source.identity() + (isWeighted ? ", weighted" : ""));
+    samples = new SourceSamples(epochInfo, isWeighted, Optional.of(source));
+    rescans = new Rescanner(source, wakeServer);
+    pool = new RowPool(name, source.fields(), settings.memoryBytes(), FreeMemory::bytes);
+    workers = new WorkerPool(pipeline, pool, settings.seed(), wakeServer);
+    workers.start(pipeline.threads());
+    pipeline.remote().ifPresent(remote -> remote.start(workers, pool, busyBlocks()));
+  }
+
+  /**
+   * Returns how many blocks keep its own threads busy. They share one row by row, but only one
+   * finishes it.
+   */
+  private int busyBlocks() {
+    int busy =
+        Math.ceilDiv(pipeline.threads() + 2 * source.fetchers(), pool.layout().rowsPerBlock());
+    return Math.max(busy, source.finishesBlocks() ? pipeline.threads() : 0) + 1;
+  }
+
+  @Override
+  public Plan plan() {
+    PoolLayout layout = pool.layout();
+    Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
+    return settings
+        .plan(
+            source.size(),
+            layout.rowsPerBlock(),
+            settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
+            Plan.Cutting.ROWS,
+            layout.blocks(),
+            busyBlocks() + pipeline.remote().map(remote -> remote.threads).orElse(0))
+        .with(source.pieces());
+  }
+
+  @Override
+  public Pool pool() {
+    return pool;
+  }
+
+  @Override
+  public SourceSamples samples() {
+    return samples;
+  }
+
+  @Override
+  public void foresee(List<Long> firsts) {
+    firsts.forEach(source::foresee);
+  }
+
+  @Override
+  public List<Frame.Counter> counters() {
+    Map<String, Long> all = new HashMap<>(source.counters());
+    pipeline.remote().ifPresent(remote -> all.putAll(remote.counters()));
+    return all.entrySet().stream()
+        .map(entry -> new Frame.Counter(entry.getKey(), entry.getValue()))
+        .toList();
+  }
+
+  @Override
+  public long rescan() {
+    return rescans.request();
+  }
+
+  @Override
+  public int threads() {
+    return pipeline.threads();
+  }
+
+  @Override
+  public PoolMirror.Content contentOf(SourceEvent.Prepared block) {
+    PoolLayout layout = pool.layout();
+    List<PoolMirror.Range> ranges = new ArrayList<>();
+    for (int field = 0; field < layout.fields().size(); field++) {
+      long bytes = block.rows() * layout.fields().get(field).rowBytes();
+      if (layout.fields().get(field).form() == Field.Form.TENSOR) {
+        ranges.add(new PoolMirror.Range(layout.offset(field, block.order().block(), 0), bytes));
+      }
+    }
+    return new PoolMirror.Content(ranges, List.of());
+  }
+
+  @Override
+  public void submit(Action.Prepare order) {
+    pipeline.remote().ifPresentOrElse(remote -> remote.submit(order), () -> workers.submit(order));
+  }
+
+  @Override
+  public List<SourceEvent> poll(long nowNs) {
+    checkWorkers(nowNs);
+    pipeline.remote().ifPresent(RemoteScheduler::poll);
+    List<SourceEvent> events = new ArrayList<>();
+    rescans
+        .poll()
+        .ifPresent(
+            news -> {
+              samples.grow(news.size());
+              events.add(news);
+            });
+    for (WorkerPool.Outcome outcome; (outcome = workers.nextOutcome()) != null; ) {
+      events.add(
+          switch (outcome) {
+            case WorkerPool.Outcome.Prepared(Action.Prepare order, List<Long> good) -> {
+              pipeline.remote().ifPresent(remote -> remote.finished(order.block()));
+              yield new SourceEvent.Prepared(order, good, 0, good.size(), false);
+            }
+            case WorkerPool.Outcome.Bad(long sample, String reason) ->
+                samples.skipped.add(source, sample, reason, pipeline.maxSkipped());
+            case WorkerPool.Outcome.Crashed(Throwable cause) ->
+                throw cause instanceof BatchbusException known
+                    ? known
+                    : new IllegalStateException("a worker crashed: " + cause, cause);
+          });
+    }
+    return events;
+  }
+
+  private void checkWorkers(long nowNs) {
+    long limitNs = Math.max(settings.stallTimeout().toNanos(), MIN_SAMPLE_TIMEOUT_NS);
+    OptionalLong stuck = workers.stuckSample(nowNs, limitNs);
+    if (stuck.isPresent()) {
+      throw new BatchbusException(
+          "%s has not loaded in %s. Check its storage, or raise --stall-timeout"
+              .formatted(
+                  Printable.of(source.describe(stuck.getAsLong())),
+                  Units.seconds(Duration.ofNanos(limitNs))));
+    }
+  }
+
+  @Override
+  public void close() {
+    if (workers.stop(STOP_PATIENCE)) {
+      pool.close();
+      source.close();
+    }
+  }
+}
