@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 
 /** Inspects and stops running streams, without becoming their consumer. */
 public final class StreamControl {
@@ -17,6 +18,14 @@ public final class StreamControl {
       Map<String, String> settings = new LinkedHashMap<>();
       status.settings().forEach(setting -> settings.put(setting.name(), setting.value()));
       return settings;
+    }
+
+    public Map<String, Long> counters() {
+      Map<String, Long> counters = new TreeMap<>();
+      status
+          .counters()
+          .forEach(counter -> counters.merge(counter.name(), counter.value(), Long::sum));
+      return counters;
     }
   }
 

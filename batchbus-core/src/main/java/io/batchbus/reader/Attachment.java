@@ -1,5 +1,6 @@
 package io.batchbus.reader;
 
+import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
 import io.batchbus.batch.Node;
@@ -24,7 +25,9 @@ import java.util.function.BooleanSupplier;
 final class Attachment {
   private static final Duration RETRY = Duration.ofMillis(20);
   private static final Duration RETURN_PATIENCE = Duration.ofSeconds(10);
+  private static final int MAX_ATTEMPTS = 4;
 
+  final String stream;
   final ServerLink link;
   final EpochInfo epochInfo;
   final RowCursor cursor;
@@ -36,7 +39,8 @@ final class Attachment {
   private final StreamInfo info;
   private final List<String> channelsLast;
 
-  private Attachment(ReaderOptions options, ServerLink link) {
+  private Attachment(String stream, ReaderOptions options, ServerLink link) {
+    this.stream = stream;
     this.options = options;
     this.link = link;
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
@@ -46,12 +50,11 @@ final class Attachment {
     if (info.device() == StreamInfo.Device.WRITTEN_ON_GPU) {
       askForHostCopies();
     }
-    boolean whole = options.takesWholeBatches(epochInfo);
+    boolean whole = options.takesWholeBatches(stream, epochInfo);
     selection =
-        new FieldSelection(
-            options.stream(), options.fields(), welcome.fieldsIn(RowSchema.Role.ON_REQUEST));
+        new FieldSelection(stream, options.fields(), welcome.fieldsIn(RowSchema.Role.ON_REQUEST));
     pool = new MappedPool(link.takeDescriptor(), welcome);
-    leases = Leases.start(link, ReaderActivity.register(options.stream(), epochInfo), pool::close);
+    leases = Leases.start(link, ReaderActivity.register(stream, epochInfo), pool::close);
     try {
       cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
     } catch (RuntimeException e) {
@@ -63,7 +66,7 @@ final class Attachment {
 
   /** A producer on a GPU leaves its tensors there, until somebody needs them. */
   private void askForHostCopies() {
-    String stream = options.stream();
+
     StreamDirectory directory = StreamDirectory.ofUser();
     UnixSocket socket =
         directory
@@ -78,7 +81,28 @@ final class Attachment {
   /** Waits for the stream to appear, for that long and while the caller still wants it. */
   static Attachment open(
       ReaderOptions options, int completedEpochs, Duration patience, BooleanSupplier isWanted) {
-    String stream = options.stream();
+    if (options.locator().isEmpty()) {
+      return open(options.stream(), options, completedEpochs, patience, isWanted);
+    }
+    for (int attempt = 1; ; attempt++) {
+      String stream = options.locator().get().locate();
+      try {
+        return open(stream, options, completedEpochs, Duration.ZERO, isWanted);
+      } catch (StreamNotFoundException | StreamClosedException | StreamFailedException e) {
+        // It may have ended just after it was found.
+        if (attempt == MAX_ATTEMPTS || !isWanted.getAsBoolean()) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  private static Attachment open(
+      String stream,
+      ReaderOptions options,
+      int completedEpochs,
+      Duration patience,
+      BooleanSupplier isWanted) {
     StreamDirectory directory = StreamDirectory.ofUser();
     Optional<UnixSocket> socket = directory.connect(stream);
     for (long startNs = System.nanoTime(); socket.isEmpty(); socket = directory.connect(stream)) {
@@ -91,9 +115,12 @@ final class Attachment {
     }
     ServerLink link = new ServerLink(stream, socket.get(), options.silence());
     try {
+      options
+          .locator()
+          .ifPresent(own -> own.firstPass().ifPresent(pass -> link.send(new Frame.Seed(pass, ""))));
       link.sendSamples(options.subset());
       link.send(options.request(completedEpochs));
-      return new Attachment(options, link);
+      return new Attachment(stream, options, link);
     } catch (RuntimeException e) {
       link.close();
       throw e;

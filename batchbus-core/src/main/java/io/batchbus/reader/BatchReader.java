@@ -1,7 +1,6 @@
 package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.StreamFailedException;
 import io.batchbus.protocol.StreamDirectory;
 import java.time.Duration;
 import java.util.BitSet;
@@ -9,7 +8,6 @@ import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import java.util.NoSuchElementException;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
@@ -34,225 +32,83 @@ import org.jspecify.annotations.Nullable;
  * BatchbusException} if the stream ends or fails.
  */
 public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
-  private static final Duration START_UP_GRACE = Duration.ofSeconds(3);
-
-  private static final int MAX_LOSSES_IN_A_ROW = 3;
-
-  private final ReaderOptions options;
-  private volatile Attachment attachment;
-  private volatile boolean closing;
-  private ReaderState readerState = new ReaderState();
-  private int completedEpochs;
-  private @Nullable Epoch current;
-  private boolean closed;
+  private final EpochReader epochs;
 
   private BatchReader(ReaderOptions options) {
-    this.options = options;
-    attachment = Attachment.open(options, 0, options.timeout().orElse(START_UP_GRACE), () -> true);
-    readerState.source = attachment.epochInfo.identity();
+    epochs = new EpochReader(options);
   }
 
   /** Starts to describe a reader of the stream with that name. */
   public static Builder from(String stream) {
-    return new Builder(StreamDirectory.checkName(stream));
+    return new Builder(StreamDirectory.checkName(stream), Optional.empty());
+  }
+
+  /** Starts to describe a reader of the stream that the locator finds. */
+  public static Builder from(StreamLocator locator) {
+    return new Builder("", Optional.of(locator));
   }
 
   /** Returns the samples in an epoch, if its producer tells. It falls as bad ones become known. */
   public OptionalLong sampleCount() {
-    RowCursor cursor = attachment.cursor;
-    return cursor.samples().stream().map(all -> all - cursor.skipped()).findAny();
+    return epochs.sampleCount();
   }
 
   /** Returns the batches in an epoch, if that follows from what its producer tells. */
   public OptionalLong batchCount() {
-    return attachment.slicer.batchCount();
+    return epochs.batchCount();
   }
 
+  /**
+   * Returns the batches of the next epoch. The caller must close each of them. The iterator's
+   * methods wait for the stream, and throw:
+   *
+   * <ul>
+   *   <li>{@link io.batchbus.StreamClosedException} if it was stopped or has served its epochs, or
+   *       another thread closes this reader;
+   *   <li>{@link io.batchbus.StreamFailedException} if it has failed, is frozen, or has died for
+   *       good;
+   *   <li>{@link io.batchbus.FellBehindException} if this reader has stalled a sequential source;
+   *   <li>{@link IllegalStateException} if this reader is closed, or a later pass has started.
+   * </ul>
+   */
   @Override
   public Iterator<SharedBatch> iterator() {
-    return new Epoch();
+    return epochs.iterator();
+  }
+
+  /**
+   * Asks the server for the stream's current figures. Any thread may call it.
+   *
+   * @throws BatchbusException if the stream has ended, or its server does not answer
+   */
+  public StreamStats stats() {
+    return epochs.stats();
   }
 
   /** Returns its place after the batches that it has handed over, as JSON that Python reads too. */
-  public synchronized String state() {
-    return readerState.state();
+  public String state() {
+    return epochs.state();
   }
 
-  /** Makes the next pass the rest of that state's epoch, at this reader's batch size. */
-  public synchronized void restore(String state) {
-    ReaderState place = ReaderState.of(state, attachment.epochInfo);
-    endEpoch();
-    readerState = place;
+  /**
+   * Makes the next pass the rest of that state's epoch, at this reader's batch size.
+   *
+   * @throws BatchbusException if that is no state, or is the state of another source
+   */
+  public void restore(String state) {
+    epochs.restore(state);
   }
 
-  /** Leaves the stream. Batches that are still open stay valid. */
+  /** Leaves the stream. Batches that are still open stay valid. Closing again does nothing. */
   @Override
   public void close() {
-    closing = true;
-    attachment.link.stopWaiting();
-    synchronized (this) {
-      if (!closed) {
-        closed = true;
-        endEpoch();
-        attachment.leases.detach();
-      }
-    }
-  }
-
-  private void endEpoch() {
-    if (current != null) {
-      boolean completed = !current.discardUpcoming() && !current.finished && hadEveryBatch(current);
-      attachment.slicer.end(completed);
-      if (completed) {
-        completeEpoch();
-      }
-      current = null;
-    }
-  }
-
-  private void completeEpoch() {
-    completedEpochs++;
-    readerState.completeEpoch();
-  }
-
-  /** A loop may take the last batch, and never ask for the end. */
-  private boolean hadEveryBatch(Epoch epoch) {
-    OptionalLong count = batchCount();
-    return count.isPresent()
-        ? epoch.batches >= count.getAsLong()
-        : attachment.cursor.isAtItsEnd() && attachment.slicer.isSpent();
-  }
-
-  /** Puts the next batch, if there is one, into the epoch. */
-  private void read(Epoch epoch) {
-    if (closed) {
-      throw new IllegalStateException("the reader is closed. Open another");
-    }
-    if (!epoch.started) {
-      endEpoch();
-      current = epoch;
-    } else if (!epoch.equals(current)) {
-      throw new IllegalStateException(
-          "this pass was ended by an error or a later pass. Use one reader for each loop");
-    }
-    try {
-      readSurviving(epoch);
-    } catch (RuntimeException e) {
-      attachment.slicer.end(false); // Rows were lost with the batch, so this epoch cannot go on.
-      current = null;
-      throw e;
-    }
-  }
-
-  private void readSurviving(Epoch epoch) {
-    BatchSlicer first = attachment.slicer;
-    for (int losses = 0; ; losses++) {
-      try {
-        BatchSlicer slicer = attachment.slicer;
-        if (!epoch.started || losses > 0) {
-          epoch.started = true;
-          slicer.begin(readerState);
-          slicer.continueFrom(first, epoch.batches);
-        }
-        epoch.take(slicer.next());
-        if (slicer.isSpent()) {
-          slicer.end(true);
-          epoch.finish();
-        }
-        attachment.leases.report();
-        return;
-      } catch (StreamFailedException e) {
-        boolean survivable = attachment.link.isLost() && !attachment.epochInfo.sequential();
-        if (!survivable || losses == MAX_LOSSES_IN_A_ROW) {
-          throw e;
-        }
-        reconnect(e);
-      }
-    }
-  }
-
-  private void reconnect(StreamFailedException cause) {
-    Attachment next = Attachment.reopen(options, completedEpochs, cause, () -> !closing);
-    if (!next.epochInfo.identity().equals(readerState.source)) {
-      next.leases.detach();
-      throw new BatchbusException(
-          "stream \"%s\" had %s, and has come back with %s, so its samples have other numbers. Open a new reader"
-              .formatted(options.stream(), readerState.source, next.epochInfo.identity()));
-    }
-    attachment.slicer.end(false);
-    attachment.leases.detach();
-    attachment = next;
-    readerState.loseServer();
-    if (closing) {
-      next.link.stopWaiting();
-    }
-  }
-
-  private final class Epoch implements Iterator<SharedBatch> {
-    private @Nullable SharedBatch upcoming;
-    private List<Integer> upcomingSamples = List.of();
-    private boolean started;
-    private boolean finished;
-    private long batches;
-
-    @Override
-    public boolean hasNext() {
-      synchronized (BatchReader.this) {
-        if (upcoming == null && !finished) {
-          read(this);
-        }
-        return upcoming != null;
-      }
-    }
-
-    @Override
-    public SharedBatch next() {
-      synchronized (BatchReader.this) {
-        if (!hasNext()) {
-          throw new NoSuchElementException("the epoch is over");
-        }
-        SharedBatch batch = Objects.requireNonNull(upcoming);
-        upcoming = null;
-        batches++;
-        readerState.batches++;
-        readerState.mark(upcomingSamples);
-        if (finished) {
-          completeEpoch();
-        }
-        return batch;
-      }
-    }
-
-    void take(BatchSlicer.@Nullable BatchSlices slices) {
-      if (slices != null) {
-        upcoming = attachment.assemble(slices, readerState);
-        upcomingSamples = slices.samples();
-      }
-    }
-
-    /** To the bookmark, the epoch is complete only when the loop has its last batch. */
-    void finish() {
-      finished = true;
-      if (upcoming == null) {
-        completeEpoch();
-      }
-    }
-
-    /** Returns whether there was a batch that the loop has not had. */
-    boolean discardUpcoming() {
-      if (upcoming == null) {
-        return false;
-      }
-      upcoming.close();
-      upcoming = null;
-      finished = false;
-      return true;
-    }
+    epochs.close();
   }
 
   /** The options of a reader. */
   public static final class Builder {
     private final String stream;
+    private final Optional<StreamLocator> locator;
     private final Map<String, Double> padValues = new HashMap<>();
     private Optional<Double> padValue = Optional.empty();
     private int batchSize;
@@ -269,7 +125,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     private Join join = Join.WAIT;
     private @Nullable Duration timeout;
 
-    private Builder(String stream) {
+    private Builder(String stream, Optional<StreamLocator> locator) {
+      this.locator = locator;
       this.stream = stream;
     }
 
@@ -414,6 +271,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return new BatchReader(
           new ReaderOptions(
               stream,
+              locator,
               batchSize,
               dropLast,
               fields,

@@ -11,11 +11,13 @@ import java.util.Optional;
 /**
  * What a reader's builder has collected.
  *
+ * @param stream its name, unless there is a locator
  * @param batchSize 0 for that of the producer
  * @param subset no bit is set if it has no subset by number
  */
 record ReaderOptions(
     String stream,
+    Optional<StreamLocator> locator,
     int batchSize,
     boolean dropLast,
     List<String> fields,
@@ -50,7 +52,7 @@ record ReaderOptions(
         completedEpochs);
   }
 
-  boolean takesWholeBatches(EpochInfo epochInfo) {
+  boolean takesWholeBatches(String stream, EpochInfo epochInfo) {
     if (!epochInfo.rows() && batchSize != 0 && batchSize != epochInfo.batchSize()) {
       throw new BatchbusException(
           ("stream \"%s\" is delivered in whole batches, since those of its loader need not be rows."
