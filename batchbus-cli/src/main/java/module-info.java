@@ -4,6 +4,7 @@ import org.jspecify.annotations.NullMarked;
 @NullMarked
 open module io.batchbus.cli {
   requires static org.jspecify;
+  requires com.fasterxml.jackson.core;
   requires io.batchbus.cluster;
   requires io.batchbus.cuda;
   requires info.picocli;

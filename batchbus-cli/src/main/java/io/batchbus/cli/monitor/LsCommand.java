@@ -1,15 +1,23 @@
 package io.batchbus.cli.monitor;
 
-import io.batchbus.cli.output.Json;
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.core.StreamWriteFeature;
+import com.fasterxml.jackson.core.json.JsonWriteFeature;
+import com.fasterxml.jackson.core.util.DefaultPrettyPrinter;
+import com.fasterxml.jackson.core.util.Separators;
+import com.fasterxml.jackson.core.util.Separators.Spacing;
 import io.batchbus.cli.output.Table;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamControl;
 import io.batchbus.text.Units;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.math.BigDecimal;
+import java.math.RoundingMode;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.TreeMap;
-import java.util.stream.Collectors;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
@@ -27,9 +35,7 @@ public final class LsCommand implements Runnable {
     Map<String, StreamControl.Report> streams = RunningStreams.describe(warnings::add);
     warnings.forEach(warning -> System.err.println("warning: " + warning));
     if (json) {
-      System.out.println(
-          Json.write(
-              streams.entrySet().stream().map(s -> asJson(s.getKey(), s.getValue())).toList()));
+      printJson(streams);
     } else if (streams.isEmpty() && warnings.isEmpty()) {
       System.out.println("no stream is running. Start one with: batchbus serve DIR --name NAME");
     } else if (!streams.isEmpty()) {
@@ -67,56 +73,77 @@ public final class LsCommand implements Runnable {
     table.print();
   }
 
-  private static Object asJson(String name, StreamControl.Report report) {
+  private static void printJson(Map<String, StreamControl.Report> streams) {
+    Separators spaces =
+        Separators.createDefaultInstance()
+            .withObjectFieldValueSpacing(Spacing.AFTER)
+            .withObjectEntrySpacing(Spacing.AFTER)
+            .withArrayValueSpacing(Spacing.AFTER)
+            .withObjectEmptySeparator("")
+            .withArrayEmptySeparator("");
+    JsonFactory factory =
+        JsonFactory.builder()
+            .enable(JsonWriteFeature.ESCAPE_NON_ASCII)
+            .disable(JsonWriteFeature.WRITE_HEX_UPPER_CASE)
+            .enable(StreamWriteFeature.WRITE_BIGDECIMAL_AS_PLAIN)
+            .build();
+    try (JsonGenerator out = factory.createGenerator(System.out)) {
+      out.setPrettyPrinter(
+          new DefaultPrettyPrinter(spaces).withObjectIndenter(null).withArrayIndenter(null));
+      out.writeStartArray();
+      for (Map.Entry<String, StreamControl.Report> stream : streams.entrySet()) {
+        write(out, stream.getKey(), stream.getValue());
+      }
+      out.writeEndArray();
+      out.writeRaw('\n');
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  private static void write(JsonGenerator out, String name, StreamControl.Report report)
+      throws IOException {
     Frame.Status status = report.status();
-    return with(
-        status.figures(),
-        Json.object(
-            "name",
-            name,
-            "pid",
-            report.pid(),
-            "samples",
-            status.samples(),
-            "prepared",
-            status.prepared(),
-            "skipped",
-            status.skipped(),
-            "memory_bytes",
-            status.poolBytes(),
-            "counters",
-            status.counters().stream()
-                .collect(
-                    Collectors.toMap(
-                        Frame.Counter::name, Frame.Counter::value, Long::sum, TreeMap::new)),
-            "settings",
-            report.settings(),
-            "consumers",
-            status.consumers().stream().map(LsCommand::asJson).toList(),
-            "bottleneck",
-            status.bottleneck()));
+    out.writeStartObject();
+    out.writeStringField("name", name);
+    out.writeNumberField("pid", report.pid());
+    out.writeObjectField(
+        "samples", status.samples().isPresent() ? status.samples().getAsLong() : null);
+    out.writeNumberField("prepared", status.prepared());
+    out.writeNumberField("skipped", status.skipped());
+    out.writeNumberField("memory_bytes", status.poolBytes());
+    write(out, "counters", report.counters());
+    write(out, "settings", report.settings());
+    out.writeArrayFieldStart("consumers");
+    for (Frame.ConsumerStatus consumer : status.consumers()) {
+      out.writeStartObject();
+      out.writeNumberField("pid", consumer.pid());
+      out.writeStringField("client", consumer.client());
+      out.writeNumberField("batch_size", consumer.batchSize());
+      out.writeStringField("state", consumer.state());
+      out.writeNumberField("epochs_completed", consumer.epochs());
+      out.writeNumberField("samples_this_epoch", consumer.samples());
+      endWith(out, consumer.figures());
+    }
+    out.writeEndArray();
+    out.writeStringField("bottleneck", status.bottleneck());
+    endWith(out, status.figures());
   }
 
-  private static Object with(List<Frame.Figure> figures, Map<Object, Object> object) {
-    figures.forEach(figure -> object.put(figure.name(), figure.value()));
-    return object;
+  private static void write(JsonGenerator out, String name, Map<String, ?> entries)
+      throws IOException {
+    out.writeObjectFieldStart(name);
+    for (Map.Entry<String, ?> entry : entries.entrySet()) {
+      out.writeObjectField(entry.getKey(), entry.getValue());
+    }
+    out.writeEndObject();
   }
 
-  private static Object asJson(Frame.ConsumerStatus consumer) {
-    return with(
-        consumer.figures(),
-        Json.object(
-            "pid",
-            consumer.pid(),
-            "client",
-            consumer.client(),
-            "batch_size",
-            consumer.batchSize(),
-            "state",
-            consumer.state(),
-            "epochs_completed",
-            consumer.epochs(),
-            "samples_this_epoch",
-            consumer.samples()));
+  private static void endWith(JsonGenerator out, List<Frame.Figure> figures) throws IOException {
+    for (Frame.Figure figure : figures) {
+      BigDecimal rounded = BigDecimal.valueOf(figure.value()).setScale(4, RoundingMode.HALF_EVEN);
+      out.writeNumberField(figure.name(), rounded.stripTrailingZeros());
+    }
+    out.writeEndObject();
   }
 }

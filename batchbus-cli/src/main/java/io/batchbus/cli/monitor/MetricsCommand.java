@@ -5,15 +5,14 @@ import com.sun.net.httpserver.HttpServer;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.StreamControl;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
-import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
@@ -70,78 +69,51 @@ public final class MetricsCommand implements Runnable {
 
   private static void answer(HttpExchange exchange) throws IOException {
     try (exchange) {
-      byte[] body = page().getBytes(StandardCharsets.UTF_8);
+      Page page = new Page();
+      RunningStreams.describe(_ -> {}).forEach(page::addStream);
+      byte[] body = String.join("", page.metrics.values()).getBytes(StandardCharsets.UTF_8);
       exchange.getResponseHeaders().set("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
       exchange.sendResponseHeaders(200, body.length);
       exchange.getResponseBody().write(body);
     }
   }
 
-  private static String page() {
-    Map<String, StringBuilder> families = new TreeMap<>();
-    RunningStreams.describe(_ -> {})
-        .forEach(
-            (name, report) -> {
-              Frame.Status status = report.status();
-              String stream = "stream=" + quoted(name);
-              List<Frame.Figure> own = new ArrayList<>(status.figures());
-              status
-                  .samples()
-                  .ifPresent(count -> own.add(new Frame.Figure("samples", (double) count)));
-              Map.of(
-                      "prepared",
-                      status.prepared(),
-                      "skipped",
-                      status.skipped(),
-                      "memory_bytes",
-                      status.poolBytes())
-                  .forEach((figure, value) -> own.add(new Frame.Figure(figure, (double) value)));
-              own.forEach(figure -> add(families, "stream", figure, stream));
-              status
-                  .counters()
-                  .forEach(
-                      counter ->
-                          add(
-                              families,
-                              "stream",
-                              new Frame.Figure("counter", (double) counter.value()),
-                              stream + ",name=" + quoted(counter.name())));
-              add(
-                  families,
-                  "stream",
-                  new Frame.Figure("bottleneck", 1),
-                  stream + ",kind=" + quoted(status.bottleneck().replaceFirst(":.*", "")));
-              Map<Integer, Integer> seen = new HashMap<>();
-              for (Frame.ConsumerStatus job : status.consumers()) {
-                String labels =
-                    "%s,pid=\"%d\",number=\"%d\",client=%s"
-                        .formatted(
-                            stream,
-                            job.pid(),
-                            seen.merge(job.pid(), 1, Integer::sum),
-                            quoted(job.client()));
-                job.figures().forEach(figure -> add(families, "consumer", figure, labels));
-                add(
-                    families,
-                    "consumer",
-                    new Frame.Figure("epochs_completed", job.epochs()),
-                    labels);
-              }
-            });
-    return String.join("", families.values());
-  }
+  /** The text of one answer, in which the lines of each metric stay together. */
+  private static final class Page {
+    private final Map<String, StringBuilder> metrics = new TreeMap<>();
 
-  private static void add(
-      Map<String, StringBuilder> families, String owner, Frame.Figure figure, String labels) {
-    boolean isTotal = TOTALS.contains(figure.name());
-    String name = "batchbus_%s_%s%s".formatted(owner, figure.name(), isTotal ? "_total" : "");
-    families
-        .computeIfAbsent(
-            name,
-            _ -> new StringBuilder("# TYPE %s %s\n".formatted(name, isTotal ? "counter" : "gauge")))
-        .append(
-            "%s{%s} %s\n"
-                .formatted(name, labels, BigDecimal.valueOf(figure.value()).toPlainString()));
+    void addStream(String name, StreamControl.Report report) {
+      Frame.Status status = report.status();
+      String stream = "stream=" + quoted(name);
+      status.figures().forEach(figure -> add("stream", figure.name(), figure.value(), stream));
+      status.samples().ifPresent(count -> add("stream", "samples", (double) count, stream));
+      add("stream", "prepared", (double) status.prepared(), stream);
+      add("stream", "skipped", (double) status.skipped(), stream);
+      add("stream", "memory_bytes", (double) status.poolBytes(), stream);
+      for (Frame.Counter each : status.counters()) {
+        add("stream", "counter", (double) each.value(), stream + ",name=" + quoted(each.name()));
+      }
+      String kind = status.bottleneck().replaceFirst(":.*", "");
+      add("stream", "bottleneck", 1, stream + ",kind=" + quoted(kind));
+      Map<Integer, Integer> seen = new HashMap<>();
+      for (Frame.ConsumerStatus job : status.consumers()) {
+        int number = seen.merge(job.pid(), 1, Integer::sum);
+        String labels =
+            "%s,pid=\"%d\",number=\"%d\",client=%s"
+                .formatted(stream, job.pid(), number, quoted(job.client()));
+        job.figures().forEach(figure -> add("consumer", figure.name(), figure.value(), labels));
+        add("consumer", "epochs_completed", job.epochs(), labels);
+      }
+    }
+
+    private void add(String owner, String figure, double value, String labels) {
+      boolean isTotal = TOTALS.contains(figure);
+      String name = "batchbus_%s_%s%s".formatted(owner, figure, isTotal ? "_total" : "");
+      String header = "# TYPE %s %s\n".formatted(name, isTotal ? "counter" : "gauge");
+      metrics
+          .computeIfAbsent(name, _ -> new StringBuilder(header))
+          .append("%s{%s} %s\n".formatted(name, labels, BigDecimal.valueOf(value).toPlainString()));
+    }
   }
 
   private static String quoted(String text) {
