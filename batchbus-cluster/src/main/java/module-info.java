@@ -13,4 +13,7 @@ module io.batchbus.cluster {
 
   exports io.batchbus.cluster to
       io.batchbus.cli;
+
+  provides io.batchbus.pipeline.Network.Provider with
+      io.batchbus.cluster.NetworkEndpoints.Provider;
 }

@@ -24,6 +24,7 @@ module io.batchbus {
       io.batchbus.pipeline;
   exports io.batchbus.planner.shard to
       io.batchbus.cli,
+      io.batchbus.cluster,
       io.batchbus.pipeline;
   exports io.batchbus.protocol to
       io.batchbus.cli,

@@ -9,4 +9,7 @@ module io.batchbus.cuda {
   exports io.batchbus.cuda to
       io.batchbus.cli,
       io.batchbus.djl;
+
+  provides io.batchbus.device.AcceleratorProvider with
+      io.batchbus.cuda.CudaProvider;
 }

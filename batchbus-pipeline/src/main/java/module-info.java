@@ -16,7 +16,8 @@ module io.batchbus.pipeline {
 
   exports io.batchbus.serve;
   exports io.batchbus.pipeline to
-      io.batchbus.cli;
+      io.batchbus.cli,
+      io.batchbus.cluster;
   exports io.batchbus.pipeline.cache to
       io.batchbus.cli,
       io.batchbus.cluster;
@@ -47,6 +48,8 @@ module io.batchbus.pipeline {
       io.batchbus.parquet,
       io.batchbus.s3;
 
+  uses io.batchbus.device.AcceleratorProvider;
+  uses io.batchbus.pipeline.Network.Provider;
   uses io.batchbus.pipeline.codec.Codecs;
   uses io.batchbus.pipeline.stage.Models;
   uses io.batchbus.pipeline.source.parquet.ParquetReader;

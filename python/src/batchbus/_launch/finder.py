@@ -36,7 +36,9 @@ class StreamFinder:
         self.label = (
             re.sub(r"\W", "_", os.path.basename(source.rstrip("/")), flags=re.A)[:24] or "_"
         )
-        self._prefix = f"{self.label}@{hashlib.sha256(os.fsencode(source)).hexdigest()[:6]}"
+        # StreamNames.java starts the names of this source's streams in the same way.
+        digest = hashlib.sha256(os.fsencode(source) + b"\0").hexdigest()
+        self._prefix = f"{self.label}@{digest[:6]}"
 
     def __call__(self, node_ranks: str) -> str:
         """Return the name of a fitting stream, for those ranks of a job on several nodes."""
@@ -55,7 +57,7 @@ class StreamFinder:
         with socket_folder.start_lock(self._prefix):
             if name := self._find(request, others):
                 return name
-            command = ["serve", "--spec-from-input", f"--name-prefix={self._prefix}", "-"]
+            command = ["serve", "--spec-from-input", "-"]
             name = launcher.start(command, request, self.token)
         if self._first is None:
             self._warn_of_differences([found for found in others.values() if found])

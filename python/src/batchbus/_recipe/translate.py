@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from batchbus._recipe import transforms
 
 BUILT_IN = ("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval")
 
-_MAX_BYTES = 64 << 10
+_MAX_CHARACTERS = 16 << 10
 
 
 class TranslatedRecipe(NamedTuple):
@@ -25,14 +24,14 @@ def translate_recipe(recipe: object) -> TranslatedRecipe:
     if isinstance(recipe, str | os.PathLike):
         return _name_or_file(os.fspath(recipe))
     consumer_options: dict[str, Any] = {}
-    lines = []
-    for name, given in (recipe if isinstance(recipe, Mapping) else {"image": recipe}).items():
-        field = given if name == "version" else _field(given, consumer_options)
-        lines.append(f"{_toml(str(name))} = {_toml(field)}")
-    text = "\n".join(lines)
-    if len(text) > _MAX_BYTES // 4:
-        raise OptionError(f"the recipe has over {_MAX_BYTES // 4} characters. Shorten it")
-    return TranslatedRecipe({"recipe-text": text}, consumer_options)
+    fields = {
+        name: given if name == "version" else _field(given, consumer_options)
+        for name, given in (recipe if isinstance(recipe, Mapping) else {"image": recipe}).items()
+    }
+    text = json.dumps(_plain(fields), ensure_ascii=False)
+    if len(text) > _MAX_CHARACTERS:
+        raise OptionError(f"the recipe has over {_MAX_CHARACTERS} characters. Shorten it")
+    return TranslatedRecipe({"recipe-json": text}, consumer_options)
 
 
 def _name_or_file(name: str) -> TranslatedRecipe:
@@ -63,23 +62,18 @@ def dtype_name(dtype: object) -> str:
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
-def _toml(value: Any, key: str = "") -> str:
+def _plain(value: Any, key: str = "") -> object:
+    """Return the value in the types that JSON has."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, str | os.PathLike):
         text = os.fspath(value)
-        if key == "model":  # The server has another working folder.
-            text = os.path.abspath(os.path.expanduser(text))
-        return json.dumps(text, ensure_ascii=False)
+        # The server has another working folder.
+        return os.path.abspath(os.path.expanduser(text)) if key == "model" else text
     if isinstance(value, bool | int | float):
-        return repr(value).lower()
+        return value
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
+        return [_plain(each) for each in value]
     if isinstance(value, Mapping):
-        entries = sorted((str(name), each) for name, each in value.items() if each is not None)
-        return f"{{{', '.join(f'{_key(name)} = {_toml(each, name)}' for name, each in entries)}}}"
+        return {str(name): _plain(each, name) for name, each in value.items() if each is not None}
     raise OptionError(f"the recipe has {value!r}. An option is a number, a text, or a list of them")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"\w+", name, re.ASCII) else _toml(name)

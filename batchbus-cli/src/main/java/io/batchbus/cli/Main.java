@@ -11,12 +11,11 @@ import io.batchbus.cli.monitor.MetricsCommand;
 import io.batchbus.cli.monitor.StopCommand;
 import io.batchbus.cli.monitor.TopCommand;
 import io.batchbus.cli.serve.HostCommand;
-import io.batchbus.cli.serve.MisuseException;
 import io.batchbus.cli.serve.ServeCommand;
 import io.batchbus.cli.serve.WorkCommand;
 import io.batchbus.cli.sweep.RunCommand;
+import io.batchbus.pipeline.spec.MisuseException;
 import io.batchbus.pipeline.spec.OptionException;
-import io.batchbus.pipeline.spec.RecipeException;
 import io.batchbus.text.Printable;
 import java.util.Objects;
 import picocli.CommandLine;
@@ -64,11 +63,11 @@ final class Main {
                   if (e instanceof OptionException) {
                     return misuse(new ParameterException(command, e.getMessage()));
                   }
-                  if (!(e instanceof BatchbusException || e instanceof MisuseException)) {
+                  if (!(e instanceof BatchbusException)) {
                     throw e;
                   }
                   System.err.println("error: " + e.getMessage());
-                  return e instanceof MisuseException || e instanceof RecipeException ? 2 : 1;
+                  return e instanceof MisuseException ? 2 : 1;
                 });
     System.exit(line.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
   }

@@ -1,6 +1,9 @@
 package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.spec.MisuseException;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.text.Printable;
 import io.grpc.ChannelCredentials;
 import io.grpc.InsecureChannelCredentials;
@@ -28,11 +31,19 @@ public final class Credentials {
     this.tls = tls;
   }
 
+  public static Credentials of(StreamOptions options) {
+    try {
+      return of(options.path(Option.TOKEN_FILE), options.path(Option.TLS));
+    } catch (BatchbusException e) {
+      throw new MisuseException(e);
+    }
+  }
+
   /**
    * Without a file, the token is {@code BATCHBUS_TOKEN}. It is never an argument, which all users
    * can read.
    */
-  public static Credentials of(Optional<Path> tokenFile, Optional<Path> tls) {
+  static Credentials of(Optional<Path> tokenFile, Optional<Path> tls) {
     String token =
         tokenFile
             .map(Credentials::read)

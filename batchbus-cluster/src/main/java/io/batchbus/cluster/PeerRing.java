@@ -15,7 +15,7 @@ import java.util.function.Consumer;
 import java.util.function.IntFunction;
 
 /** The nodes of a partitioned cache. */
-public final class PeerRing implements Peers, AutoCloseable {
+final class PeerRing implements Peers, AutoCloseable {
   /**
    * Building an index may mean reading a whole shard. A dead node is noticed by its pings instead.
    */
@@ -32,7 +32,7 @@ public final class PeerRing implements Peers, AutoCloseable {
   private volatile boolean offersSamples;
 
   /** Takes all nodes in their order, and this one's place among them. */
-  public PeerRing(
+  PeerRing(
       RpcServer rpcServer,
       List<Address> nodes,
       int self,

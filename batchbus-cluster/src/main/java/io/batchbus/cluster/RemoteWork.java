@@ -55,8 +55,7 @@ public final class RemoteWork {
   }
 
   /** Hands the stream's tasks to workers that have the same settings. */
-  public static void offer(
-      RpcServer rpcServer, RemoteScheduler remote, Map<String, String> settings) {
+  static void offer(RpcServer rpcServer, RemoteScheduler remote, Map<String, String> settings) {
     rpcServer.route(
         RpcFormat.Call.TAKE,
         settings,

@@ -33,7 +33,7 @@ import java.util.stream.Collectors;
  * Answers calls that have the right token, this release of Batchbus, and the settings of their
  * route.
  */
-public final class RpcServer implements AutoCloseable {
+final class RpcServer implements AutoCloseable {
   private static final int MAX_CALLS_PER_CONNECTION = 2048;
   private static final int KEEP_ALIVE_S = 10;
 
@@ -51,7 +51,7 @@ public final class RpcServer implements AutoCloseable {
   private final Credentials credentials;
   private final Server server;
 
-  public RpcServer(Address address, Credentials credentials) {
+  RpcServer(Address address, Credentials credentials) {
     RpcFormat.setUp();
     this.credentials = credentials;
     ServerServiceDefinition.Builder service = ServerServiceDefinition.builder("batchbus.Node");
@@ -93,7 +93,7 @@ public final class RpcServer implements AutoCloseable {
   }
 
   /** Refuses the calls that have no route by now. */
-  public void refuseUnrouted() {
+  void refuseUnrouted() {
     routes.values().forEach(route -> route.complete(Optional.empty()));
   }
 
@@ -160,7 +160,7 @@ public final class RpcServer implements AutoCloseable {
     server.shutdownNow();
   }
 
-  public static boolean isOfThisMachine(Address candidate) {
+  static boolean isOfThisMachine(Address candidate) {
     try {
       InetAddress host = InetAddress.getByName(candidate.host());
       return host.isLoopbackAddress() || NetworkInterface.getByInetAddress(host) != null;

@@ -19,16 +19,22 @@ import io.batchbus.server.source.PipelineSettings;
 import io.batchbus.server.source.WeightedSampler;
 import io.batchbus.spec.SpecMatcher;
 import java.io.ByteArrayInputStream;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 
-/** A spec, and its source as that was listed: what a stream of the built-in pipeline serves. */
+/**
+ * A spec together with the listing of its source. It can tell whether another spec asks for the
+ * same.
+ */
 public record ListedStream(StreamSpec spec, CatalogSource source) implements SpecMatcher {
   private static final long MIN_SKIPPED = 100;
   private static final long SAMPLES_PER_SKIPPED = 100;
 
-  public static ListedStream list(StreamSpec spec, Optional<Peers> peers, Consumer<String> warn) {
+  static ListedStream list(StreamSpec spec, Optional<Peers> peers, Consumer<String> warn) {
     CatalogSource source = new SourceOpener(spec, peers, true).open(warn);
     if (spec.options().isSet(Option.BALANCE_CLASSES) && !source.hasLabels()) {
       throw new BatchbusException(
@@ -42,21 +48,35 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
     return new ListedStream(spec, source);
   }
 
-  public StreamServer serve(
+  StreamServer serve(
       StartupResponder responder, Optional<RemoteScheduler> remote, Optional<Accelerator> gpu) {
     StreamOptions options = spec.options();
-    long usualSkipped = Math.max(MIN_SKIPPED, source.size() / SAMPLES_PER_SKIPPED);
+    long defaultSkipped = Math.max(MIN_SKIPPED, source.size() / SAMPLES_PER_SKIPPED);
     PipelineSettings pipeline =
         new PipelineSettings(
             source,
             options.threads(),
-            options.failsOnError() ? 0 : options.number(Option.MAX_SKIPPED).orElse(usualSkipped),
+            options.failsOnError() ? 0 : options.number(Option.MAX_SKIPPED).orElse(defaultSkipped),
             Weights.of(spec, source).map(WeightedSampler::new),
             options.isSet(Option.RESCAN),
             remote,
             Optional.of(this));
     return StreamServer.start(
         responder, pipeline, options.settings(spec.shuffles(), spec.shown(), gpu));
+  }
+
+  /** Returns what must be equal for two machines to make the same rows. Their paths may differ. */
+  public Map<String, String> rowSettings() {
+    Map<String, String> settings = new HashMap<>();
+    spec.rowSettings().forEach(setting -> settings.put(setting.name(), setting.value()));
+    settings.put("dataset", source.numbering());
+    settings.put(
+        "row",
+        source.fields().stream()
+            .map(field -> field.name() + " " + field.typeName() + field.shape())
+            .collect(Collectors.joining(", ")));
+    settings.put("labelling", "#" + source.contents());
+    return settings;
   }
 
   @Override

@@ -24,20 +24,25 @@ public final class Step {
     this.table = table;
   }
 
+  /** Returns the built-in step of that name. It is checked when its recipe is built. */
   public static Step of(String name) {
     return new Step(Map.of(StepRegistry.NAME, name));
   }
 
-  /** Returns a step of your own. Its only option is {@code p}, its chance. */
+  /**
+   * Returns a step of your own. Its only option is {@code p}, the probability that it is applied.
+   */
   public static Step of(Transform own) {
     String name = own.getClass().getName().replaceFirst("\\$\\$Lambda.*", "'s lambda");
     return new Step(Map.of(StepRegistry.NAME, new CustomStep(name, own::apply)));
   }
 
   /**
-   * Returns it with an option: a number, String, Path or Step, or several as a list or an array.
+   * Returns a copy with an option: a number, String, Path or Step, or several as a list or an
+   * array.
    *
-   * @param more makes the option a list
+   * @param more further values, which make the option a list
+   * @throws IllegalArgumentException if the option is {@code step}, the name
    */
   public Step with(String option, Object value, Object... more) {
     if (option.equals(StepRegistry.NAME)) {

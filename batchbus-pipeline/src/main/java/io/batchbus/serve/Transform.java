@@ -19,11 +19,12 @@ public interface Transform {
   /**
    * Changes one view of one sample in place. An exception fails the stream.
    *
-   * @param values in row-major order, and only lent. A picture's are from 0 to 1, and are rounded
-   *     to 256 levels afterwards
+   * @param values in row-major order, and valid only during this call. A picture's are from 0 to 1,
+   *     and are rounded to 256 levels afterwards
    * @param shape 3 x height x width for an image or a frame; channels x samples for audio, and
    *     after LogMel channels x bands x frames
-   * @param random take all chance from here, so that a seed repeats it, and a clip's frames agree
+   * @param random the only source of randomness to use, so that a seed repeats the result and all
+   *     frames of a clip change alike
    */
   void apply(float[] values, int[] shape, RandomGenerator random);
 }

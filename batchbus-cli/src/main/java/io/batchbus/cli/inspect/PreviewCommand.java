@@ -3,6 +3,7 @@ package io.batchbus.cli.inspect;
 import io.batchbus.BatchbusException;
 import io.batchbus.cli.output.StatusLine;
 import io.batchbus.cli.serve.DataOptions;
+import io.batchbus.pipeline.StreamNames;
 import io.batchbus.pipeline.inspect.Preview;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.pipeline.spec.Option.Group;
@@ -76,7 +77,10 @@ public final class PreviewCommand implements Runnable {
   }
 
   private Path unusedName() {
-    String stem = data.name().replaceAll("[^\\p{L}\\p{N}_.-]", "_").replaceFirst("^[.-]", "_");
+    String stem =
+        StreamNames.stem(data.source())
+            .replaceAll("[^\\p{L}\\p{N}_.-]", "_")
+            .replaceFirst("^[.-]", "_");
     String start = stem.substring(0, Math.min(stem.length(), 50)) + "-preview";
     return IntStream.iterate(1, n -> n + 1)
         .mapToObj(n -> Path.of(start + (n == 1 ? "" : "-" + n) + ".png"))

@@ -6,19 +6,13 @@ import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.SpecJson;
 import io.batchbus.pipeline.spec.StreamSpec;
-import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
-import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine;
@@ -46,7 +40,7 @@ public final class DataOptions {
     flags = new OptionFlags(groups);
   }
 
-  /** Makes the spec, or throws for its faults and those so far. */
+  /** Makes the spec, or throws for its errors and those collected so far. */
   public StreamSpec check(OptionErrors errors) {
     spec = readsInput ? SpecJson.read(System.in) : StreamSpec.of(source, flags.given(), errors);
     errors.throwIfAny();
@@ -61,19 +55,9 @@ public final class DataOptions {
     return spec().options().threads();
   }
 
-  /** Returns the source's own name, without its folders and suffixes. */
-  public String name() {
-    String first =
-        source.contains("://") || !Files.isDirectory(Path.of(source))
-            ? Locations.shown(source).replaceFirst("/+$", "")
-            : "";
-    String folder =
-        first.isEmpty()
-            ? Objects.toString(Path.of(source).toAbsolutePath().normalize().getFileName(), "/")
-            : first
-                .substring(first.lastIndexOf('/') + 1)
-                .replaceFirst("(?s)(?<=.)[-_]*[.{*?\\[].*", "");
-    return folder;
+  /** Returns the source as it was typed. */
+  public String source() {
+    return source;
   }
 
   /**
@@ -101,23 +85,9 @@ public final class DataOptions {
     Stream<String> fields =
         made.stream().map(field -> "%s %s %s".formatted(field.name(), field.type(), field.shape()));
     return Stream.concat(
-        made.isEmpty() || spec().options().isGiven(Option.RECIPE_TEXT)
+        made.isEmpty() || spec().options().isGiven(Option.RECIPE_JSON)
             ? Stream.empty()
             : spec().options().text(Option.RECIPE).map(Printable::of).stream(),
         fields);
-  }
-
-  /** Returns what must be equal for two machines to make the same rows. Their paths may differ. */
-  Map<String, String> rowSettings(CatalogSource samples) {
-    Map<String, String> rowSettings = new HashMap<>();
-    spec().rowSettings().forEach(setting -> rowSettings.put(setting.name(), setting.value()));
-    rowSettings.put("dataset", samples.numbering());
-    rowSettings.put(
-        "row",
-        samples.fields().stream()
-            .map(field -> field.name() + " " + field.typeName() + field.shape())
-            .collect(Collectors.joining(", ")));
-    rowSettings.put("labelling", "#" + samples.contents());
-    return rowSettings;
   }
 }

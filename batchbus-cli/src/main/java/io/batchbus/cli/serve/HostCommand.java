@@ -2,6 +2,7 @@ package io.batchbus.cli.serve;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.batchbus.pipeline.Devices;
 import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.OptionException;

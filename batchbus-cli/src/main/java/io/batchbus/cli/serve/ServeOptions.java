@@ -1,11 +1,13 @@
 package io.batchbus.cli.serve;
 
-import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.StreamNames;
+import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.StreamDirectory;
-import io.batchbus.text.Printable;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
@@ -29,15 +31,17 @@ public final class ServeOptions {
   }
 
   public String name() {
-    if (name != null) {
-      return name;
-    }
-    String folder = data.name();
-    if (!StreamDirectory.isValidName(folder)) {
-      throw new BatchbusException(
-          "the source's name, \"%s\", cannot name a stream. Add --name NAME"
-              .formatted(Printable.of(folder)));
-    }
-    return folder;
+    return name != null ? name : StreamNames.byDefault(data.source());
+  }
+
+  /** Returns the line that says what a stream serves. */
+  public String announcement(String stream, CatalogSource source) {
+    Stream<String> seed = Stream.of("seed " + data.spec().options().seed());
+    return "serving \"%s\": %s (%s)"
+        .formatted(
+            stream,
+            DataOptions.contents(source),
+            Stream.concat(data.summary(source.recipeFields()), seed)
+                .collect(Collectors.joining(", ")));
   }
 }

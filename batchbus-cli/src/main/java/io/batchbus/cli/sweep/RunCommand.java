@@ -2,13 +2,13 @@ package io.batchbus.cli.sweep;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.cli.output.StatusLine;
-import io.batchbus.cli.serve.LocalStream;
 import io.batchbus.cli.serve.ServeOptions;
 import io.batchbus.device.NvidiaSmi;
 import io.batchbus.os.linux.ProcessUsage;
+import io.batchbus.pipeline.LocalStream;
+import io.batchbus.pipeline.StreamNames;
 import io.batchbus.pipeline.spec.OptionErrors;
-import io.batchbus.protocol.NameReservation;
-import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -87,19 +87,11 @@ public final class RunCommand implements Callable<Integer> {
     errors.range("--jobs", maxRunning, MAX_CONCURRENT);
     ParameterGrid grid = new ParameterGrid(each, command, errors);
     errors.throwIfAny();
-    options.check();
+    StreamSpec stream = options.check();
     String name = options.name();
-    NameReservation reservation =
-        StreamDirectory.ofUser()
-            .reservation(name)
-            .orElseThrow(
-                () ->
-                    new BatchbusException(
-                        "stream \"%s\" is already running. Choose another --name, or run: batchbus stop %1$s"
-                            .formatted(name)));
     StatusLine line = new StatusLine();
-    try (LocalStream serving = LocalStream.start(reservation, options.data, line::warn)) {
-      line.println(serving.announcement(name, options.data));
+    try (LocalStream serving = LocalStream.start(StreamNames.reserve(name), stream, line::warn)) {
+      line.println(options.announcement(name, serving.source()));
       Path folder = makeLogs();
       line.println("the logs are in " + Printable.of(folder));
       List<SweepJob> jobs = new ArrayList<>();

@@ -58,11 +58,6 @@ public final class RecipeFile {
     }
   }
 
-  /** Reads what a client has spelled for its user, whose lines mean nothing to them. */
-  public static RecipeValue parse(String text) {
-    return parse(text, _ -> RecipeValue.IN_CODE);
-  }
-
   private static RecipeValue parse(String text, IntFunction<String> places) {
     TomlParseResult toml = Toml.parse(text);
     if (toml.hasErrors()) {

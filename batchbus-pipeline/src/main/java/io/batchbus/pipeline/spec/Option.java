@@ -26,8 +26,10 @@ public enum Option {
       new OptionType.Text("RECIPE"),
       BuiltInRecipes.NAMES.getFirst(),
       "A TOML file, or imagenet-train (default), imagenet-eval, cifar-train or cifar-eval."),
-  /** A recipe that the Python client has spelled as TOML. */
-  RECIPE_TEXT(DATA, new OptionType.Text("TOML")),
+  /** A recipe that was made in code. See {@link RecipeJson}. */
+  RECIPE_JSON(DATA, new OptionType.Text("JSON")),
+  /** Where the relative paths of that recipe start. */
+  RECIPE_FOLDER(DATA, new OptionType.File("FOLDER")),
   SIZE(
       DATA,
       new OptionType.Count("PIXELS", Size.MAX_SIDE),
@@ -104,7 +106,7 @@ public enum Option {
       SERVING,
       new OptionType.File("FILE"),
       "Draw each epoch with replacement, by this file's number for each sample."),
-  /** The Python client's array of weights: little-endian doubles, in Base64. */
+  /** An array of weights: little-endian doubles, in Base64. */
   WEIGHT_VALUES(SERVING, new OptionType.Text("BASE64")),
   BALANCE_CLASSES(
       SERVING,
@@ -202,7 +204,7 @@ public enum Option {
   @SuppressWarnings("ImmutableEnumChecker") // They are records of constants.
   public final OptionType type;
 
-  /** Empty for an option that only the Python client of the same release gives. */
+  /** Empty for an option that only the clients give. */
   public final String help;
 
   private final String defaultValue;

@@ -5,6 +5,8 @@ import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadConstraints;
+import com.fasterxml.jackson.core.json.JsonReadFeature;
+import com.fasterxml.jackson.core.json.JsonWriteFeature;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.text.Printable;
 import java.io.ByteArrayOutputStream;
@@ -17,15 +19,22 @@ import java.util.Map;
 
 /**
  * A spec as it travels: one flat JSON object, of the {@code source} and the options that were
- * given. A value is a text as it would be typed, a number or a truth.
+ * given. A value is a text as it would be typed, a number or a boolean.
  */
 public final class SpecJson {
-  private static final String SOURCE = "source";
-  private static final JsonFactory JSON =
+  static final int MAX_DEPTH = 24;
+  static final JsonFactory JSON =
       JsonFactory.builder()
+          .enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
+          .disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
           .streamReadConstraints(
-              StreamReadConstraints.builder().maxStringLength(Integer.MAX_VALUE).build())
+              StreamReadConstraints.builder()
+                  .maxStringLength(Integer.MAX_VALUE)
+                  .maxNestingDepth(MAX_DEPTH + 1)
+                  .build())
           .build();
+
+  private static final String SOURCE = "source";
 
   private SpecJson() {}
 
@@ -80,7 +89,7 @@ public final class SpecJson {
     }
   }
 
-  private static OptionException malformed(String how) {
+  static OptionException malformed(String how) {
     return new OptionException(
         "the stream's spec %s. Use one release of Batchbus for both sides"
             .formatted(Printable.of(how)));

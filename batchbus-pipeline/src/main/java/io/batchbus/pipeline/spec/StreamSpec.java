@@ -4,7 +4,6 @@ import io.batchbus.BatchbusException;
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.recipe.BuiltInRecipes;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
-import io.batchbus.pipeline.recipe.RecipeFile;
 import io.batchbus.pipeline.recipe.step.NearestName;
 import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.folder.ClassNames;
@@ -77,12 +76,12 @@ public final class StreamSpec {
 
   /**
    * Takes options as they were typed. It throws one {@link OptionException} for all their errors
-   * and those collected so far, or a {@link RecipeException}.
+   * and those collected so far, or a {@link MisuseException}.
    */
   public static StreamSpec of(String source, Map<Option, String> given, OptionErrors errors) {
     String name = given.getOrDefault(Option.RECIPE, Option.RECIPE.defaultValue().orElseThrow());
     boolean isBuiltIn =
-        !given.containsKey(Option.RECIPE_TEXT) && BuiltInRecipes.NAMES.contains(name);
+        !given.containsKey(Option.RECIPE_JSON) && BuiltInRecipes.NAMES.contains(name);
     StreamOptions options = check(source, given, isBuiltIn, errors);
     return new StreamSpec(source, options, readRecipe(options, isBuiltIn));
   }
@@ -115,11 +114,12 @@ public final class StreamSpec {
 
   private static CheckedRecipe readRecipe(StreamOptions options, boolean isBuiltIn) {
     Optional<ElementType> type = typeOf(options);
-    Optional<String> text = options.text(Option.RECIPE_TEXT);
+    Optional<String> text = options.text(Option.RECIPE_JSON);
     String name = options.text(Option.RECIPE).orElseThrow();
     try {
       if (text.isPresent()) {
-        return CheckedRecipe.of(RecipeFile.parse(text.get()), Path.of(""), type);
+        Path folder = options.path(Option.RECIPE_FOLDER).orElse(Path.of(""));
+        return CheckedRecipe.of(RecipeJson.read(text.get()), folder, type);
       }
       if (isBuiltIn) {
         return CheckedRecipe.named(
@@ -135,7 +135,7 @@ public final class StreamSpec {
       }
       return CheckedRecipe.read(Path.of(name), type);
     } catch (BatchbusException e) {
-      throw new RecipeException(e);
+      throw new MisuseException(e);
     }
   }
 

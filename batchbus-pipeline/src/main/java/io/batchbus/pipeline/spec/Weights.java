@@ -90,6 +90,13 @@ public final class Weights {
         "cannot read %s. Name a text file".formatted(Printable.of(file)), cause);
   }
 
+  /** Returns the text of {@link Option#WEIGHT_VALUES}. */
+  public static String encode(double[] weights) {
+    ByteBuffer bytes = ByteBuffer.allocate(Math.multiplyExact(weights.length, Double.BYTES));
+    bytes.order(ByteOrder.LITTLE_ENDIAN).asDoubleBuffer().put(weights);
+    return Base64.getEncoder().encodeToString(bytes.array());
+  }
+
   private static double[] decode(String text, long samples) {
     DoubleBuffer values =
         ByteBuffer.wrap(Base64.getDecoder().decode(text))

@@ -1,31 +1,32 @@
-package io.batchbus.cli.serve;
+package io.batchbus.cluster;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.cluster.Credentials;
-import io.batchbus.cluster.PeerRing;
-import io.batchbus.cluster.RemoteWork;
-import io.batchbus.cluster.RpcServer;
+import io.batchbus.pipeline.ListedStream;
+import io.batchbus.pipeline.Network;
+import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.spec.Address;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.server.remote.RemoteScheduler;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
 import java.util.function.Consumer;
-import java.util.function.Supplier;
 
-/** What a stream has open on the network. */
+/** A stream's gRPC server, and its connections to its peers. */
 record NetworkEndpoints(
-    RpcServer rpcServer, Optional<PeerRing> peers, Optional<RemoteScheduler> remote)
-    implements AutoCloseable {
-  /** Starts to listen, if that was asked for. */
-  static Optional<NetworkEndpoints> listen(StreamOptions options, Consumer<String> warn) {
-    if (!options.listens()) {
-      return Optional.empty();
+    RpcServer rpcServer, Optional<PeerRing> ring, Optional<RemoteScheduler> remote)
+    implements Network {
+  /** Lets the pipeline find this module. */
+  public static final class Provider implements Network.Provider {
+    @Override
+    public Network listen(StreamOptions options, Consumer<String> warn) {
+      return NetworkEndpoints.listen(options, warn);
     }
-    Credentials credentials = credentials(options);
+  }
+
+  private static Network listen(StreamOptions options, Consumer<String> warn) {
+    Credentials credentials = Credentials.of(options);
     Optional<Address> listen = options.addresses(Option.LISTEN).stream().findAny();
     List<Address> peers = options.addresses(Option.PEERS);
     int self = peers.isEmpty() ? 0 : ownPosition(listen, peers);
@@ -37,23 +38,13 @@ record NetworkEndpoints(
     }
     RpcServer rpcServer = new RpcServer(listen.orElseGet(() -> peers.get(self)), credentials);
     int threads = options.remoteThreads();
-    return Optional.of(
-        new NetworkEndpoints(
-            rpcServer,
-            peers.isEmpty()
-                ? Optional.empty()
-                : Optional.of(
-                    new PeerRing(
-                        rpcServer, peers, self, credentials, options.stallTimeout(), warn)),
-            threads == 0 ? Optional.empty() : Optional.of(new RemoteScheduler(threads))));
-  }
-
-  static Credentials credentials(StreamOptions options) {
-    try {
-      return Credentials.of(options.path(Option.TOKEN_FILE), options.path(Option.TLS));
-    } catch (BatchbusException e) {
-      throw new MisuseException(e);
-    }
+    return new NetworkEndpoints(
+        rpcServer,
+        peers.isEmpty()
+            ? Optional.empty()
+            : Optional.of(
+                new PeerRing(rpcServer, peers, self, credentials, options.stallTimeout(), warn)),
+        threads == 0 ? Optional.empty() : Optional.of(new RemoteScheduler(threads)));
   }
 
   private static int ownPosition(Optional<Address> listen, List<Address> peers) {
@@ -73,15 +64,20 @@ record NetworkEndpoints(
     return peers.indexOf(own.getFirst());
   }
 
-  /** The stream has started, so workers can have its blocks. */
-  void open(Supplier<Map<String, String>> settings) {
-    remote.ifPresent(work -> RemoteWork.offer(rpcServer, work, settings.get()));
+  @Override
+  public Optional<Peers> peers() {
+    return ring.map(Peers.class::cast);
+  }
+
+  @Override
+  public void open(ListedStream stream) {
+    remote.ifPresent(work -> RemoteWork.offer(rpcServer, work, stream.rowSettings()));
     rpcServer.refuseUnrouted();
   }
 
   @Override
   public void close() {
     rpcServer.close();
-    peers.ifPresent(PeerRing::close);
+    ring.ifPresent(PeerRing::close);
   }
 }
