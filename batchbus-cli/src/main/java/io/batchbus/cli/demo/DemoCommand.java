@@ -9,22 +9,38 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.List;
 import java.util.Locale;
+import java.util.concurrent.Callable;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
 
 @Command(
     name = "demo",
     description = "Measure four jobs with and without sharing, on images that it draws.")
-public final class DemoCommand implements Runnable {
+public final class DemoCommand implements Callable<Integer> {
   private static final int IMAGES = 384;
   private static final int JOBS = 4;
   private static final int EPOCHS = 4;
 
+  /** The script scripts/launch and its first two arguments, which it passes on to this command. */
+  @Option(names = "--launcher", arity = "3", hidden = true)
+  private List<String> launcher = new ArrayList<>();
+
+  @Option(names = "--job-of", hidden = true)
+  private @Nullable String jobOf;
+
   @Override
-  public void run() {
+  public Integer call() throws InterruptedException {
     Platform.requireLinux();
+    if (jobOf != null) {
+      DemoJob.run(jobOf);
+      return 0;
+    }
     try {
       Path folder = Files.createTempDirectory("batchbus-demo-");
       Runtime.getRuntime().addShutdownHook(new Thread(() -> delete(folder)));
@@ -38,14 +54,15 @@ public final class DemoCommand implements Runnable {
       DemoRun.Result separate = measure(folder, JOBS);
       IO.println("%d jobs read %d epochs, all from one stream ...".formatted(JOBS, EPOCHS));
       report(separate, measure(folder, 1));
+      return 0;
     } catch (IOException | UncheckedIOException e) {
       throw new BatchbusException(
           "the demo needs 30 MB in /tmp, and failed with: " + Printable.of(e), e);
     }
   }
 
-  private static DemoRun.Result measure(Path folder, int streams) throws IOException {
-    try (DemoRun run = new DemoRun(folder)) {
+  private DemoRun.Result measure(Path folder, int streams) throws IOException {
+    try (DemoRun run = new DemoRun(folder, launcher)) {
       return run.measure(JOBS, streams, EPOCHS);
     }
   }

@@ -22,13 +22,15 @@ final class DemoRun implements AutoCloseable {
   private static final Duration TIMEOUT = Duration.ofSeconds(30);
 
   private final Path folder;
+  private final List<String> launcher;
   private final Path log;
   private final List<String> streams = new ArrayList<>();
   private final List<Process> jobs = new ArrayList<>();
   private final List<Process> processes = new ArrayList<>();
 
   /** Takes a private folder, with the images in its subfolder {@code images}. */
-  DemoRun(Path folder) {
+  DemoRun(Path folder, List<String> launcher) {
+    this.launcher = launcher;
     this.folder = folder;
     log = folder.resolve("log");
   }
@@ -36,14 +38,10 @@ final class DemoRun implements AutoCloseable {
   Result measure(int jobCount, int streamCount, int epochs) throws IOException {
     for (int i = 0; i < streamCount; i++) {
       streams.add("demo-" + i);
-      start(
-          List.of("--add-modules", "jdk.incubator.vector"),
-          folder.resolve("images").toString(),
-          "--name",
-          streams.get(i));
+      start("serve", folder + "/images", "--name", streams.get(i), "--until-input-ends");
     }
     for (int i = 0; i < jobCount; i++) {
-      jobs.add(start(List.of(), DemoProcess.JOB, streams.get(i % streamCount)));
+      jobs.add(start("demo", "--job-of", streams.get(i % streamCount)));
     }
     answers();
     read(WARM_UP_EPOCHS);
@@ -61,18 +59,10 @@ final class DemoRun implements AutoCloseable {
         total(Frame.Status::poolBytes));
   }
 
-  private Process start(List<String> javaOptions, String... arguments) throws IOException {
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.addAll(
-        List.of(
-            "--enable-native-access=ALL-UNNAMED",
-            "-XX:+UseSerialGC",
-            "-XX:-UsePerfData",
-            "-Xmn32m"));
-    command.addAll(javaOptions);
-    command.addAll(
-        List.of("-cp", System.getProperty("java.class.path"), DemoProcess.class.getName()));
+  /** Runs a command of Batchbus as a user would, so that it has the same JVM options. */
+  private Process start(String... arguments) throws IOException {
+    List<String> command = new ArrayList<>(List.of("/bin/sh"));
+    command.addAll(launcher);
     command.addAll(List.of(arguments));
     ProcessBuilder builder =
         new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.appendTo(log.toFile()));

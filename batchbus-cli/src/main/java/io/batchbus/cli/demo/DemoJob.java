@@ -1,7 +1,6 @@
 package io.batchbus.cli.demo;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.cli.serve.ServeCommand;
 import io.batchbus.os.linux.Platform;
 import io.batchbus.reader.BatchReader;
 import io.batchbus.reader.SharedBatch;
@@ -11,42 +10,35 @@ import java.time.Duration;
 import java.util.BitSet;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
-import picocli.CommandLine;
 
 /**
- * A child of the demo: a server, or a job. A job reads as many epochs as each line of its input
- * says, and answers with the samples that it got. Both end with their input, however the demo ends.
+ * A job of the demo, in a process of its own. It reads as many epochs as each line of its input
+ * says, and prints how many samples it got. It ends with its input, however the demo ends.
  */
-final class DemoProcess {
-  static final String JOB = "job";
+final class DemoJob {
 
   private static final int BATCH_SIZE = 32;
 
-  private DemoProcess() {}
+  private DemoJob() {}
 
-  static void main(String[] arguments) throws InterruptedException {
-    BlockingQueue<String> orders = new LinkedBlockingQueue<>();
+  static void run(String stream) throws InterruptedException {
+    BlockingQueue<String> requests = new LinkedBlockingQueue<>();
     Thread.ofPlatform()
         .daemon()
         .start(
             () -> {
               for (String line; (line = IO.readln()) != null; ) {
-                orders.add(line);
+                requests.add(line);
               }
               System.exit(0);
             });
-    if (!arguments[0].equals(JOB)) {
-      System.exit(new CommandLine(ServeCommand.class).execute(arguments));
-    }
+
     try (BatchReader reader =
-        BatchReader.from(arguments[1])
-            .batchSize(BATCH_SIZE)
-            .timeout(Duration.ofSeconds(60))
-            .open()) {
+        BatchReader.from(stream).batchSize(BATCH_SIZE).timeout(Duration.ofSeconds(60)).open()) {
       IO.println(0);
       while (true) {
         long samples = 0;
-        for (int epochs = Integer.parseInt(orders.take()); epochs > 0; epochs--) {
+        for (int epochs = Integer.parseInt(requests.take()); epochs > 0; epochs--) {
           samples += readEpoch(reader);
         }
         IO.println(samples);
