@@ -12,7 +12,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.function.Supplier;
 
-/** Reads one parcel's index. */
+/** Reads one encoded batch's index. */
 final class BatchDecoder {
   private final MemorySegment pool;
   private final long start;

@@ -10,7 +10,7 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Lays a parcel out, so that its size is known before it is written. */
+/** Lays an encoded batch out, so that its size is known before it is written. */
 public final class BatchEncoder {
   private static final int ALIGNMENT = 64;
 

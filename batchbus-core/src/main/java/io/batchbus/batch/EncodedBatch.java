@@ -33,7 +33,7 @@ public record EncodedBatch(Node root, int rows, String whyNotRows) {
   static final List<Node.Kind> KINDS =
       List.of(Node.Kind.LIST, Node.Kind.TUPLE, Node.Kind.NAMED_TUPLE, Node.Kind.DICT);
 
-  /** Returns the parcel at that offset. Its tensors stay in the pool. */
+  /** Returns the batch at that offset. Its tensors stay in the pool. */
   public static EncodedBatch at(MemorySegment pool, long offset) {
     return new BatchDecoder(pool, offset).encoded();
   }

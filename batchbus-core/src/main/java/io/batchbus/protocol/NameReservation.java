@@ -29,7 +29,7 @@ public final class NameReservation implements AutoCloseable {
   public void close() {
     if (held.getAndSet(false)) {
       // In this order: once we stop listening, the file may be a successor's. If it cannot be
-      // deleted, the next claim replaces it.
+      // deleted, the next reservation replaces it.
       boolean _ = file.toFile().delete();
       listener.close();
     }

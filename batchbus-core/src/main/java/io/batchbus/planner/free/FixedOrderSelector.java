@@ -21,20 +21,20 @@ import org.jspecify.annotations.Nullable;
 final class FixedOrderSelector implements BlockSelector {
   private static final long UNKNOWN = -1;
 
-  private static final class Walker {
+  private static final class Cursor {
     long pass = UNKNOWN;
     int next;
     int end;
   }
 
   /** A block's worth of tickets. */
-  private record Lot(long pass, int number) {}
+  private record KeptBlock(long pass, int number) {}
 
   private final Plan plan;
   private final BlockTable blocks;
-  private final Map<ConsumerLeases, Walker> walkers = new LinkedHashMap<>();
-  private final Map<Integer, Lot> byBlock = new HashMap<>();
-  private final Map<Lot, Integer> byLot = new HashMap<>();
+  private final Map<ConsumerLeases, Cursor> cursors = new LinkedHashMap<>();
+  private final Map<Integer, KeptBlock> byBlock = new HashMap<>();
+  private final Map<KeptBlock, Integer> byKeptBlock = new HashMap<>();
 
   FixedOrderSelector(Plan plan, BlockTable blocks) {
     this.plan = plan;
@@ -43,27 +43,27 @@ final class FixedOrderSelector implements BlockSelector {
 
   @Override
   public void attach(ConsumerLeases leases) {
-    walkers.put(leases, new Walker());
+    cursors.put(leases, new Cursor());
   }
 
   @Override
   public void begin(ConsumerLeases leases) {
-    Walker walker = walkerOf(leases);
-    walker.pass = leases.leastPass;
-    walker.next = leases.owed == 0 ? 0 : leases.nextWanted(0);
-    walker.end = walker.next + (int) leases.owed;
+    Cursor cursor = cursorOf(leases);
+    cursor.pass = leases.leastPass;
+    cursor.next = leases.owed == 0 ? 0 : leases.nextWanted(0);
+    cursor.end = cursor.next + (int) leases.owed;
   }
 
   @Override
   public void end(ConsumerLeases leases) {
-    Walker walker = walkerOf(leases);
-    walker.pass++;
-    walker.next = 0;
+    Cursor cursor = cursorOf(leases);
+    cursor.pass++;
+    cursor.next = 0;
   }
 
   @Override
   public void leave(ConsumerLeases leases) {
-    walkers.remove(leases);
+    cursors.remove(leases);
   }
 
   @Override
@@ -76,12 +76,12 @@ final class FixedOrderSelector implements BlockSelector {
    */
   @Override
   public boolean holdsBack(ConsumerLeases leases, long nowNs) {
-    Lot lot = nextLot(walkerOf(leases));
+    KeptBlock held = nextBlock(cursorOf(leases));
     return plan.lockstep()
-        && walkers.entrySet().stream()
+        && cursors.entrySet().stream()
             .anyMatch(
                 other -> {
-                  long lead = lead(lot, other.getValue());
+                  long lead = lead(held, other.getValue());
                   long window = window(other.getKey());
                   return lead >= window
                       && lead
@@ -92,53 +92,53 @@ final class FixedOrderSelector implements BlockSelector {
 
   @Override
   public Optional<Share> next(ConsumerLeases leases, List<Action> actions) {
-    Walker walker = walkerOf(leases);
-    Lot lot = nextLot(walker);
-    long first = (long) lot.number() * plan.rowsPerBlock();
+    Cursor cursor = cursorOf(leases);
+    KeptBlock held = nextBlock(cursor);
+    long first = (long) held.number() * plan.rowsPerBlock();
     List<Long> tickets =
-        LongStream.range(first, Math.min(first + plan.rowsPerBlock(), walker.end)).boxed().toList();
-    Integer block = byLot.get(lot);
+        LongStream.range(first, Math.min(first + plan.rowsPerBlock(), cursor.end)).boxed().toList();
+    Integer block = byKeptBlock.get(held);
     if (block == null || leases.hasLeaseOn(block)) {
       OptionalInt free = blocks.pick(number -> isAwaited(byBlock.get(number)));
       if (free.isEmpty()) {
         return Optional.empty();
       }
       block = free.getAsInt();
-      byLot.remove(byBlock.put(block, lot), block);
-      byLot.put(lot, block);
+      byKeptBlock.remove(byBlock.put(block, held), block);
+      byKeptBlock.put(held, block);
       blocks.prepare(block);
-      actions.add(new Action.Prepare(block, lot.pass(), tickets));
+      actions.add(new Action.Prepare(block, held.pass(), tickets));
     }
     blocks.lease(block);
-    List<Long> owed = tickets.subList((int) (walker.next - first), tickets.size());
-    walker.next += owed.size();
+    List<Long> owed = tickets.subList((int) (cursor.next - first), tickets.size());
+    cursor.next += owed.size();
     return Optional.of(new Share(block, owed));
   }
 
-  private Lot nextLot(Walker walker) {
-    return new Lot(walker.pass, Math.floorDiv(walker.next, plan.rowsPerBlock()));
+  private KeptBlock nextBlock(Cursor cursor) {
+    return new KeptBlock(cursor.pass, Math.floorDiv(cursor.next, plan.rowsPerBlock()));
   }
 
-  private boolean isAwaited(@Nullable Lot lot) {
-    return lot != null
-        && walkers.entrySet().stream()
+  private boolean isAwaited(@Nullable KeptBlock held) {
+    return held != null
+        && cursors.entrySet().stream()
             .anyMatch(
                 each -> {
-                  long lead = lead(lot, each.getValue());
+                  long lead = lead(held, each.getValue());
                   return lead >= 0 && lead < window(each.getKey());
                 });
   }
 
   /**
-   * Returns how many blocks the walker gets before that one; under 0 if it will not get it soon.
+   * Returns how many blocks the cursor gets before that one; under 0 if it will not get it soon.
    */
-  private long lead(Lot lot, Walker walker) {
-    long passes = walker.pass == UNKNOWN ? 0 : lot.pass() - walker.pass;
+  private long lead(KeptBlock held, Cursor cursor) {
+    long passes = cursor.pass == UNKNOWN ? 0 : held.pass() - cursor.pass;
     return passes < 0 || passes > 1
         ? -1
-        : passes * Math.ceilDiv(walker.end, plan.rowsPerBlock())
-            + lot.number()
-            - nextLot(walker).number();
+        : passes * Math.ceilDiv(cursor.end, plan.rowsPerBlock())
+            + held.number()
+            - nextBlock(cursor).number();
   }
 
   private long window(ConsumerLeases leases) {
@@ -146,7 +146,7 @@ final class FixedOrderSelector implements BlockSelector {
         + (long) (leases.reading ? 0 : plan.blocksAhead(leases.batchSize));
   }
 
-  private Walker walkerOf(ConsumerLeases leases) {
-    return Objects.requireNonNull(walkers.get(leases));
+  private Cursor cursorOf(ConsumerLeases leases) {
+    return Objects.requireNonNull(cursors.get(leases));
   }
 }

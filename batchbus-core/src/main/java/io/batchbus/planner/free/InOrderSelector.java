@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * block is kept for those who are a little behind. Consumers that are far apart share nothing.
  */
 final class InOrderSelector implements BlockSelector {
-  private static final class Walker {
+  private static final class Cursor {
     final ConsumerLeases leases;
 
     /** The first sample that it has not been given. */
@@ -30,19 +30,19 @@ final class InOrderSelector implements BlockSelector {
 
     long newestPass = -1;
 
-    Walker(ConsumerLeases leases) {
+    Cursor(ConsumerLeases leases) {
       this.leases = leases;
     }
   }
 
-  private record Lot(int block, long pass, List<Long> samples) {}
+  private record KeptBlock(int block, long pass, List<Long> samples) {}
 
   private final Plan plan;
   private final BlockTable blocks;
   private final PassNumbers passes = new PassNumbers();
-  private final Map<ConsumerLeases, Walker> walkers = new LinkedHashMap<>();
-  private final Map<Integer, Lot> byBlock = new HashMap<>();
-  private final Map<Long, Lot> bySample = new HashMap<>();
+  private final Map<ConsumerLeases, Cursor> cursors = new LinkedHashMap<>();
+  private final Map<Integer, KeptBlock> byBlock = new HashMap<>();
+  private final Map<Long, KeptBlock> bySample = new HashMap<>();
   private int size;
 
   InOrderSelector(Plan plan, BlockTable blocks) {
@@ -53,41 +53,41 @@ final class InOrderSelector implements BlockSelector {
 
   @Override
   public void attach(ConsumerLeases leases) {
-    walkers.put(leases, new Walker(leases));
+    cursors.put(leases, new Cursor(leases));
     passes.attach();
   }
 
   @Override
   public void rewind(long pass) {
     passes.rewind(pass);
-    forgetLots();
+    forgetBlocks();
   }
 
   @Override
   public void begin(ConsumerLeases leases) {
-    Walker walker = walkerOf(leases);
-    walker.leastPass = Math.max(walker.leastPass, leases.leastPass);
+    Cursor cursor = cursorOf(leases);
+    cursor.leastPass = Math.max(cursor.leastPass, leases.leastPass);
     passes.begin(leases);
-    if (walkers.size() == 1) { // Alone, its bytes depend on nothing but the seed and the pass.
-      forgetLots();
+    if (cursors.size() == 1) { // Alone, its bytes depend on nothing but the seed and the pass.
+      forgetBlocks();
     }
   }
 
-  private void forgetLots() {
+  private void forgetBlocks() {
     byBlock.clear();
     bySample.clear();
   }
 
   @Override
   public void end(ConsumerLeases leases) {
-    Walker walker = walkerOf(leases);
-    walker.next = 0;
-    walker.leastPass = Math.max(walker.leastPass, walker.newestPass + 1);
+    Cursor cursor = cursorOf(leases);
+    cursor.next = 0;
+    cursor.leastPass = Math.max(cursor.leastPass, cursor.newestPass + 1);
   }
 
   @Override
   public void leave(ConsumerLeases leases) {
-    walkers.remove(leases);
+    cursors.remove(leases);
     passes.leave();
   }
 
@@ -98,101 +98,101 @@ final class InOrderSelector implements BlockSelector {
 
   @Override
   public Optional<Share> next(ConsumerLeases leases, List<Action> actions) {
-    Walker walker = walkerOf(leases);
-    walker.next = leases.nextWanted(walker.next);
-    Lot lot = usableLot(walker, walker.next);
-    if (lot == null) {
-      lot = make(walker, actions);
+    Cursor cursor = cursorOf(leases);
+    cursor.next = leases.nextWanted(cursor.next);
+    KeptBlock held = usableBlock(cursor, cursor.next);
+    if (held == null) {
+      held = make(cursor, actions);
     }
-    if (lot == null) {
+    if (held == null) {
       return Optional.empty();
     }
     List<Long> samples = new ArrayList<>();
-    for (long sample : lot.samples()) {
-      if (sample == walker.next) {
+    for (long sample : held.samples()) {
+      if (sample == cursor.next) {
         samples.add(sample);
-        walker.next = leases.nextWanted(walker.next + 1);
+        cursor.next = leases.nextWanted(cursor.next + 1);
       }
     }
-    walker.newestPass = Math.max(walker.newestPass, lot.pass());
-    blocks.lease(lot.block());
-    return Optional.of(new Share(lot.block(), samples));
+    cursor.newestPass = Math.max(cursor.newestPass, held.pass());
+    blocks.lease(held.block());
+    return Optional.of(new Share(held.block(), samples));
   }
 
-  private @Nullable Lot make(Walker hungry, List<Action> actions) {
+  private @Nullable KeptBlock make(Cursor hungry, List<Action> actions) {
     OptionalInt block = blocks.pick(number -> isAwaited(byBlock.get(number)));
     if (block.isEmpty()) {
       return null;
     }
     List<ConsumerLeases> close =
-        walkers.values().stream()
+        cursors.values().stream()
             .filter(
-                walker ->
+                cursor ->
                     plan.hasWholeBlocks()
-                        ? walker.equals(hungry)
-                        : isJustBehind(walker, hungry.next))
-            .map(walker -> walker.leases)
+                        ? cursor.equals(hungry)
+                        : isJustBehind(cursor, hungry.next))
+            .map(cursor -> cursor.leases)
             .toList();
     List<Long> samples = new ArrayList<>();
     for (int sample = hungry.next;
         sample < size
             && samples.size() < plan.rowsPerBlock()
-            && (plan.hasWholeBlocks() || usableLot(hungry, sample) == null); ) {
+            && (plan.hasWholeBlocks() || usableBlock(hungry, sample) == null); ) {
       samples.add((long) sample);
       int from = sample + 1;
       sample = close.stream().mapToInt(leases -> leases.nextWanted(from)).min().orElseThrow();
     }
-    Lot lot = new Lot(block.getAsInt(), passes.next(), samples);
-    Lot old = byBlock.put(lot.block(), lot);
+    KeptBlock held = new KeptBlock(block.getAsInt(), passes.next(), samples);
+    KeptBlock old = byBlock.put(held.block(), held);
     if (old != null) {
       old.samples().forEach(sample -> bySample.remove(sample, old));
     }
-    samples.forEach(sample -> bySample.put(sample, lot));
-    blocks.prepare(lot.block());
-    actions.add(new Action.Prepare(lot.block(), lot.pass(), samples));
-    return lot;
+    samples.forEach(sample -> bySample.put(sample, held));
+    blocks.prepare(held.block());
+    actions.add(new Action.Prepare(held.block(), held.pass(), samples));
+    return held;
   }
 
-  private @Nullable Lot usableLot(Walker walker, int sample) {
-    Lot lot = bySample.get((long) sample);
-    return lot != null
-            && isFresh(lot, walker)
-            && !walker.leases.hasLeaseOn(lot.block())
-            && (!plan.hasWholeBlocks() || isNextBatch(lot, walker))
-        ? lot
+  private @Nullable KeptBlock usableBlock(Cursor cursor, int sample) {
+    KeptBlock held = bySample.get((long) sample);
+    return held != null
+            && isFresh(held, cursor)
+            && !cursor.leases.hasLeaseOn(held.block())
+            && (!plan.hasWholeBlocks() || isNextBatch(held, cursor))
+        ? held
         : null;
   }
 
-  private boolean isNextBatch(Lot lot, Walker walker) {
-    int next = walker.next;
-    for (long sample : lot.samples()) {
+  private boolean isNextBatch(KeptBlock held, Cursor cursor) {
+    int next = cursor.next;
+    for (long sample : held.samples()) {
       if (sample != next) {
         return false;
       }
-      next = walker.leases.nextWanted(next + 1);
+      next = cursor.leases.nextWanted(next + 1);
     }
-    return lot.samples().size() == plan.wholeRows(walker.leases.owed);
+    return held.samples().size() == plan.wholeRows(cursor.leases.owed);
   }
 
-  private boolean isAwaited(@Nullable Lot lot) {
-    return lot != null
-        && walkers.values().stream()
-            .anyMatch(w -> isJustBehind(w, lot.samples().getLast()) && isFresh(lot, w));
+  private boolean isAwaited(@Nullable KeptBlock held) {
+    return held != null
+        && cursors.values().stream()
+            .anyMatch(w -> isJustBehind(w, held.samples().getLast()) && isFresh(held, w));
   }
 
-  /** The windows of all walkers together are what the pool may keep. */
-  private boolean isJustBehind(Walker walker, long sample) {
+  /** The windows of all cursors together are what the pool may keep. */
+  private boolean isJustBehind(Cursor cursor, long sample) {
     int kept = Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS);
-    long windows = walkers.values().stream().mapToInt(other -> other.next).distinct().count();
-    long window = kept / Math.max(1, windows - 1) + plan.blocksAhead(walker.leases.batchSize);
-    return walker.next <= sample && sample - walker.next < window * plan.rowsPerBlock();
+    long windows = cursors.values().stream().mapToInt(other -> other.next).distinct().count();
+    long window = kept / Math.max(1, windows - 1) + plan.blocksAhead(cursor.leases.batchSize);
+    return cursor.next <= sample && sample - cursor.next < window * plan.rowsPerBlock();
   }
 
-  private boolean isFresh(Lot lot, Walker walker) {
-    return plan.passes() == Plan.Passes.IDENTICAL || lot.pass() >= walker.leastPass;
+  private boolean isFresh(KeptBlock held, Cursor cursor) {
+    return plan.passes() == Plan.Passes.IDENTICAL || held.pass() >= cursor.leastPass;
   }
 
-  private Walker walkerOf(ConsumerLeases leases) {
-    return Objects.requireNonNull(walkers.get(leases));
+  private Cursor cursorOf(ConsumerLeases leases) {
+    return Objects.requireNonNull(cursors.get(leases));
   }
 }

@@ -7,7 +7,7 @@ import java.util.BitSet;
 import java.util.List;
 
 /**
- * A {@link OwedSamples} for each window of the source. All seats draw from one window while they
+ * An {@link OwedSamples} for each window of the source. All slots draw from one window while they
  * can.
  */
 final class OwedByWindow {
@@ -21,8 +21,8 @@ final class OwedByWindow {
     windows.each().forEach(order -> owedByWindow.add(new OwedSamples(order, owed)));
   }
 
-  void setAll(int seat, boolean owed) {
-    owedByWindow.forEach(owedSamples -> owedSamples.setAll(seat, owed));
+  void setAll(int slot, boolean owed) {
+    owedByWindow.forEach(owedSamples -> owedSamples.setAll(slot, owed));
   }
 
   OwedSamples current() {
@@ -30,12 +30,12 @@ final class OwedByWindow {
   }
 
   /**
-   * Moves to the next window in which that seat is owed samples, and returns whether there is one.
+   * Moves to the next window in which that slot is owed samples, and returns whether there is one.
    */
-  boolean moveOnFor(int seat) {
+  boolean moveOnFor(int slot) {
     for (int step = 1; step < owedByWindow.size(); step++) {
       int window = (current + step) % owedByWindow.size();
-      if (owedByWindow.get(window).best(seat, _ -> 0).isPresent()) {
+      if (owedByWindow.get(window).best(slot, _ -> 0).isPresent()) {
         current = window;
         return true;
       }

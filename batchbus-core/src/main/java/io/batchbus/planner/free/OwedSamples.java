@@ -11,7 +11,7 @@ import java.util.function.IntPredicate;
 import java.util.function.ToIntFunction;
 
 /**
- * Who is still owed which samples. Those that are owed to the same seats lie in one bag, so a
+ * Who is still owed which samples. Those that are owed to the same slots lie in one bag, so a
  * choice between bags stands for millions of choices between samples.
  */
 final class OwedSamples {
@@ -25,33 +25,33 @@ final class OwedSamples {
     bags.put((BitSet) owed.clone(), SampleBag.of(order));
   }
 
-  /** Owes a seat every sample, or none. */
-  void setAll(int seat, boolean owed) {
+  /** Owes a slot every sample, or none. */
+  void setAll(int slot, boolean owed) {
     Map<BitSet, SampleBag> old = bags;
     bags = new LinkedHashMap<>();
     old.forEach(
-        (seats, bag) -> {
-          BitSet changed = (BitSet) seats.clone();
-          changed.set(seat, owed);
+        (slots, bag) -> {
+          BitSet changed = (BitSet) slots.clone();
+          changed.set(slot, owed);
           bags.merge(changed, bag, SampleBag::merge);
         });
   }
 
   /** Takes that bag over. */
-  void add(BitSet seats, SampleBag samples) {
-    bags.merge((BitSet) seats.clone(), samples, SampleBag::merge);
+  void add(BitSet slots, SampleBag samples) {
+    bags.merge((BitSet) slots.clone(), samples, SampleBag::merge);
   }
 
-  /** Returns the best-scoring set of seats that has that seat in it, and a bag. */
-  Optional<BitSet> best(int seat, ToIntFunction<BitSet> score) {
+  /** Returns the best-scoring set of slots that has that slot in it, and a bag. */
+  Optional<BitSet> best(int slot, ToIntFunction<BitSet> score) {
     BitSet best = null;
     int bestScore = Integer.MIN_VALUE;
     int candidates = 0;
-    for (BitSet seats : bags.keySet()) {
-      if (seats.get(seat)) {
-        int points = score.applyAsInt(seats);
+    for (BitSet slots : bags.keySet()) {
+      if (slots.get(slot)) {
+        int points = score.applyAsInt(slots);
         if (points > bestScore) {
-          best = seats;
+          best = slots;
           bestScore = points;
         }
         if (++candidates == MAX_CANDIDATES) {
@@ -62,15 +62,15 @@ final class OwedSamples {
     return Optional.ofNullable(best);
   }
 
-  /** Draws from the bag of those seats until it is empty, or the taker returns false. */
-  void draw(BitSet seats, SampleRandom random, IntPredicate taker) {
-    SampleBag bag = Objects.requireNonNull(bags.get(seats));
+  /** Draws from the bag of those slots until it is empty, or the taker returns false. */
+  void draw(BitSet slots, SampleRandom random, IntPredicate taker) {
+    SampleBag bag = Objects.requireNonNull(bags.get(slots));
     boolean goesOn = true;
     while (goesOn && bag.size() > 0) {
       goesOn = taker.test(bag.draw(random));
     }
     if (bag.size() == 0) {
-      bags.remove(seats);
+      bags.remove(slots);
     }
   }
 }

@@ -31,13 +31,13 @@ final class RequestSelector implements BlockSelector {
 
   private record Requester(Deque<Request> open, PassHistory history) {}
 
-  private record Lot(int block, long pass, List<Long> batch, Set<ConsumerLeases> takenBy) {}
+  private record KeptBlock(int block, long pass, List<Long> batch, Set<ConsumerLeases> takenBy) {}
 
   private final Plan plan;
   private final BlockTable blocks;
   private final Map<ConsumerLeases, Requester> requesters = new HashMap<>();
-  private final SequencedMap<Integer, Lot> byBlock = new LinkedHashMap<>();
-  private final Map<List<Long>, List<Lot>> byBatch = new HashMap<>();
+  private final SequencedMap<Integer, KeptBlock> byBlock = new LinkedHashMap<>();
+  private final Map<List<Long>, List<KeptBlock>> byBatch = new HashMap<>();
 
   RequestSelector(Plan plan, BlockTable blocks) {
     this.plan = plan;
@@ -93,22 +93,22 @@ final class RequestSelector implements BlockSelector {
     Request request = requestsOf(leases).element();
     PassHistory history = requesterOf(leases).history();
     long own = history.own(request.pass());
-    Optional<Lot> found =
+    Optional<KeptBlock> found =
         byBatch.getOrDefault(request.batch(), List.of()).stream()
-            .filter(lot -> !lot.takenBy().contains(leases) && history.accepts(lot.pass(), own))
+            .filter(held -> !held.takenBy().contains(leases) && history.accepts(held.pass(), own))
             .findFirst()
             .or(() -> make(own, request.batch(), actions));
     found.ifPresent(
-        lot -> {
+        held -> {
           requestsOf(leases).remove();
-          history.add(lot.pass(), own);
-          lot.takenBy().add(leases);
-          blocks.lease(lot.block());
+          history.add(held.pass(), own);
+          held.takenBy().add(leases);
+          blocks.lease(held.block());
         });
-    return found.map(lot -> new Share(lot.block(), List.of()));
+    return found.map(held -> new Share(held.block(), List.of()));
   }
 
-  private Optional<Lot> make(long pass, List<Long> batch, List<Action> actions) {
+  private Optional<KeptBlock> make(long pass, List<Long> batch, List<Action> actions) {
     int kept =
         Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + plan.blocksAhead(1) * requesters.size();
     while (byBlock.size() > kept) {
@@ -119,25 +119,25 @@ final class RequestSelector implements BlockSelector {
       return Optional.empty();
     }
     forget(byBlock.get(block.getAsInt()));
-    Lot lot = new Lot(block.getAsInt(), pass, batch, new HashSet<>());
-    byBlock.put(lot.block(), lot);
-    byBatch.computeIfAbsent(lot.batch(), _ -> new ArrayList<>()).add(lot);
-    blocks.prepare(lot.block());
-    actions.add(new Action.Prepare(lot.block(), pass, batch));
-    return Optional.of(lot);
+    KeptBlock held = new KeptBlock(block.getAsInt(), pass, batch, new HashSet<>());
+    byBlock.put(held.block(), held);
+    byBatch.computeIfAbsent(held.batch(), _ -> new ArrayList<>()).add(held);
+    blocks.prepare(held.block());
+    actions.add(new Action.Prepare(held.block(), pass, batch));
+    return Optional.of(held);
   }
 
-  private boolean mayBeWanted(@Nullable Lot lot) {
-    return lot != null && !lot.takenBy().containsAll(requesters.keySet());
+  private boolean mayBeWanted(@Nullable KeptBlock held) {
+    return held != null && !held.takenBy().containsAll(requesters.keySet());
   }
 
-  private void forget(@Nullable Lot lot) {
-    if (lot != null) {
-      byBlock.remove(lot.block());
-      List<Lot> alike = Objects.requireNonNull(byBatch.get(lot.batch()));
-      alike.remove(lot);
+  private void forget(@Nullable KeptBlock held) {
+    if (held != null) {
+      byBlock.remove(held.block());
+      List<KeptBlock> alike = Objects.requireNonNull(byBatch.get(held.batch()));
+      alike.remove(held);
       if (alike.isEmpty()) {
-        byBatch.remove(lot.batch());
+        byBatch.remove(held.batch());
       }
     }
   }

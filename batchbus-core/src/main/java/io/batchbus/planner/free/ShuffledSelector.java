@@ -6,6 +6,7 @@ import io.batchbus.planner.order.WindowedShuffle;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.planner.free.DrawnBlock.Part;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -25,94 +26,28 @@ import org.jspecify.annotations.Nullable;
 /**
  * The free pace of a shuffled stream.
  *
- * <p>Every consumer has a numbered seat, and is owed every sample from the moment it attaches or
- * ends an epoch. A sample lies either in the {@link OwedSamples} or in a {@link Lot}, which is a
- * block in memory. A hungry consumer takes the oldest lot that it is owed. If there is none, a new
- * one is drawn from the bag that it shares with the most others, who find it there when they get
- * hungry. A lot that is overwritten first goes back into the ledger, so a slow consumer skips it
- * and stays owed.
+ * <p>Every consumer is owed every sample from the moment it attaches or ends an epoch. A sample lies
+ * either in a bag of the {@link OwedSamples} or in a {@link DrawnBlock}. A consumer that needs rows
+ * takes the oldest block that it is owed. If there is none, a new block is drawn from the bag that
+ * it shares with the most others, who find that block when they need rows. The samples of a block
+ * that is overwritten first go back into the bags, so a slow consumer is still owed them.
  *
  * <p>No choice looks at a sample's number, which is why every order is uniform. Subsets only filter
- * the draws: a consumer gets rows of a lot only if all its samples among those draws went in. Where
- * blocks are whole batches, it takes only a lot that is its next batch in full.
+ * the draws: a consumer gets rows of a block only if all its samples among those draws went in.
+ * Where blocks are whole batches, it takes only a block that is its next batch in full.
  */
 final class ShuffledSelector implements BlockSelector {
   /** Bounds the time of one step, where subsets want few of the samples. */
   private static final int MAX_DRAWS = 1 << 18;
 
-  private static final class Seat {
-    final int number;
-    final ConsumerLeases leases;
-
-    /** The lots that it may be owed, oldest first. */
-    final Deque<Lot> backlog = new ArrayDeque<>();
-
-    /** How many lots had been made when it last got one. */
-    long fedAt;
-
-    int sizeAtBegin;
-
-    Seat(int number, ConsumerLeases leases, long fedAt) {
-      this.number = number;
-      this.leases = leases;
-      this.fedAt = fedAt;
-    }
-  }
-
-  /**
-   * Draws from one bag, for the seats that are both owed and allowed them. Those that nobody wanted
-   * stay with the others, so that a sample's way through the bags does not depend on who wants it.
-   */
-  private record Part(
-      OwedSamples owedSamples,
-      List<Long> samples,
-      SampleBag unwanted,
-      BitSet owed,
-      BitSet allowed,
-      boolean isUnfiltered) {
-    boolean isFor(Seat seat) {
-      return owed.get(seat.number) && allowed.get(seat.number);
-    }
-  }
-
-  private static final class Lot {
-    final int block;
-    final List<Part> parts = new ArrayList<>();
-
-    /** Their next epochs need other augmentations. */
-    final BitSet takenBy = new BitSet();
-
-    long pass;
-
-    /** How many backlogs it is in. */
-    int awaitedBy;
-
-    Lot(int block) {
-      this.block = block;
-    }
-
-    boolean isOwedTo(Seat seat) {
-      return parts.stream().anyMatch(part -> part.owed().get(seat.number));
-    }
-
-    boolean isFor(Seat seat) {
-      for (Part part : parts) {
-        if (part.isFor(seat)) {
-          return pass >= seat.leases.leastPass && !takenBy.get(seat.number);
-        }
-      }
-      return false;
-    }
-  }
-
   private final Plan plan;
   private final BlockTable blocks;
   private final PassNumbers passes = new PassNumbers();
   private OwedByWindow owedByWindow;
-  private final Map<ConsumerLeases, Seat> seats = new LinkedHashMap<>();
+  private final Map<ConsumerLeases, ConsumerSlot> slots = new LinkedHashMap<>();
   private final BitSet taken = new BitSet();
-  private final Map<Integer, Lot> lots = new LinkedHashMap<>();
-  private final Set<Lot> awaited = new LinkedHashSet<>();
+  private final Map<Integer, DrawnBlock> inMemory = new LinkedHashMap<>();
+  private final Set<DrawnBlock> awaited = new LinkedHashSet<>();
   private final SampleRandom random;
   private int size;
   private long made;
@@ -127,52 +62,52 @@ final class ShuffledSelector implements BlockSelector {
 
   @Override
   public void attach(ConsumerLeases leases) {
-    Seat seat = new Seat(taken.nextClearBit(0), leases, made);
-    taken.set(seat.number);
-    seats.put(leases, seat);
+    ConsumerSlot slot = new ConsumerSlot(taken.nextClearBit(0), leases, made);
+    taken.set(slot.number);
+    slots.put(leases, slot);
     passes.attach();
-    allowOnlyUnfiltered(seat);
-    lots.values().forEach(lot -> lot.takenBy.clear(seat.number));
-    setAll(seat, true);
+    allowOnlyUnfiltered(slot);
+    inMemory.values().forEach(drawn -> drawn.takenBy.clear(slot.number));
+    setAll(slot, true);
   }
 
   @Override
   public void rewind(long pass) {
     passes.rewind(pass);
-    lots.clear();
+    inMemory.clear();
     owedByWindow = new OwedByWindow(new WindowedShuffle(plan, size, pass), taken);
   }
 
   @Override
   public void begin(ConsumerLeases leases) {
     long pass = passes.begin(leases);
-    seatOf(leases).fedAt = made;
-    seatOf(leases).sizeAtBegin = size;
+    slotOf(leases).servedAt = made;
+    slotOf(leases).sizeAtBegin = size;
     if (leases.wantsOthersNow) {
-      allowOnlyUnfiltered(seatOf(leases));
+      allowOnlyUnfiltered(slotOf(leases));
     }
-    if (seats.size() == 1) { // Alone, its order depends on nothing but the seed and the pass.
-      clearBacklog(seatOf(leases));
-      lots.clear();
+    if (slots.size() == 1) { // Alone, its order depends on nothing but the seed and the pass.
+      clearBacklog(slotOf(leases));
+      inMemory.clear();
       owedByWindow = new OwedByWindow(new WindowedShuffle(plan, size, pass), taken);
     }
   }
 
   @Override
   public void end(ConsumerLeases leases) {
-    Seat seat = seatOf(leases);
-    if (leases.wantsOthersNow || seat.sizeAtBegin < size) {
-      allowOnlyUnfiltered(seat);
+    ConsumerSlot slot = slotOf(leases);
+    if (leases.wantsOthersNow || slot.sizeAtBegin < size) {
+      allowOnlyUnfiltered(slot);
     }
-    setAll(seat, true);
+    setAll(slot, true);
   }
 
   @Override
   public void leave(ConsumerLeases leases) {
-    Seat seat = Objects.requireNonNull(seats.remove(leases));
-    taken.clear(seat.number);
+    ConsumerSlot slot = Objects.requireNonNull(slots.remove(leases));
+    taken.clear(slot.number);
     passes.leave();
-    setAll(seat, false);
+    setAll(slot, false);
   }
 
   @Override
@@ -184,96 +119,72 @@ final class ShuffledSelector implements BlockSelector {
   }
 
   /** The filtered parts may lack samples that it wants from now on. */
-  private void allowOnlyUnfiltered(Seat seat) {
-    forEachPart(part -> part.allowed().set(seat.number, part.isUnfiltered()));
+  private void allowOnlyUnfiltered(ConsumerSlot slot) {
+    forEachPart(part -> part.allowed().set(slot.number, part.isUnfiltered()));
   }
 
-  private void setAll(Seat seat, boolean owed) {
-    owedByWindow.setAll(seat.number, owed);
-    forEachPart(part -> part.owed().set(seat.number, owed));
-    clearBacklog(seat);
-    lots.values().forEach(lot -> queue(lot, seat));
+  private void setAll(ConsumerSlot slot, boolean owed) {
+    owedByWindow.setAll(slot.number, owed);
+    forEachPart(part -> part.owed().set(slot.number, owed));
+    clearBacklog(slot);
+    inMemory.values().forEach(drawn -> queue(drawn, slot));
   }
 
   @Override
   public Optional<Share> next(ConsumerLeases leases, List<Action> actions) {
-    Seat seat = seatOf(leases);
-    seat.fedAt = made;
-    while (!seat.backlog.isEmpty() || make(seat, actions)) {
-      Lot lot = dequeue(seat);
+    ConsumerSlot slot = slotOf(leases);
+    slot.servedAt = made;
+    while (!slot.backlog.isEmpty() || make(slot, actions)) {
+      DrawnBlock drawn = dequeue(slot);
       List<Long> samples =
-          lot.isFor(seat) && (!plan.hasWholeBlocks() || isNextBatch(lot, seat))
-              ? take(lot, seat)
+          drawn.isFor(slot) && (!plan.hasWholeBlocks() || drawn.isNextBatch(slot, plan))
+              ? drawn.take(slot)
               : List.of();
       if (!samples.isEmpty()) {
-        blocks.lease(lot.block);
-        return Optional.of(new Share(lot.block, samples));
+        blocks.lease(drawn.block);
+        return Optional.of(new Share(drawn.block, samples));
       }
     }
     return Optional.empty();
   }
 
-  private boolean isNextBatch(Lot lot, Seat seat) {
-    int rows = 0;
-    for (Part part : lot.parts) {
-      if (!part.samples().stream()
-          .allMatch(sample -> part.isFor(seat) && seat.leases.wants(sample))) {
-        return false;
-      }
-      rows += part.samples().size();
-    }
-    return rows == plan.wholeRows(seat.leases.owed);
-  }
-
-  private static List<Long> take(Lot lot, Seat seat) {
-    lot.takenBy.set(seat.number);
-    List<Long> samples = new ArrayList<>();
-    for (Part part : lot.parts) {
-      if (part.isFor(seat)) {
-        part.owed().clear(seat.number);
-        samples.addAll(seat.leases.wantedOf(part.samples()));
-      }
-    }
-    return samples;
-  }
-
-  /** Returns whether the seat has a new lot. */
-  private boolean make(Seat hungry, List<Action> actions) {
-    OptionalInt block = blocks.pick(number -> awaited.contains(lots.get(number)));
+  /** Returns whether the slot has a new block. */
+  private boolean make(ConsumerSlot asking, List<Action> actions) {
+    OptionalInt block = blocks.pick(number -> awaited.contains(inMemory.get(number)));
     if (block.isEmpty()) {
       return false;
     }
-    retire(lots.get(block.getAsInt()));
-    Lot lot = new Lot(block.getAsInt());
-    List<Long> samples = fill(lot, hungry);
+    retire(inMemory.get(block.getAsInt()));
+    DrawnBlock drawn = new DrawnBlock(block.getAsInt());
+    List<Long> samples = fill(drawn, asking);
     if (samples.isEmpty()) {
-      lot.parts.forEach(part -> part.owed().andNot(part.allowed()));
-      putBack(lot);
+      drawn.parts.forEach(part -> part.owed().andNot(part.allowed()));
+      drawn.putBack();
       actions.add(new Action.Continue());
       return false;
     }
     made++;
-    lot.pass = passes.next();
-    lots.put(lot.block, lot);
-    blocks.prepare(lot.block);
-    actions.add(new Action.Prepare(lot.block, lot.pass, samples));
+    drawn.pass = passes.next();
+    inMemory.put(drawn.block, drawn);
+    blocks.prepare(drawn.block);
+    actions.add(new Action.Prepare(drawn.block, drawn.pass, samples));
     owedByWindow.foresee(actions);
-    seats.values().forEach(seat -> queue(lot, seat));
+    slots.values().forEach(slot -> queue(drawn, slot));
     while (awaited.size() > keptBlocks()) {
       retire(awaited.iterator().next());
     }
     return true;
   }
 
-  private List<Long> fill(Lot lot, Seat hungry) {
+  private List<Long> fill(DrawnBlock drawn, ConsumerSlot asking) {
     BitSet close = new BitSet();
     BitSet moving = new BitSet();
     int kept = keptBlocks();
-    for (Seat seat : seats.values()) {
-      moving.set(seat.number, made - seat.fedAt <= kept);
-      close.set(seat.number, moving.get(seat.number) && 4 * seat.backlog.size() <= 3 * kept);
+    for (ConsumerSlot slot : slots.values()) {
+      moving.set(slot.number, made - slot.servedAt <= kept);
+      close.set(slot.number, moving.get(slot.number) && 4 * slot.backlog.size() <= 3 * kept);
     }
-    close.set(hungry.number);
+    close.set(asking.number);
     List<Long> rows = new ArrayList<>();
     int[] draws = {0};
     int maxDraws = plan.hasWholeBlocks() ? Integer.MAX_VALUE : MAX_DRAWS;
@@ -281,13 +192,13 @@ final class ShuffledSelector implements BlockSelector {
       OwedSamples owedSamples = owedByWindow.current();
       Optional<BitSet> bag =
           owedSamples.best(
-              hungry.number, owed -> common(owed, close) * seats.size() + common(owed, moving));
-      if (bag.isEmpty() && owedByWindow.moveOnFor(hungry.number)) {
+              asking.number, owed -> common(owed, close) * slots.size() + common(owed, moving));
+      if (bag.isEmpty() && owedByWindow.moveOnFor(asking.number)) {
         continue;
       }
-      if (bag.isEmpty()) { // What it is still owed lies in lots that it cannot use.
-        Optional<Lot> old =
-            lots.values().stream().filter(other -> other.isOwedTo(hungry)).findFirst();
+      if (bag.isEmpty()) { // What it is still owed lies in blocks that it cannot use.
+        Optional<DrawnBlock> old =
+            inMemory.values().stream().filter(other -> other.isOwedTo(asking)).findFirst();
         if (old.isEmpty()) {
           break;
         }
@@ -295,7 +206,7 @@ final class ShuffledSelector implements BlockSelector {
         continue;
       }
       List<ConsumerLeases> drivers =
-          plan.hasWholeBlocks() ? List.of(hungry.leases) : leasesIn(bag.get(), close);
+          plan.hasWholeBlocks() ? List.of(asking.leases) : leasesIn(bag.get(), close);
       Part part = partFor(bag.get(), drivers);
 
       owedSamples.draw(
@@ -310,7 +221,7 @@ final class ShuffledSelector implements BlockSelector {
             }
             return rows.size() < plan.rowsPerBlock() && ++draws[0] < maxDraws;
           });
-      lot.parts.add(part);
+      drawn.parts.add(part);
     }
     return rows;
   }
@@ -319,9 +230,9 @@ final class ShuffledSelector implements BlockSelector {
   private Part partFor(BitSet owed, List<ConsumerLeases> drivers) {
     boolean isUnfiltered = drivers.stream().anyMatch(driver -> driver.wantsAllOf(size));
     BitSet allowed = new BitSet();
-    for (Seat seat : seats.values()) {
+    for (ConsumerSlot slot : slots.values()) {
       allowed.set(
-          seat.number, isUnfiltered || drivers.stream().anyMatch(seat.leases::wantsTheSameAs));
+          slot.number, isUnfiltered || drivers.stream().anyMatch(slot.leases::wantsTheSameAs));
     }
     return new Part(
         owedByWindow.current(),
@@ -334,9 +245,9 @@ final class ShuffledSelector implements BlockSelector {
 
   private List<ConsumerLeases> leasesIn(BitSet some, BitSet others) {
     List<ConsumerLeases> consumers = new ArrayList<>();
-    for (Seat seat : seats.values()) {
-      if (some.get(seat.number) && others.get(seat.number)) {
-        consumers.add(seat.leases);
+    for (ConsumerSlot slot : slots.values()) {
+      if (some.get(slot.number) && others.get(slot.number)) {
+        consumers.add(slot.leases);
       }
     }
     return consumers;
@@ -359,58 +270,51 @@ final class ShuffledSelector implements BlockSelector {
 
   private int keptBlocks() {
     int reach = 1;
-    for (ConsumerLeases leases : seats.keySet()) {
+    for (ConsumerLeases leases : slots.keySet()) {
       reach = Math.max(reach, plan.blocksAhead(leases.batchSize));
     }
     return Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + reach;
   }
 
-  /** Puts a lot's samples back into the ledger. Its block stays as it is for those who lease it. */
-  private void retire(@Nullable Lot lot) {
-    if (lot == null) {
+  /** Puts a block's samples back into the bags. Its memory stays as it is for those who lease it. */
+  private void retire(@Nullable DrawnBlock drawn) {
+    if (drawn == null) {
       return;
     }
-    putBack(lot);
-    lots.remove(lot.block);
-    if (awaited.remove(lot)) {
-      seats.values().forEach(seat -> seat.backlog.remove(lot));
+    drawn.putBack();
+    inMemory.remove(drawn.block);
+    if (awaited.remove(drawn)) {
+      slots.values().forEach(slot -> slot.backlog.remove(drawn));
     }
   }
 
-  private void putBack(Lot lot) {
-    for (Part part : lot.parts) {
-      part.samples().forEach(sample -> part.unwanted().add(sample.intValue()));
-      part.owedSamples().add(part.owed(), part.unwanted());
+  private void queue(DrawnBlock drawn, ConsumerSlot slot) {
+    if (drawn.isFor(slot)) {
+      slot.backlog.add(drawn);
+      drawn.awaitedBy++;
+      awaited.add(drawn);
     }
   }
 
-  private void queue(Lot lot, Seat seat) {
-    if (lot.isFor(seat)) {
-      seat.backlog.add(lot);
-      lot.awaitedBy++;
-      awaited.add(lot);
+  private DrawnBlock dequeue(ConsumerSlot slot) {
+    DrawnBlock drawn = slot.backlog.remove();
+    if (--drawn.awaitedBy == 0) {
+      awaited.remove(drawn);
     }
+    return drawn;
   }
 
-  private Lot dequeue(Seat seat) {
-    Lot lot = seat.backlog.remove();
-    if (--lot.awaitedBy == 0) {
-      awaited.remove(lot);
-    }
-    return lot;
-  }
-
-  private void clearBacklog(Seat seat) {
-    while (!seat.backlog.isEmpty()) {
-      dequeue(seat);
+  private void clearBacklog(ConsumerSlot slot) {
+    while (!slot.backlog.isEmpty()) {
+      dequeue(slot);
     }
   }
 
   private void forEachPart(Consumer<Part> action) {
-    lots.values().forEach(lot -> lot.parts.forEach(action));
+    inMemory.values().forEach(drawn -> drawn.parts.forEach(action));
   }
 
-  private Seat seatOf(ConsumerLeases leases) {
-    return Objects.requireNonNull(seats.get(leases));
+  private ConsumerSlot slotOf(ConsumerLeases leases) {
+    return Objects.requireNonNull(slots.get(leases));
   }
 }

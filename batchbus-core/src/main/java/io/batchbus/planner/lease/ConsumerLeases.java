@@ -72,9 +72,8 @@ public final class ConsumerLeases {
   }
 
   /** Sets what it wants of a source of that size; of any size, between its epochs. */
-  @SuppressWarnings("ReferenceEquality")
-  public // The planner keeps one copy of equal subsets.
-  void want(Optional<BitSet> samples, int size) {
+  @SuppressWarnings("ReferenceEquality") // The planner keeps one copy of equal subsets.
+  public void want(Optional<BitSet> samples, int size) {
     wantsOthersNow = wanted != samples.orElse(null);
     wanted = samples.orElse(null);
     limit = size;
@@ -104,9 +103,8 @@ public final class ConsumerLeases {
     return wanted == null && limit >= size;
   }
 
-  @SuppressWarnings("ReferenceEquality")
-  public // The planner keeps one copy of equal subsets.
-  boolean wantsTheSameAs(ConsumerLeases other) {
+  @SuppressWarnings("ReferenceEquality") // The planner keeps one copy of equal subsets.
+  public boolean wantsTheSameAs(ConsumerLeases other) {
     return wanted == other.wanted && limit == other.limit;
   }
 

@@ -32,6 +32,6 @@ public interface Pace {
     throw new IllegalArgumentException("this stream takes no requests");
   }
 
-  /** Adds leases to the accounts' {@code pending}, and the work for them to {@code actions}. */
+  /** Adds leases to the consumers' {@code pending}, and the work for them to {@code actions}. */
   void schedule(long nowNs, List<Action> actions);
 }

@@ -6,35 +6,35 @@ import java.util.List;
 
 /** Consumers that wait for each other. There is one, unless somebody was left behind. */
 final class Cohort {
-  final List<LockstepPosition> seats = new ArrayList<>();
+  final List<LockstepMember> members = new ArrayList<>();
 
   /** When its only consumer was found idle. Nobody joins it until that one has moved again. */
   private final long stalledAtNs;
 
   private final Plan plan;
 
-  private Cohort(Plan plan, List<LockstepPosition> seats, long stalledAtNs) {
+  private Cohort(Plan plan, List<LockstepMember> members, long stalledAtNs) {
     this.plan = plan;
-    this.seats.addAll(seats);
+    this.members.addAll(members);
     this.stalledAtNs = stalledAtNs;
   }
 
-  static Cohort of(Plan plan, List<LockstepPosition> seats) {
-    return new Cohort(plan, seats, -1);
+  static Cohort of(Plan plan, List<LockstepMember> members) {
+    return new Cohort(plan, members, -1);
   }
 
-  static Cohort stalled(Plan plan, LockstepPosition seat, long nowNs) {
-    return new Cohort(plan, List.of(seat), nowNs);
+  static Cohort stalled(Plan plan, LockstepMember member, long nowNs) {
+    return new Cohort(plan, List.of(member), nowNs);
   }
 
   void absorb(Cohort other) {
-    seats.addAll(other.seats);
-    other.seats.clear();
+    members.addAll(other.members);
+    other.members.clear();
   }
 
   boolean isStalled() {
-    for (LockstepPosition seat : seats) {
-      if (seat.leases.lastMovedNs > stalledAtNs) {
+    for (LockstepMember member : members) {
+      if (member.leases.lastMovedNs > stalledAtNs) {
         return false;
       }
     }
@@ -44,8 +44,8 @@ final class Cohort {
   /** Returns how many blocks its consumers may drift apart. The largest batch decides. */
   int reach() {
     int batchSize = 1;
-    for (LockstepPosition seat : seats) {
-      batchSize = Math.max(batchSize, seat.leases.batchSize);
+    for (LockstepMember member : members) {
+      batchSize = Math.max(batchSize, member.leases.batchSize);
     }
     return plan.blocksAhead(batchSize);
   }
@@ -53,8 +53,8 @@ final class Cohort {
   /** Returns the position of its slowest consumer. */
   long rear() {
     long rear = Long.MAX_VALUE;
-    for (LockstepPosition seat : seats) {
-      rear = Math.min(rear, seat.position());
+    for (LockstepMember member : members) {
+      rear = Math.min(rear, member.position());
     }
     return rear;
   }
@@ -62,9 +62,9 @@ final class Cohort {
   /** Returns the position of its fastest member. */
   long front() {
     long front = rear();
-    for (LockstepPosition seat : seats) {
-      if (seat.standing == LockstepPosition.Standing.MEMBER) {
-        front = Math.max(front, seat.position());
+    for (LockstepMember member : members) {
+      if (member.state == LockstepMember.State.MEMBER) {
+        front = Math.max(front, member.position());
       }
     }
     return front;

@@ -3,7 +3,7 @@ package io.batchbus.planner.lockstep;
 import io.batchbus.planner.lease.BlockTable;
 import io.batchbus.planner.lease.ConsumerLeases;
 import io.batchbus.planner.lease.Pace;
-import io.batchbus.planner.lockstep.LockstepPosition.Standing;
+import io.batchbus.planner.lockstep.LockstepMember.State;
 import io.batchbus.planner.order.WindowedShuffle;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
@@ -21,10 +21,10 @@ import java.util.stream.LongStream;
  * The pace of the TensorSocket paper: everybody reads the same blocks in the same order.
  *
  * <p>One rule yields the paper's behaviours: nobody gets a block more than a buffer past the
- * slowest consumer of its {@link Cohort}. A newcomer seated at the start of the current pass halts
- * the others until it has caught up, which is the replay. One seated at the start of the next pass
+ * slowest consumer of its {@link Cohort}. A newcomer joined at the start of the current pass halts
+ * the others until it has caught up, which is the replay. One joined at the start of the next pass
  * waits for them. A block's content depends only on the seed and its position (see {@link
- * LockstepPosition}), so whatever is no longer in memory can be prepared again, to the same bytes.
+ * LockstepMember}), so whatever is no longer in memory can be prepared again, to the same bytes.
  *
  * <p>That is also how a stall ends: the laggard moves to a cohort of its own and reads on from
  * where it was. Cohorts become one again when they meet, and the one in front waits for that at the
@@ -35,7 +35,7 @@ public final class LockstepPace implements Pace {
   private final BlockTable blocks;
   private final long perPass;
   private final long windowBlocks;
-  private final Map<ConsumerLeases, LockstepPosition> seats = new HashMap<>();
+  private final Map<ConsumerLeases, LockstepMember> members = new HashMap<>();
   private final List<Cohort> cohorts = new ArrayList<>();
   private final Map<Long, Integer> blockAt = new HashMap<>();
   private final Map<Integer, Long> positionOf = new HashMap<>();
@@ -51,17 +51,17 @@ public final class LockstepPace implements Pace {
 
   @Override
   public void attach(ConsumerLeases leases) {
-    LockstepPosition seat = new LockstepPosition(leases, plan);
-    seats.put(leases, seat);
+    LockstepMember member = new LockstepMember(leases, plan);
+    members.put(leases, member);
     Optional<Cohort> lead = lead();
     if (lead.isEmpty()) {
-      seat.startAt(Math.max(firstUnusedPass, leases.firstNewPass) * perPass);
-      cohorts.add(Cohort.of(plan, List.of(seat)));
+      member.startAt(Math.max(firstUnusedPass, leases.firstNewPass) * perPass);
+      cohorts.add(Cohort.of(plan, List.of(member)));
     } else {
       long front = lead.get().front();
       long pass = front / perPass + (inWindow(front) ? 0 : 1);
-      seat.startAt(Math.max(pass, leases.firstNewPass) * perPass);
-      lead.get().seats.add(seat);
+      member.startAt(Math.max(pass, leases.firstNewPass) * perPass);
+      lead.get().members.add(member);
     }
   }
 
@@ -72,76 +72,76 @@ public final class LockstepPace implements Pace {
 
   @Override
   public void begin(ConsumerLeases leases) {
-    if (!seats.containsKey(leases)) {
-      attach(leases); // It took too long to start, and lost its seat.
+    if (!members.containsKey(leases)) {
+      attach(leases); // It took too long to start, and lost its place.
     }
-    LockstepPosition seat = seatOf(leases);
-    if (seat.pass
+    LockstepMember member = memberOf(leases);
+    if (member.pass
         < leases.leastPass) { // It resumes, and has had the passes that the others are in.
-      unseat(seat);
-      seat.startAt(leases.leastPass * perPass);
-      cohorts.add(Cohort.of(plan, List.of(seat)));
+      removeFromPass(member);
+      member.startAt(leases.leastPass * perPass);
+      cohorts.add(Cohort.of(plan, List.of(member)));
     }
-    Cohort cohort = cohortOf(seat);
-    boolean first = seat.standing == Standing.NEW;
+    Cohort cohort = cohortOf(member);
+    boolean first = member.state == State.NEW;
     if (first) {
-      seat.standing = Standing.QUEUED;
+      member.state = State.QUEUED;
     }
     if (leases.joinsNow
-        && seat.standing == Standing.QUEUED
-        && seat.position() >= cohort.horizon()) {
-      startNow(seat, cohort, first && leases.firstNewPass == 0 && leases.leastPass == 0);
+        && member.state == State.QUEUED
+        && member.position() >= cohort.horizon()) {
+      startNow(member, cohort, first && leases.firstNewPass == 0 && leases.leastPass == 0);
       return;
     }
-    if (seat.standing == Standing.MEMBER) {
-      regroup(seat);
+    if (member.state == State.MEMBER) {
+      regroup(member);
     }
   }
 
   /** At equal speeds, cohorts would never meet. The start of an epoch brings them together. */
-  private void regroup(LockstepPosition seat) {
-    Cohort lead = lead().orElse(cohortOf(seat));
+  private void regroup(LockstepMember member) {
+    Cohort lead = lead().orElse(cohortOf(member));
     long leadPass = lead.front() / perPass;
-    if (plan.passes() == Plan.Passes.IDENTICAL && seat.pass < leadPass) {
-      seat.startAt(leadPass * perPass); // Nobody can tell which pass it reads.
+    if (plan.passes() == Plan.Passes.IDENTICAL && member.pass < leadPass) {
+      member.startAt(leadPass * perPass); // Nobody can tell which pass it reads.
     }
-    if (seat.pass == leadPass && inWindow(lead.front()) && !lead.seats.contains(seat)) {
-      unseat(seat);
-      lead.seats.add(seat); // It is replayed the start, like any newcomer.
+    if (member.pass == leadPass && inWindow(lead.front()) && !lead.members.contains(member)) {
+      removeFromPass(member);
+      lead.members.add(member); // It is replayed the start, like any newcomer.
     }
-    Cohort own = cohortOf(seat);
+    Cohort own = cohortOf(member);
     for (Cohort other : cohorts) {
-      if (!other.equals(own) && !other.isStalled() && other.front() <= seat.position()) {
+      if (!other.equals(own) && !other.isStalled() && other.front() <= member.position()) {
         own.absorb(other); // It waits for them, for one more time-out at most.
       }
     }
-    cohorts.removeIf(cohort -> cohort.seats.isEmpty());
+    cohorts.removeIf(cohort -> cohort.members.isEmpty());
   }
 
-  private void startNow(LockstepPosition seat, Cohort cohort, boolean first) {
+  private void startNow(LockstepMember member, Cohort cohort, boolean first) {
     if (first && plan.shuffled()) {
-      seat.startAt(cohort.front());
+      member.startAt(cohort.front());
     } else {
       // It may not wrap round: that would break the source's order, or repeat augmentations.
-      unseat(seat);
-      cohorts.add(Cohort.of(plan, List.of(seat)));
+      removeFromPass(member);
+      cohorts.add(Cohort.of(plan, List.of(member)));
     }
-    seat.standing = Standing.MEMBER;
+    member.state = State.MEMBER;
   }
 
   @Override
   public void end(ConsumerLeases leases, boolean completed) {
-    LockstepPosition seat = seatOf(leases);
-    seat.startAt((seat.pass + 1) * perPass);
-    leases.firstNewPass = seat.pass;
-    seat.standing = completed ? Standing.MEMBER : Standing.QUEUED;
+    LockstepMember member = memberOf(leases);
+    member.startAt((member.pass + 1) * perPass);
+    leases.firstNewPass = member.pass;
+    member.state = completed ? State.MEMBER : State.QUEUED;
   }
 
   @Override
   public void leave(ConsumerLeases leases) {
-    LockstepPosition seat = seats.remove(leases);
-    if (seat != null) {
-      unseat(seat);
+    LockstepMember member = members.remove(leases);
+    if (member != null) {
+      removeFromPass(member);
     }
   }
 
@@ -162,38 +162,38 @@ public final class LockstepPace implements Pace {
     // A block each in turn, so that everybody leases a block before the next one is picked.
     for (boolean leased = true; leased; ) {
       leased = false;
-      for (LockstepPosition seat : cohort.seats) {
-        if (seat.wantsBlocks() && seat.leases.ahead() < reach && seat.nextLease() < horizon) {
-          leased |= leaseNext(seat, actions);
+      for (LockstepMember member : cohort.members) {
+        if (member.wantsBlocks() && member.leases.ahead() < reach && member.nextLease() < horizon) {
+          leased |= leaseNext(member, actions);
         }
       }
     }
-    for (LockstepPosition seat : cohort.seats) {
-      boolean starved = seat.isHungry() && seat.nextLease() < horizon;
-      seat.hungrySinceNs =
-          seat.isHungry() ? Math.min(seat.hungrySinceNs, nowNs) : LockstepPosition.NEVER;
-      seat.starvedSinceNs = starved ? Math.min(seat.starvedSinceNs, nowNs) : LockstepPosition.NEVER;
-      if (nowNs - seat.starvedSinceNs >= plan.stallTimeoutNs()) {
-        actions.add(new Action.Starved(seat.leases.id));
+    for (LockstepMember member : cohort.members) {
+      boolean starved = member.isHungry() && member.nextLease() < horizon;
+      member.hungrySinceNs =
+          member.isHungry() ? Math.min(member.hungrySinceNs, nowNs) : LockstepMember.NEVER;
+      member.starvedSinceNs = starved ? Math.min(member.starvedSinceNs, nowNs) : LockstepMember.NEVER;
+      if (nowNs - member.starvedSinceNs >= plan.stallTimeoutNs()) {
+        actions.add(new Action.Starved(member.leases.id));
       }
     }
   }
 
-  private boolean leaseNext(LockstepPosition seat, List<Action> actions) {
-    long position = seat.nextLease();
+  private boolean leaseNext(LockstepMember member, List<Action> actions) {
+    long position = member.nextLease();
     long start = position % perPass * plan.rowsPerBlock();
     long end = Math.min(plan.samples(), start + plan.rowsPerBlock());
     LongStream order = LongStream.range(start, end);
     if (plan.shuffled()) {
-      order = order.map(orderOf(seat.pass)::sampleAt);
+      order = order.map(orderOf(member.pass)::sampleAt);
     }
     List<Long> samples = order.boxed().toList();
-    List<Long> wanted = seat.leases.wantedOf(samples);
+    List<Long> wanted = member.leases.wantedOf(samples);
     if (wanted.isEmpty()) {
-      if (seat.leases.ahead() > 0) {
+      if (member.leases.ahead() > 0) {
         return false;
       }
-      seat.advance();
+      member.advance();
       actions.add(new Action.Continue());
       return true;
     }
@@ -202,14 +202,14 @@ public final class LockstepPace implements Pace {
     }
     int block = Objects.requireNonNull(blockAt.get(position));
     blocks.lease(block);
-    seat.lease(block, wanted);
-    firstUnusedPass = Math.max(firstUnusedPass, seat.pass + 1);
+    member.lease(block, wanted);
+    firstUnusedPass = Math.max(firstUnusedPass, member.pass + 1);
     return true;
   }
 
   private WindowedShuffle orderOf(long pass) {
     if (!orders.containsKey(pass)) {
-      orders.keySet().retainAll(seats.values().stream().map(seat -> seat.pass).toList());
+      orders.keySet().retainAll(members.values().stream().map(member -> member.pass).toList());
     }
     return orders.computeIfAbsent(pass, _ -> new WindowedShuffle(plan, plan.samples(), pass));
   }
@@ -246,9 +246,9 @@ public final class LockstepPace implements Pace {
         continue;
       }
       int reach = cohort.reach();
-      for (LockstepPosition seat : cohort.seats) {
-        if ((position >= seat.nextLease() && position < seat.nextLease() + reach)
-            || (replayable && seat.pass == position / perPass && inWindow(seat.position()))) {
+      for (LockstepMember member : cohort.members) {
+        if ((position >= member.nextLease() && position < member.nextLease() + reach)
+            || (replayable && member.pass == position / perPass && inWindow(member.position()))) {
           return true;
         }
       }
@@ -259,23 +259,23 @@ public final class LockstepPace implements Pace {
   private void endStalls(Cohort cohort, long nowNs, List<Action> actions) {
     int reach = cohort.reach();
     long horizon = cohort.horizon();
-    for (LockstepPosition waiter : List.copyOf(cohort.seats)) {
-      if (!waiter.isHungry() || waiter.position() < horizon || !cohort.seats.contains(waiter)) {
+    for (LockstepMember waiter : List.copyOf(cohort.members)) {
+      if (!waiter.isHungry() || waiter.position() < horizon || !cohort.members.contains(waiter)) {
         continue;
       }
       long waitedNs = Math.max(0, nowNs - waiter.hungrySinceNs);
-      List<LockstepPosition> tooSlow = new ArrayList<>();
-      for (LockstepPosition other : List.copyOf(cohort.seats)) {
+      List<LockstepMember> tooSlow = new ArrayList<>();
+      for (LockstepMember other : List.copyOf(cohort.members)) {
         if (other.position() + reach <= waiter.position()
             && !dropIfIdle(other, waiter, waitedNs, nowNs, actions)
-            && waiter.standing == Standing.MEMBER
+            && waiter.state == State.MEMBER
             && waitedNs >= plan.stallTimeoutNs()) {
           tooSlow.add(other);
           actions.add(new Action.LeftBehind(other.leases.id, false));
         }
       }
       if (!tooSlow.isEmpty()) {
-        cohort.seats.removeAll(tooSlow);
+        cohort.members.removeAll(tooSlow);
         cohorts.add(Cohort.of(plan, tooSlow));
       }
     }
@@ -283,36 +283,36 @@ public final class LockstepPace implements Pace {
 
   /** Stops waiting for a consumer that holds another up and is not moving at all. */
   private boolean dropIfIdle(
-      LockstepPosition seat, LockstepPosition waiter, long waitedNs, long nowNs, List<Action> out) {
+      LockstepMember member, LockstepMember waiter, long waitedNs, long nowNs, List<Action> out) {
     long timeoutNs = plan.stallTimeoutNs();
-    long idleNs = nowNs - seat.leases.idleSinceNs;
+    long idleNs = nowNs - member.leases.idleSinceNs;
     // A job's first validation does not wait for those who have done theirs and are training again.
     boolean away =
-        !seat.leases.reading
-            && (seat.leases.busyElsewhere
-                || seat.standing == Standing.QUEUED
+        !member.leases.reading
+            && (member.leases.busyElsewhere
+                || member.state == State.QUEUED
                 || (plan.passes() == Plan.Passes.IDENTICAL && waiter.leases.firstNewPass == 0));
-    if (seat.standing == Standing.NEW || away) {
+    if (member.state == State.NEW || away) {
       if (Math.min(waitedNs, idleNs) < Math.min(timeoutNs, WaitLimits.GRACE_NS)) {
         return false;
       }
-      leave(seat.leases);
+      leave(member.leases);
       return true;
     }
-    boolean frozen = nowNs - seat.leases.lastHeardNs >= WaitLimits.FROZEN_AFTER_NS;
+    boolean frozen = nowNs - member.leases.lastHeardNs >= WaitLimits.FROZEN_AFTER_NS;
     // A member waits out the whole time-out: the other may be about to return from a validation.
     boolean idle =
-        !seat.isWaiting()
+        !member.isWaiting()
             && idleNs >= timeoutNs
-            && (waiter.standing == Standing.QUEUED || waitedNs >= timeoutNs);
+            && (waiter.state == State.QUEUED || waitedNs >= timeoutNs);
     idle |=
-        seat.leases.busyElsewhere
-            && !seat.isWaiting()
+        member.leases.busyElsewhere
+            && !member.isWaiting()
             && Math.min(waitedNs, idleNs) >= WaitLimits.GRACE_NS;
     if (frozen || idle) {
-      unseat(seat);
-      cohorts.add(Cohort.stalled(plan, seat, nowNs));
-      out.add(new Action.LeftBehind(seat.leases.id, frozen));
+      removeFromPass(member);
+      cohorts.add(Cohort.stalled(plan, member, nowNs));
+      out.add(new Action.LeftBehind(member.leases.id, frozen));
     }
     return frozen || idle;
   }
@@ -333,7 +333,7 @@ public final class LockstepPace implements Pace {
         behind = cohort;
       }
     }
-    cohorts.removeIf(cohort -> cohort.seats.isEmpty());
+    cohorts.removeIf(cohort -> cohort.members.isEmpty());
   }
 
   private boolean inWindow(long position) {
@@ -347,16 +347,16 @@ public final class LockstepPace implements Pace {
         .max(Comparator.comparingLong(Cohort::front));
   }
 
-  private void unseat(LockstepPosition seat) {
-    cohortOf(seat).seats.remove(seat);
-    cohorts.removeIf(cohort -> cohort.seats.isEmpty());
+  private void removeFromPass(LockstepMember member) {
+    cohortOf(member).members.remove(member);
+    cohorts.removeIf(cohort -> cohort.members.isEmpty());
   }
 
-  private LockstepPosition seatOf(ConsumerLeases leases) {
-    return Objects.requireNonNull(seats.get(leases));
+  private LockstepMember memberOf(ConsumerLeases leases) {
+    return Objects.requireNonNull(members.get(leases));
   }
 
-  private Cohort cohortOf(LockstepPosition seat) {
-    return cohorts.stream().filter(cohort -> cohort.seats.contains(seat)).findAny().orElseThrow();
+  private Cohort cohortOf(LockstepMember member) {
+    return cohorts.stream().filter(cohort -> cohort.members.contains(member)).findAny().orElseThrow();
   }
 }

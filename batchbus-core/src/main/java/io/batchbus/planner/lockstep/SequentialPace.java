@@ -33,7 +33,7 @@ public final class SequentialPace implements Pace {
     final ConsumerLeases leases;
 
     /** Whether the current pass is kept for it, from the block {@code next}. */
-    boolean seated;
+    boolean joined;
 
     long next;
 
@@ -43,7 +43,7 @@ public final class SequentialPace implements Pace {
     /** Whether its own epoch will get no more blocks. */
     boolean done;
 
-    /** Whether the next pass keeps a seat for it. */
+    /** Whether the next pass keeps a place for it. */
     boolean expected = true;
 
     /** Whether it completed its last epoch, which earns it the whole time-out. */
@@ -60,7 +60,7 @@ public final class SequentialPace implements Pace {
     }
 
     boolean isMidPass() {
-      return seated && wantsBlocks();
+      return joined && wantsBlocks();
     }
 
     long position() {
@@ -99,7 +99,7 @@ public final class SequentialPace implements Pace {
   public void attach(ConsumerLeases leases) {
     Place place = new Place(leases);
     places.put(leases, place);
-    place.seated = isOpenToNewcomers();
+    place.joined = isOpenToNewcomers();
   }
 
   @Override
@@ -112,11 +112,11 @@ public final class SequentialPace implements Pace {
   public void begin(ConsumerLeases leases) {
     Place place = placeOf(leases);
     place.expected = true;
-    if (place.seated || place.served) {
+    if (place.joined || place.served) {
       return;
     }
     if (isOpenToNewcomers() || (leases.joinsNow && !ended && isBeingRead())) {
-      place.seated = true;
+      place.joined = true;
       place.next = firstKept;
     }
   }
@@ -124,7 +124,7 @@ public final class SequentialPace implements Pace {
   @Override
   public void end(ConsumerLeases leases, boolean completed) {
     Place place = placeOf(leases);
-    place.seated &= place.done; // If it is done and seated, that seat is in the next pass.
+    place.joined &= place.done; // If it is done, it has joined the next pass.
     place.done = false;
     place.regular = completed;
     place.hungrySinceNs = NEVER;
@@ -172,7 +172,7 @@ public final class SequentialPace implements Pace {
         int block = kept.get((int) (place.next++ - firstKept));
         place.served = true;
         place.done = ended && place.next == made();
-        place.seated = !place.done;
+        place.joined = !place.done;
         place.regular |= place.done; // It may validate before it asks for the end.
         blocks.lease(block);
         leases.pending.add(new ConsumerLeases.Lease(block, List.of(), place.done ? 0 : 1));
@@ -186,9 +186,9 @@ public final class SequentialPace implements Pace {
   }
 
   private void startPassIfDue() {
-    boolean asked = places.values().stream().anyMatch(p -> p.wantsBlocks() && !p.seated);
+    boolean asked = places.values().stream().anyMatch(p -> p.wantsBlocks() && !p.joined);
     // Those who have not started lose nothing if an unfinished pass is given up.
-    boolean needed = ended ? places.values().stream().anyMatch(p -> p.seated) : isBeingRead();
+    boolean needed = ended ? places.values().stream().anyMatch(p -> p.joined) : isBeingRead();
     if (!asked || needed || preparing) {
       return;
     }
@@ -200,7 +200,7 @@ public final class SequentialPace implements Pace {
     front = 0;
     ended = false;
     for (Place place : places.values()) {
-      place.seated = place.expected;
+      place.joined = place.expected;
       place.served = false;
       place.next = 0;
       place.hungrySinceNs = NEVER;
@@ -225,7 +225,7 @@ public final class SequentialPace implements Pace {
   private void forgetTaken() {
     long needed = made();
     for (Place place : places.values()) {
-      needed = place.seated ? Math.min(needed, place.next) : needed;
+      needed = place.joined ? Math.min(needed, place.next) : needed;
     }
     List<Integer> taken = kept.subList(0, (int) (needed - firstKept));
     taken.forEach(blocks::release);
@@ -240,10 +240,10 @@ public final class SequentialPace implements Pace {
       }
       for (Place other : places.values()) {
         boolean holdsUp =
-            !waiter.seated
+            !waiter.joined
                 || other.position() + reach <= made()
                 || (starvedSinceNs != NEVER && other.position() < made());
-        if (other.seated && !other.equals(waiter) && holdsUp) {
+        if (other.joined && !other.equals(waiter) && holdsUp) {
           dropIfTooLate(other, waiter, nowNs, actions);
         }
       }
@@ -257,25 +257,25 @@ public final class SequentialPace implements Pace {
     long idleNs = Math.min(waitedNs, nowNs - leases.idleSinceNs);
     if (place.isMidPass()) {
       // One who only waits for the next pass is not held up by a consumer that is moving.
-      boolean late = (waiter.seated ? waitedNs : idleNs) >= timeoutNs;
+      boolean late = (waiter.joined ? waitedNs : idleNs) >= timeoutNs;
       boolean forgotten = leases.busyElsewhere && idleNs >= WaitLimits.FORGOTTEN_AFTER_NS;
       if (leases.ahead() > 0 && (late || forgotten)) {
-        unseat(place);
+        removeFromPass(place);
         place.done = true;
         actions.add(new Action.FellBehind(leases.id));
       }
     } else if (!place.regular || leases.busyElsewhere) {
       if (idleNs >= Math.min(timeoutNs, WaitLimits.GRACE_NS)) {
-        unseat(place);
+        removeFromPass(place);
       }
     } else if (nowNs - leases.lastHeardNs >= WaitLimits.FROZEN_AFTER_NS || waitedNs >= timeoutNs) {
-      unseat(place);
+      removeFromPass(place);
       actions.add(new Action.LeftBehind(leases.id, waitedNs < timeoutNs));
     }
   }
 
-  private static void unseat(Place place) {
-    place.seated = false;
+  private static void removeFromPass(Place place) {
+    place.joined = false;
     place.expected = false;
   }
 
@@ -298,7 +298,7 @@ public final class SequentialPace implements Pace {
   private long rear() {
     long rear = made();
     for (Place place : places.values()) {
-      rear = place.seated ? Math.min(rear, place.position()) : rear;
+      rear = place.joined ? Math.min(rear, place.position()) : rear;
     }
     return rear;
   }

@@ -35,16 +35,16 @@ public final class NodeSharding {
    *     1
    * @param start the place in the order where the first round begins, under one such step
    */
-  public record Terms(Optional<BitSet> subset, int stepRounds, long start) {}
+  public record Key(Optional<BitSet> subset, int stepRounds, long start) {}
 
   /** A row, and how many samples of the order the job has had once its round is done. */
   public record Slot(long sample, long through, boolean isRepeat) {}
 
   private record Step(long pass, long number) {}
 
-  public final Terms terms;
+  public final Key key;
   private final Plan plan;
-  private final NodeRanks part;
+  private final NodeRanks node;
   private final IntUnaryOperator holders;
   private final int @Nullable [] members;
   private final long size;
@@ -53,44 +53,44 @@ public final class NodeSharding {
   private final Map<Step, long[]> steps = new HashMap<>();
 
   /** Takes the plan of the whole source, and the node whose cache holds each sample. */
-  public NodeSharding(Plan source, NodeRanks part, Terms terms, IntUnaryOperator holders) {
-    this.part = part;
-    this.terms = terms;
+  public NodeSharding(Plan source, NodeRanks node, Key key, IntUnaryOperator holders) {
+    this.node = node;
+    this.key = key;
     this.holders = holders;
-    int[] chosen = terms.subset().map(subset -> subset.stream().toArray()).orElse(null);
+    int[] chosen = key.subset().map(subset -> subset.stream().toArray()).orElse(null);
     members = chosen;
     size = chosen == null ? source.samples() : chosen.length;
-    rounds = Math.ceilDiv(size - terms.start(), part.world());
+    rounds = Math.ceilDiv(size - key.start(), node.world());
     plan =
         chosen == null ? source : source.with(source.pieces().map(pieces -> pieces.among(chosen)));
   }
 
   public long tickets() {
-    return rounds * part.ranks();
+    return rounds * node.ranks();
   }
 
   /** Returns the first ticket after a step that ended with that many samples had. */
   public long ticketAfter(long through) {
-    return Math.ceilDiv(through - terms.start(), part.world()) * part.ranks();
+    return Math.ceilDiv(through - key.start(), node.world()) * node.ranks();
   }
 
   public Slot slot(long pass, long ticket) {
-    long round = ticket / part.ranks();
-    long position = terms.start() + round * part.world() + part.firstRank() + ticket % part.ranks();
-    if (part.localises()) {
-      long rows = (long) terms.stepRounds() * part.ranks();
+    long round = ticket / node.ranks();
+    long position = key.start() + round * node.world() + node.firstRank() + ticket % node.ranks();
+    if (node.localises()) {
+      long rows = (long) key.stepRounds() * node.ranks();
       position =
           remembered(steps, new Step(pass, ticket / rows), this::deal)[(int) (ticket % rows)];
     }
-    long through = Math.min(size, terms.start() + (round + 1) * part.world());
+    long through = Math.min(size, key.start() + (round + 1) * node.world());
     return new Slot(sampleAt(pass, position), through, position >= size);
   }
 
   /** Returns this node's positions in a global batch. */
   private long[] deal(Step step) {
-    long firstRound = step.number() * terms.stepRounds();
-    long first = terms.start() + firstRound * part.world();
-    int count = Math.toIntExact(Math.min(terms.stepRounds(), rounds - firstRound) * part.world());
+    long firstRound = step.number() * key.stepRounds();
+    long first = key.start() + firstRound * node.world();
+    int count = Math.toIntExact(Math.min(key.stepRounds(), rounds - firstRound) * node.world());
     int[] held = new int[count];
     Arrays.setAll(
         held,
@@ -98,9 +98,9 @@ public final class NodeSharding {
             first + i < size
                 ? holders.applyAsInt((int) sampleAt(step.pass(), first + i))
                 : LocalityBalancer.NOBODY);
-    int[] takers = LocalityBalancer.balance(held, part.world() / part.ranks());
+    int[] takers = LocalityBalancer.balance(held, node.world() / node.ranks());
     return IntStream.range(0, count)
-        .filter(i -> takers[i] == part.node())
+        .filter(i -> takers[i] == node.node())
         .mapToLong(i -> first + i)
         .toArray();
   }
@@ -142,7 +142,7 @@ public final class NodeSharding {
   }
 
   private int windowOf(long pass, long ticket) {
-    return orderOf(pass).windowAt(terms.start() + ticket / part.ranks() * part.world());
+    return orderOf(pass).windowAt(key.start() + ticket / node.ranks() * node.world());
   }
 
   private static <K, V> V remembered(Map<K, V> memory, K key, Function<K, V> maker) {

@@ -57,7 +57,7 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   private final SourceSamples source;
   private final BlockPreparer inner;
-  private final NodeRanks part;
+  private final NodeRanks node;
   private final StreamSettings settings;
   private final Plan whole;
   private final Map<Integer, NumberedSharding> byGroup = new HashMap<>();
@@ -75,7 +75,7 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
     this.source = source;
     this.inner = inner;
     this.settings = settings;
-    part = settings.ranks().orElseThrow();
+    node = settings.ranks().orElseThrow();
     if (whole.samples() > MAX_SAMPLES) {
       throw new BatchbusException(
           "a job on several nodes may have %s. Split the source"
@@ -95,7 +95,7 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
   }
 
   private long ticketsFor(long samples) {
-    return Math.ceilDiv(samples, part.world()) * part.ranks();
+    return Math.ceilDiv(samples, node.world()) * node.ranks();
   }
 
   private long sizeOf(Optional<BitSet> subset) {
@@ -118,7 +118,7 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   public StreamInfo.Shard shard(Optional<BitSet> subset) {
     return new StreamInfo.Shard(
-        part.firstRank(), part.ranks(), part.world(), sizeOf(subset), part.localises());
+        node.firstRank(), node.ranks(), node.world(), sizeOf(subset), node.localises());
   }
 
   @Override
@@ -128,16 +128,16 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   @Override
   public void check(Frame.Attach request) {
-    if (request.group().size() != part.ranks()) {
+    if (request.group().size() != node.ranks()) {
       throw ProtocolException.refusal(
           "the stream is for the ranks %s of a job on several nodes, and this group has %s. Serve another for it"
-              .formatted(part, Units.count(request.group().size(), "rank")));
+              .formatted(node, Units.count(request.group().size(), "rank")));
     }
     if (request.slicing().offset() != 0 || request.slicing().reorderSeed() != 0) {
       throw ProtocolException.refusal(
           "a job on several nodes follows a fixed order. Leave offset and reorder out");
     }
-    if (part.localises() && (long) request.batchSize() * part.world() > MAX_GLOBAL_BATCH) {
+    if (node.localises() && (long) request.batchSize() * node.world() > MAX_GLOBAL_BATCH) {
       throw ProtocolException.refusal(
           "--locality takes global batches of up to %s. Lower the batch size"
               .formatted(Units.count(MAX_GLOBAL_BATCH)));
@@ -151,18 +151,18 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
       throw ProtocolException.refusal(
           "the state is past the end of this job's samples. Check that it is for this subset");
     }
-    int stepRounds = part.localises() ? Math.max(1, request.batchSize()) : 1;
-    NodeSharding.Terms terms =
-        new NodeSharding.Terms(
-            request.subset(), stepRounds, through % ((long) stepRounds * part.world()));
+    int stepRounds = node.localises() ? Math.max(1, request.batchSize()) : 1;
+    NodeSharding.Key key =
+        new NodeSharding.Key(
+            request.subset(), stepRounds, through % ((long) stepRounds * node.world()));
     NumberedSharding numbered =
         byGroup.values().stream()
-            .filter(each -> each.sharding.terms.equals(terms))
+            .filter(each -> each.sharding.key.equals(key))
             .findAny()
             .orElseGet(
                 () ->
                     new NumberedSharding(
-                        nextNumber++, new NodeSharding(whole, part, terms, this::holder)));
+                        nextNumber++, new NodeSharding(whole, node, key, this::holder)));
     forget(request.group());
     byGroup.put(request.group(), numbered);
     BitSet tickets = new BitSet();

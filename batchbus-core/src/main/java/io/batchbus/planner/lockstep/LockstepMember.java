@@ -9,10 +9,10 @@ import java.util.List;
  * pass over the data, and a <i>position</i> counts along it. An epoch is one pass; a consumer that
  * starts in the middle of a pass wraps round to that pass's beginning.
  */
-final class LockstepPosition {
+final class LockstepMember {
   static final long NEVER = Long.MAX_VALUE;
 
-  enum Standing {
+  enum State {
     /** Attached, but it has not asked for a batch yet. */
     NEW,
     /** It asked out of step with the others, and waits until they reach its pass. */
@@ -23,7 +23,7 @@ final class LockstepPosition {
 
   final ConsumerLeases leases;
   private final Plan plan;
-  Standing standing = Standing.NEW;
+  State state = State.NEW;
   long pass;
 
   /** Since when it has had nothing to take. */
@@ -35,7 +35,7 @@ final class LockstepPosition {
   private long firstBlock;
   private long leasedBlocks;
 
-  LockstepPosition(ConsumerLeases leases, Plan plan) {
+  LockstepMember(ConsumerLeases leases, Plan plan) {
     this.leases = leases;
     this.plan = plan;
   }
@@ -58,7 +58,7 @@ final class LockstepPosition {
   /** Moves past the next block. Without a lease on it, its buffer must be empty. */
   void advance() {
     leasedBlocks++;
-    standing = Standing.MEMBER;
+    state = State.MEMBER;
     hungrySinceNs = NEVER;
     starvedSinceNs = NEVER;
   }
