@@ -5,12 +5,12 @@ import static com.tngtech.archunit.core.domain.JavaClass.Predicates.resideOutsid
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
 import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.slices;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
-import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -48,7 +48,13 @@ class ArchitectureTest {
         "cli");
     requireLayers("io.batchbus.planner.", "plan", "order lease", "free lockstep shard");
     requireLayers(
-        "io.batchbus.server.", "connection pool", "remote", "source", "order gpu", "group", "metrics");
+        "io.batchbus.server.",
+        "connection pool",
+        "remote",
+        "source",
+        "order gpu",
+        "group",
+        "metrics");
   }
 
   private static void requireLayers(String parent, String... lines) {
@@ -61,7 +67,13 @@ class ArchitectureTest {
                 .filter(other -> !other.equals(own) && !below.contains(other))
                 .map(other -> parent + other + "..")
                 .toArray(String[]::new);
-        noClasses().that().resideInAPackage(parent + own + "..").should().dependOnClassesThat().resideInAnyPackage(others).check(CODE);
+        noClasses()
+            .that()
+            .resideInAPackage(parent + own + "..")
+            .should()
+            .dependOnClassesThat()
+            .resideInAnyPackage(others)
+            .check(CODE);
       }
       below.addAll(List.of(line.split(" ")));
     }
@@ -74,7 +86,8 @@ class ArchitectureTest {
         .resideInAnyPackage("io.batchbus.server.group", "io.batchbus.server.order")
         .should()
         .dependOnClassesThat()
-        .haveNameMatching("java\\.(util\\.concurrent|lang\\.(Thread|System)).*|io\\.batchbus\\.(os|server\\.connection).*")
+        .haveNameMatching(
+            "java\\.(util\\.concurrent|lang\\.(Thread|System)).*|io\\.batchbus\\.(os|server\\.connection).*")
         .check(CODE);
   }
 

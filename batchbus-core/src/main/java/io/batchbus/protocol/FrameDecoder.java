@@ -113,22 +113,22 @@ final class FrameDecoder {
       case FrameType.WARNING -> new Frame.Warning(text());
       case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
       case FrameType.HEARTBEAT -> new Frame.Heartbeat();
-      case FrameType.STATUS ->
-          new Frame.Status(
-              optional(),
-              u64(),
-              u64(),
-              u64(),
-              settings(),
-              list(
-                  () ->
-                      new Frame.ConsumerStatus(
-                          u32(), text(), u32(), u32(), u64(), text(), figures())),
-              list(() -> new Frame.Counter(text(), u64())),
-              figures(),
-              text());
+      case FrameType.STATUS -> status();
       default -> throw new ProtocolException("no frame has the type " + Byte.toUnsignedInt(type));
     };
+  }
+
+  private Frame status() {
+    return new Frame.Status(
+        optional(),
+        u64(),
+        u64(),
+        u64(),
+        settings(),
+        list(() -> new Frame.ConsumerStatus(u32(), text(), u32(), u32(), u64(), text(), figures())),
+        list(() -> new Frame.Counter(text(), u64())),
+        figures(),
+        text());
   }
 
   private List<Frame.Figure> figures() {

@@ -1,29 +1,12 @@
 package io.batchbus.planner.free;
 
-import io.batchbus.planner.lease.BlockTable;
-import io.batchbus.planner.lease.ConsumerLeases;
-import io.batchbus.planner.order.WindowedShuffle;
-import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
-import io.batchbus.source.SampleRandom;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
-import java.util.Deque;
-import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
-import java.util.Optional;
-import java.util.OptionalInt;
-import java.util.Set;
-import java.util.function.Consumer;
-import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
 
 /** A block in memory of a shuffled stream, and who is still owed its samples. */
-  final class DrawnBlock {
+final class DrawnBlock {
   /**
    * Draws from one bag, for the slots that are both owed and allowed them. Those that nobody wanted
    * stay with the others, so that a sample's way through the bags does not depend on who wants it.
@@ -40,35 +23,34 @@ import org.jspecify.annotations.Nullable;
     }
   }
 
+  final int block;
+  final List<Part> parts = new ArrayList<>();
 
-    final int block;
-    final List<Part> parts = new ArrayList<>();
+  /** Their next epochs need other augmentations. */
+  final BitSet takenBy = new BitSet();
 
-    /** Their next epochs need other augmentations. */
-    final BitSet takenBy = new BitSet();
+  long pass;
 
-    long pass;
+  /** How many backlogs it is in. */
+  int awaitedBy;
 
-    /** How many backlogs it is in. */
-    int awaitedBy;
+  DrawnBlock(int block) {
+    this.block = block;
+  }
 
-    DrawnBlock(int block) {
-      this.block = block;
-    }
+  boolean isOwedTo(ConsumerSlot slot) {
+    return parts.stream().anyMatch(part -> part.owed().get(slot.number));
+  }
 
-    boolean isOwedTo(ConsumerSlot slot) {
-      return parts.stream().anyMatch(part -> part.owed().get(slot.number));
-    }
-
-    boolean isFor(ConsumerSlot slot) {
-      for (Part part : parts) {
-        if (part.isFor(slot)) {
-          return pass >= slot.leases.leastPass && !takenBy.get(slot.number);
-        }
+  boolean isFor(ConsumerSlot slot) {
+    for (Part part : parts) {
+      if (part.isFor(slot)) {
+        return pass >= slot.leases.leastPass && !takenBy.get(slot.number);
       }
-      return false;
     }
-  
+    return false;
+  }
+
   boolean isNextBatch(ConsumerSlot slot, Plan plan) {
     int rows = 0;
     for (Part part : parts) {
@@ -94,11 +76,10 @@ import org.jspecify.annotations.Nullable;
   }
 
   /** Returns its samples to the bags that they are owed in. */
-void putBack() {
+  void putBack() {
     for (Part part : parts) {
       part.samples().forEach(sample -> part.unwanted().add(sample.intValue()));
       part.owedSamples().add(part.owed(), part.unwanted());
     }
   }
-
 }

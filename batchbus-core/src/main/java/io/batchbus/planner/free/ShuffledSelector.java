@@ -1,16 +1,14 @@
 package io.batchbus.planner.free;
 
+import io.batchbus.planner.free.DrawnBlock.Part;
 import io.batchbus.planner.lease.BlockTable;
 import io.batchbus.planner.lease.ConsumerLeases;
 import io.batchbus.planner.order.WindowedShuffle;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.source.SampleRandom;
-import io.batchbus.planner.free.DrawnBlock.Part;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
-import java.util.Deque;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -26,11 +24,11 @@ import org.jspecify.annotations.Nullable;
 /**
  * The free pace of a shuffled stream.
  *
- * <p>Every consumer is owed every sample from the moment it attaches or ends an epoch. A sample lies
- * either in a bag of the {@link OwedSamples} or in a {@link DrawnBlock}. A consumer that needs rows
- * takes the oldest block that it is owed. If there is none, a new block is drawn from the bag that
- * it shares with the most others, who find that block when they need rows. The samples of a block
- * that is overwritten first go back into the bags, so a slow consumer is still owed them.
+ * <p>Every consumer is owed every sample from the moment it attaches or ends an epoch. A sample
+ * lies either in a bag of the {@link OwedSamples} or in a {@link DrawnBlock}. A consumer that needs
+ * rows takes the oldest block that it is owed. If there is none, a new block is drawn from the bag
+ * that it shares with the most others, who find that block when they need rows. The samples of a
+ * block that is overwritten first go back into the bags, so a slow consumer is still owed them.
  *
  * <p>No choice looks at a sample's number, which is why every order is uniform. Subsets only filter
  * the draws: a consumer gets rows of a block only if all its samples among those draws went in.
@@ -276,7 +274,9 @@ final class ShuffledSelector implements BlockSelector {
     return Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + reach;
   }
 
-  /** Puts a block's samples back into the bags. Its memory stays as it is for those who lease it. */
+  /**
+   * Puts a block's samples back into the bags. Its memory stays as it is for those who lease it.
+   */
   private void retire(@Nullable DrawnBlock drawn) {
     if (drawn == null) {
       return;

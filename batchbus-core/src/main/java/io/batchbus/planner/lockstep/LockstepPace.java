@@ -87,9 +87,7 @@ public final class LockstepPace implements Pace {
     if (first) {
       member.state = State.QUEUED;
     }
-    if (leases.joinsNow
-        && member.state == State.QUEUED
-        && member.position() >= cohort.horizon()) {
+    if (leases.joinsNow && member.state == State.QUEUED && member.position() >= cohort.horizon()) {
       startNow(member, cohort, first && leases.firstNewPass == 0 && leases.leastPass == 0);
       return;
     }
@@ -172,7 +170,8 @@ public final class LockstepPace implements Pace {
       boolean starved = member.isHungry() && member.nextLease() < horizon;
       member.hungrySinceNs =
           member.isHungry() ? Math.min(member.hungrySinceNs, nowNs) : LockstepMember.NEVER;
-      member.starvedSinceNs = starved ? Math.min(member.starvedSinceNs, nowNs) : LockstepMember.NEVER;
+      member.starvedSinceNs =
+          starved ? Math.min(member.starvedSinceNs, nowNs) : LockstepMember.NEVER;
       if (nowNs - member.starvedSinceNs >= plan.stallTimeoutNs()) {
         actions.add(new Action.Starved(member.leases.id));
       }
@@ -357,6 +356,9 @@ public final class LockstepPace implements Pace {
   }
 
   private Cohort cohortOf(LockstepMember member) {
-    return cohorts.stream().filter(cohort -> cohort.members.contains(member)).findAny().orElseThrow();
+    return cohorts.stream()
+        .filter(cohort -> cohort.members.contains(member))
+        .findAny()
+        .orElseThrow();
   }
 }

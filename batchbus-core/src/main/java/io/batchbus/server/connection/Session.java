@@ -12,6 +12,7 @@ import java.util.Optional;
 
 /** The server's record of one connection. */
 public final class Session {
+  /** What the peer is, as far as it has said. */
   public enum Stage {
     /** Its hello has not come. */
     CONNECTED,

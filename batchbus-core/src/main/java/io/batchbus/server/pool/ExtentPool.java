@@ -31,6 +31,7 @@ public final class ExtentPool implements Pool {
   /** On a GPU the gaps take memory too. */
   private static final int ADDRESSES_PER_FIXED_BYTE = 2;
 
+  /** The part of the file that one block lies in. */
   public record Extent(long offset, long bytes) {}
 
   private final LongSupplier freeBytes;
