@@ -1,6 +1,6 @@
 """Reads from a function's bytecode which names it uses, and how.
 
-A value is known by its holder: ".name" for an attribute or a constant key, "name" for a global,
+A holder names where a value is kept: ".name" for an attribute or constant key, "name" for a global,
 and "SCOPE name" for a local. Every use that is not recognised counts as an escape, after which
 anything may be read from the value. So an unknown instruction costs sharing, never correctness.
 """
@@ -24,14 +24,13 @@ ANYTHING = "*"
 @dataclass
 class Reads:
     attributes: set[str] = field(default_factory=set)
-    variables: set[str] = field(default_factory=set)  # The globals.
-    imports: set[tuple[str, int]] = field(default_factory=set)  # With the level of each.
+    variables: set[str] = field(default_factory=set)  # Names of globals.
+    imports: set[tuple[str, int]] = field(default_factory=set)  # (module, relative level)
     texts: set[str] = field(default_factory=set)
-    entries: set[tuple[str, str]] = field(default_factory=set)  # A holder, and a name read on it.
-    aliases: set[tuple[str, str]] = field(default_factory=set)  # From a holder to a local.
-    arguments: set[tuple[str, str, int | str]] = field(
-        default_factory=set
-    )  # Holder, callee, place.
+    entries: set[tuple[str, str]] = field(default_factory=set)  # (holder, name read on it)
+    aliases: set[tuple[str, str]] = field(default_factory=set)  # (holder, local it is copied to)
+    # (holder, callee, position or keyword)
+    arguments: set[tuple[str, str, int | str]] = field(default_factory=set)
     operands: set[str] = field(default_factory=set)  # Called, indexed, iterated or tested.
     escapes: set[str] = field(default_factory=set)
     reflected: set[str] = field(default_factory=set)  # Read by a name that is computed.
@@ -51,7 +50,7 @@ class _ReadScanner:
         self._scope = scope
         self._ops = ops
         self._reads = reads
-        self._lines: dict[int | None, list[str]] = {}  # The holders and texts on each.
+        self._lines: dict[int | None, list[str]] = {}  # Holders and strings, by line.
         self._literal_look_ups = 0
 
     def run(self) -> None:
@@ -116,7 +115,7 @@ class _ReadScanner:
             self._use_in_expression(holder, at)
 
     def _read_unnamed(self, holder: str, name: str, bracket: str = "[") -> None:
-        """The entry comes out of a call, so its own uses are unknown."""
+        """Record an entry that get() or getattr() reads. What happens to the result is unknown."""
         self._reads.entries.add((holder, bracket + name))
         self._reads.attributes.add(name)
         self._reads.escapes.add("." + name)
@@ -168,7 +167,7 @@ class _ReadScanner:
         return span and span[0]
 
     def _argument(self, at: int, call: int) -> tuple[str, int] | None:
-        """A method of any other object may be a library's, whatever its name."""
+        """Return None for a method of another object, since that may be a library's code."""
         position, start = 0, self._start(at)
         for earlier in range(at - 1, -1, -1):
             op = self._ops[earlier]

@@ -17,10 +17,10 @@ _SHUFFLE_THE_STACK = ("SWAP", "ROT_", "COPY", "DUP_TOP")
 @dataclass
 class Changes:
     assigned: set[str] = field(default_factory=set)
-    computed: set[str] = field(default_factory=set)  # Assigned something else than a constant.
+    computed: set[str] = field(default_factory=set)  # Assigned a value that is no constant.
     filled: set[str] = field(default_factory=set)  # Containers that it adds to.
     advanced: set[str] = field(default_factory=set)  # Given a value that depends on its last one.
-    consulted: set[str] = field(default_factory=set)  # Loaded other than to be changed.
+    consulted: set[str] = field(default_factory=set)  # Read for another purpose than to update it.
     rewound: set[str] = field(default_factory=set)  # Assigned by __iter__ before it loads them.
 
 
@@ -44,7 +44,7 @@ class _ChangeScanner:
         self._for_a_change: set[int] = set()
 
     def run(self) -> None:
-        is_handling = False  # What counts errors has no say in a sample.
+        is_handling = False  # A counter of errors in an except block does not affect samples.
         for at, op in enumerate(self._ops):
             is_handling = op.kind == "PUSH_EXC_INFO" or (is_handling and op.kind != "RERAISE")
             if op.kind == "attribute" and at - 1 in self._loads:

@@ -37,7 +37,7 @@ class CodeWalker:
     def __init__(
         self, usage: CodeUsage, found: Identity, visit: Visit, visit_item: VisitItem
     ) -> None:
-        self.kinds_in_use: dict[type, None] = {}  # The user's classes that it has met objects of.
+        self.kinds_in_use: dict[type, None] = {}  # The user's classes whose instances were found.
         self._usage = usage
         self._found = found
         self._visit = visit
@@ -174,14 +174,14 @@ class CodeWalker:
                 self._visit_item(space, attribute, f"{name}.{attribute}", None)
 
     def reads_by_name(self, kind: type) -> bool:
-        """Tell whether only the members that some code names count, as a dataset's do."""
+        """Tell whether a member counts only if some code names it, as for a dataset."""
         is_hugging_face = any(libraries.package_of(base) == "datasets" for base in kind.__mro__)
         is_own = not any(libraries.is_installed(base.__module__) for base in kind.__mro__[:-1])
         is_indexed = hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
         return (objects.is_dataset(kind) and not is_hugging_face) or (is_own and is_indexed)
 
     def read_by_libraries(self, kind: type) -> set[str]:
-        """Return the attributes that are read by the methods that the walk does not look into."""
+        """Return the attributes that inherited library methods read. The walk skips those."""
         is_own = not libraries.is_installed(kind.__module__)
         return _library_reads(kind) if is_own and not self.reads_by_name(kind) else set()
 
@@ -242,7 +242,7 @@ class CodeWalker:
                 self._visit_item(vars(base), name, path, f".{name}" if is_known else None)
 
     def resolve(self, value: Any, names: set[str]) -> list[ResolvedName] | None:
-        """Return what those names mean on it; None if one of them may read all of it."""
+        """Look the names up on the value. Return None if one of them may read the whole value."""
         kind = value if isinstance(value, type) else type(value)
         entries, todo, seen = [], sorted(names), set(names)
         for name in todo:
@@ -343,7 +343,7 @@ def _unwrapped(function: types.FunctionType) -> types.FunctionType:
 
 
 def _is_exported(function: types.FunctionType) -> bool:
-    """Then the import made it, and what it has captured is the library's own."""
+    """Tell whether a library exports it by name. Its closure then holds nothing of the user's."""
     if not libraries.is_installed(function.__module__):
         return False
     found: Any = sys.modules.get(function.__module__)

@@ -14,7 +14,7 @@ import numpy as np
 
 from batchbus._identity import files, objects
 
-# Past this size, an array that lies in a file is known by that file.
+# A larger array that is mapped from a file is identified by the file, and not read.
 MAX_READ_BYTES = 64 << 20
 C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure)
 _CHUNK_BYTES = 16 << 20
@@ -56,7 +56,7 @@ def bounds(array: Any) -> tuple[int, int]:
 
 
 def of_array(array: Any, check_deadline: Callable[[], None]) -> str:
-    """The array holds no objects."""
+    """Describe an array by its dtype, shape and contents. It must hold no Python objects."""
     form = f"{array.dtype}{list(array.shape)}"
     if array.nbytes > MAX_READ_BYTES and (file := files.mapping_at(array.ctypes.data)[1]):
         return f"{form} {short(f'{file} {array.strides}'.encode())}"
@@ -93,7 +93,7 @@ def of_arrow(table: Any, check_deadline: Callable[[], None]) -> str:
 
 
 def of_items(items: Any, check_deadline: Callable[[], None]) -> tuple[str, list[object]]:
-    """Return a digest of a long container, and the things in it that the digest only numbers."""
+    """Return a long container's digest, and the objects in it that must be walked separately."""
     sink = _HashingSink(check_deadline)
     first = next(iter(items.values() if isinstance(items, dict) else items))
     pickler = (_SortingPickler if _holds_a_set(first) else _Pickler)(sink, check_deadline)
@@ -109,7 +109,7 @@ def _holds_a_set(item: Any) -> bool:
 
 
 class _Pickler(pickle.Pickler):
-    """It does strings, numbers and containers in C. Nothing ever loads what it writes."""
+    """Feeds a hash quickly, since pickle handles plain values in C. Its output is never loaded."""
 
     def __init__(self, sink: _HashingSink, check_deadline: Callable[[], None]) -> None:
         super().__init__(sink, 5)
@@ -143,7 +143,7 @@ class _Pickler(pickle.Pickler):
 
 
 class _SortingPickler(_Pickler):
-    """A set's order differs between processes. Sorting costs a call for each object."""
+    """Sorts sets, whose order differs between processes. That costs a call for each object."""
 
     def persistent_id(self, value: Any) -> Any:
         return sorted(value, key=repr) if type(value) in (set, frozenset) else None

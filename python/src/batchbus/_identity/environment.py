@@ -15,7 +15,7 @@ _IN_A_COMMAND = re.compile(r"\$\{?(\w+)")  # A shell expands it, as in webdatase
 def describe(
     found: Identity, held: list[tuple[str, str, str | None]], own: Reads, rank: str
 ) -> None:
-    """The held texts are those of the loader's objects, each between its path and its holder."""
+    """Each entry of `held` is the path, value and holder of a string in the loader's objects."""
     texts = held + [(describe_value("", text), text, text) for text in sorted(own.texts)]
     names = own.attributes | own.variables
     _describe_files(

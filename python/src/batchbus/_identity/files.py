@@ -1,4 +1,4 @@
-"""Tells files, and arrays that lie in files, apart without reading them."""
+"""Identifies files, and arrays that are mapped from files, without reading them."""
 
 import contextlib
 import functools
@@ -22,7 +22,7 @@ def stamp(status: os.stat_result) -> str:
 
 
 class PathDescriber:
-    """Finds out which texts are paths, from the working folder as it is now."""
+    """Describes the strings that are paths, relative to the current working folder."""
 
     def __init__(self) -> None:
         self._folder = os.getcwd()
@@ -40,7 +40,7 @@ class PathDescriber:
         return f"under {self._folder}" if self._may_be_a_pattern(text) else None
 
     def _may_be_a_pattern(self, text: str) -> bool:
-        """As "data/{}.png" is, or the ".png" of f"{index}.png" if such files are here."""
+        """Recognise "data/{}.png", or the ".png" of f"{index}.png" if the folder has such files."""
         head, slash, _ = text.partition("/")
         if slash and not re.search(r"[{*?%]", head):
             return bool(head) and os.path.isdir(head)
@@ -55,7 +55,7 @@ class PathDescriber:
 
 
 def mapping_at(address: int) -> tuple[str, str | None]:
-    """Return the permissions of the memory there, and what it is if it shows a file on a disk."""
+    """Return the permissions of the mapping at that address, and its file on disk, if any."""
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         for line in maps:
             span, permissions, offset, _, inode, *rest = line.rstrip("\n").split(maxsplit=5)
@@ -81,7 +81,7 @@ def is_handle(value: object) -> bool:
 
 
 def describe_handle(value: Any) -> str | None:
-    """Return what an open file shows; None if this is none, or cannot be told."""
+    """Identify the file behind an open handle. Return None for other values, or if unknown."""
     package, name = libraries.package_of(type(value)), type(value).__name__
     if package == "h5py" and hasattr(value, "file"):
         if not value:

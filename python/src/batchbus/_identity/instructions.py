@@ -33,7 +33,7 @@ def local(code: types.CodeType, name: str) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def digest(code: types.CodeType) -> str:
-    """Moving a function, within its file or to another, changes nothing."""
+    """Hash the code without its file name and line numbers, so that moving it changes nothing."""
     names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
     counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 15)
     handlers = getattr(code, "co_exceptiontable", b"")
@@ -57,7 +57,7 @@ def nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def instructions_of(code: types.CodeType) -> list[Instruction]:
-    """A few empty ones follow, so that a look ahead never runs off the end."""
+    """Append a few placeholders, so that callers can look ahead without checking the length."""
     return [*_instructions(code), *[Instruction("end", None, None, None)] * 3]
 
 
@@ -69,7 +69,7 @@ def _instructions(code: types.CodeType) -> Iterator[Instruction]:
         line = starts.get(instruction.offset, line)
         where: Any = getattr(instruction, "positions", None)  # Python 3.10 has none.
         span = None if where is None or None in where else (where[::2], where[1::2])
-        if "_FAST" in name and isinstance(value, tuple):  # Two in one, with the first one's span.
+        if "_FAST" in name and isinstance(value, tuple):  # Two fused; the span is the first's.
             kinds = ["store" if word == "STORE" else "local" for word in _verbs(name)]
             yield Instruction(kinds[0], value[0], span, line)
             yield Instruction(kinds[1], value[1], None, line)

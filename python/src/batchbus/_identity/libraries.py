@@ -1,4 +1,4 @@
-"""What is known of installed libraries: their code counts by its file, and not by its bytecode."""
+"""Identifies the code of installed libraries by its file and version, and not by its bytecode."""
 
 import argparse
 import contextlib
@@ -15,8 +15,8 @@ from batchbus._identity import instructions
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _MAX_PLAIN_ITEMS = 256
 _MAX_FOLLOWED = 2000
-# Their settings for a whole process are in `process_settings`. Of any other package, the globals
-# that its functions can reach are looked at: it may be the user's own.
+# The global settings of these packages are listed in `process_settings`. Any other package may be
+# the user's own, so the globals that its functions can reach are compared.
 _WELL_KNOWN = sys.stdlib_module_names | {
     *("torch", "torchvision", "torchaudio", "numpy", "pandas", "scipy", "PIL", "cv2", "h5py"),
     *("transformers", "tokenizers", "datasets", "accelerate", "lightning", "pytorch_lightning"),
@@ -36,7 +36,7 @@ _LOCKS_AND_LOGGERS = {
     *("threading.Semaphore", "multiprocessing.SemLock", "logging.Logger", "logging.Handler"),
     *("logging.LoggerAdapter", "loguru.Logger", "tqdm.tqdm", "rich.Console"),
 }
-# What they give is in another process, or comes only once.
+# The contents of these are in another thread or process, or can be read only once.
 _EXTERNAL_STATE = {
     *("multiprocessing.BaseProxy", "multiprocessing.Queue", "multiprocessing.SimpleQueue"),
     *("multiprocessing._ConnectionBase", "multiprocessing.Event", "multiprocessing.SharedMemory"),
@@ -55,7 +55,7 @@ def base_names(kind: type) -> set[str]:
 
 
 def is_lock_or_logger(kind: type) -> bool:
-    """Tell whether it is a lock or a log, which has no say in a sample."""
+    """Locks and loggers cannot affect a sample."""
     return bool(base_names(kind) & _LOCKS_AND_LOGGERS)
 
 
@@ -86,7 +86,7 @@ def is_installed_path(path: str = "", *_: str) -> bool:
 
 
 def release(module: str) -> str:
-    """Return what tells a module's code from that of another installation."""
+    """Return the version and file digest that identify a module's installed code."""
     top = module.partition(".")[0]
     if top in sys.stdlib_module_names:
         return "standard"
@@ -96,7 +96,7 @@ def release(module: str) -> str:
 
 @functools.cache
 def _digest_of(path: str | None) -> str:
-    """It is cached because the code that runs is that of the import."""
+    """Cached, because the process keeps running the code that it imported if the file changes."""
     with contextlib.suppress(OSError):
         if path is not None and path.endswith(".py"):
             with open(path, "rb") as file:
@@ -172,7 +172,7 @@ def _autocast_type(torch: Any) -> object:
 
 
 def process_settings() -> Iterator[tuple[str, object]]:
-    """Yield those that are not at their default, so that a mere import changes nothing."""
+    """Yield the global settings that differ from their defaults. Importing alone changes none."""
     yield "python", ".".join(map(str, sys.version_info[:2])) + " -O" * sys.flags.optimize
     if (torch := sys.modules.get("torch")) and (dtype := _autocast_type(torch)) is not None:
         yield "torch.autocast", dtype

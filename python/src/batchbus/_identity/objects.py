@@ -12,7 +12,7 @@ import numpy as np
 from batchbus._identity import libraries
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-# They have no say in a sample once the object exists.
+# These members cannot affect a sample once the object exists.
 IGNORED_MEMBERS = frozenset(
     f"__{name}__"
     for name in (
@@ -26,7 +26,7 @@ IGNORED_MEMBERS = frozenset(
 
 
 def is_python_class(kind: type) -> bool:
-    """Then an object's attributes are all of its state."""
+    """Tell whether no base class is compiled, so that an object's attributes are all its state."""
     return all(
         base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
         and not isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
@@ -91,7 +91,7 @@ def _slots(kind: type) -> list[tuple[str, Any]]:
 
 
 def definitions(kind: type, name: str) -> list[tuple[type, Any]]:
-    """Return all that the name means in a class, since a method may call its base's."""
+    """Return each definition of the name along the MRO, since a method may call super()."""
     return [(base, vars(base)[name]) for base in kind.__mro__[:-1] if name in vars(base)]
 
 

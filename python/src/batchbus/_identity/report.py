@@ -12,7 +12,7 @@ _SECRET_TEXT = re.compile(r"://.*[?@]|^pipe:|\$\w")
 
 
 def describe_value(path: str, value: object) -> str:
-    """Return a text for a plain value, which gives away no secret and is short."""
+    """Return a short text for a plain value. A possible secret is replaced by its hash."""
     text = repr(value)
     is_text = isinstance(value, str | bytes)
     is_secret = is_text and (_SECRET_NAME.search(path) or _SECRET_TEXT.search(text[1:]))
@@ -23,7 +23,7 @@ def describe_value(path: str, value: object) -> str:
 
 
 class ChangeDetector:
-    """Notices at a glance, before each batch, that a script has changed its loader."""
+    """A cheap check, run before each batch, of whether the script has changed its loader."""
 
     def __init__(self) -> None:
         self._containers: list[Any] = []
@@ -45,7 +45,7 @@ class ChangeDetector:
         def is_as_before() -> bool:
             try:
                 return items == before
-            except (ValueError, RuntimeError):  # An array has taken another's place.
+            except (ValueError, RuntimeError):  # A replaced array cannot be compared with ==.
                 return False
 
         self.result(is_as_before)
@@ -67,14 +67,14 @@ class Identity:
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}  # A text for each path into the loader.
         self.doubts: list[str] = []
-        self.counters: list[str] = []  # What makes a sample depend on those before it.
-        self.write_only: list[str] = []  # What its code only writes, so the script may read it.
+        self.counters: list[str] = []  # Variables that make a sample depend on earlier ones.
+        self.write_only: list[str] = []  # Written by the loader, perhaps for the script to read.
         self.has_caches = False
-        self.generators: list[Any] = []  # Those of the augmentations, whose states do not count.
-        self.shared_memory: list[tuple[int, int]] = []  # The bounds of what a fork would share.
+        self.generators: list[Any] = []  # Augmentations' generators. Their states are ignored.
+        self.shared_memory: list[tuple[int, int]] = []  # Address ranges that a fork would share.
         self.classes: dict[str, type] = {}  # The user's, by their qualified names.
-        self.detector = ChangeDetector()  # For all that this process may change.
-        self.shared_detector = ChangeDetector()  # For what the loader's workers would notice too.
+        self.detector = ChangeDetector()  # Notices any change in this process.
+        self.shared_detector = ChangeDetector()  # Notices changes to shared memory only.
 
     def put(self, path: str, text: str) -> None:
         while path in self.parts:

@@ -22,11 +22,11 @@ _NAMES_A_SPLIT = re.compile(r"(^|_)(fold|split)(_|$)")
 
 class SampleListing(NamedTuple):
     in_order: str
-    in_any_order: str  # It too depends on the order if a table is too long to be read whole.
+    in_any_order: str  # Depends on the order too, if a table is too long to be read whole.
 
 
 def listing(dataset: object, indices: list[int] | None) -> SampleListing:
-    """The indices are those that a sampler chooses from."""
+    """Digest the dataset's tables, and the indices that its sampler chooses from."""
     tables = [list(map(ascii, rows)) for rows in (_rows(indices or []), *_tables(dataset, None, 0))]
     digests = (contents.short(ascii(each).encode()) for each in (tables, [*map(sorted, tables)]))
     return SampleListing(*digests)
@@ -66,7 +66,7 @@ def _length(value: Any) -> int | None:
 
 def _is_table(value: Any) -> bool:
     if isinstance(value, np.ndarray) or contents.is_tensor(value):
-        return bool(value.ndim) and not isinstance(value, np.memmap)  # That may be opened late.
+        return bool(value.ndim) and not isinstance(value, np.memmap)  # It may be opened lazily.
     kinds = libraries.base_names(type(value))
     known = {"pandas.DataFrame", "pandas.Series", "datasets.Dataset"}
     return isinstance(value, list | tuple | range) or bool(kinds & known)

@@ -1,4 +1,4 @@
-"""Objects whose attributes are not what they are: those of compiled code, and of some libraries."""
+"""Describes objects whose attributes are not their state: compiled ones, and some libraries'."""
 
 import collections.abc
 import dataclasses
@@ -25,11 +25,11 @@ _LOADER_TUNING |= {"_DataLoader__multiprocessing_context", "_IterableDataset_len
 
 
 class InjectedAttribute:
-    """What Batchbus itself has put on one of the user's objects."""
+    """An attribute that Batchbus has set on one of the user's objects. The walk skips it."""
 
 
 def text_for(value: Any) -> str | None:
-    """Return all there is to say of it, if that is little."""
+    """Return a text that describes the value completely; None if it must be walked."""
     kind = type(value)
     if libraries.is_lock_or_logger(kind) or kind is object or value is os.environ:
         return kind.__name__
@@ -47,7 +47,7 @@ def text_for(value: Any) -> str | None:
 
 
 def state_of(value: Any, path: str) -> dict[str, Any] | None:
-    """Return what stands for it, if it is known here."""
+    """Return the values that make up a known library object's state; None for other objects."""
     kind = type(value)
     name = f"{libraries.package_of(kind)}.{kind.__name__}"
     if name == "tokenizers.Tokenizer":
@@ -81,7 +81,7 @@ def state_of(value: Any, path: str) -> dict[str, Any] | None:
 
 
 def _state_of_a_webdataset(dataset: Any) -> dict[str, Any] | None:
-    """It draws a seed to shuffle its shards. That counts only if a slice of them is taken."""
+    """Leave out the random seed of its shard shuffle, which matters only if shards are sliced."""
     functions = [getattr(getattr(stage, "f", None), "__name__", "") for stage in dataset.pipeline]
     if any("slice" in name for name in functions):
         return None
@@ -172,7 +172,7 @@ def may_be_a_config(value: Any) -> bool:
 
 
 def is_dataset_or_callable(value: object) -> bool:
-    """Tell whether it is a dataset or a transform, and so more than data."""
+    """Such values are walked one by one, even in a long container."""
     return callable(value) or objects.is_dataset(type(value))
 
 
@@ -182,7 +182,7 @@ def is_used_up_by_reading(value: object) -> bool:
 
 
 def position(file: Any) -> str:
-    """An iterable may read on from where its file stands."""
+    """Describe an open file's offset, since an iterable may continue reading from there."""
     is_open = isinstance(file, io.IOBase) and not file.closed and file.readable()
     return f", at {file.tell()}" if is_open and file.seekable() else ""
 

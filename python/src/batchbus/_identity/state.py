@@ -6,7 +6,7 @@ from batchbus._identity.usage import CodeUsage
 
 
 def describe(found: Identity, usage: CodeUsage, kinds: list[type]) -> None:
-    """The kinds are the classes of the loader's objects."""
+    """Record counters, caches and write-only variables, in globals and in those classes."""
     for kind in (None, *kinds):
         changes = usage.own_changes(kind, set() if kind is None else code.library_names(kind))
         prefix = "" if kind is None else kind.__name__

@@ -1,4 +1,4 @@
-"""What all the code of a loader does with each holder. It only grows, as more code is found."""
+"""Sums up how a loader's code uses each holder (see bytecode.py), as the walk finds more code."""
 
 import collections
 import dataclasses
@@ -61,7 +61,7 @@ class CodeUsage:
         self._parameters[code.co_name].append(places | {key: local(code, key) for key in keywords})
 
     def _flow(self, holder: str) -> set[str] | None:
-        """Return the holders that its value comes to; None if it goes to unknown code."""
+        """Return the holders that the value is copied to; None if it reaches unknown code."""
         found, todo = {holder}, [holder]
         while todo:
             current = todo.pop()
@@ -79,7 +79,7 @@ class CodeUsage:
 
     @property
     def computes_names(self) -> bool:
-        """Whether the user's code reads some attribute by a name that it makes as it runs."""
+        """Whether the user's code reads an attribute by a name that it computes at run time."""
         return bytecode.ANYTHING in self.own.reflected
 
     def is_reflected(self, holder: str | None) -> bool:
@@ -87,7 +87,7 @@ class CodeUsage:
         return not holders.isdisjoint(self.all.reflected)
 
     def is_read_on_others(self, name: str) -> bool:
-        """Tell whether some code reads that attribute of anything else than its own object."""
+        """Tell whether some code reads that attribute on an object other than its own self."""
         own = {
             alias
             for holder, found in self._aliases.items()
@@ -100,7 +100,7 @@ class CodeUsage:
         return self._flow(holder) is None
 
     def entries(self, holder: str) -> set[str] | None:
-        """Return the names that are read on it, keys with a bracket first; None if any may be."""
+        """Return the attributes, and keys as "[key", that are read on it; None if any may be."""
         flow = self._flow(holder)
         if flow is None or flow & self.all.operands:
             return None
@@ -111,7 +111,7 @@ class CodeUsage:
         return (owner, name) in self._assigned or (None, name) in self._assigned
 
     def own_changes(self, owner: type | None, called_by_libraries: set[str]) -> Changes:
-        """Return what reading samples stores, in an object of that class or else in variables."""
+        """Return what the user's code stores in objects of that class; for None, in variables."""
         if owner is None:
             found = [changes_of(code) for code, _ in self._own_code]
         else:

@@ -1,7 +1,7 @@
 """Walks through everything that a loader's code can reach, and gives each path a text.
 
-A config or a dataset counts only with the entries that some code reads. Which code there is shows
-only during the walk, so the walk is repeated until it has found no more.
+A config or a dataset counts only with the entries that some code reads. That code is found during
+the walk, so the walk is repeated until it finds no more.
 """
 
 import enum
@@ -33,7 +33,7 @@ from batchbus._identity.usage import CodeUsage, self_of
 TIMEOUT_S = 30
 _SCALARS = (type(None), bool, int, float, complex, str, range, slice, type(...))
 _MAX_SHORT_ITEMS = 64
-# What is larger is not compared before each batch, but only now and then.
+# Larger arrays and containers are compared now and then, and not before each batch.
 _MAX_WATCHED_BYTES = 1 << 19
 _MAX_WATCHED_ITEMS = 1 << 16
 
@@ -68,7 +68,7 @@ class ObjectWalker:
     ) -> None:
         self.found = Identity()
         self._usage = usage
-        self._digests = digests  # By id, with the object: they outlast one walk.
+        self._digests = digests  # Digests and their objects by id, kept across repeated walks.
         self._deadline = deadline
         self._generators_count = is_iterable
         self._code = CodeWalker(usage, self.found, self.visit, self.visit_item)
@@ -89,11 +89,11 @@ class ObjectWalker:
             self.visit(container[key], path, holder)
 
     def _is_lazy(self, value: object, owner: type | None, name: str) -> bool:
-        """Then it is opened on first use, from what the rest of the loader says."""
+        """Tell whether it is a handle that is opened on first use. Other values then name it."""
         return self._usage.assigns(owner, name) and (value is None or files.is_handle(value))
 
     def visit(self, value: Any, path: str, holder: str | None = None) -> None:
-        """The holder is given only if all the code that can get at the value there is known."""
+        """Pass a holder only if all code that can reach the value through it is known."""
         if type(value) in _SCALARS:
             self.found.put(path, describe_value(path, value))
             if type(value) is str:
@@ -119,7 +119,7 @@ class ObjectWalker:
         return True
 
     def _visit_entries(self, value: Any, path: str, holder: str) -> bool:
-        """Visit only the entries that are read, and return True, if that is all that can happen."""
+        """If the code reads only certain entries of the value, visit those and return True."""
         entries = self._usage.entries(holder)
         if entries is None or not special.may_be_a_config(value):
             return False
@@ -140,7 +140,7 @@ class ObjectWalker:
         elif not self._code.visit(value, path):
             is_small = (
                 kind is tuple and len(value) <= _MAX_SHORT_ITEMS
-            )  # Equal ones may be one object or two.
+            )  # Equal tuples may or may not be one object, so their id is ignored.
             if is_small or self._is_new(id(value), value, path):
                 self._visit_new(value, path, holder)
 
@@ -294,7 +294,7 @@ class ObjectWalker:
                 self._code.visit_class(other, f"{path}[class {number}]", constructs=False)
             else:
                 self.visit(other, f"{path}[object {number}]")
-        # A few stand for the rest, where the items name files.
+        # Visit the first items too, so that files which they name are noticed.
         for key, item in itertools.islice(_items(value, base), 2):
             self.visit((key, item) if base is dict else item, f"{path}[first]")
 

@@ -1,4 +1,4 @@
-"""A producer's connection to its server: it takes orders, and writes batches into the pool."""
+"""A producer's connection to its server: it takes requests, and writes batches into the pool."""
 
 import contextlib
 import math
@@ -27,7 +27,7 @@ STOPPED_AT_A_BREAKPOINT = (
 
 
 class BlockWriter:
-    """One that does not fill only keeps the stream alive, and awaits its end.
+    """With fills=False it writes nothing: it only keeps the stream alive and waits for its end.
 
     Args:
         when_ended: Called on another thread once the server has gone, in case the loader hangs.
@@ -37,7 +37,7 @@ class BlockWriter:
         self, name: str, fills: bool, when_ended: Callable[[], object] | None = None
     ) -> None:
         self._link = ServerLink(name, *socket_folder.connect(name, 0), math.inf)
-        self.gpu_number: int | None = None  # That of the stream's GPU, in this process.
+        self.gpu_number: int | None = None  # The stream's GPU, as this process numbers it.
         self._name = name
         self._gpu: GpuWriter | None = None
         self._stays_on: dict[int, bool] = {}
@@ -63,11 +63,11 @@ class BlockWriter:
         threading.Thread(target=self._pulse, name="batchbus-pulse", daemon=True).start()
 
     def fork(self) -> int:
-        """Lend the connection and the pool to a child, until `take_back`."""
+        """Fork a child that uses the connection and the pool, until `resume_after_child`."""
         private_links.discard(self._link)
         mappings.pass_to_children(self._address, self._size, True)
         with self._sending, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About the pulse's thread.
+            warnings.simplefilter("ignore")  # About forking with the pulse thread running.
             child = os.fork()
             self._is_used_by_child = bool(child)
         mappings.pass_to_children(self._address, self._size, False)
@@ -142,7 +142,7 @@ class BlockWriter:
         if len(message) > _MAX_MESSAGE:
             message = f"{message[: _MAX_MESSAGE // 2]}\n...\n{message[-_MAX_MESSAGE // 2 :]}"
         self.send(requests.quit_stream(failed, message))
-        self._link.has_ended(5)  # Then the name is free again.
+        self._link.has_ended(5)  # Wait until the stream's name is free again.
 
     def send(self, frames: bytes) -> None:
         with self._sending:

@@ -1,4 +1,4 @@
-"""Turns whatever a loader yields into a tree, or refuses it by its path in the batch."""
+"""Turns a loader's batch into a tree, or raises an error that names the unshareable part."""
 
 import enum
 import sys
@@ -20,10 +20,10 @@ NEEDS_A_PRODUCER = (
     "share() runs the loader in a forked process, which cannot use CUDA. Serve it from a process "
     "of its own with batchbus.Producer(loader, name).serve(), and read it with batchbus.Consumer"
 )
-# How the message of a batch that cannot be shared begins.
+# The start of the error message for a batch that cannot be shared.
 UNSHAREABLE = "cannot share "
 
-# Whether the classes of a batch's parts are kept, and whether it will be cut.
+# Keeps the classes of a batch's parts: for whole batches, for ones that are cut, or not at all.
 ClassMode = Literal["whole", "for rows"] | None
 
 
@@ -35,7 +35,7 @@ class UnstackedRows:
 
 
 class UnshareableBatch(Error):
-    """A batch cannot be shared. No traceback would help."""
+    """A batch cannot be shared. Consumers get the message without a traceback."""
 
 
 def capture(
@@ -44,7 +44,7 @@ def capture(
     stays_on: Callable[[int], bool] = lambda _: False,
     class_mode: ClassMode = None,
 ) -> Node:
-    """The function tells, by a GPU's number, whether tensors on it can stay there."""
+    """Return the batch's tree. `stays_on` tells, by a GPU's number, if tensors may stay on it."""
     return _Capture(allow_gpu, stays_on, class_mode).node(batch, "batch", 0)
 
 
@@ -74,7 +74,7 @@ class _Capture:
         is_named_tuple = isinstance(node, Branch) and node.kind == nodes.NAMED_TUPLE
         is_scalar = isinstance(node, Value) or isinstance(value, np.generic)
         if self._class_mode and kind not in self._plain and not is_scalar and not is_named_tuple:
-            # What a container knows of its rows would be untrue of other rows.
+            # A container's attributes may describe its rows, and be wrong after cutting.
             is_cut = self._class_mode == "for rows" and isinstance(node, Branch)
             state = (
                 dict.fromkeys(class_info.state_of(value)) if is_cut else class_info.state_of(value)

@@ -1,8 +1,8 @@
 """Keeps a worker from reading a sample that it has changed in place before.
 
-A DataLoader forks new workers for each epoch, and much code counts on that without knowing. So a
-host's worker fills in a child, which it replaces when a sample comes again. Once a child has shown
-that the loader stays as it is, that is no longer needed.
+A DataLoader forks new workers for each epoch, and many datasets rely on that. So a host's worker
+reads samples in a child process, which it replaces when a sample comes again. It stops doing so
+once a child has shown that reading does not change the loader.
 """
 
 import json
@@ -20,11 +20,11 @@ _SAMPLES_TO_VERIFY = 128
 class FillTask(NamedTuple):
     fill: Callable[[Fill], None]
     samples: Callable[[Fill], Iterable[Hashable]]
-    digest: Callable[[], str]  # That of the loader as it is now.
+    digest: Callable[[], str]  # Returns the digest of the loader's current state.
 
 
 def serve(writer: BlockWriter, task: FillTask, keeps_changes: bool) -> NoReturn:
-    """If it keeps changes, they are the caches of a loader whose own workers would last."""
+    """With keeps_changes, a changed loader is kept: its own workers would keep their caches."""
     request, unchanged, untouched, has_changed = writer.next_request(), 0, None, False
     while unchanged < _SAMPLES_TO_VERIFY and not (has_changed and keeps_changes):
         request, count, digest = _in_a_child(writer, task, request, compares=not has_changed)
@@ -40,7 +40,7 @@ def serve(writer: BlockWriter, task: FillTask, keeps_changes: bool) -> NoReturn:
 def _in_a_child(
     writer: BlockWriter, task: FillTask, request: Fill, compares: bool
 ) -> tuple[Fill, int, str]:
-    """Return the order that repeats a sample, the samples before it, and the digest after them."""
+    """Return the first request that repeats a sample, the samples read, and the last digest."""
     reading, writing = os.pipe()
     if not (child := writer.fork()):
         seen: set[Hashable] = set()
@@ -63,7 +63,7 @@ def _in_a_child(
 
 
 def _exit_like_child(status: int) -> NoReturn:
-    """The host tells the jobs how its own child has ended."""
+    """End with the child's signal or status, which the host then reports to the jobs."""
     if status < 0:
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)

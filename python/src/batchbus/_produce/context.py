@@ -1,4 +1,4 @@
-"""The process that a source runs in: here that of an explicit producer, which is the user's own."""
+"""Hooks around the user's loader. These defaults are for Producer; a host overrides them."""
 
 import contextlib
 import random
@@ -25,7 +25,7 @@ class ProducerContext:
         self._is_a_worker = True
 
     def reseed(self, *numbers: int) -> None:
-        """The random numbers of the user's own process are left alone."""
+        """Seed the global generators in a worker, but never in the user's own process."""
         if self._is_a_worker:
             seed_globals(hash((self._salt, *numbers)))
 
@@ -40,7 +40,7 @@ class ProducerContext:
         """Say what the loader is about to do, in case it crashes or hangs there."""
 
     def running_user_code(self, writer: BlockWriter) -> contextlib.AbstractContextManager[object]:
-        """Enclose the user's code."""
+        """Return the context manager that each call of the user's code runs in."""
         return contextlib.nullcontext()
 
     def capture(self, batch: object, writer: BlockWriter, is_cut: bool) -> Node:
@@ -49,6 +49,6 @@ class ProducerContext:
 
 def seed_globals(number: int) -> None:
     random.seed(number)
-    np.random.seed([random.getrandbits(32) for _ in range(2)])  # One seed would give equal numbers.
+    np.random.seed([random.getrandbits(32) for _ in range(2)])  # Each library gets another seed.
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(random.getrandbits(63))

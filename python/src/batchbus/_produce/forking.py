@@ -21,7 +21,7 @@ _ERRORS = {kind.__name__: kind for kind in (OptionError, StreamFailed)}
 
 
 def detach(work: Callable[[NotifyReady], None]) -> None:
-    """Return once the work has answered or ended. It then works on.
+    """Run the work in a detached process, and return once it says that it is ready, or ends.
 
     Its process has no parent, terminal or session in common with this one.
     """
@@ -73,13 +73,13 @@ def _forget_parent(pipe: int) -> None:
     _drop_descriptors(pipe)
     _reopen_files()
     os.register_at_fork(after_in_child=_reopen_files)
-    # A daemon could start no workers, and the parent deletes its temporary folder when it ends.
+    # A daemon process cannot start workers, and the parent deletes its tempdir when it ends.
     process: Any = multiprocessing.current_process()
     process._config["daemon"] = False
     process._config.pop("tempdir", None)
     vars(multiprocessing.process)["_children"] = set()
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # The parent's thread pool did not come along.
+        torch.set_num_threads(1)  # A fork does not inherit the thread pool.
 
 
 def forget_rank() -> None:
@@ -96,7 +96,7 @@ def _descriptors() -> set[int]:
 
 
 def _drop_descriptors(keep: int) -> None:
-    """Files stay open for the dataset. A pipe, socket or device would keep somebody waiting."""
+    """Close pipes, sockets and devices, whose other ends would wait. Keep the dataset's files."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for number in {0, 1, 2, *_descriptors()} - {keep, nothing}:
         with contextlib.suppress(OSError):

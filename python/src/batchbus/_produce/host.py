@@ -39,7 +39,7 @@ _EXIT_TIMEOUT_S = 6
 class HostOptions(NamedTuple):
     opened_list: Path
     is_sequential: bool
-    has_fresh_workers: bool  # Whether the first job's loader would fork them for each epoch.
+    has_fresh_workers: bool  # Whether the job's loader forks new workers for each epoch.
 
 
 class _Activity(ctypes.Structure):
@@ -53,13 +53,13 @@ class _HostContext(ProducerContext):
         self._opened = OpenedFileRecorder(options.opened_list, identity.has_caches)
         self.relay: OutputRelay | None = OutputRelay()
         self.activities = multiprocessing.RawArray(_Activity, workers)
-        # A generator that the user has seeded goes on giving the same numbers in each run.
-        # Under a sequential stream only the pass does, so that a job can resume by skipping.
+        # The salt makes a generator's numbers depend on the user's seed. A sequential stream has
+        # none: there only the pass decides the numbers, so that a job can resume by skipping.
         salts = (0 if options.is_sequential else _draw(each) for each in identity.generators)
         self._generators = list(zip(identity.generators, salts, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker that is spawned has only its standard output, which the host forwards."""
+        """A spawned worker has no relay. The host still forwards its standard output."""
         return vars(self) | {"relay": None}
 
     def enter_worker(self, number: int) -> None:
@@ -95,7 +95,7 @@ class _HostContext(ProducerContext):
             self.set_activity("")
             self._opened.scan()
             if self.relay is not None:
-                self.relay.forward(writer)  # Before the batch, so that its job is still reading.
+                self.relay.forward(writer)  # Before the batch, while its job is still reading.
 
     def capture(self, batch: object, writer: BlockWriter, is_cut: bool) -> Node:
         return capture(batch, False, writer.can_write_on, "for rows" if is_cut else "whole")
@@ -142,7 +142,7 @@ def run(
         time.sleep(_EXIT_TIMEOUT_S)
         os._exit(1)  # The loader hangs.
 
-    for start, end in identity.shared_memory:  # What the first job changes is its own business.
+    for start, end in identity.shared_memory:  # The host must not see the first job's later writes.
         mappings.detach_shared(start, end)
     context = _HostContext(identity, source.workers, options)
     writer = BlockWriter(name, fills=False, when_ended=leave_soon)

@@ -1,7 +1,7 @@
 """A map-style DataLoader, whose samples the server asks for by number.
 
 Its workers are real DataLoader workers, with their seeds and get_worker_info(). But each stays in
-its worker_init_fn: there it takes orders from the server, and collates straight into the pool.
+its worker_init_fn: there it takes requests from the server, and collates straight into the pool.
 """
 
 import contextlib
@@ -45,10 +45,10 @@ class WeightedSampler:
 
 
 class IndexedSource:
-    """Its blocks are rows, unless they are whole batches or the jobs request each batch.
+    """Fills blocks with rows, with whole batches, or with the batches that jobs request.
 
     Args:
-        indices: What the dataset calls each of the stream's samples; None if the jobs name them.
+        indices: The dataset's index of each of the stream's samples; None if the jobs send them.
     """
 
     is_repeatable = True
@@ -132,7 +132,7 @@ class _WorkerLoop:
         self._context = context
 
     def work(self, worker: int) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The producer ends the stream, and so this.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # A worker ends with its stream.
         leave = functools.partial(os._exit, 0)
         try:
             writer = BlockWriter(self._name, fills=True, when_ended=leave)
@@ -190,7 +190,7 @@ class _WorkerLoop:
             return EncodedBatch(self._batch(dataset, indices, writer), len(indices), _WHOLE)
         encoded = mark(indices)
         if finder.had_to_guess:
-            mark(indices + indices[:1])  # Another size tells lists of rows from lists of fields.
+            mark(indices + indices[:1])  # A second size separates lists of rows from fields.
             encoded = mark(indices)
         if encoded.why_not_rows:
             raise UnshareableBatch(

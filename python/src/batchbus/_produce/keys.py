@@ -1,7 +1,7 @@
-"""Spells what a sampler yields for one batch as the 64-bit words of a request.
+"""Encodes what a sampler yields for one batch as the 64-bit words of a request.
 
 The first word is the number of keys, or 0 for a single one. The second is 0 if the keys follow as
-they are, and else the size of a parcel that holds them. The last only keeps requests apart.
+integers, and else the size of their encoding. The last only keeps equal requests apart.
 """
 
 from collections.abc import Hashable, Iterable
@@ -37,7 +37,7 @@ def count(words: list[int]) -> int:
 
 
 def each(words: list[int]) -> Iterable[Hashable]:
-    """Return something for each key that is equal where the keys are."""
+    """Return a hashable value for each key. Equal keys give equal values."""
     if not words[1]:
         return words[2:-1]
     return map(repr, decode(words) if count(words) else [decode(words)])

@@ -18,13 +18,13 @@ Source = IndexedSource | SequentialSource
 
 
 def is_data_loader(loader: object) -> bool:
-    """Accelerate's wrappers, and ours, only say that they are one."""
+    """Check the real type, since Accelerate's wrappers and ours fake __class__."""
     data = sys.modules.get("torch.utils.data")
     return data is not None and issubclass(type(loader), data.DataLoader)
 
 
 def is_plain_data_loader(loader: object) -> bool:
-    """Then its sampler, dataset and collate_fn tell all about its batches."""
+    """Tell whether it iterates as usual, so its sampler, dataset and collate_fn fix its batches."""
     if not is_data_loader(loader):
         return False
     kind, usual = type(loader), sys.modules["torch.utils.data"].DataLoader

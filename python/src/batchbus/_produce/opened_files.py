@@ -14,7 +14,7 @@ from typing import Any
 
 from batchbus._identity import files, libraries
 
-# For each worker. One with a cache may keep what is in any file.
+# Limits for each worker. A worker with a cache may keep the contents of any file that it read.
 _MAX_FILES, _MAX_FILES_WITH_A_CACHE = 64, 100_000
 _MAX_LIST_BYTES = 1 << 24
 _SCANS = 4
@@ -41,7 +41,7 @@ class OpenedFileRecorder:
                 self._record(os.path.abspath(os.fsdecode(name)))
 
     def scan(self) -> None:
-        """Add those that a library has opened in C, and still holds."""
+        """Record files that a library holds open in C, which the audit hook misses."""
         self._scans += 1
         for number in os.listdir("/proc/self/fd") if self._scans <= _SCANS else ():
             with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""An explicit producer."""
+"""Producer, which serves batches from the user's own process."""
 
 import contextlib
 from collections.abc import Callable, Iterable

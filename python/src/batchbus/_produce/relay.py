@@ -17,11 +17,11 @@ _PIPE_BYTES = 1 << 20
 
 
 class Breakpoint(BaseException):
-    """It is no Exception, so that a dataset that skips bad samples does not hide it."""
+    """Not an Exception, so that a dataset that catches those to skip bad samples cannot hide it."""
 
 
 class OutputRelay:
-    """It takes over this process's output. Any process that is forked later may forward it."""
+    """Redirects this process's output into pipes. Any process forked later can forward it."""
 
     def __init__(self) -> None:
         self._channels: dict[int, str] = {}

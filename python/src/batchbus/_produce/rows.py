@@ -1,8 +1,8 @@
 """Finds the rows of a batch, so that consumers can cut it to their own batch sizes.
 
 A batch is n rows if each of its tensors has n first, apart from those in a sequence of n items,
-one for each row. A list of n tensors that all have n first could be either; what earlier batches
-showed of its place decides, and otherwise it is taken for n fields.
+one for each row. A list of n tensors that all have n first could be either; it is what it was in
+earlier batches, and otherwise it is taken for n fields.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class _NotRows(Exception):
 
 
 class RowFinder:
-    """One for each loader. By the default collation, only strings come in a list of rows."""
+    """Use one for each loader. Under the default collation, only strings come as a list of rows."""
 
     def __init__(self, collated_by_default: bool, usual_rows: int = 0) -> None:
         self.had_to_guess = False  # For the latest batch.

@@ -12,7 +12,7 @@ _END = object()
 
 
 class SequentialSource:
-    """Calls batches for each pass. An iterator is not repeatable: it has only one."""
+    """Calls `batches` for each pass. If that gives the same iterator, there is only one pass."""
 
     workers = 1
     has_workers = False

@@ -1,4 +1,4 @@
-"""Saves a shared loader's place, and checks that a state is of this loader's samples."""
+"""Saves a shared loader's position, and checks that a loaded state fits the loader's samples."""
 
 import warnings
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _FIXED_ORDER = ", in the fixed order"
 
 
 class Checkpoints:
-    """A dataset may list other samples in each epoch, so those that it had at first count too."""
+    """A dataset may list other samples in each epoch, so its first listing is accepted too."""
 
     def __init__(self, switcher: StreamSwitcher) -> None:
         self._switcher = switcher

@@ -28,7 +28,7 @@ class DeliveryPlan(NamedTuple):
     drop_last: bool
     is_grouped: bool  # Whether the stream divides each epoch between the ranks.
     is_cut: bool  # Whether the job cuts batches of its own size.
-    indices: Any = None  # A standard sampler's.
+    indices: Any = None  # The indices of a standard sampler.
     shuffled: bool = False
     is_exact: bool = False  # Whether its sampler runs with the job's own random generators.
 
@@ -79,7 +79,7 @@ def _is_distributed_sampler(sampler: object) -> bool:
 
 
 def _pads(loader: Any, settings: ShareSettings) -> bool:
-    """Then a row depends on the other rows of its batch, and on the side that is padded."""
+    """Tell whether the collate_fn pads, so that a row depends on the other rows of its batch."""
     collate = getattr(loader, "collate_fn", None)
     pads = hasattr(collate, "tokenizer") or settings.options.get("pad_value") is not None
     return pads and loaders.is_data_loader(loader)
@@ -99,7 +99,7 @@ def _has_independent_samples(dataset: Any) -> bool:
 
 
 def parts(loader: Any, plan: DeliveryPlan) -> tuple[dict[str, str], dict[str, object]]:
-    """Return what the route adds to the stream's identity, and the objects that the host runs."""
+    """Return what the plan adds to the stream's identity, and the objects that the host runs."""
     described = {"delivery": plan.mode.value}
     if not loaders.is_plain_data_loader(loader):
         return described, {"loader": loader}
@@ -131,7 +131,7 @@ def _sequential_parts(loader: Any, plan: DeliveryPlan) -> dict[str, str]:
     described = {"batch_size": "any" if plan.is_cut and not drop_last else str(size)}
     described |= {"drop_last": str(drop_last), "in_order": str(getattr(loader, "in_order", True))}
     if loaders.is_iterable_dataset(loader.dataset):
-        described["num_workers"] = str(loader.num_workers)  # Each makes batches of its own.
+        described["num_workers"] = str(loader.num_workers)  # Each worker makes its own batches.
     return described
 
 
@@ -141,7 +141,7 @@ def source(loader: Any, plan: DeliveryPlan, split_rows: bool | None) -> loaders.
         return loaders.sequential(loader, split_rows, for_all_ranks=plan.is_grouped)
     if plan.mode is DeliveryMode.REQUESTED:
         made = IndexedSource(loader, None, plan.shuffled, 0, whole=True)
-        if made.has_workers:  # Each rank brings as many as it would have started.
+        if made.has_workers:  # Start as many workers as all ranks would have.
             made.workers *= rank_detection.detect(is_final=True).size
         return made
     whole = plan.mode is DeliveryMode.WHOLE

@@ -1,4 +1,4 @@
-"""One loop over a shared loader. It goes on in another way when its reading has to end."""
+"""One loop over a shared loader. If its reader cannot go on, it continues with another."""
 
 import math
 import time
@@ -28,7 +28,7 @@ class SharedEpoch:
     def __init__(self, switcher: StreamSwitcher) -> None:
         self._switcher = switcher
         self._reader: EpochReader | None = None
-        self._position: EpochPosition | None = None  # Once it has started.
+        self._position: EpochPosition | None = None  # None until the epoch starts.
         self._sampler_run: SamplerRun | None = None
         self._interruption: Exception | None = None
         self._is_finished = False
@@ -36,14 +36,14 @@ class SharedEpoch:
         self._seed = 0  # What the loader would have drawn for its workers.
         self._snapshot: LoaderSnapshot | None = None
         self._next_inspection_s = math.inf
-        if switcher.has_workers:  # They would copy the loader now.
+        if switcher.has_workers:  # A DataLoader's workers would copy the dataset now.
             switcher.suspend_epoch()
             switcher.begin_epoch()
             self._snapshot = self._inspect()
             switcher.switch_to(self._snapshot)
             is_exact = self._snapshot.plan.is_exact and rank_and_size()[1] == 1
             if is_exact and not switcher.idle_position.progress.resumes:
-                self._current()  # And their sampler would draw its order.
+                self._current()  # Its sampler would also draw the order now.
 
     def _inspect(self) -> LoaderSnapshot:
         start = time.monotonic()
@@ -82,14 +82,14 @@ class SharedEpoch:
         raise StopIteration
 
     def _current(self) -> EpochReader:
-        """Return a reading that fits the loader as it is now."""
+        """Return a reader that fits the loader as it is now."""
         while True:
             is_new = self._reader is None
             reader = self._reader = self._reader or self._open()
             if reader.stream is None:
                 return reader
             if is_new and not reader.is_exhausted() and self._has_changed(self._is_starting):
-                self.suspend()  # Its sampler has changed it, before any worker would be forked.
+                self.suspend()  # The sampler changed the loader before workers would fork.
                 continue
             self._is_starting = False
             reader.prepare()
@@ -100,7 +100,7 @@ class SharedEpoch:
             self._interrupt(Error("the script has changed the loader in the middle of an epoch"))
 
     def _has_changed(self, in_any_way: bool) -> bool:
-        """A loader's workers would see only the changes to shared memory."""
+        """Unless in_any_way, only changes to shared memory count, as for a loader's workers."""
         before = self._snapshot
         assert before is not None
         identity = before.identity
@@ -197,14 +197,14 @@ class SharedEpoch:
         self.suspend()
 
     def suspend(self) -> EpochPosition | None:
-        """Let go of the stream, and return the place; None if it has none."""
+        """Stop using the stream, and return the position; None if the epoch has no reader."""
         reader = self._reader
         if reader is None:
             return None
         position = reader.position()
         assert self._position is not None
         self._is_finished = position.progress.epoch > self._position.progress.epoch
-        if reader.stream is not None:  # A loader in the job simply stays as it is.
+        if reader.stream is not None:  # A reader in the job needs no stream, and stays open.
             reader.stop()
             self._reader, self._snapshot = None, None
             if isinstance(reader, epoch_readers.StreamOrderReader):
@@ -228,7 +228,7 @@ class SharedEpoch:
         stale_state.guard(switcher.loader, False)
 
     def __del__(self) -> None:
-        """The follower's weak reference to it may be dead by now."""
+        """The tracker's weak reference to this epoch may be dead already."""
         switcher, reader = self._switcher, self._reader
         if reader and switcher.epoch is not None and switcher.current_epoch() in (None, self):
             switcher.rest(reader.position())

@@ -25,7 +25,7 @@ _PASSES_IN_AN_EPOCH = 1_000_003
 
 
 class EpochReader:
-    """It keeps its place up to date."""
+    """Gives the remaining batches of an epoch, and keeps its position up to date."""
 
     def __init__(self, position: EpochPosition, stream: SharedStream | None = None) -> None:
         self.stream = stream
@@ -40,7 +40,7 @@ class EpochReader:
         raise NotImplementedError
 
     def position(self) -> EpochPosition:
-        """Return a copy. After an epoch's last batch, it is the start of the next."""
+        """Return a copy of the position. After the last batch, that is the next epoch's start."""
         return self._position.at_next_epoch() if self.is_exhausted() else self._position.copy()
 
     def is_exhausted(self) -> bool:
@@ -58,7 +58,7 @@ class EpochReader:
 
 
 class StreamOrderReader(EpochReader):
-    """The stream chooses each batch's samples, and its bookmark knows which are done."""
+    """The stream chooses each batch's samples, and the client's state records which are done."""
 
     stream: SharedStream
 
@@ -92,7 +92,7 @@ class StreamOrderReader(EpochReader):
 
 
 class SamplerOrderReader(EpochReader):
-    """The job's sampler chooses, as far ahead as it would for the loader's own workers."""
+    """The job's sampler chooses the samples, as far ahead as it would for its own workers."""
 
     stream: SharedStream
 
@@ -190,7 +190,7 @@ class IterableReader(EpochReader):
     """An iterable, on a stream or in the job. It resumes by skipping, if its order repeats.
 
     Args:
-        interruption: What ended the reading before this one, if the job has had batches from it.
+        interruption: What ended the previous reader, if the job has had batches from it.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
-"""Notices when a script counts on getting exactly what its seed gives.
+"""Notices when a script relies on getting exactly the order that its seed gives.
 
-It does if it gives the sampler a generator, or seeds PyTorch again before a pass. Such a shuffle
+That is so if it gives the sampler a generator, or seeds PyTorch again before a pass. Such a shuffle
 runs in the job, since a stream's order depends on who else reads it.
 """
 
@@ -38,7 +38,7 @@ class ExactOrder:
 
 
 def _shuffles(loader: Any) -> bool:
-    """Tell whether it has a standard sampler that does."""
+    """Tell whether the loader has one of PyTorch's shuffling samplers."""
     if not loaders.is_plain_data_loader(loader):
         return False
     data = sys.modules["torch.utils.data"]

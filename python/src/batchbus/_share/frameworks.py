@@ -8,7 +8,7 @@ from typing import Any
 from batchbus._errors import OptionError
 
 _BUILDERS = ("prepare_data_loader", "skip_first_batches")
-# Each of these has imported them by name.
+# The modules that have imported those functions by name.
 _MODULES = (
     "accelerate",
     "accelerate.accelerator",
@@ -20,7 +20,7 @@ SharingOf = Callable[[object], Any]
 
 
 def patch_accelerate(sharing_of: SharingOf) -> None:
-    """Accelerate has no hook for this. For any other loader, its functions do what they did."""
+    """Wrap Accelerate's functions, since it has no hook. Other loaders are not affected."""
     for space in (vars(sys.modules[name]) for name in _MODULES if name in sys.modules):
         for name in _BUILDERS:
             if name in space and not hasattr(space[name], "keeps_sharing"):

@@ -1,4 +1,4 @@
-"""Gives a job's own sampler the global random generators to itself, under seeds of the stream.
+"""Runs a job's sampler with separate states of the global generators, seeded by the stream.
 
 Jobs that share then ask for the same batches, and a checkpoint repeats its epoch's order.
 """
@@ -49,7 +49,7 @@ _seeds_by_state: dict[int, int] = {}
 
 
 def seeds_for(number: int) -> list[int]:
-    """Return one for each generator. One that the script has set back gets its earlier seed."""
+    """Return a seed for each generator. A generator state seen before gets its earlier seed."""
     while len(_seeds_by_state) > _MAX_REMEMBERED:
         del _seeds_by_state[next(iter(_seeds_by_state))]
     hashes = (hash(each.comparable(each.state())) for each in _generators())
@@ -82,5 +82,5 @@ class SamplerGenerators:
             self._inside = self._exchange(outside)
             for number, comparable in list(self._unused.items()):
                 if self._generators[number].comparable(self._inside[number]) != comparable:
-                    self._generators[number].draw()  # The script's own moves on too, as it would.
+                    self._generators[number].draw()  # Advance the script's generator too.
                     del self._unused[number]

@@ -17,7 +17,7 @@ from batchbus._share.settings import ShareSettings
 class LoaderSnapshot(NamedTuple):
     plan: DeliveryPlan
     identity: Identity
-    parts: dict[str, str]  # All that names the stream.
+    parts: dict[str, str]  # Everything that the stream's name is a digest of.
     doubt: str | None
     digest: str
 
@@ -38,7 +38,7 @@ class LoaderInspector:
     def __init__(self, settings: ShareSettings) -> None:
         self._settings = settings
         self._first: dict[str, str] | None = None
-        self._timed_out: Identity | None = None  # Stands for a loader that is too large to read.
+        self._timed_out: Identity | None = None  # Set once the loader has proved too slow to walk.
 
     def inspect(self, loader: Any, in_exact_order: bool) -> LoaderSnapshot:
         settings = self._settings
@@ -81,7 +81,7 @@ class LoaderInspector:
 
 def _doubt(loader: Any, plan: DeliveryPlan, identity: Identity) -> str | None:
     doubts = list(identity.doubts)
-    # A DataLoader's workers forget all after each epoch. Only on a sequential stream do ours.
+    # A DataLoader's workers are new in each epoch. Ours are so only on a sequential stream.
     if not (plan.mode is DeliveryMode.SEQUENTIAL and has_fresh_workers(loader)):
         doubts += [f"{name} changes as samples are read" for name in identity.counters]
     if not workers_of(loader):

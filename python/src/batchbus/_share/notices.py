@@ -1,4 +1,4 @@
-"""Tells a job why it does not share a running stream that it may have been meant to."""
+"""Warnings and descriptions that tell a job whether it shares, and why not."""
 
 import contextlib
 import json
@@ -56,7 +56,7 @@ def _is_comparable(other: dict[str, Any], parts: dict[str, str], settings: Share
 
 
 def _differences(theirs: dict[str, str], ours: dict[str, str]) -> list[str]:
-    """Those come first that both have, and that can be read."""
+    """List the differences. Paths that both have, with readable values, come first."""
     paths = [path for path in ours | theirs if theirs.get(path) != ours.get(path)]
     paths.sort(key=lambda path: (path not in ours or path not in theirs, "#" in ours.get(path, "")))
     return [

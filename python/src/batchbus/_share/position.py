@@ -1,4 +1,4 @@
-"""Where a shared loader is in its epochs, and that as a state of format 1."""
+"""A shared loader's position in its epochs, and how a checkpoint stores it."""
 
 import copy
 import dataclasses
@@ -19,16 +19,12 @@ _MAX_DIGESTS = 32
 @dataclasses.dataclass
 class EpochPosition:
     progress: ReaderState = dataclasses.field(default_factory=ReaderState)
-    items_done: int | None = None  # How many of its sampler's items are done, if the job ran that.
-    checksum: int = 0  # Their checksum.
-    # That of the epoch's random draws, and then those of the generators that its sampler ran with.
+    items_done: int | None = None  # The sampler's items that are done, if the job runs it.
+    checksum: int = 0  # Of those items.
+    # The seed of the epoch's random draws, then those of the generators that its sampler ran with.
     seeds: list[int] = dataclasses.field(default_factory=list)
-    first_batch: list[str] = dataclasses.field(
-        default_factory=list
-    )  # Of an iterable's first batch.
-    listings: list[str] = dataclasses.field(
-        default_factory=list
-    )  # Digests of the dataset's listing.
+    first_batch: list[str] = dataclasses.field(default_factory=list)  # Digests, for an iterable.
+    listings: list[str] = dataclasses.field(default_factory=list)  # Digests of SampleListing.
 
     def copy(self) -> "EpochPosition":
         return dataclasses.replace(self, progress=copy.copy(self.progress))
@@ -79,7 +75,7 @@ def digests_of(batch: object) -> list[str]:
 
 
 def is_same_start(ours: list[str], theirs: list[str]) -> bool:
-    """A part that is the same in all rows, such as the worker's pid, may differ."""
+    """Compare first batches. A part that is equal in all rows, such as a pid, may differ."""
     pairs = list(zip(ours, theirs, strict=False))
     significant = [a == b for a, b in pairs if a.startswith("+") or b.startswith("+")]
     return ours == theirs or (bool(significant) and all(significant))

@@ -27,12 +27,12 @@ class SampledBatch(NamedTuple):
 
 
 class SamplerRun:
-    """If the place has seeds, the sampler runs under those."""
+    """If the position has seeds for the global generators, the sampler runs under those."""
 
     def __init__(self, loader: Any, plan: DeliveryPlan, position: EpochPosition) -> None:
         self.drawn: collections.deque[SampledBatch] = (
             collections.deque()
-        )  # But not yet handed over.
+        )  # Drawn, and not yet delivered.
         self._sampler = loaders.batching(loader)[0]
         self._is_batched = loader.batch_sampler is not None
         self._plan = plan
@@ -95,7 +95,7 @@ class SamplerRun:
         return iter(own), len(own)
 
     def _without_done(self, items: list[Any]) -> list[Any] | None:
-        """Return the rest of an epoch in another order; None if it has other samples too."""
+        """Remove the done samples from a new order; None if that order has other samples."""
         is_flat = bool(self._plan.batch_size) or not self._is_batched
         numbers = self._numbers_of(items if is_flat else [key for item in items for key in item])
         if numbers is None or len({*numbers}) < len(numbers):
@@ -109,7 +109,7 @@ class SamplerRun:
         return [rest for item in items if (rest := [key for key in item if next(is_new)])]
 
     def _numbers_of(self, keys: Any) -> list[int] | None:
-        """Return the bits that stand for them in a state."""
+        """Return the keys' numbers in a state's bitmap; None if they have none."""
         try:
             numbers = list(map(operator.index, keys))
         except TypeError:
@@ -162,5 +162,5 @@ def _copied(item: Any) -> Any:
 
 
 def _checksum(items: list[Any], start: int) -> int:
-    """It does not depend on how the items are cut into batches."""
+    """Continue a checksum. The result does not depend on how the items are cut into batches."""
     return zlib.crc32("".join(map("{!r},".format, items)).encode(errors="replace"), start)

@@ -41,7 +41,7 @@ class ShareSettings(NamedTuple):
 
     @property
     def needs_a_stream(self) -> bool:
-        """Whether the job gets anything else than its loader's batches."""
+        """Whether the options change the batches, so that the job cannot run the loader instead."""
         given = [self.options.get(name) for name in _STREAM_OPTIONS]
         has_option = any(value is not None and value is not False for value in given)
         return has_option or self.batch_size is not None or self.asks_for_a_group

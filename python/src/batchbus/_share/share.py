@@ -1,4 +1,4 @@
-"""The one changed line."""
+"""share(), which replaces a loader with one that reads from a shared stream."""
 
 from __future__ import annotations
 

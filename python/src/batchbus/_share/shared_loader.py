@@ -1,4 +1,4 @@
-"""What share() returns: the user's own loader to look at, and a consumer to iterate."""
+"""What share() returns: a proxy with the user's loader's attributes, which iterates a stream."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from batchbus._share.switcher import StreamSwitcher
 
 
 class ShareContext:
-    """All that a shared loader has besides the user's own."""
+    """The state behind a LoaderProxy. `own` is the user's loader."""
 
     def __init__(self, own: Any, settings: ShareSettings) -> None:
         self.own = own
@@ -36,11 +36,11 @@ class ShareContext:
         self._keeps_own_state = (
             name is not None and hasattr(type(own), "state_dict") and not is_accelerates
         )
-        # It resumes by skipping batches of an order that it has seeded again.
+        # Such a wrapper resumes by seeding its order again and skipping batches.
         self.switcher.order.is_always_needed = self._keeps_own_state
 
     def next(self) -> Any:
-        """Serve a loader that is its own iterator."""
+        """Return the next batch of a loader that is its own iterator."""
         if self.wrapper is not None:
             return self.wrapper.next()
         if self.switcher.why_unshared and self.yields_own_batches:
@@ -49,7 +49,7 @@ class ShareContext:
         return next(self._iterator)
 
     def reshare(self, loader: Any, **changes: Any) -> LoaderProxy:
-        """Share what a framework has made of the loader. It joins its stream when it is read."""
+        """Share a loader that a framework has built from this one. It attaches when it is read."""
         if self.switcher.current_epoch() is None:
             self.switcher.leave()
         return make(loader, self.settings._replace(**changes))
@@ -75,7 +75,7 @@ class ShareContext:
 
 def make(own: Any, settings: ShareSettings) -> LoaderProxy:
     sharing = ShareContext(own, settings)
-    # Lightning builds a loader anew by calling its type, which so must know how it was shared.
+    # Lightning rebuilds a loader by calling its type, so the type records how it was shared.
     namespace: dict[str, object] = {
         "_batchbus_origin": (type(own), settings, weakref.ref(sharing)),
         "__slots__": (),
@@ -102,7 +102,7 @@ class LoaderProxy(Consumer):
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> LoaderProxy:
         kind, settings, original = cls._batchbus_origin
-        if kind.__module__ == "torch.utils.data.dataloader":  # It may give an argument twice.
+        if kind.__module__ == "torch.utils.data.dataloader":  # Arguments may come twice.
             names = list(inspect.signature(kind).parameters)
             arguments, keywords = (), dict(zip(names, arguments, strict=False)) | keywords
         own, sharing = kind(*arguments, **keywords), original()
@@ -112,7 +112,7 @@ class LoaderProxy(Consumer):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        frameworks.patch_accelerate(sharing_of)  # It asks this before it builds a loader anew.
+        frameworks.patch_accelerate(sharing_of)  # Accelerate reads __class__ before it rebuilds.
         own = self._batchbus.own
         if own.__class__ is not type(own):
             return _subclass_of_both(cast(type, type(own)), own.__class__)
@@ -176,5 +176,5 @@ class LoaderProxy(Consumer):
 
 @functools.cache
 def _subclass_of_both(real: type, claimed: type) -> type:
-    """Accelerate's loaders pass for the DataLoader in them."""
+    """Accelerate's loaders claim the class of the DataLoader in them, so both must match."""
     return type(real.__name__, (real, claimed), {"__module__": real.__module__})

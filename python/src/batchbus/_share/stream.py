@@ -23,7 +23,7 @@ from batchbus._share.settings import ShareSettings
 
 
 class SharedStream:
-    """With a secret, only those who know that are served."""
+    """A stream with an isolation key is shared only by loaders that have the same key."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class SharedStream:
         self.generation = 0  # The epochs that this process's earlier loaders have had from it.
 
     def next_sampler_seed(self) -> int:
-        """Return the same numbers in each job, epoch after epoch."""
+        """Return the next epoch's seed. Every job on the stream gets the same sequence."""
         if self._epochs is None:
             self._epochs = self.generation = self._history.used_by_others()
         self._epochs += 1
@@ -117,7 +117,7 @@ def _group_of(sampler: Any) -> requests.Group:
 
 
 class _HostStarter:
-    """It knows nothing of its Stream, which so leaves as soon as it is dropped."""
+    """It holds no reference to its SharedStream, which can therefore close once it is dropped."""
 
     def __init__(
         self,
@@ -129,7 +129,7 @@ class _HostStarter:
         warns_of_others: bool,
     ) -> None:
         self.label = label_of(loader, settings)
-        self.snapshot: LoaderSnapshot | None = snapshot  # While it is known to be fresh.
+        self.snapshot: LoaderSnapshot | None = snapshot  # Until it may be out of date.
         self._loader = loader
         self._settings = settings
         self._inspector = inspector

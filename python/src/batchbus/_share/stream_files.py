@@ -12,12 +12,12 @@ _STARTING_S = 120
 
 
 def identity_path(stream: str) -> Path:
-    """It has the parts of the identity, for the notices of other jobs."""
+    """This file holds the identity's parts, from which other jobs word their warnings."""
     return Path(socket_folder.folder_path(), stream + _IDENTITY)
 
 
 def opened_path(stream: str) -> Path:
-    """It lists the first files that the workers have opened."""
+    """This file lists the first files that the workers have opened."""
     return Path(socket_folder.folder_path(), stream + _OPENED)
 
 
@@ -32,7 +32,7 @@ def starting_or_running(label: str) -> Iterator[str]:
 
 
 def remove(stream: str) -> None:
-    """Remove its own, and those of hosts that were killed."""
+    """Remove that stream's files, and those left by hosts that were killed."""
     for path in Path(socket_folder.folder_path()).glob("*@*"):
         with contextlib.suppress(OSError):
             is_over = path.stem == stream or path.stat().st_mtime < time.time() - _STARTING_S

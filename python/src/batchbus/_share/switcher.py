@@ -103,7 +103,7 @@ class StreamSwitcher:
 
     def begin_epoch(self) -> None:
         if self.order.begin_pass(self.loader) and self.settings.server_options.seed is None:
-            self.leave(retires=False)  # It comes back under the new seed.
+            self.leave(retires=False)  # It attaches again with the new seed.
 
     def leave(self, retires: bool = True) -> None:
         stream, self.stream = self.stream, None

@@ -54,7 +54,7 @@ class _InnerLoaderProxy:
 
 
 class _PrefetchedPositions:
-    """The places after the batches that the wrapper has fetched, and has not yet handed over."""
+    """The positions after the batches that the wrapper has fetched, but not yet delivered."""
 
     def __init__(self) -> None:
         self.delivered: EpochPosition | None = None
@@ -66,7 +66,7 @@ class _PrefetchedPositions:
             yield batch
 
     def mark_delivered(self) -> None:
-        if len(self._fetched) > _MAX_PREFETCHED:  # It joins batches, so only their count can tell.
+        if len(self._fetched) > _MAX_PREFETCHED:  # It merges batches, so keep only the latest.
             self._fetched = collections.deque([self._fetched[-1]], maxlen=1)
         self.delivered = self._fetched.popleft() if self._fetched else self.delivered
 
@@ -79,7 +79,7 @@ class LoaderWrapper:
         self._positions = _PrefetchedPositions()
 
     def position(self) -> EpochPosition | None:
-        """Return the place of the batches that the loop has had, if that is not the follower's."""
+        """Return the position after the delivered batches; None if the tracker's is right."""
         return self._positions.delivered
 
     def forget_position(self) -> None:
