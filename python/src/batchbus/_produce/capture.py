@@ -76,12 +76,9 @@ class _Capture:
         if self._class_mode and kind not in self._plain and not is_scalar and not is_named_tuple:
             # A container's attributes may describe its rows, and be wrong after cutting.
             is_cut = self._class_mode == "for rows" and isinstance(node, Branch)
-            state = (
-                dict.fromkeys(class_info.state_of(value)) if is_cut else class_info.state_of(value)
-            )
-            node.saved_class = ClassInfo(
-                class_info.name_of(kind), self.node(state, f"vars({path})", depth + 1)
-            )
+            state = class_info.state_of(value)
+            saved = self.node(dict.fromkeys(state) if is_cut else state, f"vars({path})", depth + 1)
+            node.saved_class = ClassInfo(class_info.name_of(kind), saved)
         return node
 
     def _is_an_object(self, value: object) -> bool:

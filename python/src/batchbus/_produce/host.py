@@ -70,11 +70,8 @@ class _HostContext(ProducerContext):
     def serve(
         self, writer: BlockWriter, fill: Callable[[Fill], None], samples: SamplesOf, loader: object
     ) -> None:
-        child_workers.serve(
-            writer,
-            child_workers.FillTask(fill, samples, lambda: _digest(loader)),
-            self._keeps_changes,
-        )
+        task = child_workers.FillTask(fill, samples, lambda: _digest(loader))
+        child_workers.serve(writer, task, self._keeps_changes)
 
     def reseed(self, *numbers: int) -> None:
         """Workers must not repeat each other's draws, nor a new host those of a dead one."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from batchbus._batch.convert import AS_PRODUCED, to_python
 from batchbus._produce.capture import UNSHAREABLE, UnshareableBatch, capture
-from batchbus._protocol import batch_encoding
+from batchbus._protocol.batch_encoding import BatchEncoder, EncodedBatch, decode_batch
 
 MAX_WORDS = 100_000  # So that a request fits into a frame.
 
@@ -20,9 +20,7 @@ def encode(keys: Any, generation: int) -> list[int]:
     if type(keys) is list and all(type(key) is int and 0 <= key < 2**63 for key in keys):
         words = [len(keys), 0, *keys]
     else:
-        encoder = batch_encoding.BatchEncoder(
-            batch_encoding.EncodedBatch(capture(keys, class_mode="whole"), 1, "")
-        )
+        encoder = BatchEncoder(EncodedBatch(capture(keys, class_mode="whole"), 1, ""))
         data = np.zeros(encoder.size + -encoder.size % 4, "uint8")
         encoder.write(data)
         count = len(keys) if isinstance(keys, list) else 0
@@ -46,5 +44,5 @@ def each(words: list[int]) -> Iterable[Hashable]:
 def decode(words: list[int]) -> Any:
     if not words[1]:
         return words[2:-1]
-    encoded = batch_encoding.decode_batch(np.array(words[2:-1], "<u4").view("uint8"), 0)
+    encoded = decode_batch(np.array(words[2:-1], "<u4").view("uint8"), 0)
     return to_python(encoded.root, AS_PRODUCED, {})

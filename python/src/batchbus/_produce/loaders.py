@@ -47,11 +47,9 @@ def source_for(loader: Any, split_rows: bool | None) -> Source:
 
 def _has_rows(loader: Any, split_rows: bool | None) -> bool:
     """With split_rows=None, batches are rows if they look it and no collate_fn made them."""
-    return (
-        (collates_by_default(loader) or loader.batch_sampler is None)
-        if split_rows is None
-        else split_rows
-    )
+    if split_rows is None:
+        return collates_by_default(loader) or loader.batch_sampler is None
+    return split_rows
 
 
 def collates_by_default(loader: Any) -> bool:

@@ -47,7 +47,7 @@ class Producer:
         self._name = name
         self._shown = {"source": server.source_text(batches)}
         self._source = source_for(batches, split_rows)
-        self._server_options = server.ServerOptions(
+        self._options = server.ServerOptions(
             seed, pace, buffer, join_window, stall_timeout, memory, device=devices.id_of(device)
         )
         self._gpu = devices.number_of(device)
@@ -68,8 +68,8 @@ class Producer:
                     "one, such as the generator function itself"
                 )
             epochs = 1
-        server_options = self._server_options._replace(epochs=epochs)
-        writer = open_stream(self._name, self._source, server_options, self._shown)
+        options = self._options._replace(epochs=epochs)
+        writer = open_stream(self._name, self._source, options, self._shown)
         writer.gpu_number = self._gpu
         with (
             contextlib.closing(writer),
@@ -80,9 +80,9 @@ class Producer:
 
 
 def open_stream(
-    name: str, source: Source, server_options: server.ServerOptions, shown: dict[str, str]
+    name: str, source: Source, options: server.ServerOptions, shown: dict[str, str]
 ) -> BlockWriter:
-    if not server.start(name, source, server_options, shown):
+    if not server.start(name, source, options, shown):
         raise Error(
             f'stream "{name}" is already running. Choose another name, or run: batchbus stop {name}'
         )

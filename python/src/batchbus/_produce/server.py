@@ -26,13 +26,11 @@ class ServerOptions(NamedTuple):
     writes_on_gpu: bool | None = None
 
 
-def start(
-    name: str, source: Source, server_options: ServerOptions, shown: Mapping[str, str]
-) -> bool:
+def start(name: str, source: Source, options: ServerOptions, shown: Mapping[str, str]) -> bool:
     """Return False if the name is taken."""
     epoch_info = source.epoch_info
     values = {
-        **server_options._asdict(),
+        **options._asdict(),
         "samples": epoch_info.samples,
         "batches": epoch_info.batches,
         "batch_size": epoch_info.batch_size,
@@ -46,7 +44,7 @@ def start(
         "rows": epoch_info.rows,
     }
     flags |= {"requested": epoch_info.takes_requests, "drop-last": source.drops_last}
-    flags |= {"weighted": source.is_weighted, "on-demand": server_options.idle_timeout is not None}
+    flags |= {"weighted": source.is_weighted, "on-demand": options.idle_timeout is not None}
     flags["device-if-possible"] = True
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]
     # Not as arguments, which every user of the machine can read.

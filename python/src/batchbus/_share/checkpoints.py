@@ -52,8 +52,8 @@ class Checkpoints:
         elif plan.indices is not None and _FIXED_ORDER not in progress.source:
             ranks = getattr(loaders.batching(switcher.loader)[0], "num_replicas", 1)
             warn_if_lightning_ends_early(position.progress, plan.batch_size * ranks)
-        switcher.suspend_epoch()
-        switcher.idle_position = position
+        switcher.epochs.suspend()
+        switcher.epochs.idle_position = position
 
     def _require_source(self, theirs: str, plan: DeliveryPlan) -> None:
         if theirs != (ours := self._source(plan)):
@@ -78,9 +78,7 @@ class Checkpoints:
             return _SEQUENTIAL
         dataset = self._switcher.loader.dataset
         count = loaders.length(dataset if plan.indices is None else plan.indices)
-        return f"{count} samples" + (
-            ", weighted" if isinstance(plan.indices, WeightedSampler) else ""
-        )
+        return f"{count} samples" + ", weighted" * isinstance(plan.indices, WeightedSampler)
 
     def _listing(self) -> samples.SampleListing:
         loader = self._switcher.loader

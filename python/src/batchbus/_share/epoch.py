@@ -37,20 +37,19 @@ class SharedEpoch:
         self._snapshot: LoaderSnapshot | None = None
         self._next_inspection_s = math.inf
         if switcher.has_workers:  # A DataLoader's workers would copy the dataset now.
-            switcher.suspend_epoch()
+            switcher.epochs.suspend()
             switcher.begin_epoch()
             self._snapshot = self._inspect()
             switcher.switch_to(self._snapshot)
             is_exact = self._snapshot.plan.is_exact and rank_and_size()[1] == 1
-            if is_exact and not switcher.idle_position.progress.resumes:
+            if is_exact and not switcher.epochs.idle_position.progress.resumes:
                 self._current()  # Its sampler would also draw the order now.
 
     def _inspect(self) -> LoaderSnapshot:
         start = time.monotonic()
         snapshot, now = self._switcher.inspect(), time.monotonic()
-        self._next_inspection_s = now + max(
-            _MIN_INSPECTION_INTERVAL_S, (now - start) / _INSPECTION_TIME_SHARE
-        )
+        interval_s = max(_MIN_INSPECTION_INTERVAL_S, (now - start) / _INSPECTION_TIME_SHARE)
+        self._next_inspection_s = now + interval_s
         return snapshot
 
     def __iter__(self) -> "SharedEpoch":
@@ -113,16 +112,17 @@ class SharedEpoch:
         return before.digest != self._snapshot.digest
 
     def _open(self) -> EpochReader:
-        if self._position is not None and self._switcher.current_epoch() not in (None, self):
+        if self._position is not None and self._switcher.epochs.current() not in (None, self):
             self._switcher = self._switcher.clone()  # Two loops at once need two subscriptions.
         switcher, snapshot = self._switcher, self._snapshot
-        switcher.suspend_epoch()
+        switcher.epochs.suspend()
         if not (snapshot and switcher.stream and switcher.stream.digest == snapshot.digest):
             if self._position is None and not switcher.has_workers:
                 switcher.begin_epoch()
             snapshot = self._snapshot = self._inspect()
         is_new = self._position is None
-        position = self._position = self._position or self._start_from(switcher.idle_position)
+        idle = switcher.epochs.idle_position
+        position = self._position = self._position or self._start_from(idle)
         is_sequential = snapshot.plan.mode is DeliveryMode.SEQUENTIAL
         own_pass = [*position.seeds, 0][0] if is_sequential and position.progress.batches else None
         if isinstance(self._interruption, epoch_readers.JoinedMidEpoch) and own_pass is None:
@@ -131,7 +131,7 @@ class SharedEpoch:
         stale_state.guard(switcher.loader, stream is not None and not switcher.has_workers)
         self._is_starting = is_new and snapshot.plan.mode is DeliveryMode.REQUESTED
         if is_new and stream is not None:
-            self._seed = switcher.draw_seed(snapshot.plan)
+            self._seed = switcher.seeds.draw(switcher.loader, snapshot.plan)
         if is_sequential:
             reader: EpochReader = epoch_readers.IterableReader(
                 position, stream, switcher.loader, self._interruption
@@ -140,7 +140,7 @@ class SharedEpoch:
             reader = epoch_readers.StreamOrderReader(position, stream)
         else:
             reader = self._open_sampled(snapshot.plan, position, stream)
-        switcher.epoch = weakref.ref(self)
+        switcher.epochs.running = weakref.ref(self)
         return reader
 
     def _open_sampled(
@@ -175,12 +175,8 @@ class SharedEpoch:
         switcher, stream = self._switcher, reader.stream
         if stream is None:
             return False
-        is_unshareable = isinstance(error, StreamFailed | UnshareableBatch) and UNSHAREABLE in str(
-            error
-        )
-        if (
-            is_unshareable or isinstance(error, UnknownClass)
-        ) and not switcher.settings.needs_a_stream:
+        refuses = isinstance(error, StreamFailed | UnshareableBatch) and UNSHAREABLE in str(error)
+        if (refuses or isinstance(error, UnknownClass)) and not switcher.settings.needs_a_stream:
             reason = str(error).rpartition(UNSHAREABLE)[2].partition(". ")[0]
             switcher.stop_sharing(reason.replace(": it is", " is"))
         elif stream.plan.mode is not DeliveryMode.SEQUENTIAL or not (
@@ -222,14 +218,14 @@ class SharedEpoch:
         assert self._position is not None
         position, switcher = reader.position(), self._switcher
         is_counted = position.progress.epoch > self._position.progress.epoch
-        if switcher.current_epoch() is self:
-            switcher.rest(position if is_counted else position.at_next_epoch())
+        if switcher.epochs.current() is self:
+            switcher.epochs.end_at(position if is_counted else position.at_next_epoch())
         self._is_finished, self._reader, self._snapshot = True, None, None
         stale_state.guard(switcher.loader, False)
 
     def __del__(self) -> None:
         """The tracker's weak reference to this epoch may be dead already."""
-        switcher, reader = self._switcher, self._reader
-        if reader and switcher.epoch is not None and switcher.current_epoch() in (None, self):
-            switcher.rest(reader.position())
+        epochs, reader = self._switcher.epochs, self._reader
+        if reader and epochs.running is not None and epochs.current() in (None, self):
+            epochs.end_at(reader.position())
             reader.abandon()

@@ -64,10 +64,8 @@ class StreamOrderReader(EpochReader):
 
     def __init__(self, position: EpochPosition, stream: SharedStream) -> None:
         super().__init__(position, stream)
-        reader, progress = (
-            stream.subscription.current_reader(is_final=True),
-            copy.copy(position.progress),
-        )
+        reader = stream.subscription.current_reader(is_final=True)
+        progress = copy.copy(position.progress)
         progress.source = reader.welcome.epoch_info.identity
         if progress.resumes:
             reader.restore(progress)
@@ -97,15 +95,10 @@ class SamplerOrderReader(EpochReader):
     stream: SharedStream
 
     def __init__(
-        self,
-        position: EpochPosition,
-        stream: SharedStream,
-        sampler_run: SamplerRun,
-        loader: Any,
-        seed: int,
+        self, position: EpochPosition, stream: SharedStream, run: SamplerRun, loader: Any, seed: int
     ) -> None:
         super().__init__(position, stream)
-        self._sampler_run = sampler_run
+        self._sampler_run = run
         self._lookahead = min(_MAX_LOOKAHEAD, loader.num_workers * (loader.prefetch_factor or 0))
         self._first_pass = seed * _PASSES_IN_AN_EPOCH % 2**47
 
@@ -114,15 +107,15 @@ class SamplerOrderReader(EpochReader):
             pass
 
     def next(self) -> Any:
-        sampler_run, pending = self._sampler_run, self._iteration.requests
-        if not sampler_run.drawn:
+        run, pending = self._sampler_run, self._iteration.requests
+        if not run.drawn:
             self.stream.reader.finish(self._iteration, completed=True)
             raise StopIteration
-        for draw in itertools.islice(sampler_run.drawn, len(pending), None):
+        for draw in itertools.islice(run.drawn, len(pending), None):
             number = self._first_pass + self._position.progress.batches + len(pending)
             pending.append(requests.want(number, keys.encode(draw.keys, self.stream.generation)))
         batch = self.stream.read(self._iteration)
-        sampler_run.mark_delivered()
+        run.mark_delivered()
         return batch
 
     def is_exhausted(self) -> bool:
@@ -141,23 +134,19 @@ class LocalSampler:
 
 
 class LocalReader(EpochReader):
+    """Runs a map-style loader in the job, on the batches that are left of the epoch."""
+
     def __init__(
-        self,
-        position: EpochPosition,
-        sampler_run: SamplerRun,
-        loader: Any,
-        local_sampler: LocalSampler,
+        self, position: EpochPosition, run: SamplerRun, loader: Any, sampler: LocalSampler
     ) -> None:
         super().__init__(position)
-        self._sampler_run = sampler_run
-        draws = itertools.chain(list(sampler_run.drawn), iter(sampler_run.draw, None))
-        local_sampler.keys = (draw.keys for draw in draws)
+        self._sampler_run = run
+        draws = itertools.chain(list(run.drawn), iter(run.draw, None))
+        sampler.keys = (draw.keys for draw in draws)
         name = "sampler" if loader.batch_sampler is None else "batch_sampler"
-        own = loaders.altered(
-            loader, in_order=True, _iterator=local_sampler.workers, **{name: local_sampler}
-        )
+        own = loaders.altered(loader, in_order=True, _iterator=sampler.workers, **{name: sampler})
         self._batches = iter(own)
-        local_sampler.workers = own._iterator
+        sampler.workers = own._iterator
 
     def next(self) -> Any:
         batch = next(self._batches)
@@ -177,10 +166,8 @@ def _refusing_to_wait(stream: str) -> Callable[[], None]:
 
     def check() -> None:
         if time.monotonic() > deadline:
-            own = (
-                each for each in queries.stats(stream)["consumers"] if each["pid"] == os.getpid()
-            )
-            if any(each["state"] == "waiting" for each in own):
+            consumers = queries.stats(stream)["consumers"]
+            if any(each["pid"] == os.getpid() and each["state"] == "waiting" for each in consumers):
                 raise JoinedMidEpoch("another job was in the middle of an epoch")
 
     return check
@@ -205,9 +192,8 @@ class IterableReader(EpochReader):
         self._is_fresh = True
         self._length = loaders.length(loader) if stream is None else None
         if stream is None:
-            self._take: Callable[[], Any] = iter(
-                loader if loaders.is_iterable(loader) else loader()
-            ).__next__
+            batches = loader if loaders.is_iterable(loader) else loader()
+            self._take: Callable[[], Any] = iter(batches).__next__
         else:
             iteration = self._iteration
             self._take = lambda: stream.read(iteration)

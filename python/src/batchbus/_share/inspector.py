@@ -18,7 +18,7 @@ class LoaderSnapshot(NamedTuple):
     plan: DeliveryPlan
     identity: Identity
     parts: dict[str, str]  # Everything that the stream's name is a digest of.
-    doubt: str | None
+    doubt: str | None  # Why it cannot be compared with other jobs' loaders, if so.
     digest: str
 
     @staticmethod
@@ -26,10 +26,6 @@ class LoaderSnapshot(NamedTuple):
         plan: DeliveryPlan, identity: Identity, parts: dict[str, str], doubt: str | None
     ) -> "LoaderSnapshot":
         return LoaderSnapshot(plan, identity, parts, doubt, report.digest(parts))
-
-    @staticmethod
-    def unshared(plan: DeliveryPlan, reason: str) -> "LoaderSnapshot":
-        return LoaderSnapshot.of(plan, Identity(), {}, reason)
 
 
 class LoaderInspector:
@@ -54,9 +50,8 @@ class LoaderInspector:
             described |= {"split_rows": str(settings.split_rows), "grouped": str(plan.is_grouped)}
         described["seed"] = str(settings.server_options.seed)
         if settings.fingerprint is None:
-            return LoaderSnapshot.of(
-                plan, identity, identity.parts | described, _doubt(loader, plan, identity)
-            )
+            doubt = _doubt(loader, plan, identity)
+            return LoaderSnapshot.of(plan, identity, identity.parts | described, doubt)
         first = self._first = identity.parts if self._first is None else self._first
         paths = sorted(first.keys() | identity.parts.keys())
         changes = {

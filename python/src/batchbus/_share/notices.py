@@ -2,22 +2,63 @@
 
 import contextlib
 import json
+import os
 import re
 import warnings
 from typing import Any
 
 from batchbus._client import rank_detection
-from batchbus._client.rank_detection import rank_and_size
-from batchbus._errors import users_frame
+from batchbus._errors import Error, users_frame
+from batchbus._identity import report
 from batchbus._produce import opened_files
+from batchbus._protocol import queries
 from batchbus._share import stream_files
 from batchbus._share.settings import ShareSettings
 
 _SHOWN = 2
 
 
+class LoaderNotices:
+    """Gives each warning about one loader only once."""
+
+    def __init__(self, loader: Any) -> None:
+        self.why_unshared: str | None = None
+        self.last_digest: str | None = None  # Of the loader's identity on its latest stream.
+        self._would_miss_changes = bool(getattr(loader, "persistent_workers", False))
+
+    def warn_if_unshared(self, reason: str | None, is_final: bool) -> None:
+        if reason and not self.why_unshared:
+            remedy = "" if is_final else ". If it is the same in every job, pass fingerprint="
+            message = f"this loader is not shared, since {reason}{remedy}"
+            warnings.warn(message, stacklevel=users_frame())
+        self.why_unshared = reason
+
+    def warn_if_changed(self, identity: report.Identity, has_begun: bool) -> None:
+        """Persistent workers do see a change to shared memory, so such a loader gets no warning."""
+        before, self.last_digest = self.last_digest, report.digest(identity.parts)
+        has_changed = has_begun and before not in (None, self.last_digest)
+        if has_changed and self._would_miss_changes and not identity.shared_memory:
+            self._would_miss_changes = False
+            warnings.warn(
+                "the loader has changed between epochs, and that takes effect. Without share(), "
+                "its persistent workers would have missed the change",
+                stacklevel=users_frame(),
+            )
+
+
+def describe_stream(name: str) -> str:
+    try:
+        pids = [each["pid"] for each in queries.stats(name)["consumers"]]
+    except Error:
+        return f'on stream "{name}", which does not answer'
+    with contextlib.suppress(ValueError):
+        pids.remove(os.getpid())
+    others = f"shared with pid {', '.join(map(str, pids))}" if pids else "with no other job yet"
+    return f'on stream "{name}", {others}'
+
+
 def _job() -> str | None:
-    return rank_detection.job_name() if rank_and_size()[1] > 1 else None
+    return rank_detection.job_name() if rank_detection.rank_and_size()[1] > 1 else None
 
 
 def publish(stream: str, parts: dict[str, str], settings: ShareSettings) -> None:

@@ -1,9 +1,9 @@
 """A shared loader's position in its epochs, and how a checkpoint stores it."""
 
 import copy
-import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,18 @@ _KEY = "share"
 _MAX_DIGESTS = 32
 
 
-@dataclasses.dataclass
+@dataclass
 class EpochPosition:
-    progress: ReaderState = dataclasses.field(default_factory=ReaderState)
+    progress: ReaderState = field(default_factory=ReaderState)
     items_done: int | None = None  # The sampler's items that are done, if the job runs it.
     checksum: int = 0  # Of those items.
     # The seed of the epoch's random draws, then those of the generators that its sampler ran with.
-    seeds: list[int] = dataclasses.field(default_factory=list)
-    first_batch: list[str] = dataclasses.field(default_factory=list)  # Digests, for an iterable.
-    listings: list[str] = dataclasses.field(default_factory=list)  # Digests of SampleListing.
+    seeds: list[int] = field(default_factory=list)
+    first_batch: list[str] = field(default_factory=list)  # Digests, for an iterable.
+    listings: list[str] = field(default_factory=list)  # Digests of SampleListing.
 
     def copy(self) -> "EpochPosition":
-        return dataclasses.replace(self, progress=copy.copy(self.progress))
+        return replace(self, progress=copy.copy(self.progress))
 
     def at_next_epoch(self) -> "EpochPosition":
         progress = copy.copy(self.progress)

@@ -30,9 +30,7 @@ class SamplerRun:
     """If the position has seeds for the global generators, the sampler runs under those."""
 
     def __init__(self, loader: Any, plan: DeliveryPlan, position: EpochPosition) -> None:
-        self.drawn: collections.deque[SampledBatch] = (
-            collections.deque()
-        )  # Drawn, and not yet delivered.
+        self.drawn = collections.deque[SampledBatch]()  # Drawn, and not yet delivered.
         self._sampler = loaders.batching(loader)[0]
         self._is_batched = loader.batch_sampler is not None
         self._plan = plan
@@ -58,25 +56,18 @@ class SamplerRun:
         length = loaders.length(sampler)
         if not position.progress.batches:
             return items, length
-        if done is None:
+        if done is None and isinstance(self._plan.indices, WeightedSampler):
+            done = position.progress.count()
+        elif done is None:
             done = position.progress.batches * (self._plan.batch_size or 1)
-            done = (
-                position.progress.count()
-                if isinstance(self._plan.indices, WeightedSampler)
-                else done
-            )
         head = list(itertools.islice(items, done))
         position.items_done = len(head)
-        if (
-            _checksum(head, 0) != position.checksum
-            and length is not None
-            and rank_and_size()[1] == 1
-        ):
+        has_another_order = _checksum(head, 0) != position.checksum
+        if has_another_order and length is not None and rank_and_size()[1] == 1:
             everything = head + list(itertools.islice(items, length - len(head)))
-            rest = self._without_done(everything)
-            return iter(
-                everything[done:] if rest is None else rest
-            ), length - done if rest is None else len(rest)
+            if (rest := self._without_done(everything)) is None:
+                return iter(everything[done:]), length - done
+            return iter(rest), len(rest)
         return items, length and length - len(head)
 
     def _start_ranks(self) -> tuple[Iterator[int], int]:
@@ -134,10 +125,8 @@ class SamplerRun:
         """Count the oldest of the drawn batches as done."""
         (keys, items), position = self.drawn.popleft(), self._position
         start, progress = position.items_done or 0, position.progress
-        position.items_done, position.checksum = (
-            start + len(items),
-            _checksum(items, position.checksum),
-        )
+        position.items_done = start + len(items)
+        position.checksum = _checksum(items, position.checksum)
         self._left = self._left and self._left - len(items)
         progress.batches += 1
         if self._all_ranks is not None:

@@ -43,14 +43,14 @@ class ShareContext:
         """Return the next batch of a loader that is its own iterator."""
         if self.wrapper is not None:
             return self.wrapper.next()
-        if self.switcher.why_unshared and self.yields_own_batches:
+        if self.switcher.notices.why_unshared and self.yields_own_batches:
             return next(self.own)
         self._iterator = self._iterator or SharedEpoch(self.switcher)
         return next(self._iterator)
 
     def reshare(self, loader: Any, **changes: Any) -> LoaderProxy:
         """Share a loader that a framework has built from this one. It attaches when it is read."""
-        if self.switcher.current_epoch() is None:
+        if self.switcher.epochs.current() is None:
             self.switcher.leave()
         return make(loader, self.settings._replace(**changes))
 
@@ -62,7 +62,7 @@ class ShareContext:
         if self._keeps_own_state:
             return self.own.state_dict()
         delivered = None if self.wrapper is None else self.wrapper.position()
-        return self._checkpoints.state(delivered or self.switcher.position())
+        return self._checkpoints.state(delivered or self.switcher.epochs.position())
 
     def restore(self, state: Mapping[str, Any]) -> None:
         if self._keeps_own_state and not (isinstance(state, Mapping) and "had" in state):

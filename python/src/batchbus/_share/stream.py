@@ -85,15 +85,10 @@ class SharedStream:
         def cut(plan: DeliveryPlan) -> tuple[int, bool] | None:
             return (plan.batch_size, plan.drop_last) if plan.is_cut else None
 
-        is_same = (self.digest, self.isolation_key, cut(self.plan)) == (
-            snapshot.digest,
-            isolation_key,
-            cut(snapshot.plan),
-        )
-        name = self.subscription.connector.name
-        return (
-            is_same and self.is_usable and not opened_files.changed(stream_files.opened_path(name))
-        )
+        is_same = (self.digest, self.isolation_key) == (snapshot.digest, isolation_key)
+        is_same &= cut(self.plan) == cut(snapshot.plan)
+        opened = stream_files.opened_path(self.subscription.connector.name)
+        return is_same and self.is_usable and not opened_files.changed(opened)
 
     def read(self, iteration: Iteration) -> Any:
         tree = self.subscription.read(iteration, aligned=self._framework == "numpy")
@@ -176,9 +171,8 @@ class _HostStarter:
         is_fresh = has_fresh_workers(self._loader)
 
         def serve(notify_ready: forking.NotifyReady) -> None:
-            if not server.start(
-                name, source, server_options, {"source": server.source_text(self._loader)}
-            ):
+            shown = {"source": server.source_text(self._loader)}
+            if not server.start(name, source, server_options, shown):
                 return
             if snapshot.plan.is_grouped:
                 forking.forget_rank()

@@ -62,7 +62,7 @@ class _PrefetchedPositions:
 
     def recording(self, epoch: SharedEpoch, switcher: StreamSwitcher) -> Iterator[Any]:
         for batch in epoch:
-            self._fetched.append(switcher.position())
+            self._fetched.append(switcher.epochs.position())
             yield batch
 
     def mark_delivered(self) -> None:
