@@ -1,6 +1,5 @@
 """Identifies the code of installed libraries by its file and version, and not by its bytecode."""
 
-import argparse
 import contextlib
 import functools
 import hashlib
@@ -157,7 +156,8 @@ def is_of_a_library(function: types.FunctionType) -> bool:
 def is_plain(value: object, depth: int = 3) -> bool:
     if value is None or type(value) in (bool, int, float, str):
         return True
-    if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+    namespace = getattr(sys.modules.get("argparse"), "Namespace", types.SimpleNamespace)
+    if isinstance(value, (namespace, types.SimpleNamespace)):
         value = vars(value)
     if not (depth and type(value) in (dict, list, tuple)):
         return False
