@@ -52,7 +52,7 @@ class Producer:
         )
         self._gpu = devices.number_of(device)
         if self._gpu is not None:
-            self._tuning = self._tuning._replace(writes_on_gpu=True)
+            self._options = self._options._replace(writes_on_gpu=True)
 
     def serve(self, epochs: int | None = None) -> None:
         """Block until every consumer has had that many epochs, or until the stream is stopped.
