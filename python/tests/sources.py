@@ -65,3 +65,12 @@ def read(*fields, **options):
 
 def counters(name="s"):
     return status_of(name)["counters"]
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
+    return crc ^ 0xFFFFFFFF

@@ -17,6 +17,7 @@ from sources import (
     PLAIN,
     consumer,
     counters,
+    crc32c,
     png,
     read,
     rows_of,
@@ -55,8 +56,8 @@ def test_two_streams_share_it_and_what_is_torn_or_stale_is_fetched_again(serve, 
     write_manifest(store.folder, 100)
     servers = [serve(store.url + "/all.csv", *PLAIN, "--shuffle", name=name) for name in "ab"]
     with consumer(name="a") as left, consumer(name="b") as right:
-        for side in zip(*zip(left, right, strict=True), strict=True):
-            assert sorted(rows_of(side)) == [*range(100)]
+        sides = zip(*zip(left, right, strict=True), strict=True)
+        assert [sorted(rows_of(side)) for side in sides] == [[*range(100)]] * 2
     assert len(entries(tmp_path)) == 100
     for server in servers:
         server.kill()
@@ -134,15 +135,6 @@ def test_a_stored_cache_of_format_1_opens(serve, store, tmp_path):
     assert entry.name == hashlib.sha256(f"{store.url}/0.png".encode()).hexdigest()[:32]
     entry.write_bytes(b"BBCF" + struct.pack("<II", 1, crc32c(checked)) + checked)
     assert read(name="first") == [7]
-
-
-def crc32c(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
-    return crc ^ 0xFFFFFFFF
 
 
 @pytest.mark.usefixtures("stops_streams")

@@ -11,7 +11,7 @@ from pictures import save, scene
 from processes import cli
 from recipes import epoch
 
-FORMAT_1 = Path(__file__).with_name("recipe-format-1.toml")
+FORMAT_1 = Path(__file__).with_name("released") / "image.toml"
 
 
 def test_a_file_of_format_1_and_a_python_dict_say_the_same(serve, tmp_path, stops_streams):
