@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import importlib.metadata
 import os
 import subprocess
@@ -9,7 +10,17 @@ import pytest
 
 import batchbus
 from pictures import Swatches
-from processes import ROOT, TEST_GPU, Client, Script, Server, ThreadedProducer, cli, rows, stop
+from processes import (
+    ROOT,
+    TEST_GPU,
+    Client,
+    Script,
+    Server,
+    ThreadedProducer,
+    cli,
+    rows,
+    stop,
+)
 from store import Store
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
@@ -18,12 +29,21 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tests beside them.
 
 
+SIZE = 152  # Rows of this size end in the middle of a page.
 QUICK_JVM = str(Path(__file__).with_name("quick_jvm"))
 
 
 def pytest_collection_modifyitems(items):
     """Start the tests with long deadlines first, so that none is left to run alone at the end."""
     items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each collection, here and in every fork, would walk through all the libraries.
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # Or native libraries report leaks at the exit.
 
 
 @pytest.fixture(scope="session")
@@ -174,24 +194,49 @@ def swatches(tmp_path_factory):
     return Swatches(tmp_path_factory.mktemp("swatches"))
 
 
+def _with_checks(server, swatches, size):
+    def is_intact(batches):
+        seen = rows(batches)
+        return bool(seen) and all(row == swatches.row(row[0], size) for row in seen)
+
+    def is_whole_epoch(batches):
+        return sorted(rows(batches)) == [swatches.row(i, size) for i in range(swatches.count)]
+
+    server.is_intact, server.is_whole_epoch = is_intact, is_whole_epoch
+    return server
+
+
 @pytest.fixture
 def stream(serve, swatches, on_gpu):
-    """Starts a stream of swatches. At the default size, rows end in the middle of a page."""
+    """Starts a stream of swatches."""
 
-    def start(*options, size=152, **more):
+    def start(*options, size=SIZE, **more):
         options += ("--device", "cuda") * on_gpu
         server = serve(swatches.folder, "--dtype", "uint8", "--size", size, *options, **more)
-
-        def is_intact(batches):
-            return all(row == swatches.row(row[0], size) for row in rows(batches))
-
-        def is_whole_epoch(batches):
-            return sorted(rows(batches)) == [swatches.row(i, size) for i in range(swatches.count)]
-
-        server.is_intact, server.is_whole_epoch = is_intact, is_whole_epoch
-        return server
+        return _with_checks(server, swatches, size)
 
     return start
+
+
+@pytest.fixture(scope="session")
+def _common_server(swatches, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("common")
+    env = os.environ | {"BATCHBUS_DIR": str(folder / "sockets"), "BATCHBUS_CACHE_DIR": str(folder)}
+    server = Server(swatches.folder, "s", ("--dtype", "uint8", "--size", SIZE), folder / "log", env)
+    try:
+        yield _with_checks(server.await_start(), swatches, SIZE), env["BATCHBUS_DIR"]
+    finally:
+        server.clean_up()
+
+
+@pytest.fixture
+def common_stream(request, stream, on_gpu, monkeypatch):
+    """What `stream()` starts, shared between the tests that only read it."""
+    if on_gpu:
+        return stream()
+    server, sockets = request.getfixturevalue("_common_server")
+    monkeypatch.setenv("BATCHBUS_DIR", sockets)
+    return server
 
 
 @pytest.fixture(scope="session")

@@ -30,16 +30,14 @@ def numpy_loader(batch_size=16, **options):
     )
 
 
-def test_batches_are_torch_images_and_labels_by_default(stream):
-    stream()
+def test_batches_are_torch_images_and_labels_by_default(common_stream):
     with batchbus.Consumer("s", batch_size=64) as loader:
         images, labels = next(iter(loader))
     assert (images.shape, images.dtype) == ((64, 3, 152, 152), torch.uint8)
     assert (labels.shape, labels.dtype) == ((64,), torch.int64)
 
 
-def test_without_torch_batches_are_numpy(stream):
-    stream()
+def test_without_torch_batches_are_numpy(common_stream):
     script = "import sys; sys.modules['torch'] = None; import batchbus\n"
     script += "print(type(next(iter(batchbus.Consumer('s')))[0]).__name__)"
     assert subprocess.check_output([sys.executable, "-c", script], timeout=40) == b"ndarray\n"
@@ -84,8 +82,7 @@ def test_another_platform_is_told_so(monkeypatch):
         batchbus.Consumer("s", framework="numpy")
 
 
-def test_a_large_batch_is_the_shared_memory_itself(stream):
-    stream()
+def test_a_large_batch_is_the_shared_memory_itself(common_stream):
     with batchbus.Consumer("s", 32) as loader:
         images, _ = next(iter(loader))
     for line in Path("/proc/self/maps").read_text().splitlines():
@@ -102,7 +99,7 @@ def test_a_slice_of_a_slice_keeps_its_rows(stream, swatches, framework):
     with batchbus.Consumer("s", 16, framework=framework, fields=("image", "index")) as loader:
         kept = [(images[2:][:3], indices[2:5]) for images, indices in loader]
         gc.collect()
-        assert len(list(loader)) == 13
+        assert len(list(loader)) == len(kept) == 13
     for images, indices in kept:
         assert (np.asarray(images) == colours_of(swatches, indices)).all()
 
@@ -116,8 +113,7 @@ def test_an_iterator_that_is_never_used_starts_no_epoch(stream):
         assert sorted(np.concatenate([first, *(indices for _, indices in epoch)])) == EVERYTHING
 
 
-def test_a_pass_that_a_later_one_replaced_says_so(stream):
-    stream()
+def test_a_pass_that_a_later_one_replaced_says_so(common_stream):
     with numpy_loader() as loader:
         earlier = iter(loader)
         next(earlier)
@@ -130,7 +126,7 @@ def test_one_thread_can_read_two_consumers_side_by_side(stream):
     stream("--pace", "lockstep", "--stall-timeout", "1h")
     with numpy_loader() as left, numpy_loader() as right:
         for _ in range(3):
-            assert all((a[1] == b[1]).all() for a, b in zip(left, right, strict=True))
+            assert [(a[1] == b[1]).all() for a, b in zip(left, right, strict=True)] == [True] * 13
 
 
 def test_breaking_out_of_a_loop_lets_the_others_finish_their_epoch(stream, client_in):
@@ -173,8 +169,7 @@ def test_a_consumer_that_waits_can_be_woken(stream, client_in, by):
             assert sorted(np.concatenate([indices for _, indices in loader])) == EVERYTHING
 
 
-def test_a_consumer_cannot_be_pickled(stream):
-    stream()
+def test_a_consumer_cannot_be_pickled(common_stream):
     with numpy_loader() as loader, pytest.raises(batchbus.Error, match="one in each process"):
         pickle.dumps(loader)
 
@@ -201,7 +196,7 @@ def test_a_forked_child_keeps_its_batch_and_harms_none_of_the_parents(stream, sw
         assert (images == colours_of(swatches, indices)).all()
         del images
         for _ in range(3):
-            assert all((x == colours_of(swatches, i)).all() for x, i in loader)
+            assert [(x == colours_of(swatches, i)).all() for x, i in loader] == [True] * 13
         pool_was_reused.set()
         process.join(40)
         assert process.exitcode == 0
@@ -234,8 +229,7 @@ def test_a_child_does_not_keep_a_dead_parent_looking_alive(stream, client_in):
         os.kill(child, signal.SIGKILL)
 
 
-def test_a_fork_loses_none_of_another_threads_writes(stream):
-    stream()
+def test_a_fork_loses_none_of_another_threads_writes(common_stream):
     with numpy_loader(64) as loader:
         counters = next(iter(loader))[0].reshape(-1).view(np.uint32)[::4096]
     counters[:] = 0
@@ -275,8 +269,7 @@ assert (kept == before).all()
 """
 
 
-def test_a_consumer_survives_ctrl_c_at_any_moment(stream):
-    stream()
+def test_a_consumer_survives_ctrl_c_at_any_moment(common_stream):
     subprocess.run([sys.executable, "-c", INTERRUPTED], check=True, timeout=100)
 
 

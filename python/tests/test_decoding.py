@@ -208,6 +208,7 @@ def test_a_file_cut_off_anywhere_is_skipped_or_else_whole(decoded, tmp_path):
         lengths |= {generator.randrange(len(content)) for _ in range(12)}
         files += [(f"{len(content) - length}~{name}", content[:length]) for length in lengths]
     images = decoded(write_all(files, tmp_path / "images"))
+    assert images.keys() >= {name for name, _ in files if name.startswith("0~")}
     assert len(images) < len(files) / 2
     wrong = [n for n, image in images.items() if (image != images[f"0~{n.split('~')[1]}"]).any()]
     assert wrong == []

@@ -8,16 +8,15 @@ import pytest
 
 
 @pytest.mark.parametrize("language", ["python", "java"])
-def test_without_a_page_map_no_batch_is_a_view(stream, client_in, tmp_path, language):
+def test_without_a_page_map_no_batch_is_a_view(common_stream, client_in, tmp_path, language):
     shim, source = tmp_path / "shim.so", Path(__file__).with_name("no_pagemap.c")
     command = [os.environ["CC"], "-shared", "-fPIC", source, "-o", shim]
     subprocess.run(command, check=True, timeout=60)
-    server = stream()
 
     def private_mappings(env):
         reader = client_in(language, env).open("s", 11)
-        assert server.is_whole_epoch(reader.epoch(100, "nick"))
-        assert server.is_intact(reader.epoch(2, "keep"))
+        assert common_stream.is_whole_epoch(reader.epoch(100, "nick"))
+        assert common_stream.is_intact(reader.epoch(2, "keep"))
         return [line for line in reader.pool_mappings() if line.split()[1].endswith("p")]
 
     assert private_mappings({}) != []

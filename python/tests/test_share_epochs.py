@@ -227,8 +227,8 @@ def test_a_job_that_comes_late_starts_without_waiting_for_the_epochs_end(kind):
 @pytest.mark.parametrize("kind", ["rows", "batches"])
 def test_two_loops_over_one_loader_each_get_a_whole_epoch(kind):
     loader = batchbus.share(LOADERS[kind]())
-    for batches in zip(*zip(loader, loader, strict=True), strict=True):
-        assert joined(numbers(batches)) == [*range(40)]
+    loops = zip(*zip(loader, loader, strict=True), strict=True)
+    assert [joined(numbers(batches)) for batches in loops] == [[*range(40)]] * 2
 
 
 def test_a_state_of_a_rank_resumes_any_number_of_ranks():

@@ -21,16 +21,16 @@ def test_writing_into_batches_reaches_no_other_consumer_and_no_later_batch(
         assert server.is_whole_epoch(writer.answer())
 
 
-def test_writing_a_kept_batch_leaves_its_neighbours_on_the_same_page_alone(stream, client):
-    server, reader = stream(), client().open("s", 5)
+def test_writing_a_kept_batch_leaves_its_neighbours_on_the_same_page_alone(common_stream, client):
+    reader = client().open("s", 5)
     first = reader.epoch(1, "keep")
     reader.ask("take", 1, "keep", "nick")
     third = reader.ask("take", 1, "keep")
-    assert server.is_intact(first + third)
+    assert common_stream.is_intact(first + third)
     reader.ask("take", ALL)
     kept = reader.ask("kept")
     assert [kept[0], kept[2]] == first + third
-    assert [server.is_intact([[row]]) for row in kept[1]] == [False, True, True, True, False]
+    assert [common_stream.is_intact([[row]]) for row in kept[1]] == [False, True, True, True, False]
 
 
 @sizes
@@ -67,6 +67,7 @@ def test_batches_outlive_their_consumer_while_others_reuse_the_pool(stream, clie
     for _ in range(2):
         assert server.is_whole_epoch(other.epoch())
     assert reader.ask("kept") == taken
+    assert server.is_intact(taken)
 
 
 def test_a_pool_smaller_than_one_batch_still_serves_hoarders(stream, client):

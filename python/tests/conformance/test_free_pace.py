@@ -63,8 +63,7 @@ def test_a_subset_of_classes_decodes_nothing_else(serve, swatches, client, tmp_p
     assert server.status()["skipped"] == 1
 
 
-def test_a_subset_that_the_stream_lacks_is_refused(stream, client):
-    stream()
+def test_a_subset_that_the_stream_lacks_is_refused(common_stream, client):
     reader = client()
     for subset, words in [
         ((5, 203), "has sample 203, and the stream's are 0 to 202"),

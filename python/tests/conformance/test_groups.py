@@ -52,17 +52,15 @@ def test_bad_samples_leave_marked_gaps_and_no_rank_a_step_short(serve, swatches,
         assert [rank.ask("len") for rank in group] == [11, 11]
 
 
-def test_ranks_that_all_look_at_a_batch_first_then_get_a_whole_epoch(stream, client):
-    server = stream()
+def test_ranks_that_all_look_at_a_batch_first_then_get_a_whole_epoch(common_stream, client):
     first, second = ranks(client, 2, 8)
     first.epoch(1)
     first.start_epoch()
     second.epoch(1)
-    assert server.is_whole_epoch(real([second.epoch(), first.answer()]))
+    assert common_stream.is_whole_epoch(real([second.epoch(), first.answer()]))
 
 
-def test_a_rank_that_never_attaches_or_reads_is_named(stream, client):
-    stream()
+def test_a_rank_that_never_attaches_or_reads_is_named(common_stream, client):
     lonely = client().open("s", 8, timeout=1, place=("a", 1, 3))
     with pytest.raises(
         ClientError, match=r"StreamFailed: .* ranks 0, 2 of a group of 3 did not att"
@@ -76,8 +74,7 @@ def test_a_rank_that_never_attaches_or_reads_is_named(stream, client):
         lonely.epoch()
 
 
-def test_a_rank_that_dies_is_named_and_other_consumers_go_on(stream, client):
-    server = stream()
+def test_a_rank_that_dies_is_named_and_other_consumers_go_on(common_stream, client):
     survivor, victim = ranks(client, 2, 8)
     single = batchbus.Consumer("s", 8)
     survivor.epoch(1)
@@ -87,11 +84,10 @@ def test_a_rank_that_dies_is_named_and_other_consumers_go_on(stream, client):
         survivor.ask("take", 100)
     assert sum(len(labels) for _, labels in single) == 203
     single.close()
-    assert server.is_whole_epoch(survivor.open("s", 8).epoch())
+    assert common_stream.is_whole_epoch(survivor.open("s", 8).epoch())
 
 
-def test_ranks_with_different_options_are_refused(stream, client):
-    stream()
+def test_ranks_with_different_options_are_refused(common_stream, client):
     client().open("s", 8, place=("job", 0, 2))
     with pytest.raises(ClientError, match=r"rank 1 has .* batch size 4, .* others .* batch size 8"):
         client().open("s", 4, place=("job", 1, 2))

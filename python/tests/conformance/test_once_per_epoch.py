@@ -8,25 +8,25 @@ import pytest
 from processes import ALL, TEST_GPU, ClientError, eventually, indices, together
 
 
-def test_each_batch_size_gets_every_sample_once_and_a_short_last_batch(stream, client):
-    server, reader = stream(), client()
+def test_each_batch_size_gets_every_sample_once_and_a_short_last_batch(common_stream, client):
+    reader = client()
     for batch_size in (1, 5, 16, 29, 64, 203, 1000):
         reader.open("s", batch_size)
         epoch = reader.epoch()
-        assert server.is_whole_epoch(epoch)
+        assert common_stream.is_whole_epoch(epoch)
         whole, rest = divmod(203, batch_size)
         assert list(map(len, epoch)) == [batch_size] * whole + [rest] * (rest > 0)
         assert reader.ask("len") == len(epoch)
         reader.ask("close")
 
 
-def test_drop_last_leaves_out_only_the_short_batch(stream, client):
-    server, reader = stream(), client().open("s", 64, drop_last=True)
+def test_drop_last_leaves_out_only_the_short_batch(common_stream, client):
+    reader = client().open("s", 64, drop_last=True)
     for _ in range(2):
         epoch = reader.epoch()
         assert list(map(len, epoch)) == [64] * reader.ask("len") == [64] * 3
         assert len(set(indices(epoch))) == 192
-        assert server.is_intact(epoch)
+        assert common_stream.is_intact(epoch)
 
 
 def test_both_languages_share_one_preparation_at_different_batch_sizes(stream, client_in):
@@ -114,10 +114,10 @@ def test_an_unshuffled_stream_keeps_its_order_even_for_who_joins_now(stream, cli
     assert indices(late_start + late.answer()) == list(range(203))
 
 
-def test_exactly_len_batches_and_then_a_new_pass_is_a_whole_epoch(stream, client):
-    server, reader = stream(), client().open("s", 29)
+def test_exactly_len_batches_and_then_a_new_pass_is_a_whole_epoch(common_stream, client):
+    reader = client().open("s", 29)
     epochs = [reader.epoch(reader.ask("len")) for _ in range(3)]
-    assert all(server.is_whole_epoch(epoch) for epoch in epochs)
+    assert all(common_stream.is_whole_epoch(epoch) for epoch in epochs)
     assert len({tuple(indices(epoch)) for epoch in epochs}) == 3
 
 

@@ -14,7 +14,9 @@ def copies(tmp_path_factory):
     return folder
 
 
-@pytest.mark.users_jvm
+@pytest.mark.parametrize(
+    "client", [pytest.param("python", marks=pytest.mark.users_jvm), "java"], indirect=True
+)
 def test_a_seed_fixes_every_byte_whatever_the_threads_batches_and_memory(serve, client, copies):
     def epochs(name, batch_size, *options):
         serve(copies, "--size", 64, *options, name=name)
@@ -25,13 +27,14 @@ def test_a_seed_fixes_every_byte_whatever_the_threads_batches_and_memory(serve, 
     assert epochs("b", 32, "--seed", 5, "--threads", 5, "--memory", "1M") == first
     other = epochs("c", 7, "--seed", 6)
     checksums = [checksum for epoch in first + other for _, _, checksum in epoch]
-    assert len(set(checksums)) == len(checksums), "epochs, seeds and copies all differ"
+    assert len(set(checksums)) == len(checksums) == 6 * 90, "epochs, seeds and copies all differ"
 
 
 def test_a_late_joiner_gets_the_bytes_of_a_later_epoch(serve, client, copies):
     serve(copies, "--size", 64, "--seed", 5, name="alone")
     alone = client().open("alone", 8)
     expected = [rows(alone.epoch()) for _ in range(2)]
+    assert [len(epoch) for epoch in expected] == [90, 90]
 
     serve(copies, "--size", 64, "--seed", 5, "--pace", "lockstep", "--threads", 2)
     first, late = client().open("s", 8), client()

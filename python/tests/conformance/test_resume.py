@@ -47,13 +47,13 @@ def test_a_seeded_run_that_resumes_gets_the_bytes_of_one_that_did_not(serve, cli
     steady.epoch(3)
     state = steady.ask("state")
     expected = [steady.ask("take", ALL), steady.epoch()]
+    assert [len(rows(batches)) for batches in expected] == [28, 40]
     resumed = reader("b")
     resumed.ask("restore", state)
     assert [resumed.epoch(), resumed.epoch()] == expected
 
 
-def test_a_group_resumes_at_another_world_size(stream, client):
-    server = stream()
+def test_a_group_resumes_at_another_world_size(common_stream, client):
     two = [client().open("s", 8, place=("two", rank, 2)) for rank in range(2)]
     start = [batch for rank in [rank.start_epoch(3) for rank in two] for batch in rank.answer()]
     state = two[0].ask("state")
@@ -63,7 +63,7 @@ def test_a_group_resumes_at_another_world_size(stream, client):
         rank.ask("restore", state)
     rest = together(*three)
     assert [len(epoch) for epoch in rest] == [6] * 3
-    assert server.is_whole_epoch(real(start + rest[0] + rest[1] + rest[2]))
+    assert common_stream.is_whole_epoch(real(start + rest[0] + rest[1] + rest[2]))
 
     three[1].ask("restore", state)
     three[0].epoch(1)
@@ -78,8 +78,8 @@ def test_a_stored_state_of_format_1_opens(stream, client):
     assert indices(reader.epoch()) == [*range(21, 203)]
 
 
-def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(stream, client):
-    server, reader = stream(), client().open("s", 8)
+def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(common_stream, client):
+    reader = client().open("s", 8)
     start = reader.epoch(2)
     state = json.loads(reader.ask("state"))
     for change, words in [
@@ -90,7 +90,7 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(stream, client
     ]:
         with pytest.raises(ClientError, match=words):
             reader.ask("restore", json.dumps(state | change))
-    assert server.is_whole_epoch(start + reader.ask("take", ALL))
+    assert common_stream.is_whole_epoch(start + reader.ask("take", ALL))
 
 
 @pytest.mark.parametrize("options", [(), ("--no-shuffle",), ("--pace", "lockstep")])
@@ -124,7 +124,7 @@ def test_a_server_that_comes_back_with_other_samples_is_refused(stream, serve, s
 def count_whole_epochs(server, lives):
     whole = 0
     for reader, (epoch, subset) in lives.items():
-        assert server.is_intact(epoch)
+        assert not epoch or server.is_intact(epoch)
         if len(rows(epoch)) >= len(subset):
             assert sorted(indices(epoch)) == list(subset)
             whole += 1
