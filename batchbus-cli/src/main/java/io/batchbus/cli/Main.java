@@ -17,6 +17,7 @@ import io.batchbus.cli.sweep.RunCommand;
 import io.batchbus.pipeline.spec.MisuseException;
 import io.batchbus.pipeline.spec.OptionException;
 import io.batchbus.text.Printable;
+import java.util.List;
 import java.util.Objects;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
@@ -32,44 +33,51 @@ import picocli.CommandLine.UnmatchedArgumentException;
     versionProvider = Main.Version.class,
     scope = ScopeType.INHERIT,
     sortOptions = false,
-    abbreviateSynopsis = true,
-    subcommands = {
-      ServeCommand.class,
-      RunCommand.class,
-      LsCommand.class,
-      TopCommand.class,
-      StopCommand.class,
-      CheckCommand.class,
-      PreviewCommand.class,
-      ProfileCommand.class,
-      DoctorCommand.class,
-      MetricsCommand.class,
-      WorkCommand.class,
-      DemoCommand.class,
-      HostCommand.class
-    })
+    abbreviateSynopsis = true)
 final class Main {
+  private static final List<Class<?>> COMMANDS =
+      List.of(
+          ServeCommand.class,
+          RunCommand.class,
+          LsCommand.class,
+          TopCommand.class,
+          StopCommand.class,
+          CheckCommand.class,
+          PreviewCommand.class,
+          ProfileCommand.class,
+          DoctorCommand.class,
+          MetricsCommand.class,
+          WorkCommand.class,
+          DemoCommand.class,
+          HostCommand.class);
+
   private Main() {}
 
   static void main(String[] arguments) {
-    CommandLine line =
-        new CommandLine(new Main())
-            .setExpandAtFiles(false)
-            .setCaseInsensitiveEnumValuesAllowed(true)
-            .setUsageHelpLongOptionsMaxWidth(26)
-            .setParameterExceptionHandler((e, _) -> misuse(e))
-            .setExecutionExceptionHandler(
-                (e, command, _) -> {
-                  if (e instanceof OptionException) {
-                    return misuse(new ParameterException(command, e.getMessage()));
-                  }
-                  if (!(e instanceof BatchbusException)) {
-                    throw e;
-                  }
-                  System.err.println("error: " + e.getMessage());
-                  return e instanceof MisuseException ? 2 : 1;
-                });
-    System.exit(line.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
+    String[] words = arguments.length == 0 ? new String[] {"--help"} : arguments;
+    // Each command that picocli has to inspect costs start-up time.
+    List<Class<?>> named =
+        COMMANDS.stream()
+            .filter(each -> (words[0] + "Command").equalsIgnoreCase(each.getSimpleName()))
+            .toList();
+    CommandLine line = new CommandLine(new Main());
+    (named.isEmpty() ? COMMANDS : named).forEach(line::addSubcommand);
+    line.setExpandAtFiles(false)
+        .setCaseInsensitiveEnumValuesAllowed(true)
+        .setUsageHelpLongOptionsMaxWidth(26)
+        .setParameterExceptionHandler((e, _) -> misuse(e))
+        .setExecutionExceptionHandler(
+            (e, command, _) -> {
+              if (e instanceof OptionException) {
+                return misuse(new ParameterException(command, e.getMessage()));
+              }
+              if (!(e instanceof BatchbusException)) {
+                throw e;
+              }
+              System.err.println("error: " + e.getMessage());
+              return e instanceof MisuseException ? 2 : 1;
+            });
+    System.exit(line.execute(words));
   }
 
   private static int misuse(ParameterException e) {

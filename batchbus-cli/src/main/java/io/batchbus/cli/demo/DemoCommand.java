@@ -19,6 +19,7 @@ import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus demo}: compares separate streams with a shared one, in real processes. */
 @Command(
     name = "demo",
     description = "Measure four jobs with and without sharing, on images that it draws.")

@@ -23,6 +23,7 @@ import java.util.stream.IntStream;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 
+/** {@code batchbus check}: finds the bad samples of a source. */
 @Command(
     name = "check",
     description = "Read and decode everything, and report bad files and class counts.")

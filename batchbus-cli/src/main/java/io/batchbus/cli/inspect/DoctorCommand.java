@@ -28,6 +28,7 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 
+/** {@code batchbus doctor}: checks that this machine can run Batchbus. */
 @Command(
     name = "doctor",
     description = "Check Java, the native libraries, memory limits and the GPU.")

@@ -25,6 +25,7 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus preview}: draws augmented samples into a PNG. */
 @Command(name = "preview", description = "Write a picture of augmented samples, with their labels.")
 public final class PreviewCommand implements Runnable {
   private static final int MAX_COUNT = 200;

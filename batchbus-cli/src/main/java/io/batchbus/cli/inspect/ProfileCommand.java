@@ -22,6 +22,7 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus profile}: times each stage of a recipe. */
 @Command(
     name = "profile",
     description =

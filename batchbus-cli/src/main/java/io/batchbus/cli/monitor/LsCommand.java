@@ -21,6 +21,7 @@ import java.util.Map;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus ls}: a table or JSON of the running streams. */
 @Command(name = "ls", description = "List the running streams.")
 public final class LsCommand implements Runnable {
 
@@ -87,7 +88,8 @@ public final class LsCommand implements Runnable {
             .disable(JsonWriteFeature.WRITE_HEX_UPPER_CASE)
             .enable(StreamWriteFeature.WRITE_BIGDECIMAL_AS_PLAIN)
             .build();
-    try (JsonGenerator out = factory.createGenerator(System.out)) {
+    try {
+      JsonGenerator out = factory.createGenerator(System.out);
       out.setPrettyPrinter(
           new DefaultPrettyPrinter(spaces).withObjectIndenter(null).withArrayIndenter(null));
       out.writeStartArray();
@@ -96,6 +98,7 @@ public final class LsCommand implements Runnable {
       }
       out.writeEndArray();
       out.writeRaw('\n');
+      out.flush();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

@@ -21,6 +21,7 @@ import java.util.concurrent.locks.LockSupport;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus metrics}: the streams' figures in Prometheus's text format. */
 @Command(
     name = "metrics",
     description = "Offer the figures of all your streams to Prometheus, on loopback.")

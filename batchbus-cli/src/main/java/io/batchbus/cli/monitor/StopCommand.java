@@ -6,6 +6,7 @@ import java.time.Duration;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Parameters;
 
+/** {@code batchbus stop}: ends a stream through its socket. */
 @Command(name = "stop", description = "Stop a stream. Its consumers get an error that says so.")
 public final class StopCommand implements Runnable {
   private static final Duration TIMEOUT = Duration.ofSeconds(10);

@@ -18,6 +18,7 @@ import java.util.stream.Stream;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus top}: a live view of the streams' figures. */
 @Command(name = "top", description = "Watch the streams and their jobs, and see what limits them.")
 public final class TopCommand implements Runnable {
   private static final Duration REFRESH = Duration.ofSeconds(1);

@@ -23,6 +23,7 @@ import java.util.stream.Collectors;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 
+/** {@code batchbus serve}: one stream in the foreground. Python's {@code load} starts it too. */
 @Command(
     name = "serve",
     description = "Serve a folder, shards or a table as a stream, until it is stopped.")

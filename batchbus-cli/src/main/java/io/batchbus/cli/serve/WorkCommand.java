@@ -15,6 +15,7 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 
+/** {@code batchbus work}: a remote worker. */
 @Command(
     name = "work",
     description = "Prepare blocks for a stream on another machine, until it is stopped.")

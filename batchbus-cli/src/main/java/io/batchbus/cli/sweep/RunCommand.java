@@ -33,6 +33,7 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 import picocli.CommandLine.Spec;
 
+/** {@code batchbus run}: one stream, and a sweep of jobs on it. */
 @Command(
     name = "run",
     description = "Serve a source, and run a command on it for each combination of values.",
