@@ -87,11 +87,14 @@ public final class StreamNames {
 
   /** Reserves a name that must be free. */
   public static NameReservation reserve(String name) {
-    String taken =
-        "stream \"%s\" is already running. Choose another --name, or run: batchbus stop %1$s";
+
     return StreamDirectory.ofUser()
         .reservation(name)
-        .orElseThrow(() -> new BatchbusException(taken.formatted(name)));
+        .orElseThrow(
+            () ->
+                new BatchbusException(
+                    "stream \"%s\" is already running. Choose another --name, or run: batchbus stop %1$s"
+                        .formatted(name)));
   }
 
   /** Returns the first of the names that is free, or whose stream serves exactly that spec. */

@@ -126,14 +126,22 @@ final class SpecLocator implements StreamLocator {
                 BatchServer.warn(warning);
               }
             })) {
-      // Ending between two steps of the server leaves all ranks of a group with the same blocks.
       Thread hook = new Thread(stream.server()::abandon);
-      Runtime.getRuntime().addShutdownHook(hook);
+      // Stopping between two steps of the server leaves all ranks of a group with the same blocks.
+      unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
       started.complete(reservation.name());
       stream.server().awaitEnd(ChronoUnit.MILLENNIA.getDuration());
-      Runtime.getRuntime().removeShutdownHook(hook);
+      unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
     } catch (RuntimeException | Error e) {
-      started.completeExceptionally(e); // Once it has started, only the JVM's shutdown gets here.
+      started.completeExceptionally(e);
+    }
+  }
+
+  private static void unlessShuttingDown(Runnable changeHooks) {
+    try {
+      changeHooks.run();
+    } catch (IllegalStateException _) {
+      // The job is reading in a shutdown hook of its own. Its stream lasts until the JVM halts.
     }
   }
 }
