@@ -38,6 +38,9 @@
     <bytedeco.platform>linux-x86_64</bytedeco.platform>
     <djl.platform>linux-x86_64</djl.platform>
     <test.jvm.modules/>
+    <!-- "install" adds jars of the sources and the Javadoc. "package" and the checks do not. -->
+    <publishing.phase>verify</publishing.phase>
+    <public.packages>io.batchbus,io.batchbus.reader,io.batchbus.producer,io.batchbus.serve,io.batchbus.djl</public.packages>
   </properties>
 
   <dependencyManagement>
@@ -162,6 +165,31 @@
           </configuration>
         </plugin>
         <plugin>
+          <artifactId>maven-javadoc-plugin</artifactId>
+          <version>3.12.0</version>
+          <executions>
+            <execution>
+              <phase>${publishing.phase}</phase>
+              <goals>
+                <goal>jar</goal>
+              </goals>
+              <configuration>
+                <sourceFileIncludes>
+                  <include>module-info.java</include>
+                  <include>io/batchbus/*.java</include>
+                  <include>io/batchbus/reader/*.java</include>
+                  <include>io/batchbus/producer/*.java</include>
+                  <include>io/batchbus/serve/*.java</include>
+                  <include>io/batchbus/djl/*.java</include>
+                </sourceFileIncludes>
+                <doclint>all,-missing</doclint>
+                <detectOfflineLinks>false</detectOfflineLinks>
+                <quiet>true</quiet>
+              </configuration>
+            </execution>
+          </executions>
+        </plugin>
+        <plugin>
           <artifactId>maven-install-plugin</artifactId>
           <version>3.2.0</version>
         </plugin>
@@ -202,6 +230,23 @@
         </plugin>
       </plugins>
     </pluginManagement>
+    <plugins>
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.4.0</version>
+        <executions>
+          <execution>
+            <phase>${publishing.phase}</phase>
+            <goals>
+              <goal>jar-no-fork</goal>
+            </goals>
+            <configuration>
+              <excludeResources>true</excludeResources>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
   </build>
 
   <profiles>
@@ -220,6 +265,9 @@
     <!-- The linters and type checkers. Off by default, so that a user's first build is quick. -->
     <profile>
       <id>checks</id>
+      <properties>
+        <publishing.phase>none</publishing.phase>
+      </properties>
       <build>
         <plugins>
           <plugin>
@@ -234,6 +282,8 @@
                     <arg>--should-stop=ifError=FLOW</arg>
                     <arg>-Xplugin:ErrorProne -Xep:NullAway:ERROR -XepOpt:NullAway:AnnotatedPackages=io.batchbus -XepOpt:NullAway:JSpecifyMode=true</arg>
                     <arg>-Xlint:all,-module,-restricted,-incubating,-requires-automatic,-requires-transitive-automatic</arg>
+                    <arg>-Xdoclint:all,-missing</arg>
+                    <arg>-Xdoclint/package:${public.packages}</arg>
                     <arg>-Werror</arg>
                   </compilerArgs>
                   <annotationProcessorPaths>

@@ -10,4 +10,12 @@
 
   <artifactId>batchbus-core</artifactId>
   <description>Protocol, shared memory, planner, server and the Java reader.</description>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -49,6 +49,9 @@
 
   <build>
     <plugins>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+      </plugin>
       <!-- A test in Python runs a program of this module against the test driver. -->
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>

@@ -58,6 +58,9 @@
 
   <build>
     <plugins>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+      </plugin>
       <!-- Leptonica's build holds libjpeg-turbo, libpng, libwebp and libtiff, with their headers. -->
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>

@@ -1,6 +1,9 @@
 package io.batchbus;
 
-/** A failure whose message names the cause and the way out. */
+/**
+ * The base of all failures that Batchbus reports. Its message is for people: it names the cause and
+ * the remedy. A senseless argument is an {@link IllegalArgumentException} instead.
+ */
 public class BatchbusException extends RuntimeException {
   private static final long serialVersionUID = 1;
 

@@ -54,7 +54,11 @@ public final class BatchProducer {
     this.name = StreamDirectory.checkName(name);
   }
 
-  /** Starts to describe a stream of that name. */
+  /**
+   * Starts to describe a stream of that name, whose readers move through each pass together.
+   *
+   * @throws BatchbusException if that is not a valid name
+   */
   public static BatchProducer of(Iterable<?> batches, String stream) {
     return new BatchProducer(new Loader.Sequential(Objects.requireNonNull(batches)), stream);
   }
@@ -64,6 +68,9 @@ public final class BatchProducer {
    *
    * @param batchSize the most samples that are fetched at once, and the readers' default
    * @param fetch returns a batch with one row for each of those numbers, in their order
+   * @throws IllegalArgumentException if the samples are not from 1 to 2^31 - 2, or the batch size
+   *     is under 1
+   * @throws BatchbusException if that is not a valid name
    */
   public static BatchProducer indexed(
       long samples, int batchSize, Function<List<Long>, ?> fetch, String stream) {
@@ -76,7 +83,7 @@ public final class BatchProducer {
         new Loader.Indexed(samples, batchSize, Objects.requireNonNull(fetch)), stream);
   }
 
-  /** Sets whether numbered samples come in a random order. They do. */
+  /** Sets whether numbered samples come in a random order. By default they do. */
   public BatchProducer shuffle(boolean shuffle) {
     this.shuffle = shuffle;
     return this;
@@ -95,22 +102,30 @@ public final class BatchProducer {
   }
 
   /**
-   * Sets whether readers may cut an iterable's batches that look like rows to their own size. They
-   * may.
+   * Sets whether readers may cut an iterable's batches that look like rows to their own size. By
+   * default they may.
    */
   public BatchProducer splitRows(boolean splitRows) {
     this.splitRows = splitRows;
     return this;
   }
 
-  /** Tells readers how many rows an iterable will give, so that they know its length. */
+  /**
+   * Tells readers how many rows an iterable will give, so that they know its length.
+   *
+   * @throws IllegalArgumentException if it is negative
+   */
   public BatchProducer sampleCount(long samples) {
     require(samples >= 0, "the sample count must not be negative", samples);
     this.samples = OptionalLong.of(samples);
     return this;
   }
 
-  /** Sets how many batches are made ahead of the slowest reader. The default is 2. */
+  /**
+   * Sets how many batches are made ahead of the slowest reader. The default is 2.
+   *
+   * @throws IllegalArgumentException if it is not from 1 to 1,024
+   */
   public BatchProducer buffer(int batches) {
     int most = StreamSettings.MAX_BUFFER;
     require(batches >= 1 && batches <= most, "the buffer must be from 1 to " + most, batches);
@@ -118,14 +133,22 @@ public final class BatchProducer {
     return this;
   }
 
-  /** Sets the share of an epoch in which a newcomer is replayed its start. The default is 0.02. */
+  /**
+   * Sets the share of an epoch in which a newcomer is replayed its start. The default is 0.02.
+   *
+   * @throws IllegalArgumentException if it is not from 0 to 1
+   */
   public BatchProducer joinWindow(double share) {
     require(share >= 0 && share <= 1, "the join window must be from 0 to 1", share);
     joinWindow = share;
     return this;
   }
 
-  /** Sets the longest that one reader can hold up the others. The default is 60 seconds. */
+  /**
+   * Sets the longest that one reader can hold up the others. The default is 60 seconds.
+   *
+   * @throws IllegalArgumentException if it is not from 100 ms to a year
+   */
   public BatchProducer stallTimeout(Duration timeout) {
     require(
         timeout.compareTo(StreamSettings.MIN_TIMEOUT) >= 0
@@ -136,21 +159,32 @@ public final class BatchProducer {
     return this;
   }
 
-  /** Limits the shared memory. The default is half of what is free, up to 16 GiB. */
+  /**
+   * Limits the shared memory. The default is half of what is free, up to 16 GiB.
+   *
+   * @throws IllegalArgumentException if it is not positive
+   */
   public BatchProducer memory(long bytes) {
     require(bytes > 0, "the memory must be over 0", bytes);
     memoryBytes = OptionalLong.of(bytes);
     return this;
   }
 
-  /** Blocks until the stream is stopped, or this thread is interrupted. */
+  /**
+   * Serves on this thread until the stream is stopped or the thread is interrupted, and then
+   * returns. An exception of your code reaches the readers, and is then thrown here.
+   *
+   * @throws BatchbusException if the name is taken, a batch cannot be shared, or the stream fails
+   */
   public void serve() {
     host(0);
   }
 
   /**
-   * Blocks until every reader has had that many epochs, or until it is stopped or interrupted. An
-   * exception of the iterable reaches the readers, and is then thrown here.
+   * Serves as {@link #serve()} does, and also returns once every reader has had that many epochs.
+   *
+   * @throws IllegalArgumentException if it is under 1
+   * @throws BatchbusException if the name is taken, a batch cannot be shared, or the stream fails
    */
   public void serve(int epochs) {
     require(epochs >= 1, "the epochs must be at least 1", epochs);

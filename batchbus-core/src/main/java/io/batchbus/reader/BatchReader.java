@@ -38,7 +38,11 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     epochs = new EpochReader(options);
   }
 
-  /** Starts to describe a reader of the stream with that name. */
+  /**
+   * Starts to describe a reader of the stream with that name.
+   *
+   * @throws BatchbusException if that is not a valid name
+   */
   public static Builder from(String stream) {
     return new Builder(StreamDirectory.checkName(stream), Optional.empty());
   }
@@ -105,7 +109,7 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     epochs.close();
   }
 
-  /** The options of a reader. */
+  /** The options of a reader. A builder is for one thread, and may open several readers. */
   public static final class Builder {
     private final String stream;
     private final Optional<StreamLocator> locator;
@@ -130,7 +134,11 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       this.stream = stream;
     }
 
-    /** Sets the rows in a batch. By default they are the producer's batches, or else 1. */
+    /**
+     * Sets the rows in a batch. By default they are the producer's batches, or else 1.
+     *
+     * @throws IllegalArgumentException if it is under 1
+     */
     public Builder batchSize(int batchSize) {
       if (batchSize < 1) {
         throw new IllegalArgumentException("the batch size must be at least 1, not " + batchSize);
@@ -148,6 +156,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     /**
      * Limits batches to these fields. The default is all of the stream's. The field {@code padding}
      * is there on request, and marks the rows that a group repeats.
+     *
+     * @throws IllegalArgumentException if there are none
      */
     public Builder fields(String... fields) {
       if (fields.length == 0) {
@@ -169,25 +179,41 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return this;
     }
 
-    /** Blends rows by a share from Beta(alpha, alpha). The labels become probabilities. */
+    /**
+     * Blends rows by a share from Beta(alpha, alpha). The labels become probabilities.
+     *
+     * @throws IllegalArgumentException if alpha is negative or not finite
+     */
     public Builder mixup(double alpha) {
       mixer = new BatchMixer(alpha, mixer.cutmix(), mixer.classes());
       return this;
     }
 
-    /** Pastes rectangles between rows. With {@link #mixup} too, each batch gets one of the two. */
+    /**
+     * Pastes rectangles between rows. With {@link #mixup} too, each batch gets one of the two.
+     *
+     * @throws IllegalArgumentException if alpha is negative or not finite
+     */
     public Builder cutmix(double alpha) {
       mixer = new BatchMixer(mixer.mixup(), alpha, mixer.classes());
       return this;
     }
 
-    /** Sets the length of mixed labels. The default is the number of the stream's classes. */
+    /**
+     * Sets the length of mixed labels. The default is the number of the stream's classes.
+     *
+     * @throws IllegalArgumentException if it is negative
+     */
     public Builder numClasses(int count) {
       mixer = new BatchMixer(mixer.mixup(), mixer.cutmix(), count);
       return this;
     }
 
-    /** Moves that many rows from the start of each epoch to its end. */
+    /**
+     * Moves that many rows from the start of each epoch to its end.
+     *
+     * @throws IllegalArgumentException if it is negative
+     */
     public Builder offset(int rows) {
       if (rows < 0) {
         throw new IllegalArgumentException("the offset must not be negative: " + rows);
@@ -202,7 +228,12 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return this;
     }
 
-    /** Makes this one rank of a data-parallel job, whose ranks divide each epoch between them. */
+    /**
+     * Makes this one rank of a data-parallel job, whose ranks divide each epoch between them.
+     *
+     * @throws IllegalArgumentException if the name is empty, or the rank is not from 0 to under the
+     *     world size
+     */
     public Builder group(String name, int rank, int worldSize) {
       if (name.isEmpty() || rank < 0 || rank >= worldSize) {
         throw new IllegalArgumentException(
@@ -215,7 +246,12 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return this;
     }
 
-    /** Limits its epochs to the samples with these numbers. */
+    /**
+     * Limits its epochs to the samples with these numbers.
+     *
+     * @throws IllegalArgumentException if there are none, or one is negative, too large for any
+     *     stream, or repeated
+     */
     public Builder subset(long... samples) {
       BitSet chosen = new BitSet();
       for (long sample : samples) {
@@ -229,7 +265,11 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return choose(chosen, List.of());
     }
 
-    /** Limits its epochs to the samples of these classes. */
+    /**
+     * Limits its epochs to the samples of these classes.
+     *
+     * @throws IllegalArgumentException if there are none
+     */
     public Builder subset(String... classes) {
       return choose(new BitSet(), Stream.of(classes).distinct().sorted().toList());
     }
@@ -256,6 +296,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
      * Sets how long to wait for the stream to appear (by default 3 seconds) and for a server that
      * has gone silent (by default 30; never under 1), for one that has died to return (by default
      * 10), and for another rank. It does not limit the wait for a batch.
+     *
+     * @throws IllegalArgumentException if it is negative
      */
     public Builder timeout(Duration timeout) {
       if (timeout.isNegative()) {
@@ -265,7 +307,14 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
       return this;
     }
 
-    /** Attaches to the stream. */
+    /**
+     * Attaches to the stream, and waits while its server lists the source. The caller must close
+     * the reader.
+     *
+     * @throws io.batchbus.StreamNotFoundException if the stream does not appear within the time-out
+     * @throws BatchbusException if the stream cannot give what the options ask for, has ended, or
+     *     cannot be started by {@code load()}
+     */
     public BatchReader open() {
       Padding padding = new Padding(Map.copyOf(padValues), padValue);
       return new BatchReader(

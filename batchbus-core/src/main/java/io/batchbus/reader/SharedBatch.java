@@ -49,6 +49,11 @@ public final class SharedBatch implements AutoCloseable {
     return root.labels();
   }
 
+  /**
+   * Returns a field that is a tensor. It is valid until this batch is closed.
+   *
+   * @throws IllegalArgumentException if there is no such field, or it is not a tensor
+   */
   public SharedTensor tensor(String field) {
     if (get(field) instanceof SharedTensor tensor) {
       return tensor;
@@ -60,6 +65,8 @@ public final class SharedBatch implements AutoCloseable {
   /**
    * Returns any field: null, or a {@link SharedTensor}, Boolean, Long, BigInteger, Double, String
    * or byte[], or a List or Map of them. A tuple is a list, and a named tuple is a map.
+   *
+   * @throws IllegalArgumentException if there is no such field
    */
   @SuppressWarnings("exports") // Users need not have the annotation.
   public @Nullable Object get(String field) {
@@ -92,6 +99,7 @@ public final class SharedBatch implements AutoCloseable {
     };
   }
 
+  /** Frees the batch's memory, so that the stream can reuse it. Closing again does nothing. */
   @Override
   public synchronized void close() {
     if (arena.scope().isAlive()) {

@@ -23,7 +23,11 @@ public final class SharedTensor {
     this.data = data;
   }
 
-  /** Describes memory, on the heap or off it, for a producer to share. It is not copied here. */
+  /**
+   * Describes memory, on the heap or off it, for a producer to share. It is not copied here.
+   *
+   * @throws IllegalArgumentException if the type and shape do not give the memory's size
+   */
   public static SharedTensor of(ElementType type, MemorySegment data, long... shape) {
     long bytes = LongStream.of(shape).reduce(type.byteSize(), Math::multiplyExact);
     if (bytes != data.byteSize() || LongStream.of(shape).anyMatch(length -> length < 0)) {
@@ -34,6 +38,7 @@ public final class SharedTensor {
     return new SharedTensor(type, shape.clone(), data);
   }
 
+  /** Returns the type of its elements. */
   public ElementType type() {
     return type;
   }
@@ -53,7 +58,11 @@ public final class SharedTensor {
     return data.asByteBuffer().order(ByteOrder.nativeOrder());
   }
 
-  /** Returns a copy of a tensor of whole numbers or truths, such as the labels. */
+  /**
+   * Returns a copy of a tensor of integers or booleans, such as the labels.
+   *
+   * @throws IllegalStateException if its type is floating-point or complex
+   */
   public long[] toLongArray() {
     if (type == ElementType.INT64) {
       return data.toArray(ValueLayout.JAVA_LONG_UNALIGNED);
@@ -61,7 +70,11 @@ public final class SharedTensor {
     return LongStream.range(0, data.byteSize() / type.byteSize()).map(this::wholeAt).toArray();
   }
 
-  /** Returns a copy with each element converted to a float. */
+  /**
+   * Returns a copy with each element converted to a float.
+   *
+   * @throws IllegalStateException if its type is complex
+   */
   public float[] toFloatArray() {
     if (type == ElementType.FLOAT32) {
       return data.toArray(ValueLayout.JAVA_FLOAT_UNALIGNED);

@@ -30,7 +30,11 @@ import org.jspecify.annotations.Nullable;
 public final class DatasetProducer {
   private DatasetProducer() {}
 
-  /** Prepares the dataset, and returns a producer on which more options can be set. */
+  /**
+   * Prepares the dataset, and returns a producer on which more options can be set.
+   *
+   * @throws BatchbusException if the dataset cannot be prepared, or the name is not valid
+   */
   public static BatchProducer of(Dataset dataset, NDManager manager, String stream) {
     try {
       dataset.prepare();

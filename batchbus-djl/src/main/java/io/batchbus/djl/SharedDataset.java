@@ -37,12 +37,17 @@ public final class SharedDataset implements Dataset, AutoCloseable {
     this.reader = reader;
   }
 
-  /** Attaches to the stream with that name. */
+  /**
+   * Attaches to the stream with that name.
+   *
+   * @throws io.batchbus.BatchbusException as {@link BatchReader.Builder#open} does
+   * @throws IllegalArgumentException if the batch size is under 1
+   */
   public static SharedDataset of(String stream, int batchSize) {
     return of(BatchReader.from(stream).batchSize(batchSize).open());
   }
 
-  /** Takes over a reader, with whatever options it has. */
+  /** Takes over a reader, with whatever options it has. Closing the dataset closes the reader. */
   public static SharedDataset of(BatchReader reader) {
     return new SharedDataset(reader);
   }
@@ -62,7 +67,10 @@ public final class SharedDataset implements Dataset, AutoCloseable {
     reader.restore(state);
   }
 
-  /** Returns batches of which each pass is one epoch. */
+  /**
+   * Returns batches of which each pass is one epoch. Each has a sub-manager of that manager, and
+   * the caller must close it. Iterating throws what {@link BatchReader#iterator} does.
+   */
   @Override
   public Iterable<Batch> getData(NDManager manager) {
     return () -> new Epoch(manager);
