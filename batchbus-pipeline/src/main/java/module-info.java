@@ -31,9 +31,9 @@ module io.batchbus.pipeline {
       io.batchbus.cli;
   exports io.batchbus.pipeline.recipe to
       io.batchbus.cli;
-  exports io.batchbus.pipeline.source to
+  exports io.batchbus.pipeline.sample to
       io.batchbus.cli;
-  exports io.batchbus.pipeline.source.catalog to
+  exports io.batchbus.pipeline.source to
       io.batchbus.cli;
   exports io.batchbus.pipeline.source.parquet to
       io.batchbus.parquet;
@@ -45,6 +45,7 @@ module io.batchbus.pipeline {
       io.batchbus.onnx;
   exports io.batchbus.pipeline.storage to
       io.batchbus.cli,
+      io.batchbus.ffmpeg,
       io.batchbus.parquet,
       io.batchbus.s3;
 

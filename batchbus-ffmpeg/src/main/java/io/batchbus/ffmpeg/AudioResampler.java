@@ -3,11 +3,10 @@ package io.batchbus.ffmpeg;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 
 import io.batchbus.pipeline.codec.Codecs;
-import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.storage.Scratch;
 import java.lang.foreign.MemorySegment;
 import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
 import org.bytedeco.ffmpeg.global.avutil;
 import org.bytedeco.ffmpeg.global.swresample;
 import org.bytedeco.ffmpeg.swresample.SwrContext;
@@ -48,20 +47,12 @@ final class AudioResampler implements AutoCloseable {
 
   private static SwrContext create(int fromRate, int toRate) {
     SwrContext context = swresample.swr_alloc();
-    Map.of(
-            "in_chlayout",
-            "mono",
-            "out_chlayout",
-            "mono",
-            "in_sample_fmt",
-            "fltp",
-            "out_sample_fmt",
-            "fltp",
-            "in_sample_rate",
-            Integer.toString(fromRate),
-            "out_sample_rate",
-            Integer.toString(toRate))
-        .forEach((name, value) -> avutil.av_opt_set(context, name, value, 0));
+    for (String side : List.of("in", "out")) {
+      avutil.av_opt_set(context, side + "_chlayout", "mono", 0);
+      avutil.av_opt_set(context, side + "_sample_fmt", "fltp", 0);
+    }
+    avutil.av_opt_set_int(context, "in_sample_rate", fromRate, 0);
+    avutil.av_opt_set_int(context, "out_sample_rate", toRate, 0);
     return context;
   }
 

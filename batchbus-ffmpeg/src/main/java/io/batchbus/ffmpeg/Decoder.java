@@ -78,7 +78,7 @@ final class Decoder implements AutoCloseable {
       if (result == avutil.AVERROR_EOF) {
         return false;
       }
-      // After a jump, the first packets may lean on some that were left out.
+      // After a jump, the first packets may refer to some that were left out.
       if (result != avutil.AVERROR_INVALIDDATA || !(skipsJunk || hasJumped)) {
         Native.check(result, "cannot decode its " + name);
       }

@@ -93,10 +93,7 @@ final class DemuxedAudio implements Codecs.AudioFile {
     return new long[] {position, canJump ? 1 : 0};
   }
 
-  /**
-   * Reads all packets without decoding them. Returns how long they last, or -1 if their stamps are
-   * uneven.
-   */
+  /** Returns the duration of all packets, or -1 if their stamps are uneven. It decodes none. */
   private long scanPackets() throws BadSampleException {
     Demuxer demuxer = track.demuxer();
     AVPacket packet = track.decoder().packet;

@@ -25,7 +25,7 @@ final class DemuxedVideo implements Codecs.VideoFile {
   private static final int MATRIX_BYTES = 36;
   private static final int MAX_FRAMES = 1 << 24;
 
-  /** One of these two ends the marks. */
+  /** The last of the marks is one of these two. */
   private static final long ONLY_RISING = Long.MAX_VALUE;
 
   private static final long REORDERED = Long.MAX_VALUE - 1;
@@ -43,7 +43,7 @@ final class DemuxedVideo implements Codecs.VideoFile {
   /** Whether the stored times only rise, as they do where they are those of decoding. */
   private final boolean onlyRises;
 
-  /** The frames before this one lean on some that the file lacks. */
+  /** Earlier frames refer to frames that the file lacks. */
   private final int first;
 
   /** The number of the track's frame. */

@@ -2,7 +2,7 @@ package io.batchbus.ffmpeg;
 
 import io.batchbus.pipeline.codec.Codecs;
 import io.batchbus.pipeline.codec.SampleFile;
-import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import java.util.Map;
 import java.util.Optional;
@@ -13,8 +13,6 @@ public final class FfmpegCodecs implements Codecs {
   private final MediaMetadataCache metadata = new MediaMetadataCache();
   private final LongAdder samples = new LongAdder();
   private final LongAdder frames = new LongAdder();
-
-  public FfmpegCodecs() {}
 
   @Override
   public Session newSession() {

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import io.batchbus.pipeline.codec.SampleFile;
-import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -113,9 +113,7 @@ final class FlacFrames {
     }
   }
 
-  /**
-   * Returns the frame that has the sample. The bytes of a sample vary little, so it interpolates.
-   */
+  /** Returns the frame that has the sample, by an interpolation search. */
   FrameHeader containing(long sample, FrameHeader first, long end) throws BadSampleException {
     FrameHeader low = first;
     FrameHeader high = new FrameHeader(file.size(), end, 0);
@@ -209,7 +207,7 @@ final class FlacFrames {
     if ((signature >= 0 && own != signature) || sizeCode == 0 || lead == 1 || lead > 7) {
       return Optional.empty();
     }
-    long number = byteAt(place + 4) & (0x7f >> lead); // It is spelled as UTF-8 spells a character.
+    long number = byteAt(place + 4) & (0x7f >> lead); // It is encoded as in UTF-8.
     int at = place + 5;
     for (int more = 1; more < lead; more++) {
       number = (number << 6) | (byteAt(at++) & 0x3f);

@@ -6,12 +6,12 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** What only reading a file tells, kept for later epochs: its length, or its frames' times. */
+/** Remembers a file's length or its frames' times, which take a scan to find out. */
 final class MediaMetadataCache {
   private static final long MAX_BYTES = 256 << 20;
   private static final int BYTES_PER_FILE = 160;
 
-  /** Finds it out. */
+  /** Scans the file for them. */
   interface Scan {
     long[] run() throws BadSampleException;
   }

@@ -13,7 +13,7 @@ import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.Loader;
 import org.bytedeco.javacpp.Pointer;
 
-/** FFmpeg's libraries, and their memory as Java sees it. */
+/** Loads FFmpeg's libraries, and wraps their memory and error codes. */
 final class Native {
   private static final int MESSAGE_BYTES = 128;
 

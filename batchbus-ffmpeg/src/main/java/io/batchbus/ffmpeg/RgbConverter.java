@@ -2,7 +2,7 @@ package io.batchbus.ffmpeg;
 
 import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.image.decode.Region;
-import io.batchbus.pipeline.image.decode.Scratch;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import java.util.List;
 import org.bytedeco.ffmpeg.avutil.AVFrame;
@@ -33,7 +33,7 @@ final class RgbConverter implements AutoCloseable {
     planes.zero();
   }
 
-  /** Takes a frame over. */
+  /** Moves a frame's picture here, for {@link #ofKept}. */
   void keep(AVFrame frame) {
     avutil.av_frame_unref(kept);
     avutil.av_frame_move_ref(kept, frame);
@@ -59,7 +59,8 @@ final class RgbConverter implements AutoCloseable {
       setFor = wanted;
     }
     // The converter writes whole vectors.
-    Pixels pixels = scratch.pixels(Math.ceilDiv(width, ALIGNED_PIXELS) * ALIGNED_PIXELS, height);
+    Pixels pixels =
+        Pixels.in(scratch, Math.ceilDiv(width, ALIGNED_PIXELS) * ALIGNED_PIXELS, height);
     planes.put(0, Native.pointer(pixels.memory()));
     strides.put(0, (int) pixels.rowBytes());
     Native.check(

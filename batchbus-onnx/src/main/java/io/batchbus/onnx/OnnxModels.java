@@ -24,8 +24,6 @@ public final class OnnxModels implements Models {
 
   private static @Nullable OrtEnvironment environment;
 
-  public OnnxModels() {}
-
   @Override
   public String version() {
     return environment().getVersion();
@@ -65,10 +63,7 @@ public final class OnnxModels implements Models {
     return environment;
   }
 
-  /**
-   * The runtime's own copies would stay in the temporary folder after a kill; now only an empty
-   * folder does.
-   */
+  /** Unpacks and deletes the libraries here. The runtime's own copies would outlive a kill. */
   private static OrtEnvironment startUnpacked() throws IOException, OrtException {
     Path folder = Files.createTempDirectory("batchbus-onnx");
     String platform =

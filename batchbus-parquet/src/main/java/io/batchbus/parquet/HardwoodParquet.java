@@ -35,10 +35,7 @@ public final class HardwoodParquet implements ParquetReader {
   /** Its threads serve every file of a source. */
   private final HardwoodContext context = HardwoodContext.create();
 
-  /**
-   * It would announce its SIMD support on the terminal. A logger keeps its level only while it is
-   * held.
-   */
+  /** Silences Hardwood's start-up notice. A logger keeps its level only while it is held. */
   private final Logger log = Logger.getLogger("dev.hardwood");
 
   public HardwoodParquet() {

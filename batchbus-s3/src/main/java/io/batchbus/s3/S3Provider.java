@@ -24,7 +24,6 @@ import software.amazon.awssdk.services.s3.S3Client;
 
 /** Sets the SDK up from the usual AWS variables and files. It calls no metadata address unasked. */
 public final class S3Provider implements Storage.Provider {
-  public S3Provider() {}
 
   @Override
   public String scheme() {

@@ -8,6 +8,7 @@ import java.io.FilterInputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.NoSuchFileException;
+import java.util.List;
 import java.util.Objects;
 import java.util.function.Supplier;
 import software.amazon.awssdk.core.ResponseInputStream;
@@ -16,10 +17,11 @@ import software.amazon.awssdk.core.exception.SdkException;
 import software.amazon.awssdk.services.s3.S3Client;
 import software.amazon.awssdk.services.s3.model.GetObjectResponse;
 import software.amazon.awssdk.services.s3.model.HeadObjectResponse;
+import software.amazon.awssdk.services.s3.model.ListObjectsV2Request;
 import software.amazon.awssdk.services.s3.model.ListObjectsV2Response;
 import software.amazon.awssdk.services.s3.model.S3Exception;
 
-/** Buckets. An object's version is its ETag. */
+/** Reads from S3 buckets. An object's version is its ETag. */
 final class S3Store implements Store {
   private static final String SCHEME = "s3://";
 
@@ -80,24 +82,16 @@ final class S3Store implements Store {
   @Override
   public Page list(String prefix, String token) throws IOException {
     ObjectName place = ObjectName.of(prefix);
-    ListObjectsV2Response page =
-        call(
-            prefix,
-            () ->
-                client.listObjectsV2(
-                    request ->
-                        request
-                            .bucket(place.bucket())
-                            .prefix(place.key())
-                            .continuationToken(token.isEmpty() ? null : token)));
-    return new Page(
+    ListObjectsV2Request.Builder request =
+        ListObjectsV2Request.builder().bucket(place.bucket()).prefix(place.key());
+    request.continuationToken(token.isEmpty() ? null : token);
+    ListObjectsV2Response page = call(prefix, () -> client.listObjectsV2(request.build()));
+    String root = SCHEME + place.bucket() + "/";
+    List<Blob> blobs =
         page.contents().stream()
-            .map(
-                object ->
-                    new Blob(
-                        SCHEME + place.bucket() + "/" + object.key(), object.size(), object.eTag()))
-            .toList(),
-        Objects.requireNonNullElse(page.nextContinuationToken(), ""));
+            .map(each -> new Blob(root + each.key(), each.size(), each.eTag()))
+            .toList();
+    return new Page(blobs, Objects.requireNonNullElse(page.nextContinuationToken(), ""));
   }
 
   private static <T> T call(String name, Supplier<T> request) throws IOException {

@@ -5,7 +5,6 @@ import io.batchbus.cli.output.Table;
 import io.batchbus.cli.serve.DataOptions;
 import io.batchbus.pipeline.inspect.Profile;
 import io.batchbus.pipeline.source.CatalogSource;
-import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.OptionType;
@@ -133,7 +132,7 @@ public final class ProfileCommand implements Runnable {
     System.out.printf(
         "The limit is preparing, and most of all: %s.%s%n",
         largest,
-        largest.equals("decode") && data.spec().recipe().mediaType() == MediaType.IMAGE
+        largest.equals("decode") && data.spec().recipe().kind().usesDecodedCache()
             ? " Try --cache decoded."
             : "");
     if (isLocal) {

@@ -2,44 +2,52 @@ package io.batchbus.pipeline.audio;
 
 import io.batchbus.ElementType;
 import io.batchbus.pipeline.recipe.step.StepSequence;
+import io.batchbus.pipeline.sample.Chain;
+import java.awt.Dimension;
+import java.awt.image.BufferedImage;
 import java.util.List;
-import java.util.Optional;
 
-/** What makes one field of a recording. */
-public record AudioChain(StepSequence<AudioStep> steps, ElementType type) {
-  /** What decoding must give. */
-  public record Format(int rate, int channels) {}
+/** The steps and the element type of one audio field. */
+record AudioChain(StepSequence<AudioStep> steps, ElementType type) implements Chain {
+  private static final int PREVIEW_WIDTH = 240;
+  private static final int PREVIEW_HEIGHT = 120;
 
-  public Optional<AudioStep.Crop> crop() {
-    return find(AudioStep.Crop.class);
+  record Format(int rate, int channels) {}
+
+  AudioStep.Crop crop() {
+    return steps.certain(AudioStep.Crop.class).getFirst();
   }
 
   /** Returns whether its output depends on how the source's first recording is stored. */
-  public boolean followsSource() {
-    return find(AudioStep.Resample.class).isEmpty() || find(AudioStep.Mono.class).isEmpty();
+  boolean followsSource() {
+    return steps.certain(AudioStep.Resample.class).isEmpty() || !isMono();
   }
 
-  /** Returns what it makes of a recording that is stored so. */
-  public Format formatOf(Format stored) {
-    return new Format(
-        find(AudioStep.Resample.class).map(AudioStep.Resample::rate).orElse(stored.rate()),
-        find(AudioStep.Mono.class).isPresent() ? 1 : stored.channels());
+  private boolean isMono() {
+    return !steps.certain(AudioStep.Mono.class).isEmpty();
   }
 
-  /** Returns whether a step counts samples at a rate that a later one changes. */
-  public boolean cropsBeforeResampling() {
-    List<AudioStep> all = steps.certain();
-    return crop()
-        .filter(
-            crop -> crop.lengthAtRate().applyAsInt(1000) == crop.lengthAtRate().applyAsInt(2000))
-        .flatMap(
-            crop ->
-                find(AudioStep.Resample.class)
-                    .filter(step -> all.indexOf(step) > all.indexOf(crop)))
-        .isPresent();
+  /** Returns the format that it gives a recording with that stored format. */
+  Format formatOf(Format stored) {
+    List<AudioStep.Resample> resample = steps.certain(AudioStep.Resample.class);
+    int rate = resample.isEmpty() ? stored.rate() : resample.getFirst().rate();
+    return new Format(rate, isMono() ? 1 : stored.channels());
   }
 
-  private <T> Optional<T> find(Class<T> kind) {
-    return steps.certain().stream().filter(kind::isInstance).map(kind::cast).findFirst();
+  /** Returns whether the crop counts samples at a rate that a later step changes. */
+  boolean cropsBeforeResampling() {
+    List<AudioStep> all = steps.certain(AudioStep.class);
+    return crop().lengthAtRate().applyAsInt(1000) == crop().lengthAtRate().applyAsInt(2000)
+        && all.stream().skip(all.indexOf(crop())).anyMatch(AudioStep.Resample.class::isInstance);
+  }
+
+  @Override
+  public List<BufferedImage> preview(float[] values, List<Integer> shape) {
+    return List.of(AudioPreview.of(values, shape));
+  }
+
+  @Override
+  public Dimension previewSize() {
+    return new Dimension(PREVIEW_WIDTH, PREVIEW_HEIGHT);
   }
 }

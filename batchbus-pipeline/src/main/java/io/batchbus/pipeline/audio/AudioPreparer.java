@@ -9,7 +9,6 @@ import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.sample.StageTimer;
-import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
@@ -24,7 +23,7 @@ import java.util.Map;
 import java.util.function.Function;
 
 /** Decodes the parts of a recording that its views need. Views that overlap share the work. */
-public final class AudioPreparer implements SamplePreparer {
+final class AudioPreparer implements SamplePreparer {
   private static final int VERIFIED_AT_ONCE = 1 << 16;
 
   private final SampleFetcher fetcher;
@@ -35,12 +34,12 @@ public final class AudioPreparer implements SamplePreparer {
   /** That of the first recording, where a field follows it. */
   private final AudioChain.Format firstFormat;
 
-  public AudioPreparer(SampleFetcher fetcher, List<Output<AudioChain>> outputs) {
+  AudioPreparer(SampleFetcher fetcher, List<Output<AudioChain>> outputs) {
     this.fetcher = fetcher;
     this.outputs = outputs;
     try (Codecs.Session session = codecs.newSession();
         FileOpener files = new FileOpener(fetcher)) {
-      SamplePreparer.Probe<AudioChain.Format> stored =
+      Probe<AudioChain.Format> stored =
           sample -> {
             try (FileOpener.Opened opened = files.open(sample, StoredSample.NOTHING);
                 Codecs.AudioFile sound = session.openAudio(opened.file())) {
@@ -50,11 +49,11 @@ public final class AudioPreparer implements SamplePreparer {
           };
       firstFormat =
           outputs.stream().anyMatch(output -> output.chain().followsSource())
-              ? SamplePreparer.ofFirst(fetcher.catalog(), stored)
+              ? stored.ofFirstGood(fetcher.catalog())
               : new AudioChain.Format(0, 0);
     }
     for (Output<AudioChain> output : outputs) {
-      fields.add(output.field(output.chain().type(), newView(output).shape()));
+      fields.add(output.field(newView(output).shape()));
       fields.add(output.lengthField());
     }
   }
@@ -74,16 +73,13 @@ public final class AudioPreparer implements SamplePreparer {
   }
 
   @Override
-  public SamplePreparer.Worker newWriter() {
+  public Worker newWorker() {
     return new AudioWorker();
   }
 
-  private record OutputView(
-      Output<AudioChain> output, int number, AudioView view, TensorElements elements) {}
+  private record OutputView(Output<AudioChain> output, int number, AudioView view) {}
 
-  private record ViewSpan(OutputView outputView, Span span) {}
-
-  private final class AudioWorker implements SamplePreparer.Worker {
+  private final class AudioWorker implements Worker {
     private final Codecs.Session session = codecs.newSession();
     private final FileOpener files = new FileOpener(fetcher);
     private final DecodedAudio decodedAudio = new DecodedAudio();
@@ -92,9 +88,7 @@ public final class AudioPreparer implements SamplePreparer {
     AudioWorker() {
       for (Output<AudioChain> output : outputs) {
         for (int number = 0; number < output.count(); number++) {
-          views.add(
-              new OutputView(
-                  output, number, newView(output), new TensorElements(output.chain().type())));
+          views.add(new OutputView(output, number, newView(output)));
         }
       }
     }
@@ -106,23 +100,26 @@ public final class AudioPreparer implements SamplePreparer {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           Codecs.AudioFile sound = session.openAudio(opened.file())) {
         DecodedAudio.check(sound);
-        List<ViewSpan> spans = new ArrayList<>();
-        for (OutputView outputView : views) {
-          if (!outputView.view.fits(sound)) {
+        for (OutputView each : views) {
+          if (!each.view.fits(sound)) {
             throw mismatch(sample, sound);
           }
-          spans.add(new ViewSpan(outputView, outputView.view.draw(sound, random.fork())));
+          each.view.draw(sound, random.fork());
         }
-        spans.sort(Comparator.comparingLong(each -> each.span.from()));
-        for (int first = 0, next = 0; first < spans.size(); ) {
-          long end = spans.get(next++).span.to();
-          while (next < spans.size() && spans.get(next).span.from() <= end) {
-            end = Math.max(end, spans.get(next++).span.to());
+        List<OutputView> sorted = new ArrayList<>(views);
+        sorted.sort(Comparator.comparingLong(each -> each.view.span.from()));
+        for (int first = 0, next = 0; first < sorted.size(); ) {
+          long end = sorted.get(next++).view.span.to();
+          while (next < sorted.size() && sorted.get(next).view.span.from() <= end) {
+            end = Math.max(end, sorted.get(next++).view.span.to());
           }
-          decodedAudio.decode(sound, new Span(spans.get(first).span.from(), end));
+          decodedAudio.decode(sound, new Span(sorted.get(first).view.span.from(), end));
           StageTimer.end("decode");
           while (first < next) {
-            render(spans.get(first++).outputView, row);
+            OutputView each = sorted.get(first++);
+            MemorySegment tensor = each.output.tensor(row, each.number);
+            int length = each.view.render(decodedAudio, session, tensor);
+            row.apply(each.output.lengthName()).setAtIndex(JAVA_LONG, each.number, length);
           }
         }
         return opened.parts();
@@ -138,15 +135,6 @@ public final class AudioPreparer implements SamplePreparer {
           decodedAudio.decode(sound, new Span(from, from + VERIFIED_AT_ONCE));
         }
       }
-    }
-
-    private void render(OutputView outputView, Function<String, MemorySegment> row) {
-      Signal signal = outputView.view.render(decodedAudio, session);
-      signal.writeTo(
-          outputView.elements,
-          outputView.output.part(row.apply(outputView.output.name()), outputView.number));
-      row.apply(outputView.output.lengthName())
-          .setAtIndex(JAVA_LONG, outputView.number, signal.length());
     }
 
     private BatchbusException mismatch(int sample, Codecs.AudioFile sound) {

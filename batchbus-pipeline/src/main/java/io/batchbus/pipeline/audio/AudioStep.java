@@ -19,14 +19,8 @@ public sealed interface AudioStep {
   }
 
   /** A fixed length, which a short recording reaches by silence at its end. */
-  record Crop(CropPosition place, IntUnaryOperator lengthAtRate) implements AudioStep {}
+  record Crop(CropPosition position, IntUnaryOperator lengthAtRate) implements AudioStep {}
 
   /** Anything after the crop. */
-  final class EffectStep implements AudioStep {
-    final IntFunction<Effect> atRate;
-
-    EffectStep(IntFunction<Effect> atRate) {
-      this.atRate = atRate;
-    }
-  }
+  record EffectStep(IntFunction<Effect> atRate) implements AudioStep {}
 }

@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.audio;
 
+import io.batchbus.pipeline.audio.AudioStep.CropPosition;
+import io.batchbus.pipeline.audio.AudioStep.Resample;
 import io.batchbus.pipeline.recipe.step.Range;
 import io.batchbus.pipeline.recipe.step.StepOptions;
 import io.batchbus.pipeline.recipe.step.StepRegistry;
@@ -11,18 +13,15 @@ import java.util.function.IntUnaryOperator;
 import java.util.stream.Stream;
 
 /** The steps of audio fields. */
-public final class AudioSteps {
-  public static final StepRegistry<AudioStep> ALL =
+final class AudioSteps {
+  private static final String MEL_OPTIONS =
+      "n_fft hop_length win_length n_mels f_min f_max mel_scale";
+  static final StepRegistry<AudioStep> ALL =
       new StepRegistry<>(
           List.of(
               decodingSteps(),
               effects(),
-              List.of(
-                  rateDependent(
-                          "LogMel",
-                          "n_fft hop_length win_length n_mels f_min f_max mel_scale",
-                          AudioSteps::logMel)
-                      .once("LogMel")),
+              List.of(rateDependent("LogMel", MEL_OPTIONS, AudioSteps::logMel).once("LogMel")),
               List.of(
                   rateDependent("Normalize", "mean std", AudioSteps::normalize).once("Normalize"))),
           own -> new AudioStep.EffectStep(_ -> Effects.custom(own)),
@@ -35,17 +34,19 @@ public final class AudioSteps {
 
   private AudioSteps() {}
 
+  private static StepType<AudioStep> step(
+      String name, String options, Function<StepOptions, AudioStep> factory) {
+    return StepType.of(name, options, factory);
+  }
+
   private static List<StepType<AudioStep>> decodingSteps() {
     return List.of(
-        StepType.<AudioStep>of("Mono", "", _ -> new AudioStep.Mono()).once("Mono"),
-        StepType.<AudioStep>of(
-                "Resample",
-                "rate",
-                o -> new AudioStep.Resample(o.integer("rate", MIN_RATE, MAX_RATE)))
+        step("Mono", "", _ -> new AudioStep.Mono()).once("Mono"),
+        step("Resample", "rate", o -> new Resample(o.integer("rate", MIN_RATE, MAX_RATE)))
             .once("Resample"),
-        crop("RandomCrop", AudioStep.CropPosition.RANDOM).random(),
-        crop("CenterCrop", AudioStep.CropPosition.CENTRE),
-        crop("StartCrop", AudioStep.CropPosition.START));
+        crop("RandomCrop", CropPosition.RANDOM).random(),
+        crop("CenterCrop", CropPosition.CENTRE),
+        crop("StartCrop", CropPosition.START));
   }
 
   private static List<StepType<AudioStep>> effects() {
@@ -74,10 +75,8 @@ public final class AudioSteps {
     return rateDependent(name, options, factory.andThen(effect -> _ -> effect));
   }
 
-  private static StepType<AudioStep> crop(String name, AudioStep.CropPosition place) {
-    return StepType.<AudioStep>of(
-            name, "seconds samples", o -> new AudioStep.Crop(place, length(o)))
-        .once("crop");
+  private static StepType<AudioStep> crop(String name, CropPosition place) {
+    return step(name, "seconds samples", o -> new AudioStep.Crop(place, length(o))).once("crop");
   }
 
   private static IntUnaryOperator length(StepOptions o) {
@@ -144,8 +143,8 @@ public final class AudioSteps {
   }
 
   private static IntFunction<Effect> normalize(StepOptions o) {
-    double mean = o.numbers("mean", -1e6, 1e6, 1).getFirst();
-    double deviation = o.numbers("std", 1e-6, 1e6, 1).getFirst();
+    double mean = o.number("mean", -1e6, 1e6);
+    double deviation = o.number("std", 1e-6, 1e6);
     return _ -> Effects.linear(1 / deviation, -mean / deviation);
   }
 }

@@ -3,58 +3,63 @@ package io.batchbus.pipeline.audio;
 import io.batchbus.pipeline.codec.Codecs;
 import io.batchbus.pipeline.recipe.step.StepSequence;
 import io.batchbus.pipeline.sample.StageTimer;
+import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
+import java.lang.foreign.MemorySegment;
 import java.math.BigInteger;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 
 /**
  * One view of a recording, which one thread reuses. It is drawn before decoding, and gives what
  * resampling the whole recording and then cropping it would.
  */
-public final class AudioView {
+final class AudioView {
   /** Over half the length of the resampling filter, in samples at the lower rate. */
   private static final int FILTER_REACH = 20;
 
   private final AudioChain chain;
   private final AudioChain.Format format;
-  private final AudioStep.CropPosition place;
+  private final AudioStep.CropPosition position;
   private final int capacity;
-  private final StepSequence<Effect> effects;
+
+  /** By the places of their steps. */
+  private final Map<Integer, Effect> effects = new LinkedHashMap<>();
+
+  private final TensorElements elements;
   private final Signal signal = new Signal();
   private float[] mixed = new float[0];
   private SampleRandom random = new SampleRandom(0);
-  private Span span = new Span(0, 0);
+  Span span = new Span(0, 0);
   private int length;
   private int skipped;
 
-  public AudioView(AudioChain chain, AudioChain.Format format) {
+  AudioView(AudioChain chain, AudioChain.Format format) {
     this.chain = chain;
     this.format = format;
-    AudioStep.Crop crop = chain.crop().orElseThrow();
-    place = crop.place();
-    capacity = crop.lengthAtRate().applyAsInt(format.rate());
-    effects =
-        chain
-            .steps()
-            .map(
-                step ->
-                    step instanceof AudioStep.EffectStep change
-                        ? change.atRate.apply(format.rate())
-                        : (same, _) -> same);
+    elements = new TensorElements(chain.type());
+    position = chain.crop().position();
+    capacity = chain.crop().lengthAtRate().applyAsInt(format.rate());
+    for (StepSequence.Step<AudioStep> step : chain.steps().all()) {
+      if (step.op() instanceof AudioStep.EffectStep effect) {
+        effects.put(step.place(), effect.atRate().apply(format.rate()));
+      }
+    }
   }
 
-  public List<Integer> shape() {
+  List<Integer> shape() {
     List<Integer> shape = List.of(format.channels(), capacity);
-    for (Effect effect : effects.certain()) {
-      shape = effect instanceof LogMel spectrogram ? spectrogram.shapeAfter(shape) : shape;
+    for (Effect effect : effects.values()) {
+      shape = effect.shapeAfter(shape);
     }
     return shape;
   }
 
-  /** Draws anew, and returns the stored samples that it needs. They may lie beyond either end. */
-  public Span draw(Codecs.AudioFile sound, SampleRandom chance) throws BadSampleException {
+  /** Draws anew, and sets the span of stored samples that it needs, which may pass either end. */
+  void draw(Codecs.AudioFile sound, SampleRandom chance) throws BadSampleException {
     random = chance;
     long common =
         BigInteger.valueOf(sound.rate()).gcd(BigInteger.valueOf(format.rate())).longValue();
@@ -63,7 +68,7 @@ public final class AudioView {
     long whole = Math.ceilDiv(sound.length() * made, stored);
     length = (int) Math.min(capacity, whole);
     long start =
-        switch (place) {
+        switch (position) {
           case RANDOM -> random.upTo(whole - length);
           case CENTRE -> (whole - length) / 2;
           case START -> 0;
@@ -73,39 +78,42 @@ public final class AudioView {
     long firstPeriod = Math.floorDiv(start * stored / made - margin, stored);
     skipped = (int) (start - firstPeriod * made);
     span = new Span(firstPeriod * stored, Math.ceilDiv((start + length) * stored, made) + margin);
-    return span;
   }
 
   /** Returns whether it can make its field of that recording. */
-  public boolean fits(Codecs.AudioFile sound) {
+  boolean fits(Codecs.AudioFile sound) {
     return chain.formatOf(new AudioChain.Format(sound.rate(), sound.channels())).equals(format);
   }
 
-  /** Returns the finished audio, from an excerpt that has its span. */
-  public Signal render(DecodedAudio decodedAudio, Codecs.Session codecs) {
+  /** Fills the tensor from decoded audio that covers its span, and returns the true length. */
+  int render(DecodedAudio decoded, Codecs.Session codecs, MemorySegment tensor) {
     signal.reset(List.of(format.channels(), capacity), length);
-    int offset = (int) (span.from() - decodedAudio.span.from());
+    int offset = (int) (span.from() - decoded.span.from());
     int count = (int) span.length();
     for (int channel = 0; channel < format.channels(); channel++) {
       Codecs.Samples source =
-          format.channels() < decodedAudio.channels.length
-              ? mix(decodedAudio.channels, offset, count)
-              : new Codecs.Samples(decodedAudio.channels[channel], offset, count);
-      if (decodedAudio.rate == format.rate()) {
+          format.channels() < decoded.channels.length
+              ? mix(decoded.channels, offset, count)
+              : new Codecs.Samples(decoded.channels[channel], offset, count);
+      if (decoded.rate == format.rate()) {
         System.arraycopy(
             source.values(), source.start(), signal.values, channel * capacity, length);
       } else {
         Codecs.Samples target = new Codecs.Samples(signal.values, channel * capacity, length);
-        codecs.resample(source, decodedAudio.rate, target, format.rate(), skipped);
+        codecs.resample(source, decoded.rate, target, format.rate(), skipped);
       }
     }
     StageTimer.end("mix, resample, crop");
     Signal result = signal;
-    for (Effect effect : effects.draw(random)) {
-      result = effect.apply(result, random);
-      StageTimer.end(effects.nameOf(effect));
+    for (StepSequence.Step<AudioStep> step : chain.steps().draw(random)) {
+      Effect effect = effects.get(step.place());
+      if (effect != null) {
+        result = effect.apply(result, random);
+        StageTimer.end(step.name());
+      }
     }
-    return result;
+    elements.store(result.values, 0, result.values.length, tensor, 0);
+    return result.length;
   }
 
   private Codecs.Samples mix(float[][] channels, int offset, int count) {

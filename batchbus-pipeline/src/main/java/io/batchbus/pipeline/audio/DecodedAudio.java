@@ -6,7 +6,7 @@ import io.batchbus.text.Units;
 import java.util.Arrays;
 
 /** One thread's decoded part of a recording, with silence beyond the recording's ends. */
-public final class DecodedAudio {
+final class DecodedAudio {
   private static final int MAX_CHANNELS = 64;
   private static final long MAX_VALUES = 1 << 27;
 
@@ -14,10 +14,8 @@ public final class DecodedAudio {
   float[][] channels = new float[0][0];
   int rate;
 
-  public DecodedAudio() {}
-
   /** Refuses a recording whose header is absurd, or that has no sound. */
-  public static void check(Codecs.AudioFile sound) throws BadSampleException {
+  static void check(Codecs.AudioFile sound) throws BadSampleException {
     if (sound.rate() < AudioSteps.MIN_RATE
         || sound.rate() > AudioSteps.MAX_RATE
         || sound.channels() > MAX_CHANNELS) {
@@ -35,7 +33,7 @@ public final class DecodedAudio {
     }
   }
 
-  public void decode(Codecs.AudioFile sound, Span wanted) throws BadSampleException {
+  void decode(Codecs.AudioFile sound, Span wanted) throws BadSampleException {
     if (wanted.length() * sound.channels() > MAX_VALUES) {
       throw new BadSampleException(
           "its crop has %s samples in all channels, and the limit is %s"

@@ -3,7 +3,7 @@ package io.batchbus.pipeline.audio;
 import io.batchbus.pipeline.recipe.step.CustomStep;
 import io.batchbus.pipeline.recipe.step.Range;
 
-/** The changes of a waveform that take a few lines. Padding stays silent. */
+/** The simple audio effects. They leave padding silent. */
 final class Effects {
   private Effects() {}
 

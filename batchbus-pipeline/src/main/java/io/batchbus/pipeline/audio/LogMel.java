@@ -31,7 +31,8 @@ final class LogMel implements Effect {
     }
   }
 
-  List<Integer> shapeAfter(List<Integer> shape) {
+  @Override
+  public List<Integer> shapeAfter(List<Integer> shape) {
     return List.of(shape.getFirst(), bank.size(), framesOf(shape.getLast()));
   }
 

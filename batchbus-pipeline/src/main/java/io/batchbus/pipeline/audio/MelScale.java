@@ -34,9 +34,7 @@ enum MelScale {
         : 1000 * StrictMath.exp(LOG_STEP * (mel - KNEE_MEL));
   }
 
-  /**
-   * Slaney's triangles have equal areas, as in librosa, and HTK's equal heights, as in torchaudio.
-   */
+  /** Slaney's triangles have equal areas (as in librosa), and HTK's equal heights (torchaudio). */
   List<Triangle> bank(int bands, int size, int rate, double lowest, double highest) {
     double step = (toMel(highest) - toMel(lowest)) / (bands + 1);
     double binWidth = (double) rate / size;

@@ -1,12 +1,10 @@
 package io.batchbus.pipeline.audio;
 
-import io.batchbus.pipeline.sample.TensorElements;
-import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
 
 /** One thread's audio between steps: rows of equal capacity, one after another. */
-public final class Signal {
+final class Signal {
   float[] values = new float[0];
 
   /** Channels, then any bands, then the capacity. */
@@ -17,8 +15,6 @@ public final class Signal {
 
   /** What comes after this in a row is padding. */
   int length;
-
-  public Signal() {}
 
   /** Becomes zeros of that shape. */
   void reset(List<Integer> newShape, int newLength) {
@@ -32,15 +28,6 @@ public final class Signal {
     } else {
       values = new float[size];
     }
-  }
-
-  /** Returns the true length. */
-  public int length() {
-    return length;
-  }
-
-  public void writeTo(TensorElements elements, MemorySegment tensor) {
-    elements.store(values, 0, values.length, tensor, 0);
   }
 
   void scale(float factor, float bias) {

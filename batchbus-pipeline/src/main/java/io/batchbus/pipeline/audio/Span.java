@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.audio;
 
-/** Samples of a recording, from one up to another. */
-public record Span(long from, long to) {
+/** A range of a recording's samples. The end is exclusive. */
+record Span(long from, long to) {
   long length() {
     return to - from;
   }

@@ -16,7 +16,7 @@ public interface Cache {
   /** Returns that version, if it is there and whole. */
   Optional<StoredSample> get(String key, String version, ReadBuffer buffer);
 
-  /** Keeps it if there is room, in place of any other version. */
+  /** Stores it if there is space, in place of any other version. */
   void put(String key, StoredSample sample);
 
   boolean hasSpaceFor(long bytes);

@@ -6,11 +6,11 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.Stream;
 
 /**
  * A sample's parts as a cache holds them. Numbers are little-endian.
@@ -37,14 +37,12 @@ public final class CacheEntry {
           index.putInt((int) part.byteSize()).putInt(utf8.length).put(utf8);
         });
     List<MemorySegment> pieces = new ArrayList<>();
-    Stream.concat(Stream.of(MemorySegment.ofBuffer(index.flip())), parts.values().stream())
-        .forEach(
-            piece -> {
-              pieces.add(piece);
-              pieces.add(
-                  MemorySegment.ofArray(
-                      new byte[(int) (aligned(piece.byteSize()) - piece.byteSize())]));
-            });
+    List<MemorySegment> all = new ArrayList<>(parts.values());
+    all.addFirst(MemorySegment.ofBuffer(index.flip()));
+    for (MemorySegment piece : all) {
+      int padding = (int) (aligned(piece.byteSize()) - piece.byteSize());
+      Collections.addAll(pieces, piece, MemorySegment.ofArray(new byte[padding]));
+    }
     return pieces;
   }
 

@@ -18,9 +18,7 @@ import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 
-/**
- * All that is kept on disk of one source. If it cannot be written, the stream goes on without it.
- */
+/** One source's caches and listings on disk. If it is not writable, the stream goes without. */
 public final class CacheFolder {
   private static final int MAX_NAME = 30;
 
@@ -31,14 +29,9 @@ public final class CacheFolder {
   public CacheFolder(Optional<Path> root, String source, Consumer<String> warn) {
     String shown = Blob.shown(source).replaceFirst("/+$", "");
     String name = shown.substring(shown.lastIndexOf('/') + 1).replaceAll("[^A-Za-z0-9]+", "_");
-    folder =
-        root.orElseGet(CacheFolder::defaultRoot)
-            .toAbsolutePath()
-            .resolve("batchbus-data-1")
-            .resolve(
-                name.substring(0, Math.min(MAX_NAME, name.length()))
-                    + "-"
-                    + ChecksummedFile.nameFor(shown));
+    String start = name.substring(0, Math.min(MAX_NAME, name.length()));
+    Path all = root.orElseGet(CacheFolder::defaultRoot).toAbsolutePath().resolve("batchbus-data-1");
+    folder = all.resolve(start + "-" + ChecksummedFile.nameFor(shown));
     this.warn = warn;
   }
 

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.cache;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import java.io.IOException;
@@ -13,8 +14,6 @@ import java.nio.file.CopyOption;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Optional;
@@ -23,7 +22,7 @@ import java.util.stream.Stream;
 import java.util.zip.CRC32C;
 
 /**
- * A file that is either whole and current, or as good as absent.
+ * A cache file with a checksum. One that is torn or stale reads as absent.
  *
  * <pre>
  * | "BBCF" | u32 format | u32 CRC-32C of all that follows | 20 zeros | SHA-256 of its label | content |
@@ -42,12 +41,8 @@ final class ChecksummedFile {
 
   private ChecksummedFile() {}
 
-  static byte[] hash(String text) {
-    try {
-      return MessageDigest.getInstance("SHA-256").digest(text.getBytes(UTF_8));
-    } catch (NoSuchAlgorithmException e) {
-      throw new IllegalStateException(e);
-    }
+  private static byte[] hash(String text) {
+    return Digest.sha256().digest(text.getBytes(UTF_8));
   }
 
   /** Returns a file name for any text. */
@@ -76,12 +71,8 @@ final class ChecksummedFile {
   /** Others see the file only once it is complete. */
   static void write(Path file, String label, List<MemorySegment> content, CopyOption... how)
       throws IOException {
-    Path part =
-        file.resolveSibling(
-            file.getFileName()
-                + "."
-                + Long.toHexString(ThreadLocalRandom.current().nextLong())
-                + UNFINISHED);
+    String unique = Long.toHexString(ThreadLocalRandom.current().nextLong());
+    Path part = file.resolveSibling(file.getFileName() + "." + unique + UNFINISHED);
     ByteBuffer[] buffers =
         Stream.concat(Stream.of(header(label, content)), content.stream())
             .map(MemorySegment::asByteBuffer)

@@ -6,7 +6,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.atomic.LongAdder;
 
-/** A cache, and how often it had what was asked for. */
+/** A cache with counters of its hits and misses. */
 public final class CountingCache {
   public final Cache cache;
 

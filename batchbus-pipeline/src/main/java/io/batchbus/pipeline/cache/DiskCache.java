@@ -1,6 +1,9 @@
 package io.batchbus.pipeline.cache;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.nio.file.StandardOpenOption.CREATE;
+import static java.nio.file.StandardOpenOption.READ;
+import static java.nio.file.StandardOpenOption.WRITE;
 
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.StoredSample;
@@ -18,7 +21,6 @@ import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.FileSystemException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.time.Duration;
 import java.time.Instant;
@@ -50,14 +52,9 @@ public final class DiskCache implements Cache {
   DiskCache(Path folder, OptionalLong bytes, Consumer<String> warn) throws IOException {
     this.folder = Files.createDirectories(folder);
     this.warn = warn;
-    try (FileChannel channel =
-        FileChannel.open(
-            folder.resolve("usage"),
-            StandardOpenOption.CREATE,
-            StandardOpenOption.READ,
-            StandardOpenOption.WRITE)) {
-      if (channel.size()
-          <= Long.BYTES) { // Takes its block now: on a full disk, a mapping would fault.
+    try (FileChannel channel = FileChannel.open(folder.resolve("usage"), CREATE, READ, WRITE)) {
+      // Allocate the block now: on a full disk, writing through the mapping would fault.
+      if (channel.size() <= Long.BYTES) {
         channel.write(ByteBuffer.allocate(1), Long.BYTES);
       }
       usage = channel.map(FileChannel.MapMode.READ_WRITE, 0, Long.BYTES, Arena.ofAuto());
@@ -71,9 +68,7 @@ public final class DiskCache implements Cache {
 
   /** Crashes, and users who delete entries, leave the count wrong. */
   private void recount(long counted, Instant at) {
-    try (FileChannel channel =
-            FileChannel.open(
-                folder.resolve("recount"), StandardOpenOption.CREATE, StandardOpenOption.WRITE);
+    try (FileChannel channel = FileChannel.open(folder.resolve("recount"), CREATE, WRITE);
         FileLock lock = channel.tryLock();
         Stream<Path> files = Files.walk(folder, 2)) {
       if (lock != null) {

@@ -52,16 +52,15 @@ public final class MemoryCache implements Cache {
     }
     entries.remove(key);
     List<MemorySegment> pieces = CacheEntry.pack(sample.parts());
-    reserve(CacheEntry.sizeOf(pieces))
-        .ifPresent(
-            entry -> {
-              long at = 0;
-              for (MemorySegment piece : pieces) {
-                entry.asSlice(at).copyFrom(piece);
-                at += piece.byteSize();
-              }
-              entries.put(key, new VersionedEntry(sample.version(), entry));
-            });
+    MemorySegment entry = reserve(CacheEntry.sizeOf(pieces)).orElse(null);
+    if (entry != null) {
+      long at = 0;
+      for (MemorySegment piece : pieces) {
+        entry.asSlice(at).copyFrom(piece);
+        at += piece.byteSize();
+      }
+      entries.put(key, new VersionedEntry(sample.version(), entry));
+    }
   }
 
   private synchronized Optional<MemorySegment> reserve(long bytes) {

@@ -19,7 +19,7 @@ public interface Peers {
 
   int self();
 
-  /** Returns the node that keeps what has that home. */
+  /** Returns the node that caches whatever has that partition key. */
   default int holderOf(long partitionKey) {
     return Math.floorMod(partitionKey, count());
   }

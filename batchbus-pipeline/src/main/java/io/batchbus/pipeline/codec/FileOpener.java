@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.codec;
 
 import io.batchbus.pipeline.fetch.SampleFetcher;
-import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.storage.LocalFiles;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.io.IOException;
@@ -11,7 +11,6 @@ import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Objects;
 import java.util.Optional;
 import org.apache.commons.io.IOUtils;
 
@@ -40,25 +39,20 @@ public final class FileOpener implements AutoCloseable {
             ? catalog.localFile(sample)
             : Optional.empty();
     StoredSample parts =
-        path.isPresent() || !fetched.equals(StoredSample.NOTHING)
-            ? fetched
-            : fetcher.read(sample, buffer);
-    String identity =
-        sample
-            + " "
-            + (parts.version().isEmpty() ? catalog.version(sample).orElse("") : parts.version());
+        path.isPresent() ? fetched : fetcher.readUnlessFetched(sample, fetched, buffer);
+    String version =
+        parts.version().isEmpty() ? catalog.version(sample).orElse("") : parts.version();
+    String identity = sample + " " + version;
     if (path.isEmpty()) {
-      MemorySegment file = Objects.requireNonNull(parts.parts().get(catalog.mediaPart(parts)));
+      MemorySegment file = catalog.mediaOf(parts);
       return new Opened(
           SampleFile.of(identity + " " + file.byteSize(), file), parts, Optional.empty());
     }
     try {
       long size = Files.size(path.get());
       FileChannel channel = FileChannel.open(path.get());
-      return new Opened(
-          new SampleFile(identity, size, (at, target) -> read(channel, at, target)),
-          parts,
-          Optional.of(channel));
+      SampleFile file = new SampleFile(identity, size, (at, target) -> read(channel, at, target));
+      return new Opened(file, parts, Optional.of(channel));
     } catch (IOException e) {
       throw LocalFiles.bad(e);
     }

@@ -11,19 +11,15 @@ import java.util.concurrent.ConcurrentLinkedDeque;
  * Reusable memory for samples between their fetch and their decoding. In the heap they would live
  * just long enough to be copied by every collection.
  */
-public final class BufferPool {
+final class BufferPool {
   private static final long MIN_BYTES = 256 << 10;
   private static final long MAX_KEPT_BYTES = 8 << 20;
 
   private final Deque<Buffer> free = new ConcurrentLinkedDeque<>();
 
-  public BufferPool() {}
-
   /** The memory of one sample. */
-  public final class Buffer implements ReadBuffer {
+  final class Buffer implements ReadBuffer {
     private MemorySegment memory = MemorySegment.NULL;
-
-    private Buffer() {}
 
     @Override
     public MemorySegment take(long bytes) {
@@ -36,12 +32,12 @@ public final class BufferPool {
       return memory;
     }
 
-    public void release() {
+    void release() {
       free.push(this);
     }
   }
 
-  public Buffer take() {
+  Buffer take() {
     return Objects.requireNonNullElseGet(free.poll(), Buffer::new);
   }
 }

@@ -3,7 +3,6 @@ package io.batchbus.pipeline.fetch;
 import io.batchbus.pipeline.cache.CacheEntry;
 import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.source.catalog.Catalog;
-import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -17,10 +16,7 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.IntFunction;
 import java.util.stream.Stream;
 
-/**
- * This node's part of a raw cache that is spread over several, and the way to the other parts
- * (CoorDL).
- */
+/** This node's part of a raw cache that is partitioned over several nodes, as in CoorDL. */
 final class CachePartition {
   private static final String VERSION = "\0version";
   private static final int LOCKS = 8192;
@@ -62,15 +58,9 @@ final class CachePartition {
         .map(CachePartition::unpack);
   }
 
-  /** Runs a read of the sample while no other does, so that it comes from storage once. */
-  StoredSample exclusively(int sample, SampleFetcher.FetchTask read) throws BadSampleException {
-    ReentrantLock lock = locks.get(sample % LOCKS);
-    lock.lock();
-    try {
-      return read.run();
-    } finally {
-      lock.unlock();
-    }
+  /** Returns the lock to hold while reading the sample, so that it comes from storage once. */
+  ReentrantLock lockOf(int sample) {
+    return locks.get(sample % LOCKS);
   }
 
   private static List<MemorySegment> pack(StoredSample sample) {

@@ -17,16 +17,14 @@ import java.util.concurrent.Semaphore;
 import java.util.function.BiConsumer;
 import java.util.stream.IntStream;
 
-/**
- * The pieces that are being shuffled, in the heap. The one that was used longest ago makes room.
- */
+/** Holds the pieces that are being shuffled in the heap, and drops the least recently used. */
 final class PieceWindow {
   private static final int MIN_PIECES = 4;
 
   /** A window grows to this at most, to have that many. */
   private static final double MAX_STRETCHED_BYTES = 1 << 30;
 
-  /** The window that is ending, the one that is being read, and the one that is foreseen. */
+  /** The window that is ending, the one that is being read, and the one that is prefetched. */
   private static final int WINDOWS_HELD = 3;
 
   private static final int OVERHEAD_PER_SAMPLE = 400;
@@ -35,16 +33,16 @@ final class PieceWindow {
   final Pieces pieces;
 
   private final Catalog.ByPiece catalog;
-  private final BiConsumer<Integer, List<StoredSample>> whenRead;
+  private final BiConsumer<Integer, StoredSample> whenRead;
   private final long budget;
   private final Semaphore loadingKib;
   private final Map<Integer, CompletableFuture<List<StoredSample>>> held =
       new LinkedHashMap<>(16, 0.75f, true);
   private long heldBytes;
 
-  /** Tells of each piece that it has read, by its first sample. */
+  /** Calls {@code whenRead} for each sample of a piece that it has read. */
   PieceWindow(
-      Catalog.ByPiece catalog, long windowBytes, BiConsumer<Integer, List<StoredSample>> whenRead) {
+      Catalog.ByPiece catalog, long windowBytes, BiConsumer<Integer, StoredSample> whenRead) {
     this.catalog = catalog;
     this.whenRead = whenRead;
     int[] starts = catalog.pieceStarts();
@@ -115,7 +113,9 @@ final class PieceWindow {
     loadingKib.acquireUninterruptibly(kib);
     try {
       List<StoredSample> samples = catalog.readPiece(piece);
-      whenRead.accept(pieces.start(piece), samples);
+      for (int i = 0; i < samples.size(); i++) {
+        whenRead.accept(pieces.start(piece) + i, samples.get(i));
+      }
       return samples;
     } finally {
       loadingKib.release(kib);

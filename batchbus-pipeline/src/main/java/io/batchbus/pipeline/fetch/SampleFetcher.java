@@ -9,25 +9,28 @@ import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.StoredSample;
+import java.util.HashMap;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
-import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.IntStream;
-import java.util.stream.Stream;
+import java.util.concurrent.locks.Lock;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Gets a catalog's samples as they are stored: from the raw cache, from the node that holds them,
- * or else from their storage.
- */
+/** Gets a sample's stored bytes: from the raw cache, from a peer, or else from its storage. */
 public final class SampleFetcher {
   private static final int PREFETCH_THREADS = 8;
 
   public final Optional<CountingCache> raw;
+
+  /** A kind of sample fills and reads it. Nothing that it holds is fetched. */
+  public final Optional<CountingCache> decoded;
+
+  private final BufferPool buffers = new BufferPool();
 
   private final Optional<PieceWindow> window;
   private final Optional<CachePartition> partition;
@@ -35,51 +38,39 @@ public final class SampleFetcher {
   private final ExecutorService fetching;
   private final ExecutorService prefetching = pool(PREFETCH_THREADS);
 
-  /**
-   * What requests have told of the samples' versions. Each is asked for once in a stream's life.
-   */
+  /** The versions of remote samples. Each is requested at most once in a stream's life. */
   private final @Nullable String[] versions;
 
   private volatile Catalog catalog;
   private volatile boolean isFull;
 
-  /** Reads one sample. */
-  public interface FetchTask {
-    StoredSample run() throws BadSampleException;
-  }
-
   /** Without fetchers, the threads that decode read for themselves. */
   public SampleFetcher(
-      Catalog catalog, Optional<Cache> raw, int fetchers, long windowBytes, Optional<Peers> peers) {
+      Catalog catalog,
+      Optional<Cache> raw,
+      Optional<Cache> decoded,
+      int fetchers,
+      long windowBytes,
+      Optional<Peers> peers) {
     partition = peers.map(others -> new CachePartition(others, catalog));
     this.catalog = catalog;
     this.raw = raw.map(cache -> new CountingCache("raw", cache));
+    this.decoded = decoded.map(cache -> new CountingCache("decoded", cache));
     this.fetchers = fetchers;
     fetching = pool(Math.max(1, fetchers));
     versions =
         new String[catalog.isRemote() && catalog instanceof Catalog.BySample ? catalog.size() : 0];
     window =
-        catalog instanceof Catalog.ByPiece packed
-            ? Optional.of(
-                new PieceWindow(
-                    packed,
-                    windowBytes,
-                    (first, samples) ->
-                        IntStream.range(0, samples.size())
-                            .forEach(i -> keep(first + i, samples.get(i)))))
+        catalog instanceof Catalog.ByPiece pieces
+            ? Optional.of(new PieceWindow(pieces, windowBytes, this::cache))
             : Optional.empty();
     partition.ifPresent(part -> part.offer(this::readForPeer));
   }
 
   private static ExecutorService pool(int threads) {
-    ThreadPoolExecutor pool =
-        new ThreadPoolExecutor(
-            threads,
-            threads,
-            1,
-            TimeUnit.MINUTES,
-            new LinkedBlockingQueue<>(),
-            Thread.ofPlatform().name("batchbus-fetch").daemon().factory());
+    ThreadFactory factory = Thread.ofPlatform().name("batchbus-fetch").daemon().factory();
+    ThreadPoolExecutor pool = (ThreadPoolExecutor) Executors.newFixedThreadPool(threads, factory);
+    pool.setKeepAliveTime(1, TimeUnit.MINUTES);
     pool.allowCoreThreadTimeOut(true);
     return pool;
   }
@@ -99,7 +90,11 @@ public final class SampleFetcher {
   }
 
   public Map<String, Long> counters() {
-    return partition.map(part -> part.peers.counters()).orElse(Map.of());
+    Map<String, Long> counters = new HashMap<>();
+    partition.ifPresent(part -> counters.putAll(part.peers.counters()));
+    raw.ifPresent(cache -> counters.putAll(cache.counters()));
+    decoded.ifPresent(cache -> counters.putAll(cache.counters()));
+    return counters;
   }
 
   private boolean isOwn(int sample) {
@@ -114,12 +109,16 @@ public final class SampleFetcher {
     return window.map(held -> held.pieces);
   }
 
-  public CompletableFuture<StoredSample> fetch(FetchTask job) {
+  /** Reads a sample on a fetcher's thread. Without fetchers, it leaves that to the decoder. */
+  public CompletableFuture<StoredSample> fetch(int sample) {
+    if (fetchers == 0) {
+      return CompletableFuture.completedFuture(StoredSample.NOTHING);
+    }
     CompletableFuture<StoredSample> result = new CompletableFuture<>();
     fetching.execute(
         () -> {
           try {
-            result.complete(job.run());
+            result.complete(readUnlessDecoded(sample));
           } catch (BadSampleException | RuntimeException | Error e) {
             result.completeExceptionally(e);
           }
@@ -127,46 +126,65 @@ public final class SampleFetcher {
     return result;
   }
 
-  /**
-   * Reads the sample's piece ahead, unless it is cached. If that fails, whoever needs it tries
-   * again.
-   */
-  public void foresee(int sample, Optional<Cache> other) {
-    var _ =
-        CompletableFuture.runAsync(
-            () -> {
-              if (isOwn(sample)
-                  && Stream.concat(raw.map(counting -> counting.cache).stream(), other.stream())
-                      .noneMatch(cache -> cache.mayHave(catalog.key(sample)))) {
-                window.ifPresent(held -> held.read(sample));
-              }
-            },
-            prefetching);
+  private StoredSample readUnlessDecoded(int sample) throws BadSampleException {
+    Optional<String> version =
+        decoded.isPresent() ? versionFor(decoded.get(), sample) : Optional.empty();
+    if (mayHave(decoded, sample)) {
+      return StoredSample.NOTHING;
+    }
+    BufferPool.Buffer buffer = buffers.take();
+    StoredSample read = read(sample, buffer);
+    return new StoredSample(read.parts(), read.versionOr(version), buffer::release);
+  }
+
+  private boolean mayHave(Optional<CountingCache> cache, int sample) {
+    return cache.isPresent() && cache.get().cache.mayHave(catalog.key(sample));
+  }
+
+  /** Reads the sample's piece ahead, unless it is cached. A failure is left to the later read. */
+  public void prefetch(int sample) {
+    Runnable read =
+        () -> {
+          if (isOwn(sample) && !mayHave(raw, sample) && !mayHave(decoded, sample)) {
+            window.ifPresent(held -> held.read(sample));
+          }
+        };
+    var _ = CompletableFuture.runAsync(read, prefetching);
   }
 
   /** Returns the version to look for in that cache. It asks the store only if the cache has one. */
-  public Optional<String> versionFor(Cache cache, int sample) throws BadSampleException {
+  public Optional<String> versionFor(CountingCache counted, int sample) throws BadSampleException {
     String known = sample < versions.length ? versions[sample] : null;
     Optional<String> version = known != null ? Optional.of(known) : catalog.version(sample);
-    if (version.isEmpty() && cache.mayHave(catalog.key(sample))) {
+    if (version.isEmpty() && counted.cache.mayHave(catalog.key(sample))) {
       version = Optional.of(catalog.askForVersion(sample));
       versions[sample] = version.get();
     }
     return version;
   }
 
-  /** The version is empty where no cache is in use, and nothing had to tell it. */
+  /** The version is empty if no raw cache is in use and reading did not tell it. */
   public StoredSample read(int sample, ReadBuffer buffer) throws BadSampleException {
-    return partition.isPresent() && isOwn(sample)
-        ? partition.get().exclusively(sample, () -> find(sample, buffer))
-        : find(sample, buffer);
+    if (partition.isEmpty() || !isOwn(sample)) {
+      return find(sample, buffer);
+    }
+    Lock lock = partition.get().lockOf(sample);
+    lock.lock();
+    try {
+      return find(sample, buffer);
+    } finally {
+      lock.unlock();
+    }
   }
 
-  /** A peer reads for itself what would not stay here, and sees for itself what is wrong. */
+  public StoredSample readUnlessFetched(int sample, StoredSample fetched, ReadBuffer buffer)
+      throws BadSampleException {
+    return fetched.equals(StoredSample.NOTHING) ? read(sample, buffer) : fetched;
+  }
+
+  /** Answers nothing for a sample that is bad or cannot be cached here. The peer then reads it. */
   private Optional<StoredSample> readForPeer(int sample) {
-    if (isFull
-        && window.isEmpty()
-        && raw.filter(counting -> counting.cache.mayHave(catalog.key(sample))).isEmpty()) {
+    if (isFull && window.isEmpty() && !mayHave(raw, sample)) {
       return Optional.empty();
     }
     try {
@@ -179,7 +197,7 @@ public final class SampleFetcher {
   private StoredSample find(int sample, ReadBuffer buffer) throws BadSampleException {
     Optional<String> version = Optional.empty();
     if (raw.isPresent()) {
-      version = versionFor(raw.get().cache, sample);
+      version = versionFor(raw.get(), sample);
       Optional<StoredSample> cached = raw.get().get(catalog.key(sample), version, buffer);
       if (cached.isPresent()) {
         return cached.get();
@@ -192,7 +210,7 @@ public final class SampleFetcher {
     }
     if (window.isPresent()) {
       StoredSample found = window.get().read(sample);
-      keep(sample, found); // A stale one may just have gone.
+      cache(sample, found); // A stale one may just have gone.
       return found;
     }
     StoredSample read = ((Catalog.BySample) catalog).read(sample, buffer);
@@ -201,14 +219,14 @@ public final class SampleFetcher {
     }
     // A file's version is from before it was read, so a change in between makes the entry stale.
     StoredSample fetched = new StoredSample(read.parts(), read.versionOr(version), read.release());
-    keep(sample, fetched);
+    cache(sample, fetched);
     return fetched;
   }
 
-  private void keep(int sample, StoredSample fetched) {
+  private void cache(int sample, StoredSample fetched) {
     if (raw.isPresent() && isOwn(sample)) {
       raw.get().cache.put(catalog.key(sample), fetched);
-      isFull = partition.isPresent() && !raw.get().cache.mayHave(catalog.key(sample));
+      isFull = partition.isPresent() && !mayHave(raw, sample);
     }
   }
 }

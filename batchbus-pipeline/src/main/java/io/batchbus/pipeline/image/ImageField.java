@@ -5,49 +5,60 @@ import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.sample.Output;
-import io.batchbus.pipeline.sample.SamplePreparer;
+import io.batchbus.pipeline.sample.SamplePreparer.Probe;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Printable;
-import java.util.function.Supplier;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /** An image or video field, with the size that all its pictures must have. */
-public record ImageField(Output<ImageChain> output, Size size) {
-  /** Without a size in the recipe, it takes that which the first good sample comes out at. */
-  public static ImageField of(
-      Output<ImageChain> output, Catalog catalog, SamplePreparer.Probe<Size> stored) {
-    SamplePreparer.Probe<Size> made =
+public record ImageField(Output<ImageChain> output, Size size, Catalog catalog) {
+  /** Without a size in the recipe, it takes the size that the first good sample comes out at. */
+  public static ImageField of(Output<?> output, Catalog catalog, Probe<Size> stored) {
+    Output<ImageChain> own = output.as(ImageChain.class);
+    Probe<Size> made =
         sample -> {
           Size whole = stored.at(sample);
-          Geometry last =
-              new ImageView(output.chain())
-                  .draw(whole.width(), whole.height(), new SampleRandom(0));
+          Geometry last = new ImageView(own.chain()).draw(whole, new SampleRandom(0));
           if (Math.max(last.width(), last.height()) > Size.MAX_SIDE) {
-            throw mismatch(
-                catalog.describe(sample),
-                last,
-                "the limit is %d on a side".formatted(Size.MAX_SIDE));
+            String limit = "the limit is %d on a side".formatted(Size.MAX_SIDE);
+            throw mismatch(catalog.describe(sample), last, limit);
           }
           return new Size((int) last.width(), (int) last.height());
         };
     return new ImageField(
-        output, output.chain().size().orElseGet(() -> SamplePreparer.ofFirst(catalog, made)));
+        own, own.chain().size().orElseGet(() -> made.ofFirstGood(catalog)), catalog);
   }
 
-  public Field field() {
-    return output.field(output.chain().type(), output.chain().shape(size));
+  /** Returns the field, in which each view has those axes before the picture's own. */
+  public Field field(List<Integer> leadingAxes) {
+    List<Integer> shape = new ArrayList<>(List.of(size.height(), size.width()));
+    shape.add(output.chain().isChannelsLast() ? 2 : 0, output.chain().channels());
+    shape.addAll(0, leadingAxes);
+    return output.field(shape);
   }
 
-  /** Draws a view of a picture, and returns the region that it needs. */
-  public Region draw(ImageView view, Size picture, SampleRandom random, Supplier<String> sample)
-      throws BadSampleException {
-    Geometry last = view.draw(picture.width(), picture.height(), random);
-    if (last.width() != size.width() || last.height() != size.height()) {
-      throw mismatch(sample.get(), last, "the first image " + size);
+  /** Returns its views, for one thread. */
+  public Stream<OutputView> newViews() {
+    return IntStream.range(0, output.count())
+        .mapToObj(number -> new OutputView(this, number, new ImageView(output.chain())));
+  }
+
+  /** One of a field's views. */
+  public record OutputView(ImageField field, int number, ImageView view) {
+    /** Draws the view of a sample's picture, and returns the region that it needs. */
+    public Region draw(int sample, Size picture, SampleRandom random) throws BadSampleException {
+      Geometry last = view.draw(picture, random);
+      if (last.width() != field.size.width() || last.height() != field.size.height()) {
+        throw mismatch(field.catalog.describe(sample), last, "the first image " + field.size);
+      }
+      return view.prepare();
     }
-    return view.prepare();
   }
 
   private static BatchbusException mismatch(String sample, Geometry last, String but) {

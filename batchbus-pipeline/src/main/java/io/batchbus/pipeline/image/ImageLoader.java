@@ -5,11 +5,10 @@ import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.decode.ImageDecoder;
 import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.image.decode.Region;
-import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Downscaler;
 import io.batchbus.pipeline.sample.DecodeOptions;
-import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
@@ -19,9 +18,8 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.stream.IntStream;
 
-/** Gets one thread a sample's picture: from the decoded cache, or else from its stored bytes. */
+/** Loads a sample's picture from the decoded cache or from its stored bytes, for one thread. */
 final class ImageLoader implements AutoCloseable {
   /** The parts of a decoded entry, in place of the image's file. No file's suffix has a slash. */
   private static final String PIXELS = "/pixels";
@@ -34,107 +32,82 @@ final class ImageLoader implements AutoCloseable {
   }
 
   /** A sample's other parts, and its upright picture. It is valid until the next one is read. */
-  record LoadedImage(StoredSample stored, int width, int height, Cropper picture) {
-    Size size() {
-      return new Size(width, height);
+  record LoadedImage(StoredSample stored, Size size, Cropper picture) {
+    Pixels whole() throws BadSampleException {
+      return picture.crop(new Region(0, 0, size.width(), size.height()));
     }
   }
 
   private final SampleFetcher fetcher;
-  private final DecodeOptions decoding;
+  private final int maxSide;
   private final ImageDecoder decoder;
   private final Scratch stored = new Scratch();
   private final Scratch whole = new Scratch();
 
-  ImageLoader(SampleFetcher fetcher, DecodeOptions decoding) {
+  ImageLoader(SampleFetcher fetcher, DecodeOptions options) {
     this.fetcher = fetcher;
-    this.decoding = decoding;
-    decoder = new ImageDecoder(decoding.appliesOrientation());
-  }
-
-  /** Reads what a fetcher has not brought. */
-  private StoredSample stored(int sample, StoredSample fetched) throws BadSampleException {
-    return fetched.equals(StoredSample.NOTHING) ? fetcher.read(sample, stored) : fetched;
+    maxSide = options.maxSide();
+    decoder = new ImageDecoder(options.appliesOrientation());
   }
 
   LoadedImage read(int sample, StoredSample fetched) throws BadSampleException {
-    Catalog catalog = fetcher.catalog();
-    if (decoding.cache().isEmpty()) {
-      return opened(stored(sample, fetched));
+    if (fetcher.decoded.isEmpty()) {
+      return open(sample, fetched);
     }
-    CountingCache counting = decoding.cache().get();
+    CountingCache decoded = fetcher.decoded.get();
+    String key = fetcher.catalog().key(sample);
     Optional<String> version =
         fetched.version().isEmpty()
-            ? fetcher.versionFor(counting.cache, sample)
+            ? fetcher.versionFor(decoded, sample)
             : Optional.of(fetched.version());
-    Optional<StoredSample> hit = counting.get(catalog.key(sample), version, stored);
+    Optional<StoredSample> hit = decoded.get(key, version, stored);
     if (hit.isPresent()) {
       return cached(hit.get());
     }
-    LoadedImage fresh = opened(stored(sample, fetched));
-    double scale =
-        Math.min(1, (double) decoding.maxSide() / Math.max(fresh.width(), fresh.height()));
-    int width = (int) Math.max(1, Math.round(scale * fresh.width()));
-    int height = (int) Math.max(1, Math.round(scale * fresh.height()));
+    LoadedImage fresh = open(sample, fetched);
+    Size full = fresh.size();
+    double scale = Math.min(1, (double) maxSide / Math.max(full.width(), full.height()));
+    int width = (int) Math.max(1, Math.round(scale * full.width()));
+    int height = (int) Math.max(1, Math.round(scale * full.height()));
     long bytes = (long) width * height * Pixels.PIXEL_BYTES + Pixels.SLACK_BYTES;
     // One that does not fit is shrunk all the same, so that no byte depends on what is cached.
-    if (scale == 1 && !counting.cache.hasSpaceFor(bytes)) {
+    if (scale == 1 && !decoded.cache.hasSpaceFor(bytes)) {
       return fresh;
     }
-    Pixels all = fresh.picture().crop(new Region(0, 0, fresh.width(), fresh.height()));
-    Pixels kept = whole.pixels(width, height);
+    Pixels all = fresh.whole();
+    Pixels copy = Pixels.in(whole, width, height);
     if (scale < 1) {
-      Downscaler.shrink(all, kept);
+      Downscaler.shrink(all, copy);
     } else {
-      IntStream.range(0, height)
-          .forEach(
-              y ->
-                  MemorySegment.copy(
-                      all.memory(),
-                      all.offset(0, y),
-                      kept.memory(),
-                      kept.offset(0, y),
-                      kept.rowBytes()));
+      for (int y = 0; y < height; y++) {
+        MemorySegment.copy(
+            all.memory(), all.offset(0, y), copy.memory(), copy.offset(0, y), copy.rowBytes());
+      }
     }
+    ByteBuffer size = ByteBuffer.allocate(2 * Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
     Map<String, MemorySegment> parts = new HashMap<>(fresh.stored().parts());
-    parts.remove(catalog.mediaPart(fresh.stored()));
-    parts.put(PIXELS, kept.memory().asSlice(0, bytes));
-    parts.put(
-        SIZE,
-        MemorySegment.ofBuffer(
-            ByteBuffer.allocate(2 * Integer.BYTES)
-                .order(ByteOrder.LITTLE_ENDIAN)
-                .putInt(width)
-                .putInt(height)
-                .flip()));
+    parts.remove(fetcher.catalog().mediaPart(fresh.stored()));
+    parts.put(PIXELS, copy.memory().asSlice(0, bytes));
+    parts.put(SIZE, MemorySegment.ofBuffer(size.putInt(width).putInt(height).flip()));
     String current =
         fresh.stored().version().isEmpty() ? version.orElseThrow() : fresh.stored().version();
-    counting.cache.put(catalog.key(sample), new StoredSample(parts, current));
-    return new LoadedImage(fresh.stored(), width, height, kept::part);
+    decoded.cache.put(key, new StoredSample(parts, current));
+    return new LoadedImage(fresh.stored(), new Size(width, height), copy::part);
   }
 
-  private LoadedImage opened(StoredSample sample) throws BadSampleException {
-    ImageDecoder.Image image =
-        decoder.open(
-            Objects.requireNonNull(sample.parts().get(fetcher.catalog().mediaPart(sample))));
-    return new LoadedImage(sample, image.width(), image.height(), image::decode);
+  private LoadedImage open(int sample, StoredSample fetched) throws BadSampleException {
+    StoredSample parts = fetcher.readUnlessFetched(sample, fetched, stored);
+    ImageDecoder.Image image = decoder.open(fetcher.catalog().mediaOf(parts));
+    return new LoadedImage(parts, new Size(image.width(), image.height()), image::decode);
   }
 
   private static LoadedImage cached(StoredSample entry) {
-    ByteBuffer size =
-        Objects.requireNonNull(entry.parts().get(SIZE))
-            .asByteBuffer()
-            .order(ByteOrder.LITTLE_ENDIAN);
-    int width = size.getInt();
+    ByteBuffer size = Objects.requireNonNull(entry.parts().get(SIZE)).asByteBuffer();
+    int width = size.order(ByteOrder.LITTLE_ENDIAN).getInt();
     int height = size.getInt();
-    Pixels pixels =
-        new Pixels(
-            Objects.requireNonNull(entry.parts().get(PIXELS)),
-            0,
-            (long) width * Pixels.PIXEL_BYTES,
-            width,
-            height);
-    return new LoadedImage(entry, width, height, pixels::part);
+    MemorySegment memory = Objects.requireNonNull(entry.parts().get(PIXELS));
+    Pixels pixels = new Pixels(memory, 0, (long) width * Pixels.PIXEL_BYTES, width, height);
+    return new LoadedImage(entry, new Size(width, height), pixels::part);
   }
 
   @Override

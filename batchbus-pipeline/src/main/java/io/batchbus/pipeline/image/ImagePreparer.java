@@ -4,6 +4,7 @@ import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.decode.ImageDecoder;
 import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
@@ -13,70 +14,49 @@ import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Function;
 
 /** Decodes the part of an image that any view needs, once, and renders each view from that. */
-public final class ImagePreparer implements SamplePreparer {
+final class ImagePreparer implements SamplePreparer {
   private final SampleFetcher fetcher;
-  private final DecodeOptions decoding;
-  private final List<ImageField> pictures;
+  private final DecodeOptions options;
+  private final List<ImageField> fields;
 
-  public ImagePreparer(
-      SampleFetcher fetcher, DecodeOptions decoding, List<Output<ImageChain>> outputs) {
+  ImagePreparer(SampleFetcher fetcher, DecodeOptions options, List<Output<?>> outputs) {
     this.fetcher = fetcher;
-    this.decoding = decoding;
+    this.options = options;
     ImageDecoder.loadLibraries();
-    try (ImageLoader reader = new ImageLoader(fetcher, decoding)) {
-      pictures =
-          outputs.stream()
-              .map(
-                  output ->
-                      ImageField.of(
-                          output,
-                          fetcher.catalog(),
-                          sample -> reader.read(sample, StoredSample.NOTHING).size()))
-              .toList();
+    try (ImageLoader loader = new ImageLoader(fetcher, options)) {
+      Probe<Size> size = sample -> loader.read(sample, StoredSample.NOTHING).size();
+      fields = outputs.stream().map(each -> ImageField.of(each, fetcher.catalog(), size)).toList();
     }
   }
 
   @Override
   public List<Field> fields() {
-    return pictures.stream().map(ImageField::field).toList();
+    return fields.stream().map(each -> each.field(List.of())).toList();
   }
 
   @Override
-  public SamplePreparer.Worker newWriter() {
+  public Worker newWorker() {
     return new ImageWorker();
   }
 
-  private record OutputView(ImageField picture, int number, ImageView view) {}
-
-  private final class ImageWorker implements SamplePreparer.Worker {
-    private final ImageLoader reader = new ImageLoader(fetcher, decoding);
+  private final class ImageWorker implements Worker {
+    private final ImageLoader loader = new ImageLoader(fetcher, options);
     private final Renderer renderer = new Renderer();
-    private final List<OutputView> views = new ArrayList<>();
-
-    ImageWorker() {
-      for (ImageField picture : pictures) {
-        for (int number = 0; number < picture.output().count(); number++) {
-          views.add(new OutputView(picture, number, new ImageView(picture.output().chain())));
-        }
-      }
-    }
+    private final List<ImageField.OutputView> views =
+        fields.stream().flatMap(ImageField::newViews).toList();
 
     @Override
     public StoredSample write(
         int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException {
-      ImageLoader.LoadedImage image = reader.read(sample, fetched);
+      ImageLoader.LoadedImage image = loader.read(sample, fetched);
       Region[] needed = new Region[views.size()];
       for (int i = 0; i < needed.length; i++) {
-        OutputView each = views.get(i);
-        needed[i] =
-            each.picture.draw(
-                each.view, image.size(), random, () -> fetcher.catalog().describe(sample));
+        needed[i] = views.get(i).draw(sample, image.size(), random);
       }
       Region all = needed[0];
       for (Region region : needed) {
@@ -85,25 +65,21 @@ public final class ImagePreparer implements SamplePreparer {
       Pixels pixels = image.picture().crop(all);
       StageTimer.end("decode");
       for (int i = 0; i < needed.length; i++) {
-        OutputView each = views.get(i);
-        Output<ImageChain> output = each.picture.output();
-        renderer.render(
-            each.view,
-            pixels.part(needed[i].within(all)),
-            output.part(row.apply(output.name()), each.number));
+        ImageField.OutputView each = views.get(i);
+        MemorySegment tensor = each.field().output().tensor(row, each.number());
+        renderer.render(each.view(), pixels.part(needed[i].within(all)), tensor);
       }
       return image.stored();
     }
 
     @Override
     public void verify(int sample, StoredSample fetched) throws BadSampleException {
-      ImageLoader.LoadedImage image = reader.read(sample, fetched);
-      image.picture().crop(new Region(0, 0, image.width(), image.height()));
+      loader.read(sample, fetched).whole();
     }
 
     @Override
     public void close() {
-      reader.close();
+      loader.close();
       renderer.close();
     }
   }

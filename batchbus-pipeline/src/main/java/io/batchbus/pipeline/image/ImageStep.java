@@ -10,8 +10,8 @@ public sealed interface ImageStep
         ImageStep.Pixelwise,
         ImageStep.Grayscale,
         ImageStep.Normalization,
-        RandomErasing,
-        Clip {
+        ImageStep.External,
+        RandomErasing {
   /** A change of geometry. */
   record Geometric(GeometryOp op) implements ImageStep {}
 
@@ -21,6 +21,9 @@ public sealed interface ImageStep
   /** The picture becomes grey, and the tensor gets that many channels. */
   record Grayscale(int channels) implements ImageStep {}
 
-  /** The levels become other numbers. */
+  /** The levels are normalised. */
   record Normalization(Normalize normalize) implements ImageStep {}
+
+  /** A step that another kind of sample applies itself, such as the choice of a video's frames. */
+  non-sealed interface External extends ImageStep {}
 }

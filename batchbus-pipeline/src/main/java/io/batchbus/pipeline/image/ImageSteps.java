@@ -34,24 +34,19 @@ import java.util.stream.Stream;
 
 /** The steps of image and video fields, with torchvision's names, options and defaults. */
 public final class ImageSteps {
-  public static final StepRegistry<ImageStep> OF_IMAGES = registry(List.of());
-  public static final StepRegistry<ImageStep> OF_VIDEOS =
-      registry(
-          List.of(
-              step("RandomClip", "frames stride", o -> clip(o, true)).random().once("clip"),
-              step("CenterClip", "frames stride", o -> clip(o, false)).once("clip")));
+  static final StepRegistry<ImageStep> ALL = after(List.of());
 
-  private static final int MAX_FRAMES = 1024;
   private static final int MAX_KERNEL = 255;
   private static final int MAX_BINS = 1000;
   private static final double LARGE = 1e6;
 
   private ImageSteps() {}
 
-  private static StepRegistry<ImageStep> registry(List<StepType<ImageStep>> clips) {
+  /** Returns them behind other steps, which must come first in a field. */
+  public static StepRegistry<ImageStep> after(List<StepType<ImageStep>> first) {
     return new StepRegistry<>(
         List.of(
-            clips,
+            first,
             Stream.of(geometricSteps(), colorSteps(), warpSteps()).flatMap(List::stream).toList(),
             List.of(
                 step("Normalize", "mean std", ImageSteps::normalize).once("Normalize"),
@@ -77,6 +72,11 @@ public final class ImageSteps {
     return step(name, options, o -> new Pixelwise(factory.apply(o))).byChance(chance);
   }
 
+  private static StepType<ImageStep> warping(
+      String name, String options, Function<StepOptions, PixelOp> factory) {
+    return pixelwise(name, options + " interpolation fill", 1, factory).random();
+  }
+
   private static List<StepType<ImageStep>> geometricSteps() {
     return List.of(
         geometric("Resize", "size interpolation", ImageSteps::resize),
@@ -100,11 +100,7 @@ public final class ImageSteps {
         pixelwise("RandomGrayscale", "", 0.1, _ -> (image, _) -> ColorOps.grey(image)),
         pixelwise("GaussianBlur", "kernel_size sigma", 1, ImageSteps::blur).random(),
         pixelwise("RandomInvert", "", 0.5, _ -> solarize(0)),
-        pixelwise(
-            "RandomSolarize",
-            "threshold",
-            0.5,
-            o -> solarize(o.numbers("threshold", 0, 256, 1).getFirst())),
+        pixelwise("RandomSolarize", "threshold", 0.5, o -> solarize(o.number("threshold", 0, 256))),
         pixelwise("RandomPosterize", "bits", 0.5, o -> posterize(o.integer("bits", 0, 8))),
         pixelwise("RandomAutocontrast", "", 0.5, _ -> (image, _) -> ToneOps.autocontrast(image)),
         pixelwise("RandomEqualize", "", 0.5, _ -> (image, _) -> ToneOps.equalize(image)),
@@ -112,40 +108,15 @@ public final class ImageSteps {
             "RandomAdjustSharpness",
             "sharpness_factor",
             0.5,
-            o -> new Sharpness(o.numbers("sharpness_factor", 0, 100, 1).getFirst())));
+            o -> new Sharpness(o.number("sharpness_factor", 0, 100))));
   }
 
   private static List<StepType<ImageStep>> warpSteps() {
-    return Stream.of(
-            pixelwise(
-                "RandomRotation",
-                "degrees interpolation fill",
-                1,
-                o -> RandomAffine.rotation(degrees(o), warp(o))),
-            pixelwise(
-                "RandomAffine",
-                "degrees translate scale shear interpolation fill",
-                1,
-                ImageSteps::affine),
-            pixelwise(
-                "RandAugment",
-                "num_ops magnitude num_magnitude_bins interpolation fill",
-                1,
-                ImageSteps::randAugment),
-            pixelwise(
-                "TrivialAugmentWide",
-                "num_magnitude_bins interpolation fill",
-                1,
-                o ->
-                    new AugmentPolicy(
-                        1, OptionalInt.empty(), bins(o), AugmentPolicy.Limits.WIDE, warp(o))))
-        .map(StepType::random)
-        .toList();
-  }
-
-  private static Clip clip(StepOptions o, boolean isRandom) {
-    return new Clip(
-        o.integer("frames", 1, MAX_FRAMES), o.integer("stride", 1, 10_000, 1), isRandom);
+    return List.of(
+        warping("RandomRotation", "degrees", o -> RandomAffine.rotation(degrees(o), warp(o))),
+        warping("RandomAffine", "degrees translate scale shear", ImageSteps::affine),
+        warping("RandAugment", "num_ops magnitude num_magnitude_bins", ImageSteps::randAugment),
+        warping("TrivialAugmentWide", "num_magnitude_bins", ImageSteps::trivialAugment));
   }
 
   private static Size size(StepOptions o) {
@@ -245,6 +216,10 @@ public final class ImageSteps {
         bins(o),
         AugmentPolicy.Limits.RAND_AUGMENT,
         warp(o));
+  }
+
+  private static PixelOp trivialAugment(StepOptions o) {
+    return new AugmentPolicy(1, OptionalInt.empty(), bins(o), AugmentPolicy.Limits.WIDE, warp(o));
   }
 
   private static ImageStep normalize(StepOptions o) {

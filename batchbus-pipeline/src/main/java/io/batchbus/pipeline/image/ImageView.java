@@ -1,13 +1,14 @@
 package io.batchbus.pipeline.image;
 
-import io.batchbus.ElementType;
 import io.batchbus.pipeline.image.color.ColorOps;
 import io.batchbus.pipeline.image.color.PixelOp;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.GeometryOp;
+import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.ResamplePlan;
+import io.batchbus.pipeline.recipe.step.StepSequence;
 import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
@@ -17,8 +18,8 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * One outcome of a chain's chances for one picture. It is drawn before decoding, so that only what
- * it needs is decoded, and can be rendered from each frame of a clip. One thread reuses it.
+ * The random choices of a chain for one picture. It is drawn before decoding, so that only what it
+ * needs is decoded, and can be rendered from each frame of a clip. One thread reuses it.
  *
  * <p>Neighbouring changes of geometry fold into one pass over the pixels. A change of pixels, or a
  * second resize, ends the pass.
@@ -42,19 +43,19 @@ public final class ImageView {
 
   public ImageView(ImageChain chain) {
     this.chain = chain;
-    output = chain.type() == ElementType.UINT8 ? Normalize.LEVELS : chain.normalize();
+    output = chain.scaling();
     writer = new TensorWriter(chain);
   }
 
   /** Draws anew for a picture of that size, and returns the geometry of the last pass. */
-  public Geometry draw(int width, int height, SampleRandom random) throws BadSampleException {
+  public Geometry draw(Size picture, SampleRandom random) throws BadSampleException {
     passes.clear();
     erasedBoxes.clear();
-    Geometry geometry = Geometry.whole(width, height);
+    Geometry geometry = Geometry.whole(picture.width(), picture.height());
     List<PixelOp> pixelOps = new ArrayList<>();
     boolean isNormalized = false;
-    for (ImageStep step : chain.steps().draw(random)) {
-      switch (step) {
+    for (StepSequence.Step<ImageStep> step : chain.steps().draw(random)) {
+      switch (step.op()) {
         case ImageStep.Geometric(GeometryOp op) -> {
           if (!pixelOps.isEmpty() || (op.resizes() && !geometry.canResize())) {
             passes.add(new Pass(requireSane(geometry), pixelOps));
@@ -63,8 +64,9 @@ public final class ImageView {
           }
           geometry = op.apply(geometry, random);
         }
-        case ImageStep.Pixelwise(PixelOp op) -> pixelOps.add(timed(op, step));
-        case ImageStep.Grayscale _ -> pixelOps.add(timed((image, _) -> ColorOps.grey(image), step));
+        case ImageStep.Pixelwise(PixelOp op) -> pixelOps.add(timed(op, step.name()));
+        case ImageStep.Grayscale _ ->
+            pixelOps.add(timed((image, _) -> ColorOps.grey(image), step.name()));
         case ImageStep.Normalization _ -> isNormalized = true;
         case RandomErasing erasing -> {
           Optional<Region> box =
@@ -73,7 +75,7 @@ public final class ImageView {
             erasedBoxes.add(new ErasedBox(box.get(), erasing, isNormalized));
           }
         }
-        case Clip _ -> {}
+        case ImageStep.External _ -> {}
       }
     }
     passes.add(new Pass(geometry, pixelOps));
@@ -81,12 +83,12 @@ public final class ImageView {
     return geometry;
   }
 
-  private PixelOp timed(PixelOp op, ImageStep step) {
+  private static PixelOp timed(PixelOp op, String name) {
     return !StageTimer.areOn()
         ? op
         : (image, random) -> {
           op.apply(image, random);
-          StageTimer.end(chain.steps().nameOf(step));
+          StageTimer.end(name);
         };
   }
 

@@ -2,12 +2,12 @@ package io.batchbus.pipeline.image;
 
 import io.batchbus.pipeline.image.color.Canvas;
 import io.batchbus.pipeline.image.decode.Pixels;
-import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.ResamplePlan;
 import io.batchbus.pipeline.image.resample.Resampler;
 import io.batchbus.pipeline.sample.StageTimer;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 
@@ -17,8 +17,6 @@ public final class Renderer implements AutoCloseable {
   private final ResamplePlan laterPlan = new ResamplePlan();
   private final Canvas canvas = new Canvas();
   private final Scratch between = new Scratch();
-
-  public Renderer() {}
 
   /** Takes the region that the view asked for. */
   public void render(ImageView view, Pixels region, MemorySegment tensor) {

@@ -28,7 +28,7 @@ public final class Inspection {
   private final AtomicInteger done = new AtomicInteger();
   private final Consumer<Finding> whenBad;
 
-  /** Any of its threads may tell of a finding. */
+  /** Findings are reported from several threads. */
   public Inspection(CatalogSource source, Consumer<Finding> whenBad) {
     this.source = source;
     this.whenBad = whenBad;
@@ -64,7 +64,11 @@ public final class Inspection {
     try {
       StoredSample stored = source.fetchers() > 0 ? source.read(sample) : StoredSample.NOTHING;
       preparer.writer.verify(sample, stored);
-      prepare(preparer, sample, stored, row);
+      try {
+        preparer.writer.write(sample, stored, new SampleRandom(sample), row);
+      } catch (BatchbusException e) {
+        throw new BadSampleException("it would fail the stream: " + e.getMessage());
+      }
     } catch (BadSampleException e) {
       whenBad.accept(new Finding(sample, 1, String.valueOf(e.getMessage())));
     } catch (DamagedFileException e) {
@@ -74,16 +78,6 @@ public final class Inspection {
         whenBad.accept(
             new Finding(pieces.start(piece), pieces.size(piece), String.valueOf(e.getMessage())));
       }
-    }
-  }
-
-  private static void prepare(
-      RowPreparer preparer, int sample, StoredSample stored, List<MemorySegment> row)
-      throws BadSampleException {
-    try {
-      preparer.writer.write(sample, stored, new SampleRandom(sample), row);
-    } catch (BatchbusException e) {
-      throw new BadSampleException("it would fail the stream: " + e.getMessage());
     }
   }
 }

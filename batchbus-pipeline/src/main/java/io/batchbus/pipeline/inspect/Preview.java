@@ -2,11 +2,15 @@ package io.batchbus.pipeline.inspect;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.image.decode.TextRenderer;
+import io.batchbus.pipeline.sample.Output;
+import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
+import java.awt.Dimension;
 import java.awt.image.BufferedImage;
 import java.awt.image.DataBufferInt;
 import java.lang.foreign.MemorySegment;
@@ -17,13 +21,8 @@ import java.util.List;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 
-/**
- * A sheet of samples from all over a source. Each has its class and name under a few draws of it.
- */
+/** Draws a contact sheet of samples from all over a source, each with its class and name. */
 public final class Preview {
-  private static final int SIDE = 160;
-  private static final int AUDIO_WIDTH = 240;
-  private static final int AUDIO_HEIGHT = 120;
   private static final int GAP = 4;
   private static final int MARGIN = 16;
   private static final int SHEET_WIDTH = 1500;
@@ -41,14 +40,14 @@ public final class Preview {
   private final int tileHeight;
 
   public Preview(CatalogSource source) {
-    if (source.sights().isEmpty()) {
+    if (source.outputs().isEmpty()) {
       throw new BatchbusException(
           "there is nothing to show. Pass a --recipe for audio or video, or name the files with --media-column");
     }
     this.source = source;
-    boolean isAudio = source.sights().getFirst().pictures().isEmpty();
-    tileWidth = isAudio ? AUDIO_WIDTH : SIDE;
-    tileHeight = isAudio ? AUDIO_HEIGHT : SIDE;
+    Dimension size = source.outputs().getFirst().chain().previewSize();
+    tileWidth = size.width;
+    tileHeight = size.height;
   }
 
   public BufferedImage draw(int count, long seed, Consumer<String> warn) {
@@ -77,11 +76,20 @@ public final class Preview {
   private CaptionedTiles tilesOf(RowPreparer preparer, int sample, long seed)
       throws BadSampleException {
     List<MemorySegment> row = preparer.newRow();
+    List<String> names = preparer.fields.stream().map(Field::name).toList();
     List<BufferedImage> tiles = new ArrayList<>();
     for (int pass = 0; pass == 0 || (source.augments() && tiles.size() < DRAWS); pass++) {
       preparer.writer.write(
           sample, StoredSample.NOTHING, new SampleRandom(seed, pass, sample), row);
-      source.sights().forEach(sight -> tiles.addAll(Tiles.of(sight, row.get(sight.place()))));
+      for (Output<?> output : source.outputs()) {
+        Field field = preparer.fields.get(names.indexOf(output.name()));
+        List<Integer> shape =
+            field.shape().stream().skip(output.views().isPresent() ? 1 : 0).toList();
+        for (int view = 0; view < output.count(); view++) {
+          MemorySegment tensor = output.tensor(name -> row.get(names.indexOf(name)), view);
+          tiles.addAll(output.chain().preview(TensorElements.load(tensor, field.type()), shape));
+        }
+      }
     }
     int label = source.label(sample);
     String title =
@@ -130,7 +138,7 @@ public final class Preview {
   private void fit(BufferedImage tile, BufferedImage place) {
     double across = (double) tile.getWidth() / tileWidth;
     double down = (double) tile.getHeight() / tileHeight;
-    if (tileWidth == SIDE) {
+    if (tileWidth == tileHeight) {
       across = Math.max(across, down);
       down = across;
     }

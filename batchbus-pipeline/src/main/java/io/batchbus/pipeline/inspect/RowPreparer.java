@@ -1,12 +1,14 @@
 package io.batchbus.pipeline.inspect;
 
 import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.Executor;
 import java.util.stream.Stream;
 
 /** Prepares rows outside any stream, on the calling thread. */
@@ -15,27 +17,25 @@ final class RowPreparer implements AutoCloseable {
 
   final IndexedSource.RowWriter writer;
   final CatalogSource source;
+  final List<Field> fields;
 
   RowPreparer(CatalogSource source) {
     this.source = source;
     writer = source.newWriter();
+    fields = Stream.concat(source.fields().stream(), source.hiddenFields().stream()).toList();
   }
 
   List<MemorySegment> newRow() {
-    return Stream.concat(source.fields().stream(), source.hiddenFields().stream())
+    return fields.stream()
         .map(field -> Arena.ofAuto().allocate(field.rowBytes(), ALIGNMENT))
         .toList();
   }
 
   /** Runs the work on that many threads, until all are done or one fails. */
   static void onThreads(int count, Runnable work) {
+    Executor thread = task -> Thread.ofPlatform().daemon().start(task);
     List<CompletableFuture<Void>> all =
-        Stream.generate(
-                () ->
-                    CompletableFuture.runAsync(
-                        work, task -> Thread.ofPlatform().daemon().start(task)))
-            .limit(count)
-            .toList();
+        Stream.generate(() -> CompletableFuture.runAsync(work, thread)).limit(count).toList();
     try {
       all.forEach(CompletableFuture::join);
     } catch (CompletionException e) {

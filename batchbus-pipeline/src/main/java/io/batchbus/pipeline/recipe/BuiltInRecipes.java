@@ -19,14 +19,9 @@ public final class BuiltInRecipes {
     int side = chosenSide.orElse(isCifar ? 32 : 224);
     Object flip = "RandomHorizontalFlip";
     Object centre = sized("CenterCrop", side);
-    Object normalize =
-        Map.of(
-            StepRegistry.NAME,
-            "Normalize",
-            "mean",
-            isCifar ? List.of(0.4914, 0.4822, 0.4465) : List.of(0.485, 0.456, 0.406),
-            "std",
-            isCifar ? List.of(0.2470, 0.2435, 0.2616) : List.of(0.229, 0.224, 0.225));
+    Object mean = isCifar ? List.of(0.4914, 0.4822, 0.4465) : List.of(0.485, 0.456, 0.406);
+    Object std = isCifar ? List.of(0.2470, 0.2435, 0.2616) : List.of(0.229, 0.224, 0.225);
+    Object normalize = Map.of(StepRegistry.NAME, "Normalize", "mean", mean, "std", std);
     Object padded = Map.of(StepRegistry.NAME, "RandomCrop", "size", side, "padding", side / 8);
     List<Object> steps =
         switch (name) {

@@ -1,38 +1,44 @@
 package io.batchbus.pipeline.recipe;
 
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.audio.AudioChain;
-import io.batchbus.pipeline.image.ImageChain;
-import io.batchbus.pipeline.image.geometry.Size;
-import io.batchbus.pipeline.image.resample.Normalize;
+import io.batchbus.pipeline.audio.AudioKind;
+import io.batchbus.pipeline.image.ImageKind;
 import io.batchbus.pipeline.recipe.step.RecipeValue;
+import io.batchbus.pipeline.sample.Chain;
 import io.batchbus.pipeline.sample.Output;
+import io.batchbus.pipeline.sample.SampleKind;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.stage.ModelCall;
 import io.batchbus.pipeline.storage.Digest;
+import io.batchbus.pipeline.video.VideoKind;
 import io.batchbus.protocol.Frame;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
-import java.util.function.Function;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
-/** What is made of each sample. All of it has been checked, as far as that needs no data. */
+/** A recipe that has passed every check that needs no data. */
 public final class CheckedRecipe {
+  /** Every kind of sample. If several have a step's name, messages point to the first. */
+  static final List<SampleKind<?>> KINDS =
+      List.of(new ImageKind(), new AudioKind(), new VideoKind());
+
+  public static final List<MediaType> MEDIA_TYPES =
+      KINDS.stream().map(SampleKind::mediaType).toList();
   private static final int MAX_TEXT = 2000;
 
-  final List<Output<ImageChain>> pictures = new ArrayList<>();
-  final List<Output<AudioChain>> sounds = new ArrayList<>();
+  final List<Output<?>> outputs = new ArrayList<>();
   final List<ModelCall> models = new ArrayList<>();
 
   /** The fields that consumers get, in the recipe's order. */
   final List<String> names = new ArrayList<>();
 
-  MediaType mediaType = MediaType.IMAGE;
+  SampleKind<?> kind = KINDS.getFirst();
   boolean augments;
   private final RecipeValue written;
   private final Optional<String> builtInName;
@@ -59,8 +65,8 @@ public final class CheckedRecipe {
         BuiltInRecipes.named(name, side), Optional.of(name), Path.of(""), type);
   }
 
-  public MediaType mediaType() {
-    return mediaType;
+  public SampleKind<?> kind() {
+    return kind;
   }
 
   /** Returns whether it is a training recipe, with random steps. */
@@ -68,30 +74,13 @@ public final class CheckedRecipe {
     return augments;
   }
 
-  /** A built-in recipe is the default, and so gives way if a table has no images. */
+  /** Under a built-in recipe, a source without images is served undecoded and is no error. */
   public boolean isBuiltIn() {
     return builtInName.isPresent();
   }
 
-  List<Output<?>> outputs() {
-    return Stream.<Output<?>>concat(pictures.stream(), sounds.stream()).toList();
-  }
-
-  /** Returns the normalisation's mean for each channel of the first picture, if there is one. */
-  public List<Double> mean() {
-    return ofFirstPicture(Normalize::mean);
-  }
-
-  public List<Double> deviation() {
-    return ofFirstPicture(Normalize::deviation);
-  }
-
-  private List<Double> ofFirstPicture(Function<Normalize, List<Double>> values) {
-    return pictures.stream()
-        .limit(1)
-        .map(Output::chain)
-        .flatMap(chain -> values.apply(chain.normalize()).stream().limit(chain.channels()))
-        .toList();
+  public Chain firstChain() {
+    return outputs.getFirst().chain();
   }
 
   /** Returns what must be equal for two recipes to give the same. */
@@ -104,16 +93,9 @@ public final class CheckedRecipe {
             text.length() > MAX_TEXT
                 ? "%s... #%s".formatted(text.substring(0, MAX_TEXT), Digest.of(List.of(text)))
                 : text));
-    Stream<ElementType> types =
-        Stream.concat(
-            pictures.stream().map(each -> each.chain().type()),
-            sounds.stream().map(each -> each.chain().type()));
+    Stream<ElementType> types = outputs.stream().map(each -> each.chain().type());
     settings.add(new Frame.Setting("dtype", joined(types.distinct())));
-    if (!pictures.isEmpty()) {
-      ImageChain first = pictures.getFirst().chain();
-      settings.add(new Frame.Setting("size", first.size().map(Size::toString).orElse("as stored")));
-      settings.add(new Frame.Setting("normalize", first.normalize().spelled(first.channels())));
-    }
+    settings.addAll(firstChain().settings());
     if (!models.isEmpty()) {
       settings.add(
           new Frame.Setting("model", joined(models.stream().map(ModelCall::version).distinct())));
@@ -123,19 +105,13 @@ public final class CheckedRecipe {
 
   @Override
   public String toString() {
-    return builtInName.orElseGet(
-        () ->
-            joined(
-                names.stream()
-                    .map(
-                        name ->
-                            name
-                                + " = "
-                                + spelled(Objects.requireNonNull(written.entries().get(name))))));
+    return builtInName.orElseGet(() -> joined(names.stream().map(this::textOf)));
   }
 
-  private static RecipeValue spelled(RecipeValue field) {
-    return field.entries().size() == 1 ? field.entries().values().iterator().next() : field;
+  private String textOf(String name) {
+    RecipeValue field = Objects.requireNonNull(written.entries().get(name));
+    Collection<RecipeValue> options = field.entries().values();
+    return name + " = " + (options.size() == 1 ? options.iterator().next() : field);
   }
 
   private static String joined(Stream<?> things) {

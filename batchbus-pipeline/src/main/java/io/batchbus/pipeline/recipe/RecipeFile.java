@@ -12,11 +12,10 @@ import java.nio.charset.CharacterCodingException;
 import java.nio.charset.Charset;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.IntFunction;
-import java.util.stream.IntStream;
 import org.apache.commons.io.ByteOrderMark;
 import org.apache.commons.io.input.BOMInputStream;
 import org.jspecify.annotations.Nullable;
@@ -49,7 +48,13 @@ public final class RecipeFile {
                 .formatted(name, Units.bytes(MAX_BYTES)));
       }
       String text = charset.newDecoder().decode(ByteBuffer.wrap(bytes)).toString();
-      return parse(text, line -> "%s, line %d".formatted(file, line));
+      TomlParseResult toml = Toml.parse(text);
+      if (toml.hasErrors()) {
+        TomlParseError error = toml.errors().getFirst();
+        throw new RecipeValue("", placeOf(file, error.position().line()))
+            .mistake("this is not valid TOML: " + error.getMessage());
+      }
+      return convert(toml, 1, file, 0);
     } catch (CharacterCodingException e) {
       throw new BatchbusException(name + " is not UTF-8 text. Save the recipe as that", e);
     } catch (IOException e) {
@@ -58,46 +63,34 @@ public final class RecipeFile {
     }
   }
 
-  private static RecipeValue parse(String text, IntFunction<String> places) {
-    TomlParseResult toml = Toml.parse(text);
-    if (toml.hasErrors()) {
-      TomlParseError error = toml.errors().getFirst();
-      throw new RecipeValue("", places.apply(error.position().line()))
-          .mistake("this is not valid TOML: " + error.getMessage());
-    }
-    return convert(toml, 1, places, 0);
-  }
-
-  private static RecipeValue convert(Object toml, int line, IntFunction<String> places, int depth) {
-    String place = places.apply(line);
+  private static RecipeValue convert(Object toml, int line, Path file, int depth) {
+    String place = placeOf(file, line);
     if (depth > MAX_DEPTH) {
       throw new RecipeValue("", place).mistake("this is nested over %d deep".formatted(MAX_DEPTH));
     }
     if (toml instanceof TomlTable table) {
       Map<String, RecipeValue> entries = new LinkedHashMap<>();
-      table
-          .toMap()
-          .forEach(
-              (key, value) -> {
-                int at = lineOf(table.inputPositionOf(List.of(key)), line);
-                entries.put(key, convert(value, at, places, depth + 1));
-              });
+      for (Map.Entry<String, Object> entry : table.toMap().entrySet()) {
+        int at = lineOf(table.inputPositionOf(List.of(entry.getKey())), line);
+        entries.put(entry.getKey(), convert(entry.getValue(), at, file, depth + 1));
+      }
       return new RecipeValue(entries, place);
     }
     if (toml instanceof TomlArray array) {
-      return new RecipeValue(
-          IntStream.range(0, array.size())
-              .mapToObj(
-                  i ->
-                      convert(
-                          array.get(i), lineOf(array.inputPositionOf(i), line), places, depth + 1))
-              .toList(),
-          place);
+      List<RecipeValue> items = new ArrayList<>();
+      for (int i = 0; i < array.size(); i++) {
+        items.add(convert(array.get(i), lineOf(array.inputPositionOf(i), line), file, depth + 1));
+      }
+      return new RecipeValue(items, place);
     }
     return new RecipeValue(toml, place);
   }
 
   private static int lineOf(@Nullable TomlPosition position, int outer) {
     return position == null ? outer : position.line();
+  }
+
+  private static String placeOf(Path file, int line) {
+    return "%s, line %d".formatted(file, line);
   }
 }

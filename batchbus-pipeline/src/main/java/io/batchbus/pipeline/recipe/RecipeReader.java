@@ -1,17 +1,17 @@
 package io.batchbus.pipeline.recipe;
 
+import static io.batchbus.pipeline.recipe.CheckedRecipe.KINDS;
+import static io.batchbus.pipeline.recipe.CheckedRecipe.MEDIA_TYPES;
+
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.audio.AudioChain;
-import io.batchbus.pipeline.audio.AudioSteps;
-import io.batchbus.pipeline.image.ImageChain;
-import io.batchbus.pipeline.image.ImageStep;
-import io.batchbus.pipeline.image.ImageSteps;
 import io.batchbus.pipeline.recipe.step.NearestName;
 import io.batchbus.pipeline.recipe.step.RecipeValue;
 import io.batchbus.pipeline.recipe.step.StepOptions;
 import io.batchbus.pipeline.recipe.step.StepRegistry;
 import io.batchbus.pipeline.recipe.step.StepSequence;
+import io.batchbus.pipeline.sample.Chain;
 import io.batchbus.pipeline.sample.Output;
+import io.batchbus.pipeline.sample.SampleKind;
 import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.stage.ModelCall;
@@ -23,9 +23,8 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
-/** Turns what was written into a recipe's fields, or points at the first mistake. */
+/** Parses the fields of a recipe, and reports the first mistake with its place. */
 final class RecipeReader {
   private static final String VERSION = "version";
   private static final long FORMAT = 1;
@@ -33,8 +32,6 @@ final class RecipeReader {
   private static final int MAX_VIEWS = 64;
   private static final Pattern NAME = Pattern.compile("[A-Za-z_][A-Za-z0-9_]{0,49}");
   private static final List<String> TAKEN = List.of("label", "index", "padding", "path", "__key__");
-  private static final List<String> MEDIA =
-      Stream.of(MediaType.values()).map(MediaType::toString).toList();
   private static final List<String> OPTIONS =
       List.of("steps", "from", "views", "dtype", "channels_last");
 
@@ -62,7 +59,7 @@ final class RecipeReader {
               .formatted(MAX_FIELDS));
     }
     fields.forEach(this::readField);
-    for (Output<?> output : recipe.outputs()) {
+    for (Output<?> output : recipe.outputs) {
       RecipeValue clash = fields.get(output.lengthName());
       if (clash != null) {
         throw clash.mistake(
@@ -124,87 +121,59 @@ final class RecipeReader {
   }
 
   private void readChain(String name, String output, StepOptions field, List<RecipeValue> steps) {
-    MediaType mediaType = mediaTypeOf(name, field);
+    recipe.kind = kindOf(name, field);
     OptionalInt views =
         field.has("views")
             ? OptionalInt.of(field.integer("views", 1, MAX_VIEWS))
             : OptionalInt.empty();
     ElementType own = field.choice("dtype", TensorElements.TYPES, ElementType.FLOAT32);
-    ElementType type = chosenType.orElse(own);
-    boolean isShared = name.equals(output);
-    if (mediaType == MediaType.AUDIO) {
-      AudioChain chain = new AudioChain(program(AudioSteps.ALL, steps), type);
-      check(chain, field);
-      recipe.sounds.add(new Output<>(output, views, isShared, chain));
-      return;
-    }
-    StepRegistry<ImageStep> known =
-        mediaType == MediaType.VIDEO ? ImageSteps.OF_VIDEOS : ImageSteps.OF_IMAGES;
-    ImageChain chain = new ImageChain(program(known, steps), type, field.isOn("channels_last"));
-    if (mediaType == MediaType.VIDEO && chain.clip().isEmpty()) {
-      throw field.mistake("needs RandomClip or CenterClip as its first step");
-    }
-    recipe.pictures.add(new Output<>(output, views, isShared, chain));
+    Chain chain = chainOf(recipe.kind, steps, chosenType.orElse(own), field);
+    recipe.outputs.add(new Output<>(output, views, name.equals(output), chain));
   }
 
-  private MediaType mediaTypeOf(String name, StepOptions field) {
-    if (!field.has("from") && !MEDIA.contains(name)) {
+  private SampleKind<?> kindOf(String name, StepOptions field) {
+    List<String> names = MEDIA_TYPES.stream().map(MediaType::name).toList();
+    if (!field.has("from") && !names.contains(name)) {
+      String others = String.join("\", \"", names.subList(0, names.size() - 1));
       throw field.mistake(
-          "needs from = \"image\", \"audio\" or \"video\", or one of those as its name. "
-              + NearestName.hint(name, MEDIA));
+          "needs from = \"%s\" or \"%s\", or one of those as its name. %s"
+              .formatted(others, names.getLast(), NearestName.hint(name, names)));
     }
-    List<MediaType> all = List.of(MediaType.values());
-    MediaType mediaType = field.choice("from", all, all.get(Math.max(0, MEDIA.indexOf(name))));
-    if (!recipe.outputs().isEmpty() && mediaType != recipe.mediaType) {
+    SampleKind<?> kind = KINDS.get(names.indexOf(field.choice("from", names, name)));
+    if (!recipe.outputs.isEmpty() && !kind.equals(recipe.kind)) {
       throw field.mistake(
           "is from %s, and an earlier one from %s. Serve them as two streams"
-              .formatted(mediaType, recipe.mediaType));
+              .formatted(kind.mediaType(), recipe.kind.mediaType()));
     }
-    recipe.mediaType = mediaType;
-    return mediaType;
+    return kind;
   }
 
-  private static void check(AudioChain chain, StepOptions field) {
-    if (chain.crop().isEmpty()) {
-      throw field.mistake(
-          "needs RandomCrop, CenterCrop or StartCrop, so that all rows have one length");
-    }
-    if (chain.cropsBeforeResampling()) {
-      throw field.mistake(
-          "counts samples before it changes their rate. Put Resample before the crop");
-    }
-    if (chain.type() == ElementType.UINT8 || field.has("channels_last")) {
-      throw field.mistake("is audio, which has no channels_last and is float32 or float16");
-    }
+  private <S> Chain chainOf(
+      SampleKind<S> kind, List<RecipeValue> written, ElementType type, StepOptions field) {
+    StepSequence<S> steps = kind.steps().read(written, this::advice);
+    recipe.augments |= steps.isRandom();
+    return kind.chain(steps, type, field);
   }
 
-  private <T> StepSequence<T> program(StepRegistry<T> known, List<RecipeValue> steps) {
-    StepSequence<T> program = known.read(steps, this::advice);
-    recipe.augments |= program.isRandom();
-    return program;
-  }
-
-  /** Explains a step that is known, but not here. */
+  /** Explains a step that is known, but does not belong here. */
   private Optional<String> advice(String step) {
-    String home =
-        ImageSteps.OF_IMAGES.names().contains(step)
-            ? "image"
-            : ImageSteps.OF_VIDEOS.names().contains(step)
-                ? "video"
-                : AudioSteps.ALL.names().contains(step) ? "audio" : "";
-    return Optional.ofNullable(
-        switch (step) {
-          case ModelCall.STEP -> "Onnx must be its field's last step";
-          case "MixUp", "CutMix" ->
+    return switch (step) {
+      case ModelCall.STEP -> Optional.of("Onnx must be its field's last step");
+      case "MixUp", "CutMix" ->
+          Optional.of(
               "%s is each consumer's own. Give it the option %s"
-                  .formatted(step, step.toLowerCase(Locale.ROOT));
-          case "ToTensor", "ToImage", "ToDtype", "PILToTensor" ->
-              "every field is a tensor, of the field's dtype. Leave %s out".formatted(step);
-          default ->
-              home.isEmpty()
-                  ? null
-                  : "%s is a step for %s, and the field is from %s. Name the field %2$s, or set its from"
-                      .formatted(step, home, recipe.mediaType);
-        });
+                  .formatted(step, step.toLowerCase(Locale.ROOT)));
+      case "ToTensor", "ToImage", "ToDtype", "PILToTensor" ->
+          Optional.of(
+              "every field is a tensor, of the field's dtype. Leave %s out".formatted(step));
+      default ->
+          KINDS.stream()
+              .filter(kind -> kind.steps().names().contains(step))
+              .findFirst()
+              .map(
+                  kind ->
+                      "%s is a step for %s, and the field is from %s. Name the field %2$s, or set its from"
+                          .formatted(step, kind.mediaType(), recipe.kind.mediaType()));
+    };
   }
 }

@@ -1,18 +1,14 @@
 package io.batchbus.pipeline.recipe;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.audio.AudioPreparer;
 import io.batchbus.pipeline.fetch.SampleFetcher;
-import io.batchbus.pipeline.image.ImageChain;
-import io.batchbus.pipeline.image.ImagePreparer;
-import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.stage.FrozenModel;
 import io.batchbus.pipeline.stage.ModelCall;
-import io.batchbus.pipeline.video.VideoPreparer;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
@@ -31,7 +27,7 @@ import java.util.OptionalInt;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
-/** A source's rows: the recipe's fields, then the source's own, then what only a model reads. */
+/** Lays out and writes rows: the recipe's fields, the source's, and those only a model reads. */
 public final class RowLayout implements AutoCloseable {
   private static final long MAX_FIELD_BYTES = 1 << 30;
 
@@ -55,7 +51,7 @@ public final class RowLayout implements AutoCloseable {
     this.sourceFields = sourceFields;
     preparer =
         fetcher.catalog().hasMedia()
-            ? Optional.of(makerOf(fetcher, decoding, recipe))
+            ? Optional.of(recipe.kind.newPreparer(fetcher, decoding, recipe.outputs))
             : Optional.empty();
     if (preparer.isPresent()) {
       try {
@@ -78,25 +74,15 @@ public final class RowLayout implements AutoCloseable {
         .forEach(field -> places.put(field.name(), places.size()));
   }
 
-  private static SamplePreparer makerOf(
-      SampleFetcher fetcher, DecodeOptions decoding, CheckedRecipe recipe) {
-    return switch (recipe.mediaType) {
-      case IMAGE -> new ImagePreparer(fetcher, decoding, recipe.pictures);
-      case AUDIO -> new AudioPreparer(fetcher, recipe.sounds);
-      case VIDEO -> new VideoPreparer(fetcher, decoding.appliesOrientation(), recipe.pictures);
-    };
-  }
-
   private void addRecipe(SamplePreparer media) {
     Map<String, Field> made = new LinkedHashMap<>();
     Map<String, OptionalInt> views = new HashMap<>();
     media.fields().forEach(field -> made.put(field.name(), requireSane(field)));
-    recipe.outputs().forEach(output -> views.put(output.name(), output.views()));
+    recipe.outputs.forEach(output -> views.put(output.name(), output.views()));
     Map<List<Object>, List<ModelCall>> runs = new LinkedHashMap<>();
-    recipe.models.forEach(
-        call ->
-            runs.computeIfAbsent(List.of(call.file(), call.source()), _ -> new ArrayList<>())
-                .add(call));
+    for (ModelCall call : recipe.models) {
+      runs.computeIfAbsent(List.of(call.file(), call.source()), _ -> new ArrayList<>()).add(call);
+    }
     for (List<ModelCall> calls : runs.values()) {
       String source = calls.getFirst().source();
       OptionalInt count = Objects.requireNonNull(views.get(source));
@@ -107,7 +93,7 @@ public final class RowLayout implements AutoCloseable {
       }
     }
     recipe.names.forEach(name -> shared.add(Objects.requireNonNull(made.remove(name))));
-    for (Output<?> output : recipe.outputs()) {
+    for (Output<?> output : recipe.outputs) {
       if (output.isShared() && made.containsKey(output.lengthName())) {
         shared.add(Objects.requireNonNull(made.remove(output.lengthName())));
       }
@@ -140,30 +126,16 @@ public final class RowLayout implements AutoCloseable {
   }
 
   public List<String> channelsLast() {
-    return recipe.pictures.stream()
+    return recipe.outputs.stream()
         .filter(each -> each.isShared() && each.chain().isChannelsLast())
         .map(Output::name)
         .toList();
   }
 
-  /** Returns the fields that can be looked at, which may be hidden ones. */
-  public List<Sight> sights() {
-    List<Field> all = Stream.concat(shared.stream(), hidden.stream()).toList();
-    List<Sight> sights = new ArrayList<>();
-    for (Output<?> output : preparer.isPresent() ? recipe.outputs() : List.<Output<?>>of()) {
-      int place = Objects.requireNonNull(places.get(output.name()));
-      sights.add(
-          new Sight(
-              place,
-              all.get(place),
-              output.views().isPresent(),
-              output.chain() instanceof ImageChain chain ? Optional.of(chain) : Optional.empty()));
-    }
-    return sights;
+  /** Returns the fields that are decoded from a sample's file. Some may be hidden ones. */
+  public List<Output<?>> outputs() {
+    return preparer.isPresent() ? recipe.outputs : List.of();
   }
-
-  /** A field of pictures, or else of audio, and its place in a row. */
-  public record Sight(int place, Field field, boolean hasViews, Optional<ImageChain> pictures) {}
 
   public boolean hasModels() {
     return !models.isEmpty();
@@ -191,7 +163,7 @@ public final class RowLayout implements AutoCloseable {
   }
 
   private final class LayoutWriter implements IndexedSource.RowWriter {
-    private final Optional<SamplePreparer.Worker> media = preparer.map(SamplePreparer::newWriter);
+    private final Optional<SamplePreparer.Worker> media = preparer.map(SamplePreparer::newWorker);
     private final Scratch scratch = new Scratch();
 
     @Override
@@ -202,7 +174,7 @@ public final class RowLayout implements AutoCloseable {
       StoredSample stored =
           media.isPresent()
               ? media.get().write(sample, fetched, random, byName(row))
-              : fetched.equals(StoredSample.NOTHING) ? fetcher.read(sample, scratch) : fetched;
+              : fetcher.readUnlessFetched(sample, fetched, scratch);
       for (int i = 0; i < sourceFields.size(); i++) {
         sourceFields.get(i).valueWriter().fill(sample, stored, row.get(firstSourceField + i));
       }

@@ -1,12 +1,4 @@
 package io.batchbus.pipeline.sample;
 
-import io.batchbus.pipeline.cache.CountingCache;
-import java.util.Optional;
-
-/**
- * How stored images become pixels.
- *
- * @param maxSide the longest side of a picture in the cache
- */
-public record DecodeOptions(
-    boolean appliesOrientation, Optional<CountingCache> cache, int maxSide) {}
+/** How stored pictures become pixels. In the decoded cache, no side is longer than maxSide. */
+public record DecodeOptions(boolean appliesOrientation, int maxSide) {}

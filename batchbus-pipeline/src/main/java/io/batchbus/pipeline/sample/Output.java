@@ -5,22 +5,28 @@ import io.batchbus.source.Field;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.OptionalInt;
+import java.util.function.Function;
 import java.util.stream.Stream;
 
 /**
  * A field that a recipe makes of a sample's file.
  *
- * @param views if it has a number, that is the length of the field's first axis
+ * @param views if present, the length of the field's first axis
  * @param isShared false if only a model reads it
  */
-public record Output<C>(String name, OptionalInt views, boolean isShared, C chain) {
+public record Output<C extends Chain>(String name, OptionalInt views, boolean isShared, C chain) {
+  /** Returns it with the class of chain that its kind of sample has made. */
+  public <T extends Chain> Output<T> as(Class<T> type) {
+    return new Output<>(name, views, isShared, type.cast(chain));
+  }
+
   public int count() {
     return views.orElse(1);
   }
 
-  public Field field(ElementType type, List<Integer> shapeOfView) {
+  public Field field(List<Integer> shapeOfView) {
     return new Field(
-        name, type, Stream.concat(views.stream().boxed(), shapeOfView.stream()).toList());
+        name, chain.type(), Stream.concat(views.stream().boxed(), shapeOfView.stream()).toList());
   }
 
   public String lengthName() {
@@ -32,8 +38,9 @@ public record Output<C>(String name, OptionalInt views, boolean isShared, C chai
     return new Field(lengthName(), ElementType.INT64, views.stream().boxed().toList());
   }
 
-  /** Returns one view's part of a row's field. */
-  public MemorySegment part(MemorySegment field, int view) {
+  /** Returns one view's part of a row, whose fields are found by name. */
+  public MemorySegment tensor(Function<String, MemorySegment> row, int view) {
+    MemorySegment field = row.apply(name);
     long bytes = field.byteSize() / count();
     return field.asSlice(view * bytes, bytes);
   }

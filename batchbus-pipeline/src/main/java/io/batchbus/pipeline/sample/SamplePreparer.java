@@ -12,12 +12,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
 
-/** Makes a recipe's fields of one medium's files. */
+/** Decodes samples of one kind, and fills a recipe's fields from them. */
 public interface SamplePreparer {
   /** Returns the recipe's outputs, and the true lengths of those that have any. */
   List<Field> fields();
 
-  Worker newWriter();
+  Worker newWorker();
 
   default Map<String, Long> counters() {
     return Map.of();
@@ -37,21 +37,20 @@ public interface SamplePreparer {
     void close();
   }
 
-  /** Looks at one sample. */
+  /** Finds something out about a sample, such as its size. */
   interface Probe<T> {
     T at(int sample) throws BadSampleException;
-  }
 
-  /** Returns what the first good sample tells. */
-  static <T> T ofFirst(Catalog catalog, Probe<T> probe) {
-    String lastFault = "";
-    for (int sample = 0; sample < catalog.size(); sample++) {
-      try {
-        return probe.at(sample);
-      } catch (BadSampleException e) {
-        lastFault = Printable.of(catalog.describe(sample) + ": " + e.getMessage());
+    default T ofFirstGood(Catalog catalog) {
+      String lastFault = "";
+      for (int sample = 0; sample < catalog.size(); sample++) {
+        try {
+          return at(sample);
+        } catch (BadSampleException e) {
+          lastFault = Printable.of(catalog.describe(sample) + ": " + e.getMessage());
+        }
       }
+      throw new BatchbusException("every sample is bad. The last was " + lastFault);
     }
-    throw new BatchbusException("every sample is bad. The last was " + lastFault);
   }
 }

@@ -4,9 +4,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Divides one thread's time between the stages of preparing. It does nothing unless a profile runs.
- */
+/** Times the stages of preparing on one thread. It does nothing unless a profile runs. */
 public final class StageTimer implements AutoCloseable {
   private static volatile @Nullable StageTimer running;
 

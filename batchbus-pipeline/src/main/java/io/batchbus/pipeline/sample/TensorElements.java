@@ -43,4 +43,18 @@ public final class TensorElements {
       default -> throw new IllegalArgumentException("a recipe cannot give " + type);
     }
   }
+
+  /** Reads a tensor back. */
+  public static float[] load(MemorySegment memory, ElementType type) {
+    float[] values = new float[(int) (memory.byteSize() / type.byteSize())];
+    for (int i = 0; i < values.length; i++) {
+      values[i] =
+          switch (type) {
+            case UINT8 -> Byte.toUnsignedInt(memory.get(JAVA_BYTE, i));
+            case FLOAT16 -> Float.float16ToFloat(memory.getAtIndex(JAVA_SHORT, i));
+            default -> memory.getAtIndex(JAVA_FLOAT, i);
+          };
+    }
+    return values;
+  }
 }

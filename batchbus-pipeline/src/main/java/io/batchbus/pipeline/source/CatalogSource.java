@@ -1,13 +1,14 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CountingCache;
-import io.batchbus.pipeline.fetch.BufferPool;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.recipe.RowLayout;
+import io.batchbus.pipeline.sample.Chain;
 import io.batchbus.pipeline.sample.DecodeOptions;
+import io.batchbus.pipeline.sample.Output;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.SourceField;
@@ -27,16 +28,13 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
-import java.util.stream.Stream;
 
-/** A catalog seen through a recipe. */
+/** What the server reads: the samples of a catalog, fetched and then prepared by a recipe. */
 public final class CatalogSource implements IndexedSource {
   private final SampleFetcher fetcher;
   private final Storage storage;
-  private final DecodeOptions decoding;
   private final CheckedRecipe recipe;
   private final RowLayout layout;
-  private final BufferPool buffers = new BufferPool();
   private final SourceVersion version;
   private final String contents;
   private final boolean hasPaths;
@@ -49,24 +47,20 @@ public final class CatalogSource implements IndexedSource {
       CheckedRecipe recipe) {
     this.fetcher = fetcher;
     this.version = version;
-    contents = ContentChecksums.of(fetcher.catalog());
+    Catalog catalog = fetcher.catalog();
+    contents = ContentChecksums.of(catalog);
     this.storage = storage;
-    this.decoding = decoding;
     this.recipe = recipe;
     List<SourceField> sourceFields = new ArrayList<>();
-    if (fetcher.catalog().labels().isPresent()) {
-      sourceFields.add(
-          SourceField.int64(
-              "label",
-              sample -> fetcher.catalog().labels().orElseThrow().values().applyAsLong(sample)));
+    // A rescan replaces the catalog, so these ask for the current one.
+    if (catalog.labels().isPresent()) {
+      sourceFields.add(SourceField.int64("label", this::labelOf));
     }
     sourceFields.add(SourceField.int64("index", sample -> sample));
-    sourceFields.addAll(fetcher.catalog().sourceFields());
-    OptionalInt pathBytes = fetcher.catalog().maxPathBytes();
+    sourceFields.addAll(catalog.sourceFields());
+    OptionalInt pathBytes = catalog.maxPathBytes();
     pathBytes.ifPresent(
-        bytes ->
-            sourceFields.add(
-                SourceField.text("path", bytes, sample -> fetcher.catalog().path(sample))));
+        bytes -> sourceFields.add(SourceField.text("path", bytes, n -> fetcher.catalog().path(n))));
     hasPaths = pathBytes.isPresent();
     layout = new RowLayout(fetcher, decoding, recipe, sourceFields);
   }
@@ -78,13 +72,14 @@ public final class CatalogSource implements IndexedSource {
 
   /** Returns what one sample is called. */
   public String noun() {
-    return recipeFields().isEmpty() ? "sample" : recipe.mediaType().noun();
+    return recipeFields().isEmpty() ? "sample" : recipe.kind().mediaType().noun();
   }
 
   @Override
   public RowSchema schema() {
     List<RowSchema.Role> roles = fields().stream().map(this::roleOf).toList();
-    return new RowSchema(roles, classes().size(), recipe.mean(), recipe.deviation());
+    Chain first = recipe.firstChain();
+    return new RowSchema(roles, classes().size(), first.mean(), first.deviation());
   }
 
   private RowSchema.Role roleOf(Field field) {
@@ -104,16 +99,16 @@ public final class CatalogSource implements IndexedSource {
   }
 
   public boolean cachesDecoded() {
-    return decoding.cache().isPresent();
+    return fetcher.decoded.isPresent();
   }
 
   @Override
   public double cacheHitShare() {
-    return decoding.cache().or(() -> fetcher.raw).map(CountingCache::hitShare).orElse(Double.NaN);
+    return fetcher.decoded.or(() -> fetcher.raw).map(CountingCache::hitShare).orElse(Double.NaN);
   }
 
-  public List<RowLayout.Sight> sights() {
-    return layout.sights();
+  public List<Output<?>> outputs() {
+    return layout.outputs();
   }
 
   /** Reads a sample's stored bytes into the heap, on the calling thread. */
@@ -177,11 +172,11 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public int label(long sample) {
-    return fetcher
-        .catalog()
-        .labels()
-        .map(labels -> (int) labels.values().applyAsLong((int) sample))
-        .orElse(0);
+    return hasLabels() ? (int) labelOf((int) sample) : 0;
+  }
+
+  private long labelOf(int sample) {
+    return fetcher.catalog().labels().orElseThrow().values().applyAsLong(sample);
   }
 
   @Override
@@ -210,31 +205,13 @@ public final class CatalogSource implements IndexedSource {
   }
 
   @Override
-  public CompletableFuture<StoredSample> fetch(long number) {
-    int sample = (int) number;
-    return fetchers() == 0
-        ? IndexedSource.super.fetch(number)
-        : fetcher.fetch(
-            () -> {
-              Optional<Cache> decoded = decoding.cache().map(counting -> counting.cache);
-              Optional<String> version =
-                  decoded.isPresent()
-                      ? fetcher.versionFor(decoded.get(), sample)
-                      : Optional.empty();
-              if (decoded
-                  .filter(cache -> cache.mayHave(fetcher.catalog().key(sample)))
-                  .isPresent()) {
-                return StoredSample.NOTHING;
-              }
-              BufferPool.Buffer buffer = buffers.take();
-              StoredSample read = fetcher.read(sample, buffer);
-              return new StoredSample(read.parts(), read.versionOr(version), buffer::release);
-            });
+  public CompletableFuture<StoredSample> fetch(long sample) {
+    return fetcher.fetch((int) sample);
   }
 
   @Override
   public void foresee(long sample) {
-    fetcher.foresee((int) sample, decoding.cache().map(counting -> counting.cache));
+    fetcher.prefetch((int) sample);
   }
 
   @Override
@@ -242,8 +219,6 @@ public final class CatalogSource implements IndexedSource {
     Map<String, Long> counters = new HashMap<>(storage.counters());
     counters.putAll(layout.counters());
     counters.putAll(fetcher.counters());
-    Stream.concat(fetcher.raw.stream(), decoding.cache().stream())
-        .forEach(counting -> counters.putAll(counting.counters()));
     return counters;
   }
 

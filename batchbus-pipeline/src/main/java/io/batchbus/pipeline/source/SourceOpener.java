@@ -4,7 +4,6 @@ import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
-import io.batchbus.pipeline.cache.CountingCache;
 import io.batchbus.pipeline.cache.MemoryCache;
 import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.fetch.SampleFetcher;
@@ -14,7 +13,6 @@ import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
-import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
@@ -23,11 +21,11 @@ import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
-import java.util.stream.Collectors;
 
 /** Lists a spec's source, and sets up its caches. */
 public final class SourceOpener {
@@ -39,7 +37,7 @@ public final class SourceOpener {
   private final StreamSpec spec;
   private final StreamOptions options;
   private final Optional<Peers> peers;
-  private final Optional<String> cache;
+  private final String cache;
   private final Optional<Path> cacheFolder;
 
   /** A command that looks at the storage itself uses no cache unless it is asked to. */
@@ -47,10 +45,7 @@ public final class SourceOpener {
     this.spec = spec;
     this.peers = peers;
     options = spec.options();
-    cache =
-        options
-            .text(Option.CACHE)
-            .or(() -> cachesByDefault ? Optional.empty() : Optional.of("off"));
+    cache = options.text(Option.CACHE).orElse(cachesByDefault ? "" : "off");
     cacheFolder = options.path(Option.CACHE_DIR);
   }
 
@@ -63,70 +58,60 @@ public final class SourceOpener {
     CacheFolder disk =
         new CacheFolder(
             cacheFolder, Locations.shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
-    boolean isDecoded = cache.equals(Optional.of("decoded"));
-    checkCache(source, disk, isDecoded && recipe.mediaType() != MediaType.IMAGE);
+    boolean isDecoded = cache.equals("decoded");
+    checkCache(source, disk, isDecoded && !recipe.kind().usesDecodedCache());
     Supplier<Optional<Cache>> raw =
         Lazy.of(
             () ->
-                cache.equals(Optional.of("off"))
-                    ? Optional.empty()
-                    : isDecoded
-                        ? disk.open("raw", OptionalLong.empty())
-                        : openCache(disk, "raw", false));
-    boolean usesRawCache = cache.equals(Optional.of("raw")) || peers.isPresent();
+                isDecoded ? disk.open("raw", OptionalLong.empty()) : openCache(disk, "raw", false));
+    boolean usesRawCache = cache.equals("raw") || peers.isPresent();
     ListingContext context =
         new ListingContext(
-            recipe.mediaType(),
+            recipe.kind().mediaType(),
+            CheckedRecipe.MEDIA_TYPES,
             storage,
             disk,
             () -> usesRawCache || source.contains("://") ? raw.get() : Optional.empty(),
             spec.classes(),
             options.text(Option.MEDIA_COLUMN),
             options.text(Option.LABEL_COLUMN),
+            options.text(Option.BASE),
+            options.isSet(Option.RESCAN),
+            options.failsOnError(),
             Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW),
             peers,
             warn);
-    ListedSource listed = new SourceResolver(options, context).open(source);
+    ListedSource listed = new SourceResolver(context).open(source);
     Catalog catalog = listed.catalog();
     if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
+      List<String> names =
+          catalog.sourceFields().stream().map(each -> each.field().name()).toList();
       throw new BatchbusException(
           Printable.of(
               "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
-                  .formatted(
-                      recipe.mediaType(),
-                      catalog.sourceFields().stream()
-                          .map(each -> each.field().name())
-                          .collect(Collectors.joining(", ")))));
+                  .formatted(context.mediaType(), String.join(", ", names))));
     }
     SampleFetcher fetcher =
         new SampleFetcher(
             catalog,
             usesRawCache || catalog.isRemote() ? raw.get() : Optional.empty(),
+            isDecoded && catalog.hasMedia() ? Optional.of(decodedCache(disk)) : Optional.empty(),
             options.count(Option.FETCHERS).orElse(defaultFetchers(catalog)),
             windowBytes,
             peers);
-    DecodeOptions decoding = decoding(disk, isDecoded && catalog.hasMedia());
+    int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
+    DecodeOptions decoding = new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide);
     return new CatalogSource(fetcher, listed.version(), storage, decoding, recipe);
   }
 
-  private DecodeOptions decoding(CacheFolder disk, boolean isCached) {
-    Optional<Integer> maxSide = options.count(Option.CACHE_MAX_SIDE);
-    boolean appliesOrientation = !options.isSet(Option.IGNORE_EXIF);
+  private Cache decodedCache(CacheFolder disk) {
     String variant =
         "decoded-%s-%s-%08x"
             .formatted(
-                maxSide.map(String::valueOf).orElse("full"),
-                appliesOrientation ? "upright" : "as-stored",
+                options.count(Option.CACHE_MAX_SIDE).map(String::valueOf).orElse("full"),
+                options.isSet(Option.IGNORE_EXIF) ? "as-stored" : "upright",
                 options.text(Option.MEDIA_COLUMN).orElse("").hashCode());
-    Optional<CountingCache> decoded =
-        Optional.of(variant)
-            .filter(_ -> isCached)
-            .map(
-                folder ->
-                    openCache(disk, folder, cacheFolder.isEmpty())
-                        .orElseGet(() -> new MemoryCache(1)))
-            .map(kept -> new CountingCache("decoded", kept));
-    return new DecodeOptions(appliesOrientation, decoded, maxSide.orElse(Integer.MAX_VALUE));
+    return openCache(disk, variant, cacheFolder.isEmpty()).orElseGet(() -> new MemoryCache(1));
   }
 
   private int defaultFetchers(Catalog catalog) {
@@ -137,7 +122,7 @@ public final class SourceOpener {
   }
 
   private void checkCache(String source, CacheFolder disk, boolean decodesNoImages) {
-    if (peers.isPresent() && cache.equals(Optional.of("off"))) {
+    if (peers.isPresent() && cache.equals("off")) {
       throw new BatchbusException("--peers shares a cache. Leave --cache off out");
     }
     if (decodesNoImages) {
@@ -153,6 +138,9 @@ public final class SourceOpener {
   }
 
   private Optional<Cache> openCache(CacheFolder disk, String name, boolean inMemoryByDefault) {
+    if (cache.equals("off")) {
+      return Optional.empty();
+    }
     Optional<Long> cacheBytes = options.number(Option.CACHE_SIZE);
     if (options.text(Option.CACHE_IN).map("memory"::equals).orElse(inMemoryByDefault)) {
       return Optional.of(new MemoryCache(cacheBytes.orElseGet(() -> FreeMemory.bytes() / 2)));

@@ -1,9 +1,9 @@
 package io.batchbus.pipeline.stage;
 
 import io.batchbus.ElementType;
-import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.recipe.step.NearestName;
 import io.batchbus.pipeline.recipe.step.StepOptions;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.Field;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -18,7 +18,7 @@ import java.util.function.Function;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** A model that fits its field, and runs once on a block for all the outputs that are wanted. */
+/** An ONNX model, checked against its input field. It runs once on each block for all outputs. */
 public final class FrozenModel implements AutoCloseable {
   private final StepOptions step;
   private final Models.Model model;
@@ -35,9 +35,7 @@ public final class FrozenModel implements AutoCloseable {
   private final LongAdder runs = new LongAdder();
   private final LongAdder items = new LongAdder();
 
-  /**
-   * Takes calls with the same file and source. With views, each is an item of the model's batch.
-   */
+  /** Takes calls with the same file and source. Each view is an item of the model's batch. */
   public FrozenModel(List<ModelCall> calls, Field input, OptionalInt viewCount) {
     this.input = input;
     step = calls.getFirst().step();
@@ -171,10 +169,6 @@ public final class FrozenModel implements AutoCloseable {
       }
     }
     return results;
-  }
-
-  public Field input() {
-    return input;
   }
 
   public List<Field> fields() {

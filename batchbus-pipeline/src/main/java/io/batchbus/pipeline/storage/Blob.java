@@ -42,9 +42,7 @@ public record Blob(String name, long size, String version) {
     return shown(name) + (rest.isEmpty() ? "" : "?" + rest);
   }
 
-  /**
-   * Throws if it is a file on this machine that has changed. A remote one is checked as it is read.
-   */
+  /** Throws if it is a local file that has changed. A remote one is checked as it is read. */
   public void requireUnchanged() throws BadSampleException {
     if (!Storage.isRemote(name) && !LocalFiles.versionOf(Path.of(name)).equals(version)) {
       throw outdated("has changed");

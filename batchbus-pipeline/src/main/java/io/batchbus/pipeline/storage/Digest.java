@@ -10,15 +10,15 @@ import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.HexFormat;
 
-/** Stands for content that is too long to keep or to show: 64 bits of its SHA-256. */
+/** A short hash of content that is too long to keep or to show: 64 bits of its SHA-256. */
 public final class Digest {
   private static final int BYTES = 8;
 
-  private final MessageDigest sum;
+  private final MessageDigest sum = sha256();
 
-  public Digest() {
+  public static MessageDigest sha256() {
     try {
-      sum = MessageDigest.getInstance("SHA-256");
+      return MessageDigest.getInstance("SHA-256");
     } catch (NoSuchAlgorithmException e) {
       throw new IllegalStateException("every JDK has SHA-256", e);
     }

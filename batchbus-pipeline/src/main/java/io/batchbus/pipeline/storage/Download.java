@@ -5,11 +5,12 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.NoSuchFileException;
 import java.util.Objects;
+import org.apache.commons.io.IOUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Bytes of one version of a file. A body that is cut or stalls goes on by range from where it was.
- * What cannot be mended is unchecked, so that readers of a format do not take it for damage.
+ * Reads one version of a file, and resumes by range if the body is cut or stalls. A lasting failure
+ * is thrown unchecked, so that a format's reader does not take it for a damaged file.
  */
 final class Download extends InputStream {
   /** The file is no longer the version that was being read. */
@@ -36,31 +37,23 @@ final class Download extends InputStream {
 
   /** Returns the version that is there now. */
   Blob start() throws NoSuchFileException {
-    connect(storage.new Backoff());
+    storage.retry(name, this::connect);
     return Objects.requireNonNull(blob);
   }
 
-  private InputStream connect(Storage.Backoff backoff) throws NoSuchFileException {
-    body =
-        storage.request(
-            name,
-            backoff,
-            () -> {
-              Store.Body answer = storage.storeOf(name).open(name, position, to);
-              try {
-                if (blob != null && !blob.version().equals(answer.blob().version())) {
-                  throw isPinned ? blob.outdated("has changed") : new Changed();
-                }
-                blob = answer.blob();
-                answer
-                    .content()
-                    .skipNBytes(position - answer.from()); // A server may ignore ranges.
-                return answer.content();
-              } catch (IOException | RuntimeException e) {
-                answer.content().close();
-                throw e;
-              }
-            });
+  private InputStream connect() throws IOException {
+    Store.Body answer = storage.request(name).open(name, position, to);
+    try {
+      if (blob != null && !blob.version().equals(answer.blob().version())) {
+        throw isPinned ? blob.outdated("has changed") : new Changed();
+      }
+      blob = answer.blob();
+      answer.content().skipNBytes(position - answer.from()); // A server may ignore ranges.
+    } catch (IOException | RuntimeException e) {
+      answer.content().close();
+      throw e;
+    }
+    body = answer.content();
     return body;
   }
 
@@ -77,39 +70,36 @@ final class Download extends InputStream {
     if (length == 0 || (end >= 0 && position >= end)) {
       return length == 0 ? 0 : -1;
     }
-    for (Storage.Backoff backoff = storage.new Backoff(); ; ) {
-      try {
-        InputStream input = body != null ? body : connect(backoff);
-        int count =
-            input.read(target, offset, end < 0 ? length : (int) Math.min(length, end - position));
-        if (count < 0 && size >= 0) {
-          throw new EOFException("its content was cut off");
-        }
-        position += Math.max(0, count);
-        storage.bytes.add(Storage.isRemote(name) ? Math.max(0, count) : 0);
-        return count;
-      } catch (NoSuchFileException e) {
-        if (isPinned) {
-          throw Objects.requireNonNull(blob).outdated("has gone");
-        }
-        throw e;
-      } catch (IOException e) {
-        close();
-        backoff.after(name, e);
+    int wanted = end < 0 ? length : (int) Math.min(length, end - position);
+    try {
+      return storage.retry(name, () -> readOnce(target, offset, wanted, size >= 0));
+    } catch (NoSuchFileException e) {
+      if (isPinned) {
+        throw Objects.requireNonNull(blob).outdated("has gone");
       }
+      throw e;
+    }
+  }
+
+  private int readOnce(byte[] target, int offset, int length, boolean expectsMore)
+      throws IOException {
+    try {
+      int count = (body != null ? body : connect()).read(target, offset, length);
+      if (count < 0 && expectsMore) {
+        throw new EOFException("its content was cut off");
+      }
+      position += Math.max(0, count);
+      storage.bytes.add(Storage.isRemote(name) ? Math.max(0, count) : 0);
+      return count;
+    } catch (IOException e) {
+      close();
+      throw e;
     }
   }
 
   @Override
   public void close() {
-    InputStream old = body;
+    IOUtils.closeQuietly(body);
     body = null;
-    if (old != null) {
-      try {
-        old.close();
-      } catch (IOException e) {
-        // All that was wanted of it has been read.
-      }
-    }
   }
 }

@@ -18,7 +18,7 @@ import java.util.regex.Pattern;
 import javax.net.ssl.SSLHandshakeException;
 import org.jspecify.annotations.Nullable;
 
-/** Web servers. */
+/** Reads from web servers. */
 final class HttpStore implements Store {
   private static final Pattern RANGE = Pattern.compile("bytes (\\d{1,18})-\\d+/(\\d{1,18}|\\*)");
   private static final Set<Integer> TRANSIENT = Set.of(408, 425, 429);

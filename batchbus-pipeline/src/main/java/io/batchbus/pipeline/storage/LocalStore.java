@@ -17,7 +17,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 
-/** The machine's own file systems. Their failures are final. */
+/** Reads local files. A failure here is never retried. */
 final class LocalStore implements Store {
   @Override
   public Blob stat(String name) throws IOException {

@@ -9,7 +9,7 @@ import java.util.Objects;
 import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 
-/** The spellings of a source: a path, a URL, a pattern, or several of them. */
+/** Normalises a source's name: a path, a URL, a pattern, or several of them. */
 public final class Locations {
   private Locations() {}
 

@@ -17,7 +17,7 @@ import java.util.regex.Pattern;
 import java.util.regex.PatternSyntaxException;
 import java.util.stream.Stream;
 
-/** Names many files at once: {@code a{00..09}.tar::b-{x,y}.tar::train-*.tar}. */
+/** Expands a pattern of files, such as {@code a{00..09}.tar::b-{x,y}.tar::train-*.tar}. */
 public final class Patterns {
   private static final int MAX_NAMES = 1_000_000;
   private static final int MAX_LENGTH = 100_000;
@@ -43,19 +43,14 @@ public final class Patterns {
             "a part of the source is empty, or has over %s characters or %d braces"
                 .formatted(Units.count(MAX_LENGTH), MAX_BRACES));
       }
-      if (count(part)
-              .add(BigInteger.valueOf(names.size()))
-              .compareTo(BigInteger.valueOf(Math.min(MAX_NAMES, MAX_CHARACTERS / part.length())))
-          > 0) {
+      long limit = Math.min(MAX_NAMES, MAX_CHARACTERS / part.length()) - names.size();
+      if (count(part).compareTo(BigInteger.valueOf(limit)) > 0) {
         throw tooMany(part);
       }
       for (String name : braces(part)) {
-        names.addAll(
-            glob(
-                Storage.isRemote(name)
-                    ? name
-                    : Path.of(name).toAbsolutePath().normalize().toString(),
-                storage));
+        String absolute =
+            Storage.isRemote(name) ? name : Path.of(name).toAbsolutePath().normalize().toString();
+        names.addAll(glob(absolute, storage));
       }
     }
     if (names.size() > MAX_NAMES) {
@@ -96,42 +91,33 @@ public final class Patterns {
   }
 
   private static BigInteger count(String text) {
-    return Braces.first(text)
-        .map(
-            group ->
-                group
-                    .range()
-                    .map(
-                        range ->
-                            new BigInteger(range.group(2))
-                                .subtract(new BigInteger(range.group(1)))
-                                .abs()
-                                .add(BigInteger.ONE))
-                    .orElseGet(
-                        () ->
-                            group.choices().stream()
-                                .map(Patterns::count)
-                                .reduce(BigInteger.ZERO, BigInteger::add))
-                    .multiply(count(group.after())))
-        .orElse(BigInteger.ONE);
+    Braces group = Braces.first(text).orElse(null);
+    if (group == null) {
+      return BigInteger.ONE;
+    }
+    Matcher range = group.range().orElse(null);
+    if (range != null) {
+      BigInteger span = new BigInteger(range.group(2)).subtract(new BigInteger(range.group(1)));
+      return span.abs().add(BigInteger.ONE).multiply(count(group.after()));
+    }
+    BigInteger own =
+        group.choices.stream().map(Patterns::count).reduce(BigInteger.ZERO, BigInteger::add);
+    return own.multiply(count(group.after()));
   }
 
   private static List<String> braces(String text) {
-    Optional<Braces> first = Braces.first(text);
-    if (first.isEmpty()) {
+    Braces group = Braces.first(text).orElse(null);
+    if (group == null) {
       return List.of(text);
     }
-    Braces group = first.get();
     List<String> ends = braces(group.after());
+    Matcher range = group.range().orElse(null);
     Stream<String> middles =
-        group
-            .range()
-            .map(range -> numbers(range.group(1), range.group(2)))
-            .orElseGet(
-                () ->
-                    group.choices().stream()
-                        .flatMap(choice -> braces(choice).stream())
-                        .map(choice -> group.choices().size() == 1 ? "{" + choice + "}" : choice));
+        range != null
+            ? numbers(range.group(1), range.group(2))
+            : group.choices().stream()
+                .flatMap(choice -> braces(choice).stream())
+                .map(choice -> group.choices().size() == 1 ? "{" + choice + "}" : choice);
     return middles
         .flatMap(middle -> ends.stream().map(end -> group.before() + middle + end))
         .toList();
@@ -165,10 +151,8 @@ public final class Patterns {
       found =
           storage.list(prefix, depth).stream()
               .map(Blob::name)
-              .filter(
-                  each ->
-                      !FileNames.isJunk(each.substring(root))
-                          && matcher.matches(Path.of(each.substring(root))))
+              .filter(each -> !FileNames.isJunk(each.substring(root)))
+              .filter(each -> matcher.matches(Path.of(each.substring(root))))
               .toList();
     } catch (PatternSyntaxException e) {
       throw new BatchbusException(

@@ -30,13 +30,15 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.regex.Pattern;
 
-/** Reaches files by path or URL, and keeps trying through a store's passing failures. */
+/** Reads and lists files by path or URL, and retries a remote store's transient failures. */
 public final class Storage {
   private static final Pattern URL = Pattern.compile("[A-Za-z][A-Za-z0-9+]{1,15}://");
   private static final ThreadLocal<byte[]> CHUNKS =
       ThreadLocal.withInitial(() -> new byte[1 << 17]);
   private static final int MAX_LISTED = 50_000_000;
   private static final int ATTEMPTS_AT_LEAST = 3;
+  private static final long FIRST_WAIT_MS = 20;
+  private static final long LONGEST_WAIT_MS = 5000;
   private static final Duration MAX_SILENCE = Duration.ofSeconds(20);
 
   /** Makes the store for some URLs, in a module that is loaded only when they turn up. */
@@ -84,10 +86,12 @@ public final class Storage {
     return URL.matcher(name).lookingAt();
   }
 
-  Store storeOf(String name) {
+  /** Returns the store to send one request to, and counts that request. */
+  Store request(String name) {
     if (!isRemote(name)) {
       return local;
     }
+    requests.increment();
     return stores.computeIfAbsent(
         name.substring(0, name.indexOf(':')).toLowerCase(Locale.ROOT), this::open);
   }
@@ -112,7 +116,7 @@ public final class Storage {
   }
 
   public Blob stat(String name) throws NoSuchFileException {
-    return request(name, new Backoff(), () -> storeOf(name).stat(name));
+    return retry(name, () -> request(name).stat(name));
   }
 
   /** Reads a range of that very version; to its end, for -1. */
@@ -161,7 +165,16 @@ public final class Storage {
     return target;
   }
 
-  public static BadSampleException missing(IOException e) {
+  /** Asks for the current version of a sample's file. */
+  public String versionOf(String name) throws BadSampleException {
+    try {
+      return stat(name).version();
+    } catch (NoSuchFileException e) {
+      throw missing(e);
+    }
+  }
+
+  private static BadSampleException missing(IOException e) {
     String reason = e instanceof NoSuchFileException known ? known.getReason() : e.getMessage();
     return new BadSampleException(Objects.requireNonNullElse(reason, "it does not exist"), e);
   }
@@ -170,17 +183,16 @@ public final class Storage {
   public List<Blob> list(String prefix, int depth) {
     List<Blob> found = new ArrayList<>();
     try {
-      if (!isRemote(prefix)) {
-        found.addAll(request(prefix, new Backoff(), () -> local.walk(prefix, depth)));
-      }
-      for (String token = ""; isRemote(prefix) && found.size() <= MAX_LISTED; ) {
-        String from = token;
-        Store.Page page = request(prefix, new Backoff(), () -> storeOf(prefix).list(prefix, from));
-        found.addAll(page.blobs());
-        token = page.next();
-        if (token.isEmpty()) {
-          break;
-        }
+      if (isRemote(prefix)) {
+        String token = "";
+        do {
+          String from = token;
+          Store.Page page = retry(prefix, () -> request(prefix).list(prefix, from));
+          found.addAll(page.blobs());
+          token = page.next();
+        } while (!token.isEmpty() && found.size() <= MAX_LISTED);
+      } else {
+        found.addAll(retry(prefix, () -> local.walk(prefix, depth)));
       }
     } catch (NoSuchFileException e) {
       throw new BatchbusException(
@@ -195,56 +207,47 @@ public final class Storage {
     return found;
   }
 
-  <T> T request(String name, Backoff backoff, Attempt<T> attempt) throws NoSuchFileException {
-    while (true) {
+  /** Repeats a remote attempt after growing, jittered waits, until the stall timeout has passed. */
+  <T> T retry(String name, Attempt<T> attempt) throws NoSuchFileException {
+    long startNs = System.nanoTime();
+    for (long waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(LONGEST_WAIT_MS, 2 * waitMs)) {
       try {
-        requests.add(isRemote(name) ? 1 : 0);
         return attempt.run();
       } catch (NoSuchFileException e) {
         throw e;
       } catch (IOException e) {
-        backoff.after(name, e);
-      }
-    }
-  }
-
-  /** Returns the requests to other machines, and the bytes that they brought. */
-  public Map<String, Long> counters() {
-    return Map.of("requests", requests.sum(), "fetched_bytes", bytes.sum());
-  }
-
-  /** The waits between the attempts at one thing. They grow, and are spread by chance. */
-  final class Backoff {
-    private static final long FIRST_MS = 20;
-    private static final long LONGEST_MS = 5000;
-
-    private final long startNs = System.nanoTime();
-    private long waitMs = FIRST_MS;
-
-    void after(String name, IOException failure) {
-      String shown = Printable.of(Blob.shown(name));
-      String why =
-          Printable.of(
-              failure instanceof AccessDeniedException
-                  ? "this user may not read " + failure.getMessage()
-                  : Objects.requireNonNullElse(failure.getMessage(), failure.toString())
-                      .replace(name, shown));
-      if (!isRemote(name)) {
-        throw new BatchbusException("cannot read %s: %s".formatted(shown, why), failure);
-      }
-      if (System.nanoTime() - startNs >= stallTimeout.toNanos()) {
-        throw new BatchbusException(
-            "cannot read %s, after trying for %s: %s. Check the store, or raise --stall-timeout"
-                .formatted(shown, Units.seconds(stallTimeout), why),
-            failure);
+        if (!isRemote(name) || System.nanoTime() - startNs >= stallTimeout.toNanos()) {
+          throw givingUp(name, e);
+        }
       }
       try {
         Thread.sleep(ThreadLocalRandom.current().nextLong(waitMs / 2, waitMs));
       } catch (InterruptedException e) {
         Thread.currentThread().interrupt();
-        throw new BatchbusException("interrupted while reading " + shown, e);
+        throw new BatchbusException(
+            "interrupted while reading " + Printable.of(Blob.shown(name)), e);
       }
-      waitMs = Math.min(LONGEST_MS, 2 * waitMs);
     }
+  }
+
+  private BatchbusException givingUp(String name, IOException failure) {
+    String shown = Printable.of(Blob.shown(name));
+    String message = Objects.requireNonNullElse(failure.getMessage(), failure.toString());
+    String why =
+        Printable.of(
+            failure instanceof AccessDeniedException
+                ? "this user may not read " + message
+                : message.replace(name, shown));
+    return new BatchbusException(
+        isRemote(name)
+            ? "cannot read %s, after trying for %s: %s. Check the store, or raise --stall-timeout"
+                .formatted(shown, Units.seconds(stallTimeout), why)
+            : "cannot read %s: %s".formatted(shown, why),
+        failure);
+  }
+
+  /** Returns the requests to other machines, and the bytes that they brought. */
+  public Map<String, Long> counters() {
+    return Map.of("requests", requests.sum(), "fetched_bytes", bytes.sum());
   }
 }

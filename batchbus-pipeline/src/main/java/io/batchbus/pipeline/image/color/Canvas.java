@@ -3,10 +3,10 @@ package io.batchbus.pipeline.image.color;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
 import io.batchbus.pipeline.image.decode.Pixels;
-import io.batchbus.pipeline.image.decode.Scratch;
 import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.RowSink;
 import io.batchbus.pipeline.recipe.step.CustomStep;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -19,9 +19,7 @@ public final class Canvas implements RowSink {
   private int[] spare = new int[0];
   private final float[][] planes = new float[3][0];
 
-  public Canvas() {}
-
-  /** Makes room for another picture. */
+  /** Sets the size of the next picture. */
   public Canvas resize(int newWidth, int newHeight) {
     width = newWidth;
     height = newHeight;
@@ -94,12 +92,12 @@ public final class Canvas implements RowSink {
   }
 
   public Pixels copyTo(Scratch scratch) {
-    Pixels copy = scratch.pixels(width, height);
+    Pixels copy = Pixels.in(scratch, width, height);
     MemorySegment.copy(pixels, 0, copy.memory(), JAVA_INT, 0, area());
     return copy;
   }
 
-  /** Lets a user's step change it, as channels x height x width from 0 to 1. */
+  /** Runs a user's step on it, as channels x height x width from 0 to 1. */
   public void applyCustom(CustomStep step, SampleRandom random) {
     float[] values = planes[2].length == 3 * area() ? planes[2] : new float[3 * area()];
     planes[2] = values;

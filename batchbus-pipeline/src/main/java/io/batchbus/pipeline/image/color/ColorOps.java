@@ -16,7 +16,7 @@ public final class ColorOps {
         >> 16;
   }
 
-  /** Goes that far from the base to the level, or beyond it. */
+  /** Interpolates from the base to the level, or extrapolates beyond it. */
   static int blend(int base, int level, float factor) {
     return Canvas.clamp((int) ((float) base + factor * (float) (level - base)));
   }
@@ -37,10 +37,7 @@ public final class ColorOps {
     blendTowards(image, source, factor);
   }
 
-  /**
-   * Goes that far from the image to the other pixels. A loop a channel is small enough to
-   * vectorise.
-   */
+  /** Blends the image towards other pixels. Each channel has its own loop, which vectorises. */
   static void blendTowards(Canvas image, int[] other, double factor) {
     int[] pixels = image.pixels;
     float share = (float) factor;
@@ -53,10 +50,7 @@ public final class ColorOps {
     }
   }
 
-  /**
-   * Turns the hue by a fraction of the circle. Counting it in units of the chroma needs no
-   * division.
-   */
+  /** Turns the hue by a fraction of the circle. In units of the chroma, that needs no division. */
   static void hue(Canvas image, double turn) {
     int shift = (int) Math.round(6 * (turn - Math.floor(turn)) * (1 << FINE));
     int[] pixels = image.pixels;

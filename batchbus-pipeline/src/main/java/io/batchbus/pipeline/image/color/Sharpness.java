@@ -2,7 +2,7 @@ package io.batchbus.pipeline.image.color;
 
 import io.batchbus.source.SampleRandom;
 
-/** Goes that far from a smoothed image to the image itself: 1 changes nothing. */
+/** Blends a smoothed image (factor 0) with the image itself (1). Larger factors sharpen. */
 public record Sharpness(double factor) implements PixelOp {
   private static final int RED_AND_BLUE = 0xff00ff;
 

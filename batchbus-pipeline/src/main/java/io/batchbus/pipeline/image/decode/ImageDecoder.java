@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.image.decode;
 
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
@@ -51,14 +52,12 @@ public final class ImageDecoder implements AutoCloseable {
 
   /** Reads a file's header. The file must stay as it is for as long as the image is used. */
   public Image open(MemorySegment file) throws BadSampleException {
+    long size = file.byteSize();
+    Bytes bytes =
+        new Bytes(file.isNative() ? file : encoded.take(size).asSlice(0, size).copyFrom(file));
     StoredImage stored;
     try {
-      stored =
-          recognise(
-              new Bytes(
-                  file.isNative()
-                      ? file
-                      : encoded.take(file.byteSize()).asSlice(0, file.byteSize()).copyFrom(file)));
+      stored = recognise(bytes);
     } catch (IndexOutOfBoundsException e) {
       throw new BadSampleException("the file is cut off within its header", e);
     }

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.image.decode;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import java.awt.image.BufferedImage;
 import java.awt.image.IndexColorModel;
@@ -84,7 +85,7 @@ final class JdkImage {
         image.getColorModel() instanceof IndexColorModel palette
             ? palette.getRGB(Math.max(0, palette.getTransparentPixel()))
             : 0;
-    Pixels pixels = scratch.pixels(region.width(), region.height());
+    Pixels pixels = Pixels.in(scratch, region.width(), region.height());
     for (int y = 0; y < region.height(); y++) {
       int down = region.top() + y - place.top();
       for (int x = 0; x < region.width(); x++) {

@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.image.decode;
 
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 
 /** JPEG, through libjpeg-turbo. Only the wanted region is transformed and converted. */
@@ -75,7 +76,7 @@ final class Jpeg {
     int left = Math.max(0, region.left() - MARGIN);
     int right = Math.min(width, region.left() + region.width() + MARGIN);
     Region wider = new Region(left, region.top(), right - left, region.height());
-    Pixels target = scratch.pixels(wider.width() + MAX_BLOCK_WIDTH, wider.height());
+    Pixels target = Pixels.in(scratch, wider.width() + MAX_BLOCK_WIDTH, wider.height());
     codecs.decode(NativeCodecs.Guard.JPEG, file, width, height, wider, target);
     Pixels pixels =
         new Pixels(

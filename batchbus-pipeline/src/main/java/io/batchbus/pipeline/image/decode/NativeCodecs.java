@@ -21,7 +21,7 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One thread's way into the C guards of {@code src/main/c}.
+ * One thread's calls to the C wrappers (guards) of {@code src/main/c}.
  *
  * <pre>
  * struct request:
@@ -67,8 +67,8 @@ final class NativeCodecs {
 
   static synchronized SymbolLookup load() {
     if (guards == null) {
-      leptonica =
-          load("libleptonica.so.6"); // The guards find it by its name, among what is loaded.
+      // The guards find it by its name, among the loaded libraries.
+      leptonica = load("libleptonica.so.6");
       guards = load("libguards.so");
     }
     return guards;
@@ -118,12 +118,17 @@ final class NativeCodecs {
     call(guard, file);
   }
 
-  /** Has a guard decode a whole image. */
-  Pixels decode(Guard guard, Bytes file, int width, int height, Scratch scratch)
-      throws BadSampleException {
-    Pixels whole = scratch.pixels(width, height);
-    decode(guard, file, width, height, new Region(0, 0, width, height), whole);
-    return whole;
+  /** Returns an image that a guard decodes whole, whichever region is wanted. */
+  StoredImage wholeImage(
+      Guard guard, Bytes file, long width, long height, Orientation orientation) {
+    StoredImage.RegionDecoder decoder =
+        (region, scratch) -> {
+          Region all = new Region(0, 0, (int) width, (int) height);
+          Pixels whole = Pixels.in(scratch, all.width(), all.height());
+          decode(guard, file, all.width(), all.height(), all, whole);
+          return whole.part(region);
+        };
+    return new StoredImage(width, height, orientation, decoder);
   }
 
   private void call(Guard guard, Bytes file) throws BadSampleException {

@@ -1,9 +1,8 @@
 package io.batchbus.pipeline.image.decode;
 
-/**
- * How to find the stored pixel for one of the upright picture: swap the axes if {@code transposed},
- * then mirror.
- */
+import io.batchbus.pipeline.storage.Scratch;
+
+/** Maps an upright pixel to the stored one: swap the axes if transposed, and then mirror. */
 public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
   static final Orientation UPRIGHT = new Orientation(false, false, false);
 
@@ -59,8 +58,8 @@ public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY
     }
     Pixels upright =
         transposed
-            ? scratch.pixels(stored.height(), stored.width())
-            : scratch.pixels(stored.width(), stored.height());
+            ? Pixels.in(scratch, stored.height(), stored.width())
+            : Pixels.in(scratch, stored.width(), stored.height());
     for (int y = 0; y < upright.height(); y++) {
       for (int x = 0; x < upright.width(); x++) {
         int across = transposed ? y : x;

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.image.decode;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
+import io.batchbus.pipeline.storage.ReadBuffer;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -14,6 +15,12 @@ import java.lang.foreign.MemorySegment;
 public record Pixels(MemorySegment memory, long start, long rowBytes, int width, int height) {
   public static final int PIXEL_BYTES = 4;
   public static final int SLACK_BYTES = 256;
+
+  /** Takes memory for that many pixels from the buffer. */
+  public static Pixels in(ReadBuffer buffer, int width, int height) {
+    long rowBytes = (long) width * PIXEL_BYTES;
+    return new Pixels(buffer.take(rowBytes * height + SLACK_BYTES), 0, rowBytes, width, height);
+  }
 
   public long offset(int x, int y) {
     return start + y * rowBytes + (long) x * PIXEL_BYTES;

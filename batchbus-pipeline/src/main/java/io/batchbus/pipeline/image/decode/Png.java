@@ -15,14 +15,7 @@ final class Png {
     }
     long width = file.bigEndian(FIRST_CHUNK + 8, 4);
     long height = file.bigEndian(FIRST_CHUNK + 12, 4);
-    return new StoredImage(
-        width,
-        height,
-        orientation(file),
-        (region, scratch) ->
-            codecs
-                .decode(NativeCodecs.Guard.PNG, file, (int) width, (int) height, scratch)
-                .part(region));
+    return codecs.wholeImage(NativeCodecs.Guard.PNG, file, width, height, orientation(file));
   }
 
   private static Orientation orientation(Bytes file) {

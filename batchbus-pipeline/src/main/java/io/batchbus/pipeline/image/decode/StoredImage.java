@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.image.decode;
 
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 
 /** A file whose header has been read. Its size is as claimed there, before any orientation. */

@@ -1,5 +1,8 @@
 package io.batchbus.pipeline.image.decode;
 
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -17,73 +20,46 @@ public final class TextRenderer {
 
   private static final int POINTS = 14;
   private static final int BASELINE = 48;
-  private static final int LAST_ARGUMENT = 7;
+  private static final int ARGUMENTS = 8;
   private static final MethodHandle CALL =
       Linker.nativeLinker()
           .downcallHandle(
               FunctionDescriptor.of(
-                  ValueLayout.JAVA_LONG,
-                  Collections.nCopies(LAST_ARGUMENT + 1, ValueLayout.JAVA_LONG)
-                      .toArray(ValueLayout[]::new)));
+                  JAVA_LONG, Collections.nCopies(ARGUMENTS, JAVA_LONG).toArray(ValueLayout[]::new)))
+          .asSpreader(long[].class, ARGUMENTS);
 
   private final long font = call("bmfCreate", 0, POINTS);
 
-  public TextRenderer() {}
-
-  /**
-   * Returns which pixels have ink, row after row. Letters lose their accents, and others become
-   * "?".
-   */
+  /** Returns which pixels have ink, row by row. Accents are dropped, and non-ASCII becomes "?". */
   public BitSet draw(String text, int width) {
     String plain =
         Normalizer.normalize(text, Normalizer.Form.NFKD)
             .replaceAll("\\p{M}", "")
             .replaceAll("[^ -~]", "?");
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment picture =
-          arena.allocateFrom(ValueLayout.JAVA_LONG, call("pixCreate", width, HEIGHT, 1));
-      long address = picture.get(ValueLayout.JAVA_LONG, 0);
-      call(
-          "pixSetTextline",
-          address,
-          font,
-          arena.allocateFrom(plain).address(),
-          1,
-          0,
-          BASELINE,
-          0,
-          0);
+      MemorySegment picture = arena.allocateFrom(JAVA_LONG, call("pixCreate", width, HEIGHT, 1));
+      long address = picture.get(JAVA_LONG, 0);
+      long characters = arena.allocateFrom(plain).address();
+      call("pixSetTextline", address, font, characters, 1, 0, BASELINE, 0, 0);
       int words = Math.ceilDiv(width, Integer.SIZE);
       int[] bits =
           MemorySegment.ofAddress(call("pixGetData", address))
               .reinterpret((long) Integer.BYTES * words * HEIGHT)
-              .toArray(ValueLayout.JAVA_INT);
+              .toArray(JAVA_INT);
       call("pixDestroy", picture.address());
       BitSet ink = new BitSet();
       for (int at = 0; at < width * HEIGHT; at++) {
-        ink.set(
-            at,
-            bits[at / width * words + at % width / Integer.SIZE] << (at % width % Integer.SIZE)
-                < 0);
+        int x = at % width;
+        ink.set(at, bits[at / width * words + x / Integer.SIZE] << (x % Integer.SIZE) < 0);
       }
       return ink;
     }
   }
 
   private static long call(String function, long... arguments) {
-    long[] a = Arrays.copyOf(arguments, LAST_ARGUMENT + 1);
+    MemorySegment address = NativeCodecs.leptonica().findOrThrow(function);
     try {
-      return (long)
-          CALL.invokeExact(
-              NativeCodecs.leptonica().findOrThrow(function),
-              a[0],
-              a[1],
-              a[2],
-              a[3],
-              a[4],
-              a[5],
-              a[6],
-              a[LAST_ARGUMENT]);
+      return (long) CALL.invokeExact(address, Arrays.copyOf(arguments, ARGUMENTS));
     } catch (Throwable e) {
       throw new AssertionError(e);
     }

@@ -8,15 +8,8 @@ final class Tiff {
 
   static StoredImage open(Bytes file, NativeCodecs codecs) throws BadSampleException {
     codecs.describe(NativeCodecs.Guard.TIFF, file);
-    long width = codecs.imageWidth();
-    long height = codecs.imageHeight();
-    return new StoredImage(
-        width,
-        height,
-        Orientation.of(codecs.orientation()),
-        (region, scratch) ->
-            codecs
-                .decode(NativeCodecs.Guard.TIFF, file, (int) width, (int) height, scratch)
-                .part(region));
+    Orientation orientation = Orientation.of(codecs.orientation());
+    return codecs.wholeImage(
+        NativeCodecs.Guard.TIFF, file, codecs.imageWidth(), codecs.imageHeight(), orientation);
   }
 }

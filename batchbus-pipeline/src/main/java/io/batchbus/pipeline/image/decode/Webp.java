@@ -40,7 +40,7 @@ final class Webp {
         height,
         chunk(file, FIRST_CHUNK, "EXIF").map(Orientation::fromExif).orElse(Orientation.UPRIGHT),
         (region, scratch) -> {
-          Pixels whole = scratch.pixels(width, height);
+          Pixels whole = Pixels.in(scratch, width, height);
           if (!covers) {
             whole.part(region).fill(0);
           }

@@ -31,27 +31,16 @@ public record Axis(
 
   /** Keeps a stretch of the output. What lies outside the present output becomes padding. */
   Axis crop(long offset, long newLength) {
-    return new Axis(
-        sourceStart,
-        sourceLength,
-        scaledLength,
-        Math.max(shownFrom, lowest()),
-        Math.min(shownTo, lowest() + length),
-        first + step * offset,
-        step,
-        newLength);
+    long from = Math.max(shownFrom, lowest());
+    long to = Math.min(shownTo, lowest() + length);
+    long start = first + step * offset;
+    return new Axis(sourceStart, sourceLength, scaledLength, from, to, start, step, newLength);
   }
 
   Axis flip() {
+    long last = first + step * (length - 1);
     return new Axis(
-        sourceStart,
-        sourceLength,
-        scaledLength,
-        shownFrom,
-        shownTo,
-        first + step * (length - 1),
-        -step,
-        length);
+        sourceStart, sourceLength, scaledLength, shownFrom, shownTo, last, -step, length);
   }
 
   boolean canResize() {
@@ -59,15 +48,9 @@ public record Axis(
   }
 
   Axis resize(long newLength) {
-    return new Axis(
-        sourceStart + (int) lowest(),
-        (int) length,
-        newLength,
-        0,
-        newLength,
-        step > 0 ? 0 : newLength - 1,
-        step,
-        newLength);
+    int from = sourceStart + (int) lowest();
+    long start = step > 0 ? 0 : newLength - 1;
+    return new Axis(from, (int) length, newLength, 0, newLength, start, step, newLength);
   }
 
   private long lowest() {

@@ -3,7 +3,7 @@ package io.batchbus.pipeline.image.geometry;
 import io.batchbus.source.SampleRandom;
 
 /** Keeps a rectangle from the middle, and pads an image that is smaller with black. */
-public record CenterCrop(Size size) implements GeometryOp {
+public record CenterCrop(Size size) implements GeometryOp.ToSize {
 
   @Override
   public Geometry apply(Geometry image, SampleRandom random) {

@@ -5,26 +5,24 @@ import io.batchbus.source.SampleRandom;
 import java.util.Optional;
 
 /** A change of geometry. Each does what the torchvision transform of the same name does. */
-public sealed interface GeometryOp
-    permits CenterCrop, Flip, RandomCrop, RandomResizedCrop, Resize, ResizeExact {
-  /** One that {@link #resizes} needs an image that {@link Geometry#canResize}. */
+public interface GeometryOp {
+  /** If it {@link #resizes}, the image is one that {@link Geometry#canResize}. */
   Geometry apply(Geometry image, SampleRandom random) throws BadSampleException;
 
+  /** Returns the size that it gives, unless that depends on the image. */
+  Optional<Size> sizeAfter(Optional<Size> before);
+
   default boolean resizes() {
-    return this instanceof RandomResizedCrop
-        || this instanceof Resize
-        || this instanceof ResizeExact;
+    return false;
   }
 
-  /** Returns the size that it gives, unless that depends on the image. */
-  default Optional<Size> sizeAfter(Optional<Size> before) {
-    return switch (this) {
-      case CenterCrop crop -> Optional.of(crop.size());
-      case RandomCrop crop -> Optional.of(crop.size());
-      case RandomResizedCrop crop -> Optional.of(crop.size());
-      case ResizeExact stretch -> Optional.of(stretch.size());
-      case Resize _ -> Optional.empty();
-      case Flip _ -> before;
-    };
+  /** One that always gives the same size. */
+  interface ToSize extends GeometryOp {
+    Size size();
+
+    @Override
+    default Optional<Size> sizeAfter(Optional<Size> before) {
+      return Optional.of(size());
+    }
   }
 }

@@ -4,7 +4,7 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 
 /** Pads every side with black, and keeps a rectangle from anywhere in that. */
-public record RandomCrop(Size size, int padding) implements GeometryOp {
+public record RandomCrop(Size size, int padding) implements GeometryOp.ToSize {
 
   @Override
   public Geometry apply(Geometry image, SampleRandom random) throws BadSampleException {

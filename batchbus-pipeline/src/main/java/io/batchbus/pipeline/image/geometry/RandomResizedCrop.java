@@ -5,7 +5,7 @@ import io.batchbus.source.SampleRandom;
 /** Scales a rectangle of random area and proportions to a size. */
 public record RandomResizedCrop(
     Size size, double minArea, double maxArea, double minRatio, double maxRatio, Filter filter)
-    implements GeometryOp {
+    implements GeometryOp.ToSize {
   private static final int ATTEMPTS = 10;
 
   @Override
@@ -31,5 +31,10 @@ public record RandomResizedCrop(
     return image
         .crop((fullWidth - width) / 2, (fullHeight - height) / 2, width, height)
         .resize(size.width(), size.height(), filter);
+  }
+
+  @Override
+  public boolean resizes() {
+    return true;
   }
 }

@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.image.geometry;
 
 import io.batchbus.source.SampleRandom;
+import java.util.Optional;
 
 /** Scales the shorter side to a length, and keeps the proportions. */
 public record Resize(int shorterSide, Filter filter) implements GeometryOp {
@@ -10,5 +11,15 @@ public record Resize(int shorterSide, Filter filter) implements GeometryOp {
     long shorter = Math.min(image.width(), image.height());
     return image.resize(
         shorterSide * image.width() / shorter, shorterSide * image.height() / shorter, filter);
+  }
+
+  @Override
+  public Optional<Size> sizeAfter(Optional<Size> before) {
+    return Optional.empty();
+  }
+
+  @Override
+  public boolean resizes() {
+    return true;
   }
 }

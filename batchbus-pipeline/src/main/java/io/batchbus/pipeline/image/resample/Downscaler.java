@@ -5,9 +5,7 @@ import io.batchbus.pipeline.image.geometry.Axis;
 import io.batchbus.pipeline.image.geometry.Filter;
 import java.util.Arrays;
 
-/**
- * Makes a smaller picture, with the filter of a recipe's resize. It runs once for a cached image.
- */
+/** Shrinks a picture for the decoded cache, with the same filter as a recipe's resize. */
 public final class Downscaler {
   private Downscaler() {}
 

@@ -2,12 +2,8 @@ package io.batchbus.pipeline.image.resample;
 
 import java.util.Collections;
 import java.util.List;
-import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
-/**
- * Turns a level from 0 to 255 into {@code (level / 255 - mean) / deviation}, channel by channel.
- */
+/** Turns each channel's level from 0 to 255 into {@code (level / 255 - mean) / deviation}. */
 public record Normalize(List<Double> mean, List<Double> deviation) {
   public static final Normalize UNIT = of(List.of(0.0), List.of(1.0));
 
@@ -27,12 +23,5 @@ public record Normalize(List<Double> mean, List<Double> deviation) {
 
   public double bias(int channel) {
     return -mean.get(channel) / deviation.get(channel);
-  }
-
-  /** Returns the means and then the deviations, between spaces. */
-  public String spelled(int channels) {
-    return Stream.concat(mean.stream().limit(channels), deviation.stream().limit(channels))
-        .map(String::valueOf)
-        .collect(Collectors.joining(" "));
   }
 }

@@ -20,9 +20,7 @@ public final class ResamplePlan {
   /** Of the widest vector that a JVM has. */
   private static final int MAX_LANES = 64;
 
-  /**
-   * A bicubic sum overshoots. It is clamped to these by its bits, which is faster than as a float.
-   */
+  /** A bicubic sum overshoots. It is clamped to these as an int, which is faster than a float. */
   static final int LOWEST_ROUNDED = Float.floatToRawIntBits(ROUNDER);
 
   static final int HIGHEST_ROUNDED = Float.floatToRawIntBits(ROUNDER + 255 * STEPS_PER_LEVEL);
@@ -40,8 +38,6 @@ public final class ResamplePlan {
   Taps down = new Taps(0);
   float[] outputRow = new float[0];
   int[] line = new int[0];
-
-  public ResamplePlan() {}
 
   /** Gets ready for one geometry, and returns the part of the source that it needs. */
   public Region prepare(Geometry geometry, Normalize normalize) {

@@ -24,10 +24,7 @@ public final class Resampler {
   private long rows;
   private int wins;
 
-  /** Makes a resampler for one thread. */
-  public Resampler() {}
-
-  /** Takes the part of the source that the blend asked for. */
+  /** Takes the part of the source that the plan asked for. */
   public void write(ResamplePlan plan, Pixels source, RowSink sink) {
     for (int y = 0; y < plan.height; y++) {
       if (wins == WINS_IN_A_ROW) {

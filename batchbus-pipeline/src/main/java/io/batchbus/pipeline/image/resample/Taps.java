@@ -69,9 +69,7 @@ final class Taps {
     sourceTo = axis.sourceStart() + to;
   }
 
-  /**
-   * Returns whether each vector of outputs has its first pixels within two vectors of the source.
-   */
+  /** Returns whether each output vector's first pixels lie within two vectors of the source. */
   boolean fitsWindows(int lanes) {
     if (windowLanes != lanes) {
       findWindows(lanes);

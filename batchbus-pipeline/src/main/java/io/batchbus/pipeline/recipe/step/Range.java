@@ -2,7 +2,7 @@ package io.batchbus.pipeline.recipe.step;
 
 import io.batchbus.source.SampleRandom;
 
-/** The numbers that a step draws from, evenly. */
+/** A range from which a step draws uniformly. */
 public record Range(double low, double high) {
   public static Range of(double only) {
     return new Range(only, only);

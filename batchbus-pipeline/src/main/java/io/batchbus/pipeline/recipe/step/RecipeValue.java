@@ -15,8 +15,6 @@ import java.util.TreeMap;
  * @param place where it stands, for a message
  */
 public record RecipeValue(Object content, String place) {
-  /** The place of what has no line. */
-  public static final String IN_CODE = "in the recipe";
 
   private static final int MAX_SHOWN = 60;
 
@@ -35,7 +33,7 @@ public record RecipeValue(Object content, String place) {
           case Path path -> path.toString();
           default -> plain;
         },
-        IN_CODE);
+        "in the recipe");
   }
 
   public boolean isTable() {

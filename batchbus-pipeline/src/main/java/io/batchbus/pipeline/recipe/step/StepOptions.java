@@ -101,8 +101,12 @@ public final class StepOptions {
     return read(name, least, most, true, lengths).stream().map(Double::intValue).toList();
   }
 
+  public double number(String name, double least, double most) {
+    return numbers(name, least, most, 1).getFirst();
+  }
+
   public double number(String name, double least, double most, double fallback) {
-    return has(name) ? numbers(name, least, most, 1).getFirst() : fallback;
+    return has(name) ? number(name, least, most) : fallback;
   }
 
   public int integer(String name, int least, int most) {
@@ -136,26 +140,22 @@ public final class StepOptions {
   }
 
   private List<Double> read(
-      String name, double least, double most, boolean integer, int[] lengths) {
+      String name, double least, double most, boolean isInteger, int[] lengths) {
     List<Double> numbers =
         get(name).items().stream()
             .map(item -> item.content() instanceof Number n ? n.doubleValue() : Double.NaN)
             .toList();
     if (IntStream.of(lengths).anyMatch(length -> length == numbers.size())
-        && numbers.stream().allMatch(n -> n >= least && n <= most && (!integer || n % 1 == 0))) {
+        && numbers.stream().allMatch(n -> n >= least && n <= most && (!isInteger || n % 1 == 0))) {
       return numbers;
     }
-    String type = integer ? "whole number" : "number";
-    throw mustBe(
-        name,
-        "%s from %s to %s"
-            .formatted(
-                IntStream.of(lengths)
-                    .distinct()
-                    .mapToObj(n -> n == 1 ? "a " + type : "a list of " + Units.count(n, type))
-                    .collect(Collectors.joining(" or ")),
-                plain(least),
-                plain(most)));
+    String type = isInteger ? "whole number" : "number";
+    String forms =
+        IntStream.of(lengths)
+            .distinct()
+            .mapToObj(n -> n == 1 ? "a " + type : "a list of " + Units.count(n, type))
+            .collect(Collectors.joining(" or "));
+    throw mustBe(name, "%s from %s to %s".formatted(forms, plain(least), plain(most)));
   }
 
   private static String plain(double number) {

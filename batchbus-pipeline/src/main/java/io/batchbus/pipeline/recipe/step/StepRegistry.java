@@ -1,9 +1,10 @@
 package io.batchbus.pipeline.recipe.step;
 
+import io.batchbus.pipeline.recipe.step.StepSequence.Choice;
+import io.batchbus.pipeline.recipe.step.StepSequence.Node;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
-import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -44,12 +45,12 @@ public record StepRegistry<T>(
 
   /** Checks the steps. The advice may explain a name that belongs elsewhere. */
   public StepSequence<T> read(List<RecipeValue> steps, Function<String, Optional<String>> advice) {
-    StepParser reading = new StepParser(advice);
-    return new StepSequence<>(reading.all(steps, false), reading.isRandom, reading.names);
+    StepParser parser = new StepParser(advice);
+    return new StepSequence<>(parser.all(steps, false), parser.parsed, parser.isRandom);
   }
 
   private final class StepParser {
-    final IdentityHashMap<T, String> names = new IdentityHashMap<>();
+    private final List<StepSequence.Step<T>> parsed = new ArrayList<>();
     private final Function<String, Optional<String>> advice;
     private final Set<String> slots = new HashSet<>();
     private boolean isRandom;
@@ -61,18 +62,19 @@ public record StepRegistry<T>(
       this.advice = advice;
     }
 
-    List<StepSequence.Node<T>> all(List<RecipeValue> steps, boolean isNested) {
-      List<StepSequence.Node<T>> nodes = new ArrayList<>();
+    List<Node<T>> all(List<RecipeValue> steps, boolean isNested) {
+      List<Node<T>> nodes = new ArrayList<>();
       steps.forEach(step -> nodes.addAll(one(step, isNested)));
       return nodes;
     }
 
-    private List<StepSequence.Node<T>> one(RecipeValue step, boolean isNested) {
+    private List<Node<T>> one(RecipeValue step, boolean isNested) {
       if (++count > MAX_STEPS) {
         throw step.mistake("a field may have at most %d steps".formatted(MAX_STEPS));
       }
       String name = nameOf(step);
-      if (step.entries().getOrDefault(NAME, step).content() instanceof CustomStep own) {
+      RecipeValue written = step.entries().getOrDefault(NAME, step);
+      if (written.content() instanceof CustomStep own) {
         enter(Math.clamp(stage, 1, lastCustomStage), name, step);
         isRandom = true;
         double chance = StepOptions.ofStep(step, List.of("p")).number("p", 0, 1, 1);
@@ -93,15 +95,9 @@ public record StepRegistry<T>(
           }
         }
       }
-      throw step.entries()
-          .getOrDefault(NAME, step)
-          .mistake(
-              advice
-                  .apply(name)
-                  .orElseGet(
-                      () ->
-                          "there is no step \"%s\". %s"
-                              .formatted(name, NearestName.hint(name, names()))));
+      String hint = NearestName.hint(name, names());
+      String why = advice.apply(name).orElse("there is no step \"%s\". %s".formatted(name, hint));
+      throw written.mistake(why);
     }
 
     private void enter(int place, String name, RecipeValue step) {
@@ -114,7 +110,7 @@ public record StepRegistry<T>(
       }
     }
 
-    private List<StepSequence.Node<T>> make(StepType<T> type, RecipeValue step, boolean isNested) {
+    private List<Node<T>> make(StepType<T> type, RecipeValue step, boolean isNested) {
       StepOptions options = StepOptions.ofStep(step, type.options());
       if (isNested && type.chance().isEmpty()) {
         throw options.mistake(
@@ -129,19 +125,17 @@ public record StepRegistry<T>(
           List.of(named(type.factory().apply(options), type.name())));
     }
 
-    private StepSequence.Node<T> named(T step, String name) {
-      names.put(step, name);
-      return new StepSequence.Always<>(step);
+    private Node<T> named(T step, String name) {
+      parsed.add(new StepSequence.Step<>(parsed.size(), name, step));
+      return parsed.getLast();
     }
 
-    private List<StepSequence.Node<T>> maybe(double chance, List<StepSequence.Node<T>> nodes) {
+    private List<Node<T>> maybe(double chance, List<Node<T>> nodes) {
       isRandom |= chance > 0 && chance < 1;
-      return chance == 1
-          ? nodes
-          : List.of(new StepSequence.Choice<>(List.of(chance), List.of(nodes)));
+      return chance == 1 ? nodes : List.of(new Choice<>(List.of(chance), List.of(nodes)));
     }
 
-    private List<StepSequence.Node<T>> choice(StepOptions options, List<RecipeValue> inner) {
+    private List<Node<T>> choice(StepOptions options, List<RecipeValue> inner) {
       List<Double> weights =
           options.has("p")
               ? options.numbers("p", 0, 1e9, inner.size())
@@ -152,7 +146,7 @@ public record StepRegistry<T>(
       }
       isRandom = true;
       return List.of(
-          new StepSequence.Choice<>(
+          new Choice<>(
               weights.stream().map(weight -> weight / sum).toList(),
               inner.stream().map(branch -> all(branch.items(), true)).toList()));
     }

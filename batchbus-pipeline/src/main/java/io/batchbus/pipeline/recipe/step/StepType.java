@@ -8,7 +8,7 @@ import java.util.stream.Stream;
 /**
  * A step that recipes can name.
  *
- * @param chance the usual {@code p}. Only a step that keeps the shape has one, and may be skipped
+ * @param chance the default {@code p}. Only a step that keeps the shape has one, and may be skipped
  * @param slot not empty if a field may have only one step with it
  */
 public record StepType<T>(
@@ -29,9 +29,9 @@ public record StepType<T>(
     return new StepType<>(name, options, factory, true, chance, slot);
   }
 
-  public StepType<T> byChance(double fallback) {
+  public StepType<T> byChance(double defaultChance) {
     List<String> withP = Stream.concat(options.stream(), Stream.of("p")).toList();
-    return new StepType<>(name, withP, factory, isRandom, OptionalDouble.of(fallback), slot);
+    return new StepType<>(name, withP, factory, isRandom, OptionalDouble.of(defaultChance), slot);
   }
 
   public StepType<T> once(String what) {

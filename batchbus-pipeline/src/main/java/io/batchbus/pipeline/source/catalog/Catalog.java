@@ -7,8 +7,10 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.function.IntFunction;
@@ -25,10 +27,7 @@ public interface Catalog {
   /** Returns a text that starts with the size, and is equal for sources with the same numbers. */
   String identity();
 
-  /**
-   * Returns a checksum of what else tells its samples from others, apart from their labels. See
-   * {@link ContentChecksums}.
-   */
+  /** Returns a checksum of what tells its samples from others, besides their names and labels. */
   default long details() {
     return 0;
   }
@@ -59,6 +58,10 @@ public interface Catalog {
     return FILE;
   }
 
+  default MemorySegment mediaOf(StoredSample sample) throws BadSampleException {
+    return Objects.requireNonNull(sample.parts().get(mediaPart(sample)));
+  }
+
   /** Returns the file that a sample is, if it is one on this machine. */
   default Optional<Path> localFile(int sample) throws BadSampleException {
     return Optional.empty();
@@ -73,10 +76,7 @@ public interface Catalog {
   /** Names a sample for a cache. */
   String key(int sample);
 
-  /**
-   * Returns a number that picks the node which caches the sample. Those that are read together
-   * share one.
-   */
+  /** Picks the node that caches the sample. Samples that are read together have the same key. */
   default long partitionKey(int sample) {
     return SampleRandom.hash(0, sample);
   }

@@ -13,6 +13,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -20,7 +21,7 @@ import org.jspecify.annotations.Nullable;
 /** Named columns, which need not be equally long. A listing is kept on disk as one. */
 public record ColumnTable(Map<String, Column> columns) {
   private static final int LONGS = 0;
-  private static final int NUMBERS = 1;
+  private static final int DOUBLES = 1;
   private static final int TEXTS = 2;
 
   public ColumnTable() {
@@ -56,9 +57,7 @@ public record ColumnTable(Map<String, Column> columns) {
         .toList();
   }
 
-  /**
-   * Returns, for each column: text name, u8 kind, i32 rows, values. A text is i32 bytes and UTF-8.
-   */
+  /** Each column is: text name, u8 kind, i32 rows, values. A text is i32 bytes and UTF-8. */
   public byte[] toBytes() {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (DataOutputStream out = new DataOutputStream(new BufferedOutputStream(bytes))) {
@@ -76,7 +75,7 @@ public record ColumnTable(Map<String, Column> columns) {
     out.write(
         column instanceof Column.Longs
             ? LONGS
-            : column instanceof Column.Doubles ? NUMBERS : TEXTS);
+            : column instanceof Column.Doubles ? DOUBLES : TEXTS);
     out.writeInt(column.rows());
     for (int row = 0; row < column.rows(); row++) {
       switch (column) {
@@ -109,12 +108,9 @@ public record ColumnTable(Map<String, Column> columns) {
         long[] values = new long[rows];
         in.asLongBuffer().get(values);
         in.position(in.position() + rows * Long.BYTES);
+        DoubleStream doubles = LongStream.of(values).mapToDouble(Double::longBitsToDouble);
         table.with(
-            name,
-            kind == LONGS
-                ? new Column.Longs(values)
-                : new Column.Doubles(
-                    LongStream.of(values).mapToDouble(Double::longBitsToDouble).toArray()));
+            name, kind == LONGS ? new Column.Longs(values) : new Column.Doubles(doubles.toArray()));
       }
     }
     return table;

@@ -5,8 +5,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.SampleRandom;
-import java.util.List;
 import java.util.Objects;
+import java.util.function.IntFunction;
 import java.util.zip.CRC32;
 
 /**
@@ -33,17 +33,17 @@ public final class ContentChecksums {
   }
 
   /** Covers the paths of files from below the deepest folder that holds them all. */
-  public static long ofPaths(List<String> paths) {
-    String common = lasting(paths.getFirst());
-    for (String path : paths) {
-      String name = lasting(path);
+  public static long ofPaths(int count, IntFunction<String> paths) {
+    String common = lasting(paths.apply(0));
+    for (int n = 0; n < count; n++) {
+      String name = lasting(paths.apply(n));
       while (!name.startsWith(common) || !(common.isEmpty() || common.endsWith("/"))) {
         common = common.substring(0, common.lastIndexOf('/', common.length() - 2) + 1);
       }
     }
     CRC32 sum = new CRC32();
-    for (String path : paths) {
-      sum.update(lasting(path).substring(common.length()).getBytes(UTF_8));
+    for (int n = 0; n < count; n++) {
+      sum.update(lasting(paths.apply(n)).substring(common.length()).getBytes(UTF_8));
     }
     return sum.getValue();
   }

@@ -2,7 +2,7 @@ package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.BatchbusException;
 
-/** A file of many samples was read, but makes no sense. Trying again cannot help. */
+/** A shard was read but cannot be parsed. Trying again cannot help. */
 public final class DamagedFileException extends BatchbusException {
   private static final long serialVersionUID = 1;
 

@@ -8,12 +8,12 @@ import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
-import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
+import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 
 /**
@@ -21,7 +21,7 @@ import java.util.stream.IntStream;
  *
  * @param listed the version of each, if the listing told
  * @param prefix that of all names, if the source is one in a bucket
- * @param columns a checksum of the attributes
+ * @param columns a checksum of the source fields
  */
 public record FileCatalog(
     Storage storage,
@@ -45,13 +45,11 @@ public record FileCatalog(
       List<SourceField> sourceFields,
       Optional<String> prefix,
       long columns) {
-    String identity =
-        Catalog.identityOf(
-            names.size(),
-            sample -> {
-              String name = Blob.shown(names.get(sample));
-              return name.substring(name.lastIndexOf('/') + 1);
-            });
+    IntFunction<String> fileName =
+        sample -> {
+          String name = Blob.shown(names.get(sample));
+          return name.substring(name.lastIndexOf('/') + 1);
+        };
     return new FileCatalog(
         storage,
         names,
@@ -61,7 +59,7 @@ public record FileCatalog(
         prefix,
         columns,
         names.stream().anyMatch(Storage::isRemote),
-        identity,
+        Catalog.identityOf(names.size(), fileName),
         new PathSpellings(),
         WebCrawl.of(names, storage));
   }
@@ -73,7 +71,7 @@ public record FileCatalog(
 
   @Override
   public long details() {
-    return ContentChecksums.ofPaths(names) ^ columns;
+    return ContentChecksums.ofPaths(size(), names::get) ^ columns;
   }
 
   @Override
@@ -107,15 +105,7 @@ public record FileCatalog(
 
   @Override
   public String askForVersion(int sample) throws BadSampleException {
-    return ask(
-        sample,
-        store -> {
-          try {
-            return store.stat(names.get(sample)).version();
-          } catch (NoSuchFileException e) {
-            throw Storage.missing(e);
-          }
-        });
+    return ask(sample, store -> store.versionOf(names.get(sample)));
   }
 
   private <T> T ask(int sample, WebCrawl.Request<T> request) throws BadSampleException {

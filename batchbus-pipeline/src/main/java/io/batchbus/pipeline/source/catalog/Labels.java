@@ -80,12 +80,8 @@ public record Labels(IntToLongFunction values, List<String> classes) {
     }
     Map<String, String> byLetters = new HashMap<>();
     for (String name : classes) {
-      String other =
-          byLetters.put(
-              Normalizer.normalize(name, Normalizer.Form.NFKC)
-                  .toLowerCase(Locale.ROOT)
-                  .replaceFirst("[.,;]$", ""),
-              name);
+      String letters = Normalizer.normalize(name, Normalizer.Form.NFKC).toLowerCase(Locale.ROOT);
+      String other = byLetters.put(letters.replaceFirst("[.,;]$", ""), name);
       if (other != null) {
         throw error(
             where.apply(other),
@@ -96,7 +92,7 @@ public record Labels(IntToLongFunction values, List<String> classes) {
     return classes;
   }
 
-  /** macOS spells an accent as a letter and a mark, and others as one character. */
+  /** macOS writes an accent as a letter and a mark, and others as one character. */
   public static String normalize(String name) {
     return Normalizer.normalize(name, Normalizer.Form.NFC).replace('\u00a0', ' ').strip();
   }

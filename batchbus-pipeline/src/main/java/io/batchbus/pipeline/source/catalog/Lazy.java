@@ -4,7 +4,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 
-/** Makes a value when it is first wanted. Others who want it meanwhile wait. */
+/** Computes a value on first use. Other threads that need it meanwhile wait. */
 public final class Lazy {
   private Lazy() {}
 

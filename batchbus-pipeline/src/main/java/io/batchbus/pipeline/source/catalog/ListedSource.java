@@ -3,6 +3,6 @@ package io.batchbus.pipeline.source.catalog;
 /** The result of listing a source. */
 public record ListedSource(Catalog catalog, SourceVersion version) {
   public ListedSource and(SourceVersion more) {
-    return new ListedSource(catalog, version.and(more));
+    return new ListedSource(catalog, served -> version.isCurrent(served) && more.isCurrent(served));
   }
 }

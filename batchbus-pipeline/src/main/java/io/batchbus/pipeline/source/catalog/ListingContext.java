@@ -15,33 +15,38 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /**
- * What listing a source takes.
+ * The options and services that a format needs to list a source.
  *
+ * @param mediaType that of the recipe, which is one of {@code mediaTypes}
  * @param raw gets the samples that listing has to read anyway
  * @param classes the names that give the labels, if they are not the source's own
+ * @param grows whether the source is listed again for new samples
  * @param pieceBytes how much of a remote shard is read at once
  */
 public record ListingContext(
     MediaType mediaType,
+    List<MediaType> mediaTypes,
     Storage storage,
     CacheFolder disk,
     Supplier<Optional<Cache>> raw,
     Optional<List<String>> classes,
     Optional<String> mediaColumn,
     Optional<String> labelColumn,
+    Optional<String> base,
+    boolean grows,
+    boolean failsOnError,
     long pieceBytes,
     Optional<Peers> peers,
-    Consumer<String> warn) {
+    Consumer<String> warnings) {
   private static final int AT_ONCE = 16;
 
-  /** Returns the kept index of that version of a file, or else makes and keeps it. */
+  /** Returns the saved index of that version of a file, or else builds and saves it. */
   public ColumnTable indexOf(Blob file, String variant, Supplier<ColumnTable> factory) {
     String name = Blob.lasting(file.name()) + "\0" + variant;
     String version = FileStamp.versionOf(file);
@@ -56,7 +61,7 @@ public record ListingContext(
             });
   }
 
-  /** Such an index holds for a file that nobody has touched since it was kept. */
+  /** An index that was saved by size and date alone holds if the file is untouched since. */
   private Optional<ByteBuffer> savedBySizeAndDate(String name, Blob file) {
     return disk.listingSavedAt(name)
         .filter(
@@ -66,63 +71,47 @@ public record ListingContext(
         .flatMap(_ -> disk.listing(name, file.version()));
   }
 
-  /**
-   * Returns the index of each file, for files that must be read through for it. Among peers, the
-   * file's number is its home: only its holder reads it, and the others ask for the index.
-   */
-  public List<ColumnTable> indexesOf(
-      List<Blob> files, String variant, BiFunction<Blob, ListingContext, ColumnTable> factory) {
+  /** Reads a file through for its index, and offers its samples to a raw cache on the way. */
+  public interface Indexer {
+    ColumnTable index(Blob file, Supplier<Optional<Cache>> raw);
+  }
+
+  /** Returns each file's index. Among peers, one node reads a file and the others ask it. */
+  public List<ColumnTable> indexesOf(List<Blob> files, String variant, Indexer indexer) {
     List<Supplier<ColumnTable>> own =
         files.stream()
-            .map(file -> Lazy.of(() -> indexOf(file, variant, () -> factory.apply(file, this))))
+            .map(file -> Lazy.of(() -> indexOf(file, variant, () -> indexer.index(file, raw))))
             .toList();
-    String dataset =
-        peers.isEmpty()
-            ? ""
-            : Catalog.identityOf(
-                    files.size(),
-                    n ->
-                        files.get(n).name().replaceAll("\\?.*", "").replaceAll(".*/", "")
-                            + " "
-                            + files.get(n).size())
-                .replace("samples", "shards");
-    peers.ifPresent(
-        others ->
-            others.offer(
-                Peers.Topic.INDEX,
-                dataset,
-                number ->
-                    number >= 0 && number < files.size() && others.holderOf(number) == others.self()
-                        ? List.of(MemorySegment.ofArray(own.get(number).get().toBytes()))
-                        : List.of()));
-    ListingContext keepingNone =
-        new ListingContext(
-            mediaType,
-            storage,
-            disk,
-            Optional::empty,
-            classes,
-            mediaColumn,
-            labelColumn,
-            pieceBytes,
-            peers,
-            warn);
+    if (peers.isEmpty()) {
+      return forEach(own, Supplier::get);
+    }
+    Peers nodes = peers.get();
+    List<String> names =
+        files.stream()
+            .map(
+                file ->
+                    file.name().replaceAll("\\?.*", "").replaceAll(".*/", "") + " " + file.size())
+            .toList();
+    String dataset = Catalog.identityOf(names.size(), names::get).replace("samples", "shards");
+    nodes.offer(
+        Peers.Topic.INDEX,
+        dataset,
+        number ->
+            number >= 0 && number < files.size() && nodes.holderOf(number) == nodes.self()
+                ? List.of(MemorySegment.ofArray(own.get(number).get().toBytes()))
+                : List.of());
     return forEach(
         IntStream.range(0, files.size()).boxed().toList(),
         number -> {
-          Optional<Peers> others = peers.filter(all -> all.holderOf(number) != all.self());
+          int holder = nodes.holderOf(number);
           Blob file = files.get(number);
-          return others.isEmpty()
-              ? own.get(number).get()
-              : indexOf(
-                  file,
-                  variant,
-                  () ->
-                      others
-                          .get()
-                          .ask(others.get().holderOf(number), Peers.Topic.INDEX, dataset, number)
-                          .map(bytes -> ColumnTable.of(bytes.asByteBuffer()))
-                          .orElseGet(() -> factory.apply(file, keepingNone)));
+          Supplier<ColumnTable> ask =
+              () ->
+                  nodes
+                      .ask(holder, Peers.Topic.INDEX, dataset, number)
+                      .map(bytes -> ColumnTable.of(bytes.asByteBuffer()))
+                      .orElseGet(() -> indexer.index(file, Optional::empty));
+          return holder == nodes.self() ? own.get(number).get() : indexOf(file, variant, ask);
         });
   }
 
@@ -143,5 +132,9 @@ public record ListingContext(
     } finally {
       pool.shutdownNow();
     }
+  }
+
+  public void warn(String message) {
+    warnings.accept(message);
   }
 }

@@ -13,9 +13,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
-/**
- * Finds a file whose path was typed on a system that ignores letter case and the form of accents.
- */
+/** Finds a file whose path was typed with another letter case or another form of accents. */
 public final class PathSpellings {
   private final Map<Path, Map<String, List<Path>>> folders = new ConcurrentHashMap<>();
 

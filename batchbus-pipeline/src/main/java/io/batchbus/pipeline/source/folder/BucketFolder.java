@@ -17,35 +17,29 @@ import java.util.Optional;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
-/** The images under a prefix in a bucket, numbered and labelled as those of a folder are. */
-public final class BucketFolder {
+/** The files under a prefix in a bucket, numbered and labelled as those of a folder are. */
+final class BucketFolder {
   private BucketFolder() {}
 
-  /** Takes what is under the prefix. It must have an image. */
-  public static Catalog of(String prefix, List<Blob> images, ListingContext context) {
+  /** Takes what is under the prefix. It must have a sample. */
+  static Catalog of(String prefix, List<Blob> files, ListingContext context) {
     List<Blob> classed =
-        images.stream().filter(blob -> blob.name().indexOf('/', prefix.length()) >= 0).toList();
-    if (!classed.isEmpty() && classed.size() < images.size()) {
-      context
-          .warn()
-          .accept(
-              "left out %s beside the class folders. Move them into one"
-                  .formatted(
-                      Units.count(images.size() - classed.size(), context.mediaType().noun())));
+        files.stream().filter(blob -> blob.name().indexOf('/', prefix.length()) >= 0).toList();
+    if (!classed.isEmpty() && classed.size() < files.size()) {
+      context.warn(
+          "left out %s beside the class folders. Move them into one"
+              .formatted(Units.count(files.size() - classed.size(), context.mediaType().noun())));
     }
     Comparator<String> byBytes =
         (a, b) -> Arrays.compareUnsigned(a.getBytes(UTF_8), b.getBytes(UTF_8));
     Function<Blob, String> className =
         blob -> blob.name().substring(prefix.length()).split("/", 2)[0];
-    List<Blob> sorted =
-        (classed.isEmpty() ? images : classed)
-            .stream()
-                .sorted(
-                    Comparator.comparing(className, byBytes)
-                        .thenComparing(
-                            blob -> blob.name().substring(0, blob.name().lastIndexOf('/')), byBytes)
-                        .thenComparing(Blob::name, byBytes))
-                .toList();
+    Function<Blob, String> folder = blob -> blob.name().substring(0, blob.name().lastIndexOf('/'));
+    List<Blob> sorted = new ArrayList<>(classed.isEmpty() ? files : classed);
+    sorted.sort(
+        Comparator.comparing(className, byBytes)
+            .thenComparing(folder, byBytes)
+            .thenComparing(Blob::name, byBytes));
     Labels labels = new Labels(_ -> 0, List.of());
     if (!classed.isEmpty()) {
       List<String> names = sorted.stream().map(className).map(Labels::normalize).toList();

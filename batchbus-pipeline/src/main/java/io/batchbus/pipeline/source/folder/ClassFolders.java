@@ -34,8 +34,8 @@ record ClassFolders(List<LabelledFile> samples, List<String> classes) {
    * Lists a folder.
    *
    * @param pinned the classes that give the labels, if they are not the folder's own
-   * @param warn hears of everything that is left out or could shift a label
-   * @param visited hears of every folder that was read
+   * @param warn is told of everything that is left out or could shift a label
+   * @param visited is told of every folder that was read
    */
   static ClassFolders scan(
       Path root,
@@ -99,10 +99,9 @@ record ClassFolders(List<LabelledFile> samples, List<String> classes) {
     List<LabelledFile> all = new ArrayList<>(samples);
     for (LabelledFile file : later.samples) {
       if (!known.contains(file.path())) {
-        all.add(
-            new LabelledFile(
-                file.path(),
-                later.classes.isEmpty() ? 0 : allClasses.indexOf(later.classes.get(file.label()))));
+        int label =
+            later.classes.isEmpty() ? 0 : allClasses.indexOf(later.classes.get(file.label()));
+        all.add(new LabelledFile(file.path(), label));
       }
     }
     return new ClassFolders(all, allClasses);
@@ -132,7 +131,7 @@ record ClassFolders(List<LabelledFile> samples, List<String> classes) {
         || !Files.isExecutable(training)) {
       return Optional.empty();
     }
-    List<String> theirs = ClassNames.of(FolderEntries.of(training, MediaType.IMAGE));
+    List<String> theirs = ClassNames.of(FolderEntries.of(training));
     if (theirs.equals(found) || theirs.stream().noneMatch(new HashSet<>(found)::contains)) {
       return Optional.empty();
     }

@@ -5,7 +5,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Labels;
-import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.io.InputStream;
@@ -26,8 +25,7 @@ public final class ClassNames {
 
   /** Reads them from an image folder's subfolders, or from a text file with one on each line. */
   public static List<String> from(Path source) {
-    List<String> names =
-        Files.isDirectory(source) ? of(FolderEntries.of(source, MediaType.IMAGE)) : lines(source);
+    List<String> names = Files.isDirectory(source) ? of(FolderEntries.of(source)) : lines(source);
     if (names.isEmpty()) {
       throw error(source, "names no class. Give the training folder, or one name on each line");
     }

@@ -6,6 +6,8 @@ import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.SourceFormat;
+import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
@@ -26,10 +28,7 @@ import java.util.OptionalInt;
 import java.util.Set;
 import java.util.stream.Collectors;
 
-/**
- * An {@link ClassFolders} as a source. The listing of a large one is kept until a folder in it
- * changes.
- */
+/** The samples of a local folder. A large listing is saved until a folder in it changes. */
 public final class FolderCatalog implements Catalog.BySample {
   private static final int MIN_FILES_TO_SAVE = 20_000;
   private static final int MAX_PATH_BYTES = 4096;
@@ -44,10 +43,8 @@ public final class FolderCatalog implements Catalog.BySample {
   private final PackedFiles samples;
   private final List<String> classes;
   private final String identity;
-  private final boolean grows;
 
-  private FolderCatalog(Path root, ListingContext context, boolean grows, ColumnTable listing) {
-    this.grows = grows;
+  private FolderCatalog(Path root, ListingContext context, ColumnTable listing) {
     this.root = root;
     this.context = context;
     samples = new PackedFiles(root, listing);
@@ -55,8 +52,21 @@ public final class FolderCatalog implements Catalog.BySample {
     identity = listing.texts("identity").getFirst();
   }
 
-  /** Lists a folder. One that grows keeps the numbers that an earlier server gave. */
-  public static ListedSource of(Path root, ListingContext context, boolean grows) {
+  /** Takes any folder or prefix, with a class for each subfolder. */
+  public static final class Format implements SourceFormat {
+    @Override
+    public Optional<ListedSource> listFolder(Path folder, ListingContext context) {
+      return Optional.of(of(folder, context));
+    }
+
+    @Override
+    public Optional<Catalog> listPrefix(String prefix, List<Blob> samples, ListingContext context) {
+      return Optional.of(BucketFolder.of(prefix, samples, context));
+    }
+  }
+
+  /** A folder that grows keeps the numbers that an earlier server gave its samples. */
+  private static ListedSource of(Path root, ListingContext context) {
     Instant start = Instant.now();
     ColumnTable listing =
         context
@@ -65,14 +75,14 @@ public final class FolderCatalog implements Catalog.BySample {
             .map(ColumnTable::of)
             .filter(kept -> FolderVersion.changedIn(stampsIn(kept)).isEmpty())
             .orElseGet(() -> scan(root, context));
-    listing.texts("warnings").forEach(context.warn());
-    FolderCatalog folder = new FolderCatalog(root, context, grows, listing);
+    listing.texts("warnings").forEach(context::warn);
+    FolderCatalog folder = new FolderCatalog(root, context, listing);
     if (context.classes().isEmpty() && !folder.classes.isEmpty()) {
-      ClassFolders.compareWithTraining(root, folder.classes).ifPresent(context.warn());
+      ClassFolders.compareWithTraining(root, folder.classes).ifPresent(context::warn);
     }
     return new ListedSource(
-        grows && folder.size() > 0 ? folder.withEarlierNumbers() : folder,
-        new FolderVersion(root, context, grows, start, stampsIn(listing)));
+        context.grows() && folder.size() > 0 ? folder.withEarlierNumbers() : folder,
+        new FolderVersion(root, context, start, stampsIn(listing)));
   }
 
   private static String variant(ListingContext context) {
@@ -120,8 +130,8 @@ public final class FolderCatalog implements Catalog.BySample {
     return byFolder;
   }
 
-  boolean lists(ClassFolders found) {
-    return found.equals(new ClassFolders(samples, classes));
+  ClassFolders contents() {
+    return new ClassFolders(samples, classes);
   }
 
   long countMissingFrom(ClassFolders later) {
@@ -139,23 +149,21 @@ public final class FolderCatalog implements Catalog.BySample {
         context
             .disk()
             .listing(NUMBERS + context.mediaType(), variant(context))
-            .map(bytes -> new FolderCatalog(root, context, grows, ColumnTable.of(bytes)));
+            .map(bytes -> new FolderCatalog(root, context, ColumnTable.of(bytes)));
     if (earlier.isPresent()) {
-      long gone = earlier.get().countMissingFrom(new ClassFolders(samples, classes));
+      long gone = earlier.get().countMissingFrom(contents());
       if (earlier.get().keepsNumbersAfter(gone)) {
-        return earlier.get().withNewOf(new ClassFolders(samples, classes));
+        return earlier.get().withNewOf(contents());
       }
-      context
-          .warn()
-          .accept(
-              "%s of the last listing are gone, so all are numbered anew. To keep the labels, pass --classes"
-                  .formatted(Units.count(gone, context.mediaType().noun())));
+      context.warn(
+          "%s of the last listing are gone, so all are numbered anew. To keep the labels, pass --classes"
+              .formatted(Units.count(gone, context.mediaType().noun())));
     }
-    return savingNumbers(new ClassFolders(samples, classes));
+    return savingNumbers(contents());
   }
 
   private FolderCatalog withNewOf(ClassFolders later) {
-    ClassFolders grown = new ClassFolders(samples, classes).withNewOf(later);
+    ClassFolders grown = contents().withNewOf(later);
     return grown.samples().size() == size() && grown.classes().equals(classes)
         ? this
         : savingNumbers(grown);
@@ -164,7 +172,7 @@ public final class FolderCatalog implements Catalog.BySample {
   private FolderCatalog savingNumbers(ClassFolders folder) {
     ColumnTable listing = pack(root, folder, identity);
     context.disk().saveListing(NUMBERS + context.mediaType(), variant(context), listing.toBytes());
-    return new FolderCatalog(root, context, grows, listing);
+    return new FolderCatalog(root, context, listing);
   }
 
   @Override
@@ -190,12 +198,12 @@ public final class FolderCatalog implements Catalog.BySample {
 
   @Override
   public long details() {
-    return ContentChecksums.ofPaths(samples.names(Catalog.sizeIn(identity)));
+    return ContentChecksums.ofPaths(Catalog.sizeIn(identity), samples::name);
   }
 
   @Override
   public OptionalInt maxPathBytes() {
-    return OptionalInt.of(grows ? MAX_PATH_BYTES : samples.maxNameBytes());
+    return OptionalInt.of(context.grows() ? MAX_PATH_BYTES : samples.maxNameBytes());
   }
 
   @Override

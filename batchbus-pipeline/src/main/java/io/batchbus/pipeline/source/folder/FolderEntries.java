@@ -23,7 +23,7 @@ import java.util.Set;
  * What one folder holds, without junk and without links that lead back up. Paths keep their bytes
  * and sort by them, which is Python's order for the same names, in any locale.
  *
- * @param unsupportedFiles files of the medium in a format that has no decoder
+ * @param unsupportedFiles files of the media type in a format that has no decoder
  * @param above the real paths of this folder and of those that contain it or led to it
  */
 record FolderEntries(
@@ -33,6 +33,11 @@ record FolderEntries(
     List<Path> unsupportedFiles,
     List<Path> folders,
     Set<Path> above) {
+
+  /** Reads a folder only for its subfolders. */
+  static FolderEntries of(Path folder) {
+    return of(folder, new MediaType("", "", List.of(), List.of(), List.of()));
+  }
 
   static FolderEntries of(Path folder, MediaType mediaType) {
     return read(folder, mediaType, Set.of());

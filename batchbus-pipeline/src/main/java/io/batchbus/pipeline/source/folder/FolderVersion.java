@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Consumer;
 
 /**
  * The version of a folder. While the stamps of it and its subfolders are the same, so is the
@@ -18,33 +19,21 @@ import java.util.Set;
 final class FolderVersion implements SourceVersion {
   private final Path root;
   private final ListingContext context;
-  private final boolean grows;
   private final Instant listedAt;
   private Map<Path, String> stamps;
   private boolean isOutdated;
 
-  FolderVersion(
-      Path root,
-      ListingContext context,
-      boolean grows,
-      Instant listedAt,
-      Map<Path, String> stamps) {
+  FolderVersion(Path root, ListingContext context, Instant listedAt, Map<Path, String> stamps) {
     this.root = root;
     this.context = context;
-    this.grows = grows;
     this.listedAt = listedAt;
     this.stamps = stamps;
   }
 
   static Set<Path> changedIn(Map<Path, String> stamps) {
     Instant now = Instant.now();
-    Set<Path> changed = new HashSet<>();
-    stamps.forEach(
-        (folder, stamp) -> {
-          if (!FileStamp.ofReadSince(folder, now).equals(stamp)) {
-            changed.add(folder);
-          }
-        });
+    Set<Path> changed = new HashSet<>(stamps.keySet());
+    changed.removeIf(folder -> FileStamp.ofReadSince(folder, now).equals(stamps.get(folder)));
     return changed;
   }
 
@@ -54,17 +43,13 @@ final class FolderVersion implements SourceVersion {
     Set<Path> changed = isOutdated ? Set.of() : changedIn(stamps);
     if (!changed.isEmpty() && catalog instanceof FolderCatalog served) {
       Map<Path, String> later = new HashMap<>();
+      Consumer<Path> stamp = folder -> later.put(folder, FileStamp.ofReadSince(folder, start));
       ClassFolders found =
-          ClassFolders.scan(
-              root,
-              context.mediaType(),
-              context.classes(),
-              _ -> {},
-              folder -> later.put(folder, FileStamp.ofReadSince(folder, start)));
+          ClassFolders.scan(root, context.mediaType(), context.classes(), _ -> {}, stamp);
       isOutdated =
-          grows
+          context.grows()
               ? !served.keepsNumbersAfter(served.countMissingFrom(found))
-              : !served.lists(found) || hasReplacedFiles(found, changed);
+              : !found.equals(served.contents()) || hasReplacedFiles(found, changed);
       stamps = later;
     }
     return !isOutdated;

@@ -8,12 +8,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.RandomAccess;
 
-/** A folder's images in a few arrays, so that a million are small, and are loaded at once. */
+/** A folder's file list in a few arrays, so that a million files are small and load quickly. */
 final class PackedFiles extends AbstractList<ClassFolders.LabelledFile> implements RandomAccess {
   private static final int NAMES_PER_TEXT = 256;
   private static final int MAX_BYTES_PER_CHAR = 3;
 
-  /** Starts the URI of a path that is not Unicode, which only that spelling keeps whole. */
+  /** Marks a path that is not valid Unicode, which is stored as a URI to keep its bytes. */
   private static final String RAW = "/";
 
   private final Path root;
@@ -62,21 +62,6 @@ final class PackedFiles extends AbstractList<ClassFolders.LabelledFile> implemen
       longest = Math.max(longest, (int) entries[number] - start(number));
     }
     return MAX_BYTES_PER_CHAR * longest;
-  }
-
-  /** Returns a view of the first names. */
-  List<String> names(int count) {
-    return new AbstractList<>() {
-      @Override
-      public String get(int number) {
-        return name(number);
-      }
-
-      @Override
-      public int size() {
-        return count;
-      }
-    };
   }
 
   private int start(int number) {

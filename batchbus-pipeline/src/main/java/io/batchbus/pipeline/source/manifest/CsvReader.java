@@ -35,13 +35,18 @@ final class CsvReader {
 
   private CsvReader() {}
 
-  /** The head is the start of the text. The predicate knows the names of a path column. */
-  static void read(Reader text, String head, Predicate<String> isPathColumn, ManifestCells rows)
+  /** The head is the start of the text. The predicate tells whether a cell names a sample. */
+  static void read(
+      Reader text,
+      String head,
+      List<String> pathColumns,
+      Predicate<String> namesFile,
+      ManifestCells rows)
       throws IOException {
     Header header =
         SEPARATORS
             .chars()
-            .mapToObj(separator -> findHeader(head, (char) separator, isPathColumn))
+            .mapToObj(separator -> findHeader(head, (char) separator, pathColumns, namesFile))
             .flatMap(Optional::stream)
             .max(
                 Comparator.comparing(Header::isNamed)
@@ -111,23 +116,24 @@ final class CsvReader {
     return names;
   }
 
-  /**
-   * Finds a row that names a path column, or else the one above the first row with an image's name.
-   */
+  /** Finds a row that names a path column, or else the row above the first that names a file. */
   private static Optional<Header> findHeader(
-      String head, char separator, Predicate<String> isPathColumn) {
+      String head, char separator, List<String> pathColumns, Predicate<String> namesFile) {
     Header above = null;
     try (CSVParser parser = parse(new StringReader(head), separator)) {
       for (CSVRecord record :
           (Iterable<CSVRecord>) parser.stream().limit(MAX_TITLE_ROWS)::iterator) {
         List<String> names = namesIn(record.toList());
-        if (names.stream().anyMatch(name -> Manifest.mediaTypeOf(name).isPresent())) {
+        if (names.stream().anyMatch(namesFile)) {
           return Optional.ofNullable(above)
               .filter(row -> row.isNamed() || row.names().size() >= Math.max(2, names.size()));
         }
         Header row =
             new Header(
-                separator, record.getRecordNumber(), names, names.stream().anyMatch(isPathColumn));
+                separator,
+                record.getRecordNumber(),
+                names,
+                names.stream().anyMatch(pathColumns::contains));
         // A title of one cell may be a word such as "Image".
         if (row.isNamed() && names.size() > 1) {
           return Optional.of(row);

@@ -11,11 +11,15 @@ import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.source.catalog.SourceFormat;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.pipeline.storage.Digest;
+import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
+import io.batchbus.text.Units;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
@@ -37,36 +41,35 @@ import org.jspecify.annotations.Nullable;
 public final class Manifest {
   private static final List<String> PATH_COLUMNS =
       List.of(
-          "path",
-          "image_path",
-          "img_path",
-          "file_path",
-          "filepath",
-          "file_name",
-          "filename",
-          "file",
-          "image",
-          "img",
-          "image_url",
-          "audio",
-          "audio_path",
-          "audio_filepath",
-          "video",
-          "video_path",
-          "url");
+          ("path image_path img_path file_path filepath file_name filename file image img image_url"
+                  + " audio audio_path audio_filepath video video_path url")
+              .split(" ", -1));
   private static final List<String> LABEL_COLUMNS =
       List.of("label", "labels", "class", "class_name", "cls", "category", "target");
   private static final int HEAD_CHARACTERS = 1 << 16;
 
   private Manifest() {}
 
-  /** Reads one. Its relative paths start from the base, or else from where it is. */
-  public static ListedSource read(Blob file, Optional<String> base, ListingContext context) {
+  /** Takes any one file, so it must be the last format. */
+  public static final class Format implements SourceFormat {
+    @Override
+    public Optional<ListedSource> listFiles(
+        List<Blob> files, String head, SourceVersion version, ListingContext context) {
+      if (files.size() > 1) {
+        throw new BatchbusException(
+            "the source names %s, and %s is no tar shard or Parquet file. Name a folder, or one manifest"
+                .formatted(Units.count(files.size(), "file"), files.getFirst()));
+      }
+      return Optional.of(read(files.getFirst(), context));
+    }
+  }
+
+  /** Its relative paths start from the base, or else from its own folder. */
+  private static ListedSource read(Blob file, ListingContext context) {
     Optional<String> chosen = context.mediaColumn().map(ManifestCells::nameOf);
     String stamp = ManifestVersion.stampOf(file);
     Digest content = new Digest();
-    ManifestCells rows =
-        parse(file, chosen.map(List::of).orElse(PATH_COLUMNS), context.storage(), content);
+    ManifestCells rows = parse(file, chosen.map(List::of).orElse(PATH_COLUMNS), context, content);
     if (rows.count() == 0) {
       throw new BatchbusException(file + " has no rows. Add one for each sample");
     }
@@ -74,7 +77,9 @@ public final class Manifest {
     List<@Nullable String> paths = take(rows, pathColumn, "--media-column");
     String own = Blob.shown(file.name());
     String start =
-        base.map(folder -> folder.replaceFirst("/*$", "/"))
+        context
+            .base()
+            .map(folder -> Locations.absolute(folder).replaceFirst("/*$", "/"))
             .orElse(own.substring(0, own.lastIndexOf('/') + 1));
     List<String> names = new PathResolver(start, rows).locate(paths);
 
@@ -89,7 +94,7 @@ public final class Manifest {
     if (labelColumn.isPresent()) {
       List<@Nullable String> cells = take(rows, labelColumn.get(), "--label-column");
       if (context.classes().isEmpty()
-          && ColumnTypes.type(labelColumn.get(), cells, rows, context.warn())
+          && ColumnTypes.type(labelColumn.get(), cells, rows, context::warn)
               instanceof Column.Doubles numbers
           && numbers.hasFractions()) {
         sourceFields.add(SourceField.of("label", numbers)); // The target of a regression.
@@ -99,34 +104,28 @@ public final class Manifest {
       }
     }
     for (String name : List.copyOf(rows.columns.keySet())) {
-      Column column = ColumnTypes.type(name, take(rows, name, ""), rows, context.warn());
+      Column column = ColumnTypes.type(name, take(rows, name, ""), rows, context::warn);
       columns = ContentChecksums.with(columns, column);
       sourceFields.add(
           SourceField.of(name.equals("path") ? "path_column" : SourceField.freeName(name), column));
     }
     sourceFields.add(SourceField.of("path", new Column.Texts(paths)));
+    Storage storage = context.storage();
     return new ListedSource(
         FileCatalog.of(
-            context.storage(),
-            names,
-            Optional.empty(),
-            labels,
-            sourceFields,
-            Optional.empty(),
-            columns),
-        new ManifestVersion(file.name(), context.storage(), stamp, content.finish()));
+            storage, names, Optional.empty(), labels, sourceFields, Optional.empty(), columns),
+        new ManifestVersion(file.name(), storage, stamp, content.finish()));
   }
 
-  /** Returns what the file that a cell names is, if it names one. */
-  static Optional<MediaType> mediaTypeOf(@Nullable String cell) {
-    return cell == null ? Optional.empty() : MediaType.ofFile(Blob.shown(cell.strip()));
+  private static boolean namesFile(@Nullable String cell, List<MediaType> types) {
+    return cell != null && types.stream().anyMatch(type -> type.isFile(Blob.shown(cell.strip())));
   }
 
   private static Optional<String> findPaths(ManifestCells rows, MediaType mediaType) {
     Predicate<String> hasMedia =
         name ->
             rows.columns.containsKey(name)
-                && mediaTypeOf(rows.columns.get(name).getFirst()).equals(Optional.of(mediaType));
+                && namesFile(rows.columns.get(name).getFirst(), List.of(mediaType));
     return Stream.concat(PATH_COLUMNS.stream(), rows.columns.keySet().stream())
         .filter(hasMedia)
         .findFirst()
@@ -145,11 +144,11 @@ public final class Manifest {
   }
 
   private static ManifestCells parse(
-      Blob file, List<String> pathColumns, Storage storage, Digest content) {
+      Blob file, List<String> pathColumns, ListingContext context, Digest content) {
     ManifestCells rows = new ManifestCells(file);
     try (BOMInputStream bytes =
         BOMInputStream.builder()
-            .setInputStream(content.reading(Decompression.open(storage, file)))
+            .setInputStream(content.reading(Decompression.open(context.storage(), file)))
             .setByteOrderMarks(ByteOrderMark.UTF_8, ByteOrderMark.UTF_16LE, ByteOrderMark.UTF_16BE)
             .get()) {
       Charset charset = bytes.hasBOM() ? Charset.forName(bytes.getBOMCharsetName()) : UTF_8;
@@ -164,7 +163,8 @@ public final class Manifest {
       if (Pattern.compile("\\s*(\\[\\s*)?\\{").matcher(head).lookingAt()) {
         JsonLinesReader.read(text, rows);
       } else {
-        CsvReader.read(text, head, pathColumns::contains, rows);
+        CsvReader.read(
+            text, head, pathColumns, cell -> namesFile(cell, context.mediaTypes()), rows);
       }
       return rows;
     } catch (CharacterCodingException e) {

@@ -48,15 +48,11 @@ final class ManifestCells {
           "is past the limits of %s rows and %s columns"
               .formatted(Units.count(MAX_ROWS), Units.count(MAX_COLUMNS)));
     }
-    cells
-        .keySet()
-        .forEach(
-            name ->
-                columns.computeIfAbsent(
-                    name,
-                    _ ->
-                        new ArrayList<@Nullable String>(
-                            Collections.<@Nullable String>nCopies(count, null))));
+    for (String name : cells.keySet()) {
+      if (!columns.containsKey(name)) {
+        columns.put(name, new ArrayList<>(Collections.<@Nullable String>nCopies(count, null)));
+      }
+    }
     columns.forEach((name, values) -> values.add(cells.get(name)));
     lines = count < lines.length ? lines : Arrays.copyOf(lines, 2 * count);
     lines[count++] = (int) line;

@@ -6,9 +6,13 @@ import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
 import io.batchbus.pipeline.source.catalog.DamagedFileException;
 import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.source.catalog.SourceFormat;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
@@ -24,6 +28,8 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.ServiceLoader;
+import java.util.function.Consumer;
+import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
@@ -55,21 +61,25 @@ public final class ParquetCatalog implements Catalog.ByPiece {
   private final List<SourceField> sourceFields = new ArrayList<>();
   private Optional<Labels> labels = Optional.empty();
 
-  public ParquetCatalog(List<Blob> files, ListingContext context) {
+  /** Recognises the files by their first bytes or their suffix. */
+  public static final class Format implements SourceFormat {
+    @Override
+    public boolean isShard(String name) {
+      return FileNames.suffix(name).equals("parquet");
+    }
+
+    @Override
+    public Optional<ListedSource> listFiles(
+        List<Blob> files, String head, SourceVersion version, ListingContext context) {
+      return head.startsWith("PAR1") || isShard(Blob.shown(files.getFirst().name()))
+          ? Optional.of(new ListedSource(new ParquetCatalog(files, context), version))
+          : Optional.empty();
+    }
+  }
+
+  private ParquetCatalog(List<Blob> files, ListingContext context) {
     storage = context.storage();
-    List<ColumnTable> indexes =
-        ListingContext.forEach(
-            files,
-            blob ->
-                context.indexOf(
-                    blob,
-                    "parquet " + context.mediaType() + " " + context.mediaColumn().orElse(""),
-                    () ->
-                        read(
-                            blob,
-                            file ->
-                                ParquetIndex.of(
-                                    file, blob, context.mediaType(), context.mediaColumn()))));
+    List<ColumnTable> indexes = ListingContext.forEach(files, blob -> indexOf(blob, context));
     ColumnTable first = indexes.getFirst();
     IntStream.Builder ends = IntStream.builder().add(0);
     int size = 0;
@@ -78,11 +88,8 @@ public final class ParquetCatalog implements Catalog.ByPiece {
       if (!index.columns().keySet().equals(first.columns().keySet())
           || !index.get("media").equals(first.get("media"))
           || first.texts("columns").stream()
-              .anyMatch(
-                  name ->
-                      !index
-                          .get(ParquetIndex.CLASSES + name)
-                          .equals(first.get(ParquetIndex.CLASSES + name)))) {
+              .map(name -> ParquetIndex.CLASSES + name)
+              .anyMatch(name -> !index.get(name).equals(first.get(name)))) {
         throw new BatchbusException(
             "%s has other columns or classes than %s. Serve them apart"
                 .formatted(files.get(number), files.getFirst()));
@@ -103,18 +110,20 @@ public final class ParquetCatalog implements Catalog.ByPiece {
     addFields(indexes, context);
   }
 
+  private ColumnTable indexOf(Blob blob, ListingContext context) {
+    String variant = "parquet " + context.mediaType() + " " + context.mediaColumn().orElse("");
+    return context.indexOf(
+        blob, variant, () -> read(blob, file -> ParquetIndex.of(file, blob, context)));
+  }
+
   private void addFields(List<ColumnTable> indexes, ListingContext context) {
     ColumnTable first = indexes.getFirst();
     List<String> names = first.texts("columns");
-    Optional<String> label =
-        context
-            .labelColumn()
-            .or(() -> LABEL_COLUMNS.stream().filter(names::contains).findFirst())
-            .or(
-                () ->
-                    names.stream()
-                        .filter(name -> first.get(ParquetIndex.CLASSES + name).rows() > 0)
-                        .findFirst());
+    Stream<String> withClasses =
+        names.stream().filter(name -> first.get(ParquetIndex.CLASSES + name).rows() > 0);
+    Stream<String> likely =
+        Stream.concat(LABEL_COLUMNS.stream().filter(names::contains), withClasses);
+    Optional<String> label = context.labelColumn().or(likely::findFirst);
     if (label.isPresent() && !names.contains(label.get())) {
       throw new BatchbusException(
           Printable.of(
@@ -124,14 +133,9 @@ public final class ParquetCatalog implements Catalog.ByPiece {
     for (String name : names) {
       if (first.columns().containsKey(ParquetIndex.LONGEST + name)) {
         parts.add(name);
-        sourceFields.add(
-            SourceField.part(
-                name,
-                Field.Form.BYTES,
-                indexes.stream()
-                    .mapToLong(index -> index.integers(ParquetIndex.LONGEST + name)[0])
-                    .max()
-                    .orElse(0)));
+        LongStream longest =
+            indexes.stream().mapToLong(index -> index.integers(ParquetIndex.LONGEST + name)[0]);
+        sourceFields.add(SourceField.part(name, Field.Form.BYTES, longest.max().orElse(0)));
         continue;
       }
       Column column =
@@ -147,12 +151,10 @@ public final class ParquetCatalog implements Catalog.ByPiece {
       }
     }
     if (first.get("unread").rows() > 0) {
-      context
-          .warn()
-          .accept(
-              Printable.of(
-                  "left out the columns %s: only numbers, text and bytes are read"
-                      .formatted(String.join(", ", first.texts("unread")))));
+      context.warn(
+          Printable.of(
+              "left out the columns %s: only numbers, text and bytes are read"
+                  .formatted(String.join(", ", first.texts("unread")))));
     }
   }
 
@@ -194,14 +196,9 @@ public final class ParquetCatalog implements Catalog.ByPiece {
 
   @Override
   public String identity() {
+    IntToLongFunction label = labels.map(Labels::values).orElse(_ -> 0);
     return Catalog.identityOf(
-        size(),
-        sample ->
-            labels.map(known -> known.values().applyAsLong(sample)).orElse(0L)
-                + " "
-                + rowOf(sample)
-                + " "
-                + fileOf(sample).size());
+        size(), n -> label.applyAsLong(n) + " " + rowOf(n) + " " + fileOf(n).size());
   }
 
   @Override
@@ -277,24 +274,20 @@ public final class ParquetCatalog implements Catalog.ByPiece {
             .limit(starts[piece + 1] - starts[piece])
             .toList();
     Iterator<StoredSample> next = samples.iterator();
-    return parts.isEmpty()
-        ? samples
-        : read(
-            group.file(),
-            file -> {
-              file.read(
-                  parts,
-                  group.firstRow(),
-                  samples.size(),
-                  row -> {
-                    StoredSample sample = next.next();
-                    for (int i = 0; i < parts.size(); i++) {
-                      if (row.get(i) instanceof byte[] bytes) {
-                        sample.parts().put(parts.get(i), MemorySegment.ofArray(bytes));
-                      }
-                    }
-                  });
-              return samples;
-            });
+    Consumer<List<@Nullable Object>> add =
+        row -> {
+          StoredSample sample = next.next();
+          for (int i = 0; i < parts.size(); i++) {
+            if (row.get(i) instanceof byte[] bytes) {
+              sample.parts().put(parts.get(i), MemorySegment.ofArray(bytes));
+            }
+          }
+        };
+    FileTask<List<StoredSample>> fill =
+        file -> {
+          file.read(parts, group.firstRow(), samples.size(), add);
+          return samples;
+        };
+    return parts.isEmpty() ? samples : read(group.file(), fill);
   }
 }

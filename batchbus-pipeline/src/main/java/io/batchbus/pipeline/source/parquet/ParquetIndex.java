@@ -7,7 +7,10 @@ import com.fasterxml.jackson.core.JsonToken;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
+import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
+import io.batchbus.pipeline.source.parquet.ParquetReader.RowGroupSize;
+import io.batchbus.pipeline.source.parquet.ParquetReader.ValueType;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.text.Printable;
@@ -19,6 +22,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.function.IntPredicate;
+import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
@@ -36,13 +41,11 @@ final class ParquetIndex {
 
   private ParquetIndex() {}
 
-  static ColumnTable of(
-      ParquetReader.File file, Blob blob, MediaType mediaType, Optional<String> chosen)
+  static ColumnTable of(ParquetReader.File file, Blob blob, ListingContext context)
       throws IOException {
     ParquetReader.Footer layout = file.layout();
-    List<ParquetReader.RowGroupSize> groups =
-        layout.groups().stream().filter(group -> group.rows() > 0).toList();
-    long rows = groups.stream().mapToLong(ParquetReader.RowGroupSize::rows).sum();
+    List<RowGroupSize> groups = layout.groups().stream().filter(group -> group.rows() > 0).toList();
+    long rows = groups.stream().mapToLong(RowGroupSize::rows).sum();
     if (rows > MAX_ROWS
         || groups.stream()
             .anyMatch(group -> group.bytes() > Decompression.limitFor(group.storedBytes()))) {
@@ -51,15 +54,16 @@ final class ParquetIndex {
               .formatted(blob, Units.count(MAX_ROWS)));
     }
     Map<String, List<String>> features = features(layout.notes().getOrDefault("huggingface", "{}"));
-    List<String> binary = having(layout, ParquetReader.ValueType.BYTES);
-    Optional<String> media = chosen.or(() -> findMedia(binary, features, mediaType));
+    List<String> binary = having(layout, ValueType.BYTES);
+    Optional<String> media =
+        context.mediaColumn().or(() -> findMedia(binary, features, context.mediaType()));
     if (media.isPresent() && !binary.contains(media.get())) {
       throw new BatchbusException(
           Printable.of(
               "%s has no column \"%s\" of bytes. It has: %s"
                   .formatted(blob, media.get(), String.join(", ", layout.columns().keySet()))));
     }
-    List<String> unread = having(layout, ParquetReader.ValueType.OTHER);
+    List<String> unread = having(layout, ValueType.OTHER);
     List<String> names =
         layout.columns().keySet().stream()
             .filter(name -> !unread.contains(name) && !Optional.of(name).equals(media))
@@ -69,8 +73,8 @@ final class ParquetIndex {
             .with("media", media.stream().toList())
             .with("unread", unread)
             .with("columns", names)
-            .with("rows", groups.stream().mapToLong(ParquetReader.RowGroupSize::rows).toArray())
-            .with("bytes", groups.stream().mapToLong(ParquetReader.RowGroupSize::bytes).toArray());
+            .with("rows", groups.stream().mapToLong(RowGroupSize::rows).toArray())
+            .with("bytes", groups.stream().mapToLong(RowGroupSize::bytes).toArray());
     List<List<@Nullable Object>> columns =
         names.stream().<List<@Nullable Object>>map(_ -> new ArrayList<@Nullable Object>()).toList();
     if (!names.isEmpty() && rows > 0) {
@@ -78,16 +82,14 @@ final class ParquetIndex {
           names,
           0,
           rows,
-          row ->
-              IntStream.range(0, row.size())
-                  .forEach(
-                      i ->
-                          columns
-                              .get(i)
-                              .add(
-                                  row.get(i) instanceof byte[] bytes
-                                      ? Long.valueOf(bytes.length)
-                                      : row.get(i))));
+          row -> {
+            for (int i = 0; i < row.size(); i++) {
+              Object value = row.get(i);
+              columns
+                  .get(i)
+                  .add(value instanceof byte[] bytes ? Long.valueOf(bytes.length) : value);
+            }
+          });
     }
     for (int i = 0; i < names.size(); i++) {
       String name = names.get(i);
@@ -106,49 +108,39 @@ final class ParquetIndex {
                     features.getOrDefault(name + "/_type", List.of()).stream()
                         .anyMatch(mediaType.toString()::equalsIgnoreCase));
     Stream<String> named =
-        Stream.concat(
-            Stream.of(mediaType.toString(), mediaType == MediaType.IMAGE ? "img" : ""),
-            mediaType.suffixes().stream());
+        Stream.concat(mediaType.columns().stream(), mediaType.suffixes().stream());
     return Stream.concat(typed, named.filter(binary::contains)).findFirst();
   }
 
-  private static List<String> having(ParquetReader.Footer layout, ParquetReader.ValueType kind) {
+  private static List<String> having(ParquetReader.Footer layout, ValueType kind) {
     return layout.columns().keySet().stream()
         .filter(name -> layout.columns().get(name) == kind)
         .toList();
   }
 
   private static void add(
-      ColumnTable table, String name, ParquetReader.ValueType kind, List<@Nullable Object> values) {
+      ColumnTable table, String name, ValueType kind, List<@Nullable Object> values) {
     IntStream rows = IntStream.range(0, values.size());
-    boolean wouldBeRounded =
-        kind == ParquetReader.ValueType.WHOLE
-            && values.contains(null)
-            && IntStream.range(0, values.size())
-                .anyMatch(
-                    row ->
-                        values.get(row) instanceof Long id
-                            && Math.abs((double) id) >= (double) Column.Doubles.MAX_EXACT);
-    if (kind == ParquetReader.ValueType.TEXT || wouldBeRounded) {
+    boolean hasGaps = kind == ValueType.WHOLE && values.contains(null);
+    IntPredicate isInexact =
+        row ->
+            values.get(row) instanceof Long id
+                && Math.abs((double) id) >= (double) Column.Doubles.MAX_EXACT;
+    boolean wouldBeRounded = hasGaps && IntStream.range(0, values.size()).anyMatch(isInexact);
+    if (kind == ValueType.TEXT || wouldBeRounded) {
       List<@Nullable String> texts = new ArrayList<>();
       rows.forEach(
           row -> texts.add(Optional.ofNullable(values.get(row)).map(String::valueOf).orElse(null)));
       table.with(VALUES + name, new Column.Texts(texts));
-    } else if (kind == ParquetReader.ValueType.NUMBER
-        || (kind == ParquetReader.ValueType.WHOLE && values.contains(null))) {
-      table.with(
-          VALUES + name,
-          new Column.Doubles(
-              rows.mapToDouble(
-                      row ->
-                          values.get(row) instanceof Number number
-                              ? number.doubleValue()
-                              : Double.NaN)
-                  .toArray()));
+    } else if (kind == ValueType.NUMBER || hasGaps) {
+      DoubleStream numbers =
+          rows.mapToDouble(
+              row -> values.get(row) instanceof Number n ? n.doubleValue() : Double.NaN);
+      table.with(VALUES + name, new Column.Doubles(numbers.toArray()));
     } else {
       LongStream integers =
           rows.mapToLong(row -> values.get(row) instanceof Long number ? number : 0);
-      if (kind == ParquetReader.ValueType.WHOLE) {
+      if (kind == ValueType.WHOLE) {
         table.with(VALUES + name, integers.toArray());
       } else {
         table.with(LONGEST + name, integers.max().orElse(0));

@@ -6,8 +6,11 @@ import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.source.catalog.SourceFormat;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.ReadBuffer;
@@ -26,12 +29,12 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 
-/**
- * WebDataset shards. Plain ones on this machine are read sample by sample, and others in pieces.
- */
+/** WebDataset shards. Local plain ones are read sample by sample, and others in pieces. */
 public abstract sealed class TarCatalog implements Catalog {
   private static final Set<String> TEXT_SUFFIXES =
       Set.of("txt", "text", "transcript", "caption", "json", "jsn", "cls2", "id", "index");
@@ -51,47 +54,54 @@ public abstract sealed class TarCatalog implements Catalog {
     }
     starts = firsts;
     Map<String, Long> longest = new LinkedHashMap<>();
-    shards.forEach(
-        shard ->
-            shard.fields.forEach(
-                field ->
-                    longest.merge(
-                        field,
-                        LongStream.of(shard.index.integers(TarIndex.SIZES + field)).max().orElse(0),
-                        Math::max)));
+    for (TarShard shard : shards) {
+      for (String field : shard.fields) {
+        long[] sizes = shard.index.integers(TarIndex.SIZES + field);
+        longest.merge(field, LongStream.of(sizes).max().orElse(0), Math::max);
+      }
+    }
     mediaFields = mediaFields(longest.keySet(), context);
     longest.keySet().removeAll(mediaFields);
+    IntFunction<String> where = sample -> describe(shards, firsts, sample);
     labels =
         Optional.ofNullable(longest.remove(TarIndex.LABEL))
-            .map(
-                _ ->
-                    Labels.of(
-                        Column.concat(
-                            shards.stream().map(shard -> shard.index.get("labels")).toList()),
-                        context.classes(),
-                        sample -> describe(shards, firsts, sample)));
+            .map(_ -> Labels.of(joined(shards, "labels"), context.classes(), where));
     longest.forEach(
-        (field, bytes) ->
-            sourceFields.add(
-                SourceField.part(
-                    field,
-                    TEXT_SUFFIXES.contains(FileNames.suffix("." + field))
-                        ? Field.Form.TEXT
-                        : Field.Form.BYTES,
-                    bytes)));
-    sourceFields.add(
-        SourceField.of(
-            "__key__",
-            Column.concat(shards.stream().map(shard -> shard.index.get("keys")).toList())));
+        (field, bytes) -> {
+          boolean isText = TEXT_SUFFIXES.contains(FileNames.suffix("." + field));
+          sourceFields.add(
+              SourceField.part(field, isText ? Field.Form.TEXT : Field.Form.BYTES, bytes));
+        });
+    sourceFields.add(SourceField.of("__key__", joined(shards, "keys")));
   }
 
-  /** Indexes the shards, unless that has been kept. A damaged one is an error if it is strict. */
-  public static Catalog of(List<Blob> files, ListingContext context, boolean isStrict) {
+  private static Column joined(List<TarShard> shards, String column) {
+    return Column.concat(shards.stream().map(shard -> shard.index.get(column)).toList());
+  }
+
+  /** Recognises the shards by their first header or their suffix. */
+  public static final class Format implements SourceFormat {
+    @Override
+    public boolean isShard(String name) {
+      return Stream.of(".tar", ".tar.gz", ".tgz").anyMatch(name.toLowerCase(Locale.ROOT)::endsWith);
+    }
+
+    @Override
+    public Optional<ListedSource> listFiles(
+        List<Blob> files, String head, SourceVersion version, ListingContext context) {
+      return head.startsWith("ustar", 257) || isShard(Blob.shown(files.getFirst().name()))
+          ? Optional.of(new ListedSource(of(files, context), version))
+          : Optional.empty();
+    }
+  }
+
+  private static Catalog of(List<Blob> files, ListingContext context) {
     if (context.labelColumn().isPresent()) {
       throw new BatchbusException(
           "the labels of tar shards are their .cls members. Leave --label-column out");
     }
-    List<ColumnTable> indexes = context.indexesOf(files, "tar", TarIndex::of);
+    List<ColumnTable> indexes =
+        context.indexesOf(files, "tar", (file, raw) -> TarIndex.of(file, context.storage(), raw));
     List<TarShard> shards =
         IntStream.range(0, files.size())
             .mapToObj(number -> new TarShard(number, files.get(number), indexes.get(number)))
@@ -102,10 +112,10 @@ public abstract sealed class TarCatalog implements Catalog {
         String message =
             "%s is damaged after %s (%s). Copy or pack it again"
                 .formatted(shard.blob, Units.count(shard.keys.size(), "sample"), damage);
-        if (isStrict) {
+        if (context.failsOnError()) {
           throw new BatchbusException(message);
         }
-        context.warn().accept(message);
+        context.warn(message);
       }
     }
     List<TarShard> filled = shards.stream().filter(shard -> !shard.keys.isEmpty()).toList();

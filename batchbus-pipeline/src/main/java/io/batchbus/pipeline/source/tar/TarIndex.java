@@ -6,7 +6,6 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
-import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.pipeline.storage.FileNames;
@@ -30,6 +29,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.Supplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.commons.compress.archivers.tar.TarArchiveEntry;
@@ -85,13 +85,13 @@ final class TarIndex {
     return shard.version() + "#" + members;
   }
 
-  static ColumnTable of(Blob shard, ListingContext context) {
-    try (Decompression input = Decompression.open(context.storage(), shard)) {
+  static ColumnTable of(Blob shard, Storage storage, Supplier<Optional<Cache>> raw) {
+    try (Decompression input = Decompression.open(storage, shard)) {
       boolean isPlain = !input.isCompressed() && !Storage.isRemote(shard.name());
       TarIndex index = new TarIndex(shard, Optional.empty());
       String damage = "";
       if (!isPlain || !index.seekThrough()) {
-        index = new TarIndex(shard, isPlain ? Optional.empty() : context.raw().get());
+        index = new TarIndex(shard, isPlain ? Optional.empty() : raw.get());
         damage = index.readThrough(input);
       }
       return index
@@ -204,11 +204,8 @@ final class TarIndex {
   private void cacheLatest() {
     if (!latestParts.isEmpty()
         && latestParts.size() == samples.getOrDefault(latest, Map.of()).size()) {
-      cache.ifPresent(
-          raw ->
-              raw.put(
-                  keyOf(shard, latest),
-                  new StoredSample(latestParts, versionOf(shard, latestParts.size()))));
+      StoredSample sample = new StoredSample(latestParts, versionOf(shard, latestParts.size()));
+      cache.ifPresent(raw -> raw.put(keyOf(shard, latest), sample));
     }
     latestParts.clear();
   }
@@ -223,16 +220,10 @@ final class TarIndex {
             .with("fields", List.copyOf(fields));
     Extent none = new Extent(0, -1);
     for (String field : fields) {
-      table.with(
-          OFFSETS + field,
-          samples.values().stream()
-              .mapToLong(sample -> sample.getOrDefault(field, none).offset())
-              .toArray());
-      table.with(
-          SIZES + field,
-          samples.values().stream()
-              .mapToLong(sample -> sample.getOrDefault(field, none).size())
-              .toArray());
+      List<Extent> all =
+          samples.values().stream().map(each -> each.getOrDefault(field, none)).toList();
+      table.with(OFFSETS + field, all.stream().mapToLong(Extent::offset).toArray());
+      table.with(SIZES + field, all.stream().mapToLong(Extent::size).toArray());
     }
     return table;
   }

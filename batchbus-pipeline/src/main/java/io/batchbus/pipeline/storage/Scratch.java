@@ -1,7 +1,6 @@
-package io.batchbus.pipeline.image.decode;
+package io.batchbus.pipeline.storage;
 
 import io.batchbus.os.linux.Mapping;
-import io.batchbus.pipeline.storage.ReadBuffer;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -15,8 +14,6 @@ public final class Scratch implements ReadBuffer, AutoCloseable {
 
   private Mapping mapping = Mapping.anonymous(USUAL_BYTES);
 
-  public Scratch() {}
-
   /** Returns at least that much memory, and invalidates what the last call returned. */
   @Override
   public MemorySegment take(long bytes) {
@@ -27,11 +24,6 @@ public final class Scratch implements ReadBuffer, AutoCloseable {
       old.close();
     }
     return mapping.memory();
-  }
-
-  public Pixels pixels(int width, int height) {
-    long rowBytes = (long) width * Pixels.PIXEL_BYTES;
-    return new Pixels(take(rowBytes * height + Pixels.SLACK_BYTES), 0, rowBytes, width, height);
   }
 
   @Override

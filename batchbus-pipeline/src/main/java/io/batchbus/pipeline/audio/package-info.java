@@ -1,0 +1,2 @@
+/** Audio as a kind of sample: its steps, from cropping and resampling to spectrograms. */
+package io.batchbus.pipeline.audio;

@@ -1,0 +1,2 @@
+/** Applies a geometry to pixels, in one pass. */
+package io.batchbus.pipeline.image.resample;

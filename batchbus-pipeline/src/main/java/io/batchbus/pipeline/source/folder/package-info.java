@@ -1,0 +1,2 @@
+/** Folders and prefixes in buckets, with a class for each subfolder. */
+package io.batchbus.pipeline.source.folder;

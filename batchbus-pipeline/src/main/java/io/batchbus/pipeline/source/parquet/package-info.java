@@ -1,0 +1,2 @@
+/** Parquet files, read by row groups. */
+package io.batchbus.pipeline.source.parquet;
