@@ -52,6 +52,7 @@ def decibels_apart(ours, theirs):
 def test_real_files_decode_as_soundfile_decodes_them(data, tmp_path):
     folders = (data / "formats" / name for name in ("wav", "flac", "speech"))
     files = [file for folder in folders for file in folder.iterdir() if file.suffix != ".txt"]
+    files = [file for file in files if not file.read_bytes().startswith(b"RIFX")]  # Refused.
     alike = {}
     for file in files:
         streaminfo = int.from_bytes(file.read_bytes()[18:21]) >> 4  # soundfile refuses some FLAC.
@@ -231,6 +232,7 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
         "playlist.mp3": (playlist.encode(), "it is not WAV"),
         "silent.wav": (encoded(sound[:0], "WAV"), ""),
         "flipped.flac": (flac[:9000] + bytes([flac[9000] ^ 1]) + flac[9001:], "flac"),
+        "big.wav": (encoded(sound, "WAV", endian="BIG"), "big-endian WAV. Convert it"),
         "nan.wav": (encoded(sound * np.nan, "WAV", subtype="FLOAT"), "NaN"),
     }
     (tmp_path / "audio").mkdir()

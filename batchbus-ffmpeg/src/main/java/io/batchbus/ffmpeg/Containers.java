@@ -43,9 +43,8 @@ final class Containers {
                   + sizeAt(file, 20, ByteOrder.LITTLE_ENDIAN)
                   + (sizeAt(file, 24, ByteOrder.LITTLE_ENDIAN) << 32)
               <= file.size();
-    } else if (head.startsWith("RIFX") || head.startsWith("FORM")) {
-      isWhole =
-          hasWholeChunk(file, head.startsWith("RIFX") ? "data" : "SSND", ByteOrder.BIG_ENDIAN);
+    } else if (head.startsWith("FORM")) {
+      isWhole = hasWholeChunk(file, "SSND", ByteOrder.BIG_ENDIAN);
     } else if (head.startsWith("OggS")) {
       isWhole = hasWholeLastPage(file);
     } else if (head.startsWith("ftyp", 4)) {

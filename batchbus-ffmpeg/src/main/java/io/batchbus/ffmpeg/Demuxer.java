@@ -58,15 +58,8 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
   Demuxer(SampleFile file, int mediaType) throws BadSampleException {
     this.file = file;
     CURRENT.set(this);
-    io =
-        avformat.avio_alloc_context(
-            new BytePointer(avutil.av_malloc(BUFFER_BYTES)),
-            BUFFER_BYTES,
-            0,
-            null,
-            READ,
-            null,
-            SEEK);
+    BytePointer buffer = new BytePointer(avutil.av_malloc(BUFFER_BYTES));
+    io = avformat.avio_alloc_context(buffer, BUFFER_BYTES, 0, null, READ, null, SEEK);
     try {
       open(mediaType);
       format = context.iformat().name().getString();
@@ -84,6 +77,9 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
   private void open(int mediaType) throws BadSampleException {
     if (file.size() == 0) {
       throw new BadSampleException("the file is empty");
+    }
+    if (Containers.text(file.read(0, 4)).equals("RIFX")) { // FFmpeg reads only some of these.
+      throw new BadSampleException("it is big-endian WAV. Convert it to ordinary WAV or to FLAC");
     }
     context.pb(io);
     context.max_probe_packets(1);
@@ -104,6 +100,7 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
     List<AVStream> all =
         IntStream.range(0, context.nb_streams()).mapToObj(context::streams).toList();
     all.forEach(each -> each.discard(avcodec.AVDISCARD_ALL));
+    String lack = mediaType == avutil.AVMEDIA_TYPE_AUDIO ? "it has no sound" : "it has no video";
     AVStream chosen =
         all.stream()
             .filter(each -> each.codecpar().codec_type() == mediaType)
@@ -111,12 +108,7 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
             .max(
                 Comparator.comparingInt(
                     each -> each.disposition() & avformat.AV_DISPOSITION_DEFAULT))
-            .orElseThrow(
-                () ->
-                    new BadSampleException(
-                        mediaType == avutil.AVMEDIA_TYPE_AUDIO
-                            ? "it has no sound"
-                            : "it has no video"));
+            .orElseThrow(() -> new BadSampleException(lack));
     chosen.discard(avcodec.AVDISCARD_DEFAULT);
     // FFmpeg takes all 24 bits in 4 bytes for Cool Edit's floats, which have the plain format tag.
     if (chosen.codecpar().codec_id() == avcodec.AV_CODEC_ID_PCM_F24LE

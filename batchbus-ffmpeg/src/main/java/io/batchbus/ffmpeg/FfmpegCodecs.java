@@ -36,7 +36,7 @@ public final class FfmpegCodecs implements Codecs {
       Optional<FlacFrames> flac = FlacFrames.of(file, scratch);
       return flac.isPresent()
           ? new FlacAudio(flac.get(), floats, metadata, samples)
-          : new DemuxedAudio(BigEndianWav.asAu(file), floats, metadata, samples);
+          : new DemuxedAudio(file, floats, metadata, samples);
     }
 
     @Override
