@@ -12,7 +12,7 @@ from processes import status_of
 pytestmark = [pytest.mark.usefixtures("stops_streams"), pytest.mark.timeout(200)]
 
 LIGHTNING = """
-import json, pathlib, sys, lightning, torch, batchbus
+import json, os, pathlib, sys, lightning, torch, batchbus
 from torch.utils.data import DataLoader, default_collate
 
 class Model(lightning.LightningModule):
@@ -41,7 +41,9 @@ def loader(name, count, shuffle):
     own = DataLoader(rows, 4, shuffle, collate_fn=collate)
     return batchbus.share(own, name, stall_timeout=1000)
 
-kind, devices, output = sys.argv[1], int(sys.argv[2]), pathlib.Path(sys.argv[3])
+kind, devices = sys.argv[1], int(sys.argv[2])
+other_job = devices == 1 and os.fork()  # A second start would import for seconds.
+output = pathlib.Path(sys.argv[3], f"job{int(bool(other_job))}")
 model = Model()
 first_steps = 52 // devices - 7 * (kind == "indexed")  # A sequential source resumes between epochs.
 for steps, checkpoint in (first_steps, None), (-1, f"{output}.ckpt"):
@@ -60,6 +62,7 @@ for steps, checkpoint in (first_steps, None), (-1, f"{output}.ckpt"):
         trainer.fit(model, train, val, ckpt_path=checkpoint)
 report = {"loss": float(trainer.callback_metrics["val"]), **model.seen}
 output.with_suffix(f".{trainer.global_rank}").write_text(json.dumps(report))
+assert not other_job or os.waitpid(other_job, 0)[1] == 0
 """
 
 
@@ -67,8 +70,8 @@ output.with_suffix(f".{trainer.global_rank}").write_text(json.dumps(report))
 def test_lightning_trains_validates_and_resumes(script, tmp_path, kind, devices):
     outputs = [tmp_path / f"job{number}" for number in range(2 // devices)]
     env = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
-    for job in [script(LIGHTNING, kind, devices, output, env=env) for output in outputs]:
-        assert job.process.wait(150) == 0, job.output
+    job = script(LIGHTNING, kind, devices, tmp_path, env=env)
+    assert job.process.wait(150) == 0, job.output
     for output in outputs:
         ranks = [json.loads(output.with_suffix(f".{rank}").read_text()) for rank in range(devices)]
         assert len(ranks[0]["sanity 0"]) == 8

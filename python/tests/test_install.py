@@ -1,4 +1,4 @@
-"""Each way of installing gives a package that works from anywhere, on a machine without Java."""
+"""Installing gives a package that works from anywhere, on a machine without Java."""
 
 import os
 import re
@@ -52,17 +52,17 @@ def pip(*arguments):
 
 @pytest.mark.timeout(400)
 @pytest.mark.usefixtures("stops_streams")
-@pytest.mark.parametrize("source", ["wheel", "folder", "git"])
-def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_path, store):
-    if source == "git" and not (ROOT / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    requirement = f"git+{ROOT.as_uri()}" if source == "git" else ROOT
-    if source == "wheel":
-        pip("wheel", "--no-build-isolation", "--wheel-dir", tmp_path, ROOT)
-        (requirement,) = tmp_path.glob("batchbus-*-py3-none-manylinux_2_34_*.whl")
+def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_path, store):
+    """pip installs a folder or a git URL by way of this wheel, and a clone has nothing built."""
+    checkout = copy_of_checkout(tmp_path)
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in "init", "add --all", "commit --no-gpg-sign --no-verify --message=all":
+        subprocess.run([*git, *words.split()], check=True, capture_output=True, timeout=60)
+    pip("wheel", "--no-build-isolation", "--wheel-dir", tmp_path, f"git+{checkout.as_uri()}")
+    (wheel,) = tmp_path.glob("batchbus-*-py3-none-manylinux_2_34_*.whl")
     home = tmp_path / "an environment"
     venv.create(home, symlinks=True)
-    pip("install", "--no-build-isolation", "--ignore-installed", "--prefix", home, requirement)
+    pip("install", "--ignore-installed", "--prefix", home, wheel)
     packages = Path(sysconfig.get_path("purelib", vars={"base": home}))
     for part in Path(np.__file__).parents[1].glob("numpy*"):
         (packages / part.name).symlink_to(part)
@@ -76,17 +76,18 @@ def test_the_installed_package_runs_the_main_job(source, swatches, sockets, tmp_
     assert batches == f"{[('ndarray', 64)] * 3 + [('ndarray', 11)]}\n[{{'text': 'a'}}, None]\n"
     assert swatches.folder.name in run("python", home / "bin/batchbus", "ls")
     assert os.access(home / "bin/batchbus", os.X_OK)
-    if source == "wheel":  # Its trimmed runtime has all that the optional modules need.
-        (store.folder / "data").mkdir()
-        for codec in "snappy", "zstd":
-            table = pa.table({"image": [png(0)], "label": [7]})
-            pq.write_table(table, store.folder / f"data/{codec}.parquet", compression=codec)
-        job = "import batchbus, sys; print([int(y[0]) for _, y in batchbus.load(sys.argv[1])])"
-        assert run("python", "-c", job, "s3://data/{snappy,zstd}.parquet") == "[7, 7]\n"
-        (tmp_path / "audio").mkdir()
-        soundfile.write(tmp_path / "audio/0.wav", np.zeros(99), 8000)
-        write_model(tmp_path / "m.onnx", ("n", 1, 192))
-        assert run("python", "-c", AUDIO_JOB) == "(1, 5)\n"
+
+    # Its trimmed runtime has all that the optional modules need.
+    (store.folder / "data").mkdir()
+    for codec in "snappy", "zstd":
+        table = pa.table({"image": [png(0)], "label": [7]})
+        pq.write_table(table, store.folder / f"data/{codec}.parquet", compression=codec)
+    job = "import batchbus, sys; print([int(y[0]) for _, y in batchbus.load(sys.argv[1])])"
+    assert run("python", "-c", job, "s3://data/{snappy,zstd}.parquet") == "[7, 7]\n"
+    (tmp_path / "audio").mkdir()
+    soundfile.write(tmp_path / "audio/0.wav", np.zeros(99), 8000)
+    write_model(tmp_path / "m.onnx", ("n", 1, 192))
+    assert run("python", "-c", AUDIO_JOB) == "(1, 5)\n"
 
 
 POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
@@ -146,5 +147,5 @@ def test_a_java_project_outside_the_checkout_uses_the_installed_artifacts(stream
 def copy_of_checkout(folder):
     """A build there disturbs no test that runs beside this one."""
     return shutil.copytree(
-        ROOT, folder / "checkout", ignore=shutil.ignore_patterns("target", ".git")
+        ROOT, folder / "checkout", ignore=shutil.ignore_patterns("target", "dist", ".git")
     )
