@@ -15,8 +15,9 @@ import batchbus
 def run(job: Callable[[str], float], names: Sequence[str]) -> None:
     """Run the job for each name at once, and print the accuracy that each returns."""
     threads = max(1, len(os.sched_getaffinity(0)) // len(names))
-    spawning = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(len(names), spawning, torch.set_num_threads, (threads,)) as pool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._dynamo"])  # An optimiser would import it in each job.
+    with ProcessPoolExecutor(len(names), context, torch.set_num_threads, (threads,)) as pool:
         for name, result in zip(names, pool.map(job, names), strict=True):
             print(f"{name}: accuracy {result:.3f}", flush=True)
 

@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -6,40 +7,42 @@ import pytest
 import batchbus
 from processes import ROOT
 
-pytestmark = pytest.mark.users_jvm
+
+@pytest.fixture
+def cifar(data, tmp_path):
+    """Two classes that small models tell apart after seconds. Guessing gets 0.5."""
+    for split, name in itertools.product(["train", "test"], ["frog", "ship"]):
+        (tmp_path / "cifar" / split).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "cifar" / split / name).symlink_to(data / "cifar10" / split / name)
+    return tmp_path / "cifar"
+
+
+def run(example, *arguments):
+    command = [sys.executable, ROOT / "examples" / example, *arguments]
+    print(output := subprocess.check_output(command, text=True, timeout=380))
+    return output.splitlines()
 
 
 @pytest.mark.timeout(400)
-def test_pytorch_and_djl_learn_cifar_from_one_stream(data):
-    command = [
-        sys.executable,
-        ROOT / "examples/compare.py",
-        data / "cifar10",
-        "--epochs=3",
-        "--seeds=1",
-    ]
-    table = subprocess.check_output(command, text=True, timeout=380)
-    accuracies = [float(cell) for cell in table.splitlines()[-1].split("|")[2:5]]
-    assert min(accuracies) > 0.28, table  # Guessing gets 0.1.
+def test_pytorch_and_djl_learn_cifar_from_one_stream(cifar):
+    means = run("compare.py", cifar, "--epochs=3", "--seeds=1")[-1].split("|")[2:5]
+    assert [float(mean) > 0.8 for mean in means] == [True] * 3
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(400)
+@pytest.mark.usefixtures("stops_streams")
 @pytest.mark.parametrize(
-    ("example", "folder", "options", "jobs", "least"),
+    ("example", "options", "jobs", "least"),
     [
-        ("spoken_digits", "spoken-digits", "--epochs=20", 4, 0.8),
-        ("frozen_encoder", "cifar10", "--encoder=resnet10t --untrained --size=32", 3, 0.2),
-        ("mixed_regnets", "cifar10", "--size=32 --epochs=1", 2, 0.15),
+        ("spoken_digits", "--epochs=20", 4, 0.8),
+        ("frozen_encoder", "--encoder=resnet10t --untrained --size=32", 3, 0.8),
+        ("mixed_regnets", "--size=32 --epochs=3", 2, 0.7),
     ],
 )
-def test_several_models_learn_from_one_recipe(
-    data, stops_streams, example, folder, options, jobs, least
-):
-    command = [sys.executable, ROOT / f"examples/pytorch/{example}.py", data / folder]
-    output = subprocess.check_output(command + options.split(), text=True, timeout=280)
-    accuracies = [float(line.split()[-1]) for line in output.splitlines()]
-    assert len(accuracies) == jobs
-    assert min(accuracies) > least, output
+def test_several_models_learn_from_one_recipe(data, cifar, example, options, jobs, least):
+    folder = data / "spoken-digits" if example == "spoken_digits" else cifar
+    lines = run(f"pytorch/{example}.py", folder, *options.split())
+    assert [float(line.split()[-1]) > least for line in lines] == [True] * jobs
 
 
 def test_the_example_recipes_run(data, stops_streams):
