@@ -150,12 +150,12 @@ final class Attachment {
 
   /** Makes a batch of the slices, and releases them. */
   @SuppressWarnings("MustBeClosedChecker") // The batch takes the arena over.
-  SharedBatch assemble(BatchSlicer.BatchSlices slices, ReaderState place) {
+  SharedBatch assemble(BatchSlicer.BatchSlices sliced, ReaderState place) {
     Arena arena = Arena.ofShared();
     try {
       Node content =
-          new BatchAssembly(arena, pool.lender(leases), cursor.whole, options.padding())
-              .join(slices.pieces());
+          new BatchAssembly(arena, pool.views(leases), cursor.whole, options.padding())
+              .join(sliced.slices());
       if (options.mixer().isOn()) {
         SampleRandom random = new SampleRandom(info.mixSeed(), place.epoch, place.batches);
         content =
@@ -163,7 +163,7 @@ final class Attachment {
       }
       BitSet padding = new BitSet();
       int rows = 0;
-      for (RowSlice slice : slices.pieces()) {
+      for (RowSlice slice : sliced.slices()) {
         int count = cursor.whole ? slice.batchRows() : slice.rows();
         padding.set(rows, rows + count, slice.isPadding());
         rows += count;
@@ -173,7 +173,7 @@ final class Attachment {
       arena.close();
       throw e;
     } finally {
-      leases.release(slices.pieces());
+      leases.release(sliced.slices());
     }
   }
 }

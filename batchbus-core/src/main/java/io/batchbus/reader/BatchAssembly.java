@@ -15,47 +15,47 @@ import java.util.Optional;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Joins pieces into one batch, and makes each tensor a view or a copy of them. */
+/** Joins slices into one batch, and makes each tensor a view or a copy of them. */
 final class BatchAssembly {
   private static final int ALIGNMENT = 64;
 
   /** Lends rows of the pool for as long as an arena lives, unless they are better copied. */
-  interface Lender {
-    Optional<MemorySegment> view(List<RegionViews.Span> spans, List<RowSlice> pieces, Arena batch);
+  interface Views {
+    Optional<MemorySegment> view(List<RegionViews.Span> spans, List<RowSlice> slices, Arena batch);
   }
 
   private final Arena arena;
-  private final @Nullable Lender lender;
+  private final @Nullable Views views;
   private final boolean whole;
   private final Padding padding;
   private final List<String> trail = new ArrayList<>();
 
-  /** Without a lender it only copies. */
-  BatchAssembly(Arena arena, @Nullable Lender lender, boolean whole, Padding padding) {
+  /** Without views it only copies. */
+  BatchAssembly(Arena arena, @Nullable Views views, boolean whole, Padding padding) {
     this.arena = arena;
-    this.lender = lender;
+    this.views = views;
     this.whole = whole;
     this.padding = padding;
   }
 
-  Node join(List<RowSlice> pieces) {
-    RowSlice first = pieces.getFirst();
+  Node join(List<RowSlice> slices) {
+    RowSlice first = slices.getFirst();
     return whole
         ? keep(first.content(), first)
-        : join(pieces.stream().map(RowSlice::content).toList(), pieces);
+        : join(slices.stream().map(RowSlice::content).toList(), slices);
   }
 
   /** Returns all of a node. */
-  private Node keep(Node node, RowSlice piece) {
+  private Node keep(Node node, RowSlice slice) {
     return switch (node) {
       case Node.Value value -> value;
       case Node.Branch branch ->
-          branch.with(branch.children().stream().map(child -> keep(child, piece)).toList());
-      case Node.Tensor tensor -> gather(List.of(tensor), List.of(piece), tensor.shape());
+          branch.with(branch.children().stream().map(child -> keep(child, slice)).toList());
+      case Node.Tensor tensor -> gather(List.of(tensor), List.of(slice), tensor.shape());
     };
   }
 
-  private Node join(List<Node> nodes, List<RowSlice> pieces) {
+  private Node join(List<Node> nodes, List<RowSlice> slices) {
     Node first = nodes.getFirst();
     for (Node other : nodes) {
       if (!isSame(other, first) && !form(first).equals(form(other))) {
@@ -66,23 +66,23 @@ final class BatchAssembly {
       }
     }
     if (first instanceof Node.Tensor tensor && !tensor.shape().isEmpty()) {
-      return joinRows(nodes, pieces);
+      return joinRows(nodes, slices);
     }
     if (!(first instanceof Node.Branch branch)) {
-      return keep(first, pieces.getFirst());
+      return keep(first, slices.getFirst());
     }
     List<Node> children = new ArrayList<>();
     for (int i = 0; i < (branch.perRow() ? nodes.size() : branch.children().size()); i++) {
       int number = i;
       if (branch.perRow()) {
-        RowSlice piece = pieces.get(i);
+        RowSlice slice = slices.get(i);
         childrenOf(nodes.get(i))
-            .subList((int) piece.start(), (int) piece.start() + piece.rows())
-            .forEach(row -> children.add(keep(row, piece)));
+            .subList((int) slice.start(), (int) slice.start() + slice.rows())
+            .forEach(row -> children.add(keep(row, slice)));
       } else {
         trail.add(branch.label(i));
         children.add(
-            join(nodes.stream().map(node -> childrenOf(node).get(number)).toList(), pieces));
+            join(nodes.stream().map(node -> childrenOf(node).get(number)).toList(), slices));
         trail.removeLast();
       }
     }
@@ -98,14 +98,14 @@ final class BatchAssembly {
     return ((Node.Branch) branch).children();
   }
 
-  private Node joinRows(List<Node> nodes, List<RowSlice> pieces) {
+  private Node joinRows(List<Node> nodes, List<RowSlice> slices) {
     List<Node.Tensor> parts = new ArrayList<>();
     List<Long> shape = new ArrayList<>(((Node.Tensor) nodes.getFirst()).shape());
     shape.set(0, 0L);
-    for (RowSlice piece : pieces) {
-      Node.Tensor part = rowsOf((Node.Tensor) nodes.get(parts.size()), piece);
+    for (RowSlice slice : slices) {
+      Node.Tensor part = rowsOf((Node.Tensor) nodes.get(parts.size()), slice);
       parts.add(part);
-      shape.set(0, shape.getFirst() + piece.rows());
+      shape.set(0, shape.getFirst() + slice.rows());
       for (int axis = 1; axis < shape.size(); axis++) {
         shape.set(axis, Math.max(shape.get(axis), part.shape().get(axis)));
       }
@@ -113,29 +113,29 @@ final class BatchAssembly {
     List<Long> row = shape.subList(1, shape.size());
     boolean even =
         parts.stream().allMatch(part -> part.shape().subList(1, shape.size()).equals(row));
-    return even ? gather(parts, pieces, shape) : pad(parts, shape);
+    return even ? gather(parts, slices, shape) : pad(parts, shape);
   }
 
-  private static Node.Tensor rowsOf(Node.Tensor tensor, RowSlice piece) {
+  private static Node.Tensor rowsOf(Node.Tensor tensor, RowSlice slice) {
     List<Long> shape = new ArrayList<>(tensor.shape());
-    shape.set(0, (long) piece.rows());
-    long skipped = piece.start() * tensor.rowBytes();
+    shape.set(0, (long) slice.rows());
+    long skipped = slice.start() * tensor.rowBytes();
     return new Node.Tensor(
         tensor.type(),
         shape,
-        tensor.data().asSlice(skipped, piece.rows() * tensor.rowBytes()),
+        tensor.data().asSlice(skipped, slice.rows() * tensor.rowBytes()),
         tensor.offset() == Node.Tensor.PRIVATE ? Node.Tensor.PRIVATE : tensor.offset() + skipped);
   }
 
   /** Puts the parts side by side. */
-  private Node gather(List<Node.Tensor> parts, List<RowSlice> pieces, List<Long> shape) {
+  private Node gather(List<Node.Tensor> parts, List<RowSlice> slices, List<Long> shape) {
     Optional<MemorySegment> view = Optional.empty();
-    if (lender != null && parts.stream().noneMatch(part -> part.offset() == Node.Tensor.PRIVATE)) {
+    if (views != null && parts.stream().noneMatch(part -> part.offset() == Node.Tensor.PRIVATE)) {
       List<RegionViews.Span> spans =
           parts.stream()
               .map(part -> new RegionViews.Span(part.offset(), part.offset() + part.tensorBytes()))
               .toList();
-      view = lender.view(spans, pieces, arena);
+      view = views.view(spans, slices, arena);
     }
     MemorySegment data = view.orElseGet(() -> copy(parts));
     return new Node.Tensor(parts.getFirst().type(), shape, data, Node.Tensor.PRIVATE);

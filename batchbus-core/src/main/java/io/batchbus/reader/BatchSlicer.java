@@ -22,7 +22,7 @@ final class BatchSlicer {
       int batchSize, boolean dropLast, int rank, int ranks, int offset, long seed) {}
 
   /** The rows of one batch. The samples are those of all ranks. */
-  record BatchSlices(List<RowSlice> pieces, int rows, List<Integer> samples) {}
+  record BatchSlices(List<RowSlice> slices, int rows, List<Integer> samples) {}
 
   private final RowCursor cursor;
   private final Leases leases;
@@ -81,7 +81,7 @@ final class BatchSlicer {
 
   void end(boolean completed) {
     rows = null;
-    window.forEach(slices -> leases.release(slices.pieces()));
+    window.forEach(sliced -> leases.release(sliced.slices()));
     window.clear();
     cursor.end(completed);
   }
@@ -109,58 +109,58 @@ final class BatchSlicer {
 
   private void sliceStep(OffsetRows epoch) {
     long later = Math.max(0, fixedSamples - (steps + 1) * stepRows);
-    List<RowSlice> pieces = new ArrayList<>();
+    List<RowSlice> slices = new ArrayList<>();
     long count = 0;
     try {
       while (count < stepRows) {
         long wanted =
             Math.min(stepRows - count, Math.max(epoch.rowsLeft() - later, count == 0 ? 1 : 0));
-        RowSlice piece = wanted == 0 ? null : epoch.next((int) Math.min(wanted, Integer.MAX_VALUE));
-        if (piece == null) {
+        RowSlice slice = wanted == 0 ? null : epoch.next((int) Math.min(wanted, Integer.MAX_VALUE));
+        if (slice == null) {
           break;
         }
-        pieces.add(piece);
-        count += piece.rows();
+        slices.add(slice);
+        count += slice.rows();
       }
       long due = fixedSamples > 0 ? Math.min(stepRows, fixedSamples - steps * stepRows) : count;
       steps++;
       if (due >= leastRows) {
-        window.add(shareOf(pieces, (int) Math.ceilDiv(due, rules.ranks())));
+        window.add(shareOf(slices, (int) Math.ceilDiv(due, rules.ranks())));
       }
     } finally {
-      leases.release(pieces);
+      leases.release(slices);
     }
   }
 
-  private BatchSlices shareOf(List<RowSlice> pieces, int share) {
-    if (fixedSamples > 0 && paddingRow == null && !pieces.isEmpty()) {
-      paddingRow = pieces.getFirst().cut(0, 1).privateCopy(false);
+  private BatchSlices shareOf(List<RowSlice> slices, int share) {
+    if (fixedSamples > 0 && paddingRow == null && !slices.isEmpty()) {
+      paddingRow = slices.getFirst().cut(0, 1).privateCopy(false);
     }
     long first = (long) rules.rank() * share;
-    List<RowSlice> mine = between(pieces, first, first + share);
+    List<RowSlice> mine = between(slices, first, first + share);
     // If all samples of this step were bad, an earlier step had some.
     List<RowSlice> repeated =
-        pieces.isEmpty() ? List.of(Objects.requireNonNull(paddingRow)) : pieces;
+        slices.isEmpty() ? List.of(Objects.requireNonNull(paddingRow)) : slices;
     while (rowsIn(mine) < share) {
       between(repeated, 0, share - rowsIn(mine)).forEach(each -> mine.add(each.asPadding()));
     }
     mine.forEach(leases::share);
     return new BatchSlices(
-        mine, share, pieces.stream().flatMap(piece -> piece.samples().stream()).toList());
+        mine, share, slices.stream().flatMap(slice -> slice.samples().stream()).toList());
   }
 
-  private static int rowsIn(List<RowSlice> pieces) {
-    return pieces.stream().mapToInt(RowSlice::rows).sum();
+  private static int rowsIn(List<RowSlice> slices) {
+    return slices.stream().mapToInt(RowSlice::rows).sum();
   }
 
-  private static List<RowSlice> between(List<RowSlice> pieces, long start, long end) {
+  private static List<RowSlice> between(List<RowSlice> slices, long start, long end) {
     List<RowSlice> found = new ArrayList<>();
     long at = 0;
-    for (RowSlice piece : pieces) {
-      if (start < at + piece.rows() && end > at) {
-        found.add(piece.cut((int) Math.max(start - at, 0), (int) Math.min(end - at, piece.rows())));
+    for (RowSlice slice : slices) {
+      if (start < at + slice.rows() && end > at) {
+        found.add(slice.cut((int) Math.max(start - at, 0), (int) Math.min(end - at, slice.rows())));
       }
-      at += piece.rows();
+      at += slice.rows();
     }
     return found;
   }

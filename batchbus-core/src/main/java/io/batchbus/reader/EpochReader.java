@@ -198,10 +198,10 @@ final class EpochReader {
       }
     }
 
-    void take(BatchSlicer.@Nullable BatchSlices slices) {
-      if (slices != null) {
-        upcoming = attachment.assemble(slices, readerState);
-        upcomingSamples = slices.samples();
+    void take(BatchSlicer.@Nullable BatchSlices sliced) {
+      if (sliced != null) {
+        upcoming = attachment.assemble(sliced, readerState);
+        upcomingSamples = sliced.samples();
       }
     }
 

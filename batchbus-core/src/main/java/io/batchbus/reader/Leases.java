@@ -48,17 +48,17 @@ final class Leases {
   }
 
   /** Makes that piece one more user of its block. */
-  synchronized RowSlice share(RowSlice piece) {
-    if (piece.block() != RowSlice.PRIVATE) {
-      users.merge(piece.block(), 1, Integer::sum);
+  synchronized RowSlice share(RowSlice slice) {
+    if (slice.block() != RowSlice.PRIVATE) {
+      users.merge(slice.block(), 1, Integer::sum);
     }
-    return piece;
+    return slice;
   }
 
-  synchronized void release(List<RowSlice> pieces) {
-    for (RowSlice piece : pieces) {
-      if (piece.block() != RowSlice.PRIVATE) {
-        release(piece.block());
+  synchronized void release(List<RowSlice> slices) {
+    for (RowSlice slice : slices) {
+      if (slice.block() != RowSlice.PRIVATE) {
+        release(slice.block());
       }
     }
   }

@@ -61,15 +61,15 @@ final class MappedPool implements AutoCloseable {
     return EncodedBatch.at(readOnly.memory(), offset);
   }
 
-  /** Returns a lender whose views hold those leases. */
-  BatchAssembly.Lender lender(Leases leases) {
-    return (spans, pieces, batch) ->
+  /** Returns a maker of views that hold those leases. */
+  BatchAssembly.Views views(Leases leases) {
+    return (spans, slices, batch) ->
         Objects.requireNonNull(regions.floorEntry(spans.getFirst().start()))
             .getValue()
             .view(spans, batch)
             .map(
                 view -> {
-                  List<RowSlice> viewed = List.copyOf(pieces);
+                  List<RowSlice> viewed = List.copyOf(slices);
                   viewed.forEach(leases::share);
                   return view.memory()
                       .reinterpret(

@@ -28,24 +28,24 @@ final class OffsetRows {
 
   @Nullable RowSlice next(int wanted) {
     holdBack();
-    RowSlice piece = cursor.next(wanted);
-    if (piece == null && !held.isEmpty()) {
-      piece = held.remove();
-      if (piece.rows() > wanted) {
-        held.addFirst(piece.cut(wanted, piece.rows()));
-        piece = piece.cut(0, wanted);
+    RowSlice slice = cursor.next(wanted);
+    if (slice == null && !held.isEmpty()) {
+      slice = held.remove();
+      if (slice.rows() > wanted) {
+        held.addFirst(slice.cut(wanted, slice.rows()));
+        slice = slice.cut(0, wanted);
       }
-      heldRows -= piece.rows();
+      heldRows -= slice.rows();
     }
-    return piece;
+    return slice;
   }
 
   private void holdBack() {
     long bytes = 0;
-    for (RowSlice piece; heldRows < toHold && (piece = cursor.next(toHold - heldRows)) != null; ) {
-      held.add(piece.privateCopy(cursor.whole));
-      leases.release(List.of(piece));
-      heldRows += piece.rows();
+    for (RowSlice slice; heldRows < toHold && (slice = cursor.next(toHold - heldRows)) != null; ) {
+      held.add(slice.privateCopy(cursor.whole));
+      leases.release(List.of(slice));
+      heldRows += slice.rows();
       bytes += held.getLast().content().tensorBytes();
       if ((double) bytes / heldRows * toHold > MAX_HELD_BYTES) {
         throw new BatchbusException(

@@ -138,13 +138,13 @@ final class RowCursor {
       }
       handle(reply);
     }
-    RowSlice piece = open.remove();
-    if (piece.rows() > wanted) {
-      open.addFirst(piece.cut(wanted, piece.rows()));
-      piece = leases.share(piece.cut(0, wanted));
+    RowSlice slice = open.remove();
+    if (slice.rows() > wanted) {
+      open.addFirst(slice.cut(wanted, slice.rows()));
+      slice = leases.share(slice.cut(0, wanted));
     }
-    rowsLeft -= piece.rows();
-    return piece;
+    rowsLeft -= slice.rows();
+    return slice;
   }
 
   private void handle(Frame.Reply reply) {
@@ -173,10 +173,10 @@ final class RowCursor {
     boolean sequential = welcome.epochInfo().sequential();
     leases.take(offer.block());
     try {
-      for (RowSlice piece :
-          sequential && offer.remaining() == 0 ? List.<RowSlice>of() : piecesOf(offer)) {
+      for (RowSlice slice :
+          sequential && offer.remaining() == 0 ? List.<RowSlice>of() : slicesOf(offer)) {
         // If memory is short, the next offer may need this very block.
-        open.add(offer.viewable() ? leases.share(piece) : piece.privateCopy(whole));
+        open.add(offer.viewable() ? leases.share(slice) : slice.privateCopy(whole));
       }
     } finally {
       leases.release(offer.block());
@@ -190,7 +190,7 @@ final class RowCursor {
   }
 
   /** Returns a slice for each run of neighbouring rows that are all padding, or none. */
-  private List<RowSlice> piecesOf(Frame.Offer offer) {
+  private List<RowSlice> slicesOf(Frame.Offer offer) {
     RowSlice all = blockOf(offer);
     if (welcome.epochInfo().sequential()) {
       return all.rows() == 0 ? List.of() : List.of(all);
@@ -201,13 +201,13 @@ final class RowCursor {
     }
     List<Integer> picks = offer.picks();
     List<Integer> padding = offer.padding();
-    List<RowSlice> pieces = new ArrayList<>();
+    List<RowSlice> slices = new ArrayList<>();
     int from = 0;
     for (int to = 1; to <= picks.size(); to++) {
       if (to == picks.size()
           || picks.get(to) != picks.get(to - 1) + 1
           || padding.contains(picks.get(to)) != padding.contains(picks.get(from))) {
-        pieces.add(
+        slices.add(
             new RowSlice(
                 all.block(),
                 all.content(),
@@ -219,7 +219,7 @@ final class RowCursor {
         from = to;
       }
     }
-    return pieces;
+    return slices;
   }
 
   private RowSlice blockOf(Frame.Offer offer) {
