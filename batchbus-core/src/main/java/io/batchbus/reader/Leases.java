@@ -47,7 +47,7 @@ final class Leases {
     users.put(block, 1);
   }
 
-  /** Makes that piece one more user of its block. */
+  /** Makes that slice one more user of its block. */
   synchronized RowSlice share(RowSlice slice) {
     if (slice.block() != RowSlice.PRIVATE) {
       users.merge(slice.block(), 1, Integer::sum);
