@@ -69,6 +69,7 @@ public record StreamSettings(
         minAhead,
         bufferBatches,
         joinWindow,
-        stallTimeout.toNanos());
+        stallTimeout.toNanos(),
+        Optional.empty());
   }
 }

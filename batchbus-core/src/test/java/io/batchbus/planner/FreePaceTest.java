@@ -21,7 +21,18 @@ class FreePaceTest {
 
   static Plan plan(int samples, int rowsPerBlock, Plan.Passes passes, long seed) {
     return new Plan(
-        samples, rowsPerBlock, passes, false, seed, Plan.Cutting.ROWS, 1024, 1, 2, 0, 60 * SECOND);
+        samples,
+        rowsPerBlock,
+        passes,
+        false,
+        seed,
+        Plan.Cutting.ROWS,
+        1024,
+        1,
+        2,
+        0,
+        60 * SECOND,
+        Optional.empty());
   }
 
   private static Optional<BitSet> subset(int size, IntPredicate chosen) {
@@ -97,7 +108,18 @@ class FreePaceTest {
       Simulation stream =
           new Simulation(
               new Plan(
-                  50, 4, Plan.Passes.SHUFFLED, lockstep, 7, Plan.Cutting.ROWS, 64, 1, 2, 0, SECOND),
+                  50,
+                  4,
+                  Plan.Passes.SHUFFLED,
+                  lockstep,
+                  7,
+                  Plan.Cutting.ROWS,
+                  64,
+                  1,
+                  2,
+                  0,
+                  SECOND,
+                  Optional.empty()),
               4);
       Reader reader = stream.attach(lockstep ? 3 : 30, false);
       for (int epoch = 0; epoch < 3; epoch++) {

@@ -10,6 +10,7 @@ import io.batchbus.planner.Simulation.Reader;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
 import java.util.List;
+import java.util.Optional;
 import org.junit.jupiter.api.Test;
 
 /** A pass is 100 blocks of 4 rows, the buffer is 2 blocks, and the join window 10. */
@@ -18,7 +19,19 @@ class LockstepTest {
 
   private static Simulation stream(Plan.Passes passes, int maxBlocks, int maxReplayBlocks) {
     return new Simulation(
-        new Plan(400, 4, passes, true, 1, Plan.Cutting.ROWS, maxBlocks, 1, 2, 0.1, 60 * SECOND),
+        new Plan(
+            400,
+            4,
+            passes,
+            true,
+            1,
+            Plan.Cutting.ROWS,
+            maxBlocks,
+            1,
+            2,
+            0.1,
+            60 * SECOND,
+            Optional.empty()),
         maxReplayBlocks);
   }
 

@@ -24,7 +24,19 @@ public final class MovedShare {
   public static double of(int nodes, int batch, int steps) {
     int samples = nodes * batch * steps;
     Plan plan =
-        new Plan(samples, 16, Plan.Passes.SHUFFLED, false, 0, Plan.Cutting.ROWS, 64, 1, 2, 0, 1);
+        new Plan(
+            samples,
+            16,
+            Plan.Passes.SHUFFLED,
+            false,
+            0,
+            Plan.Cutting.ROWS,
+            64,
+            1,
+            2,
+            0,
+            1,
+            Optional.empty());
     IntUnaryOperator holders = sample -> Math.floorMod(SampleRandom.hash(0, sample), nodes);
     BitSet seen = new BitSet();
     long moved = 0;

@@ -55,7 +55,8 @@ class RandomLivesTest {
             random.nextInt(1, 3),
             random.nextInt(1, 4),
             random.nextDouble(0.3),
-            STALL_NS);
+            STALL_NS,
+            Optional.empty());
     int size = (int) plan.samples();
     int[] starts =
         IntStream.rangeClosed(0, size)

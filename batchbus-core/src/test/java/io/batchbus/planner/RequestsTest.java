@@ -21,7 +21,18 @@ import org.junit.jupiter.api.Test;
 class RequestsTest {
   private static Plan plan(int maxBlocks, int buffer) {
     return new Plan(
-        1, 1, Plan.Passes.REQUESTED, false, 1, Plan.Cutting.ROWS, maxBlocks, 1, buffer, 0, SECOND);
+        1,
+        1,
+        Plan.Passes.REQUESTED,
+        false,
+        1,
+        Plan.Cutting.ROWS,
+        maxBlocks,
+        1,
+        buffer,
+        0,
+        SECOND,
+        Optional.empty());
   }
 
   private static List<List<Long>> batches(long from, long to) {

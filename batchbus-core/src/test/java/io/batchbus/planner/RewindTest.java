@@ -9,6 +9,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.batchbus.planner.Simulation.Reader;
 import io.batchbus.planner.plan.Plan;
 import java.util.List;
+import java.util.Optional;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -17,7 +18,19 @@ import org.junit.jupiter.api.Test;
 class RewindTest {
   private static Plan plan(Plan.Passes passes, boolean lockstep) {
     int rows = passes == Plan.Passes.SEQUENTIAL ? 1 : 4;
-    return new Plan(24, rows, passes, lockstep, 1, Plan.Cutting.ROWS, 64, 1, 2, 0.5, 60 * SECOND);
+    return new Plan(
+        24,
+        rows,
+        passes,
+        lockstep,
+        1,
+        Plan.Cutting.ROWS,
+        64,
+        1,
+        2,
+        0.5,
+        60 * SECOND,
+        Optional.empty());
   }
 
   private static void atEveryPace(Consumer<Plan> test) {

@@ -8,13 +8,25 @@ import io.batchbus.planner.Simulation.Reader;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
 import java.util.List;
+import java.util.Optional;
 import org.junit.jupiter.api.Test;
 
 /** A pass is 100 batches, the buffer is 2, and the join window 10. */
 class SequentialPaceTest {
   private static final Plan PLAN =
       new Plan(
-          100, 1, Plan.Passes.SEQUENTIAL, true, 1, Plan.Cutting.ROWS, 64, 1, 2, 0.1, 60 * SECOND);
+          100,
+          1,
+          Plan.Passes.SEQUENTIAL,
+          true,
+          1,
+          Plan.Cutting.ROWS,
+          64,
+          1,
+          2,
+          0.1,
+          60 * SECOND,
+          Optional.empty());
 
   private Simulation stream = new Simulation(PLAN, 16);
 

@@ -26,7 +26,8 @@ class WholeBatchesTest {
   private static final Optional<BitSet> ALL = Optional.empty();
 
   private static Plan plan(int samples, int rows, Plan.Passes passes, Plan.Cutting cutting) {
-    return new Plan(samples, rows, passes, false, 1, cutting, 1024, 2, 2, 0, 60 * SECOND);
+    return new Plan(
+        samples, rows, passes, false, 1, cutting, 1024, 2, 2, 0, 60 * SECOND, Optional.empty());
   }
 
   private static Reader started(Simulation stream) {
@@ -134,6 +135,6 @@ class WholeBatchesTest {
   void lockstepWouldCutBatchesAndIsRefused() {
     assertThrows(
         IllegalArgumentException.class,
-        () -> new Plan(9, 4, SHUFFLED, true, 1, WHOLE, 16, 1, 2, 0, SECOND));
+        () -> new Plan(9, 4, SHUFFLED, true, 1, WHOLE, 16, 1, 2, 0, SECOND, Optional.empty()));
   }
 }

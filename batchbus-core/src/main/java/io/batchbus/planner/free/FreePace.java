@@ -74,14 +74,14 @@ public final class FreePace implements Pace {
 
   @Override
   public void schedule(long nowNs, List<Action> actions) {
-    List<ConsumerLeases> hungry = new ArrayList<>(starvedSinceNs.keySet());
-    while (!hungry.isEmpty()) { // A block each in turn, so that a short pool is shared fairly.
-      hungry.removeIf(leases -> !isHungry(leases, nowNs) || !feed(leases, actions));
+    List<ConsumerLeases> waiting = new ArrayList<>(starvedSinceNs.keySet());
+    while (!waiting.isEmpty()) { // A block each in turn, so that a short pool is shared fairly.
+      waiting.removeIf(leases -> !needsBlock(leases, nowNs) || !serve(leases, actions));
     }
     boolean searching = actions.contains(new Action.Continue());
     starvedSinceNs.replaceAll(
         (leases, sinceNs) ->
-            isHungry(leases, nowNs) && leases.ahead() == 0 && !searching
+            needsBlock(leases, nowNs) && leases.ahead() == 0 && !searching
                 ? Math.min(sinceNs, nowNs)
                 : NEVER);
     starvedSinceNs.forEach(
@@ -92,14 +92,14 @@ public final class FreePace implements Pace {
         });
   }
 
-  private boolean isHungry(ConsumerLeases leases, long nowNs) {
+  private boolean needsBlock(ConsumerLeases leases, long nowNs) {
     return leases.reading
         && leases.owed > 0
         && leases.ahead() < plan.blocksAhead(leases.batchSize)
         && !selector.holdsBack(leases, nowNs);
   }
 
-  private boolean feed(ConsumerLeases leases, List<Action> actions) {
+  private boolean serve(ConsumerLeases leases, List<Action> actions) {
     Optional<BlockSelector.Share> share = selector.next(leases, actions);
     share.ifPresent(found -> leases.lease(found.block(), found.samples()));
     return share.isPresent();

@@ -119,7 +119,7 @@ final class InOrderSelector implements BlockSelector {
     return Optional.of(new Share(held.block(), samples));
   }
 
-  private @Nullable KeptBlock make(Cursor hungry, List<Action> actions) {
+  private @Nullable KeptBlock make(Cursor asking, List<Action> actions) {
     OptionalInt block = blocks.pick(number -> isAwaited(byBlock.get(number)));
     if (block.isEmpty()) {
       return null;
@@ -129,15 +129,15 @@ final class InOrderSelector implements BlockSelector {
             .filter(
                 cursor ->
                     plan.hasWholeBlocks()
-                        ? cursor.equals(hungry)
-                        : isJustBehind(cursor, hungry.next))
+                        ? cursor.equals(asking)
+                        : isJustBehind(cursor, asking.next))
             .map(cursor -> cursor.leases)
             .toList();
     List<Long> samples = new ArrayList<>();
-    for (int sample = hungry.next;
+    for (int sample = asking.next;
         sample < size
             && samples.size() < plan.rowsPerBlock()
-            && (plan.hasWholeBlocks() || usableBlock(hungry, sample) == null); ) {
+            && (plan.hasWholeBlocks() || usableBlock(asking, sample) == null); ) {
       samples.add((long) sample);
       int from = sample + 1;
       sample = close.stream().mapToInt(leases -> leases.nextWanted(from)).min().orElseThrow();

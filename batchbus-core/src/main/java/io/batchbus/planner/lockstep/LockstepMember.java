@@ -27,7 +27,7 @@ final class LockstepMember {
   long pass;
 
   /** Since when it has had nothing to take. */
-  long hungrySinceNs = NEVER;
+  long waitingSinceNs = NEVER;
 
   /** Since when it has been its turn, with no block free. */
   long starvedSinceNs = NEVER;
@@ -46,7 +46,7 @@ final class LockstepMember {
     firstBlock = position % plan.blocksPerPass();
     leasedBlocks = 0;
 
-    hungrySinceNs = NEVER;
+    waitingSinceNs = NEVER;
     starvedSinceNs = NEVER;
   }
 
@@ -59,7 +59,7 @@ final class LockstepMember {
   void advance() {
     leasedBlocks++;
     state = State.MEMBER;
-    hungrySinceNs = NEVER;
+    waitingSinceNs = NEVER;
     starvedSinceNs = NEVER;
   }
 
@@ -67,7 +67,7 @@ final class LockstepMember {
     return leases.reading && leases.owed > 0;
   }
 
-  boolean isHungry() {
+  boolean needsBlock() {
     return wantsBlocks() && leases.ahead() == 0;
   }
 

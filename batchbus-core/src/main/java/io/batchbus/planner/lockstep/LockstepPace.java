@@ -150,11 +150,11 @@ public final class LockstepPace implements Pace {
     }
     mergeCohorts();
     for (Cohort cohort : cohorts) {
-      feed(cohort, nowNs, actions);
+      serve(cohort, nowNs, actions);
     }
   }
 
-  private void feed(Cohort cohort, long nowNs, List<Action> actions) {
+  private void serve(Cohort cohort, long nowNs, List<Action> actions) {
     int reach = cohort.reach();
     long horizon = cohort.horizon();
     // A block each in turn, so that everybody leases a block before the next one is picked.
@@ -167,9 +167,9 @@ public final class LockstepPace implements Pace {
       }
     }
     for (LockstepMember member : cohort.members) {
-      boolean starved = member.isHungry() && member.nextLease() < horizon;
-      member.hungrySinceNs =
-          member.isHungry() ? Math.min(member.hungrySinceNs, nowNs) : LockstepMember.NEVER;
+      boolean starved = member.needsBlock() && member.nextLease() < horizon;
+      member.waitingSinceNs =
+          member.needsBlock() ? Math.min(member.waitingSinceNs, nowNs) : LockstepMember.NEVER;
       member.starvedSinceNs =
           starved ? Math.min(member.starvedSinceNs, nowNs) : LockstepMember.NEVER;
       if (nowNs - member.starvedSinceNs >= plan.stallTimeoutNs()) {
@@ -259,10 +259,10 @@ public final class LockstepPace implements Pace {
     int reach = cohort.reach();
     long horizon = cohort.horizon();
     for (LockstepMember waiter : List.copyOf(cohort.members)) {
-      if (!waiter.isHungry() || waiter.position() < horizon || !cohort.members.contains(waiter)) {
+      if (!waiter.needsBlock() || waiter.position() < horizon || !cohort.members.contains(waiter)) {
         continue;
       }
-      long waitedNs = Math.max(0, nowNs - waiter.hungrySinceNs);
+      long waitedNs = Math.max(0, nowNs - waiter.waitingSinceNs);
       List<LockstepMember> tooSlow = new ArrayList<>();
       for (LockstepMember other : List.copyOf(cohort.members)) {
         if (other.position() + reach <= waiter.position()

@@ -49,7 +49,7 @@ public final class SequentialPace implements Pace {
     /** Whether it completed its last epoch, which earns it the whole time-out. */
     boolean regular;
 
-    long hungrySinceNs = NEVER;
+    long waitingSinceNs = NEVER;
 
     Place(ConsumerLeases leases) {
       this.leases = leases;
@@ -127,7 +127,7 @@ public final class SequentialPace implements Pace {
     place.joined &= place.done; // If it is done, it has joined the next pass.
     place.done = false;
     place.regular = completed;
-    place.hungrySinceNs = NEVER;
+    place.waitingSinceNs = NEVER;
   }
 
   @Override
@@ -180,8 +180,8 @@ public final class SequentialPace implements Pace {
       if (place.served) {
         front = Math.max(front, place.position());
       }
-      boolean hungry = place.wantsBlocks() && leases.ahead() == 0;
-      place.hungrySinceNs = hungry ? Math.min(place.hungrySinceNs, nowNs) : NEVER;
+      boolean waiting = place.wantsBlocks() && leases.ahead() == 0;
+      place.waitingSinceNs = waiting ? Math.min(place.waitingSinceNs, nowNs) : NEVER;
     }
   }
 
@@ -203,7 +203,7 @@ public final class SequentialPace implements Pace {
       place.joined = place.expected;
       place.served = false;
       place.next = 0;
-      place.hungrySinceNs = NEVER;
+      place.waitingSinceNs = NEVER;
     }
   }
 
@@ -235,7 +235,7 @@ public final class SequentialPace implements Pace {
 
   private void endStalls(int reach, long nowNs, List<Action> actions) {
     for (Place waiter : places.values()) {
-      if (waiter.hungrySinceNs == NEVER || waiter.leases.ahead() > 0) {
+      if (waiter.waitingSinceNs == NEVER || waiter.leases.ahead() > 0) {
         continue;
       }
       for (Place other : places.values()) {
@@ -253,7 +253,7 @@ public final class SequentialPace implements Pace {
   private void dropIfTooLate(Place place, Place waiter, long nowNs, List<Action> actions) {
     long timeoutNs = plan.stallTimeoutNs();
     ConsumerLeases leases = place.leases;
-    long waitedNs = nowNs - waiter.hungrySinceNs;
+    long waitedNs = nowNs - waiter.waitingSinceNs;
     long idleNs = Math.min(waitedNs, nowNs - leases.idleSinceNs);
     if (place.isMidPass()) {
       // One who only waits for the next pass is not held up by a consumer that is moving.

@@ -26,33 +26,6 @@ public record Plan(
     long stallTimeoutNs,
     Optional<Pieces> pieces) {
 
-  public Plan(
-      long samples,
-      int rowsPerBlock,
-      Passes passes,
-      boolean lockstep,
-      long seed,
-      Cutting cutting,
-      int maxBlocks,
-      int minAhead,
-      int bufferBatches,
-      double joinWindow,
-      long stallTimeoutNs) {
-    this(
-        samples,
-        rowsPerBlock,
-        passes,
-        lockstep,
-        seed,
-        cutting,
-        maxBlocks,
-        minAhead,
-        bufferBatches,
-        joinWindow,
-        stallTimeoutNs,
-        Optional.empty());
-  }
-
   public Plan with(Optional<Pieces> others) {
     return new Plan(
         samples,
