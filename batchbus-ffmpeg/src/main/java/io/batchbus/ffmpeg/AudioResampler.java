@@ -23,7 +23,7 @@ final class AudioResampler implements AutoCloseable {
   private final Scratch input = new Scratch();
   private final Scratch output = new Scratch();
 
-  void change(Codecs.Samples from, int fromRate, Codecs.Samples to, int toRate, int skipped) {
+  void change(Codecs.FloatSlice from, int fromRate, Codecs.FloatSlice to, int toRate, int skipped) {
     SwrContext context =
         contexts.computeIfAbsent(List.of(fromRate, toRate), _ -> create(fromRate, toRate));
     int wanted = skipped + to.count();

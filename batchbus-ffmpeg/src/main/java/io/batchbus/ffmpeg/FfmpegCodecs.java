@@ -15,9 +15,9 @@ public final class FfmpegCodecs implements Codecs {
   private final LongAdder frames = new LongAdder();
 
   @Override
-  public Session newSession() {
+  public Decoders newDecoders() {
     Native.load();
-    return new FfmpegSession();
+    return new FfmpegDecoders();
   }
 
   @Override
@@ -25,7 +25,7 @@ public final class FfmpegCodecs implements Codecs {
     return Map.of("decoded_audio_samples", samples.sum(), "decoded_video_frames", frames.sum());
   }
 
-  private final class FfmpegSession implements Session {
+  private final class FfmpegDecoders implements Decoders {
     private final AudioResampler rates = new AudioResampler();
     private final FloatConverter floats = new FloatConverter();
     private final Scratch scratch = new Scratch();
@@ -45,7 +45,7 @@ public final class FfmpegCodecs implements Codecs {
     }
 
     @Override
-    public void resample(Samples from, int fromRate, Samples to, int toRate, int skipped) {
+    public void resample(FloatSlice from, int fromRate, FloatSlice to, int toRate, int skipped) {
       rates.change(from, fromRate, to, toRate, skipped);
     }
 

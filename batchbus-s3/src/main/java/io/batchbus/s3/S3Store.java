@@ -80,7 +80,7 @@ final class S3Store implements Store {
   }
 
   @Override
-  public Page list(String prefix, String token) throws IOException {
+  public ListingPage list(String prefix, String token) throws IOException {
     ObjectName place = ObjectName.of(prefix);
     ListObjectsV2Request.Builder request =
         ListObjectsV2Request.builder().bucket(place.bucket()).prefix(place.key());
@@ -91,7 +91,7 @@ final class S3Store implements Store {
         page.contents().stream()
             .map(each -> new Blob(root + each.key(), each.size(), each.eTag()))
             .toList();
-    return new Page(blobs, Objects.requireNonNullElse(page.nextContinuationToken(), ""));
+    return new ListingPage(blobs, Objects.requireNonNullElse(page.nextContinuationToken(), ""));
   }
 
   private static <T> T call(String name, Supplier<T> request) throws IOException {

@@ -62,7 +62,7 @@ public final class DoctorCommand implements Callable<Integer> {
     check(
         "Audio, video",
         () -> {
-          Codecs.load().newSession().close();
+          Codecs.load().newDecoders().close();
           return "FFmpeg loads";
         });
     check("Models", () -> "ONNX Runtime " + Models.load().version());

@@ -12,7 +12,7 @@ record AudioChain(StepSequence<AudioStep> steps, ElementType type) implements Ch
   private static final int PREVIEW_WIDTH = 240;
   private static final int PREVIEW_HEIGHT = 120;
 
-  record Format(int rate, int channels) {}
+  record PcmFormat(int rate, int channels) {}
 
   AudioStep.Crop crop() {
     return steps.certain(AudioStep.Crop.class).getFirst();
@@ -28,10 +28,10 @@ record AudioChain(StepSequence<AudioStep> steps, ElementType type) implements Ch
   }
 
   /** Returns the format that it gives a recording with that stored format. */
-  Format formatOf(Format stored) {
+  PcmFormat formatOf(PcmFormat stored) {
     List<AudioStep.Resample> resample = steps.certain(AudioStep.Resample.class);
     int rate = resample.isEmpty() ? stored.rate() : resample.getFirst().rate();
-    return new Format(rate, isMono() ? 1 : stored.channels());
+    return new PcmFormat(rate, isMono() ? 1 : stored.channels());
   }
 
   /** Returns whether the crop counts samples at a rate that a later step changes. */

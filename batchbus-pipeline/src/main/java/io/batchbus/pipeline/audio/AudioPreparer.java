@@ -32,25 +32,25 @@ final class AudioPreparer implements SamplePreparer {
   private final List<Field> fields = new ArrayList<>();
 
   /** That of the first recording, where a field follows it. */
-  private final AudioChain.Format firstFormat;
+  private final AudioChain.PcmFormat firstFormat;
 
   AudioPreparer(SampleFetcher fetcher, List<Output<AudioChain>> outputs) {
     this.fetcher = fetcher;
     this.outputs = outputs;
-    try (Codecs.Session session = codecs.newSession();
+    try (Codecs.Decoders decoders = codecs.newDecoders();
         FileOpener files = new FileOpener(fetcher)) {
-      Probe<AudioChain.Format> stored =
+      Probe<AudioChain.PcmFormat> stored =
           sample -> {
             try (FileOpener.Opened opened = files.open(sample, StoredSample.NOTHING);
-                Codecs.AudioFile sound = session.openAudio(opened.file())) {
+                Codecs.AudioFile sound = decoders.openAudio(opened.file())) {
               DecodedAudio.check(sound);
-              return new AudioChain.Format(sound.rate(), sound.channels());
+              return new AudioChain.PcmFormat(sound.rate(), sound.channels());
             }
           };
       firstFormat =
           outputs.stream().anyMatch(output -> output.chain().followsSource())
               ? stored.ofFirstGood(fetcher.catalog())
-              : new AudioChain.Format(0, 0);
+              : new AudioChain.PcmFormat(0, 0);
     }
     for (Output<AudioChain> output : outputs) {
       fields.add(output.field(newView(output).shape()));
@@ -80,7 +80,7 @@ final class AudioPreparer implements SamplePreparer {
   private record OutputView(Output<AudioChain> output, int number, AudioView view) {}
 
   private final class AudioWorker implements Worker {
-    private final Codecs.Session session = codecs.newSession();
+    private final Codecs.Decoders decoders = codecs.newDecoders();
     private final FileOpener files = new FileOpener(fetcher);
     private final DecodedAudio decodedAudio = new DecodedAudio();
     private final List<OutputView> views = new ArrayList<>();
@@ -98,7 +98,7 @@ final class AudioPreparer implements SamplePreparer {
         int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
-          Codecs.AudioFile sound = session.openAudio(opened.file())) {
+          Codecs.AudioFile sound = decoders.openAudio(opened.file())) {
         DecodedAudio.check(sound);
         for (OutputView each : views) {
           if (!each.view.fits(sound)) {
@@ -113,12 +113,12 @@ final class AudioPreparer implements SamplePreparer {
           while (next < sorted.size() && sorted.get(next).view.span.from() <= end) {
             end = Math.max(end, sorted.get(next++).view.span.to());
           }
-          decodedAudio.decode(sound, new Span(sorted.get(first).view.span.from(), end));
+          decodedAudio.decode(sound, new SampleSpan(sorted.get(first).view.span.from(), end));
           StageTimer.end("decode");
           while (first < next) {
             OutputView each = sorted.get(first++);
             MemorySegment tensor = each.output.tensor(row, each.number);
-            int length = each.view.render(decodedAudio, session, tensor);
+            int length = each.view.render(decodedAudio, decoders, tensor);
             row.apply(each.output.lengthName()).setAtIndex(JAVA_LONG, each.number, length);
           }
         }
@@ -129,10 +129,10 @@ final class AudioPreparer implements SamplePreparer {
     @Override
     public void verify(int sample, StoredSample fetched) throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
-          Codecs.AudioFile sound = session.openAudio(opened.file())) {
+          Codecs.AudioFile sound = decoders.openAudio(opened.file())) {
         DecodedAudio.check(sound);
         for (long from = 0; from < sound.length(); from += VERIFIED_AT_ONCE) {
-          decodedAudio.decode(sound, new Span(from, from + VERIFIED_AT_ONCE));
+          decodedAudio.decode(sound, new SampleSpan(from, from + VERIFIED_AT_ONCE));
         }
       }
     }
@@ -150,7 +150,7 @@ final class AudioPreparer implements SamplePreparer {
 
     @Override
     public void close() {
-      session.close();
+      decoders.close();
       files.close();
     }
   }

@@ -22,7 +22,7 @@ final class AudioView {
   private static final int FILTER_REACH = 20;
 
   private final AudioChain chain;
-  private final AudioChain.Format format;
+  private final AudioChain.PcmFormat format;
   private final AudioStep.CropPosition position;
   private final int capacity;
 
@@ -33,11 +33,11 @@ final class AudioView {
   private final Signal signal = new Signal();
   private float[] mixed = new float[0];
   private SampleRandom random = new SampleRandom(0);
-  Span span = new Span(0, 0);
+  SampleSpan span = new SampleSpan(0, 0);
   private int length;
   private int skipped;
 
-  AudioView(AudioChain chain, AudioChain.Format format) {
+  AudioView(AudioChain chain, AudioChain.PcmFormat format) {
     this.chain = chain;
     this.format = format;
     elements = new TensorElements(chain.type());
@@ -77,29 +77,31 @@ final class AudioView {
     long margin = stored == made ? 0 : FILTER_REACH * Math.ceilDiv(stored, made);
     long firstPeriod = Math.floorDiv(start * stored / made - margin, stored);
     skipped = (int) (start - firstPeriod * made);
-    span = new Span(firstPeriod * stored, Math.ceilDiv((start + length) * stored, made) + margin);
+    span =
+        new SampleSpan(
+            firstPeriod * stored, Math.ceilDiv((start + length) * stored, made) + margin);
   }
 
   /** Returns whether it can make its field of that recording. */
   boolean fits(Codecs.AudioFile sound) {
-    return chain.formatOf(new AudioChain.Format(sound.rate(), sound.channels())).equals(format);
+    return chain.formatOf(new AudioChain.PcmFormat(sound.rate(), sound.channels())).equals(format);
   }
 
   /** Fills the tensor from decoded audio that covers its span, and returns the true length. */
-  int render(DecodedAudio decoded, Codecs.Session codecs, MemorySegment tensor) {
+  int render(DecodedAudio decoded, Codecs.Decoders codecs, MemorySegment tensor) {
     signal.reset(List.of(format.channels(), capacity), length);
     int offset = (int) (span.from() - decoded.span.from());
     int count = (int) span.length();
     for (int channel = 0; channel < format.channels(); channel++) {
-      Codecs.Samples source =
+      Codecs.FloatSlice source =
           format.channels() < decoded.channels.length
               ? mix(decoded.channels, offset, count)
-              : new Codecs.Samples(decoded.channels[channel], offset, count);
+              : new Codecs.FloatSlice(decoded.channels[channel], offset, count);
       if (decoded.rate == format.rate()) {
         System.arraycopy(
             source.values(), source.start(), signal.values, channel * capacity, length);
       } else {
-        Codecs.Samples target = new Codecs.Samples(signal.values, channel * capacity, length);
+        Codecs.FloatSlice target = new Codecs.FloatSlice(signal.values, channel * capacity, length);
         codecs.resample(source, decoded.rate, target, format.rate(), skipped);
       }
     }
@@ -116,7 +118,7 @@ final class AudioView {
     return result.length;
   }
 
-  private Codecs.Samples mix(float[][] channels, int offset, int count) {
+  private Codecs.FloatSlice mix(float[][] channels, int offset, int count) {
     mixed = mixed.length < offset + count ? new float[offset + count] : mixed;
     float[] sum = mixed;
     float share = 1f / channels.length;
@@ -126,6 +128,6 @@ final class AudioView {
         sum[i] += share * channel[i];
       }
     }
-    return new Codecs.Samples(sum, offset, count);
+    return new Codecs.FloatSlice(sum, offset, count);
   }
 }

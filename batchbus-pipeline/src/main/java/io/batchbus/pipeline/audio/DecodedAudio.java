@@ -10,7 +10,7 @@ final class DecodedAudio {
   private static final int MAX_CHANNELS = 64;
   private static final long MAX_VALUES = 1 << 27;
 
-  Span span = new Span(0, 0);
+  SampleSpan span = new SampleSpan(0, 0);
   float[][] channels = new float[0][0];
   int rate;
 
@@ -33,7 +33,7 @@ final class DecodedAudio {
     }
   }
 
-  void decode(Codecs.AudioFile sound, Span wanted) throws BadSampleException {
+  void decode(Codecs.AudioFile sound, SampleSpan wanted) throws BadSampleException {
     if (wanted.length() * sound.channels() > MAX_VALUES) {
       throw new BadSampleException(
           "its crop has %s samples in all channels, and the limit is %s"

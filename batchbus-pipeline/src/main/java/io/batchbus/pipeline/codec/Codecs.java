@@ -18,12 +18,12 @@ public interface Codecs {
   }
 
   /** Throws a {@link BatchbusException} if the platform cannot run the decoders. */
-  Session newSession();
+  Decoders newDecoders();
 
   Map<String, Long> counters();
 
   /** One thread's decoders. It has one file open at a time. */
-  interface Session extends AutoCloseable {
+  interface Decoders extends AutoCloseable {
     AudioFile openAudio(SampleFile file) throws BadSampleException;
 
     VideoFile openVideo(SampleFile file) throws BadSampleException;
@@ -33,7 +33,7 @@ public interface Codecs {
      *
      * @param skipped how many outputs are left out before the first that is kept
      */
-    void resample(Samples from, int fromRate, Samples to, int toRate, int skipped);
+    void resample(FloatSlice from, int fromRate, FloatSlice to, int toRate, int skipped);
 
     @Override
     void close();
@@ -41,7 +41,7 @@ public interface Codecs {
 
   /** Part of an array. */
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
-  record Samples(float[] values, int start, int count) {}
+  record FloatSlice(float[] values, int start, int count) {}
 
   /** An audio file. */
   interface AudioFile extends AutoCloseable {

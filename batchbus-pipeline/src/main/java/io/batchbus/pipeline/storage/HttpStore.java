@@ -137,7 +137,7 @@ final class HttpStore implements Store {
   }
 
   @Override
-  public Page list(String prefix, String token) {
+  public ListingPage list(String prefix, String token) {
     throw new BatchbusException(
         "a web server cannot be listed. Name the files, as in shard-{000..099}.tar, or a manifest of them");
   }

@@ -46,8 +46,8 @@ final class LocalStore implements Store {
   }
 
   @Override
-  public Page list(String prefix, String token) throws IOException {
-    return new Page(walk(prefix, Integer.MAX_VALUE), "");
+  public ListingPage list(String prefix, String token) throws IOException {
+    return new ListingPage(walk(prefix, Integer.MAX_VALUE), "");
   }
 
   List<Blob> walk(String prefix, int depth) throws IOException {

@@ -187,7 +187,7 @@ public final class Storage {
         String token = "";
         do {
           String from = token;
-          Store.Page page = retry(prefix, () -> request(prefix).list(prefix, from));
+          Store.ListingPage page = retry(prefix, () -> request(prefix).list(prefix, from));
           found.addAll(page.blobs());
           token = page.next();
         } while (!token.isEmpty() && found.size() <= MAX_LISTED);

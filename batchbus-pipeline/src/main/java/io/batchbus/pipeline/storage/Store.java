@@ -14,7 +14,7 @@ public interface Store {
   record Body(Blob blob, long from, InputStream content) {}
 
   /** A part of a listing, and the token for the next part; none after the last. */
-  record Page(List<Blob> blobs, String next) {}
+  record ListingPage(List<Blob> blobs, String next) {}
 
   Blob stat(String name) throws IOException;
 
@@ -22,5 +22,5 @@ public interface Store {
   Body open(String name, long from, long to) throws IOException;
 
   /** Lists what starts with that prefix, from that token on; from the start if it is empty. */
-  Page list(String prefix, String token) throws IOException;
+  ListingPage list(String prefix, String token) throws IOException;
 }

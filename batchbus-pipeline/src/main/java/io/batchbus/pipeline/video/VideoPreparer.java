@@ -39,12 +39,12 @@ final class VideoPreparer implements SamplePreparer {
   VideoPreparer(SampleFetcher fetcher, boolean appliesOrientation, List<Output<?>> outputs) {
     this.fetcher = fetcher;
     this.appliesOrientation = appliesOrientation;
-    try (Codecs.Session session = codecs.newSession();
+    try (Codecs.Decoders decoders = codecs.newDecoders();
         FileOpener files = new FileOpener(fetcher)) {
       Probe<Size> stored =
           sample -> {
             try (FileOpener.Opened opened = files.open(sample, StoredSample.NOTHING);
-                VideoFile video = session.openVideo(opened.file())) {
+                VideoFile video = decoders.openVideo(opened.file())) {
               return sizeOf(video);
             }
           };
@@ -89,7 +89,7 @@ final class VideoPreparer implements SamplePreparer {
   private record FrameTarget(ImageView view, Region region, MemorySegment tensor) {}
 
   private final class VideoWorker implements Worker {
-    private final Codecs.Session session = codecs.newSession();
+    private final Codecs.Decoders decoders = codecs.newDecoders();
     private final FileOpener files = new FileOpener(fetcher);
     private final Renderer renderer = new Renderer();
     private final Scratch turned = new Scratch();
@@ -101,7 +101,7 @@ final class VideoPreparer implements SamplePreparer {
         int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
-          VideoFile video = session.openVideo(opened.file())) {
+          VideoFile video = decoders.openVideo(opened.file())) {
         Orientation orientation = orientationOf(video);
         for (Map.Entry<Integer, List<FrameTarget>> wanted :
             draw(sample, video, random, row).entrySet()) {
@@ -120,7 +120,7 @@ final class VideoPreparer implements SamplePreparer {
     @Override
     public void verify(int sample, StoredSample fetched) throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
-          VideoFile video = session.openVideo(opened.file())) {
+          VideoFile video = decoders.openVideo(opened.file())) {
         for (int frame = 0; frame < video.length(); frame++) {
           video.frame(frame);
         }
@@ -153,7 +153,7 @@ final class VideoPreparer implements SamplePreparer {
 
     @Override
     public void close() {
-      session.close();
+      decoders.close();
       files.close();
       renderer.close();
       turned.close();

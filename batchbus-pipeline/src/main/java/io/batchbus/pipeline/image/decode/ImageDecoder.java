@@ -53,8 +53,8 @@ public final class ImageDecoder implements AutoCloseable {
   /** Reads a file's header. The file must stay as it is for as long as the image is used. */
   public Image open(MemorySegment file) throws BadSampleException {
     long size = file.byteSize();
-    Bytes bytes =
-        new Bytes(file.isNative() ? file : encoded.take(size).asSlice(0, size).copyFrom(file));
+    FileBytes bytes =
+        new FileBytes(file.isNative() ? file : encoded.take(size).asSlice(0, size).copyFrom(file));
     StoredImage stored;
     try {
       stored = recognise(bytes);
@@ -73,7 +73,7 @@ public final class ImageDecoder implements AutoCloseable {
     return new Image(stored);
   }
 
-  private StoredImage recognise(Bytes file) throws BadSampleException {
+  private StoredImage recognise(FileBytes file) throws BadSampleException {
     if (file.has(0, "\377\330\377")) {
       return Jpeg.open(file, codecs);
     } else if (file.has(0, "\211PNG\r\n\032\n")) {

@@ -20,7 +20,7 @@ final class JdkImage {
 
   private JdkImage() {}
 
-  static StoredImage openBmp(Bytes file) throws BadSampleException {
+  static StoredImage openBmp(FileBytes file) throws BadSampleException {
     ImageReader reader = reader("bmp", file);
     try {
       int width = reader.getWidth(0);
@@ -31,7 +31,7 @@ final class JdkImage {
     }
   }
 
-  static StoredImage openGif(Bytes file) throws BadSampleException {
+  static StoredImage openGif(FileBytes file) throws BadSampleException {
     ImageReader reader = reader("gif", file);
     try {
       IIOMetadataNode tree = (IIOMetadataNode) reader.getImageMetadata(0).getAsTree(GIF_METADATA);
@@ -53,7 +53,7 @@ final class JdkImage {
     }
   }
 
-  private static ImageReader reader(String format, Bytes file) {
+  private static ImageReader reader(String format, FileBytes file) {
     ImageReader reader = ImageIO.getImageReadersByFormatName(format).next();
     reader.setInput(
         new MemoryCacheImageInputStream(

@@ -17,9 +17,9 @@ final class Jpeg {
 
   private Jpeg() {}
 
-  static StoredImage open(Bytes file, NativeCodecs codecs) throws BadSampleException {
+  static StoredImage open(FileBytes file, NativeCodecs codecs) throws BadSampleException {
     long frame = -1;
-    Bytes exif = null;
+    FileBytes exif = null;
     long at = nextMarker(file, 2);
     for (int marker; (marker = file.u8(at + 1)) != START_OF_SCAN; ) {
       long length = file.bigEndian(at + 2, 2);
@@ -44,7 +44,7 @@ final class Jpeg {
   }
 
   /** Returns the next marker that has a length. Like libjpeg, it passes over stray bytes. */
-  private static long nextMarker(Bytes file, long from) {
+  private static long nextMarker(FileBytes file, long from) {
     long at = from;
     while (file.u8(at) != 0xff || !hasLength(file.u8(at + 1))) {
       at++;
@@ -61,7 +61,7 @@ final class Jpeg {
   }
 
   /** Decoding stops at the region's last row, so a cut below it would pass in some epochs. */
-  private static void requireEnd(Bytes file, long firstScan) throws BadSampleException {
+  private static void requireEnd(FileBytes file, long firstScan) throws BadSampleException {
     for (long at = file.size() - 2; at > firstScan; at--) {
       if (file.u8(at) == 0xff && file.u8(at + 1) == END_OF_IMAGE) {
         return;
@@ -71,7 +71,7 @@ final class Jpeg {
   }
 
   private static Pixels decode(
-      Bytes file, int width, int height, Region region, Scratch scratch, NativeCodecs codecs)
+      FileBytes file, int width, int height, Region region, Scratch scratch, NativeCodecs codecs)
       throws BadSampleException {
     int left = Math.max(0, region.left() - MARGIN);
     int right = Math.min(width, region.left() + region.width() + MARGIN);

@@ -99,13 +99,13 @@ final class NativeCodecs {
   }
 
   /** Has a guard read the header alone. */
-  void describe(Guard guard, Bytes file) throws BadSampleException {
+  void describe(Guard guard, FileBytes file) throws BadSampleException {
     request.fill((byte) 0);
     call(guard, file);
   }
 
   /** Has a guard decode a region of an image of that size into the target. */
-  void decode(Guard guard, Bytes file, int width, int height, Region region, Pixels target)
+  void decode(Guard guard, FileBytes file, int width, int height, Region region, Pixels target)
       throws BadSampleException {
     request.fill((byte) 0);
     request.set(JAVA_LONG, PIXELS, target.address());
@@ -120,7 +120,7 @@ final class NativeCodecs {
 
   /** Returns an image that a guard decodes whole, whichever region is wanted. */
   StoredImage wholeImage(
-      Guard guard, Bytes file, long width, long height, Orientation orientation) {
+      Guard guard, FileBytes file, long width, long height, Orientation orientation) {
     StoredImage.RegionDecoder decoder =
         (region, scratch) -> {
           Region all = new Region(0, 0, (int) width, (int) height);
@@ -131,7 +131,7 @@ final class NativeCodecs {
     return new StoredImage(width, height, orientation, decoder);
   }
 
-  private void call(Guard guard, Bytes file) throws BadSampleException {
+  private void call(Guard guard, FileBytes file) throws BadSampleException {
     request.set(JAVA_LONG, FILE, file.memory().address());
     request.set(JAVA_LONG, FILE_BYTES, file.size());
     int decoded;

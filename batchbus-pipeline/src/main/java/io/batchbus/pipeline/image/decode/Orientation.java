@@ -20,9 +20,9 @@ public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY
   }
 
   /** Damaged metadata does not spoil a picture: it then counts as upright. */
-  static Orientation fromExif(Bytes exif) {
+  static Orientation fromExif(FileBytes exif) {
     int prefix = exif.has(0, EXIF_PREFIX) ? EXIF_PREFIX.length() : 0;
-    Bytes tiff = exif.slice(prefix, exif.size() - prefix);
+    FileBytes tiff = exif.slice(prefix, exif.size() - prefix);
     try {
       long directory = number(tiff, 4, 4);
       for (long i = 0; i < number(tiff, directory, 2); i++) {
@@ -38,7 +38,7 @@ public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY
     }
   }
 
-  private static long number(Bytes tiff, long at, int bytes) {
+  private static long number(FileBytes tiff, long at, int bytes) {
     return tiff.has(0, "II") ? tiff.littleEndian(at, bytes) : tiff.bigEndian(at, bytes);
   }
 

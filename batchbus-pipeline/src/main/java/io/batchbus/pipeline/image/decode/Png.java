@@ -9,7 +9,7 @@ final class Png {
 
   private Png() {}
 
-  static StoredImage open(Bytes file, NativeCodecs codecs) throws BadSampleException {
+  static StoredImage open(FileBytes file, NativeCodecs codecs) throws BadSampleException {
     if (!file.has(FIRST_CHUNK + 4, "IHDR")) {
       throw new BadSampleException("the PNG has no header");
     }
@@ -18,7 +18,7 @@ final class Png {
     return codecs.wholeImage(NativeCodecs.Guard.PNG, file, width, height, orientation(file));
   }
 
-  private static Orientation orientation(Bytes file) {
+  private static Orientation orientation(FileBytes file) {
     for (long at = FIRST_CHUNK; at + CHUNK_OVERHEAD <= file.size(); ) {
       long length = file.bigEndian(at, 4);
       if (file.has(at + 4, "eXIf") && at + 8 + length <= file.size()) {

@@ -6,7 +6,7 @@ import io.batchbus.source.BadSampleException;
 final class Tiff {
   private Tiff() {}
 
-  static StoredImage open(Bytes file, NativeCodecs codecs) throws BadSampleException {
+  static StoredImage open(FileBytes file, NativeCodecs codecs) throws BadSampleException {
     codecs.describe(NativeCodecs.Guard.TIFF, file);
     Orientation orientation = Orientation.of(codecs.orientation());
     return codecs.wholeImage(

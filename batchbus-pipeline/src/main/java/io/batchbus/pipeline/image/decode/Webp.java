@@ -11,11 +11,11 @@ final class Webp {
 
   private Webp() {}
 
-  static StoredImage open(Bytes file, NativeCodecs codecs) throws BadSampleException {
-    Optional<Bytes> frame = chunk(file, FIRST_CHUNK, "ANMF");
-    Bytes holder = frame.orElse(file);
+  static StoredImage open(FileBytes file, NativeCodecs codecs) throws BadSampleException {
+    Optional<FileBytes> frame = chunk(file, FIRST_CHUNK, "ANMF");
+    FileBytes holder = frame.orElse(file);
     int first = frame.isPresent() ? FRAME_HEADER : FIRST_CHUNK;
-    Bytes bitstream =
+    FileBytes bitstream =
         chunk(holder, first, "VP8 ")
             .or(() -> chunk(holder, first, "VP8L"))
             .orElseThrow(() -> new BadSampleException("the WebP is cut off, or holds no picture"));
@@ -26,7 +26,7 @@ final class Webp {
             frame.isPresent() ? 2 * (int) holder.littleEndian(3, 3) : 0,
             (int) codecs.imageWidth(),
             (int) codecs.imageHeight());
-    Optional<Bytes> canvas = chunk(file, FIRST_CHUNK, "VP8X");
+    Optional<FileBytes> canvas = chunk(file, FIRST_CHUNK, "VP8X");
     int width = canvas.map(header -> 1 + (int) header.littleEndian(4, 3)).orElse(place.width());
     int height = canvas.map(header -> 1 + (int) header.littleEndian(7, 3)).orElse(place.height());
     boolean covers = place.equals(new Region(0, 0, width, height));
@@ -51,7 +51,7 @@ final class Webp {
   }
 
   /** Returns the body of the first whole chunk of that type. */
-  private static Optional<Bytes> chunk(Bytes holder, long first, String type) {
+  private static Optional<FileBytes> chunk(FileBytes holder, long first, String type) {
     for (long at = first; at + CHUNK_HEADER <= holder.size(); ) {
       long length = holder.littleEndian(at + 4, 4);
       if (holder.has(at, type) && at + CHUNK_HEADER + length <= holder.size()) {

@@ -108,7 +108,7 @@ public record FileCatalog(
     return ask(sample, store -> store.versionOf(names.get(sample)));
   }
 
-  private <T> T ask(int sample, WebCrawl.Request<T> request) throws BadSampleException {
+  private <T> T ask(int sample, WebCrawl.StorageCall<T> request) throws BadSampleException {
     return crawl.isPresent() ? crawl.get().ask(names.get(sample), request) : request.to(storage);
   }
 

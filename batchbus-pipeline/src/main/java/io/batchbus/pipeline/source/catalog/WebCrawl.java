@@ -16,7 +16,7 @@ public final class WebCrawl {
   private static final int MIN_HOSTS = 4;
   private static final Duration TIMEOUT = Duration.ofSeconds(10);
 
-  interface Request<T> {
+  interface StorageCall<T> {
     T to(Storage storage) throws BadSampleException;
   }
 
@@ -43,7 +43,7 @@ public final class WebCrawl {
     return Blob.shown(end < 0 ? url : url.substring(0, end));
   }
 
-  <T> T ask(String url, Request<T> request) throws BadSampleException {
+  <T> T ask(String url, StorageCall<T> request) throws BadSampleException {
     String earlierFailure = deadHosts.get(hostOf(url));
     if (earlierFailure != null) {
       throw new BadSampleException("its host has failed before: " + earlierFailure);

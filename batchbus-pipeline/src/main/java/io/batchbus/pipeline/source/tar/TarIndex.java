@@ -53,15 +53,15 @@ final class TarIndex {
   private static final int MAX_FIELDS = 100;
   private static final int MAX_LABEL_BYTES = 1024;
 
-  private record Extent(long offset, long size) {}
+  private record Location(long offset, long size) {}
 
-  private interface Content {
+  private interface MemberReader {
     byte[] read() throws IOException;
   }
 
   private final Blob shard;
   private final Optional<Cache> cache;
-  private final Map<String, Map<String, Extent>> samples = new LinkedHashMap<>();
+  private final Map<String, Map<String, Location>> samples = new LinkedHashMap<>();
   private final Map<String, String> labels = new HashMap<>();
   private final Set<String> fields = new LinkedHashSet<>();
   private final Map<String, MemorySegment> latestParts = new HashMap<>();
@@ -143,7 +143,7 @@ final class TarIndex {
     }
   }
 
-  private void add(TarArchiveEntry entry, long offset, Content content) throws IOException {
+  private void add(TarArchiveEntry entry, long offset, MemberReader content) throws IOException {
     end = offset + Math.ceilDiv(entry.getSize(), RECORD_BYTES) * RECORD_BYTES;
     String name = entry.getName();
     Matcher parts = NAME.matcher(name);
@@ -175,7 +175,7 @@ final class TarIndex {
     fields.add(field);
     if (samples
             .computeIfAbsent(key, _ -> new HashMap<>(4))
-            .put(field, new Extent(offset, entry.getSize()))
+            .put(field, new Location(offset, entry.getSize()))
         != null) {
       throw new BatchbusException(
           Printable.of(
@@ -218,12 +218,12 @@ final class TarIndex {
             .with("keys", List.copyOf(samples.keySet()))
             .with("labels", new Column.Texts(labelled))
             .with("fields", List.copyOf(fields));
-    Extent none = new Extent(0, -1);
+    Location none = new Location(0, -1);
     for (String field : fields) {
-      List<Extent> all =
+      List<Location> all =
           samples.values().stream().map(each -> each.getOrDefault(field, none)).toList();
-      table.with(OFFSETS + field, all.stream().mapToLong(Extent::offset).toArray());
-      table.with(SIZES + field, all.stream().mapToLong(Extent::size).toArray());
+      table.with(OFFSETS + field, all.stream().mapToLong(Location::offset).toArray());
+      table.with(SIZES + field, all.stream().mapToLong(Location::size).toArray());
     }
     return table;
   }

@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import java.lang.foreign.MemorySegment;
 
 /** Reads numbers from a file's bytes. Past the end it throws {@link IndexOutOfBoundsException}. */
-record Bytes(MemorySegment memory) {
+record FileBytes(MemorySegment memory) {
   long size() {
     return memory.byteSize();
   }
@@ -36,7 +36,7 @@ record Bytes(MemorySegment memory) {
     return true;
   }
 
-  Bytes slice(long at, long bytes) {
-    return new Bytes(memory.asSlice(at, bytes));
+  FileBytes slice(long at, long bytes) {
+    return new FileBytes(memory.asSlice(at, bytes));
   }
 }

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline.audio;
 
 /** A range of a recording's samples. The end is exclusive. */
-record Span(long from, long to) {
+record SampleSpan(long from, long to) {
   long length() {
     return to - from;
   }
