@@ -1,7 +1,9 @@
 package io.batchbus.pipeline.storage;
 
+import io.batchbus.BatchbusException;
 import java.io.IOException;
 import java.io.InputStream;
+import java.nio.file.NoSuchFileException;
 import java.util.List;
 
 /**
