@@ -1,5 +1,6 @@
 """Installing gives a package that works from anywhere, on a machine without Java."""
 
+import itertools
 import os
 import re
 import shutil
@@ -127,6 +128,8 @@ def test_a_java_project_outside_the_checkout_uses_the_installed_artifacts(stream
 
     checkout = copy_of_checkout(tmp_path)
     maven(checkout, "install", "-Dmaven.test.skip", "--projects", "batchbus-djl", "--also-make")
+    for module, kind in itertools.product(["core", "djl"], ["sources", "javadoc"]):
+        assert (checkout / f"batchbus-{module}/target/batchbus-{module}-0.1.0-{kind}.jar").exists()
     pinned = (
         r"<artifactId>maven-(?:compiler|dependency|resources)-plugin</artifactId>\s*<version>.*"
     )
