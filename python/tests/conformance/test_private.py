@@ -35,7 +35,8 @@ def call(sockets):
         finally:
             os.seteuid(owner)
             os.close(folder)
-        connection.sendall(data)
+        if data:  # Sending nothing fails too, if the server has hung up already.
+            connection.sendall(data)
         return connection
 
     return connect
