@@ -73,9 +73,9 @@ def test_python_joins_javas_stream_and_finishes_its_epoch_when_that_jvm_ends(sou
         assert len(java.take(1)) == 10
         java.process.stdin.close()
         assert java.wait() == 0, "the stream must not keep its JVM alive"
+        assert loader.stats()["pid"] != java.pid
         samples += [each for (batch,) in batches for each in batch.tolist()]
         assert sorted(samples) == list(range(SAMPLES))
-        assert loader.stats()["pid"] != java.pid
 
 
 def test_java_joins_pythons_stream_and_starts_it_again_when_its_server_dies(source, start_java):

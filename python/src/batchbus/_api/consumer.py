@@ -16,7 +16,7 @@ from batchbus._client.options import Options, check_options
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.reader_state import ReaderState
 from batchbus._client.subscription import Subscription
-from batchbus._errors import Error, OptionError, users_frame
+from batchbus._errors import Error, OptionError, StreamFailed, StreamNotFound, users_frame
 from batchbus._protocol import queries
 
 if TYPE_CHECKING:
@@ -91,7 +91,13 @@ class Consumer:
 
     def stats(self) -> dict[str, Any]:
         """Return its stream's entry in `batchbus ls --json`: rates, waits and the bottleneck."""
-        return queries.stats(self._connector.name)
+        try:
+            return queries.stats(self._connector.name)
+        except (StreamNotFound, StreamFailed):
+            if self._connector.locate is None or self._reader.is_closed:
+                raise
+        # The job that hosted the stream may have ended. The next read would start it again too.
+        return queries.stats(self._connector.locate(self._reader.group.node_ranks))
 
     def state_dict(self) -> dict[str, Any]:
         """Return its place after the batches that it has handed over. It holds only JSON values."""

@@ -314,8 +314,14 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
      * @throws io.batchbus.StreamNotFoundException if the stream does not appear within the time-out
      * @throws BatchbusException if the stream cannot give what the options ask for, has ended, or
      *     cannot be started by {@code load()}
+     * @throws IllegalStateException if it is in a group, and {@code load()} cannot share its stream
      */
     public BatchReader open() {
+      if (worldSize > 1 && locator.filter(own -> !own.isShared()).isPresent()) {
+        throw new IllegalStateException(
+            "load() does not share a recipe with a Transform, and a group needs one stream. Call"
+                + " start() on one rank, and attach all ranks by the stream's name");
+      }
       Padding padding = new Padding(Map.copyOf(padValues), padValue);
       return new BatchReader(
           new ReaderOptions(

@@ -2,6 +2,7 @@ package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.StreamFailedException;
+import io.batchbus.StreamNotFoundException;
 import io.batchbus.protocol.StreamControl;
 import io.batchbus.protocol.StreamDirectory;
 import java.time.Duration;
@@ -46,7 +47,15 @@ final class EpochReader {
   }
 
   StreamStats stats() {
-    String stream = attachment.stream;
+    try {
+      return statsOf(attachment.stream);
+    } catch (StreamNotFoundException | StreamFailedException e) {
+      // The job that hosted the stream may have ended. The next read would start it again too.
+      return statsOf(options.locator().filter(_ -> !closing).orElseThrow(() -> e).locate());
+    }
+  }
+
+  private StreamStats statsOf(String stream) {
     return StreamStats.of(
         stream, new StreamControl(StreamDirectory.ofUser(), options.silence()).describe(stream));
   }

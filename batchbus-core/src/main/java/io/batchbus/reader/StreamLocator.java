@@ -20,4 +20,7 @@ public interface StreamLocator {
    * reader finds no other consumer. If it is empty, the stream goes on from where it is.
    */
   OptionalLong firstPass();
+
+  /** Returns whether other readers can find the same stream, as the ranks of a group must. */
+  boolean isShared();
 }

@@ -263,11 +263,13 @@ public final class BatchServer implements AutoCloseable {
 
     /** Draws each epoch with replacement, by a text file with one number for each sample. */
     public Builder weights(Path file) {
+      options.remove(Option.WEIGHT_VALUES);
       return set(Option.WEIGHTS, file);
     }
 
     /** Draws each epoch with replacement, by a copy of these weights, one for each sample. */
     public Builder weights(double[] weights) {
+      options.remove(Option.WEIGHTS);
       return set(Option.WEIGHT_VALUES, Weights.encode(weights));
     }
 

@@ -100,6 +100,11 @@ final class SpecLocator implements StreamLocator {
     return OptionalLong.of(isSeeded ? 0 : ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE));
   }
 
+  @Override
+  public boolean isShared() {
+    return isShared;
+  }
+
   private static String start(NameReservation reservation, StreamSpec spec) {
     CompletableFuture<String> started = new CompletableFuture<>();
     // The server's threads are daemons because this one creates them.

@@ -190,6 +190,19 @@ class BatchServerTest {
         streamOf(pets().recipe(Recipe.builder().field("image", resize).build())));
     Recipe own = Recipe.builder().field("image", resize, Step.of((_, _, _) -> {})).build();
     assertNotEquals(streamOf(pets().recipe(own)), streamOf(pets().recipe(own)));
+    assertThrows(IllegalStateException.class, pets().recipe(own).load().group("job", 0, 2)::open);
+  }
+
+  @Test
+  void statsStartALoadedStreamAgainUnlessTheReaderIsClosed() {
+    BatchReader reader = load(pets());
+    String name = reader.stats().name();
+    StreamControl control = new StreamControl(StreamDirectory.ofUser(), Duration.ofSeconds(30));
+    control.stop(name);
+    assertEquals(name, reader.stats().name());
+    reader.close();
+    control.stop(name);
+    assertThrows(StreamNotFoundException.class, reader::stats);
   }
 
   @Test

@@ -52,7 +52,8 @@ public final class BlockDelivery {
     planner = new Planner(order.plan(), pool);
     groups =
         new ConsumerGroups(
-            new ConsumerGroup.Context(name, settings, planner, samples, order, preparer));
+            new ConsumerGroup.Context(
+                name, settings, planner, samples, order, preparer, new SeenPasses()));
   }
 
   /** Comes before the clients' frames of a step. */

@@ -11,8 +11,6 @@ import io.batchbus.server.source.SourceSamples;
 import io.batchbus.server.source.Subset;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Printable;
-import io.batchbus.text.Units;
-import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.BitSet;
 import java.util.Deque;
@@ -21,7 +19,6 @@ import java.util.NavigableMap;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -39,10 +36,8 @@ public final class ConsumerGroup {
       Planner planner,
       SourceSamples source,
       SampleOrder order,
-      BlockPreparer preparer) {}
-
-  /** A rank that has been reading may be validating, or saving a checkpoint. */
-  private static final int STALL_TIMEOUTS_FOR_A_BUSY_RANK = 10;
+      BlockPreparer preparer,
+      SeenPasses seen) {}
 
   final int id;
   final Frame.Attach request;
@@ -56,14 +51,14 @@ public final class ConsumerGroup {
   private final Context context;
   private final NavigableMap<Integer, GroupMember> members = new TreeMap<>();
   private final Deque<GroupOffer> unsettled = new ArrayDeque<>();
+  private final RankWatchdog watchdog;
   private int connections;
+  private long firstNewPass;
   private int completedEpochs;
   private double rowsOfPass = Double.NaN;
   private boolean started;
   private boolean inPass;
   private boolean allCompleted;
-  private boolean moved;
-  private long blockedSinceNs;
   private Optional<BitSet> hadOfPass = Optional.empty();
 
   /** The look for new samples that its next pass waits for, and the latest that has ended. */
@@ -81,6 +76,7 @@ public final class ConsumerGroup {
     planner = context.planner;
     settings = context.settings;
     samples = context.source.resolve(subset);
+    watchdog = new RankWatchdog(context, request.group().size(), members);
     completedEpochs = request.epochs();
     attach();
   }
@@ -95,6 +91,10 @@ public final class ConsumerGroup {
     planner.disconnect(id);
     boolean isAlone = planner.rewind(pass);
     attach();
+    if (isAlone) {
+      context.seen.clear();
+      firstNewPass = 0;
+    }
     return isAlone;
   }
 
@@ -116,6 +116,9 @@ public final class ConsumerGroup {
     GroupMember member = new GroupMember(client, own, this);
     members.put(own.group().rank(), member);
     connections++;
+    if (!settings.lockstep() && settings.ranks().isEmpty()) { // There, the others fix its pass.
+      firstNewPass = Math.max(firstNewPass, context.seen.firstNew(client.pid()));
+    }
     return member;
   }
 
@@ -134,7 +137,7 @@ public final class ConsumerGroup {
   public void begin(GroupMember member, Frame.Begin begin, Optional<BitSet> had) {
     end(member, false); // A KeyboardInterrupt can lose that frame.
     member.ask(begin, had);
-    moved = true;
+    watchdog.moved = true;
     if (member.turn == GroupMember.Turn.DUE) {
       member.turn = GroupMember.Turn.READING;
     }
@@ -147,7 +150,7 @@ public final class ConsumerGroup {
   }
 
   public void progress(GroupMember member, Frame.Progress progress) {
-    moved |= member.took(progress.taken());
+    watchdog.moved |= member.took(progress.taken());
     member.busyElsewhere = progress.busyElsewhere();
     member.waitedNs = progress.waitedNs();
     settle();
@@ -172,7 +175,7 @@ public final class ConsumerGroup {
     endTurn(member);
     if (members.remove(member.request.group().rank(), member)) {
       if (members.isEmpty() || wasNeeded) {
-        close(whoLeft());
+        close(watchdog.whoLeft());
       }
       advance();
     }
@@ -192,7 +195,7 @@ public final class ConsumerGroup {
   void offer(Action.Offer action, SourceEvent.Prepared content) {
     GroupOffer offer = new GroupOffer(action, content);
     unsettled.add(offer);
-    moved = true;
+    watchdog.moved = true;
     for (GroupMember member : members.values()) {
       if (member.turn != GroupMember.Turn.DONE) {
         member.offer(offer, context.order);
@@ -220,63 +223,9 @@ public final class ConsumerGroup {
 
   /** Fails the group if a rank has kept another waiting for too long. */
   void checkRanks(long nowNs) {
-    Optional<GroupMember> waiter =
-        request.group().size() == 1 || closed != null
-            ? Optional.empty()
-            : members.values().stream().filter(GroupMember::mayBeWaiting).findFirst();
-    List<Integer> late = waiter.map(this::ranksHoldingUp).orElse(List.of());
-    if (late.isEmpty() || moved) {
-      moved = false;
-      blockedSinceNs = nowNs;
-      return;
+    if (request.group().size() > 1 && closed == null) {
+      watchdog.check(nowNs, started, inPass).ifPresent(this::close);
     }
-    boolean busy = late.stream().map(members::get).allMatch(m -> m != null && m.hasAsked);
-    Duration limit =
-        settings.stallTimeout().multipliedBy(busy ? STALL_TIMEOUTS_FOR_A_BUSY_RANK : 1);
-    if (waiter.orElseThrow().request.group().timeoutMs() > 0) {
-      limit = Duration.ofMillis(waiter.orElseThrow().request.group().timeoutMs());
-    }
-    if (nowNs - blockedSinceNs >= limit.toNanos()) {
-      close(
-          failure(
-              late,
-              "did not %s within %s. Every rank must make the same passes. To read on one rank alone,"
-                      .formatted(started ? "read" : "attach", Units.seconds(limit))
-                  + " pass distributed=False; if it is only slow, raise the timeout"));
-    }
-  }
-
-  private List<Integer> ranksHoldingUp(GroupMember waiter) {
-    if (!inPass) {
-      return absentRanks();
-    }
-    return members.values().stream()
-        .filter(m -> waiter.turn == GroupMember.Turn.DONE ? m.turn != waiter.turn : m.hasUntaken())
-        .map(m -> m.request.group().rank())
-        .toList();
-  }
-
-  private List<Integer> absentRanks() {
-    return IntStream.range(0, request.group().size())
-        .boxed()
-        .filter(rank -> !members.containsKey(rank))
-        .toList();
-  }
-
-  private Frame.Closed whoLeft() {
-    return failure(absentRanks(), "closed or died before the others. See its own output");
-  }
-
-  private Frame.Closed failure(List<Integer> ranks, String what) {
-    return new Frame.Closed(
-        true,
-        "on stream \"%s\", %s %s of a group of %d %s"
-            .formatted(
-                context.stream,
-                ranks.size() == 1 ? "rank" : "ranks",
-                ranks.stream().map(String::valueOf).collect(Collectors.joining(", ")),
-                request.group().size(),
-                what));
   }
 
   /** Ends and starts passes, and sends each member what is due to it. */
@@ -291,7 +240,7 @@ public final class ConsumerGroup {
     for (GroupMember member : members.values()) {
       if (member.turn == GroupMember.Turn.READING && !member.had.equals(hadOfPass)) {
         close(
-            failure(
+            watchdog.failure(
                 List.of(member.request.group().rank()),
                 "resumes at another place than the others. Load the same checkpoint on every rank"));
       }
@@ -309,7 +258,7 @@ public final class ConsumerGroup {
   private void startPass() {
     if (members.size() < request.group().size()) {
       if (started) {
-        close(whoLeft());
+        close(watchdog.whoLeft());
       }
       return;
     }
@@ -326,9 +275,11 @@ public final class ConsumerGroup {
     samples = grows ? context.source.resolve(subset) : samples;
     GroupMember first = members.values().stream().filter(m -> m.asking).findFirst().orElseThrow();
     hadOfPass = first.had;
+    long leastPass =
+        hadOfPass.isPresent() ? first.leastPass : Math.max(first.leastPass, firstNewPass);
     Demand demand =
         context.order.demand(
-            new SampleOrder.Request(id, samples, hadOfPass, first.leastPass, request.batchSize()));
+            new SampleOrder.Request(id, samples, hadOfPass, leastPass, request.batchSize()));
     planner.begin(id, demand);
     long whole = context.order.epochInfo(samples).samples().orElse(0);
     long wanted = demand.samples().map(some -> (long) some.cardinality()).orElse(whole);
@@ -355,7 +306,10 @@ public final class ConsumerGroup {
   }
 
   private void endTurn(GroupMember member) {
-    moved = true;
+    if (member.turn != GroupMember.Turn.DONE) {
+      context.seen.record(member.client.pid(), member.nextPass);
+    }
+    watchdog.moved = true;
     List<GroupOffer> declined = member.decline();
     settle();
     declined.forEach(this::giveBack);

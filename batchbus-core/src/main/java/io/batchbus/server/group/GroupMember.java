@@ -54,6 +54,9 @@ public final class GroupMember {
 
   long leastPass;
 
+  /** All blocks that it has been offered are of earlier passes. */
+  long nextPass;
+
   private final Deque<GroupOffer> open = new ArrayDeque<>();
   private final Map<Integer, GroupOffer> held = new HashMap<>();
   private int epoch;
@@ -104,6 +107,7 @@ public final class GroupMember {
   }
 
   void offer(GroupOffer offer, SampleOrder order) {
+    nextPass = Math.max(nextPass, offer.content.order().pass() + 1);
     offer.untaken++;
     offer.users++;
     open.add(offer);

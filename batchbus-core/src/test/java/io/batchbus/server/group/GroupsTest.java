@@ -9,6 +9,7 @@ import io.batchbus.protocol.ProtocolException;
 import io.batchbus.server.group.SimulatedStream.Rank;
 import java.time.Duration;
 import java.util.BitSet;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -52,6 +53,25 @@ class GroupsTest {
           LongStream.range(0, SIZE).filter(sample -> sample != 7).boxed().toList(),
           ranks.getFirst().rows.stream().map(SimulatedStream.Row::sample).sorted().toList());
       ranks.forEach(rank -> assertEquals(ranks.getFirst().rows, rank.rows));
+    }
+  }
+
+  @Test
+  void aJobThatOpensAConsumerForEachEpochNeverGetsARowTwiceBesideASlowJob() {
+    try (SimulatedStream small = new SimulatedStream(40, Optional.empty(), Set.of())) {
+      small.attach(0, 1).begin(Optional.empty());
+      Set<SimulatedStream.Row> seen = new HashSet<>();
+      for (int epoch = 1; epoch <= 3; epoch++) {
+        Rank job = small.attach(0, 1);
+        job.begin(Optional.empty());
+        for (int step = 0; step < 100; step++) {
+          job.take();
+          job.release();
+        }
+        job.die();
+        seen.addAll(job.rows);
+        assertEquals(40 * epoch, seen.size());
+      }
     }
   }
 

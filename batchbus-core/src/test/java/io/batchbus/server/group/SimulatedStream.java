@@ -39,7 +39,7 @@ final class SimulatedStream implements BlockPreparer, AutoCloseable {
   private static final int BLOCKS = 32;
 
   /** A row as a client gets it. Its place is its sample, unless the stream is one node's part. */
-  record Row(long sample, int place, boolean isPadding) {}
+  record Row(long sample, int place, long pass, boolean isPadding) {}
 
   private final Set<Long> bad;
   private final RowPool pool =
@@ -176,7 +176,12 @@ final class SimulatedStream implements BlockPreparer, AutoCloseable {
       List<Long> samples = Objects.requireNonNull(blocks.get(offer.block()));
       for (int i = 0; i < offer.picks().size(); i++) {
         int row = offer.picks().get(i);
-        rows.add(new Row(samples.get(row), offer.samples().get(i), offer.padding().contains(row)));
+        rows.add(
+            new Row(
+                samples.get(row),
+                offer.samples().get(i),
+                offer.pass(),
+                offer.padding().contains(row)));
       }
       held.add(offer.block());
       member.group.progress(member, new Frame.Progress(++taken, 0, false, List.of()));
