@@ -51,7 +51,7 @@ def training_stream() -> Any:
 def train_together(folder: Path, epochs: int, seed: int) -> tuple[float, float, float]:
     """Return both accuracies, and the samples prepared over those that one trainer took."""
     # With the window open all epoch, whoever starts second is replayed what it missed.
-    options = ("--join-window", 1, "--seed", seed)
+    options = ("--pace", "lockstep", "--join-window", 1, "--seed", seed)
     with (
         serving(folder / "train", "cifar-train", "--recipe", "cifar-train", *options),
         serving(folder / "test", "cifar-test", "--recipe", "cifar-eval", *options),
