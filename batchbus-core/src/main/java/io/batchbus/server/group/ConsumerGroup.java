@@ -116,7 +116,8 @@ public final class ConsumerGroup {
     GroupMember member = new GroupMember(client, own, this);
     members.put(own.group().rank(), member);
     connections++;
-    if (!settings.lockstep() && settings.ranks().isEmpty()) { // There, the others fix its pass.
+    // In lockstep, or on several nodes, it must read the same pass as the others.
+    if (!settings.lockstep() && settings.ranks().isEmpty()) {
       firstNewPass = Math.max(firstNewPass, context.seen.firstNew(client.pid()));
     }
     return member;
