@@ -137,15 +137,28 @@ record BatchMixer(double mixup, double cutmix, int classes) {
     }
     for (long start = 0; start < count; start += row) {
       long other = Math.floorMod(start - row, count);
+      if (input.type() == ElementType.FLOAT32) {
+        blendFloats(input.data(), mixed.data(), start, other, row, (float) share);
+        continue;
+      }
       for (long i = 0; i < row; i++) {
         double value = share * valueAt(input, start + i) + (1 - share) * valueAt(input, other + i);
-        switch (input.type()) {
-          case FLOAT32 -> mixed.data().setAtIndex(JAVA_FLOAT, start + i, (float) value);
-          case FLOAT64 -> mixed.data().setAtIndex(JAVA_DOUBLE, start + i, value);
-          default ->
-              mixed.data().setAtIndex(JAVA_SHORT, start + i, Float.floatToFloat16((float) value));
+        if (input.type() == ElementType.FLOAT64) {
+          mixed.data().setAtIndex(JAVA_DOUBLE, start + i, value);
+        } else {
+          mixed.data().setAtIndex(JAVA_SHORT, start + i, Float.floatToFloat16((float) value));
         }
       }
+    }
+  }
+
+  /** The usual type has a loop of its own, since {@link #valueAt} is slow for every pixel. */
+  private static void blendFloats(
+      MemorySegment input, MemorySegment mixed, long start, long other, long count, float share) {
+    for (long i = 0; i < count; i++) {
+      float own = input.getAtIndex(JAVA_FLOAT_UNALIGNED, start + i);
+      float before = input.getAtIndex(JAVA_FLOAT_UNALIGNED, other + i);
+      mixed.setAtIndex(JAVA_FLOAT, start + i, share * own + (1 - share) * before);
     }
   }
 
