@@ -13,6 +13,7 @@ import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
@@ -80,7 +81,7 @@ public final class SourceOpener {
             options.failsOnError(),
             Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW),
             peers,
-            warn);
+            new SourceReport(warn));
     ListedSource listed = new SourceResolver(context).open(source);
     Catalog catalog = listed.catalog();
     if (!catalog.hasMedia() && !recipe.isBuiltIn()) {

@@ -86,6 +86,11 @@ public final class Storage {
     return URL.matcher(name).lookingAt();
   }
 
+  /** Returns whether the files under a name can be listed, which a web server's cannot. */
+  public static boolean canList(String name) {
+    return !name.matches("(?is)https?://.*");
+  }
+
   /** Returns the store to send one request to, and counts that request. */
   Store request(String name) {
     if (!isRemote(name)) {

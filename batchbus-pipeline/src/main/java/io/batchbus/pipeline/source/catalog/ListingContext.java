@@ -15,7 +15,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
@@ -43,7 +42,7 @@ public record ListingContext(
     boolean failsOnError,
     long pieceBytes,
     Optional<Peers> peers,
-    Consumer<String> warnings) {
+    SourceReport report) {
   private static final int AT_ONCE = 16;
 
   /** Returns the saved index of that version of a file, or else builds and saves it. */
@@ -135,6 +134,6 @@ public record ListingContext(
   }
 
   public void warn(String message) {
-    warnings.accept(message);
+    report.warn(message);
   }
 }
