@@ -37,6 +37,8 @@ module io.batchbus.pipeline {
       io.batchbus.cli;
   exports io.batchbus.pipeline.source.parquet to
       io.batchbus.parquet;
+  exports io.batchbus.pipeline.source.table to
+      io.batchbus.parquet;
   exports io.batchbus.pipeline.spec to
       io.batchbus.cli,
       io.batchbus.cluster;

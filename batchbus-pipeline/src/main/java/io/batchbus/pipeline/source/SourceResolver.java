@@ -8,7 +8,7 @@ import io.batchbus.pipeline.source.catalog.SourceFormat;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.folder.FolderCatalog;
 import io.batchbus.pipeline.source.manifest.Manifest;
-import io.batchbus.pipeline.source.parquet.ParquetCatalog;
+import io.batchbus.pipeline.source.parquet.ParquetFormat;
 import io.batchbus.pipeline.source.tar.TarCatalog;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
@@ -44,7 +44,7 @@ final class SourceResolver {
   private static final List<SourceFormat> FORMATS =
       List.of(
           new FolderCatalog.Format(),
-          new ParquetCatalog.Format(),
+          new ParquetFormat(),
           new TarCatalog.Format(),
           new Manifest.Format());
 

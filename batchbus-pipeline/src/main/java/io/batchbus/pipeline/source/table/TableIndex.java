@@ -1,4 +1,4 @@
-package io.batchbus.pipeline.source.parquet;
+package io.batchbus.pipeline.source.table;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
@@ -9,8 +9,8 @@ import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
-import io.batchbus.pipeline.source.parquet.ParquetReader.RowGroupSize;
-import io.batchbus.pipeline.source.parquet.ParquetReader.ValueType;
+import io.batchbus.pipeline.source.table.TableFile.RowGroupSize;
+import io.batchbus.pipeline.source.table.TableFile.ValueType;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.text.Printable;
@@ -29,8 +29,8 @@ import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Reads all of one Parquet file but the column that the recipe decodes. */
-final class ParquetIndex {
+/** Reads all of one file but the column that the recipe decodes. */
+final class TableIndex {
   /** Start the names of a column's values, its class names, and the size of its longest bytes. */
   static final String VALUES = "values of ";
 
@@ -39,11 +39,10 @@ final class ParquetIndex {
 
   private static final long MAX_ROWS = 50_000_000;
 
-  private ParquetIndex() {}
+  private TableIndex() {}
 
-  static ColumnTable of(ParquetReader.File file, Blob blob, ListingContext context)
-      throws IOException {
-    ParquetReader.Footer layout = file.layout();
+  static ColumnTable of(TableFile file, Blob blob, ListingContext context) throws IOException {
+    TableFile.Footer layout = file.layout();
     List<RowGroupSize> groups = layout.groups().stream().filter(group -> group.rows() > 0).toList();
     long rows = groups.stream().mapToLong(RowGroupSize::rows).sum();
     if (rows > MAX_ROWS
@@ -80,8 +79,6 @@ final class ParquetIndex {
     if (!names.isEmpty() && rows > 0) {
       file.read(
           names,
-          0,
-          rows,
           row -> {
             for (int i = 0; i < row.size(); i++) {
               Object value = row.get(i);
@@ -112,7 +109,7 @@ final class ParquetIndex {
     return Stream.concat(typed, named.filter(binary::contains)).findFirst();
   }
 
-  private static List<String> having(ParquetReader.Footer layout, ValueType kind) {
+  private static List<String> having(TableFile.Footer layout, ValueType kind) {
     return layout.columns().keySet().stream()
         .filter(name -> layout.columns().get(name) == kind)
         .toList();
