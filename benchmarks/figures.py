@@ -12,6 +12,7 @@ import comparing
 import first_batch
 import goals
 import identifying
+import memory
 import pacing
 import sharing
 import storing
@@ -30,6 +31,7 @@ _PARTS = {
     "identity": 2,
     "pace": 3,
     "storage": 3,
+    "memory": 2,
     "randaugment": 3,
     "audio": 3,
     "model": 3,
@@ -58,6 +60,7 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         "identity": lambda: identifying.measure(photos, scratch, repeats),
         "pace": lambda: pacing.measure(full, SAMPLES),
         "storage": lambda: storing.measure(photos, full, repeats),
+        "memory": lambda: memory.measure(photos),
         "randaugment": lambda: workloads.randaugment(full, repeats),
         "audio": lambda: workloads.audio(options.flac, scratch, repeats),
         "model": lambda: workloads.frozen_model(photos, scratch, repeats),
@@ -104,7 +107,8 @@ def main() -> None:
         for part in options.part or [each for each in _PARTS if options.flac or each != "audio"]:
             results = list(parts[part]())
             verdicts.append(goals.report(results, _PARTS[part]))
-            repeats = "one run" if part in ("pace", "locality") else f"{options.repeats} repeats"
+            is_once = part in ("pace", "memory", "locality")
+            repeats = "one run" if is_once else f"{options.repeats} repeats"
             conditions = f"{goals.machine(_PEERS if part == 'peers' else ())}; {repeats}"
             print(f"{conditions}\n", flush=True)
             if options.write:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,10 +98,10 @@ class Trial:
 
 
 def serving(
-    source: object, sockets: str, *options: object
+    source: object, sockets: str, *options: object, prefix: Sequence[object] = ()
 ) -> contextlib.AbstractContextManager[Process]:
     """Serve that source as the stream "bench"."""
-    command = [_LAUNCHER, "serve", source, "--name", "bench", *options]
+    command = [*prefix, _LAUNCHER, "serve", source, "--name", "bench", *options]
     return _running(command, {**os.environ, "BATCHBUS_DIR": sockets}, Path(sockets, "log"))
 
 
