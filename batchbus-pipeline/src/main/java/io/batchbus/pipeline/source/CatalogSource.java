@@ -54,7 +54,11 @@ public final class CatalogSource implements IndexedSource {
     List<SourceField> sourceFields = new ArrayList<>();
     // A rescan replaces the catalog, so these ask for the current one.
     if (catalog.labels().isPresent()) {
-      sourceFields.add(SourceField.int64("label", this::labelOf));
+      Labels labels = catalog.labels().get();
+      sourceFields.add(
+          labels.isMultiHot()
+              ? SourceField.multiHot("label", labels)
+              : SourceField.int64("label", this::labelOf));
     }
     sourceFields.add(SourceField.int64("index", sample -> sample));
     sourceFields.addAll(catalog.sourceFields());

@@ -1,19 +1,38 @@
 package io.batchbus.pipeline.source.catalog;
 
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Units;
 import java.util.ArrayList;
-import java.util.Arrays;
+import java.util.BitSet;
 import java.util.List;
-import java.util.Objects;
+import java.util.Optional;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /** A value for each row of a {@link ColumnTable}. */
 public sealed interface Column {
+  /** The most values that a column has, with all the items of its lists. */
+  int MAX_VALUES = 1_000_000_000;
+
   int rows();
 
   /** Returns a value as it would be typed; null if there is none. */
   @Nullable String text(int row);
+
+  /** Returns a value as a number; NaN if there is none, or if it is no number. */
+  default double number(int row) {
+    return switch (this) {
+      case Longs(long[] values) -> (double) values[row];
+      case Doubles(double[] values) -> values[row];
+      case Floats(float[] values) -> values[row];
+      case Texts _, Lists _ -> Double.NaN;
+    };
+  }
+
+  default boolean hasFractions() {
+    return IntStream.range(0, rows()).anyMatch(row -> Math.abs(number(row) % 1) > 0);
+  }
 
   /** Whole numbers. */
   @SuppressWarnings("ArrayRecordComponent") // Millions of them, and never compared.
@@ -35,10 +54,6 @@ public sealed interface Column {
     /** Up to this, every whole number is a double. */
     public static final long MAX_EXACT = 1L << 53;
 
-    public boolean hasFractions() {
-      return Arrays.stream(values).anyMatch(value -> Math.abs(value % 1) > 0);
-    }
-
     @Override
     public int rows() {
       return values.length;
@@ -50,7 +65,21 @@ public sealed interface Column {
     }
   }
 
-  /** Texts. */
+  /** Numbers that were stored in 32 bits or fewer; NaN for none. */
+  @SuppressWarnings("ArrayRecordComponent")
+  record Floats(float[] values) implements Column {
+    @Override
+    public int rows() {
+      return values.length;
+    }
+
+    @Override
+    public @Nullable String text(int row) {
+      return Float.isNaN(values[row]) ? null : Float.toString(values[row]);
+    }
+  }
+
+  /** Texts. Keep many of them in {@link PackedTexts}. */
   record Texts(List<@Nullable String> values) implements Column {
     @Override
     public int rows() {
@@ -63,21 +92,91 @@ public sealed interface Column {
     }
   }
 
+  /** A list in each row. The items of all rows are one column, which may hold lists in turn. */
+  @SuppressWarnings("ArrayRecordComponent")
+  record Lists(int[] starts, BitSet missing, Column items) implements Column {
+    @Override
+    public int rows() {
+      return starts.length - 1;
+    }
+
+    public int length(int row) {
+      return starts[row + 1] - starts[row];
+    }
+
+    /** Returns the places in {@link #items} of a row's list. */
+    public IntStream places(int row) {
+      return IntStream.range(starts[row], starts[row + 1]);
+    }
+
+    /** Returns the column of the innermost lists' items. */
+    public Column leaves() {
+      return items instanceof Lists inner ? inner.leaves() : items;
+    }
+
+    /** Returns the shape of a row, if every row is a tensor of numbers with that shape. */
+    public Optional<List<Integer>> shape() {
+      List<Integer> shape = new ArrayList<>();
+      for (Column level = this; level instanceof Lists lists; level = lists.items) {
+        int length = lists.rows() == 0 ? 0 : lists.length(0);
+        if (length == 0
+            || IntStream.range(0, lists.rows()).anyMatch(n -> lists.length(n) != length)) {
+          return Optional.empty();
+        }
+        shape.add(length);
+      }
+      return leaves() instanceof Texts ? Optional.empty() : Optional.of(shape);
+    }
+
+    @Override
+    public @Nullable String text(int row) {
+      return missing.get(row) ? null : places(row).mapToObj(items::text).toList().toString();
+    }
+  }
+
   /** Puts columns one after another, as the narrowest kind that holds them all. */
   static Column concat(List<Column> parts) {
+    if (parts.size() == 1) {
+      return parts.getFirst();
+    }
+    if (parts.stream().mapToLong(Column::rows).sum() > MAX_VALUES) {
+      throw new BatchbusException(
+          "a column has over %s values. Serve fewer rows, or export them without that column"
+              .formatted(Units.count(MAX_VALUES)));
+    }
     if (parts.stream().allMatch(Longs.class::isInstance)) {
       return new Longs(
           parts.stream().flatMapToLong(part -> LongStream.of(((Longs) part).values())).toArray());
     }
-    List<@Nullable String> texts = new ArrayList<>();
-    parts.forEach(
-        part -> IntStream.range(0, part.rows()).forEach(row -> texts.add(part.text(row))));
-    if (parts.stream().anyMatch(Texts.class::isInstance)) {
-      return new Texts(texts);
+    if (parts.stream().allMatch(Lists.class::isInstance)) {
+      return concatLists(parts.stream().map(Lists.class::cast).toList());
     }
-    double[] numbers = new double[texts.size()];
-    Arrays.setAll(
-        numbers, row -> Double.parseDouble(Objects.requireNonNullElse(texts.get(row), "NaN")));
-    return new Doubles(numbers);
+    boolean isText =
+        parts.stream().anyMatch(part -> part instanceof Texts || part instanceof Lists);
+    ColumnBuilder all =
+        isText
+            ? ColumnBuilder.texts()
+            : parts.stream().allMatch(Floats.class::isInstance)
+                ? ColumnBuilder.floats()
+                : ColumnBuilder.doubles();
+    for (Column part : parts) {
+      IntStream.range(0, part.rows())
+          .forEach(row -> all.add(isText ? part.text(row) : Double.valueOf(part.number(row))));
+    }
+    return all.build();
+  }
+
+  private static Lists concatLists(List<Lists> parts) {
+    Column items = concat(parts.stream().map(Lists::items).toList());
+    int[] starts = new int[parts.stream().mapToInt(Lists::rows).sum() + 1];
+    BitSet missing = new BitSet();
+    int next = 0;
+    for (Lists part : parts) {
+      for (int row = 0; row < part.rows(); row++, next++) {
+        missing.set(next, part.missing().get(row));
+        starts[next + 1] = starts[next] + part.length(row);
+      }
+    }
+    return new Lists(starts, missing, items);
   }
 }

@@ -9,13 +9,13 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.BitSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
-import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /** Named columns, which need not be equally long. A listing is kept on disk as one. */
@@ -23,6 +23,8 @@ public record ColumnTable(Map<String, Column> columns) {
   private static final int LONGS = 0;
   private static final int DOUBLES = 1;
   private static final int TEXTS = 2;
+  private static final int FLOATS = 3;
+  private static final int LISTS = 4;
 
   public ColumnTable() {
     this(new LinkedHashMap<>());
@@ -57,7 +59,11 @@ public record ColumnTable(Map<String, Column> columns) {
         .toList();
   }
 
-  /** Each column is: text name, u8 kind, i32 rows, values. A text is i32 bytes and UTF-8. */
+  /**
+   * Each column is: text name, u8 kind, i32 rows, values. A text is i32 bytes and UTF-8. Lists are
+   * an i32 length for each row, and then their items as a column without a name. A length is -1 for
+   * none.
+   */
   public byte[] toBytes() {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (DataOutputStream out = new DataOutputStream(new BufferedOutputStream(bytes))) {
@@ -73,16 +79,25 @@ public record ColumnTable(Map<String, Column> columns) {
 
   private static void write(DataOutputStream out, Column column) throws IOException {
     out.write(
-        column instanceof Column.Longs
-            ? LONGS
-            : column instanceof Column.Doubles ? DOUBLES : TEXTS);
+        switch (column) {
+          case Column.Longs _ -> LONGS;
+          case Column.Doubles _ -> DOUBLES;
+          case Column.Texts _ -> TEXTS;
+          case Column.Floats _ -> FLOATS;
+          case Column.Lists _ -> LISTS;
+        });
     out.writeInt(column.rows());
     for (int row = 0; row < column.rows(); row++) {
       switch (column) {
         case Column.Longs(long[] values) -> out.writeLong(values[row]);
         case Column.Doubles(double[] values) -> out.writeDouble(values[row]);
         case Column.Texts texts -> write(out, texts.text(row));
+        case Column.Floats(float[] values) -> out.writeFloat(values[row]);
+        case Column.Lists lists -> out.writeInt(lists.missing().get(row) ? -1 : lists.length(row));
       }
+    }
+    if (column instanceof Column.Lists lists) {
+      write(out, lists.items());
     }
   }
 
@@ -95,25 +110,50 @@ public record ColumnTable(Map<String, Column> columns) {
   public static ColumnTable of(ByteBuffer in) {
     ColumnTable table = new ColumnTable();
     while (in.hasRemaining()) {
-      String name = Objects.requireNonNull(text(in));
-      int kind = in.get();
-      int rows = in.getInt();
-      if (kind == TEXTS) {
-        List<@Nullable String> values = new ArrayList<>(rows);
+      table.with(Objects.requireNonNull(text(in)), column(in));
+    }
+    return table;
+  }
+
+  private static Column column(ByteBuffer in) {
+    int kind = in.get();
+    int rows = in.getInt();
+    return switch (kind) {
+      case LONGS -> {
+        long[] values = new long[rows];
+        Arrays.setAll(values, _ -> in.getLong());
+        yield new Column.Longs(values);
+      }
+      case DOUBLES -> {
+        double[] values = new double[rows];
+        Arrays.setAll(values, _ -> in.getDouble());
+        yield new Column.Doubles(values);
+      }
+      case TEXTS -> {
+        PackedTexts values = new PackedTexts();
         while (values.size() < rows) {
           values.add(text(in));
         }
-        table.with(name, new Column.Texts(values));
-      } else {
-        long[] values = new long[rows];
-        in.asLongBuffer().get(values);
-        in.position(in.position() + rows * Long.BYTES);
-        DoubleStream doubles = LongStream.of(values).mapToDouble(Double::longBitsToDouble);
-        table.with(
-            name, kind == LONGS ? new Column.Longs(values) : new Column.Doubles(doubles.toArray()));
+        yield new Column.Texts(values);
       }
-    }
-    return table;
+      case FLOATS -> {
+        float[] values = new float[rows];
+        in.asFloatBuffer().get(values);
+        in.position(in.position() + rows * Float.BYTES);
+        yield new Column.Floats(values);
+      }
+      case LISTS -> {
+        int[] starts = new int[rows + 1];
+        BitSet missing = new BitSet();
+        for (int row = 0; row < rows; row++) {
+          int length = in.getInt();
+          missing.set(row, length < 0);
+          starts[row + 1] = starts[row] + Math.max(0, length);
+        }
+        yield new Column.Lists(starts, missing, column(in));
+      }
+      default -> throw new IllegalArgumentException("a column of the unknown kind " + kind);
+    };
   }
 
   private static @Nullable String text(ByteBuffer in) {

@@ -24,9 +24,11 @@ public final class ContentChecksums {
       Labels labels = catalog.labels().get();
       int[] names = labels.classes().stream().mapToInt(String::hashCode).toArray();
       for (int sample = 0; sample < size; sample++) {
-        long label = labels.values().applyAsLong(sample);
-        long name = label >= 0 && label < names.length ? names[(int) label] : 0;
-        sum = SampleRandom.hash(sum, name << Integer.SIZE ^ label);
+        for (long label : labels.classesOf(sample)) {
+          long name = label >= 0 && label < names.length ? names[(int) label] : 0;
+          sum = SampleRandom.hash(sum, name << Integer.SIZE ^ label);
+        }
+        sum = labels.isMultiHot() ? SampleRandom.hash(sum, names.length) : sum;
       }
     }
     return "%08x".formatted((int) (sum ^ sum >>> Integer.SIZE));
@@ -56,12 +58,14 @@ public final class ContentChecksums {
           switch (column) {
             case Column.Longs(long[] values) -> values[row];
             case Column.Doubles(double[] values) -> Double.doubleToLongBits(values[row]);
+            case Column.Floats(float[] values) -> Float.floatToIntBits(values[row]);
+            case Column.Lists lists -> lists.length(row);
             case Column.Texts texts ->
                 lasting(Objects.requireNonNullElse(texts.text(row), "")).hashCode();
           };
       all = SampleRandom.hash(all, value);
     }
-    return all;
+    return column instanceof Column.Lists lists ? with(all, lists.items()) : all;
   }
 
   private static String lasting(String text) {

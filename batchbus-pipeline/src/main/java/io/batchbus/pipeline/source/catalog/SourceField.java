@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.source.catalog;
 
-import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.nio.charset.StandardCharsets.UTF_8;
@@ -11,6 +11,7 @@ import io.batchbus.source.Field;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
@@ -41,13 +42,13 @@ public record SourceField(Field field, ValueWriter valueWriter) {
     return OWN_FIELDS.contains(name) ? name + "_column" : name;
   }
 
+  /** Serves a column. Its lists, if it has any, must have a {@link Column.Lists#shape}. */
   public static SourceField of(String name, Column column) {
     return switch (column) {
-      case Column.Longs(long[] values) -> int64(name, sample -> values[sample]);
-      case Column.Doubles(double[] values) ->
-          new SourceField(
-              new Field(name, ElementType.FLOAT64, List.of()),
-              (sample, _, row) -> row.set(JAVA_DOUBLE, 0, values[sample]));
+      case Column.Longs(long[] values) -> int64(name, narrowed(values));
+      case Column.Floats floats -> tensor(name, floats, List.of());
+      case Column.Lists lists -> tensor(name, lists.leaves(), lists.shape().orElseThrow());
+      case Column.Doubles doubles -> tensor(name, doubles, List.of());
       case Column.Texts texts -> {
         int longest =
             IntStream.range(0, texts.rows())
@@ -57,6 +58,46 @@ public record SourceField(Field field, ValueWriter valueWriter) {
         yield text(name, longest, texts::text);
       }
     };
+  }
+
+  /** A table may have dozens of columns of flags, which then take a byte a row. */
+  private static IntToLongFunction narrowed(long[] values) {
+    if (Arrays.stream(values).anyMatch(value -> value != (byte) value)) {
+      return sample -> values[sample];
+    }
+    byte[] bytes = new byte[values.length];
+    IntStream.range(0, bytes.length).forEach(row -> bytes[row] = (byte) values[row]);
+    return sample -> bytes[sample];
+  }
+
+  private static SourceField tensor(String name, Column numbers, List<Integer> shape) {
+    return switch (numbers) {
+      case Column.Longs(long[] values) ->
+          slices(new Field(name, ElementType.INT64, shape), MemorySegment.ofArray(values));
+      case Column.Doubles(double[] values) ->
+          slices(new Field(name, ElementType.FLOAT64, shape), MemorySegment.ofArray(values));
+      case Column.Floats(float[] values) ->
+          slices(new Field(name, ElementType.FLOAT32, shape), MemorySegment.ofArray(values));
+      case Column.Texts _, Column.Lists _ -> throw new IllegalArgumentException(name);
+    };
+  }
+
+  private static SourceField slices(Field field, MemorySegment rows) {
+    long bytes = field.rowBytes();
+    return new SourceField(
+        field, (sample, _, row) -> MemorySegment.copy(rows, sample * bytes, row, 0, bytes));
+  }
+
+  /** Serves a row with a one for each of a sample's classes, and zeros for the others. */
+  public static SourceField multiHot(String name, Labels labels) {
+    return new SourceField(
+        new Field(name, ElementType.FLOAT32, List.of(labels.classes().size())),
+        (sample, _, row) -> {
+          row.fill((byte) 0);
+          for (int label : labels.classesOf(sample)) {
+            row.setAtIndex(JAVA_FLOAT, label, 1);
+          }
+        });
   }
 
   /** Takes texts of up to that many bytes, or null where a sample has none. */

@@ -10,6 +10,7 @@ import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
+import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceFormat;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
@@ -81,7 +82,7 @@ public final class Manifest {
             .base()
             .map(folder -> Locations.absolute(folder).replaceFirst("/*$", "/"))
             .orElse(own.substring(0, own.lastIndexOf('/') + 1));
-    List<String> names = new PathResolver(start, rows).locate(paths);
+    List<String> names = new PathResolver(start, rows::where).locate(paths);
 
     List<SourceField> sourceFields = new ArrayList<>();
     long columns = 0;

@@ -1,0 +1,29 @@
+package io.batchbus.pipeline.source.catalog;
+
+import java.util.AbstractList;
+import java.util.Objects;
+import java.util.RandomAccess;
+import java.util.function.IntFunction;
+import org.jspecify.annotations.Nullable;
+
+/** A list that makes an element each time it is asked for one, and so takes no memory. */
+public final class ComputedList<T extends @Nullable Object> extends AbstractList<T>
+    implements RandomAccess {
+  private final int size;
+  private final IntFunction<T> elements;
+
+  public ComputedList(int size, IntFunction<T> elements) {
+    this.size = size;
+    this.elements = elements;
+  }
+
+  @Override
+  public T get(int index) {
+    return elements.apply(Objects.checkIndex(index, size));
+  }
+
+  @Override
+  public int size() {
+    return size;
+  }
+}

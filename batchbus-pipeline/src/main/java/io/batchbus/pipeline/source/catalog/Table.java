@@ -1,0 +1,36 @@
+package io.batchbus.pipeline.source.catalog;
+
+import java.util.List;
+import java.util.Optional;
+
+/** The named columns of a source, with a row for each sample. {@link TableFields} serves them. */
+public interface Table {
+  /** Returns the names of its columns, in order, without those of media and of other bytes. */
+  List<String> names();
+
+  /** Returns a column. It is asked for when it is needed, and perhaps more than once. */
+  Column column(String name);
+
+  /** Names a row for a person, as the start of a sentence. */
+  String where(int row);
+
+  /** Returns the names that the source gives to a column's numbers, or to those in its lists. */
+  default List<String> classes(String name) {
+    return List.of();
+  }
+
+  /** Returns a column as it was typed, if the source is text. */
+  default Optional<Column.Texts> cells(String name) {
+    return Optional.empty();
+  }
+
+  /** Returns the name of the column that the user calls so. */
+  default String nameOf(String typed) {
+    return typed;
+  }
+
+  /** Returns the names of the columns that may hold the labels, the likeliest first. */
+  default List<String> labelNames() {
+    return List.of("label", "labels", "fine_label", "class", "cls", "category", "target");
+  }
+}
