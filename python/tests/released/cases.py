@@ -16,7 +16,7 @@ from torch.utils import data
 
 import batchbus
 from pictures import save
-from sources import png, write_manifest, write_shards
+from sources import png, write_manifest, write_shards, write_tar
 
 HERE = Path(__file__).parent
 COUNT = 40
@@ -117,6 +117,22 @@ def open_reader(name, fixture):
     fixture("stops_streams")
     function, *arguments = READERS[name]
     return function(*arguments, folder, fixture)
+
+
+# Shards that are sorted by class. The release shuffled them in windows of four.
+
+SORTED_COUNT = 2000
+IN_WINDOWS = ("--shuffle", "--shuffle-window", "4K", "--seed", 1)
+
+
+def write_sorted_shards(folder):
+    """Each of the 1,000 classes has two samples, and each of the 400 shards five."""
+    for shard, numbers in enumerate(np.split(np.arange(SORTED_COUNT), 400)):
+        members = []
+        for n in numbers.tolist():
+            members += [(f"{n}.png", png(n)), (f"{n}.cls", b"%d" % (n // 2))]
+        write_tar(folder / f"{shard:03}.tgz", members)
+    return folder
 
 
 # Recipe files.

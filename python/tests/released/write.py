@@ -7,6 +7,7 @@
 Never write them with later code: they stand for what users have stored.
 """
 
+import itertools
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nodes import Job, flat, start_nodes
 from processes import ALL
 from released import cases
 from sources import PLAIN, png, read
@@ -43,6 +45,14 @@ def test_write_a_state_in_the_second_epoch(name, states, request):
     reader.take(ALL)
     reader.begin()
     states[name] = {"before": reader.take(2), "state": reader.state(), "rest": reader.take(ALL)}
+
+
+def test_write_the_state_of_two_nodes_that_shuffle_in_windows(serve, tmp_path):
+    (folder := tmp_path / "sorted").mkdir()
+    start_nodes(serve, cases.write_sorted_shards(folder), [1, 1], *PLAIN, *cases.IN_WINDOWS)
+    job = Job([1, 1], 25)
+    stored = {"had": flat(itertools.islice(job.steps(), 2)), "state": job.ranks[0].state_dict()}
+    (cases.HERE / "windows.json").write_text(json.dumps(stored) + "\n")
 
 
 @pytest.mark.parametrize("medium", ["image", "audio"])

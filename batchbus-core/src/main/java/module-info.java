@@ -22,6 +22,8 @@ module io.batchbus {
   exports io.batchbus.planner to
       io.batchbus.cli,
       io.batchbus.pipeline;
+  exports io.batchbus.planner.order to
+      io.batchbus.pipeline;
   exports io.batchbus.planner.shard to
       io.batchbus.cli,
       io.batchbus.cluster,

@@ -59,6 +59,11 @@ public interface IndexedSource {
     return Optional.empty();
   }
 
+  /** Returns whether it is to be shuffled in windows of its pieces, and not uniformly. */
+  default boolean shufflesInWindows() {
+    return false;
+  }
+
   /** Returns the node whose cache holds the sample, if the nodes' caches are disjoint. */
   default int holder(int sample) {
     return 0;

@@ -6,11 +6,15 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.planner.Simulation.Reader;
 import io.batchbus.planner.plan.Plan;
+import io.batchbus.source.Pieces;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.IntPredicate;
+import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
@@ -50,6 +54,33 @@ class FreePaceTest {
   private static void assertAtMost(double most, double ratio) {
 
     assertTrue(ratio <= most, "it prepared %.3f times what the fastest took".formatted(ratio));
+  }
+
+  @Test
+  void windowsGetOtherPiecesEachEpochBesideOtherConsumers() {
+    int[] starts = IntStream.rangeClosed(0, 80).map(piece -> 10 * piece).toArray();
+    Plan plan = plan(800, 4, Plan.Passes.SHUFFLED, 1).with(Optional.of(new Pieces(starts, 4)));
+    Simulation stream = new Simulation(plan, 8);
+    Reader[] readers = {stream.attach(4, false), stream.attach(4, false)};
+    for (int epoch = 0; epoch < 3; epoch++) {
+      Stream.of(readers).forEach(Reader::begin);
+      stream.runToEnd(readers);
+    }
+    assertAtMost(1.05, stream.preparedSamples / 2400.0);
+    for (int epoch = 1; epoch < 3; epoch++) {
+      Set<List<Long>> again = neighbouringPieces(readers[0].epochs.get(epoch));
+      int pairs = again.size();
+      again.retainAll(neighbouringPieces(readers[0].epochs.get(epoch - 1)));
+      assertTrue(pairs < 400, "the windows have blurred into " + pairs + " pairs of pieces");
+      assertTrue(again.size() < pairs / 4, again.size() + " of " + pairs + " pairs met again");
+    }
+  }
+
+  private static Set<List<Long>> neighbouringPieces(List<Long> epoch) {
+    return IntStream.range(1, epoch.size())
+        .mapToObj(row -> List.of(epoch.get(row - 1) / 10, epoch.get(row) / 10))
+        .filter(pair -> !pair.getFirst().equals(pair.getLast()))
+        .collect(Collectors.toCollection(HashSet::new));
   }
 
   @Test

@@ -40,11 +40,6 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
       throw new BatchbusException(
           "--balance-classes needs labels, and the source has none. Name them with --label-column");
     }
-    if (spec.options().isWeighted()
-        && source.pieces().filter(pieces -> pieces.windows() > 1).isPresent()) {
-      warn.accept(
-          "a weighted draw jumps all over the shards, which is slow unless a cache holds them all");
-    }
     return new ListedStream(spec, source);
   }
 

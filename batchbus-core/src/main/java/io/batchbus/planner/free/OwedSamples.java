@@ -21,7 +21,10 @@ final class OwedSamples {
   /** No key is changed while it is in here, and no bag is empty. */
   private Map<BitSet, SampleBag> bags = new LinkedHashMap<>();
 
+  private final long size;
+
   OwedSamples(SampleSequence order, BitSet owed) {
+    size = order.size();
     bags.put((BitSet) owed.clone(), SampleBag.of(order));
   }
 
@@ -35,6 +38,14 @@ final class OwedSamples {
           changed.set(slot, owed);
           bags.merge(changed, bag, SampleBag::merge);
         });
+  }
+
+  /** Returns the slots that are owed all its samples, if no other is owed any and none is drawn. */
+  Optional<BitSet> owedInFull() {
+    return bags.entrySet().stream()
+        .filter(bag -> bag.getValue().size() == size)
+        .map(Map.Entry::getKey)
+        .findAny();
   }
 
   /** Takes that bag over. */

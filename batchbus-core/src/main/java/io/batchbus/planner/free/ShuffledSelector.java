@@ -98,6 +98,14 @@ final class ShuffledSelector implements BlockSelector {
       allowOnlyUnfiltered(slot);
     }
     setAll(slot, true);
+    if (slots.size() > 1 && owedByWindow.isDueForReshuffle()) {
+      // A window with samples in a block keeps its pieces.
+      inMemory.values().stream()
+          .filter(drawn -> !awaited.contains(drawn))
+          .toList()
+          .forEach(this::retire);
+      owedByWindow.reshuffle(random);
+    }
   }
 
   @Override

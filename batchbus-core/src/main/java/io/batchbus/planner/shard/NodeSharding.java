@@ -34,8 +34,9 @@ public final class NodeSharding {
    * @param stepRounds the rounds that are dealt together: the batch size if that is by locality, or
    *     1
    * @param start the place in the order where the first round begins, under one such step
+   * @param skipsWindows whether the order is uniform although the source has several windows
    */
-  public record Key(Optional<BitSet> subset, int stepRounds, long start) {}
+  public record Key(Optional<BitSet> subset, int stepRounds, long start, boolean skipsWindows) {}
 
   /** A row, and how many samples of the order the job has had once its round is done. */
   public record Slot(long sample, long through, boolean isRepeat) {}
@@ -62,7 +63,11 @@ public final class NodeSharding {
     size = chosen == null ? source.samples() : chosen.length;
     rounds = Math.ceilDiv(size - key.start(), node.world());
     plan =
-        chosen == null ? source : source.with(source.pieces().map(pieces -> pieces.among(chosen)));
+        source.with(
+            source
+                .pieces()
+                .filter(_ -> !key.skipsWindows())
+                .map(pieces -> chosen == null ? pieces : pieces.among(chosen)));
   }
 
   public long tickets() {

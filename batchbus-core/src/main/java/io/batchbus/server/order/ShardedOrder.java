@@ -13,6 +13,8 @@ import io.batchbus.protocol.StreamInfo;
 import io.batchbus.server.source.BlockPreparer;
 import io.batchbus.server.source.SourceEvent;
 import io.batchbus.server.source.SourceSamples;
+import io.batchbus.source.IndexedSource;
+import io.batchbus.source.Pieces;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Units;
 import java.util.ArrayDeque;
@@ -37,6 +39,10 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
   /**
    * In place of its sample, a row has its place in the job's order: the samples that all nodes have
    * had after it, times this. Clients store places as bits, so stored states fix the factor.
+   *
+   * <p>A place means nothing without its order. So all places are odd in an order that skips the
+   * source's windows, and an epoch resumes in the order that it began in, whatever the server would
+   * now choose. Stored states of any other order have even places, and odd ones only for repeats.
    */
   private static final int PLACES_PER_SAMPLE = 2;
 
@@ -60,6 +66,7 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
   private final NodeRanks node;
   private final StreamSettings settings;
   private final Plan whole;
+  private final Optional<Pieces> windows;
   private final Map<Integer, NumberedSharding> byGroup = new HashMap<>();
   private final Map<Integer, ShardedBlock> byBlock = new HashMap<>();
 
@@ -75,6 +82,7 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
     this.source = source;
     this.inner = inner;
     this.settings = settings;
+    windows = source.indexed.flatMap(IndexedSource::pieces).filter(pieces -> pieces.windows() > 1);
     node = settings.ranks().orElseThrow();
     if (whole.samples() > MAX_SAMPLES) {
       throw new BatchbusException(
@@ -152,9 +160,18 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
           "the state is past the end of this job's samples. Check that it is for this subset");
     }
     int stepRounds = node.localises() ? Math.max(1, request.batchSize()) : 1;
+    boolean isUniform =
+        request
+            .had()
+            .filter(places -> !places.isEmpty())
+            .map(places -> places.stream().allMatch(place -> place % PLACES_PER_SAMPLE == 1))
+            .orElse(whole.pieces().isEmpty());
     NodeSharding.Key key =
         new NodeSharding.Key(
-            request.subset(), stepRounds, through % ((long) stepRounds * node.world()));
+            request.subset(),
+            stepRounds,
+            through % ((long) stepRounds * node.world()),
+            isUniform && windows.isPresent());
     NumberedSharding numbered =
         byGroup.values().stream()
             .filter(each -> each.sharding.key.equals(key))
@@ -162,7 +179,8 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
             .orElseGet(
                 () ->
                     new NumberedSharding(
-                        nextNumber++, new NodeSharding(whole, node, key, this::holder)));
+                        nextNumber++,
+                        new NodeSharding(whole.with(windows), node, key, this::holder)));
     forget(request.group());
     byGroup.put(request.group(), numbered);
     BitSet tickets = new BitSet();
@@ -246,7 +264,8 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
     List<Integer> padding = new ArrayList<>();
     for (int row : offer.picks()) {
       NodeSharding.Slot slot = sharded.slots.get(row);
-      places.add(PLACES_PER_SAMPLE * (int) slot.through());
+      places.add(
+          PLACES_PER_SAMPLE * (int) slot.through() + (sharded.sharding.key.skipsWindows() ? 1 : 0));
       if (slot.isRepeat() || sharded.samples.get(row) != slot.sample()) {
         padding.add(row);
       }
@@ -270,6 +289,6 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   @Override
   public long maxBits() {
-    return PLACES_PER_SAMPLE * whole.samples() + 1;
+    return PLACES_PER_SAMPLE * (whole.samples() + 1);
   }
 }

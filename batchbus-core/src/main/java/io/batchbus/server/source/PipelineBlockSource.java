@@ -83,7 +83,7 @@ public final class PipelineBlockSource implements BlockSource {
             Plan.Cutting.ROWS,
             layout.blocks(),
             busyBlocks() + pipeline.remote().map(remote -> remote.threads).orElse(0))
-        .with(source.pieces());
+        .with(source.pieces().filter(_ -> source.shufflesInWindows()));
   }
 
   @Override

@@ -13,6 +13,9 @@ public interface Cache {
   /** Returns whether it has some version of that sample. It may turn out to be stale or torn. */
   boolean mayHave(String key);
 
+  /** Returns whether it has that version, without reading it. It may turn out to be torn. */
+  boolean has(String key, String version);
+
   /** Returns that version, if it is there and whole. */
   Optional<StoredSample> get(String key, String version, ReadBuffer buffer);
 
@@ -22,4 +25,7 @@ public interface Cache {
   boolean hasSpaceFor(long bytes);
 
   long bytes();
+
+  /** Returns the most bytes that it could come to hold. */
+  long capacity();
 }

@@ -68,6 +68,15 @@ final class ChecksummedFile {
     }
   }
 
+  /** Returns whether the file has that label. It checks no more than the header. */
+  static boolean hasLabel(Path file, String label) throws IOException {
+    try (FileChannel channel = FileChannel.open(file)) {
+      MemorySegment wanted = MemorySegment.ofArray(hash(label));
+      MemorySegment found = ReadBuffer.HEAP.take(wanted.byteSize());
+      return LocalFiles.read(channel, LABEL_AT, found).mismatch(wanted) < 0;
+    }
+  }
+
   /** Others see the file only once it is complete. */
   static void write(Path file, String label, List<MemorySegment> content, CopyOption... how)
       throws IOException {

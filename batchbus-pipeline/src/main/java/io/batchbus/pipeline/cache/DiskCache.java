@@ -38,9 +38,10 @@ import java.util.stream.Stream;
  * bytes together, in a mapped file. It deletes only files that it has named.
  */
 public final class DiskCache implements Cache {
+  public static final long MAX_DEFAULT_BYTES = 100L << 30;
+
   private static final Pattern OWN_NAME = Pattern.compile("[0-9a-f]{32}(\\.[0-9a-f]+\\.part)?");
   private static final Duration ABANDONED_AFTER = Duration.ofHours(1);
-  private static final long MAX_DEFAULT_BYTES = 100L << 30;
   private static final VarHandle COUNT = JAVA_LONG.varHandle();
 
   private final Path folder;
@@ -110,14 +111,21 @@ public final class DiskCache implements Cache {
   }
 
   @Override
+  public boolean has(String key, String version) {
+    try {
+      return ChecksummedFile.hasLabel(fileOf(key), key + "\0" + version);
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
+  @Override
   public Optional<StoredSample> get(String key, String version, ReadBuffer buffer) {
     Path file = fileOf(key);
     try {
       Optional<MemorySegment> entry = ChecksummedFile.read(file, key + "\0" + version, buffer);
       if (entry.isEmpty()) {
-        long size = Files.size(file);
-        Files.delete(file);
-        add(-size);
+        delete(file);
       }
       return entry.map(content -> new StoredSample(CacheEntry.unpack(content), version));
     } catch (IOException e) {
@@ -125,12 +133,24 @@ public final class DiskCache implements Cache {
     }
   }
 
-  /** Another version that is in the way goes at the next {@link #get}. */
+  private void delete(Path file) {
+    try {
+      long size = Files.size(file);
+      Files.delete(file);
+      add(-size);
+    } catch (IOException e) {
+      // Another stream has deleted it, or the folder cannot be written.
+    }
+  }
+
   @Override
   public void put(String key, StoredSample sample) {
     List<MemorySegment> pieces = CacheEntry.pack(sample.parts());
     long size = ChecksummedFile.HEADER_BYTES + CacheEntry.sizeOf(pieces);
     Path file = fileOf(key);
+    if (Files.exists(file) && !has(key, sample.version())) {
+      delete(file);
+    }
     if (!hasSpaceFor(size) || Files.exists(file)) {
       return;
     }
@@ -170,5 +190,10 @@ public final class DiskCache implements Cache {
   @Override
   public long bytes() {
     return Math.max(0, (long) COUNT.getVolatile(usage, 0L));
+  }
+
+  @Override
+  public long capacity() {
+    return Math.min(limit, folder.toFile().getUsableSpace() + bytes());
   }
 }

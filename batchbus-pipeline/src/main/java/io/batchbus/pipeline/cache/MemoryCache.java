@@ -38,6 +38,12 @@ public final class MemoryCache implements Cache {
   }
 
   @Override
+  public boolean has(String key, String version) {
+    VersionedEntry found = entries.get(key);
+    return found != null && found.version().equals(version);
+  }
+
+  @Override
   public Optional<StoredSample> get(String key, String version, ReadBuffer buffer) {
     return Optional.ofNullable(entries.get(key))
         .filter(found -> found.version().equals(version))
@@ -46,8 +52,7 @@ public final class MemoryCache implements Cache {
 
   @Override
   public void put(String key, StoredSample sample) {
-    VersionedEntry old = entries.get(key);
-    if (old != null && old.version().equals(sample.version())) {
+    if (has(key, sample.version())) {
       return;
     }
     entries.remove(key);
@@ -85,5 +90,10 @@ public final class MemoryCache implements Cache {
   @Override
   public long bytes() {
     return used;
+  }
+
+  @Override
+  public long capacity() {
+    return limit;
   }
 }

@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CountingCache;
 import io.batchbus.pipeline.cache.Peers;
+import io.batchbus.pipeline.fetch.ShufflePolicy.Access;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
@@ -32,6 +33,8 @@ public final class SampleFetcher {
 
   private final BufferPool buffers = new BufferPool();
 
+  private final Access access;
+  private final Optional<Pieces> pieces;
   private final Optional<PieceWindow> window;
   private final Optional<CachePartition> partition;
   private final int fetchers;
@@ -50,6 +53,7 @@ public final class SampleFetcher {
       Optional<Cache> raw,
       Optional<Cache> decoded,
       int fetchers,
+      Access access,
       long windowBytes,
       Optional<Peers> peers) {
     partition = peers.map(others -> new CachePartition(others, catalog));
@@ -57,13 +61,17 @@ public final class SampleFetcher {
     this.raw = raw.map(cache -> new CountingCache("raw", cache));
     this.decoded = decoded.map(cache -> new CountingCache("decoded", cache));
     this.fetchers = fetchers;
+    this.access = access;
     fetching = pool(Math.max(1, fetchers));
     versions =
         new String[catalog.isRemote() && catalog instanceof Catalog.BySample ? catalog.size() : 0];
-    window =
-        catalog instanceof Catalog.ByPiece pieces
-            ? Optional.of(new PieceWindow(pieces, windowBytes, this::cache))
+    Optional<PieceSizes> sizes =
+        catalog instanceof Catalog.ByPiece packed
+            ? Optional.of(new PieceSizes(packed, windowBytes))
             : Optional.empty();
+    pieces = sizes.map(all -> all.pieces);
+    window =
+        sizes.filter(_ -> access != Access.IN_PLACE).map(all -> new PieceWindow(all, this::cache));
     partition.ifPresent(part -> part.offer(this::readForPeer));
   }
 
@@ -106,7 +114,11 @@ public final class SampleFetcher {
   }
 
   public Optional<Pieces> pieces() {
-    return window.map(held -> held.pieces);
+    return pieces;
+  }
+
+  public boolean readsInWindows() {
+    return access == Access.IN_WINDOWS;
   }
 
   /** Reads a sample on a fetcher's thread. Without fetchers, it leaves that to the decoder. */
@@ -213,7 +225,11 @@ public final class SampleFetcher {
       cache(sample, found); // A stale one may just have gone.
       return found;
     }
-    StoredSample read = ((Catalog.BySample) catalog).read(sample, buffer);
+    Catalog.SampleReader reader =
+        catalog instanceof Catalog.ByPiece packed
+            ? packed.inPlace().orElseThrow()
+            : (Catalog.BySample) catalog;
+    StoredSample read = reader.read(sample, buffer);
     if (sample < versions.length && !read.version().isEmpty()) {
       versions[sample] = read.version();
     }
@@ -224,7 +240,8 @@ public final class SampleFetcher {
   }
 
   private void cache(int sample, StoredSample fetched) {
-    if (raw.isPresent() && isOwn(sample)) {
+    // Without windows, each sample of a peer that has died would otherwise cost its whole piece.
+    if (raw.isPresent() && (isOwn(sample) || access == Access.FROM_CACHE)) {
       raw.get().cache.put(catalog.key(sample), fetched);
       isFull = partition.isPresent() && !mayHave(raw, sample);
     }

@@ -199,6 +199,11 @@ public final class CatalogSource implements IndexedSource {
   }
 
   @Override
+  public boolean shufflesInWindows() {
+    return fetcher.readsInWindows();
+  }
+
+  @Override
   public int holder(int sample) {
     return fetcher.holder(sample);
   }

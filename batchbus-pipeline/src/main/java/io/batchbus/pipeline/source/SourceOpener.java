@@ -7,6 +7,8 @@ import io.batchbus.pipeline.cache.CacheFolder;
 import io.batchbus.pipeline.cache.MemoryCache;
 import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.fetch.ShufflePolicy;
+import io.batchbus.pipeline.fetch.ShufflePolicy.Access;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.source.catalog.Catalog;
@@ -38,15 +40,19 @@ public final class SourceOpener {
   private final StreamSpec spec;
   private final StreamOptions options;
   private final Optional<Peers> peers;
+  private final boolean isServed;
   private final String cache;
   private final Optional<Path> cacheFolder;
 
-  /** A command that looks at the storage itself uses no cache unless it is asked to. */
-  public SourceOpener(StreamSpec spec, Optional<Peers> peers, boolean cachesByDefault) {
+  /**
+   * A command that only looks at the source fills no cache, and uses none unless it is asked to.
+   */
+  public SourceOpener(StreamSpec spec, Optional<Peers> peers, boolean isServed) {
     this.spec = spec;
     this.peers = peers;
+    this.isServed = isServed;
     options = spec.options();
-    cache = options.text(Option.CACHE).orElse(cachesByDefault ? "" : "off");
+    cache = options.text(Option.CACHE).orElse(isServed ? "" : "off");
     cacheFolder = options.path(Option.CACHE_DIR);
   }
 
@@ -92,12 +98,25 @@ public final class SourceOpener {
               "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
                   .formatted(context.mediaType(), String.join(", ", names))));
     }
+    Access access =
+        new ShufflePolicy(
+                order(),
+                windowBytes,
+                raw,
+                options.number(Option.CACHE_SIZE),
+                peers,
+                options.isGiven(Option.RANKS),
+                warn)
+            .accessTo(catalog);
     SampleFetcher fetcher =
         new SampleFetcher(
             catalog,
-            usesRawCache || catalog.isRemote() ? raw.get() : Optional.empty(),
+            usesRawCache || catalog.isRemote() || access == Access.FROM_CACHE
+                ? raw.get()
+                : Optional.empty(),
             isDecoded && catalog.hasMedia() ? Optional.of(decodedCache(disk)) : Optional.empty(),
-            options.count(Option.FETCHERS).orElse(defaultFetchers(catalog)),
+            options.count(Option.FETCHERS).orElse(defaultFetchers(catalog, access)),
+            access,
             windowBytes,
             peers);
     int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
@@ -115,8 +134,17 @@ public final class SourceOpener {
     return openCache(disk, variant, cacheFolder.isEmpty()).orElseGet(() -> new MemoryCache(1));
   }
 
-  private int defaultFetchers(Catalog catalog) {
-    if (catalog instanceof Catalog.ByPiece) {
+  private ShufflePolicy.Order order() {
+    if (isServed && options.isWeighted()) {
+      return ShufflePolicy.Order.WEIGHTED;
+    }
+    return isServed && spec.shuffles()
+        ? ShufflePolicy.Order.SHUFFLED
+        : ShufflePolicy.Order.AS_STORED;
+  }
+
+  private int defaultFetchers(Catalog catalog, Access access) {
+    if (access != Access.IN_PLACE) {
       return PIECE_FETCHERS;
     }
     return catalog.isRemote() || peers.isPresent() ? REMOTE_FETCHERS : 0;

@@ -93,11 +93,14 @@ public interface Catalog {
     return this;
   }
 
-  /** One whose samples are read one by one. */
-  interface BySample extends Catalog {
-    /** The version may be left empty where {@link #version} knows it. */
+  /** Reads samples one by one. */
+  interface SampleReader {
+    /** The version may be left empty where {@link Catalog#version} knows it. */
     StoredSample read(int sample, ReadBuffer buffer) throws BadSampleException;
   }
+
+  /** One whose samples are read one by one. */
+  interface BySample extends Catalog, SampleReader {}
 
   /** One whose samples are read a piece at a time. */
   interface ByPiece extends Catalog {
@@ -108,6 +111,11 @@ public interface Catalog {
     long pieceBytes(int piece);
 
     List<StoredSample> readPiece(int piece);
+
+    /** Returns a reader of single samples, if they can be read cheaply without their piece. */
+    default Optional<SampleReader> inPlace() {
+      return Optional.empty();
+    }
 
     @Override
     default long partitionKey(int sample) {
