@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import goals
+import packed
 from folders import find_photos
 from goals import Result
 
 # Each gets the photos, and an empty folder that is deleted after it.
-_SECTIONS: dict[str, Callable[[list[Path], Path], Iterable[Result]]] = {}
+_SECTIONS: dict[str, Callable[[list[Path], Path], Iterable[Result]]] = {
+    "parquet": packed.parquet,
+    "mixing": packed.mixing,
+}
 
 
 def measure(photos: list[Path], sections: Iterable[str] = _SECTIONS) -> Iterator[Result]:

@@ -7,6 +7,7 @@ module io.batchbus.parquet {
   requires dev.hardwood.core;
   requires io.batchbus.pipeline;
   requires java.logging;
+  requires org.xerial.snappy;
 
   provides io.batchbus.pipeline.source.parquet.ParquetReader with
       io.batchbus.parquet.HardwoodParquet;

@@ -1,30 +1,20 @@
 package io.batchbus.parquet;
 
 import dev.hardwood.HardwoodContext;
+import dev.hardwood.internal.reader.HardwoodContextImpl;
 import dev.hardwood.reader.ParquetFileReader;
-import dev.hardwood.reader.RowReader;
-import dev.hardwood.row.PqStruct;
-import dev.hardwood.schema.ColumnProjection;
-import dev.hardwood.schema.SchemaNode;
 import io.batchbus.pipeline.source.parquet.ParquetReader;
-import io.batchbus.pipeline.source.table.RowGroup;
 import io.batchbus.pipeline.source.table.TableFile;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Storage;
 import java.io.IOException;
-import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
+import java.util.function.LongPredicate;
 import java.util.logging.Level;
 import java.util.logging.Logger;
-import org.jspecify.annotations.Nullable;
 
 /** Parquet through the Hardwood library. */
 public final class HardwoodParquet implements ParquetReader {
-  private static final String BYTES = "bytes";
-
   /** Its threads serve every file of a source. */
   private final HardwoodContext context = HardwoodContext.create();
 
@@ -48,48 +38,11 @@ public final class HardwoodParquet implements ParquetReader {
   }
 
   @Override
-  public List<Map<String, MemorySegment>> readBytes(
-      Storage storage, RowGroup group, List<String> columns) throws IOException {
-    List<Map<String, MemorySegment>> rows = new ArrayList<>();
-    try (ParquetFileReader reader = readerOf(storage, group.file())) {
-      List<String> structs =
-          columns.stream()
-              .filter(name -> reader.getFileSchema().getField(name) instanceof SchemaNode.GroupNode)
-              .toList();
-      String[] leaves =
-          columns.stream()
-              .map(name -> structs.contains(name) ? name + "." + BYTES : name)
-              .toArray(String[]::new);
-      try (RowReader row =
-          reader
-              .buildRowReader()
-              .projection(ColumnProjection.columns(leaves))
-              .skip(group.firstRow())
-              .head(group.rows())
-              .build()) {
-        while (row.hasNext()) {
-          row.next();
-          Map<String, MemorySegment> parts = new HashMap<>();
-          for (String name : columns) {
-            byte[] bytes =
-                row.isNull(name)
-                    ? null
-                    : structs.contains(name) ? bytesOf(row.getStruct(name)) : row.getBinary(name);
-            if (bytes != null) {
-              parts.put(name, MemorySegment.ofArray(bytes));
-            }
-          }
-          rows.add(parts);
-        }
-      }
+  public BinaryColumns locate(
+      Storage storage, Blob file, List<String> columns, LongPredicate mayKeep) throws IOException {
+    try (ParquetFileReader reader = readerOf(storage, file)) {
+      ChunkDecoder decoder = new ChunkDecoder(storage, file, (HardwoodContextImpl) context);
+      return new ChunkedColumns(reader, columns, file, decoder, mayKeep);
     }
-    if (rows.size() != group.rows()) {
-      throw new IOException("a row group has other rows than its footer says");
-    }
-    return rows;
-  }
-
-  private static byte @Nullable [] bytesOf(PqStruct struct) {
-    return struct.isNull(BYTES) ? null : struct.getBinary(BYTES);
   }
 }

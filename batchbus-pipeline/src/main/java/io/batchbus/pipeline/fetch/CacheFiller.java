@@ -50,18 +50,15 @@ final class CacheFiller {
       return true;
     }
     announce.run();
-    PieceWindow reader =
-        new PieceWindow(sizes, (sample, stored) -> cache.put(catalog.key(sample), stored));
     AtomicBoolean isFull = new AtomicBoolean();
-    ListingContext.forEach(
-        missing,
-        piece -> {
-          if (!isFull.get()) {
-            reader.load(piece);
-            isFull.compareAndSet(false, !holds(cache, piece));
-          }
-          return piece;
-        });
+    PieceWindow reader =
+        new PieceWindow(
+            sizes,
+            (sample, stored) -> {
+              cache.put(catalog.key(sample), stored);
+              isFull.compareAndSet(false, !cache.has(catalog.key(sample), stored.version()));
+            });
+    ListingContext.forEach(missing, piece -> isFull.get() ? 0 : reader.load(piece).size());
     return !isFull.get();
   }
 

@@ -34,8 +34,6 @@ import java.util.function.Supplier;
 public final class SourceOpener {
   private static final int REMOTE_FETCHERS = 96;
   private static final int PIECE_FETCHERS = 32;
-  private static final int PIECES_PER_WINDOW = 64;
-  private static final long MAX_PIECE_BYTES = 4 << 20;
 
   private final StreamSpec spec;
   private final StreamOptions options;
@@ -85,7 +83,7 @@ public final class SourceOpener {
             options.text(Option.BASE),
             options.isSet(Option.RESCAN),
             options.failsOnError(),
-            Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW),
+            windowBytes,
             peers,
             new SourceReport(warn));
     ListedSource listed = new SourceResolver(context).open(source);

@@ -26,7 +26,7 @@ import java.util.stream.IntStream;
  * @param raw gets the samples that listing has to read anyway
  * @param classes the names that give the labels, if they are not the source's own
  * @param grows whether the source is listed again for new samples
- * @param pieceBytes how much of a remote shard is read at once
+ * @param windowBytes how much of a packed source is shuffled at a time
  */
 public record ListingContext(
     MediaType mediaType,
@@ -40,10 +40,17 @@ public record ListingContext(
     Optional<String> base,
     boolean grows,
     boolean failsOnError,
-    long pieceBytes,
+    long windowBytes,
     Optional<Peers> peers,
     SourceReport report) {
   private static final int AT_ONCE = 16;
+  private static final int PIECES_PER_WINDOW = 64;
+  private static final long MAX_PIECE_BYTES = 4 << 20;
+
+  /** Returns how much of a remote shard is read at once. */
+  public long pieceBytes() {
+    return Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW);
+  }
 
   /** Returns the saved index of that version of a file, or else builds and saves it. */
   public ColumnTable indexOf(Blob file, String variant, Supplier<ColumnTable> factory) {

@@ -3,11 +3,13 @@ package io.batchbus.pipeline.source.parquet;
 import io.batchbus.pipeline.source.table.RowGroup;
 import io.batchbus.pipeline.source.table.TableFile;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Map;
+import java.util.function.LongPredicate;
 
 /**
  * Reads Parquet files, in a module that is loaded only when one turns up. A damaged file may throw
@@ -18,9 +20,24 @@ public interface ParquetReader {
   TableFile open(Storage storage, Blob file) throws IOException;
 
   /**
-   * Returns each row's values in those columns of bytes, without the nulls. Of a struct, it reads
-   * the field {@code bytes}.
+   * Reads where a file has those columns of bytes. Of a struct, that is the field {@code bytes}.
+   *
+   * @param mayKeep grants that many bytes of memory for good, or refuses them
    */
-  List<Map<String, MemorySegment>> readBytes(Storage storage, RowGroup group, List<String> columns)
+  BinaryColumns locate(Storage storage, Blob file, List<String> columns, LongPredicate mayKeep)
       throws IOException;
+
+  /** Some columns of one file. A row is its values by column, without the nulls. */
+  interface BinaryColumns {
+    List<Map<String, MemorySegment>> readGroup(RowGroup group) throws IOException;
+
+    /** Returns whether the footer's codecs and encodings allow {@link #readRow}. */
+    boolean allowsSingleRows();
+
+    /** Returns whether its writer left single rows cheap to reach, to judge by its first pages. */
+    boolean reachesRowsCheaply();
+
+    /** The file must be on this machine. */
+    Map<String, MemorySegment> readRow(long row, ReadBuffer buffer) throws IOException;
+  }
 }

@@ -1,0 +1,55 @@
+package io.batchbus.parquet;
+
+import io.batchbus.pipeline.storage.LocalFiles;
+import java.io.EOFException;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.nio.ByteOrder;
+import java.nio.channels.FileChannel;
+import java.util.Objects;
+
+/** A page's content without compression, of which any part can be read. */
+interface PageContent {
+  ValueLayout.OfInt INT = ValueLayout.JAVA_INT_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
+
+  int size();
+
+  /** Fills the target. It throws if that reaches past the end. */
+  void read(FileChannel file, int offset, MemorySegment target) throws IOException;
+
+  default byte[] bytesAt(FileChannel file, int offset, int count) throws IOException {
+    Objects.checkFromIndexSize(offset, count, size());
+    byte[] bytes = new byte[count];
+    read(file, offset, MemorySegment.ofArray(bytes));
+    return bytes;
+  }
+
+  default int intAt(FileChannel file, int offset) throws IOException {
+    return MemorySegment.ofArray(bytesAt(file, offset, Integer.BYTES)).get(INT, 0);
+  }
+
+  /** Bytes of the file, as they are. */
+  record Stored(long start, int size) implements PageContent {
+    @Override
+    public void read(FileChannel file, int offset, MemorySegment target) throws IOException {
+      Objects.checkFromIndexSize(offset, target.byteSize(), size);
+      if (LocalFiles.read(file, start + offset, target).byteSize() < target.byteSize()) {
+        throw new EOFException("it is cut off");
+      }
+    }
+  }
+
+  /** A content that has been read. */
+  record InMemory(MemorySegment memory) implements PageContent {
+    @Override
+    public int size() {
+      return (int) memory.byteSize();
+    }
+
+    @Override
+    public void read(FileChannel file, int offset, MemorySegment target) {
+      target.copyFrom(memory.asSlice(offset, target.byteSize()));
+    }
+  }
+}
