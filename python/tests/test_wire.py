@@ -79,7 +79,11 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
 
 def test_the_golden_answers_to_inquiries_are_understood():
     assert reply_decoding.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
-    assert reply_decoding.take_reply(bytearray(GOLDEN["labels"])) == ("id", ["n"], b"\5\0\0\0")
+    labels, sets = (
+        reply_decoding.take_reply(bytearray(GOLDEN[n])) for n in ("labels", "label-sets")
+    )
+    assert labels == ("id", ["n"], b"\5\0\0\0", False)
+    assert sets == ("id", ["n"], bytes(4), True)
 
 
 def test_the_golden_status_is_understood():

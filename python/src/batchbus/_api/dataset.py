@@ -1,7 +1,7 @@
 """The `dataset` of a loader from load(): what torchvision's ImageFolder tells of its samples."""
 
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batchbus._api.consumer import Consumer
 from batchbus._api.placeholders import DatasetPlaceholder
@@ -15,7 +15,7 @@ class _LabelTable(NamedTuple):
     size: int  # That of the loader's epochs when they were fetched.
     classes: list[str]
     class_to_idx: dict[str, int]
-    targets: list[int]
+    targets: list[Any]
 
 
 class StreamDataset(DatasetPlaceholder):
@@ -42,8 +42,11 @@ class StreamDataset(DatasetPlaceholder):
         return self._named().class_to_idx
 
     @property
-    def targets(self) -> list[int]:
-        """The label of each sample of the source, by the field "index", also under a subset."""
+    def targets(self) -> list[Any]:
+        """The label of each sample of the source, by the field "index", also under a subset.
+
+        If the labels are multi-hot, each sample has the list of its classes' numbers.
+        """
         if not (targets := self._fetched().targets):
             raise AttributeError(
                 "the source has no targets, since its samples have no classes. "
@@ -72,7 +75,7 @@ class StreamDataset(DatasetPlaceholder):
             self._labels = _LabelTable(size, classes, numbers, targets)
         return self._labels
 
-    def _ask(self, reader: Reader) -> tuple[list[str], list[int]]:
+    def _ask(self, reader: Reader) -> tuple[list[str], list[Any]]:
         try:
             identity, classes, targets = queries.labels(self._connector.name)
         except (StreamClosed, StreamFailed, StreamNotFound):

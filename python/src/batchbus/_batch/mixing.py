@@ -36,7 +36,9 @@ class BatchMixer:
                 f"mixup needs floats, and the inputs are {inputs.dtype}. "
                 "Serve float32, or pass normalize=True"
             )
-        labels.array, labels.dtype = _blend(self._one_hot(labels.array), share), "float32"
+        if len(labels.shape) == 1:
+            labels.array, labels.dtype = self._one_hot(labels.array), "float32"
+        labels.array = _blend(labels.array, share)
         if lengths is not None:
             library = _library(lengths.array)
             lengths.array = library.maximum(lengths.array, library.roll(lengths.array, 1, 0))
@@ -60,16 +62,25 @@ def _parts(batch: Node, names: Sequence[str]) -> tuple[Tensor, Tensor, Tensor | 
         else ()
     )
     tensors = {name: node for name, node in fields if isinstance(node, Tensor)}
-    inputs = [
-        name for name, each in tensors.items() if len(each.shape) > 1 and each.dtype != "int64"
-    ]
     labels = tensors.get("label") or tensors.get("labels") or tensors.get("1")
-    if len(inputs) != 1 or labels is None or len(labels.shape) != 1 or "int" not in labels.dtype:
+    inputs = [
+        name
+        for name, each in tensors.items()
+        if len(each.shape) > 1 and each.dtype != "int64" and each is not labels
+    ]
+    if len(inputs) != 1 or labels is None or not _can_blend(labels):
         raise OptionError(
             "mixup and cutmix need one field of inputs, and a label for each row. "
             "Pick them with fields="
         )
     return tensors[inputs[0]], labels, tensors.get(f"{inputs[0]}_length")
+
+
+def _can_blend(labels: Tensor) -> bool:
+    """Return whether each row has a class, or a multi-hot or soft label."""
+    if len(labels.shape) == 1:
+        return "int" in labels.dtype
+    return len(labels.shape) == 2 and labels.dtype.startswith("float")
 
 
 def _library(array: Any) -> Any:

@@ -64,7 +64,8 @@ class Reader:
         mixup, cutmix = options.get("mixup") or 0, options.get("cutmix") or 0
         self._mixer = None
         if mixup or cutmix:
-            classes = options.get("num_classes") or welcome.info.class_count
+            widths = (shape[0] for field, _, shape in welcome.fields if field == "label" and shape)
+            classes = options.get("num_classes") or welcome.info.class_count or next(widths, 0)
             self._mixer = BatchMixer(mixup, cutmix, classes, welcome.info.mix_seed)
         self._memory: TensorMemory | None = None
         batch_size = batch_size and int(batch_size)

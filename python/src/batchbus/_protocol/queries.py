@@ -1,6 +1,7 @@
 """Asks a stream about itself, on a connection of its own."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -51,14 +52,18 @@ def differences(name: str, spec: bytes) -> list[replies.Difference]:
         return ask(link, requests.compare(spec), replies.Compared).differences
 
 
-def labels(name: str) -> tuple[str, list[str], list[int]]:
-    """Return the stream's identity, the names of its classes, and the label of each sample."""
+def labels(name: str) -> tuple[str, list[str], list[Any]]:
+    """Return the stream's identity, the names of its classes, and each sample's label or labels."""
     classes: list[str] = []
-    targets: list[int] = []
+    targets: list[Any] = []
     with connect(name) as (link, _):
         while True:
             page = ask(link, requests.list_labels(len(classes), len(targets)), replies.Labels)
             if not page.classes and not page.labels:
                 return page.identity, classes, targets
             classes += page.classes
-            targets += np.frombuffer(page.labels, "<i4").tolist()
+            numbers = np.frombuffer(page.labels, "<i4").tolist()
+            if page.are_sets:
+                rest = iter(numbers)
+                numbers = [list(itertools.islice(rest, count)) for count in rest]
+            targets += numbers

@@ -182,6 +182,7 @@ class Labels(NamedTuple):
     identity: str
     classes: list[str]
     labels: bytes  # Little-endian, 4 bytes each.
+    are_sets: bool = False  # Then each sample has a count, and that many labels.
 
 
 class Heartbeat:

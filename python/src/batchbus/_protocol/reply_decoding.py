@@ -123,6 +123,9 @@ _READERS: dict[int, Callable[[BodyReader], Reply]] = {
     framing.LABELS: lambda b: replies.Labels(
         b.text(), [b.text() for _ in range(b.number("I"))], b.bytes()
     ),
+    framing.LABEL_SETS: lambda b: replies.Labels(
+        b.text(), [b.text() for _ in range(b.number("I"))], b.bytes(), are_sets=True
+    ),
     framing.WELCOME: _welcome,
     framing.STATUS: _status,
 }

@@ -116,6 +116,13 @@ public sealed interface Frame {
    */
   record Labels(String identity, List<String> classes, ByteBuffer labels) implements Reply {}
 
+  /**
+   * Stands for {@link Labels} if a sample may have several classes.
+   *
+   * @param labels for each sample, the number of its classes and then those
+   */
+  record LabelSets(String identity, List<String> classes, ByteBuffer labels) implements Reply {}
+
   /** Asks for the pool on the GPU with that name; with none, that the host's pool be complete. */
   record Import(String device) implements Request {}
 

@@ -78,6 +78,8 @@ final class FrameDecoder {
           new Frame.Compared(list(() -> new Frame.Difference(text(), text(), text())));
       case FrameType.LIST_LABELS -> new Frame.ListLabels(u32(), u32());
       case FrameType.LABELS -> new Frame.Labels(text(), list(this::text), ByteBuffer.wrap(raw()));
+      case FrameType.LABEL_SETS ->
+          new Frame.LabelSets(text(), list(this::text), ByteBuffer.wrap(raw()));
       case FrameType.STOP -> new Frame.Stop();
       case FrameType.CLOSED -> new Frame.Closed(bool(), text());
       case FrameType.PRODUCE -> new Frame.Produce(bool());

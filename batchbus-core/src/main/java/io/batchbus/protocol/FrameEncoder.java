@@ -97,6 +97,8 @@ final class FrameEncoder {
                   f.differences(), each -> text(each.name()).text(each.there()).text(each.here()));
       case Frame.Labels f ->
           u8(FrameType.LABELS).text(f.identity()).list(f.classes(), this::text).raw(f.labels());
+      case Frame.LabelSets f ->
+          u8(FrameType.LABEL_SETS).text(f.identity()).list(f.classes(), this::text).raw(f.labels());
       case Frame.Grown f -> u8(FrameType.GROWN).u64(f.offset());
       case Frame.FellBehind f -> u8(FrameType.FELL_BEHIND).u32(f.epoch()).text(f.message());
       case Frame.Offer f ->

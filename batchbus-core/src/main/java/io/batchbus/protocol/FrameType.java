@@ -43,6 +43,7 @@ final class FrameType {
   static final byte WARNING = 76;
   static final byte COMPARED = 77;
   static final byte LABELS = 78;
+  static final byte LABEL_SETS = 79;
 
   private FrameType() {}
 }

@@ -60,25 +60,20 @@ record BatchMixer(double mixup, double cutmix, int classes) {
         IntStream.range(0, children.size())
             .filter(
                 n ->
-                    children.get(n) instanceof Node.Tensor each
+                    n != label
+                        && children.get(n) instanceof Node.Tensor each
                         && each.shape().size() > 1
                         && each.type() != ElementType.INT64)
             .toArray();
     if (inputs.length != 1
         || label < 0
         || !(children.get(label) instanceof Node.Tensor labels)
-        || labels.shape().size() != 1
-        || !labels.type().name().contains("INT")) {
+        || !canBlend(labels)) {
       throw new BatchbusException(
           "mixup and cutmix need one field of inputs, and a label for each row. Pick them with fields()");
     }
     Node.Tensor input = (Node.Tensor) children.get(inputs[0]);
-    Node.Tensor mixed =
-        new Node.Tensor(
-            input.type(),
-            input.shape(),
-            arena.allocate(input.tensorBytes(), ALIGNMENT),
-            Node.Tensor.PRIVATE);
+    Node.Tensor mixed = emptyLike(input, arena);
     boolean cuts = cutmix > 0 && (mixup == 0 || random.upTo(1) == 0);
     double share = beta(cuts ? cutmix : mixup, random);
     if (cuts) {
@@ -92,9 +87,28 @@ record BatchMixer(double mixup, double cutmix, int classes) {
     if (lengths >= 0 && children.get(lengths) instanceof Node.Tensor own) {
       children.set(lengths, longerOfEachPair(own, arena));
     }
-    children.set(
-        label, probabilities(labels, classes > 0 ? classes : streamClasses, (float) share, arena));
+    if (labels.shape().size() == 1) {
+      children.set(
+          label,
+          probabilities(labels, classes > 0 ? classes : streamClasses, (float) share, arena));
+    } else {
+      Node.Tensor soft = emptyLike(labels, arena);
+      blend(labels, soft, share);
+      children.set(label, soft);
+    }
     return ((Node.Branch) batch).with(children);
+  }
+
+  /** Returns whether each row has a class, or a multi-hot or soft label. */
+  private static boolean canBlend(Node.Tensor labels) {
+    return labels.shape().size() == 1
+        ? labels.type().name().contains("INT")
+        : labels.shape().size() == 2 && labels.type().name().startsWith("FLOAT");
+  }
+
+  private static Node.Tensor emptyLike(Node.Tensor tensor, Arena arena) {
+    MemorySegment data = arena.allocate(tensor.tensorBytes(), ALIGNMENT);
+    return new Node.Tensor(tensor.type(), tensor.shape(), data, Node.Tensor.PRIVATE);
   }
 
   private static Node longerOfEachPair(Node.Tensor lengths, Arena arena) {

@@ -46,8 +46,14 @@ public interface IndexedSource {
     return false;
   }
 
-  default int label(long sample) {
-    return 0;
+  /** Returns whether a sample may have any number of classes, as a multi-hot row. */
+  default boolean isMultiHot() {
+    return false;
+  }
+
+  /** Returns a sample's one label, or all its classes if the source is multi-hot. */
+  default int[] labels(long sample) {
+    return new int[] {0};
   }
 
   /** Looks for new samples, numbers them after the known ones, and returns the new size. */

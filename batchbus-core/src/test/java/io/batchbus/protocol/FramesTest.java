@@ -52,6 +52,9 @@ class FramesTest {
           Map.entry(
               "labels",
               new Frame.Labels("id", List.of("n"), ByteBuffer.wrap(new byte[] {5, 0, 0, 0}))),
+          Map.entry(
+              "label-sets",
+              new Frame.LabelSets("id", List.of("n"), ByteBuffer.wrap(new byte[] {0, 0, 0, 0}))),
           Map.entry("stop", new Frame.Stop()),
           Map.entry("closed", new Frame.Closed(true, "nö")),
           Map.entry("produce", new Frame.Produce(true)),

@@ -109,17 +109,16 @@ class ManifestsTest {
       value = {
         "path,label,age,weight,note# # has no header",
         "pets/a.png,dog# pets/a.png,# line 2, has no label",
-        "pets/a.png# # line 2, has no path",
         "dog# Cat# has the label \"Cat\", and others have \"cat\"",
         "\"big, loud\"# big, loud# line 2, has 6 cells, and the header 5",
         ",12,# ,\"1,200\",# \"1,200\" in the column \"age\", which can be read in two ways",
         "dog# cat.# has the label \"cat\", and others have \"cat.\"",
-        "loud\"# loud# a quote before it is not closed",
+        "loud\"# loud# line 2, has a quote that is not closed",
         "age# note# has the column \"note\" twice",
         "pets/# animals/# does not exist, nor do the others",
         "pets/a# D:/other/a# has the Windows path D:/other/a.png",
         "mew\"\"\"# mew# a quote that is not closed",
-        "big# très# save it as CSV UTF-8"
+        "big# très# Save it as CSV UTF-8"
       })
   void whatCannotBeReadSafelyIsRefusedByItsCause(String old, String replacement, String words) {
     String text = CLEAN.replace(old, Objects.requireNonNullElse(replacement, ""));

@@ -108,7 +108,9 @@ public final class CheckCommand implements Callable<Integer> {
     Map<Integer, long[]> counts = new TreeMap<>();
     IntStream.range(0, source.classes().size()).forEach(label -> counts.put(label, new long[2]));
     for (int sample = 0; sample < source.size(); sample++) {
-      counts.computeIfAbsent(source.label(sample), _ -> new long[2])[bad.get(sample) ? 1 : 0]++;
+      for (int label : source.labels(sample)) {
+        counts.computeIfAbsent(label, _ -> new long[2])[bad.get(sample) ? 1 : 0]++;
+      }
     }
     Table table = new Table().row("LABEL", "CLASS", "GOOD", "BAD");
     counts.forEach(

@@ -18,6 +18,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BiConsumer;
+import java.util.stream.IntStream;
 
 /**
  * Answers those who ask what a stream serves. A comparison may read storage, so each has a thread
@@ -83,12 +84,11 @@ public final class QueryHandler {
 
   public void listLabels(Session session, Frame.ListLabels from, String identity) {
     admit(session);
-    long left = labelled.map(IndexedSource::size).orElse(0L) - from.firstSample();
-    int count = Math.clamp(left, 0, LABELS_PER_FRAME);
-    ByteBuffer labels = ByteBuffer.allocate(count * Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
-    for (long row = 0; row < count; row++) {
-      labels.putInt(labelled.orElseThrow().label(from.firstSample() + row));
-    }
+    boolean isMultiHot = labelled.filter(IndexedSource::isMultiHot).isPresent();
+    ByteBuffer labels =
+        labelled
+            .map(source -> labelsFrom(from.firstSample(), source))
+            .orElse(ByteBuffer.allocate(0));
     List<String> all = labelled.map(IndexedSource::classes).orElse(List.of());
     List<String> names = new ArrayList<>();
     int characters = 0;
@@ -98,7 +98,27 @@ public final class QueryHandler {
       names.add(all.get(at));
       characters += all.get(at).length() + 1;
     }
-    session.connection.queue(new Frame.Labels(identity, names, labels.flip()));
+    session.connection.queue(
+        isMultiHot
+            ? new Frame.LabelSets(identity, names, labels)
+            : new Frame.Labels(identity, names, labels));
+  }
+
+  private static ByteBuffer labelsFrom(long first, IndexedSource source) {
+    IntStream.Builder numbers = IntStream.builder();
+    int count = 0;
+    for (long sample = first; sample < source.size() && count < LABELS_PER_FRAME; sample++) {
+      int[] labels = source.labels(sample);
+      if (source.isMultiHot()) {
+        numbers.add(labels.length);
+        count++;
+      }
+      IntStream.of(labels).forEach(numbers);
+      count += labels.length;
+    }
+    ByteBuffer bytes = ByteBuffer.allocate(count * Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+    numbers.build().forEach(bytes::putInt);
+    return bytes.flip();
   }
 
   private void admit(Session session) {

@@ -88,7 +88,8 @@ public final class SourceSamples {
     }
     BitSet samples = new BitSet();
     IntStream.range(0, size)
-        .filter(sample -> source.label(sample) >= 0 && labels.get(source.label(sample)))
+        .filter(
+            sample -> IntStream.of(source.labels(sample)).anyMatch(n -> n >= 0 && labels.get(n)))
         .forEach(samples::set);
     return samples;
   }

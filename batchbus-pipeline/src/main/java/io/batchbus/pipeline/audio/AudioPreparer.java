@@ -9,6 +9,7 @@ import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.sample.StageTimer;
+import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
@@ -20,6 +21,7 @@ import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.Function;
 
 /** Decodes the parts of a recording that its views need. Views that overlap share the work. */
@@ -98,7 +100,7 @@ final class AudioPreparer implements SamplePreparer {
         int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
-          Codecs.AudioFile sound = decoders.openAudio(opened.file())) {
+          Codecs.AudioFile sound = open(sample, opened)) {
         DecodedAudio.check(sound);
         for (OutputView each : views) {
           if (!each.view.fits(sound)) {
@@ -129,12 +131,18 @@ final class AudioPreparer implements SamplePreparer {
     @Override
     public void verify(int sample, StoredSample fetched) throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
-          Codecs.AudioFile sound = decoders.openAudio(opened.file())) {
+          Codecs.AudioFile sound = open(sample, opened)) {
         DecodedAudio.check(sound);
         for (long from = 0; from < sound.length(); from += VERIFIED_AT_ONCE) {
           decodedAudio.decode(sound, new SampleSpan(from, from + VERIFIED_AT_ONCE));
         }
       }
+    }
+
+    private Codecs.AudioFile open(int sample, FileOpener.Opened opened) throws BadSampleException {
+      Optional<Segment> segment = fetcher.catalog().segment(sample);
+      Codecs.AudioFile whole = decoders.openAudio(opened.file());
+      return segment.isPresent() ? new AudioSegment(whole, segment.get()) : whole;
     }
 
     private BatchbusException mismatch(int sample, Codecs.AudioFile sound) {

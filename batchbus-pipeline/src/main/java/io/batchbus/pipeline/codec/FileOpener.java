@@ -42,7 +42,9 @@ public final class FileOpener implements AutoCloseable {
         path.isPresent() ? fetched : fetcher.readUnlessFetched(sample, fetched, buffer);
     String version =
         parts.version().isEmpty() ? catalog.version(sample).orElse("") : parts.version();
-    String identity = sample + " " + version;
+    // The segments of a recording share what a scan of it finds.
+    Object content = catalog.segment(sample).isPresent() ? catalog.key(sample) : sample;
+    String identity = content + " " + version;
     if (path.isEmpty()) {
       MemorySegment file = catalog.mediaOf(parts);
       return new Opened(

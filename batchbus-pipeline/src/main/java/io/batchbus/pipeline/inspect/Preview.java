@@ -91,13 +91,15 @@ public final class Preview {
         }
       }
     }
-    int label = source.label(sample);
-    String title =
-        !source.hasLabels()
-            ? "no label"
-            : label >= 0 && label < source.classes().size()
-                ? "%s  (%d)".formatted(source.classes().get(label), label)
-                : "label " + label;
+    List<String> labels =
+        IntStream.of(source.hasLabels() ? source.labels(sample) : new int[0])
+            .mapToObj(
+                label ->
+                    label >= 0 && label < source.classes().size()
+                        ? "%s  (%d)".formatted(source.classes().get(label), label)
+                        : "label " + label)
+            .toList();
+    String title = labels.isEmpty() ? "no label" : String.join(", ", labels);
     return new CaptionedTiles(
         tiles.subList(0, Math.min(MAX_TILES, tiles.size())),
         title,

@@ -175,8 +175,17 @@ public final class CatalogSource implements IndexedSource {
   }
 
   @Override
-  public int label(long sample) {
-    return hasLabels() ? (int) labelOf((int) sample) : 0;
+  public boolean isMultiHot() {
+    return fetcher.catalog().labels().filter(Labels::isMultiHot).isPresent();
+  }
+
+  @Override
+  public int[] labels(long sample) {
+    return fetcher
+        .catalog()
+        .labels()
+        .map(labels -> labels.classesOf((int) sample))
+        .orElse(new int[1]);
   }
 
   private long labelOf(int sample) {

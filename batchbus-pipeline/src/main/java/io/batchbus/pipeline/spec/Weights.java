@@ -22,6 +22,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.UUID;
+import java.util.function.LongFunction;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
@@ -114,12 +115,19 @@ public final class Weights {
     return requireOneForEach(weights, "the weights", samples);
   }
 
+  /** As if a class were drawn, and then one of its samples. Those of no class count as one more. */
   private static double[] balancing(IndexedSource source) {
+    LongFunction<IntStream> classes =
+        sample -> {
+          int[] labels = source.labels(sample);
+          return labels.length == 0 ? IntStream.of(-1) : IntStream.of(labels);
+        };
     Map<Integer, Integer> counts = new HashMap<>();
     LongStream.range(0, source.size())
-        .forEach(sample -> counts.merge(source.label(sample), 1, Integer::sum));
+        .forEach(sample -> classes.apply(sample).forEach(n -> counts.merge(n, 1, Integer::sum)));
     return LongStream.range(0, source.size())
-        .mapToDouble(sample -> 1.0 / counts.getOrDefault(source.label(sample), 1))
+        .mapToDouble(
+            sample -> classes.apply(sample).mapToDouble(n -> 1.0 / counts.getOrDefault(n, 1)).sum())
         .toArray();
   }
 

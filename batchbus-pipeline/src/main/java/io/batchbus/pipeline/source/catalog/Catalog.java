@@ -67,6 +67,11 @@ public interface Catalog {
     return Optional.empty();
   }
 
+  /** Returns the part of its recording that a sample is, if it is not the whole. */
+  default Optional<Segment> segment(int sample) {
+    return Optional.empty();
+  }
+
   /** Returns whether reading waits for another machine. */
   boolean isRemote();
 

@@ -34,7 +34,8 @@ public record FileCatalog(
     boolean isRemote,
     String identity,
     PathSpellings spellings,
-    Optional<WebCrawl> crawl)
+    Optional<WebCrawl> crawl,
+    Optional<IntFunction<Segment>> segments)
     implements Catalog.BySample {
 
   public static FileCatalog of(
@@ -61,7 +62,30 @@ public record FileCatalog(
         names.stream().anyMatch(Storage::isRemote),
         Catalog.identityOf(names.size(), fileName),
         new PathSpellings(),
-        WebCrawl.of(names, storage));
+        WebCrawl.of(names, storage),
+        Optional.empty());
+  }
+
+  /** Its samples are those parts of their files. A cache keeps a file once for all its parts. */
+  public FileCatalog withSegments(Optional<IntFunction<Segment>> parts) {
+    return new FileCatalog(
+        storage,
+        names,
+        listed,
+        labels,
+        sourceFields,
+        prefix,
+        columns,
+        isRemote,
+        identity,
+        spellings,
+        crawl,
+        parts);
+  }
+
+  @Override
+  public Optional<Segment> segment(int sample) {
+    return segments.map(parts -> parts.apply(sample));
   }
 
   @Override

@@ -28,6 +28,9 @@ final class JoinedLabels {
           .asMatchPredicate();
   private static final Predicate<String> NUMBER =
       Pattern.compile("[-+]?\\d+(\\.\\d*)?([eE][-+]?\\d+)?").asMatchPredicate();
+  private static final Predicate<String> GROUPED =
+      Pattern.compile("[-+]?\\d{1,3}((,\\d{3})+\\.|([. ]\\d{3})+,|( \\d{3})+\\.)\\d+")
+          .asMatchPredicate();
   private static final Predicate<String> PLURAL =
       Pattern.compile("(?i).*(labels|classes|categories|tags|targets|genres|attributes|_ids)")
           .asMatchPredicate();
@@ -62,11 +65,12 @@ final class JoinedLabels {
 
   /** Returns the labels of each row, or nothing if each text is one label. */
   static Optional<Column.Lists> split(
-      String name, Column.Texts column, IntFunction<String> where, ListingContext context) {
-    return new JoinedLabels(name, column).split(where, context);
+      Table table, String name, Column.Texts column, ListingContext context) {
+    return new JoinedLabels(name, column).split(table, context);
   }
 
-  private Optional<Column.Lists> split(IntFunction<String> where, ListingContext context) {
+  private Optional<Column.Lists> split(Table table, ListingContext context) {
+    IntFunction<String> where = table::where;
     Set<String> texts = firstRows.keySet();
     Optional<Set<String>> pinned = context.classes().map(Set::copyOf);
     if (texts.isEmpty() || pinned.filter(classes -> classes.containsAll(texts)).isPresent()) {
@@ -95,7 +99,9 @@ final class JoinedLabels {
               || pinned.get().containsAll(items);
       verdict = fits ? Verdict.SEVERAL : Verdict.ONE;
     } else if (separator.equals(",") && texts.stream().allMatch(DECIMAL)) {
-      verdict = judgeCommas(lists);
+      verdict = judgeCommas(lists, table.hasDecimalCommas());
+    } else if (texts.stream().anyMatch(GROUPED)) {
+      verdict = Verdict.ONE;
     } else if (items.stream().allMatch(NUMBER)) {
       verdict = Verdict.SEVERAL;
     } else {
@@ -151,13 +157,13 @@ final class JoinedLabels {
   }
 
   /** No list of classes has "05" or "-1", or one class twice. */
-  private Verdict judgeCommas(List<List<String>> lists) {
+  private Verdict judgeCommas(List<List<String>> lists, boolean hasDecimalCommas) {
     boolean areDecimals =
         lists.stream().anyMatch(list -> !list.stream().allMatch(WHOLE) || repeats(list));
     if (isPlural(name)) {
       return areDecimals ? Verdict.UNCLEAR : Verdict.SEVERAL;
     }
-    return areDecimals || !name.matches("(?i).*(label|class|cls|category|target).*")
+    return areDecimals || (hasDecimalCommas && !name.matches("(?i).*(label|class|cls|category).*"))
         ? Verdict.ONE
         : Verdict.UNCLEAR;
   }

@@ -95,7 +95,7 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
     Optional<Column.Lists> lists =
         switch (values) {
           case Column.Lists stored -> Optional.of(stored);
-          case Column.Texts texts -> JoinedLabels.split(name, texts, table::where, context);
+          case Column.Texts texts -> JoinedLabels.split(table, name, texts, context);
           default -> Optional.empty();
         };
     if (lists.isPresent()) {

@@ -44,6 +44,14 @@ public record Labels(
         Optional.of(sets));
   }
 
+  /** Returns these labels, which must have classes, as multi-hot ones. */
+  public Labels asMultiHot() {
+    return isMultiHot()
+        ? this
+        : multiHot(
+            sample -> Arrays.stream(classesOf(sample)).filter(n -> n >= 0).toArray(), classes);
+  }
+
   public boolean isMultiHot() {
     return sets.isPresent();
   }

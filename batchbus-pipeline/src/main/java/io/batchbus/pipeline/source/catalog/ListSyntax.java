@@ -52,7 +52,8 @@ public final class ListSyntax {
         }
         open.getFirst().add(list);
       } else if (token.group(3) != null) {
-        open.getFirst().add(new Quoted(unquoted(token.group(3))));
+        String item = unquoted(token.group(3)); // Jackson writes a NaN in quotes.
+        open.getFirst().add(item.matches("NaN|-?Infinity") ? item : new Quoted(item));
       } else {
         String item = token.group(4).strip();
         List<String> words = List.of(item.split("\\s+", -1));

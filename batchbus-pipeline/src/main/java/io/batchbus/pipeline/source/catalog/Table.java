@@ -24,6 +24,11 @@ public interface Table {
     return Optional.empty();
   }
 
+  /** Returns whether its writer is likely to have written one and a half as 1,5. */
+  default boolean hasDecimalCommas() {
+    return false;
+  }
+
   /** Returns the name of the column that the user calls so. */
   default String nameOf(String typed) {
     return typed;

@@ -2,102 +2,207 @@ package io.batchbus.pipeline.source.manifest;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Labels;
-import io.batchbus.text.Printable;
+import io.batchbus.pipeline.source.catalog.PackedTexts;
+import io.batchbus.pipeline.storage.Storage;
+import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.Reader;
-import java.io.StringReader;
 import java.io.UncheckedIOException;
-import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
+import java.util.stream.IntStream;
 import org.apache.commons.csv.CSVException;
-import org.apache.commons.csv.CSVFormat;
 import org.apache.commons.csv.CSVParser;
 import org.apache.commons.csv.CSVRecord;
 
-/** Reads CSV and its relatives. The header tells the separator, and where the table starts. */
+/**
+ * Reads the rows of CSV and its relatives. In some such files quotation marks enclose cells, and in
+ * others they are text, as in Common Voice's. It tries the reading that is usual for the separator,
+ * and reads the file again in the other way if that does not fit all of it.
+ */
 final class CsvReader {
-  private static final String SEPARATORS = ",;\t|";
-  private static final int MAX_TITLE_ROWS = 50;
+  private static final Pattern LABEL = Pattern.compile("-?\\d{1,9}|\\p{L}[\\p{L}\\p{N}_-]*");
 
-  /** A line that has a file's name or a URL as one of its cells. */
-  private static final Predicate<String> EMBEDDED_ROW =
-      Pattern.compile(
-              "(?i)(\\n|[,;\\t|])(https?://|[^\\s,;|]*\\.(jpe?g|png|webp|bmp|gif|tiff?)\\s*([,;\\t|\\n]|$))")
-          .asPredicate();
+  /** In a list of over so many rows, some labels repeat. */
+  private static final int FEW_ROWS = 100;
 
-  private record Header(char separator, long record, List<String> names, boolean isNamed) {}
+  private final ManifestText file;
+  private final CsvHeader header;
+  private final List<String> names;
+  private final String separator;
+  private final Pattern splitter;
+  private final Predicate<String> namesFile;
 
-  private CsvReader() {}
+  /** The predicate tells whether a cell names a sample. */
+  CsvReader(ManifestText file, CsvHeader header, Predicate<String> namesFile) {
+    this.file = file;
+    this.header = header;
+    this.namesFile = namesFile;
+    names = header.names();
+    separator = String.valueOf(header.separator());
+    splitter = Pattern.compile(separator.equals(" ") ? " +" : Pattern.quote(separator));
+  }
 
-  /** The head is the start of the text. The predicate tells whether a cell names a sample. */
-  static void read(
-      Reader text,
-      String head,
-      List<String> pathColumns,
-      Predicate<String> namesFile,
-      ManifestCells rows)
-      throws IOException {
-    Header header =
-        SEPARATORS
-            .chars()
-            .mapToObj(separator -> findHeader(head, (char) separator, pathColumns, namesFile))
-            .flatMap(Optional::stream)
-            .max(
-                Comparator.comparing(Header::isNamed)
-                    .thenComparingInt(found -> found.names().size()))
-            .orElseThrow(
-                () ->
-                    new BatchbusException(
-                        rows.file
-                            + " has no header with a column of paths. Call that column \"path\", or name it with --media-column"));
-    List<String> names = header.names();
+  ManifestCells read(Reader text) throws IOException {
     for (String name : names) {
       if (!name.isEmpty() && names.indexOf(name) != names.lastIndexOf(name)) {
-        throw rows.error(
-            header.record(), "has the column \"%s\" twice. Rename one".formatted(name));
+        throw new ManifestCells(file.toString())
+            .error(header.line(), "has the column \"%s\" twice. Rename one".formatted(name));
       }
     }
-    try (CSVParser parser = parse(text, header.separator())) {
-      try {
-        for (CSVRecord record : parser) {
-          if (record.getRecordNumber() > header.record()) {
-            add(record.toList(), names, parser.getCurrentLineNumber(), rows);
-          }
+    boolean isUsuallyQuoted = separator.equals(",") || separator.equals(";");
+    ManifestCells rows = isUsuallyQuoted ? preferQuoted(text) : preferLiteral(text);
+    rows.hasDecimalCommas = separator.equals(";");
+    rows.hasHeader = header.line() > 0;
+    if (!rows.hasHeader && rows.columns.containsKey(CsvHeader.SECOND_COLUMN)) {
+      rows.columns.put("label", requireLabels(rows.columns.remove(CsvHeader.SECOND_COLUMN)));
+    }
+    return rows;
+  }
+
+  /** Without a header, it could as well hold lengths, captions or the paths of masks. */
+  private PackedTexts requireLabels(PackedTexts cells) {
+    int some = Math.min(cells.size(), 1000 * FEW_ROWS);
+    if (!cells.stream()
+            .allMatch(cell -> cell == null || cell.isEmpty() || LABEL.matcher(cell).matches())
+        || (some > FEW_ROWS && cells.stream().limit(some).distinct().count() > 0.9 * some)) {
+      throw new BatchbusException(
+          "%s has no header, and its second column does not look like labels. Add a first line that names the columns, such as \"path\" and \"label\" or \"caption\""
+              .formatted(file));
+    }
+    return cells;
+  }
+
+  private ManifestCells preferQuoted(Reader text) throws IOException {
+    try {
+      return quoted(text);
+    } catch (BatchbusException notQuoted) {
+      QuotationMarks marks = new QuotationMarks();
+      try (Reader again = file.open()) {
+        ManifestCells rows = literal(again, marks);
+        if (marks.encloseNoCell()) {
+          return rows;
         }
-      } catch (UncheckedIOException e) {
-        if (e.getCause() instanceof CSVException) {
-          throw new BatchbusException(
-              "%s has a quote that is not closed: %s"
-                  .formatted(rows.file, Printable.of(String.valueOf(e.getCause().getMessage()))),
-              e);
-        }
-        throw e.getCause();
+      } catch (BatchbusException e) {
+        notQuoted.addSuppressed(e);
       }
+      throw notQuoted;
     }
   }
 
-  private static void add(List<String> cells, List<String> names, long line, ManifestCells rows) {
-    if (cells.stream().allMatch(cell -> Labels.normalize(cell).isEmpty())
-        || (ManifestCells.nameOf(cells.getFirst()).equals(names.getFirst())
-            && namesIn(cells).equals(names))) {
-      return; // It is empty, or the header of a file that was appended.
+  private ManifestCells preferLiteral(Reader text) throws IOException {
+    QuotationMarks marks = new QuotationMarks();
+    try {
+      ManifestCells rows = literal(text, marks);
+      if (marks.areText(rows.count())) {
+        return rows;
+      }
+    } catch (BatchbusException e) {
+      if (!marks.mayEncloseCells()) {
+        throw e;
+      }
+    }
+    try (Reader again = file.open()) {
+      return quoted(again);
+    }
+  }
+
+  /** Takes each line as a row, and quotation marks as text. */
+  private ManifestCells literal(Reader text, QuotationMarks marks) throws IOException {
+    ManifestCells rows = new ManifestCells(file.toString());
+    BufferedReader lines = new BufferedReader(text);
+    boolean wasOpen = false;
+    long number = 0;
+    for (String line; (line = lines.readLine()) != null; ) {
+      if (++number == header.line()) {
+        marks.seeHeader(line);
+      }
+      if (number <= header.line() || line.isBlank()) {
+        continue;
+      }
+      List<String> cells = split(line);
+      boolean isOpen = marks.see(cells);
+      if ((isOpen || wasOpen) && cells.size() < names.size()) {
+        throw rows.error(number, "has too few cells, and a quote that is not closed");
+      }
+      wasOpen = isOpen;
+      add(cells, number, rows);
+    }
+    return rows;
+  }
+
+  private List<String> split(String line) {
+    if (!separator.equals(" ")) {
+      return List.of(splitter.split(line, -1));
+    }
+    List<String> pair = CsvHeader.splitOffLast(line.strip(), ' ', namesFile);
+    return names.size() == 2 && pair.size() == 2 ? pair : List.of(splitter.split(line.strip(), -1));
+  }
+
+  private ManifestCells quoted(Reader text) throws IOException {
+    ManifestCells rows = new ManifestCells(file.toString());
+    BufferedReader lines = new BufferedReader(text);
+    for (long line = 0; line < header.line(); line++) {
+      lines.readLine();
+    }
+    long line = header.line() + 1;
+    try (CSVParser parser = CsvHeader.formatOf(header.separator()).get().parse(lines)) {
+      for (CSVRecord record : parser) {
+        List<String> cells = CsvHeader.cellsOf(record, header.separator());
+        if (holdsOtherRows(cells)) {
+          throw rows.error(
+              line,
+              "has a quote that is not closed before the next row. Put cells with quotes in quotes, and double those");
+        }
+        add(cells, line, rows);
+        line = header.line() + parser.getCurrentLineNumber() + 1;
+      }
+    } catch (UncheckedIOException e) {
+      if (e.getCause() instanceof CSVException) {
+        throw rows.error(
+            line,
+            "has a quote that is not closed at the end of its cell. Put cells with quotes in quotes, and double those");
+      }
+      throw e.getCause();
+    }
+    return rows;
+  }
+
+  /** Several of its lines are whole rows, with a file in the same column. */
+  private boolean holdsOtherRows(List<String> cells) {
+    if (cells.stream().noneMatch(cell -> cell.indexOf('\n') >= 0 || cell.indexOf('\r') >= 0)) {
+      return false;
+    }
+    List<List<String>> lines =
+        String.join(separator, cells)
+            .lines()
+            .map(this::split)
+            .filter(line -> line.size() >= names.size())
+            .toList();
+    Predicate<String> isPath = namesFile.or(cell -> Storage.isRemote(cell.strip()));
+    return IntStream.range(0, names.size())
+        .anyMatch(
+            column -> lines.stream().filter(line -> isPath.test(line.get(column))).count() > 1);
+  }
+
+  private void add(List<String> cells, long line, ManifestCells rows) {
+    if (cells.stream().allMatch(cell -> Labels.normalize(cell).isEmpty())) {
+      return;
+    }
+    if (header.line() == 0
+        ? CsvHeader.isComment(cells.getFirst() + (cells.size() > 1 ? " ." : ""))
+        : ManifestCells.nameOf(cells.getFirst()).equals(names.getFirst())
+            && CsvHeader.namesIn(cells).equals(names)) {
+      return; // It is a comment, or the header of a file that was appended.
     }
     if (cells.stream().skip(names.size()).anyMatch(cell -> !cell.isBlank())) {
       throw rows.error(
           line,
-          "has %d cells, and the header %d. Put a cell that holds the separator in quotes"
-              .formatted(cells.size(), names.size()));
-    }
-    if (cells.stream().anyMatch(cell -> cell.indexOf('\n') >= 0 && EMBEDDED_ROW.test(cell))) {
-      throw rows.error(
-          line,
-          "ends a cell that holds other rows, since a quote before it is not closed. Put cells with quotes in quotes, and double those");
+          "has %d cells, and the %s %d. Put a cell that holds the separator in quotes"
+              .formatted(cells.size(), header.line() == 0 ? "first row" : "header", names.size()));
     }
     Map<String, String> named = new LinkedHashMap<>();
     for (int i = 0; i < names.size(); i++) {
@@ -106,57 +211,5 @@ final class CsvReader {
       }
     }
     rows.add(line, named);
-  }
-
-  private static List<String> namesIn(List<String> cells) {
-    List<String> names = new ArrayList<>(cells.stream().map(ManifestCells::nameOf).toList());
-    while (!names.isEmpty() && names.getLast().isEmpty()) {
-      names.removeLast();
-    }
-    return names;
-  }
-
-  /** Finds a row that names a path column, or else the row above the first that names a file. */
-  private static Optional<Header> findHeader(
-      String head, char separator, List<String> pathColumns, Predicate<String> namesFile) {
-    Header above = null;
-    try (CSVParser parser = parse(new StringReader(head), separator)) {
-      for (CSVRecord record :
-          (Iterable<CSVRecord>) parser.stream().limit(MAX_TITLE_ROWS)::iterator) {
-        List<String> names = namesIn(record.toList());
-        if (names.stream().anyMatch(namesFile)) {
-          return Optional.ofNullable(above)
-              .filter(row -> row.isNamed() || row.names().size() >= Math.max(2, names.size()));
-        }
-        Header row =
-            new Header(
-                separator,
-                record.getRecordNumber(),
-                names,
-                names.stream().anyMatch(pathColumns::contains));
-        // A title of one cell may be a word such as "Image".
-        if (row.isNamed() && names.size() > 1) {
-          return Optional.of(row);
-        }
-        above =
-            names.isEmpty() || (above != null && above.isNamed() && names.size() == 1)
-                ? above
-                : row;
-      }
-    } catch (IOException | UncheckedIOException e) {
-      return Optional.empty();
-    }
-    return Optional.ofNullable(above).filter(Header::isNamed);
-  }
-
-  private static CSVParser parse(Reader text, char separator) throws IOException {
-    return CSVFormat.DEFAULT
-        .builder()
-        .setDelimiter(separator)
-        .setIgnoreSurroundingSpaces(separator != '\t')
-        .setIgnoreEmptyLines(false)
-        .setTrailingData(true)
-        .get()
-        .parse(text);
   }
 }

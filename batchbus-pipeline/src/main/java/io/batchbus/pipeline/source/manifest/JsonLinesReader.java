@@ -14,13 +14,17 @@ import java.util.Map;
 
 /** Reads JSON objects, one after another or in one list. A nested value becomes its JSON text. */
 final class JsonLinesReader {
-  /** Python writes NaN. */
+  /** Python writes NaN, and people write comments. */
   private static final JsonFactory JSON =
-      JsonFactory.builder().enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS).build();
+      JsonFactory.builder()
+          .enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
+          .enable(JsonReadFeature.ALLOW_JAVA_COMMENTS)
+          .enable(JsonReadFeature.ALLOW_YAML_COMMENTS)
+          .build();
 
   private JsonLinesReader() {}
 
-  static void read(Reader text, ManifestCells rows) throws IOException {
+  static ManifestCells read(Reader text, ManifestCells rows) throws IOException {
     try (JsonParser parser = JSON.createParser(text)) {
       try {
         for (JsonToken token; (token = parser.nextToken()) != null; ) {
@@ -37,6 +41,7 @@ final class JsonLinesReader {
             parser.currentLocation().getLineNr(), "is not JSON: " + e.getOriginalMessage());
       }
     }
+    return rows;
   }
 
   private static Map<String, String> cells(JsonParser parser, ManifestCells rows)
@@ -53,6 +58,9 @@ final class JsonLinesReader {
       }
       if (token.isStructStart() || token == JsonToken.VALUE_STRING) {
         rows.quoted.add(name);
+      }
+      if (token == JsonToken.START_ARRAY) {
+        rows.lists.add(name);
       }
     }
     return cells;

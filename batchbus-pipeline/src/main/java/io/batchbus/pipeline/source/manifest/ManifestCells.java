@@ -2,59 +2,66 @@ package io.batchbus.pipeline.source.manifest;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Labels;
-import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.source.catalog.PackedTexts;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
+import java.util.regex.Pattern;
 
-/** The cells of a manifest, column by column, before anything is known of their types. */
+/** The cells of one manifest, column by column, before anything is known of their types. */
 final class ManifestCells {
-  private static final int MAX_ROWS = 50_000_000;
+  static final int MAX_ROWS = 50_000_000;
   private static final int MAX_COLUMNS = 1000;
+  private static final Pattern GAPS = Pattern.compile("[\\s-]+");
 
-  final Blob file;
-  final Map<String, List<@Nullable String>> columns = new LinkedHashMap<>();
+  /** Names the file for a person. */
+  final String file;
+
+  final Map<String, PackedTexts> columns = new LinkedHashMap<>();
 
   /** The columns that the format itself says are text. */
   final Set<String> quoted = new HashSet<>();
 
-  private int[] lines = new int[1024];
+  /** The columns in which the format itself has lists. Their cells are JSON. */
+  final Set<String> lists = new HashSet<>();
+
+  boolean hasDecimalCommas;
+
+  /** Whether the file itself names the columns. */
+  boolean hasHeader = true;
+
+  private int[] lines = new int[16];
   private int count;
 
-  ManifestCells(Blob file) {
+  ManifestCells(String file) {
     this.file = file;
   }
 
   /** Returns a column's name as its field is called. */
   static String nameOf(String header) {
-    return Labels.normalize(header).toLowerCase(Locale.ROOT).replaceAll("[\\s-]+", "_");
+    return GAPS.matcher(Labels.normalize(header).toLowerCase(Locale.ROOT)).replaceAll("_");
   }
 
   void add(long line, Map<String, String> cells) {
-    if (count == MAX_ROWS
-        || columns.size() + cells.size() > 2 * MAX_COLUMNS
-        || columns.size() > MAX_COLUMNS) {
-      throw error(
-          line,
-          "is past the limits of %s rows and %s columns"
-              .formatted(Units.count(MAX_ROWS), Units.count(MAX_COLUMNS)));
-    }
     for (String name : cells.keySet()) {
-      if (!columns.containsKey(name)) {
-        columns.put(name, new ArrayList<>(Collections.<@Nullable String>nCopies(count, null)));
+      if (count == MAX_ROWS || (columns.size() == MAX_COLUMNS && !columns.containsKey(name))) {
+        throw error(
+            line,
+            "is past the limits of %s rows and %s columns"
+                .formatted(Units.count(MAX_ROWS), Units.count(MAX_COLUMNS)));
+      }
+      PackedTexts column = columns.computeIfAbsent(name, _ -> new PackedTexts());
+      while (column.size() < count) {
+        column.add(null);
       }
     }
     columns.forEach((name, values) -> values.add(cells.get(name)));
-    lines = count < lines.length ? lines : Arrays.copyOf(lines, 2 * count);
+    lines = count < lines.length ? lines : Arrays.copyOf(lines, count + count / 2);
     lines[count++] = (int) line;
   }
 

@@ -19,22 +19,36 @@ final class ManifestVersion implements SourceVersion {
    */
   private static final long MAX_REREAD_BYTES = 64 << 20;
 
-  private final String name;
+  private final Blob listed;
   private final Storage storage;
-  private final String content;
+  private Digest reading = new Digest();
+  private String content = "";
 
   /** One that is known to go with that content. */
   private String stamp;
 
-  ManifestVersion(String name, Storage storage, String stamp, String content) {
-    this.name = name;
+  /** Make it before the file is read. */
+  ManifestVersion(Blob file, Storage storage) {
+    listed = file;
     this.storage = storage;
-    this.stamp = stamp;
-    this.content = content;
+    stamp = stampOf(file);
   }
 
-  /** Call this before the file is read. */
-  static String stampOf(Blob file) {
+  /** The content is what is read through this, the last time that it is opened. */
+  ManifestText text() {
+    return new ManifestText(listed.name(), this::open);
+  }
+
+  private synchronized InputStream open() throws IOException {
+    reading = new Digest();
+    return reading.reading(Decompression.open(storage, listed));
+  }
+
+  synchronized void finishReading() {
+    content = reading.finish();
+  }
+
+  private static String stampOf(Blob file) {
     return Storage.isRemote(file.name())
         ? file.version()
         : FileStamp.beforeReading(Path.of(file.name()));
@@ -42,6 +56,7 @@ final class ManifestVersion implements SourceVersion {
 
   @Override
   public synchronized boolean isCurrent(Catalog catalog) {
+    String name = listed.name();
     try {
       Blob file = storage.stat(name);
       String later = stampOf(file);

@@ -1,0 +1,82 @@
+package io.batchbus.pipeline.source.manifest;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.MediaType;
+import io.batchbus.text.Printable;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Predicate;
+
+/** Finds the column of a manifest that names the samples' files. */
+final class PathColumn {
+  static final List<String> NAMES =
+      List.of(
+          ("path image_path img_path file_path filepath file_name filename file image img image_url"
+                  + " audio audio_path audio_filepath video video_path url")
+              .split(" ", -1));
+
+  private PathColumn() {}
+
+  /** The predicate tells whether a column's cells are the names of files without their suffix. */
+  static String find(
+      ManifestCells rows, Optional<String> chosen, MediaType type, Predicate<String> holdsIds) {
+    List<String> names = List.copyOf(rows.columns.keySet());
+    if (chosen.isPresent() && names.contains(chosen.get())) {
+      return chosen.get();
+    }
+    Predicate<String> hasMedia =
+        name ->
+            Objects.requireNonNull(rows.columns.get(name)).stream()
+                .filter(ColumnTypes::isGiven)
+                .limit(1)
+                .anyMatch(cell -> ManifestTable.namesFile(cell, type::isFile));
+    List<String> usual = NAMES.stream().filter(names::contains).toList();
+    Optional<String> found =
+        chosen.isPresent()
+            ? Optional.empty()
+            : usual.stream()
+                .filter(hasMedia)
+                .findFirst()
+                .or(() -> onlyOne(names.stream().filter(hasMedia).toList(), rows))
+                .or(() -> usual.stream().findFirst())
+                .or(
+                    () ->
+                        onlyOne(
+                            names.stream().filter(PathColumn::mayBeIds).filter(holdsIds).toList(),
+                            rows));
+    return found.orElseThrow(
+        () ->
+            new BatchbusException(
+                Printable.of(
+                    "%s has no column %s. It has: %s. Name one with --media-column, and the files' folder with --base"
+                        .formatted(
+                            rows.file,
+                            chosen
+                                .map(name -> '"' + name + '"')
+                                .orElse("that names %s files".formatted(type)),
+                            String.join(", ", names)))));
+  }
+
+  /** Labels may be numbers too, and files may be named by such numbers. */
+  private static boolean mayBeIds(String name) {
+    return name.matches(".*(id|name|key|code|image|img|file|path|audio|clip|video).*")
+        && !name.matches(".*(label|class|categor|target|width).*");
+  }
+
+  private static Optional<String> onlyOne(List<String> names, ManifestCells rows) {
+    List<String> inputs =
+        names.stream()
+            .filter(
+                name ->
+                    names.size() == 1 || !name.matches(".*(mask|seg|label|target|depth|annot).*"))
+            .toList();
+    if (inputs.size() != 1 && !names.isEmpty()) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s names files in the columns %s. Name the one to decode with --media-column"
+                  .formatted(rows.file, String.join(" and ", names))));
+    }
+    return inputs.stream().findFirst();
+  }
+}
