@@ -79,13 +79,8 @@ def split(tmp_path):
     return make(tmp_path / "val", "ant/1.png", unicodedata.normalize("NFD", "éland/1.png"))
 
 
-def test_a_class_missing_from_validation_is_pointed_out(samples, split):
-    assert samples(split) == [(0, 0), (1, 1)]
-    assert f"add --classes {split.parent / 'train'}" in samples.server.output
-
-
-def test_serving_the_folder_above_the_splits_is_pointed_out(serve, split):
-    assert f"Did you mean to serve {split.parent / 'train'}?" in serve(split.parent).output
+def test_validation_data_that_lacks_a_class_has_the_training_labels(samples, split):
+    assert samples(split) == [(0, 0), (1, 2)]
 
 
 def test_labels_can_be_pinned_to_the_training_folder(samples, split):

@@ -3,7 +3,9 @@
 import gzip
 import json
 import os
+import subprocess
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -72,10 +74,8 @@ def test_scattered_members_are_regrouped_and_damage_is_named(serve, store):
     (store.folder / "1.tar").write_bytes(cut)
     for name, root in ("local", store.folder), ("remote", store.url):
         server = serve(f"{root}/{{0,1}}.tar", *PLAIN, name=name)
-        with pytest.warns(batchbus.SkippedSampleWarning, match=r"3 in .*0\.tar: it has no \.png"):
-            assert read("label", name=name) == [(n, 1) for n in range(3)] + [
-                (n, 0) for n in range(5)
-            ]
+        assert read("label", name=name) == [(n, 1) for n in range(3)] + [(n, 0) for n in range(5)]
+        assert "left out 1 key (3) without a .png" in server.output
         assert "1.tar is damaged after 5 samples" in server.output
     assert "1.tar is damaged" in cli("serve", store.folder, "--on-error", "fail").stderr
 
@@ -91,6 +91,36 @@ def test_shards_cut_between_members_or_joined_are_named_and_a_picture_hides_none
     assert read() == [0, 1, 3, 4, 5]
     for words in "after 2 samples (it is cut off)", "two are joined", "left out 1 image beside":
         assert words in server.output
+
+
+@pytest.mark.parametrize("suffix", ["tar", "tgz"])
+def test_a_link_gives_the_file_that_it_stands_for(serve, tmp_path, suffix):
+    (folder := tmp_path / "files").mkdir()
+    (folder / "a.png").write_bytes(png(1))
+    (folder / "a.cls").write_text("7")
+    (folder / "c.png").write_bytes(png(2))
+    for link, target in ("b.png", "a.png"), ("b.cls", "a.cls"), ("c.cls", "a.cls"):
+        os.link(folder / target, folder / link)
+    for name in "png", "cls":
+        (folder / f"0.{name}").symlink_to(f"c.{name}")
+    (folder / "d.png").symlink_to(folder / "a.png")  # It leaves the shard.
+    subprocess.run(["tar", "--sort=name", "-caf", f"../0.{suffix}", "."], cwd=folder, check=True)
+    server = serve(tmp_path / f"0.{suffix}", *PLAIN)
+    assert read("label") == [(2, 7), (1, 7), (1, 7), (2, 7)]
+    assert "left out 1 link (./d.png)" in server.output
+
+
+def test_no_sample_of_a_gzipped_shard_with_a_flipped_bit_is_served(serve, store):
+    write_shards(store.folder, 2, 4, "tgz", weight=5000)
+    whole = (path := store.folder / "part-00.tgz").read_bytes()
+    path.write_bytes(whole[:2000] + bytes([whole[2000] ^ 1]) + whole[2001:])
+    with pytest.raises(gzip.BadGzipFile, match="CRC"):
+        gzip.decompress(path.read_bytes())
+    server = serve(store.url + "/part-{00..01}.tgz", *PLAIN)
+    assert read() == [4, 5, 6, 7]
+    assert "part-00.tgz is damaged" in server.output
+    assert len(list(Path(os.environ["BATCHBUS_CACHE_DIR"]).glob("*/*/raw/*/*"))) == 4
+    assert "gzip finds an error" in cli("check", path).stderr
 
 
 def test_what_is_past_a_limit_or_ambiguous_is_refused(tmp_path):

@@ -35,6 +35,8 @@ module io.batchbus.pipeline {
       io.batchbus.cli;
   exports io.batchbus.pipeline.source to
       io.batchbus.cli;
+  exports io.batchbus.pipeline.source.catalog to
+      io.batchbus.cli;
   exports io.batchbus.pipeline.source.parquet to
       io.batchbus.parquet;
   exports io.batchbus.pipeline.source.table to

@@ -201,6 +201,11 @@ public final class BatchServer implements AutoCloseable {
       return set(Option.CLASSES, folderOrList);
     }
 
+    /** Says how a folder makes samples: {@code classes}, {@code sidecars} or {@code unlabelled}. */
+    public Builder layout(String kind) {
+      return set(Option.LAYOUT, kind);
+    }
+
     /** Names the column, or the suffix in tar shards, that holds the files to decode. */
     public Builder mediaColumn(String name) {
       return set(Option.MEDIA_COLUMN, name);

@@ -7,18 +7,24 @@ import io.batchbus.cli.output.Terminal;
 import io.batchbus.cli.serve.DataOptions;
 import io.batchbus.pipeline.inspect.Inspection;
 import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.spec.Option.Group;
 import io.batchbus.pipeline.spec.OptionErrors;
+import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.BitSet;
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
@@ -40,14 +46,9 @@ public final class CheckCommand implements Callable<Integer> {
   @Override
   public Integer call() {
     data.check(new OptionErrors());
-    AtomicInteger warnings = new AtomicInteger();
-    CatalogSource source =
-        data.openUncached(
-            warning -> {
-              warnings.addAndGet(warning.contains(" is damaged after ") ? 1 : 0);
-              line.warn(warning);
-            });
-    line.println("checking " + DataOptions.contents(source));
+    CatalogSource source = openAndDescribe();
+    int damaged = source.report().damagedShards();
+    line.println("%nchecking %s".formatted(DataOptions.contents(source)));
     Inspection inspection = new Inspection(source, finding -> report(source, finding));
     watch(
         CompletableFuture.runAsync(
@@ -66,8 +67,30 @@ public final class CheckCommand implements Callable<Integer> {
                 Units.count(source.size() - bad.cardinality()),
                 source.recipeFields().isEmpty() ? "readable but not decoded" : "good",
                 Units.count(bad.cardinality()),
-                warnings.get() == 0 ? "" : ", " + Units.count(warnings.get(), "damaged shard")));
-    return bad.isEmpty() && warnings.get() == 0 ? 0 : 1;
+                damaged == 0 ? "" : ", " + Units.count(damaged, "damaged shard")));
+    return bad.isEmpty() && damaged == 0 ? 0 : 1;
+  }
+
+  /** Holds the listing's warnings back, so that the output starts with what the source is. */
+  private CatalogSource openAndDescribe() {
+    List<String> held = new CopyOnWriteArrayList<>();
+    AtomicReference<Consumer<String>> warn = new AtomicReference<>(held::add);
+    CatalogSource source =
+        data.openUncached(warning -> Objects.requireNonNull(warn.get()).accept(warning));
+    SourceReport report = source.report();
+    List<String> fields = source.otherFields().stream().map(Field::name).toList();
+    describe("layout", List.of(report.layout()));
+    describe("media", List.of(report.media()));
+    describe("labels", List.of(report.labels()));
+    describe("fields", List.of(fields.isEmpty() ? "none" : String.join(", ", fields)));
+    describe("left out", report.leftOut().isEmpty() ? List.of("nothing") : report.leftOut());
+    warn.set(line::warn);
+    held.stream().filter(warning -> !report.isOfLeftOut(warning)).forEach(line::warn);
+    return source;
+  }
+
+  private void describe(String what, List<String> values) {
+    values.forEach(value -> line.println("%-9s %s".formatted(what + ":", Printable.of(value))));
   }
 
   private void report(CatalogSource source, Inspection.Finding finding) {

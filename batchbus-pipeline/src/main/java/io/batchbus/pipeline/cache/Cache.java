@@ -22,6 +22,11 @@ public interface Cache {
   /** Stores it if there is space, in place of any other version. */
   void put(String key, StoredSample sample);
 
+  /** Drops what a later server could find of a sample that turned out to be damaged. */
+  default void discard(String key) {
+    var _ = get(key, "", ReadBuffer.HEAP); // No entry has that version, and a stale one goes.
+  }
+
   boolean hasSpaceFor(long bytes);
 
   long bytes();

@@ -11,7 +11,9 @@ import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
@@ -33,6 +35,7 @@ import java.util.concurrent.CompletableFuture;
 public final class CatalogSource implements IndexedSource {
   private final SampleFetcher fetcher;
   private final Storage storage;
+  private final SourceReport report;
   private final CheckedRecipe recipe;
   private final RowLayout layout;
   private final SourceVersion version;
@@ -42,14 +45,15 @@ public final class CatalogSource implements IndexedSource {
   CatalogSource(
       SampleFetcher fetcher,
       SourceVersion version,
-      Storage storage,
+      ListingContext context,
       DecodeOptions decoding,
       CheckedRecipe recipe) {
     this.fetcher = fetcher;
     this.version = version;
     Catalog catalog = fetcher.catalog();
     contents = ContentChecksums.of(catalog);
-    this.storage = storage;
+    storage = context.storage();
+    report = context.report();
     this.recipe = recipe;
     List<SourceField> sourceFields = new ArrayList<>();
     // A rescan replaces the catalog, so these ask for the current one.
@@ -72,6 +76,17 @@ public final class CatalogSource implements IndexedSource {
   /** Returns the fields that the recipe makes; none if the source has no files for it. */
   public List<Field> recipeFields() {
     return layout.recipeFields();
+  }
+
+  /** Returns the fields that come from the source as they are, apart from the label. */
+  public List<Field> otherFields() {
+    return fields().stream()
+        .filter(field -> !recipeFields().contains(field) && !field.name().equals("label"))
+        .toList();
+  }
+
+  public SourceReport report() {
+    return report;
   }
 
   /** Returns what one sample is called. */

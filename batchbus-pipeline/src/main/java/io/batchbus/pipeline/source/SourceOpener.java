@@ -12,10 +12,12 @@ import io.batchbus.pipeline.fetch.ShufflePolicy.Access;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceReport;
+import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
@@ -25,9 +27,11 @@ import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Locale;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.Supplier;
 
 /** Lists a spec's source, and sets up its caches. */
@@ -58,11 +62,7 @@ public final class SourceOpener {
     String source = Locations.absolute(spec.source());
     CheckedRecipe recipe = spec.recipe();
     long windowBytes = options.number(Option.SHUFFLE_WINDOW).orElseThrow();
-    Storage storage = new Storage(options.stallTimeout());
-    // A range of shards that has grown is still the same source.
-    CacheFolder disk =
-        new CacheFolder(
-            cacheFolder, Locations.shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
+    CacheFolder disk = diskOf(source, warn);
     boolean isDecoded = cache.equals("decoded");
     checkCache(source, disk, isDecoded && !recipe.kind().usesDecodedCache());
     Supplier<Optional<Cache>> raw =
@@ -71,23 +71,20 @@ public final class SourceOpener {
                 isDecoded ? disk.open("raw", OptionalLong.empty()) : openCache(disk, "raw", false));
     boolean usesRawCache = cache.equals("raw") || peers.isPresent();
     ListingContext context =
-        new ListingContext(
-            recipe.kind().mediaType(),
-            CheckedRecipe.MEDIA_TYPES,
-            storage,
+        contextOf(
             disk,
             () -> usesRawCache || source.contains("://") ? raw.get() : Optional.empty(),
-            spec.classes(),
-            options.text(Option.MEDIA_COLUMN),
-            options.text(Option.LABEL_COLUMN),
-            options.text(Option.BASE),
-            options.isSet(Option.RESCAN),
-            options.failsOnError(),
-            windowBytes,
             peers,
-            new SourceReport(warn));
-    ListedSource listed = new SourceResolver(context).open(source);
+            warn);
+    Function<String, ListingContext> silent =
+        other -> contextOf(diskOf(other, _ -> {}), Optional::empty, Optional.empty(), _ -> {});
+    ListedSource listed = new TrainingClasses(source, context, silent).open();
     Catalog catalog = listed.catalog();
+    if (spec.classes().isEmpty()) {
+      catalog
+          .labels()
+          .ifPresent(all -> ClassNumbers.warnOfNumbers(all.classes(), context.report()));
+    }
     if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
       List<String> names =
           catalog.sourceFields().stream().map(each -> each.field().name()).toList();
@@ -119,7 +116,37 @@ public final class SourceOpener {
             peers);
     int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
     DecodeOptions decoding = new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide);
-    return new CatalogSource(fetcher, listed.version(), storage, decoding, recipe);
+    return new CatalogSource(fetcher, listed.version(), context, decoding, recipe);
+  }
+
+  private CacheFolder diskOf(String source, Consumer<String> warn) {
+    // A range of shards that has grown is still the same source.
+    return new CacheFolder(
+        cacheFolder, Locations.shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
+  }
+
+  private ListingContext contextOf(
+      CacheFolder disk,
+      Supplier<Optional<Cache>> raw,
+      Optional<Peers> nodes,
+      Consumer<String> warn) {
+    return new ListingContext(
+        spec.recipe().kind().mediaType(),
+        CheckedRecipe.MEDIA_TYPES,
+        new Storage(options.stallTimeout()),
+        disk,
+        raw,
+        spec.classes(),
+        options.text(Option.MEDIA_COLUMN),
+        options.text(Option.LABEL_COLUMN),
+        options.text(Option.BASE),
+        options.text(Option.LAYOUT).map(name -> Layout.valueOf(name.toUpperCase(Locale.ROOT))),
+        "",
+        options.isSet(Option.RESCAN),
+        options.failsOnError(),
+        options.number(Option.SHUFFLE_WINDOW).orElseThrow(),
+        nodes,
+        new SourceReport(warn));
   }
 
   private Cache decodedCache(CacheFolder disk) {

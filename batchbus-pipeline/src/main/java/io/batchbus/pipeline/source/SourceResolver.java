@@ -1,58 +1,45 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
-import io.batchbus.pipeline.source.catalog.MediaType;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.SourceFormat;
+import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
-import io.batchbus.pipeline.source.folder.FolderCatalog;
+import io.batchbus.pipeline.source.folder.FileHead;
 import io.batchbus.pipeline.source.manifest.Manifest;
 import io.batchbus.pipeline.source.parquet.ParquetFormat;
-import io.batchbus.pipeline.source.tar.TarCatalog;
+import io.batchbus.pipeline.source.tar.TarFormat;
+import io.batchbus.pipeline.source.zip.ZipStore;
 import io.batchbus.pipeline.storage.Blob;
-import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.pipeline.storage.Digest;
-import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.FileStamp;
+import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Patterns;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
-import java.io.IOException;
-import java.io.InputStream;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
-import java.util.Set;
-import java.util.TreeSet;
-import java.util.function.Function;
-import java.util.function.Predicate;
 import java.util.function.Supplier;
-import java.util.function.UnaryOperator;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /** Finds the files that a source's name means, and has the right {@link SourceFormat} list them. */
 final class SourceResolver {
-  /** Every kind of source. The first that recognises a source lists it. */
-  private static final List<SourceFormat> FORMATS =
-      List.of(
-          new FolderCatalog.Format(),
-          new ParquetFormat(),
-          new TarCatalog.Format(),
-          new Manifest.Format());
+  /** Every kind of source that is made of files. The first that recognises a source lists it. */
+  static final List<SourceFormat> FORMATS =
+      List.of(new ParquetFormat(), new TarFormat(), new Manifest.Format());
 
-  private static final Pattern SPLIT =
-      Pattern.compile("(?i)(?<![a-z])(train|test|val|dev|eval)(ing|id|idation)?(?![a-z])");
+  private static final Pattern IN_ARCHIVE =
+      Pattern.compile("(?is)(.*?\\.(?:zip|tar|tgz|tar\\.gz))/+(.*?)/*");
   private static final int HEAD_BYTES = 512;
-  private static final int FEW_SAMPLES = 20;
-  private static final int STORED_HEAD_BYTES = 1 << 14;
 
   private final ListingContext context;
   private final Storage storage;
@@ -64,23 +51,49 @@ final class SourceResolver {
 
   ListedSource open(String source) {
     if (isFolder(source)) {
-      return folder(source);
+      return new FolderResolver(context).local(source);
     }
     if (context.grows()) {
       throw new BatchbusException(
           "--rescan needs a folder of samples on this machine. Leave it out");
     }
+    Matcher inside = IN_ARCHIVE.matcher(source);
+    if (inside.matches() && !isFile(source) && isArchive(inside.group(1))) {
+      String folder = inside.group(2).isEmpty() ? "" : inside.group(2) + "/";
+      return new SourceResolver(context.inArchive(folder)).open(inside.group(1));
+    }
     List<String> names = namesOf(source);
-    if (source.startsWith("s3://") && names.equals(List.of(source)) && !isObject(source)) {
-      return bucket(source.replaceFirst("/*$", "/"));
+    if (Storage.isRemote(source)
+        && Storage.canList(source)
+        && names.equals(List.of(source))
+        && !isFile(source)) {
+      String prefix = source.replaceFirst("/*$", "/");
+      return new FolderResolver(context).listed(prefix, prefix);
     }
     List<Blob> files = ListingContext.forEach(names, this::stat);
     SourceVersion versions = versionOf(files, () -> ListingContext.forEach(names, this::stat));
     return list(files, versions).and(_ -> !isFolder(source) && namesOf(source).equals(names));
   }
 
-  private static boolean isFolder(String source) {
+  static boolean isFolder(String source) {
     return !Storage.isRemote(source) && Files.isDirectory(Path.of(source));
+  }
+
+  /** Returns whether the name is that of something, or for a pattern its first name is. */
+  boolean exists(String source) {
+    Matcher inside = IN_ARCHIVE.matcher(source);
+    if (isFolder(source) || (inside.matches() && isArchive(inside.group(1)))) {
+      return true;
+    }
+    String first = namesOf(source).getFirst();
+    return isFile(first)
+        || (Storage.isRemote(first)
+            && Storage.canList(first)
+            && !storage.list(first.replaceFirst("/*$", "/"), 1).isEmpty());
+  }
+
+  private boolean isArchive(String name) {
+    return !isFolder(name) && (isFile(name) || name.matches("(?s).*[*{][^/]*"));
   }
 
   private List<String> namesOf(String source) {
@@ -89,22 +102,8 @@ final class SourceResolver {
         : Patterns.expand(source, storage);
   }
 
-  private ListedSource folder(String source) {
-    String prefix = source + "/";
-    ListedSource folder = first(format -> format.listFolder(Path.of(source), context));
-    int samples = folder.catalog().size();
-    boolean looksForShards = samples < FEW_SAMPLES && !context.grows();
-    Supplier<List<Blob>> walk =
-        () -> looksForShards ? storage.list(prefix, Integer.MAX_VALUE) : List.of();
-    List<Blob> all = walk.get();
-    SourceVersion shards = versionOf(shardsOf(prefix, all), () -> shardsOf(prefix, walk.get()));
-    return prefersShards(prefix, samples, all)
-        ? shardsIn(prefix, all, _ -> folder.version().isCurrent(folder.catalog())).and(shards)
-        : folder.and(shards);
-  }
-
   /** Call this before the files are read. */
-  private static SourceVersion versionOf(List<Blob> files, Supplier<List<Blob>> again) {
+  static SourceVersion versionOf(List<Blob> files, Supplier<List<Blob>> again) {
     String listed = digestOf(files);
     return _ -> digestOf(again.get()).equals(listed);
   }
@@ -119,9 +118,13 @@ final class SourceResolver {
     return Digest.of(texts);
   }
 
-  private boolean isObject(String name) {
+  private boolean isFile(String name) {
+    if (name.endsWith("/") || name.matches("(?s)s3://[^/]*")) {
+      return false;
+    }
     try {
-      return name.matches("(?s)s3://[^/]+/.*[^/]") && storage.stat(name).size() >= 0;
+      storage.stat(name);
+      return true;
     } catch (NoSuchFileException e) {
       return false;
     }
@@ -131,106 +134,52 @@ final class SourceResolver {
     try {
       return storage.stat(name);
     } catch (NoSuchFileException e) {
-      throw new BatchbusException(
+      throw new NoSamplesException(
           Printable.of(
               "%s does not exist%s. Check the path"
-                  .formatted(Blob.shown(name), e.getReason() == null ? "" : ": " + e.getReason())),
-          e);
+                  .formatted(Blob.shown(name), e.getReason() == null ? "" : ": " + e.getReason())));
     }
   }
 
-  private ListedSource bucket(String prefix) {
-    List<Blob> all = storage.list(prefix, Integer.MAX_VALUE);
-    List<Blob> samples = samplesOf(prefix, all);
-    UnaryOperator<List<Blob>> used =
-        found ->
-            Stream.concat(samplesOf(prefix, found).stream(), shardsOf(prefix, found).stream())
-                .toList();
-    SourceVersion version =
-        versionOf(used.apply(all), () -> used.apply(storage.list(prefix, Integer.MAX_VALUE)));
-    return prefersShards(prefix, samples.size(), all)
-        ? shardsIn(prefix, all, version)
-        : new ListedSource(first(format -> format.listPrefix(prefix, samples, context)), version);
-  }
-
-  private List<Blob> samplesOf(String prefix, List<Blob> all) {
-    return named(prefix, all, context.mediaType()::isFile);
-  }
-
-  /** A dataset's snapshot may have a few pictures for its description. */
-  private boolean prefersShards(String prefix, int samples, List<Blob> all) {
-    boolean hasBoth = samples > 0 && samples < FEW_SAMPLES && !shardsOf(prefix, all).isEmpty();
-    if (hasBoth) {
-      context.warn(
-          "left out %s beside the shards. To serve those, move the shards away"
-              .formatted(Units.count(samples, context.mediaType().noun())));
+  /** Lists files that the user named, or that a folder holds. */
+  ListedSource list(List<Blob> files, SourceVersion version) {
+    String head = FileHead.of(files.getFirst(), HEAD_BYTES, storage);
+    FileKinds.refuseMixed(files);
+    FileKinds.refuseUnsupported(files.getFirst(), head, context.mediaTypes());
+    if (ZipStore.isZip(Blob.shown(files.getFirst().name())) || head.startsWith("PK\3\4")) {
+      return new ListedSource(zip(files), version);
     }
-    return samples == 0 || hasBoth;
+    return FORMATS.stream()
+        .map(format -> format.listFiles(files, head, version, context))
+        .flatMap(Optional::stream)
+        .findFirst()
+        .orElseThrow();
   }
 
-  private static List<Blob> shardsOf(String prefix, List<Blob> all) {
-    return named(prefix, all, name -> FORMATS.stream().anyMatch(format -> format.isShard(name)));
-  }
-
-  private static List<Blob> named(String prefix, List<Blob> all, Predicate<String> isWanted) {
-    return all.stream()
-        .filter(blob -> isWanted.test(blob.name()))
-        .filter(blob -> !FileNames.isJunk(blob.name().substring(prefix.length())))
-        .toList();
-  }
-
-  private ListedSource shardsIn(String prefix, List<Blob> all, SourceVersion version) {
-    List<Blob> shards = shardsOf(prefix, all);
-    if (shards.isEmpty()) {
-      throw nothingIn(prefix.replaceFirst("/$", ""), all);
-    }
-    Set<String> splits = new TreeSet<>();
-    for (Blob shard : shards) {
-      Matcher split = SPLIT.matcher(shard.name().substring(prefix.length()));
-      if (split.find()) {
-        splits.add(split.group());
-      }
-    }
-    if (splits.size() > 1) {
-      throw new BatchbusException(
-          Printable.of(
-              "%s holds the splits %s. Name one, as in '%1$s**/*train*'"
-                  .formatted(prefix, String.join(" and ", splits))));
-    }
-    return list(shards, version);
-  }
-
-  private BatchbusException nothingIn(String folder, List<Blob> all) {
-    MediaType mediaType = context.mediaType();
-    String remedy =
-        all.stream()
-            .flatMap(blob -> context.mediaTypes().stream().filter(type -> type.isFile(blob.name())))
-            .filter(other -> !other.equals(mediaType))
-            .findFirst()
-            .map(
-                other ->
-                    "It has %ss: give a recipe with the field %s".formatted(other.noun(), other))
-            .orElse(
-                "Batchbus looks for .%s, and without --rescan for .tar, .tgz and .parquet"
-                    .formatted(String.join(", .", mediaType.suffixes())));
-    return new BatchbusException(
-        "%s holds no %ss. %s".formatted(Printable.of(folder), mediaType.noun(), remedy));
-  }
-
-  private ListedSource list(List<Blob> files, SourceVersion version) {
-    String head = headOf(files.getFirst());
-    return first(format -> format.listFiles(files, head, version, context));
-  }
-
-  private static <T> T first(Function<SourceFormat, Optional<T>> list) {
-    return FORMATS.stream().map(list).flatMap(Optional::stream).findFirst().orElseThrow();
-  }
-
-  private String headOf(Blob file) {
-    try (InputStream input = Decompression.open(storage, file, STORED_HEAD_BYTES)) {
-      return new String(input.readNBytes(HEAD_BYTES), StandardCharsets.ISO_8859_1);
-    } catch (IOException e) {
-      return ""; // Its reader will name the damage.
-    }
+  /** The archives' own version covers all that is in them. */
+  private Catalog zip(List<Blob> archives) {
+    String prefix = ZipStore.mount(archives, context);
+    String shown = Blob.shown(archives.getFirst().name()) + "/";
+    ListingContext inside =
+        context
+            .inArchive("")
+            .withBase(
+                context
+                    .base()
+                    .map(base -> Locations.absolute(base) + "/")
+                    .map(
+                        base ->
+                            base.startsWith(shown)
+                                ? prefix + base.substring(shown.length())
+                                : base));
+    String table = (prefix + context.archiveFolder()).replaceFirst("/$", "");
+    ListedSource listed =
+        isFile(table)
+            ? new SourceResolver(inside).list(List.of(stat(table)), _ -> true)
+            : new FolderResolver(inside)
+                .listed(prefix + context.archiveFolder(), shown + context.archiveFolder());
+    SourceReport report = context.report();
+    report.layout(report.layout() + ", in " + Units.count(archives.size(), "zip archive"));
+    return listed.catalog();
   }
 }

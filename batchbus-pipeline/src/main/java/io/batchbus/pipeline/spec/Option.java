@@ -47,6 +47,10 @@ public enum Option {
       DATA,
       new OptionType.File("PATH"),
       "Take the labels from this folder's subfolders, or from this file's lines."),
+  LAYOUT(
+      DATA,
+      new OptionType.Choice("KIND", List.of("classes", "sidecars", "unlabelled")),
+      "How a folder or an archive makes samples: classes, sidecars or unlabelled. Default: found by its names."),
   MEDIA_COLUMN(
       DATA,
       new OptionType.Text("NAME"),

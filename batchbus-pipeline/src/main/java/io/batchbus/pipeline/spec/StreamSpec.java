@@ -50,6 +50,7 @@ public final class StreamSpec {
         Stream.concat(
                 recipe.settings().stream(),
                 Stream.of(
+                    options.setting(Option.LAYOUT, "found"),
                     options.setting(Option.MEDIA_COLUMN, "found"),
                     options.setting(Option.LABEL_COLUMN, "found"),
                     options.setting(Option.CACHE_MAX_SIDE, "none"),

@@ -89,7 +89,8 @@ final class Download extends InputStream {
         throw new EOFException("its content was cut off");
       }
       position += Math.max(0, count);
-      storage.bytes.add(Storage.isRemote(name) ? Math.max(0, count) : 0);
+      storage.bytes.add(
+          Storage.isRemote(name) && !Storage.isInArchive(name) ? Math.max(0, count) : 0);
       return count;
     } catch (IOException e) {
       close();

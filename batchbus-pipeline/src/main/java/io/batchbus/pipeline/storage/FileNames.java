@@ -21,6 +21,15 @@ public final class FileNames {
     return dot < 0 ? "" : name.substring(dot + 1).toLowerCase(Locale.ROOT);
   }
 
+  /** Returns a member's path in an archive, without a leading slash or dot. */
+  public static String relative(String path) {
+    int start = 0;
+    while (path.startsWith("/", start) || path.startsWith("./", start)) {
+      start++;
+    }
+    return path.substring(start);
+  }
+
   /** Returns whether any part of a relative path is what systems leave lying about. */
   public static boolean isJunk(String path) {
     for (String part : path.split("/", -1)) {

@@ -24,6 +24,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.ServiceLoader;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
@@ -32,6 +33,8 @@ import java.util.regex.Pattern;
 
 /** Reads and lists files by path or URL, and retries a remote store's transient failures. */
 public final class Storage {
+  public static final String IN_ARCHIVE = "zip://";
+
   private static final Pattern URL = Pattern.compile("[A-Za-z][A-Za-z0-9+]{1,15}://");
   private static final ThreadLocal<byte[]> CHUNKS =
       ThreadLocal.withInitial(() -> new byte[1 << 17]);
@@ -58,6 +61,8 @@ public final class Storage {
   private final Duration stallTimeout;
   private final LocalStore local = new LocalStore();
   private final Map<String, Store> stores = new ConcurrentHashMap<>();
+  private volatile Optional<Store> archive = Optional.empty();
+  private volatile boolean isArchiveOnNetwork;
 
   /** It gives up on a request that has made no progress for that long. */
   public Storage(Duration stallTimeout) {
@@ -91,10 +96,28 @@ public final class Storage {
     return !name.matches("(?is)https?://.*");
   }
 
+  public static boolean isInArchive(String name) {
+    return name.startsWith(IN_ARCHIVE);
+  }
+
+  /** Has that store answer for the names that start with {@link #IN_ARCHIVE}. */
+  public void mount(Store members, boolean isOnNetwork) {
+    archive = Optional.of(members);
+    isArchiveOnNetwork = isOnNetwork;
+  }
+
+  /** Returns whether reading it waits for another machine, which a local archive does not. */
+  public boolean isOnNetwork(String name) {
+    return isInArchive(name) ? isArchiveOnNetwork : isRemote(name);
+  }
+
   /** Returns the store to send one request to, and counts that request. */
   Store request(String name) {
     if (!isRemote(name)) {
       return local;
+    }
+    if (isInArchive(name) && archive.isPresent()) {
+      return archive.get();
     }
     requests.increment();
     return stores.computeIfAbsent(

@@ -59,7 +59,7 @@ public record FileCatalog(
         sourceFields,
         prefix,
         columns,
-        names.stream().anyMatch(Storage::isRemote),
+        names.stream().anyMatch(storage::isOnNetwork),
         Catalog.identityOf(names.size(), fileName),
         new PathSpellings(),
         WebCrawl.of(names, storage),

@@ -15,7 +15,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.function.BiPredicate;
 import java.util.function.Function;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
@@ -25,6 +27,8 @@ import java.util.stream.IntStream;
  * @param mediaType that of the recipe, which is one of {@code mediaTypes}
  * @param raw gets the samples that listing has to read anyway
  * @param classes the names that give the labels, if they are not the source's own
+ * @param layout that of a folder or an archive, if the user has chosen it
+ * @param archiveFolder the folder in an archive that is the source; empty, or ending in a slash
  * @param grows whether the source is listed again for new samples
  * @param windowBytes how much of a packed source is shuffled at a time
  */
@@ -38,6 +42,8 @@ public record ListingContext(
     Optional<String> mediaColumn,
     Optional<String> labelColumn,
     Optional<String> base,
+    Optional<Layout> layout,
+    String archiveFolder,
     boolean grows,
     boolean failsOnError,
     long windowBytes,
@@ -52,13 +58,60 @@ public record ListingContext(
     return Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW);
   }
 
+  public ListingContext withClasses(List<String> pinned) {
+    return with(Optional.of(pinned), base, layout, archiveFolder);
+  }
+
+  public ListingContext withBase(Optional<String> other) {
+    return with(classes, other, layout, archiveFolder);
+  }
+
+  public ListingContext withLayout(Layout chosen) {
+    return with(classes, base, Optional.of(chosen), archiveFolder);
+  }
+
+  public ListingContext inArchive(String folder) {
+    return with(classes, base, layout, folder);
+  }
+
+  private ListingContext with(
+      Optional<List<String>> classes,
+      Optional<String> base,
+      Optional<Layout> layout,
+      String archiveFolder) {
+    return new ListingContext(
+        mediaType,
+        mediaTypes,
+        storage,
+        disk,
+        raw,
+        classes,
+        mediaColumn,
+        labelColumn,
+        base,
+        layout,
+        archiveFolder,
+        grows,
+        failsOnError,
+        windowBytes,
+        peers,
+        report);
+  }
+
   /** Returns the saved index of that version of a file, or else builds and saves it. */
   public ColumnTable indexOf(Blob file, String variant, Supplier<ColumnTable> factory) {
+    return indexOf(file, variant, _ -> true, factory);
+  }
+
+  /** Also builds it again if the saved one lacks something that is now read. */
+  public ColumnTable indexOf(
+      Blob file, String variant, Predicate<ColumnTable> isComplete, Supplier<ColumnTable> factory) {
     String name = Blob.lasting(file.name()) + "\0" + variant;
     String version = FileStamp.versionOf(file);
     return disk.listing(name, version)
         .or(() -> savedBySizeAndDate(name, file))
         .map(ColumnTable::of)
+        .filter(isComplete)
         .orElseGet(
             () -> {
               ColumnTable index = factory.get();
@@ -83,10 +136,22 @@ public record ListingContext(
   }
 
   /** Returns each file's index. Among peers, one node reads a file and the others ask it. */
-  public List<ColumnTable> indexesOf(List<Blob> files, String variant, Indexer indexer) {
+  public List<ColumnTable> indexesOf(
+      List<Blob> files,
+      String variant,
+      BiPredicate<Blob, ColumnTable> isComplete,
+      Indexer indexer) {
     List<Supplier<ColumnTable>> own =
         files.stream()
-            .map(file -> Lazy.of(() -> indexOf(file, variant, () -> indexer.index(file, raw))))
+            .map(
+                file ->
+                    Lazy.of(
+                        () ->
+                            indexOf(
+                                file,
+                                variant,
+                                saved -> isComplete.test(file, saved),
+                                () -> indexer.index(file, raw))))
             .toList();
     if (peers.isEmpty()) {
       return forEach(own, Supplier::get);
@@ -117,7 +182,9 @@ public record ListingContext(
                       .ask(holder, Peers.Topic.INDEX, dataset, number)
                       .map(bytes -> ColumnTable.of(bytes.asByteBuffer()))
                       .orElseGet(() -> indexer.index(file, Optional::empty));
-          return holder == nodes.self() ? own.get(number).get() : indexOf(file, variant, ask);
+          return holder == nodes.self()
+              ? own.get(number).get()
+              : indexOf(file, variant, saved -> isComplete.test(file, saved), ask);
         });
   }
 

@@ -1,7 +1,6 @@
 package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.pipeline.storage.Blob;
-import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 
@@ -15,24 +14,12 @@ public interface SourceFormat {
     return false;
   }
 
-  /** Lists a folder on this machine. If that gives few samples or none, its shards are served. */
-  default Optional<ListedSource> listFolder(Path folder, ListingContext context) {
-    return Optional.empty();
-  }
-
-  /** Lists the samples' files under a prefix in a bucket. There is at least one. */
-  default Optional<Catalog> listPrefix(String prefix, List<Blob> samples, ListingContext context) {
-    return Optional.empty();
-  }
-
   /**
    * Lists files that the user named, or the shards in a folder.
    *
    * @param head the start of the first file, gunzipped, with a character for each byte
    * @param version changes whenever one of the files does
    */
-  default Optional<ListedSource> listFiles(
-      List<Blob> files, String head, SourceVersion version, ListingContext context) {
-    return Optional.empty();
-  }
+  Optional<ListedSource> listFiles(
+      List<Blob> files, String head, SourceVersion version, ListingContext context);
 }

@@ -1,14 +1,20 @@
 package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.text.Printable;
-import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Consumer;
 
 /** How a source was understood. Its format fills this in, and {@code check} prints it. */
 public final class SourceReport {
+  private static final String LEFT_OUT = "left out ";
+
   private final Consumer<String> warn;
-  private final List<String> leftOut = new ArrayList<>();
+  private final Set<String> warnings = new HashSet<>();
+  private final Set<String> leftOut = new LinkedHashSet<>();
+  private final Set<String> damage = new HashSet<>();
   private String layout = "";
   private String media = "none";
   private String labels = "none";
@@ -46,8 +52,30 @@ public final class SourceReport {
 
   /** Notes something that is not served, and that the user would miss. It is also a warning. */
   public void leaveOut(String what, String remedy) {
-    ignore(what);
-    warn.accept(Printable.of("left out " + what + (remedy.isEmpty() ? "" : ". " + remedy)));
+    repeat(Printable.of(LEFT_OUT + what + (remedy.isEmpty() ? "" : ". " + remedy)));
+  }
+
+  /** Gives a warning again that a saved listing has kept. */
+  public void repeat(String warning) {
+    if (isOfLeftOut(warning)) {
+      ignore(warning.substring(LEFT_OUT.length()));
+    }
+    warn(warning);
+  }
+
+  /** Returns whether a warning is also among {@link #leftOut}. */
+  public boolean isOfLeftOut(String warning) {
+    return warning.startsWith(LEFT_OUT);
+  }
+
+  /** Warns of a shard that has lost samples. */
+  public synchronized void damage(String message) {
+    damage.add(message);
+    warn(message);
+  }
+
+  public synchronized int damagedShards() {
+    return damage.size();
   }
 
   /** Notes something that is not served, and that no user would expect to be. */
@@ -59,8 +87,10 @@ public final class SourceReport {
     return List.copyOf(leftOut);
   }
 
-  /** Warns of something that is served, but perhaps not as the user means it. */
-  public void warn(String message) {
-    warn.accept(message);
+  /** Warns of something that is served, but perhaps not as the user means it, once. */
+  public synchronized void warn(String message) {
+    if (warnings.add(message)) {
+      warn.accept(message);
+    }
   }
 }

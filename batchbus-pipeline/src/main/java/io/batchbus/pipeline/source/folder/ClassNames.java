@@ -25,7 +25,7 @@ public final class ClassNames {
 
   /** Reads them from an image folder's subfolders, or from a text file with one on each line. */
   public static List<String> from(Path source) {
-    List<String> names = Files.isDirectory(source) ? of(FolderEntries.of(source)) : lines(source);
+    List<String> names = Files.isDirectory(source) ? in(source) : lines(source);
     if (names.isEmpty()) {
       throw error(source, "names no class. Give the training folder, or one name on each line");
     }
@@ -38,9 +38,10 @@ public final class ClassNames {
     return names;
   }
 
-  static List<String> of(FolderEntries listing) {
-    return listing.folders().stream()
-        .map(folder -> Labels.normalize(folder.getFileName().toString()))
+  /** Returns the names of a folder's subfolders. */
+  public static List<String> in(Path folder) {
+    return FolderEntries.of(folder).folders().stream()
+        .map(each -> Labels.normalize(each.getFileName().toString()))
         .toList();
   }
 

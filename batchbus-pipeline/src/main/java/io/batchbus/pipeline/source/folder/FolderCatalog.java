@@ -6,8 +6,8 @@ import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
-import io.batchbus.pipeline.source.catalog.SourceFormat;
-import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.source.catalog.SourceReport;
+import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
@@ -52,50 +52,37 @@ public final class FolderCatalog implements Catalog.BySample {
     identity = listing.texts("identity").getFirst();
   }
 
-  /** Takes any folder or prefix, with a class for each subfolder. */
-  public static final class Format implements SourceFormat {
-    @Override
-    public Optional<ListedSource> listFolder(Path folder, ListingContext context) {
-      return Optional.of(of(folder, context));
-    }
-
-    @Override
-    public Optional<Catalog> listPrefix(String prefix, List<Blob> samples, ListingContext context) {
-      return Optional.of(BucketFolder.of(prefix, samples, context));
-    }
-  }
-
-  /** A folder that grows keeps the numbers that an earlier server gave its samples. */
-  private static ListedSource of(Path root, ListingContext context) {
+  /**
+   * Lists the class folders in a folder under the root, which is usually the root itself. One that
+   * grows keeps the numbers that an earlier server gave its samples.
+   */
+  public static ListedSource of(Path root, String inner, ListingContext context) {
     Instant start = Instant.now();
     ColumnTable listing =
         context
             .disk()
-            .listing("folder of " + context.mediaType(), variant(context))
+            .listing("folder of " + context.mediaType() + inner, variant(context))
             .map(ColumnTable::of)
             .filter(kept -> FolderVersion.changedIn(stampsIn(kept)).isEmpty())
-            .orElseGet(() -> scan(root, context));
-    listing.texts("warnings").forEach(context::warn);
+            .orElseGet(() -> scan(root, inner, context));
+    listing.texts("warnings").forEach(context.report()::repeat);
     FolderCatalog folder = new FolderCatalog(root, context, listing);
-    if (context.classes().isEmpty() && !folder.classes.isEmpty()) {
-      ClassFolders.compareWithTraining(root, folder.classes).ifPresent(context::warn);
-    }
     return new ListedSource(
         context.grows() && folder.size() > 0 ? folder.withEarlierNumbers() : folder,
-        new FolderVersion(root, context, start, stampsIn(listing)));
+        new FolderVersion(root.resolve(inner), context, start, stampsIn(listing)));
   }
 
   private static String variant(ListingContext context) {
     return context.classes().map(names -> String.join("\n", names)).orElse("");
   }
 
-  private static ColumnTable scan(Path root, ListingContext context) {
+  private static ColumnTable scan(Path root, String inner, ListingContext context) {
     Instant start = Instant.now();
     List<String> warnings = new ArrayList<>();
     List<Path> folders = new ArrayList<>();
     ClassFolders found =
         ClassFolders.scan(
-            root, context.mediaType(), context.classes(), warnings::add, folders::add);
+            root.resolve(inner), context, new SourceReport(warnings::add), folders::add);
     String identity =
         Catalog.identityOf(
             found.samples().size(),
@@ -112,7 +99,8 @@ public final class FolderCatalog implements Catalog.BySample {
         && folders.stream().allMatch(folder -> folder.toFile().lastModified() < settled)) {
       context
           .disk()
-          .saveListing("folder of " + context.mediaType(), variant(context), listing.toBytes());
+          .saveListing(
+              "folder of " + context.mediaType() + inner, variant(context), listing.toBytes());
     }
     return listing;
   }
@@ -177,8 +165,7 @@ public final class FolderCatalog implements Catalog.BySample {
 
   @Override
   public Catalog rescan() {
-    return withNewOf(
-        ClassFolders.scan(root, context.mediaType(), context.classes(), _ -> {}, _ -> {}));
+    return withNewOf(ClassFolders.scan(root, context, _ -> {}));
   }
 
   @Override
@@ -193,7 +180,7 @@ public final class FolderCatalog implements Catalog.BySample {
 
   @Override
   public Optional<Labels> labels() {
-    return Optional.of(new Labels(samples::label, classes));
+    return Optional.of(ClassNumbers.served(new Labels(samples::label, classes), context));
   }
 
   @Override

@@ -24,6 +24,7 @@ import java.util.Set;
  * and sort by them, which is Python's order for the same names, in any locale.
  *
  * @param unsupportedFiles files of the media type in a format that has no decoder
+ * @param others any other files, if it is only for the names
  * @param above the real paths of this folder and of those that contain it or led to it
  */
 record FolderEntries(
@@ -32,22 +33,32 @@ record FolderEntries(
     List<Path> samples,
     List<Path> unsupportedFiles,
     List<Path> folders,
-    Set<Path> above) {
+    List<Path> others,
+    Set<Path> above,
+    boolean isForNames) {
 
   /** Reads a folder only for its subfolders. */
   static FolderEntries of(Path folder) {
-    return of(folder, new MediaType("", "", List.of(), List.of(), List.of()));
+    return namesIn(folder, new MediaType("", "", List.of(), List.of(), List.of()));
   }
 
   static FolderEntries of(Path folder, MediaType mediaType) {
-    return read(folder, mediaType, Set.of());
+    return read(folder, mediaType, Set.of(), false);
+  }
+
+  /**
+   * Is quicker, since it takes whatever has a sample's name for a file, and does not sort those.
+   */
+  static FolderEntries namesIn(Path folder, MediaType mediaType) {
+    return read(folder, mediaType, Set.of(), true);
   }
 
   FolderEntries enter(Path subfolder) {
-    return read(subfolder, mediaType, above);
+    return read(subfolder, mediaType, above, isForNames);
   }
 
-  private static FolderEntries read(Path folder, MediaType mediaType, Set<Path> ancestors) {
+  private static FolderEntries read(
+      Path folder, MediaType mediaType, Set<Path> ancestors, boolean isForNames) {
     FolderEntries listing =
         new FolderEntries(
             folder,
@@ -55,7 +66,9 @@ record FolderEntries(
             new ArrayList<>(),
             new ArrayList<>(),
             new ArrayList<>(),
-            new HashSet<>(ancestors));
+            new ArrayList<>(),
+            new HashSet<>(ancestors),
+            isForNames);
     try (DirectoryStream<Path> entries = Files.newDirectoryStream(folder)) {
       for (Path real = folder.toRealPath(); real != null; real = real.getParent()) {
         listing.above.add(real);
@@ -72,7 +85,7 @@ record FolderEntries(
     } catch (IOException | DirectoryIteratorException e) {
       throw error(folder, "cannot be listed: " + Printable.of(e), e);
     }
-    Collections.sort(listing.samples);
+    Collections.sort(isForNames ? listing.others : listing.samples);
     Collections.sort(listing.folders);
     return listing;
   }
@@ -84,6 +97,10 @@ record FolderEntries(
   private void add(Path entry) throws IOException {
     String name = entry.getFileName().toString();
     if (FileNames.isJunk(name)) {
+      return;
+    }
+    if (isForNames && mediaType.isFile(name)) {
+      samples.add(entry);
       return;
     }
     boolean isFile;
@@ -102,6 +119,8 @@ record FolderEntries(
       samples.add(entry);
     } else if (isFile && mediaType.isUnsupportedFile(name)) {
       unsupportedFiles.add(entry);
+    } else if (isFile && isForNames) {
+      others.add(entry);
     }
   }
 

@@ -44,8 +44,7 @@ final class FolderVersion implements SourceVersion {
     if (!changed.isEmpty() && catalog instanceof FolderCatalog served) {
       Map<Path, String> later = new HashMap<>();
       Consumer<Path> stamp = folder -> later.put(folder, FileStamp.ofReadSince(folder, start));
-      ClassFolders found =
-          ClassFolders.scan(root, context.mediaType(), context.classes(), _ -> {}, stamp);
+      ClassFolders found = ClassFolders.scan(root, context, stamp);
       isOutdated =
           context.grows()
               ? !served.keepsNumbersAfter(served.countMissingFrom(found))

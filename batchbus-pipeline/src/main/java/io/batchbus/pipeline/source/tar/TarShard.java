@@ -2,6 +2,8 @@ package io.batchbus.pipeline.source.tar;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
+import io.batchbus.pipeline.source.keyed.KeyedFiles;
+import io.batchbus.pipeline.source.keyed.KeyedFiles.Member;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.pipeline.storage.LocalFiles;
@@ -14,10 +16,10 @@ import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.OutputStream;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
@@ -27,51 +29,45 @@ import java.util.stream.IntStream;
 
 /** One indexed shard, and the reading of its samples. */
 final class TarShard {
-  /** Where one of a sample's members lies in the unpacked shard. */
-  record Member(int sample, String field, long offset, long size) {}
-
   final int number;
   final Blob blob;
-  final ColumnTable index;
-  final List<String> keys;
-  final List<String> fields;
+  final KeyedFiles files;
   final boolean isCompressed;
 
-  TarShard(int number, Blob blob, ColumnTable index) {
+  private final boolean isWhole;
+
+  /** The files are those of the index that are samples. */
+  TarShard(int number, Blob blob, KeyedFiles files, ColumnTable index) {
     this.number = number;
     this.blob = blob;
-    this.index = index;
-    keys = index.texts("keys");
-    fields = index.texts("fields");
+    this.files = files;
     isCompressed = index.integers("compressed")[0] == 1;
+    isWhole = index.texts("damage").getFirst().isEmpty();
   }
 
-  List<Member> members(int sample) {
-    List<Member> members = new ArrayList<>(fields.size());
-    for (String field : fields) {
-      long size = index.integers(TarIndex.SIZES + field)[sample];
-      if (size >= 0) {
-        members.add(
-            new Member(sample, field, index.integers(TarIndex.OFFSETS + field)[sample], size));
-      }
-    }
-    return members;
+  /** Returns the members of those samples, in the order in which they lie in the shard. */
+  static List<Member> inOrder(KeyedFiles files, int from, int to) {
+    return IntStream.range(from, to)
+        .mapToObj(files::members)
+        .flatMap(List::stream)
+        .sorted(Comparator.comparingLong(Member::offset))
+        .toList();
   }
 
   long bytesOf(int sample) {
-    return members(sample).stream().mapToLong(Member::size).sum();
+    return files.members(sample).stream().mapToLong(Member::size).sum();
   }
 
   String versionOf(int sample) {
-    return TarIndex.versionOf(blob, members(sample).size());
+    return TarIndex.versionOf(blob, files.members(sample).size());
   }
 
   /** Returns whether each sample's members come before those of the next. */
   boolean isInOrder() {
     long end = 0;
-    for (int sample = 0; sample < keys.size(); sample++) {
+    for (int sample = 0; sample < files.size(); sample++) {
       LongSummaryStatistics offsets =
-          members(sample).stream().mapToLong(Member::offset).summaryStatistics();
+          files.members(sample).stream().mapToLong(Member::offset).summaryStatistics();
       if (offsets.getMin() < end) {
         return false;
       }
@@ -82,7 +78,7 @@ final class TarShard {
 
   /** Reads one sample of a plain shard on this machine. */
   StoredSample read(int sample, ReadBuffer buffer) {
-    List<Member> members = members(sample);
+    List<Member> members = files.members(sample);
     MemorySegment memory = buffer.take(members.stream().mapToLong(Member::size).sum());
     Map<String, MemorySegment> parts = new HashMap<>();
     Path path = Path.of(blob.name());
@@ -105,12 +101,7 @@ final class TarShard {
 
   /** Reads those samples in one sweep. */
   List<StoredSample> read(int from, int to, Storage storage) {
-    List<Member> members =
-        IntStream.range(from, to)
-            .mapToObj(this::members)
-            .flatMap(List::stream)
-            .sorted(Comparator.comparingLong(Member::offset))
-            .toList();
+    List<Member> members = inOrder(files, from, to);
     List<StoredSample> samples =
         IntStream.range(from, to)
             .mapToObj(sample -> new StoredSample(new HashMap<>(), versionOf(sample)))
@@ -122,15 +113,21 @@ final class TarShard {
             : new BufferedInputStream(
                 storage.open(
                     blob, position, members.getLast().offset() + members.getLast().size()))) {
+      byte[] content = new byte[0];
       for (Member member : members) {
-        input.skipNBytes(member.offset() - position);
-        byte[] content = new byte[(int) member.size()];
-        new DataInputStream(input).readFully(content);
+        if (member.offset() >= position) { // Or else it is a link to the member before it.
+          input.skipNBytes(member.offset() - position);
+          content = new byte[(int) member.size()];
+          new DataInputStream(input).readFully(content);
+          position = member.offset() + member.size();
+        }
         samples
             .get(member.sample() - from)
             .parts()
             .put(member.field(), MemorySegment.ofArray(content));
-        position = member.offset() + member.size();
+      }
+      if (isCompressed && isWhole) {
+        input.transferTo(OutputStream.nullOutputStream()); // The checksum of gzip is at the end.
       }
       return samples;
     } catch (IOException e) {

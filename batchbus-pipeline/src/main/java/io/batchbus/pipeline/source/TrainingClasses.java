@@ -1,0 +1,207 @@
+package io.batchbus.pipeline.source;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.Layout;
+import io.batchbus.pipeline.source.catalog.ListedSource;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
+import io.batchbus.pipeline.source.catalog.SourceReport;
+import io.batchbus.pipeline.source.folder.ClassNames;
+import io.batchbus.pipeline.source.layout.Examples;
+import io.batchbus.pipeline.source.layout.Splits;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Locations;
+import io.batchbus.pipeline.storage.Patterns;
+import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.text.Printable;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.function.Function;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * Gives validation and test data the labels of the training data beside it. Numbered by itself,
+ * data that lacks a class would shift all later ones.
+ */
+final class TrainingClasses {
+  private static final int LEVELS = 3;
+
+  /** What tells the shards of one split apart: a number, a range, or a hash after them. */
+  private static final Pattern SHARD_NUMBER =
+      Pattern.compile("(?i)((?:.*train(?:ing)?)?[^\\d{*]*)[\\d{*].*?(\\.tar\\.gz|\\.\\w+)");
+
+  /** The use is what this source's name says of it, if it says anything. */
+  private record Candidate(String source, Optional<Splits.Use> use) {}
+
+  private record Training(String source, List<String> classes, Optional<Splits.Use> use) {}
+
+  private final String source;
+  private final Function<String, ListingContext> contexts;
+  private final ListingContext context;
+
+  /** The function gives a silent context for listing another source. */
+  TrainingClasses(
+      String source, ListingContext context, Function<String, ListingContext> contexts) {
+    this.source = source;
+    this.context = context;
+    this.contexts = contexts;
+  }
+
+  ListedSource open() {
+    ListedSource own = new SourceResolver(context).open(source);
+    Labels labels = own.catalog().labels().orElse(null);
+    if (labels == null || context.classes().isPresent() || context.layout().isPresent()) {
+      return own;
+    }
+    List<String> classes = labels.classes();
+    // The numbers in a table are the user's own. Only a folder has a path.
+    if (classes.isEmpty() && own.catalog().maxPathBytes().isEmpty()) {
+      return own;
+    }
+    Optional<Training> training = find(classes);
+    return training
+        .map(found -> aligned(own, classes, found))
+        .orElse(own)
+        .and(_ -> find(classes).equals(training));
+  }
+
+  private ListedSource aligned(ListedSource own, List<String> classes, Training training) {
+    List<String> theirs = training.classes();
+    Set<String> known = new HashSet<>(theirs);
+    List<String> extra = classes.stream().filter(name -> !known.contains(name)).toList();
+    int common = Math.min(classes.size(), theirs.size());
+    boolean isShifted = !classes.subList(0, common).equals(theirs.subList(0, common));
+    if (training.use().isEmpty()) {
+      if (isShifted && extra.isEmpty()) {
+        throw error(
+            "has only %d of the %d classes of %s. For the same labels, pass --classes %3$s. For its own, pass --layout classes"
+                .formatted(classes.size(), theirs.size(), training.source()));
+      }
+      return own;
+    }
+    if (extra.size() == classes.size()) {
+      try {
+        return numberedAs(training); // What was taken for its classes may lie inside one of those.
+      } catch (BatchbusException e) {
+        // Several classes that are all new are meant to be, as in few-shot learning.
+        return classes.size() > 1 ? own : withoutLabels(training);
+      }
+    }
+    if (isShifted && !extra.isEmpty()) {
+      throw error(
+          "has %s that %s lacks, so their labels would differ. Give both one list with --classes"
+              .formatted(Examples.of(extra, "class"), training.source()));
+    }
+    return extra.isEmpty() && !classes.equals(theirs) ? numberedAs(training) : own;
+  }
+
+  private ListedSource numberedAs(Training training) {
+    ListedSource pinned = new SourceResolver(context.withClasses(training.classes())).open(source);
+    SourceReport report = context.report();
+    report.labels(report.labels() + ", numbered as in " + training.source());
+    return pinned;
+  }
+
+  /** A test set often has no labels, and is served for predictions. A validation set needs them. */
+  private ListedSource withoutLabels(Training training) {
+    if (training.use().orElseThrow() == Splits.Use.VALIDATION) {
+      throw error(
+          "has none of the %s of %s. Sort it into class folders, serve a manifest with its labels, or pass --layout unlabelled"
+              .formatted(Examples.of(training.classes(), "class"), training.source()));
+    }
+    return new SourceResolver(context.withLayout(Layout.UNLABELLED)).open(source);
+  }
+
+  /** Returns what the training data may be called, the likeliest first. */
+  private List<Candidate> candidates() {
+    String first = Blob.shown(Patterns.parts(source).getFirst()).replaceFirst("/+$", "");
+    List<Candidate> found = new ArrayList<>();
+    int from = first.length();
+    for (int level = 0; level < LEVELS && from > 1; level++) {
+      int to = from;
+      from = first.lastIndexOf('/', from - 2) + 1;
+      String start = first.substring(0, from);
+      Optional<Splits.Use> use = Splits.useOf(first.substring(from, to));
+      if (start.endsWith("://") || use.equals(Optional.of(Splits.Use.TRAINING))) {
+        break;
+      }
+      if (use.isPresent()) {
+        Splits.trainingNames(first.substring(from))
+            .forEach(name -> found.add(new Candidate(withAllShards(start + name), use)));
+      }
+      if (level == 0 && SourceResolver.isFolder(source)) {
+        found.add(new Candidate(start + "train", use));
+      }
+    }
+    return found.stream().distinct().toList();
+  }
+
+  private static String withAllShards(String name) {
+    int last = name.lastIndexOf('/') + 1;
+    Matcher number = SHARD_NUMBER.matcher(name.substring(last));
+    return FileKinds.isShard(name) && Storage.canList(name) && number.matches()
+        ? name.substring(0, last) + number.group(1) + "*" + number.group(2)
+        : name;
+  }
+
+  private Optional<Training> find(List<String> own) {
+    for (Candidate candidate : candidates()) {
+      String name = candidate.source();
+      ListingContext other = contexts.apply(name);
+      Optional<List<String>> classes =
+          exists(name, other) ? classesOf(candidate, own, other) : Optional.empty();
+      if (classes.isPresent()) {
+        return classes
+            .filter(all -> all.size() > 1)
+            .map(all -> new Training(name, all, candidate.use()));
+      }
+    }
+    return Optional.empty();
+  }
+
+  /** What this user may not look for, such as a signed URL's neighbour, is not known to exist. */
+  private static boolean exists(String name, ListingContext other) {
+    try {
+      return new SourceResolver(other).exists(name);
+    } catch (BatchbusException e) {
+      return false;
+    }
+  }
+
+  private Optional<List<String>> classesOf(
+      Candidate candidate, List<String> own, ListingContext other) {
+    String name = candidate.source();
+    try {
+      List<String> folders =
+          SourceResolver.isFolder(name) ? ClassNames.in(Path.of(name)) : List.of();
+      if (candidate.use().isEmpty() || (!own.isEmpty() && folders.equals(own))) {
+        return Optional.of(folders); // The usual cases, which need no listing.
+      }
+      if (!Storage.canList(name) && name.matches("(?s).*/[^/]*\\{[^/]*")) {
+        throw new BatchbusException("a web server does not tell which shards it has");
+      }
+      Catalog training = new SourceResolver(other).open(name).catalog();
+      return Optional.of(training.labels().map(Labels::classes).orElse(List.of()));
+    } catch (NoSamplesException e) {
+      return Optional.empty();
+    } catch (BatchbusException e) {
+      if (candidate.use().isEmpty()) {
+        return Optional.empty();
+      }
+      throw error(
+          "needs the labels of %s, which cannot be listed (%s). Give both one list with --classes"
+              .formatted(name, e.getMessage()));
+    }
+  }
+
+  private BatchbusException error(String why) {
+    return new BatchbusException(Printable.of(Locations.shown(source) + " " + why));
+  }
+}

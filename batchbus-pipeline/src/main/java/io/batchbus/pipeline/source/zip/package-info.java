@@ -1,0 +1,2 @@
+/** Zip archives, whose members are read as the files of a folder are. */
+package io.batchbus.pipeline.source.zip;
