@@ -84,9 +84,6 @@ final class FileKinds {
                 .formatted(file, type.noun()));
       }
     }
-    if (FileNames.suffix(name).matches("bin|raw|dat|idx\\d?-ubyte") && head.indexOf('\0') >= 0) {
-      throw error(file, "raw binary data", ARRAYS);
-    }
   }
 
   private static BatchbusException error(Blob file, String kind, String remedy) {

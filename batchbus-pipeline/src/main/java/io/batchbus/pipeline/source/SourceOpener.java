@@ -74,10 +74,10 @@ public final class SourceOpener {
         contextOf(
             disk,
             () -> usesRawCache || source.contains("://") ? raw.get() : Optional.empty(),
-            peers,
+            false,
             warn);
     Function<String, ListingContext> silent =
-        other -> contextOf(diskOf(other, _ -> {}), Optional::empty, Optional.empty(), _ -> {});
+        other -> contextOf(diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
     ListedSource listed = new TrainingClasses(source, context, silent).open();
     Catalog catalog = listed.catalog();
     if (spec.classes().isEmpty()) {
@@ -126,10 +126,7 @@ public final class SourceOpener {
   }
 
   private ListingContext contextOf(
-      CacheFolder disk,
-      Supplier<Optional<Cache>> raw,
-      Optional<Peers> nodes,
-      Consumer<String> warn) {
+      CacheFolder disk, Supplier<Optional<Cache>> raw, boolean isForLabels, Consumer<String> warn) {
     return new ListingContext(
         spec.recipe().kind().mediaType(),
         CheckedRecipe.MEDIA_TYPES,
@@ -142,10 +139,11 @@ public final class SourceOpener {
         options.text(Option.BASE),
         options.text(Option.LAYOUT).map(name -> Layout.valueOf(name.toUpperCase(Locale.ROOT))),
         "",
-        options.isSet(Option.RESCAN),
-        options.failsOnError(),
+        isForLabels,
+        !isForLabels && options.isSet(Option.RESCAN),
+        !isForLabels && options.failsOnError(),
         options.number(Option.SHUFFLE_WINDOW).orElseThrow(),
-        nodes,
+        isForLabels ? Optional.empty() : peers,
         new SourceReport(warn));
   }
 

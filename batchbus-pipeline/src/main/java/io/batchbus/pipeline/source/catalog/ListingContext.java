@@ -29,6 +29,7 @@ import java.util.stream.IntStream;
  * @param classes the names that give the labels, if they are not the source's own
  * @param layout that of a folder or an archive, if the user has chosen it
  * @param archiveFolder the folder in an archive that is the source; empty, or ending in a slash
+ * @param isForLabels whether only its labels are wanted, so that its files need not be found
  * @param grows whether the source is listed again for new samples
  * @param windowBytes how much of a packed source is shuffled at a time
  */
@@ -44,6 +45,7 @@ public record ListingContext(
     Optional<String> base,
     Optional<Layout> layout,
     String archiveFolder,
+    boolean isForLabels,
     boolean grows,
     boolean failsOnError,
     long windowBytes,
@@ -91,6 +93,7 @@ public record ListingContext(
         base,
         layout,
         archiveFolder,
+        isForLabels,
         grows,
         failsOnError,
         windowBytes,
