@@ -10,12 +10,15 @@ import urllib.parse
 
 
 class Store(http.server.ThreadingHTTPServer):
-    """Each request takes the next of its file's faults: a status, a redirect, "cut" or "stall"."""
+    """Each request takes the next of its file's faults.
+
+    That is a status, one with a redirect or with headers, "cut", "stall", "drip" or "drip headers".
+    """
 
     request_queue_size = 256
 
-    def __init__(self, folder, host="127.0.0.1"):
-        super().__init__((host, 0), _Handler)
+    def __init__(self, folder, host="127.0.0.1", port=0):
+        super().__init__((host, port), _Handler)
         self.folder, self.url = folder, f"http://{host}:{self.server_port}"
         self.faults = collections.defaultdict(list)
         self.requests = []  # The name, first byte and length of each.
@@ -49,7 +52,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if callable(fault):
             fault = fault()
         if isinstance(fault, tuple):
-            self._start(fault[0], {"Location": fault[1], "Content-Length": 0})
+            headers = fault[1] if isinstance(fault[1], dict) else {"Location": fault[1]}
+            self._start(fault[0], headers | {"Content-Length": 0})
+        elif fault in ("drip", "drip headers"):
+            self._drip(name, fault)
         elif isinstance(fault, int) or not (store.folder / name).is_file():
             self._start(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
         else:
@@ -75,6 +81,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if fault == "stall":
             store.ended.wait(60)
         self.close_connection |= bool(fault)
+
+    def _drip(self, name, fault):
+        path = self.server.folder / name
+        head = f'HTTP/1.1 200 OK\r\nETag: "{path.stat().st_mtime_ns}"\r\n'.encode()
+        head += b"Content-Length: %d\r\n" % path.stat().st_size
+        self.wfile.write(head + (b"\r\n" if fault == "drip" else b"Server: "))
+        for byte in path.read_bytes() if fault == "drip" else b"x" * 10_000:
+            self.wfile.write(bytes([byte]))
+            if self.server.ended.wait(0.1):
+                break
+        self.close_connection = True
 
     def _start(self, status, headers):
         self.send_response(status)

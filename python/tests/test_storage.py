@@ -2,16 +2,21 @@
 
 import concurrent.futures
 import contextlib
+import email.utils
+import itertools
 import os
 import socket
+import subprocess
+import sys
 import time
 
 import boto3
 import pytest
 
 import batchbus
-from processes import Child, cli, eventually
+from processes import LAUNCHER, Child, cli, eventually
 from sources import PLAIN, consumer, counters, png, read, rows_of, write_manifest, write_shards
+from store import Store
 
 
 @pytest.fixture
@@ -120,10 +125,16 @@ def test_a_store_that_refuses_cuts_and_stalls_loses_nothing(serve, store, aws, k
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [(503, "after trying for 1 s: the server answers 503"), (403, "answers 403. Check the URL")],
+    [
+        (503, "after trying for 1 s: the server answers 503"),
+        (403, "answers 403. Check the URL"),
+        ("drip", "after trying for 1 s: it sends under 1.0 KiB a second"),
+        ("drip headers", "after trying for 1 s: its headers do not arrive in time"),
+        ((429, {"Retry-After": 3600}), "It asks to wait 3600 s in all, and the limit is 900 s"),
+    ],
 )
 def test_a_store_that_stays_down_fails_the_stream_and_shows_no_secret(serve, store, fault, words):
-    write_manifest(store.folder, 1)
+    write_manifest(store.folder, 1, weight=1000)
     (store.folder / "all.csv").write_text(f"url\n{store.url}/0.png?signature=SECRET\n")
     store.faults["0.png"] = [fault] * 1000
     server = serve(store.folder / "all.csv", *PLAIN, "--stall-timeout", "1s")
@@ -131,6 +142,26 @@ def test_a_store_that_stays_down_fails_the_stream_and_shows_no_secret(serve, sto
         read()
     assert (server.wait(), "SECRET" in server.output) == (1, False)
     assert len(store.faults["0.png"]) > 980  # It backed off.
+
+
+def test_a_store_that_asks_for_a_pause_gets_it_and_nobody_gives_up(serve, store):
+    write_manifest(store.folder, 2)
+    times = []
+
+    def refuse(as_date):
+        times.append(time.monotonic())
+        later = email.utils.formatdate(time.time() + 3, usegmt=True)
+        return (503, {"Retry-After": later}) if as_date else (429, {"Retry-After": 2})
+
+    store.faults["1.png"] = [
+        lambda: refuse(False),
+        lambda: refuse(True),
+        lambda: refuse(0) and None,
+    ]
+    serve(store.url + "/all.csv", *PLAIN, "--stall-timeout", "1s")
+    with pytest.warns(UserWarning, match="waiting 2 s for .*/1.png, as its store asks"):
+        assert read(timeout=2) == [0, 1]
+    assert [later - earlier >= 2 for earlier, later in itertools.pairwise(times)] == [True, True]
 
 
 def test_a_shard_that_changes_is_never_mixed_with_its_old_index(serve, store):
@@ -189,3 +220,85 @@ def test_in_a_crawl_dead_hosts_and_refusals_are_bad_samples(serve, store):
         with pytest.warns(batchbus.SkippedSampleWarning) as caught:
             assert read() == [2]
     assert len(caught) == 7
+
+
+def test_in_a_crawl_the_samples_of_a_host_come_back_with_it(serve, store, children):
+    write_manifest(store.folder, 5)
+    hosts = [store, Store(store.folder), Store(store.folder)]
+    children += hosts[1:]
+    hosts[1].faults["1.png"] = [503] * 1000
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        port = closed.getsockname()[1]
+        urls = [host.url for host in hosts] + [f"http://127.0.0.1:{port}"] * 2
+        rows = [f"{url}/{n}.png" for n, url in enumerate(urls)]
+        (store.folder / "all.csv").write_text("\n".join(["url", *rows]))
+        server = serve(store.folder / "all.csv", *PLAIN, "--stall-timeout", "1s")
+        loader = batchbus.Consumer("s", 1, framework="numpy", fields=("image",))
+        with pytest.warns(batchbus.SkippedSampleWarning):
+            assert (rows_of(loader), len(loader)) == ([0, 2], 2)
+    children.append(Store(store.folder, port=port))
+    hosts[1].faults.clear()
+    eventually(lambda: server.status()["skipped"] == 0)
+    with loader:
+        eventually(lambda: rows_of(loader) == [*range(5)])  # Some batches were made ahead.
+        assert len(loader) == 5
+
+
+@pytest.mark.usefixtures("stops_streams")
+def test_a_folder_with_brackets_or_braces_in_its_name_is_no_pattern(tmp_path, monkeypatch):
+    (folder := tmp_path / "run {a,b}/set [1]").mkdir(parents=True)
+    (other := tmp_path / "run {a,b}/set 1").mkdir()
+    write_shards(folder, 3, 2)
+    write_shards(other, 3, 1)
+    monkeypatch.chdir(folder)
+    parts = ["part-0[0].tar", f"{folder}/part-{{01..01}}.tar", "../set [1]/*2.tar"]
+    options = {"dtype": "uint8", "framework": "numpy", "fields": ("image",)}
+    with batchbus.load(parts, "cifar-eval", 9, **options) as loader:
+        assert rows_of(loader) == [*range(6)]
+
+
+JOB = """
+import batchbus, sys
+try:
+    loader = batchbus.load(".", sys.argv[1], 9, threads=1, framework="numpy")
+    print(sum(len(images) for images, _ in loader))
+except batchbus.Error as error:
+    print(error)
+"""
+
+
+def run_under(limit, *command, **options):
+    shell = ["sh", "-c", f'ulimit {limit} && exec "$@"', "sh", *map(str, command)]
+    return subprocess.run(shell, capture_output=True, text=True, timeout=60, check=False, **options)
+
+
+@pytest.mark.users_jvm
+@pytest.mark.usefixtures("stops_streams")
+def test_load_works_in_an_ascii_locale_and_under_low_limits(tmp_path):
+    (folder := tmp_path / "données/cat").mkdir(parents=True)
+    (folder / "0.png").write_bytes(png(0))
+    recipe = tmp_path / "réglage.toml"
+    recipe.write_text('# Réglé\nversion = 1\nimage.steps = [{step = "Resize", size = [4, 4]}]')
+    env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    job = [sys.executable, "-c", JOB, recipe]
+    result = run_under("-n 128 && ulimit -v 3000000", *job, cwd=folder.parent, env=env)
+    assert result.stdout == "1\n", result.stderr
+    result = run_under("-v 1500000", *job, cwd=tmp_path, env=env)
+    assert result.stdout.endswith("needs 2 GiB or more. Raise ulimit -v\n")
+
+
+def test_limits_that_are_too_low_are_named_and_make_no_bad_samples(store):
+    result = run_under("-n 40", LAUNCHER, "ls")
+    assert result.stderr == (
+        "error: only 40 files may be open, and Batchbus needs 128. Raise ulimit -n\n"
+    )
+    write_manifest(store.folder, 300)
+    store.faults |= {f"{n}.png": ["stall"] * 9 for n in range(300)}
+    options = ["--fetchers", 300, "--stall-timeout", "1s", "--cache=off"]
+    server = ["serve", store.url + "/all.csv", *PLAIN, "--name=s", *options]
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(run_under, "-n 128", LAUNCHER, *server)
+        with pytest.raises(batchbus.StreamFailed, match=r"the limit is 128\. Raise ulimit -n"):
+            read(timeout=40)
+    assert "\tat " not in ended.result().stderr

@@ -128,7 +128,7 @@ class RowCursor:
             self._is_sized, self.samples = True, reply.samples
             self.rows_left = self.rows_of(reply.owed)
         elif isinstance(reply, replies.Skipped):
-            self.skipped = max(self.skipped, reply.total)
+            self.skipped = reply.total
             if reply.message:
                 warnings.warn(reply.message, SkippedSampleWarning, stacklevel=users_frame())
         elif isinstance(reply, replies.Warned):

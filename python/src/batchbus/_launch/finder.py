@@ -20,24 +20,34 @@ from batchbus._protocol import queries, replies
 _FROM_FILES = ("recipe", "model", "weights")
 _DIFFERENCES_SHOWN = 3
 _FIXED = ", in the fixed order"  # Follows the source in the identity of one node's stream.
+# They decide which server a remote name means. Endpoints.java has the same list.
+_ENDPOINTS = (
+    "HF_ENDPOINT",
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_PROFILE",
+    "AWS_CONFIG_FILE",
+)
 
 
 class StreamFinder:
     def __init__(
         self, spec: Mapping[str, object], token: str | None, locality: bool, batch_size: int
     ) -> None:
-        self.spec = spec
+        self.spec = {key: _as_utf8(value) for key, value in spec.items()}
         self.token = token
+        variables = launcher.environment(None)
+        self._endpoints = {name: variables.get(name) for name in _ENDPOINTS}
         self._locality = locality
         self._batch_size = batch_size
         self._first: replies.Welcome | None = None
         self._names: dict[str, str] = {}  # The latest stream for each node's ranks.
-        source = "::".join(map(_without_secrets, parts_of(str(spec["source"]))))
+        source = "::".join(map(_without_secrets, parts_of(str(self.spec["source"]))))
         self.label = (
             re.sub(r"\W", "_", os.path.basename(source.rstrip("/")), flags=re.A)[:24] or "_"
         )
         # StreamNames.java starts the names of this source's streams in the same way.
-        digest = hashlib.sha256(os.fsencode(source) + b"\0").hexdigest()
+        digest = hashlib.sha256(source.encode(errors="surrogateescape") + b"\0").hexdigest()
         self._prefix = f"{self.label}@{digest[:6]}"
 
     def __call__(self, node_ranks: str) -> str:
@@ -50,7 +60,8 @@ class StreamFinder:
 
     def _find_or_start(self, node_ranks: str) -> str:
         ranks = {"ranks": node_ranks, "locality": self._locality} if node_ranks else {}
-        request = json.dumps({**self.spec, **ranks}).encode()
+        endpoints = "\n".join(f"{name}={value or ''}" for name, value in self._endpoints.items())
+        request = json.dumps({**self.spec, **ranks, "endpoints": endpoints}).encode()
         others: dict[str, list[replies.Difference] | None] = {}
         if name := self._find(request, others):
             return name
@@ -58,10 +69,15 @@ class StreamFinder:
             if name := self._find(request, others):
                 return name
             command = ["serve", "--spec-from-input", "-"]
-            name = launcher.start(command, request, self.token)
+            name = launcher.start(command, request, self._server_variables())
         if self._first is None:
             self._warn_of_differences([found for found in others.values() if found])
         return name
+
+    def _server_variables(self) -> dict[str, str]:
+        """A server that takes a dead one's place must read from the same endpoints."""
+        variables = {**launcher.environment(self.token), **self._endpoints}
+        return {name: value for name, value in variables.items() if value is not None}
 
     def _find(
         self, request: bytes, others: dict[str, list[replies.Difference] | None]
@@ -114,6 +130,13 @@ class StreamFinder:
 def parts_of(source: str) -> list[str]:
     """The brackets of an IPv6 address may hold the separator."""
     return re.split(r"::(?![0-9a-fA-F:]*\])", source)
+
+
+def _as_utf8(value: object) -> object:
+    """In an ASCII locale, Python spells each byte of an accent in a path as a surrogate."""
+    if not isinstance(value, str):
+        return value
+    return value.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def _without_secrets(part: str) -> str:

@@ -24,6 +24,15 @@ _SIGNALLED = 128  # A shell adds the number of the signal to this.
 # A server is nobody's child: Ray kills the children of a trial that it stops.
 _DETACH_SCRIPT = 'exec 3<&0; { "$@" <&3 3<&-; echo "exit status $?" >&2; } &'
 
+# Variables that name files, which the server must find from its own working folder.
+_PATH_VARIABLES = (
+    "HF_HOME",
+    "HF_TOKEN_PATH",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+)
+
 _T = TypeVar("_T")
 
 
@@ -37,12 +46,12 @@ def command() -> list[str]:
     raise Error("this copy of the batchbus package lacks its server. Install it again with pip")
 
 
-def start(arguments: list[str], stdin: bytes = b"", token: str | None = None) -> str:
+def start(arguments: list[str], stdin: bytes = b"", variables: dict[str, str] | None = None) -> str:
     """Run a server's command with that input, and return its first line, which means ready."""
-    return _with_retries(lambda: _start_once(arguments, stdin, token))
+    return _with_retries(lambda: _start_once(arguments, stdin, variables or environment(None)))
 
 
-def _start_once(arguments: list[str], stdin: bytes, token: str | None) -> str:
+def _start_once(arguments: list[str], stdin: bytes, variables: dict[str, str]) -> str:
     with tempfile.TemporaryFile("a+b") as log:
         with subprocess.Popen(
             ["/bin/sh", "-c", _DETACH_SCRIPT, "batchbus", *command(), *arguments],
@@ -50,7 +59,7 @@ def _start_once(arguments: list[str], stdin: bytes, token: str | None) -> str:
             stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
-            env=environment(token),
+            env=variables,
             start_new_session=True,  # The caller's Ctrl-C must not reach it.
         ) as shell:
             assert shell.stdin is not None
@@ -85,6 +94,8 @@ def environment(token: str | None) -> dict[str, str]:
     variables = {**os.environ, "BATCHBUS_DIR": socket_folder.folder_path()}
     if "MIG" not in variables.get("CUDA_VISIBLE_DEVICES", ""):
         variables.pop("CUDA_VISIBLE_DEVICES", None)
+    for name in filter(variables.get, _PATH_VARIABLES):
+        variables[name] = os.path.abspath(os.path.expanduser(os.path.expandvars(variables[name])))
     return variables if token is None else variables | {"BATCHBUS_TOKEN": token}
 
 

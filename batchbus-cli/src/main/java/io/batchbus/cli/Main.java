@@ -14,11 +14,13 @@ import io.batchbus.cli.serve.HostCommand;
 import io.batchbus.cli.serve.ServeCommand;
 import io.batchbus.cli.serve.WorkCommand;
 import io.batchbus.cli.sweep.RunCommand;
+import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.spec.MisuseException;
 import io.batchbus.pipeline.spec.OptionException;
 import io.batchbus.text.Printable;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ParameterException;
@@ -54,7 +56,16 @@ final class Main {
   private Main() {}
 
   static void main(String[] arguments) {
-    String[] words = arguments.length == 0 ? new String[] {"--help"} : arguments;
+    ProcessLimits.load();
+    try {
+      System.exit(execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
+    } catch (Error e) {
+      System.err.println("error: " + ProcessLimits.explain(e).orElseThrow(() -> e));
+      System.exit(1);
+    }
+  }
+
+  private static int execute(String[] words) {
     // Each command that picocli has to inspect costs start-up time.
     List<Class<?>> named =
         COMMANDS.stream()
@@ -71,13 +82,14 @@ final class Main {
               if (e instanceof OptionException) {
                 return misuse(new ParameterException(command, e.getMessage()));
               }
-              if (!(e instanceof BatchbusException)) {
+              Optional<String> limit = ProcessLimits.explain(e);
+              if (limit.isEmpty() && !(e instanceof BatchbusException)) {
                 throw e;
               }
-              System.err.println("error: " + e.getMessage());
+              System.err.println("error: " + limit.orElse(e.getMessage()));
               return e instanceof MisuseException ? 2 : 1;
             });
-    System.exit(line.execute(words));
+    return line.execute(words);
   }
 
   private static int misuse(ParameterException e) {

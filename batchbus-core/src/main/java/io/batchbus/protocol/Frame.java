@@ -230,7 +230,7 @@ public sealed interface Frame {
       List<Integer> padding)
       implements Reply {}
 
-  /** Reports a bad sample, and how many are known. The message may be empty. */
+  /** Says how many samples are bad now. The message names a new one, or is empty. */
   record Skipped(long total, String message) implements Reply {}
 
   /** Something that the stream works on in spite of, for the consumer to show. */

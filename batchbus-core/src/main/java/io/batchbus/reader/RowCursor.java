@@ -158,7 +158,7 @@ final class RowCursor {
         rowsLeft = rowsOf(size.owed());
       }
       case Frame.Skipped(long total, String message) -> {
-        skipped = Math.max(skipped, total);
+        skipped = total;
         if (!message.isEmpty()) {
           LOG.log(System.Logger.Level.WARNING, message);
         }

@@ -1,6 +1,7 @@
 package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.NameReservation;
 import io.batchbus.server.connection.ConnectionLoop;
@@ -166,10 +167,13 @@ public final class StreamServer implements AutoCloseable {
               ? failure("its server was ended by a signal")
               : new Frame.Closed(false, reason));
     } catch (BatchbusException e) {
-      finish(failure(String.valueOf(e.getMessage())));
+      finish(failure(ProcessLimits.explain(e).orElse(String.valueOf(e.getMessage()))));
     } catch (RuntimeException | Error e) {
-      finish(failure(Printable.of(e)));
-      throw e;
+      Optional<String> limit = ProcessLimits.explain(e);
+      finish(failure(limit.orElse(Printable.of(e))));
+      if (limit.isEmpty()) {
+        throw e;
+      }
     }
   }
 

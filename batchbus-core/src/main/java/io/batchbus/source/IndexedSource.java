@@ -85,6 +85,11 @@ public interface IndexedSource {
     return CompletableFuture.completedFuture(StoredSample.NOTHING);
   }
 
+  /** Returns whether its storage has asked it to wait, so that a slow sample is not stuck. */
+  default boolean isThrottled() {
+    return false;
+  }
+
   /** The piece of that sample will be asked for soon. */
   default void foresee(long sample) {}
 

@@ -11,6 +11,7 @@ import io.batchbus.pipeline.spec.SpecJson;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.pipeline.spec.Weights;
+import io.batchbus.pipeline.storage.Endpoints;
 import io.batchbus.protocol.Frame;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.connection.StartupResponder;
@@ -78,7 +79,11 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
   public Match match(byte[] json) {
     List<Frame.Difference> differences;
     try {
-      differences = spec.differencesFrom(SpecJson.read(new ByteArrayInputStream(json)));
+      StreamSpec caller = SpecJson.read(new ByteArrayInputStream(json));
+      differences = spec.differencesFrom(caller);
+      if (differences.isEmpty() && (source.isRemote() || spec.source().contains("://"))) {
+        differences = Endpoints.differencesFrom(caller.options().text(Option.ENDPOINTS).orElse(""));
+      }
     } catch (OptionException | BatchbusException e) {
       // The caller's own server will name the mistake.
       differences = List.of(new Frame.Difference("spec", "valid", "not valid"));

@@ -46,7 +46,7 @@ public final class StreamNames {
     if (!source.contains("://") && Files.isDirectory(Path.of(source))) {
       return Objects.toString(Path.of(source).toAbsolutePath().normalize().getFileName(), "/");
     }
-    return lastPart(source).replaceFirst("(?s)(?<=.)[-_]*[.{*?\\[].*", "");
+    return lastPart(source).replaceFirst("(?s)(?<=.)[-_]*[.@{*?\\[].*", "");
   }
 
   /** Returns the name of a stream that was given none. */

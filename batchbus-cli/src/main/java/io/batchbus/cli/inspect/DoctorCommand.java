@@ -6,6 +6,7 @@ import io.batchbus.device.NvidiaSmi;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.os.linux.MemoryFile;
 import io.batchbus.os.linux.Platform;
+import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.cache.CacheFolder;
 import io.batchbus.pipeline.codec.Codecs;
 import io.batchbus.pipeline.image.decode.ImageDecoder;
@@ -22,8 +23,6 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -133,28 +132,22 @@ public final class DoctorCommand implements Callable<Integer> {
   }
 
   private static String limits() {
-    if (limit("address space") < ADDRESS_BYTES) {
+    if (ProcessLimits.of("address space") < ADDRESS_BYTES) {
       throw new Note(
           "the address space is limited to %s, and jobs map the whole pool. Raise ulimit -v, or serve with less --memory"
-              .formatted(Units.bytes(limit("address space"))));
+              .formatted(Units.bytes(ProcessLimits.of("address space"))));
     }
-    if (limit("file size") < ADDRESS_BYTES) {
+    if (ProcessLimits.of("file size") < ADDRESS_BYTES) {
       throw new BatchbusException(
           "files are limited to %s, and so is shared memory. Run: ulimit -f unlimited"
-              .formatted(Units.bytes(limit("file size"))));
+              .formatted(Units.bytes(ProcessLimits.of("file size"))));
     }
-    if (limit("open files") < MIN_FILES) {
+    if (ProcessLimits.of("open files") < MIN_FILES) {
       throw new Note(
           "only %d files may be open, which limits jobs and fetchers. Run: ulimit -n 4096"
-              .formatted(limit("open files")));
+              .formatted(ProcessLimits.of("open files")));
     }
     return "address space, file size and open files are enough";
-  }
-
-  private static long limit(String name) {
-    Matcher soft =
-        Pattern.compile("Max " + name + " +(\\d{1,18}) ").matcher(read("/proc/self/limits"));
-    return soft.find() ? Long.parseLong(soft.group(1)) : Long.MAX_VALUE;
   }
 
   private static String read(String file) {

@@ -82,6 +82,8 @@ public final class BlockDelivery {
         notices.accept(bad.warning());
         groups.consumers().forEach(member -> tell(member, bad));
       }
+      case SourceEvent.Recovered(long sample) ->
+          groups.consumers().forEach(member -> tell(member, sample, ""));
       case SourceEvent.Printed(Frame.Output output) ->
           groups.consumers().forEach(member -> member.show(output));
       case SourceEvent.Rescanned(long number, int size) -> {
@@ -95,9 +97,13 @@ public final class BlockDelivery {
 
   /** Tells a consumer of a bad sample, if that is one of its own. */
   public void tell(GroupMember member, SourceEvent.Skipped bad) {
+    tell(member, bad.sample(), bad.forConsumers());
+  }
+
+  private void tell(GroupMember member, long sample, String warning) {
     Optional<BitSet> subset = member.group.samples;
-    if (subset.map(chosen -> chosen.get((int) bad.sample())).orElse(true)) {
-      member.send(new Frame.Skipped(order.missing(subset), bad.forConsumers()));
+    if (subset.map(chosen -> chosen.get((int) sample)).orElse(true)) {
+      member.send(new Frame.Skipped(order.missing(subset), warning));
     }
   }
 

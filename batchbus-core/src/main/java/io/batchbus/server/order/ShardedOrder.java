@@ -240,6 +240,8 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
     for (SourceEvent event : inner.poll(nowNs)) {
       if (event instanceof SourceEvent.Skipped skipped) {
         bad.set((int) skipped.sample());
+      } else if (event instanceof SourceEvent.Recovered(long sample)) {
+        bad.clear((int) sample);
       }
       if (!(event instanceof SourceEvent.Prepared block)) {
         events.add(event);

@@ -159,6 +159,7 @@ public final class PipelineBlockSource implements BlockSource {
             }
             case WorkerPool.Outcome.Bad(long sample, String reason) ->
                 samples.skipped.add(source, sample, reason, pipeline.maxSkipped());
+            case WorkerPool.Outcome.Recovered(long sample) -> samples.skipped.remove(sample);
             case WorkerPool.Outcome.Crashed(Throwable cause) ->
                 throw cause instanceof BatchbusException known
                     ? known

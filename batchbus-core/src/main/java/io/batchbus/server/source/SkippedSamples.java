@@ -17,6 +17,7 @@ public final class SkippedSamples {
   private final BitSet all = new BitSet();
   private final List<SourceEvent.Skipped> named = new ArrayList<>();
   private long count;
+  private long warnings;
 
   public long count() {
     return count;
@@ -47,11 +48,18 @@ public final class SkippedSamples {
     }
     String warning = "skipped " + what;
     all.set(Math.toIntExact(sample));
-    if (count > MAX_NAMED) {
+    if (++warnings > MAX_NAMED) {
       return new SourceEvent.Skipped(sample, warning, "");
     }
-    String more = count < MAX_NAMED ? "" : " (only the server's output names further ones)";
+    String more = warnings < MAX_NAMED ? "" : " (only the server's output names further ones)";
     named.add(new SourceEvent.Skipped(sample, warning, warning + more));
     return named.getLast();
+  }
+
+  SourceEvent.Recovered remove(long sample) {
+    count--;
+    all.clear(Math.toIntExact(sample));
+    named.removeIf(each -> each.sample() == sample);
+    return new SourceEvent.Recovered(sample);
   }
 }

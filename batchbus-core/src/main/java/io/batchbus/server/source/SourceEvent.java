@@ -13,8 +13,11 @@ public sealed interface SourceEvent {
   record Prepared(Action.Prepare order, List<Long> samples, long offset, int rows, boolean last)
       implements SourceEvent {}
 
-  /** A sample is bad. Comes once for it, and before the block that lacks it. */
+  /** A sample is bad. Comes before the block that lacks it. */
   record Skipped(long sample, String warning, String forConsumers) implements SourceEvent {}
+
+  /** A sample that was bad is worth another try. */
+  record Recovered(long sample) implements SourceEvent {}
 
   /** The look for new samples with that number has ended. */
   record Rescanned(long number, int size) implements SourceEvent {}

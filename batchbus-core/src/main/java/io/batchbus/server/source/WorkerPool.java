@@ -37,8 +37,10 @@ final class WorkerPool implements RemoteScheduler.LocalWorkers {
   sealed interface Outcome {
     record Prepared(Action.Prepare order, List<Long> good) implements Outcome {}
 
-    /** Comes once for a sample, and before the block that lacks it. */
+    /** Comes when a sample turns bad, and before the block that lacks it. */
     record Bad(long sample, String reason) implements Outcome {}
+
+    record Recovered(long sample) implements Outcome {}
 
     record Crashed(Throwable cause) implements Outcome {}
   }
@@ -86,7 +88,7 @@ final class WorkerPool implements RemoteScheduler.LocalWorkers {
   private final Queue<Outcome> outcomes = new ConcurrentLinkedQueue<>();
   private final List<Worker> workers = new ArrayList<>();
 
-  /** A bad sample stays bad, so that an epoch's length settles. */
+  /** A bad sample stays bad unless its source says otherwise, so that an epoch's length settles. */
   private final Set<Long> bad = ConcurrentHashMap.newKeySet();
 
   WorkerPool(PipelineSettings pipeline, RowPool pool, long seed, Runnable wakeServer) {
@@ -142,7 +144,7 @@ final class WorkerPool implements RemoteScheduler.LocalWorkers {
   OptionalLong stuckSample(long nowNs, long limitNs) {
     for (Worker worker : workers) {
       Row row = worker.current;
-      if (row == null || !row.equals(worker.seen)) {
+      if (row == null || !row.equals(worker.seen) || source.isThrottled()) {
         worker.seen = row;
         worker.seenAtNs = nowNs;
       } else if (nowNs - worker.seenAtNs >= limitNs) {
@@ -231,6 +233,7 @@ final class WorkerPool implements RemoteScheduler.LocalWorkers {
           if (!bad.contains(sample)) {
             report(new Outcome.Bad(sample, String.valueOf(e.getMessage())));
             bad.add(sample);
+            e.onRecovery(() -> recover(sample));
           }
         }
       }
@@ -258,6 +261,13 @@ final class WorkerPool implements RemoteScheduler.LocalWorkers {
   @Override
   public void filled(Action.Prepare order) {
     report(new Outcome.Prepared(order, order.samples()));
+  }
+
+  private void recover(long sample) {
+    synchronized (bad) {
+      bad.remove(sample);
+      report(new Outcome.Recovered(sample));
+    }
   }
 
   private void report(Outcome outcome) {

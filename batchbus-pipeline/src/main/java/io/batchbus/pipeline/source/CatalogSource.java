@@ -138,7 +138,7 @@ public final class CatalogSource implements IndexedSource {
   /** Returns whether a new listing would be this one. It reads storage. In doubt, it is not. */
   public boolean isCurrent() {
     try {
-      return version.isCurrent(fetcher.catalog());
+      return storage.isCurrent() && version.isCurrent(fetcher.catalog());
     } catch (BatchbusException e) {
       return false; // Whoever lists it again will name the cause.
     }
@@ -242,6 +242,16 @@ public final class CatalogSource implements IndexedSource {
     return fetcher.fetch((int) sample);
   }
 
+  /** Returns whether any of its samples is on another machine. */
+  public boolean isRemote() {
+    return fetcher.catalog().isRemote();
+  }
+
+  @Override
+  public boolean isThrottled() {
+    return storage.isThrottled();
+  }
+
   @Override
   public void foresee(long sample) {
     fetcher.prefetch((int) sample);
@@ -267,6 +277,7 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public void close() {
+    storage.close();
     layout.close();
   }
 }

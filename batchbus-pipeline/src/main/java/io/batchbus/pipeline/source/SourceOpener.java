@@ -21,6 +21,7 @@ import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
+import io.batchbus.pipeline.storage.Endpoints;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
@@ -70,14 +71,18 @@ public final class SourceOpener {
             () ->
                 isDecoded ? disk.open("raw", OptionalLong.empty()) : openCache(disk, "raw", false));
     boolean usesRawCache = cache.equals("raw") || peers.isPresent();
+    Storage storage = new Storage(options.stallTimeout(), warn);
     ListingContext context =
         contextOf(
+            storage,
             disk,
             () -> usesRawCache || source.contains("://") ? raw.get() : Optional.empty(),
             false,
             warn);
     Function<String, ListingContext> silent =
-        other -> contextOf(diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
+        other ->
+            contextOf(
+                storage.forAnotherSource(), diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
     ListedSource listed = new TrainingClasses(source, context, silent).open();
     Catalog catalog = listed.catalog();
     if (spec.classes().isEmpty()) {
@@ -122,15 +127,21 @@ public final class SourceOpener {
   private CacheFolder diskOf(String source, Consumer<String> warn) {
     // A range of shards that has grown is still the same source.
     return new CacheFolder(
-        cacheFolder, Locations.shown(source).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"), warn);
+        cacheFolder,
+        Endpoints.cacheName(Locations.shown(source)).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"),
+        warn);
   }
 
   private ListingContext contextOf(
-      CacheFolder disk, Supplier<Optional<Cache>> raw, boolean isForLabels, Consumer<String> warn) {
+      Storage storage,
+      CacheFolder disk,
+      Supplier<Optional<Cache>> raw,
+      boolean isForLabels,
+      Consumer<String> warn) {
     return new ListingContext(
         spec.recipe().kind().mediaType(),
         CheckedRecipe.MEDIA_TYPES,
-        new Storage(options.stallTimeout()),
+        storage,
         disk,
         raw,
         spec.classes(),

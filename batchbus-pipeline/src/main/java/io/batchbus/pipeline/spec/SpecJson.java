@@ -7,6 +7,7 @@ import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadConstraints;
 import com.fasterxml.jackson.core.json.JsonReadFeature;
 import com.fasterxml.jackson.core.json.JsonWriteFeature;
+import io.batchbus.pipeline.storage.Endpoints;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.text.Printable;
 import java.io.ByteArrayOutputStream;
@@ -66,6 +67,7 @@ public final class SpecJson {
     try (JsonGenerator json = JSON.createGenerator(bytes)) {
       json.writeStartObject();
       json.writeStringField(SOURCE, Locations.absolute(spec.source()));
+      json.writeStringField(Option.ENDPOINTS.key(), Endpoints.ofThisProcess());
       for (Map.Entry<Option, String> entry : spec.options().given().entrySet()) {
         Option option = entry.getKey();
         boolean isFile =

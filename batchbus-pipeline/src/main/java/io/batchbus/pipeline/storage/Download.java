@@ -9,8 +9,8 @@ import org.apache.commons.io.IOUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads one version of a file, and resumes by range if the body is cut or stalls. A lasting failure
- * is thrown unchecked, so that a format's reader does not take it for a damaged file.
+ * Reads one version of a file, and resumes by range if the body is cut or too slow. A lasting
+ * failure is thrown unchecked, so that a format's reader does not take it for a damaged file.
  */
 final class Download extends InputStream {
   /** The file is no longer the version that was being read. */
@@ -22,9 +22,11 @@ final class Download extends InputStream {
   private final String name;
   private final boolean isPinned;
   private final long to;
+  private final RetryPolicy.Retries retries;
   private @Nullable Blob blob;
   private @Nullable InputStream body;
   private long position;
+  private long progressedAt;
 
   Download(Storage storage, String name, @Nullable Blob version, long from, long to) {
     this.storage = storage;
@@ -33,27 +35,33 @@ final class Download extends InputStream {
     blob = version;
     isPinned = version != null;
     position = from;
+    progressedAt = from;
+    retries = storage.retries.of(name);
   }
 
   /** Returns the version that is there now. */
   Blob start() throws NoSuchFileException {
-    storage.retry(name, this::connect);
+    retries.run(this::connect);
     return Objects.requireNonNull(blob);
   }
 
   private InputStream connect() throws IOException {
     Store.Body answer = storage.request(name).open(name, position, to);
+    InputStream content =
+        Storage.isRemote(name)
+            ? new MinimumRate(answer.content(), storage.retries.silence)
+            : answer.content();
     try {
       if (blob != null && !blob.version().equals(answer.blob().version())) {
         throw isPinned ? blob.outdated("has changed") : new Changed();
       }
       blob = answer.blob();
-      answer.content().skipNBytes(position - answer.from()); // A server may ignore ranges.
+      content.skipNBytes(position - answer.from()); // A server may ignore ranges.
     } catch (IOException | RuntimeException e) {
-      answer.content().close();
+      content.close();
       throw e;
     }
-    body = answer.content();
+    body = content;
     return body;
   }
 
@@ -72,7 +80,7 @@ final class Download extends InputStream {
     }
     int wanted = end < 0 ? length : (int) Math.min(length, end - position);
     try {
-      return storage.retry(name, () -> readOnce(target, offset, wanted, size >= 0));
+      return retries.run(() -> readOnce(target, offset, wanted, size >= 0));
     } catch (NoSuchFileException e) {
       if (isPinned) {
         throw Objects.requireNonNull(blob).outdated("has gone");
@@ -89,6 +97,10 @@ final class Download extends InputStream {
         throw new EOFException("its content was cut off");
       }
       position += Math.max(0, count);
+      if (position - progressedAt >= MinimumRate.bytesIn(storage.retries.silence)) {
+        progressedAt = position;
+        retries.progressed();
+      }
       storage.bytes.add(
           Storage.isRemote(name) && !Storage.isInArchive(name) ? Math.max(0, count) : 0);
       return count;

@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.storage;
 
+import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.io.IOException;
@@ -55,6 +56,7 @@ public final class LocalFiles {
   }
 
   public static BadSampleException bad(IOException e) {
+    ProcessLimits.throwIfReached(e);
     return new BadSampleException(
         switch (e) {
           case NoSuchFileException _ -> "the file is gone, or is a broken link";

@@ -6,12 +6,16 @@ import io.batchbus.text.Units;
 import java.math.BigInteger;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.PathMatcher;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Optional;
+import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.regex.PatternSyntaxException;
@@ -24,6 +28,9 @@ public final class Patterns {
   private static final int MAX_BRACES = 100;
   private static final long MAX_CHARACTERS = 200_000_000;
   private static final Pattern RANGE = Pattern.compile("(\\d+)\\.\\.(\\d+)");
+  private static final Pattern STAR = Pattern.compile("\\*");
+  private static final Pattern WILD = Pattern.compile("[*?\\[]");
+  private static final Pattern SPECIAL = Pattern.compile("[*?\\[{]");
 
   private Patterns() {}
 
@@ -35,6 +42,8 @@ public final class Patterns {
   /** Returns the names in the pattern's order, with the matches of each glob sorted. */
   public static List<String> expand(String pattern, Storage storage) {
     List<String> names = new ArrayList<>();
+    Map<String, Boolean> folders = new HashMap<>();
+    Predicate<String> isFolder = name -> folders.computeIfAbsent(name, storage::hasFolder);
     for (String part : parts(pattern)) {
       if (part.isBlank()
           || part.length() > MAX_LENGTH
@@ -43,20 +52,54 @@ public final class Patterns {
             "a part of the source is empty, or has over %s characters or %d braces"
                 .formatted(Units.count(MAX_LENGTH), MAX_BRACES));
       }
+      int start = Storage.isRemote(part) ? 0 : literalLength(part, SPECIAL, isFolder);
+      String folder = part.substring(0, start);
       long limit = Math.min(MAX_NAMES, MAX_CHARACTERS / part.length()) - names.size();
-      if (count(part).compareTo(BigInteger.valueOf(limit)) > 0) {
+      if (count(part.substring(start)).compareTo(BigInteger.valueOf(limit)) > 0) {
         throw tooMany(part);
       }
-      for (String name : braces(part)) {
+      for (String rest : braces(part.substring(start))) {
+        String name = folder + rest;
         String absolute =
             Storage.isRemote(name) ? name : Path.of(name).toAbsolutePath().normalize().toString();
-        names.addAll(glob(absolute, storage));
+        names.addAll(glob(absolute, storage, isFolder));
       }
     }
     if (names.size() > MAX_NAMES) {
       throw tooMany(pattern);
     }
     return names;
+  }
+
+  /** Returns where the pattern starts. A folder that exists, such as "set [1]", is no pattern. */
+  private static int literalLength(String name, Pattern special, Predicate<String> isFolder) {
+    int length = 0;
+    for (Matcher found = special.matcher(name); found.find(length); ) {
+      int end = name.indexOf('/', found.start()) + 1;
+      if (end == 0
+          || !mayBeLiteral(name.substring(0, end))
+          || !isFolder.test(name.substring(0, end))) {
+        break;
+      }
+      length = end;
+    }
+    return length;
+  }
+
+  /** Asking a store costs a request, and names with a star are rare there. */
+  private static boolean mayBeLiteral(String name) {
+    return !Storage.isRemote(name) || (Storage.canList(name) && !name.contains("*"));
+  }
+
+  private static boolean exists(String name, Storage storage) {
+    if (!Storage.isRemote(name)) {
+      return Files.exists(Path.of(name));
+    }
+    try {
+      return mayBeLiteral(name) && (storage.hasFolder(name) || storage.stat(name).size() >= 0);
+    } catch (NoSuchFileException e) {
+      return false;
+    }
   }
 
   private static BatchbusException tooMany(String pattern) {
@@ -134,10 +177,9 @@ public final class Patterns {
         .map(number -> String.format(Locale.ROOT, format, number));
   }
 
-  private static List<String> glob(String name, Storage storage) {
-    boolean isWeb = name.matches("(?is)https?://.*");
-    Matcher wild = Pattern.compile(isWeb ? "\\*" : "[*?\\[]").matcher(Blob.shown(name));
-    if (!wild.find() || (!Storage.isRemote(name) && Files.exists(Path.of(name)))) {
+  private static List<String> glob(String name, Storage storage, Predicate<String> isFolder) {
+    Matcher wild = (Storage.canList(name) ? WILD : STAR).matcher(Blob.shown(name));
+    if (!wild.find(literalLength(name, WILD, isFolder)) || exists(name, storage)) {
       return List.of(name);
     }
     String prefix = name.substring(0, wild.start());

@@ -8,17 +8,17 @@ import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.EOFException;
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.lang.foreign.MemorySegment;
 import java.net.ConnectException;
+import java.net.NoRouteToHostException;
 import java.net.SocketTimeoutException;
 import java.net.UnknownHostException;
-import java.nio.file.AccessDeniedException;
 import java.nio.file.NoSuchFileException;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Locale;
@@ -26,9 +26,10 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.ServiceLoader;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Consumer;
 import java.util.regex.Pattern;
 
 /** Reads and lists files by path or URL, and retries a remote store's transient failures. */
@@ -39,10 +40,7 @@ public final class Storage {
   private static final ThreadLocal<byte[]> CHUNKS =
       ThreadLocal.withInitial(() -> new byte[1 << 17]);
   private static final int MAX_LISTED = 50_000_000;
-  private static final int ATTEMPTS_AT_LEAST = 3;
-  private static final long FIRST_WAIT_MS = 20;
-  private static final long LONGEST_WAIT_MS = 5000;
-  private static final Duration MAX_SILENCE = Duration.ofSeconds(20);
+  private static final int READS_OF_A_CHANGING_FILE = 3;
 
   /** Makes the store for some URLs, in a module that is loaded only when they turn up. */
   public interface Provider {
@@ -51,38 +49,47 @@ public final class Storage {
     Store open(Duration timeout);
   }
 
-  interface Attempt<T> {
-    T run() throws IOException;
-  }
-
   final LongAdder bytes;
+  final RetryPolicy retries;
 
   private final LongAdder requests;
-  private final Duration stallTimeout;
   private final LocalStore local = new LocalStore();
-  private final Map<String, Store> stores = new ConcurrentHashMap<>();
+  private final Map<String, Store> stores;
   private volatile Optional<Store> archive = Optional.empty();
   private volatile boolean isArchiveOnNetwork;
+  private final CompletableFuture<Void> closed = new CompletableFuture<>();
 
   /** It gives up on a request that has made no progress for that long. */
-  public Storage(Duration stallTimeout) {
-    this(stallTimeout, new LongAdder(), new LongAdder());
+  public Storage(Duration stallTimeout, Consumer<String> warn) {
+    this(
+        new RetryPolicy(stallTimeout, warn),
+        new ConcurrentHashMap<>(),
+        new LongAdder(),
+        new LongAdder());
   }
 
-  private Storage(Duration stallTimeout, LongAdder requests, LongAdder bytes) {
-    this.stallTimeout = stallTimeout;
+  private Storage(
+      RetryPolicy retries, Map<String, Store> stores, LongAdder requests, LongAdder bytes) {
+    this.stores = stores;
+    this.retries = retries;
     this.requests = requests;
     this.bytes = bytes;
   }
 
   /** Returns one that counts with this one, and may give up sooner. */
   public Storage atMost(Duration limit) {
-    return new Storage(Collections.min(List.of(stallTimeout, limit)), requests, bytes);
+    return new Storage(retries.atMost(limit), new ConcurrentHashMap<>(), requests, bytes);
+  }
+
+  /** Returns one with the same logins and commits, and without the mounted archive. */
+  public Storage forAnotherSource() {
+    return new Storage(retries, stores, new LongAdder(), new LongAdder());
   }
 
   /** Returns whether a failure is that of a whole host. */
   public static boolean isUnreachable(IOException failure) {
     return failure instanceof ConnectException
+        || failure instanceof NoRouteToHostException
         || failure instanceof SocketTimeoutException
         || failure.getCause() instanceof UnknownHostException;
   }
@@ -127,10 +134,12 @@ public final class Storage {
   private Store open(String scheme) {
     // The JDK would keep only five connections to a host alive, and has no other way to be told.
     System.getProperties().putIfAbsent("http.maxConnections", "1024");
-    Duration timeout =
-        Collections.min(List.of(MAX_SILENCE, stallTimeout.dividedBy(ATTEMPTS_AT_LEAST)));
+    Duration timeout = retries.silence;
     if (scheme.equals("http") || scheme.equals("https")) {
       return new HttpStore(timeout);
+    }
+    if (scheme.equals("hf")) {
+      return new HubStore(timeout);
     }
     for (Provider provider : ServiceLoader.load(Provider.class)) {
       if (provider.scheme().equals(scheme)) {
@@ -140,11 +149,58 @@ public final class Storage {
     throw new BatchbusException(
         scheme.equals("s3")
             ? "s3:// needs the module io.batchbus:batchbus-s3. Add it to the class path"
-            : "%s:// is not supported. Use a path, s3://, http:// or https://".formatted(scheme));
+            : "%s:// is not supported. Use a path, s3://, hf://, http:// or https://"
+                .formatted(scheme));
   }
 
   public Blob stat(String name) throws NoSuchFileException {
     return retry(name, () -> request(name).stat(name));
+  }
+
+  /** Returns whether a folder exists. In a bucket, that is whether any name starts with it. */
+  public boolean hasFolder(String folder) {
+    if (!isRemote(folder)) {
+      return new File(folder).isDirectory();
+    }
+    String prefix = folder.replaceFirst("/*$", "/");
+    try {
+      return canList(prefix)
+          && !retry(prefix, () -> request(prefix).list(prefix, "")).blobs().isEmpty();
+    } catch (NoSuchFileException e) {
+      return false;
+    }
+  }
+
+  /** Asks once for the start of a file, and returns whether its store has a final answer. */
+  public boolean answers(String name) {
+    try (InputStream body = request(name).open(name, 0, -1).content()) {
+      int enough = (int) MinimumRate.bytesIn(retries.silence);
+      new MinimumRate(body, retries.silence).readNBytes(enough);
+      return true;
+    } catch (NoSuchFileException | BatchbusException e) {
+      return true;
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
+  /** Returns whether each revision that it has read still stands for the same commit. */
+  public boolean isCurrent() {
+    try {
+      for (Map.Entry<String, Store> each : stores.entrySet()) {
+        if (!retry(each.getKey() + "://", each.getValue()::isCurrent)) {
+          return false;
+        }
+      }
+      return true;
+    } catch (NoSuchFileException e) {
+      return false;
+    }
+  }
+
+  /** Returns whether a request is waiting because its store has asked for that. */
+  public boolean isThrottled() {
+    return retries.isThrottled();
   }
 
   /** Reads a range of that very version; to its end, for -1. */
@@ -177,7 +233,7 @@ public final class Storage {
       } catch (IOException e) {
         throw missing(e);
       } catch (Download.Changed e) {
-        if (attempt == ATTEMPTS_AT_LEAST) {
+        if (attempt == READS_OF_A_CHANGING_FILE) {
           throw new BadSampleException("it keeps changing", e);
         }
       }
@@ -235,43 +291,17 @@ public final class Storage {
     return found;
   }
 
-  /** Repeats a remote attempt after growing, jittered waits, until the stall timeout has passed. */
-  <T> T retry(String name, Attempt<T> attempt) throws NoSuchFileException {
-    long startNs = System.nanoTime();
-    for (long waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(LONGEST_WAIT_MS, 2 * waitMs)) {
-      try {
-        return attempt.run();
-      } catch (NoSuchFileException e) {
-        throw e;
-      } catch (IOException e) {
-        if (!isRemote(name) || System.nanoTime() - startNs >= stallTimeout.toNanos()) {
-          throw givingUp(name, e);
-        }
-      }
-      try {
-        Thread.sleep(ThreadLocalRandom.current().nextLong(waitMs / 2, waitMs));
-      } catch (InterruptedException e) {
-        Thread.currentThread().interrupt();
-        throw new BatchbusException(
-            "interrupted while reading " + Printable.of(Blob.shown(name)), e);
-      }
-    }
+  private <T> T retry(String name, RetryPolicy.Attempt<T> attempt) throws NoSuchFileException {
+    return retries.of(name).run(attempt);
   }
 
-  private BatchbusException givingUp(String name, IOException failure) {
-    String shown = Printable.of(Blob.shown(name));
-    String message = Objects.requireNonNullElse(failure.getMessage(), failure.toString());
-    String why =
-        Printable.of(
-            failure instanceof AccessDeniedException
-                ? "this user may not read " + message
-                : message.replace(name, shown));
-    return new BatchbusException(
-        isRemote(name)
-            ? "cannot read %s, after trying for %s: %s. Check the store, or raise --stall-timeout"
-                .formatted(shown, Units.seconds(stallTimeout), why)
-            : "cannot read %s: %s".formatted(shown, why),
-        failure);
+  /** Has that run when its stream ends, to stop work in the background. */
+  public void onClose(Runnable stop) {
+    var _ = closed.thenRun(stop);
+  }
+
+  public void close() {
+    closed.complete(null);
   }
 
   /** Returns the requests to other machines, and the bytes that they brought. */

@@ -25,4 +25,9 @@ public interface Store {
 
   /** Lists what starts with that prefix, from that token on; from the start if it is empty. */
   ListingPage list(String prefix, String token) throws IOException;
+
+  /** Returns false if it keeps to a state of the store that is no longer the latest. */
+  default boolean isCurrent() throws IOException {
+    return true;
+  }
 }
