@@ -10,8 +10,14 @@ module io.batchbus.s3 {
   requires software.amazon.awssdk.core;
   requires software.amazon.awssdk.http;
   requires software.amazon.awssdk.http.urlconnection;
+  requires software.amazon.awssdk.identity.spi;
+  requires software.amazon.awssdk.profiles;
   requires software.amazon.awssdk.regions;
   requires software.amazon.awssdk.services.s3;
+  requires software.amazon.awssdk.services.signin;
+  requires software.amazon.awssdk.services.sso;
+  requires software.amazon.awssdk.services.ssooidc;
+  requires software.amazon.awssdk.services.sts;
   requires software.amazon.awssdk.utils;
 
   provides io.batchbus.pipeline.storage.Storage.Provider with

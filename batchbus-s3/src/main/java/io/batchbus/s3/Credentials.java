@@ -1,0 +1,61 @@
+package io.batchbus.s3;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+import software.amazon.awssdk.auth.credentials.AwsCredentials;
+
+/**
+ * The keys for each request. The SDK renews those whose end it knows. After any other failure the
+ * files are read again, so that a stream notices a new login or keys that another tool has written.
+ */
+final class Credentials {
+  /** The keys of one request, and where they came from. */
+  record Keys(AwsCredentials values, CredentialSource source) {}
+
+  private final Duration timeout;
+  private @Nullable CredentialSource source;
+
+  Credentials(Duration timeout) {
+    this.timeout = timeout;
+  }
+
+  Keys current() throws IOException {
+    CredentialSource used = null;
+    try {
+      used = source();
+      return new Keys(used.provider().resolveCredentials(), used);
+    } catch (BatchbusException e) {
+      throw e;
+    } catch (RuntimeException e) {
+      String why =
+          "cannot get keys from %s: %s"
+              .formatted(
+                  used == null ? "the AWS settings" : used.description(), Failures.reason(e));
+      if (used != null) {
+        forget(used);
+      }
+      if (Failures.isTransient(e)) {
+        throw new IOException(why, e);
+      }
+      throw new BatchbusException(
+          Printable.of(why + ". Log in again, as with aws sso login, or mend the settings"), e);
+    }
+  }
+
+  private synchronized CredentialSource source() {
+    if (source == null) {
+      source = CredentialSource.find(AwsSettings.read(timeout));
+    }
+    return source;
+  }
+
+  /** Of many requests that are refused at once, only the first has an effect. */
+  synchronized void forget(CredentialSource refused) {
+    if (refused.equals(source)) {
+      source = null;
+    }
+  }
+}
