@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import goals
+import manifest_rows
 import packed
 from folders import find_photos
 from goals import Result
@@ -15,6 +16,7 @@ from goals import Result
 _SECTIONS: dict[str, Callable[[list[Path], Path], Iterable[Result]]] = {
     "parquet": packed.parquet,
     "mixing": packed.mixing,
+    "manifest": manifest_rows.measure,
 }
 
 

@@ -24,7 +24,7 @@ public record Blob(String name, long size, String version) {
 
   /** Returns the name without the password or the signature that a URL may hold. */
   public static String shown(String name) {
-    return name.matches("(?is)https?://.*")
+    return name.regionMatches(true, 0, "http", 0, 4) && name.matches("(?is)https?://.*")
         ? name.replaceFirst("(?s)\\?.*", "").replaceFirst("//[^/]*@", "//")
         : name;
   }
