@@ -9,7 +9,6 @@ import io.batchbus.ElementType;
 import io.batchbus.reader.BatchReader;
 import io.batchbus.reader.SharedBatch;
 import io.batchbus.reader.SharedTensor;
-import java.awt.image.BufferedImage;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -19,7 +18,6 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
-import javax.imageio.ImageIO;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -39,10 +37,9 @@ class ManifestLayoutsTest {
   }
 
   private void draw(String name, int red) throws IOException {
-    BufferedImage image = new BufferedImage(1, 1, BufferedImage.TYPE_INT_RGB);
-    image.setRGB(0, 0, red << 16);
+
     Files.createDirectories(folder.resolve(name).getParent());
-    ImageIO.write(image, "png", folder.resolve(name).toFile());
+    Files.write(folder.resolve(name), SourceFiles.png(red));
   }
 
   private String write(String name, String text) throws IOException {
@@ -232,6 +229,7 @@ class ManifestLayoutsTest {
           1.png|4|Hello¶2.png|5|Bye                            @ image speaker text @ 1 4 Hello~2 5 Bye
           id,label¶2,5¶1,6                                     @ image label @ 2 5~1 6
           path,caption¶0.png,"see¶https://example.com/a"¶1.png,b @ caption   @ see¶https://example.com/a~b
+          path,caption,¶0.png,"see¶https://a.org/b, ok",¶1.png,b, @ caption @ see¶https://a.org/b, ok~b
           path,caption¶0.png,"Yes" she said¶1.png,"Never       @ caption     @ "Yes" she said~"Never
           "path"→"caption"¶"0.png"→"Yes"¶"1.png"→"No"          @ caption     @ Yes~No
           path,label¶,cat¶1.png,dog¶nan,ox                     @ image label @ [dog] 1 0
@@ -257,7 +255,7 @@ class ManifestLayoutsTest {
           0.png 1.png¶2.png 3.png                     @ its second column does not look like labels
           0.png 300 1¶1.png 250 0                     @ has no header
           1 a/0.png¶2 a/1.png                         @ has no header
-          path,caption¶0.png,"Open¶1.png,shut"¶2.png,"a, b" @ line 2, has a quote that is not closed before the next row
+          path,caption¶0.png,"Open¶1.png,shut"@ line 2, has a quote that is not closed before the next row
           path,category,target¶0.png,a,0¶1.png,a,1    @ "category" and "target" could each be the label
           left,right¶0.png,1.png                      @ Name the one to decode with --media-column
           id,label¶77,1                               @ has no column that names image files. It has: id, label
@@ -270,7 +268,11 @@ class ManifestLayoutsTest {
 
   @ParameterizedTest
   @ValueSource(
-      strings = {"\u0093NUMPY\1\0#a NumPy array", "\1\2\0\377#binary data", "p\0a\0t\0h\0#UTF-16"})
+      strings = {
+        "path\n0.png\0#line 2, has a NUL",
+        "\1\2\0\377#binary data",
+        "p\0a\0t\0h\0#UTF-16"
+      })
   void aFileThatIsNoTextIsCalledWhatItIs(String bytesAndWords) throws IOException {
     String[] parts = bytesAndWords.split("#", -1);
     Path file = Files.writeString(folder.resolve("data"), parts[0], StandardCharsets.ISO_8859_1);
@@ -287,6 +289,33 @@ class ManifestLayoutsTest {
     assertEquals("10", read(write("train.csv", "image_id,label¶a,0"), "image"));
     String both = write("all.csv", "path¶a.png");
     assertRefused("test_images/* and ", () -> read(both, "image"));
+  }
+
+  @Test
+  void aFolderIsNotChosenIfAnotherHasSomeOfTheFiles() throws IOException {
+    Path pets =
+        SourceFiles.write(
+            folder.resolve("pets"),
+            SourceFiles.of(
+                "cat/a.png cat/b.png cat/c.png dog/a.png all.csv=path\\na.png\\nb.png\\nc.png\\na.png"));
+    assertRefused("cat/* and ", () -> read(pets + "/all.csv", "image"));
+  }
+
+  @Test
+  void idsAreFoundInsideAZipArchive() throws IOException {
+    Path zip =
+        SourceFiles.write(
+            folder.resolve("kaggle.zip"),
+            SourceFiles.of(
+                "test/a.png train/a.png train/b.png train.csv=id,label\\nb,7\\na,8 other.csv=path\\nc.png"));
+    assertEquals("2 7~1 8", read(zip + "/train.csv", "image", "label"));
+    assertRefused("does not exist, nor do the others", () -> read(zip + "/other.csv", "image"));
+  }
+
+  @Test
+  void validationTakesTheClassesOfTrainingRowsWhoseFilesAreElsewhere() throws IOException {
+    write("train.csv", "id,label¶x,ant¶y,bee¶z,cat");
+    assertEquals("[ant, bee, cat] 2~0", read(write("val.csv", "id,label¶0,cat¶1,ant"), "label"));
   }
 
   @Test

@@ -45,12 +45,16 @@ public final class PathResolver {
   public List<String> locate(List<? extends @Nullable String> cells) {
     List<String> names = resolve(cells);
     if (!anyExists(names)) {
-      throw new BatchbusException(
-          Printable.of(
-              "%s names %s, which does not exist, nor do the others. Give the folder that its paths start from with --base"
-                  .formatted(where.apply(0), names.getFirst())));
+      throw notFound(names);
     }
     return names;
+  }
+
+  public BatchbusException notFound(List<String> names) {
+    return new BatchbusException(
+        Printable.of(
+            "%s names %s, which does not exist, nor do the others. Give the folder that its paths start from with --base"
+                .formatted(where.apply(0), names.getFirst())));
   }
 
   /** Returns a view of the cells, which takes no memory of its own. Each cell must have a path. */

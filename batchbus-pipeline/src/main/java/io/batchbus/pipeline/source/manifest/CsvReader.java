@@ -49,7 +49,7 @@ final class CsvReader {
   ManifestCells read(Reader text) throws IOException {
     for (String name : names) {
       if (!name.isEmpty() && names.indexOf(name) != names.lastIndexOf(name)) {
-        throw new ManifestCells(file.toString())
+        throw new ManifestCells(file)
             .error(header.line(), "has the column \"%s\" twice. Rename one".formatted(name));
       }
     }
@@ -80,6 +80,9 @@ final class CsvReader {
     try {
       return quoted(text);
     } catch (BatchbusException notQuoted) {
+      if (!(notQuoted.getCause() instanceof CSVException)) {
+        throw notQuoted; // It is well-formed, so nothing says that its marks are text.
+      }
       QuotationMarks marks = new QuotationMarks();
       try (Reader again = file.open()) {
         ManifestCells rows = literal(again, marks);
@@ -112,7 +115,7 @@ final class CsvReader {
 
   /** Takes each line as a row, and quotation marks as text. */
   private ManifestCells literal(Reader text, QuotationMarks marks) throws IOException {
-    ManifestCells rows = new ManifestCells(file.toString());
+    ManifestCells rows = new ManifestCells(file);
     BufferedReader lines = new BufferedReader(text);
     boolean wasOpen = false;
     long number = 0;
@@ -143,7 +146,7 @@ final class CsvReader {
   }
 
   private ManifestCells quoted(Reader text) throws IOException {
-    ManifestCells rows = new ManifestCells(file.toString());
+    ManifestCells rows = new ManifestCells(file);
     BufferedReader lines = new BufferedReader(text);
     for (long line = 0; line < header.line(); line++) {
       lines.readLine();
@@ -161,17 +164,18 @@ final class CsvReader {
         line = header.line() + parser.getCurrentLineNumber() + 1;
       }
     } catch (UncheckedIOException e) {
-      if (e.getCause() instanceof CSVException) {
-        throw rows.error(
-            line,
-            "has a quote that is not closed at the end of its cell. Put cells with quotes in quotes, and double those");
+      if (e.getCause() instanceof CSVException cause) {
+        throw new BatchbusException(
+            "%s, line %d, has a quote that is not closed at the end of its cell. Put cells with quotes in quotes, and double those"
+                .formatted(file, line),
+            cause);
       }
       throw e.getCause();
     }
     return rows;
   }
 
-  /** Several of its lines are whole rows, with a file in the same column. */
+  /** Several of its lines are whole rows, each with a path or each with a URL in one column. */
   private boolean holdsOtherRows(List<String> cells) {
     if (cells.stream().noneMatch(cell -> cell.indexOf('\n') >= 0 || cell.indexOf('\r') >= 0)) {
       return false;
@@ -180,12 +184,17 @@ final class CsvReader {
         String.join(separator, cells)
             .lines()
             .map(this::split)
-            .filter(line -> line.size() >= names.size())
+            .filter(line -> line.size() >= Math.max(names.size(), cells.size()))
             .toList();
-    Predicate<String> isPath = namesFile.or(cell -> Storage.isRemote(cell.strip()));
-    return IntStream.range(0, names.size())
-        .anyMatch(
-            column -> lines.stream().filter(line -> isPath.test(line.get(column))).count() > 1);
+    Predicate<String> isUrl = cell -> Storage.isRemote(cell.strip());
+    for (Predicate<String> isPath : List.of(isUrl, namesFile.and(isUrl.negate()))) {
+      if (IntStream.range(0, names.size())
+          .anyMatch(
+              column -> lines.stream().filter(line -> isPath.test(line.get(column))).count() > 1)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   private void add(List<String> cells, long line, ManifestCells rows) {

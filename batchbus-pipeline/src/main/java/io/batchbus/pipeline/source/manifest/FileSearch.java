@@ -10,6 +10,7 @@ import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
 import java.io.File;
+import java.nio.file.NoSuchFileException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -25,12 +26,12 @@ import org.jspecify.annotations.Nullable;
  * Finds a manifest's files where its cells leave out their folder, their suffix or both. Common
  * Voice keeps them in clips/, LJSpeech in wavs/, and Kaggle's tables have only ids.
  */
-final class FileSearch implements ManifestRows.Locator {
+final class FileSearch {
   private static final Pattern SPLIT = Pattern.compile("(?i)(?<![a-z])(train|test|val|dev|eval)");
   private static final int MAX_FOLDERS = 100;
 
   /** What stands before and after a cell in its file's path under the base. */
-  private record Place(String folder, String suffix) {
+  private record Place(String folder, String suffix, boolean hasMost) {
     @Override
     public String toString() {
       return folder + "*" + suffix;
@@ -40,6 +41,7 @@ final class FileSearch implements ManifestRows.Locator {
   private final String manifest;
   private final String base;
   private final ListingContext context;
+  private Optional<Place> found = Optional.empty();
 
   FileSearch(String manifest, ListingContext context) {
     this.manifest = Blob.shown(manifest);
@@ -51,21 +53,34 @@ final class FileSearch implements ManifestRows.Locator {
             .orElse(this.manifest.substring(0, this.manifest.lastIndexOf('/') + 1));
   }
 
-  @Override
-  public boolean findsAny(List<@Nullable String> cells) {
-    return !Storage.isRemote(base) && !placesOf(cells).isEmpty();
+  /** Returns whether those cells name files, though they do not look like it. */
+  boolean findsAny(List<@Nullable String> cells) {
+    return placesOf(cells).stream().anyMatch(Place::hasMost);
   }
 
-  @Override
-  public List<String> locate(List<@Nullable String> cells, IntFunction<String> where) {
+  /** Returns where {@link #locate} found the files, as in clips/*.mp3, if it had to look. */
+  Optional<String> pattern() {
+    return found.map(Place::toString);
+  }
+
+  /** Returns the path or URL of each cell's file. The function names a row for a person. */
+  List<String> locate(List<@Nullable String> cells, IntFunction<String> where) {
+    if (context.isForLabels()) {
+      return new ComputedList<>(cells.size(), row -> String.valueOf(cells.get(row)));
+    }
     PathResolver resolver = new PathResolver(base, where);
     List<String> typed = resolver.resolve(cells);
-    if (resolver.anyExists(typed)) {
+    boolean areThere =
+        Storage.isInArchive(base)
+            ? PathResolver.probesOf(typed).stream()
+                .anyMatch(name -> !Storage.isInArchive(name) || isFile(name))
+            : resolver.anyExists(typed);
+    if (areThere) {
       return typed;
     }
     List<Place> places = placesOf(cells);
     if (places.isEmpty()) {
-      return resolver.locate(cells);
+      throw resolver.notFound(typed);
     }
     List<Place> own =
         places.stream().filter(place -> splitOf(place.folder).equals(ownSplit())).toList();
@@ -73,7 +88,7 @@ final class FileSearch implements ManifestRows.Locator {
         own.isEmpty()
             ? places.stream().filter(place -> splitOf(place.folder).isEmpty()).toList()
             : own;
-    if (likely.size() != 1) {
+    if (likely.size() != 1 || !likely.getFirst().hasMost) {
       throw new BatchbusException(
           Printable.of(
               "%s names %s, which does not exist. Such files are at %s. Give their folder with --base, or write whole paths"
@@ -83,9 +98,7 @@ final class FileSearch implements ManifestRows.Locator {
                       String.join(" and ", places.stream().map(place -> base + place).toList()))));
     }
     Place place = likely.getFirst();
-    if (!context.report().media().contains(", as ")) {
-      context.report().media(context.report().media() + ", as " + place);
-    }
+    found = Optional.of(place);
     return resolver.resolve(
         new ComputedList<>(
             cells.size(),
@@ -102,8 +115,13 @@ final class FileSearch implements ManifestRows.Locator {
     return split.find() ? Optional.of(split.group().toLowerCase(Locale.ROOT)) : Optional.empty();
   }
 
-  /** Returns the places that have most of the files that it looks for. */
+  /**
+   * Returns the places that have some of the files. Over a network, looking would take too long.
+   */
   private List<Place> placesOf(List<@Nullable String> cells) {
+    if (Storage.isRemote(base) && !Storage.isInArchive(base)) {
+      return List.of();
+    }
     List<String> probes = new ArrayList<>();
     PathResolver.probesOf(cells)
         .forEach(
@@ -115,29 +133,46 @@ final class FileSearch implements ManifestRows.Locator {
     List<Place> places = new ArrayList<>();
     for (String folder : folders()) {
       for (String suffix : suffixes) {
-        long found =
-            probes.stream()
-                .filter(cell -> new File(base + folder + cell + suffix).isFile())
-                .count();
-        if (2 * found > probes.size()) {
-          places.add(new Place(folder, suffix));
+        long count = probes.stream().filter(cell -> isFile(base + folder + cell + suffix)).count();
+        if (count > 0) {
+          places.add(new Place(folder, suffix, 2 * count > probes.size()));
         }
       }
     }
     return places;
   }
 
+  private boolean isFile(String name) {
+    try {
+      return Storage.isInArchive(name)
+          ? context.storage().stat(name).size() >= 0
+          : new File(name).isFile();
+    } catch (NoSuchFileException e) {
+      return false;
+    }
+  }
+
   /** Returns the base and, unless the user gave that, the folders in it. */
   private List<String> folders() {
-    String[] entries = context.base().isEmpty() ? new File(base).list() : null;
     Stream<String> below =
-        Stream.of(Objects.requireNonNullElse(entries, new String[0]))
-            .filter(name -> !FileNames.isJunk(name) && new File(base + name).isDirectory())
+        (context.base().isPresent() ? Stream.<String>empty() : subfolders())
+            .filter(name -> !FileNames.isJunk(name))
             .sorted()
             .limit(MAX_FOLDERS)
             // Kaggle's archives often unpack as train/train/.
-            .flatMap(name -> Stream.of(name + "/", name + "/" + name + "/"))
-            .filter(folder -> new File(base + folder).isDirectory());
+            .flatMap(name -> Stream.of(name + "/", name + "/" + name + "/"));
     return Stream.concat(Stream.of(""), below).toList();
+  }
+
+  private Stream<String> subfolders() {
+    if (Storage.isInArchive(base)) {
+      return context.storage().list(base, Integer.MAX_VALUE).stream()
+          .map(file -> file.name().substring(base.length()))
+          .filter(path -> path.contains("/"))
+          .map(path -> path.substring(0, path.indexOf('/')))
+          .distinct();
+    }
+    return Stream.of(Objects.requireNonNullElse(new File(base).list(), new String[0]))
+        .filter(name -> new File(base + name).isDirectory());
   }
 }

@@ -1,63 +1,117 @@
 package io.batchbus.pipeline.source.manifest;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Column;
+import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.Segment;
+import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceFormat;
+import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.source.catalog.TableFields;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.source.Field;
+import io.batchbus.text.Units;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.IntFunction;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /** Tables with a row for each sample, and a column that names its file. */
 public final class Manifest {
   private Manifest() {}
 
-  /** Takes any files, so it must be the last format. */
+  /** Takes any files, so it must be the last format. They must have the same columns. */
   public static final class Format implements SourceFormat {
     @Override
     public Optional<ListedSource> listFiles(
         List<Blob> files, String head, SourceVersion version, ListingContext context) {
-      String first = Blob.shown(files.getFirst().name());
-      if (context.mediaTypes().stream().anyMatch(type -> type.isFile(first))) {
-        throw new BatchbusException(
-            files.getFirst() + " is a single sample. Name its folder, or a manifest that lists it");
-      }
-      return Optional.of(read(files, context.mediaColumn(), context));
+      List<ManifestVersion> versions =
+          files.stream().map(file -> new ManifestVersion(file, context.storage())).toList();
+      List<ManifestCells> parts = parse(versions, context);
+      return Optional.of(
+          new ListedSource(
+              list(parts, context),
+              served -> versions.stream().allMatch(each -> each.isCurrent(served))));
     }
   }
 
-  /**
-   * Lists manifests with the same columns as one source. The relative paths in each start from the
-   * context's base, or else from its own folder.
-   *
-   * @param pathColumn if it is empty, the column is looked for
-   */
-  public static ListedSource read(
-      List<Blob> files, Optional<String> pathColumn, ListingContext context) {
-    List<ManifestVersion> versions =
-        files.stream().map(file -> new ManifestVersion(file, context.storage())).toList();
-    ManifestRows rows =
-        ManifestRows.read(
-            versions.stream()
-                .map(ManifestVersion::text)
-                .map(text -> new ManifestRows.Input(text, new FileSearch(text.name(), context)))
-                .toList(),
-            pathColumn,
-            context);
+  /** Returns the manifests that have rows. */
+  private static List<ManifestCells> parse(List<ManifestVersion> versions, ListingContext context) {
+    List<String> pathColumns =
+        context.mediaColumn().map(ManifestCells::nameOf).map(List::of).orElse(PathColumn.NAMES);
+    Predicate<String> namesFile = cell -> ManifestTable.namesFile(cell, context.mediaTypes());
+    List<ManifestCells> all =
+        ListingContext.forEach(versions, version -> version.text().parse(pathColumns, namesFile));
     versions.forEach(ManifestVersion::finishReading);
-    FileCatalog catalog =
-        FileCatalog.of(
+    if (all.stream().allMatch(part -> part.count() == 0)) {
+      throw new BatchbusException(all.getFirst().file + " has no rows. Add one for each sample");
+    }
+    return all.stream().filter(part -> part.count() > 0).toList();
+  }
+
+  private static FileCatalog list(List<ManifestCells> parts, ListingContext context) {
+    List<FileSearch> searches =
+        parts.stream().map(part -> new FileSearch(part.file.name(), context)).toList();
+    String column = PathColumn.find(parts.getFirst(), searches.getFirst(), context);
+    ManifestTable table = new ManifestTable(parts, column, context);
+    List<String> files = filesOf(table, searches);
+    Optional<IntFunction<Segment>> segments = SegmentColumns.of(table, context.mediaType());
+    SourceReport report = context.report();
+    report.layout(
+        (parts.size() == 1 ? "a manifest" : Units.count(parts.size(), "manifest"))
+            + (parts.getFirst().hasHeader ? "" : " without a header"));
+    report.media(
+        "the files in the column "
+            + column
+            + searches.getFirst().pattern().map(pattern -> ", as " + pattern).orElse("")
+            + (segments.isPresent() ? ", each from its offset" : ""));
+    TableFields served = TableFields.of(table, context);
+    return FileCatalog.of(
             context.storage(),
-            rows.files(),
+            files,
             Optional.empty(),
-            rows.labels(),
-            rows.fields(),
+            served.labels(),
+            fieldsOf(table, served),
             Optional.empty(),
-            rows.checksum());
-    return new ListedSource(
-        catalog.withSegments(rows.segments()),
-        served -> versions.stream().allMatch(version -> version.isCurrent(served)));
+            served.checksum())
+        .withSegments(segments);
+  }
+
+  private static List<String> filesOf(ManifestTable table, List<FileSearch> searches) {
+    List<@Nullable String> cells = table.texts(table.pathColumn);
+    int[] starts = table.starts();
+    List<List<String>> parts = new ArrayList<>();
+    for (FileSearch search : searches) {
+      int start = starts[parts.size()];
+      List<@Nullable String> own = cells.subList(start, starts[parts.size() + 1]);
+      parts.add(own.isEmpty() ? List.of() : search.locate(own, row -> table.where(start + row)));
+    }
+    return new ComputedList<>(
+        table.rows(), row -> parts.get(table.partOf(row)).get(row - starts[table.partOf(row)]));
+  }
+
+  /** The label comes first, and the path as it was typed last. */
+  private static List<SourceField> fieldsOf(ManifestTable table, TableFields served) {
+    List<SourceField> fields = new ArrayList<>();
+    for (SourceField each : served.fields().values()) {
+      Field field = each.field();
+      switch (field.name()) {
+        case "label" -> fields.addFirst(each);
+        case "path" ->
+            fields.add(
+                new SourceField(
+                    new Field("path_column", field.type(), field.shape(), field.form()),
+                    each.valueWriter()));
+        default -> fields.add(each);
+      }
+    }
+    fields.add(SourceField.of("path", new Column.Texts(table.texts(table.pathColumn))));
+    return fields;
   }
 }

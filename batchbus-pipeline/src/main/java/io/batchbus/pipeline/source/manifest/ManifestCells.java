@@ -19,8 +19,7 @@ final class ManifestCells {
   private static final int MAX_COLUMNS = 1000;
   private static final Pattern GAPS = Pattern.compile("[\\s-]+");
 
-  /** Names the file for a person. */
-  final String file;
+  final ManifestText file;
 
   final Map<String, PackedTexts> columns = new LinkedHashMap<>();
 
@@ -38,7 +37,7 @@ final class ManifestCells {
   private int[] lines = new int[16];
   private int count;
 
-  ManifestCells(String file) {
+  ManifestCells(ManifestText file) {
     this.file = file;
   }
 

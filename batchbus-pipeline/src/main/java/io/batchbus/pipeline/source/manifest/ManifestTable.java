@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.Table;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.source.Pieces;
@@ -15,7 +16,6 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
-import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -91,8 +91,8 @@ final class ManifestTable implements Table {
     }
   }
 
-  static boolean namesFile(@Nullable String cell, Predicate<String> isFile) {
-    return cell != null && isFile.test(Blob.shown(cell.strip()));
+  static boolean namesFile(@Nullable String cell, List<MediaType> types) {
+    return cell != null && types.stream().anyMatch(type -> type.isFile(Blob.shown(cell.strip())));
   }
 
   int rows() {
@@ -169,11 +169,10 @@ final class ManifestTable implements Table {
   /** A column of masks' paths may be called "label" too. */
   @Override
   public List<String> labelNames() {
-    Predicate<String> isMedia =
-        file -> context.mediaTypes().stream().anyMatch(type -> type.isFile(file));
+
     return LABEL_COLUMNS.stream()
         .filter(names()::contains)
-        .filter(name -> !namesFile(texts(name).getFirst(), isMedia))
+        .filter(name -> !namesFile(texts(name).getFirst(), context.mediaTypes()))
         .toList();
   }
 }

@@ -15,8 +15,6 @@ import java.io.Reader;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.Charset;
 import java.util.List;
-import java.util.Map;
-import java.util.Optional;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import org.apache.commons.io.ByteOrderMark;
@@ -30,24 +28,13 @@ import org.apache.commons.io.input.BOMInputStream;
  * @param name its path or URL
  * @param bytes opens it from its start, perhaps more than once
  */
-public record ManifestText(String name, IOSupplier<InputStream> bytes) {
+record ManifestText(String name, IOSupplier<InputStream> bytes) {
   private static final int HEAD_CHARACTERS = 1 << 16;
   private static final int HEAD_BYTES = 512;
+  private static final int MAX_CONTROLS = 2;
   private static final Pattern JSON =
       Pattern.compile("(?:\\s++|(?:#|//).*+|/\\*(?s:.*?)\\*/|\\[)*+\\{");
   private static final Pattern CONTROLS = Pattern.compile("[\\x00-\\x08\\x0e-\\x19]");
-
-  /** What users mistake for a source, by its first bytes. */
-  private static final Map<String, String> SIGNATURES =
-      Map.of(
-          "\u0093NUMPY", "a NumPy array",
-          "\u0089HDF", "an HDF5 file",
-          "SQLite format", "an SQLite database",
-          "\u00d0\u00cf\u0011\u00e0", "an Excel workbook or another Office file",
-          "(\u00b5/\u00fd", "compressed with zstd",
-          "\u00fd7zXZ", "compressed with xz",
-          "7z\u00bc\u00af", "a 7z archive",
-          "Rar!\u001a", "a RAR archive");
 
   /**
    * Reads JSON Lines, or CSV and its relatives.
@@ -56,21 +43,25 @@ public record ManifestText(String name, IOSupplier<InputStream> bytes) {
    * @param namesFile tells whether a cell names a sample
    */
   ManifestCells parse(List<String> pathColumns, Predicate<String> namesFile) {
-    try {
-      try (Reader text = open()) {
-        text.mark(HEAD_CHARACTERS + 1);
-        char[] start = new char[HEAD_CHARACTERS];
-        String head = new String(start, 0, Math.max(0, IOUtils.read(text, start)));
-        text.reset();
-        if (head.isBlank()) {
-          throw new BatchbusException(this + " is empty. Add a row for each sample");
-        }
-        if (JSON.matcher(head).lookingAt()) {
-          return JsonLinesReader.read(text, new ManifestCells(toString()));
-        }
-        CsvHeader header = CsvHeader.find(head, pathColumns, namesFile, toString());
-        return new CsvReader(this, header, namesFile).read(text);
+    try (Reader text = open()) {
+      text.mark(HEAD_CHARACTERS + 1);
+      char[] start = new char[HEAD_CHARACTERS];
+      String head = new String(start, 0, Math.max(0, IOUtils.read(text, start)));
+      text.reset();
+      if (head.isBlank()) {
+        throw new BatchbusException(this + " is empty. Add a row for each sample");
       }
+      if (head.indexOf('\0') >= 0) {
+        throw new ManifestCells(this)
+            .error(
+                head.substring(0, head.indexOf('\0') + 1).lines().count(),
+                "has a NUL character. Remove it");
+      }
+      if (JSON.matcher(head).lookingAt()) {
+        return JsonLinesReader.read(text, new ManifestCells(this));
+      }
+      CsvHeader header = CsvHeader.find(head, pathColumns, namesFile, toString());
+      return new CsvReader(this, header, namesFile).read(text);
     } catch (CharacterCodingException e) {
       throw new BatchbusException(this + " is not UTF-8 text. Save it as CSV UTF-8", e);
     } catch (IOException e) {
@@ -106,15 +97,10 @@ public record ManifestText(String name, IOSupplier<InputStream> bytes) {
       throw new BatchbusException(
           this + " is UTF-16 text without a byte-order mark. Save it as CSV UTF-8");
     }
-    Optional<String> known =
-        SIGNATURES.entrySet().stream()
-            .filter(signature -> head.startsWith(signature.getKey()))
-            .map(Map.Entry::getValue)
-            .findFirst();
-    if (known.isPresent() || CONTROLS.matcher(head).find()) {
+    if (CONTROLS.matcher(head).results().count() > MAX_CONTROLS) {
       throw new BatchbusException(
-          "%s is %s, which Batchbus does not read. Give it a folder, tar shards, a zip archive, Parquet, Arrow or a manifest, or share a loader of your own with batchbus.share"
-              .formatted(this, known.orElse("binary data")));
+          this
+              + " is binary data, which Batchbus does not read. Load it in a Dataset of your own, and pass its DataLoader to batchbus.share");
     }
   }
 

@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source.manifest;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.text.Printable;
 import java.util.List;
@@ -18,9 +19,11 @@ final class PathColumn {
 
   private PathColumn() {}
 
-  /** The predicate tells whether a column's cells are the names of files without their suffix. */
-  static String find(
-      ManifestCells rows, Optional<String> chosen, MediaType type, Predicate<String> holdsIds) {
+  static String find(ManifestCells rows, FileSearch search, ListingContext context) {
+    Optional<String> chosen = context.mediaColumn().map(ManifestCells::nameOf);
+    MediaType type = context.mediaType();
+    Predicate<String> holdsIds =
+        name -> search.findsAny(Objects.requireNonNull(rows.columns.get(name)));
     List<String> names = List.copyOf(rows.columns.keySet());
     if (chosen.isPresent() && names.contains(chosen.get())) {
       return chosen.get();
@@ -30,7 +33,7 @@ final class PathColumn {
             Objects.requireNonNull(rows.columns.get(name)).stream()
                 .filter(ColumnTypes::isGiven)
                 .limit(1)
-                .anyMatch(cell -> ManifestTable.namesFile(cell, type::isFile));
+                .anyMatch(cell -> ManifestTable.namesFile(cell, List.of(type)));
     List<String> usual = NAMES.stream().filter(names::contains).toList();
     Optional<String> found =
         chosen.isPresent()
@@ -45,6 +48,9 @@ final class PathColumn {
                         onlyOne(
                             names.stream().filter(PathColumn::mayBeIds).filter(holdsIds).toList(),
                             rows));
+    if (found.isEmpty() && chosen.isEmpty() && context.isForLabels()) {
+      found = names.stream().filter(PathColumn::mayBeIds).findFirst();
+    }
     return found.orElseThrow(
         () ->
             new BatchbusException(
