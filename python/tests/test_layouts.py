@@ -6,6 +6,7 @@ import datasets
 import pytest
 from torchvision.datasets import ImageFolder
 
+import batchbus
 from processes import cli
 from sources import PLAIN, counters, png, read
 
@@ -67,6 +68,21 @@ def test_metadata_gives_what_hugging_face_reads(serve, tmp_path, kind):
         (number_of(row["image"]), row["label"], row["text"]) for row in oracle
     ]
     assert "left out 1 image that the metadata has no row for" in server.output
+
+
+@pytest.mark.usefixtures("stops_streams")
+def test_a_job_cannot_validate_on_other_labels_than_it_trains_on(tmp_path):
+    training = write(tmp_path / "here/pets", "ant/0.png", "bee/1.png", "cat/2.png")
+    validation = write(tmp_path / "there/val", "ant/0.png", "cat/1.png")
+    words = '\'cat\' has the label 1 in "val", but 2 in "pets"'
+    for first, second in (training, validation), (validation, training):
+        with batchbus.load(first, "cifar-eval"), pytest.raises(ValueError, match=words):
+            batchbus.load(second, "cifar-eval")
+    with (
+        batchbus.load(training, "cifar-eval"),
+        batchbus.load(validation, "cifar-eval", classes=training) as loader,
+    ):
+        assert loader.dataset.targets == [0, 2]
 
 
 def test_check_starts_with_how_it_understood_the_source(tmp_path):

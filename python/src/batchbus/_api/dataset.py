@@ -32,6 +32,11 @@ class StreamDataset(DatasetPlaceholder):
         self._last_reader = consumer._reader
 
     @property
+    def is_open(self) -> bool:
+        """Whether its loader can still be read."""
+        return self._consumer() is not None and not self._reader().is_closed
+
+    @property
     def classes(self) -> list[str]:
         """The names of the classes, in the order of their labels."""
         return self._named().classes

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from batchbus._api import split_labels
 from batchbus._api.consumer import Consumer, open_consumer
 from batchbus._api.dataset import StreamDataset
 from batchbus._batch.convert import choose_framework
@@ -143,6 +144,11 @@ def load(
     dataset = StreamDataset(connector)
     consumer = open_consumer(connector, framework, dataset)
     dataset.bind(consumer)
+    try:
+        split_labels.require_alike(dataset, finder.label, bool(classes or layout))
+    except OptionError:
+        consumer.close()
+        raise
     return consumer
 
 
