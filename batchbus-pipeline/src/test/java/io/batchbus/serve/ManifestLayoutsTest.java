@@ -116,7 +116,7 @@ class ManifestLayoutsTest {
           labels   @ cat dog~cat~dog            @ [cat, dog] [1,1]~[1,0]~[0,1]
           labels   @ cat dog~dog ox~cat         @ [cat, dog, ox] [1,1,0]~[0,1,1]~[1,0,0]
           labels   @ cat,dog~ox                 @ [cat, dog, ox] [1,1,0]~[0,0,1]
-          label    @ a b~b c~a c~a~b~c          @ [a, b, c] [1,1,0]~[0,1,1]~[1,0,1]~[1,0,0]~[0,1,0]~[0,0,1]
+          label    @ a;b~b;c~a;c~a~b~c          @ [a, b, c] [1,1,0]~[0,1,1]~[1,0,1]~[1,0,0]~[0,1,0]~[0,0,1]
           labels   @ ['sea lion', 'ox']~[]      @ [ox, sea lion] [1,1]~[0,0]
           label    @ [0 1 0]~[1 1 0]            @ [0, 1, 2] [0,1,0]~[1,1,0]
           label    @ 0 1 0~1 0 0                @ [0, 1, 2] [0,1,0]~[1,0,0]
@@ -132,6 +132,7 @@ class ManifestLayoutsTest {
           labels   @ golden retriever~black retriever~pug @ [black retriever, golden retriever, pug] 1~0~2
           label    @ hot dog~dog~cat            @ [cat, dog, hot dog] 2~1~0
           label    @ red cap~red bag~tan cap~tan bag @ [red bag, red cap, tan bag, tan cap] 1~0~3~2
+          label    @ fig~fig red~fig tan~pear~pear red~pear tan @ [fig, fig red, fig tan, pear, pear red, pear tan] 0~1~2~3~4~5
           label    @ tench, Tinca tinca~ox      @ [ox, tench, Tinca tinca] 1~0
           label    @ [noise]~yes                @ [[noise], yes] 0~1
           target   @ 0,05~1,5                   @ 0.05~1.5
@@ -150,6 +151,7 @@ class ManifestLayoutsTest {
           """
           label    @ 1,2~0,3~2       @ line 2, has "1,2" in the column "label", which may be one label or several
           label    @ cat dog~cat~dog @ List the classes with --classes
+          label    @ cat,dog~ox      @ may be one label or several
           labels   @ cat dog~cat~ox  @ may be one label or several
           "labels" @ [1]~null        @ line 2, has no label
           "labels" @ ["a"]~["A"]     @ Spell them alike
@@ -316,6 +318,24 @@ class ManifestLayoutsTest {
   void validationTakesTheClassesOfTrainingRowsWhoseFilesAreElsewhere() throws IOException {
     write("train.csv", "id,label¶x,ant¶y,bee¶z,cat");
     assertEquals("[ant, bee, cat] 2~0", read(write("val.csv", "id,label¶0,cat¶1,ant"), "label"));
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '@',
+      textBlock =
+          """
+          ant|bee~cat     @ cat~ant         @ [ant, bee, cat] [0,0,1]~[1,0,0]
+          ant|bee~cat     @ cat~bee~ant     @ [ant, bee, cat] [0,0,1]~[0,1,0]~[1,0,0]
+          ant|bee~cat     @ bee cat~cat~ant @ [ant, bee, cat] [0,1,1]~[0,0,1]~[1,0,0]
+          ant|bee~cat     @ bee cat~ant     @ [ant, bee, cat] [0,1,1]~[1,0,0]
+          0 3~1           @ 0 1~1           @ [0, 1, 2, 3] [1,1,0,0]~[0,1,0,0]
+          """)
+  void validationLabelsHaveTheFormAndWidthOfTheTrainingLabels(
+      String training, String validation, String rows) throws IOException {
+    Files.move(Path.of(column("labels", training)), folder.resolve("train.tsv"));
+    Path source = Files.move(Path.of(column("labels", validation)), folder.resolve("val.tsv"));
+    assertEquals(rows, read(source.toString(), "label"));
   }
 
   @Test

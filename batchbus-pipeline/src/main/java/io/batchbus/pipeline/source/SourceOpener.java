@@ -145,6 +145,7 @@ public final class SourceOpener {
         disk,
         raw,
         spec.classes(),
+        false,
         options.text(Option.MEDIA_COLUMN),
         options.text(Option.LABEL_COLUMN),
         options.text(Option.BASE),

@@ -1,13 +1,13 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.SourceReport;
+import io.batchbus.pipeline.source.catalog.UnclearLabelsException;
 import io.batchbus.pipeline.source.folder.ClassNames;
 import io.batchbus.pipeline.source.layout.Examples;
 import io.batchbus.pipeline.source.layout.Splits;
@@ -40,7 +40,8 @@ final class TrainingClasses {
   /** The use is what this source's name says of it, if it says anything. */
   private record Candidate(String source, Optional<Splits.Use> use) {}
 
-  private record Training(String source, List<String> classes, Optional<Splits.Use> use) {}
+  private record Training(
+      String source, List<String> classes, boolean isMultiHot, Optional<Splits.Use> use) {}
 
   private final String source;
   private final Function<String, ListingContext> contexts;
@@ -55,7 +56,13 @@ final class TrainingClasses {
   }
 
   ListedSource open() {
-    ListedSource own = new SourceResolver(context).open(source);
+    ListedSource own;
+    try {
+      own = new SourceResolver(context).open(source);
+    } catch (UnclearLabelsException e) {
+      Optional<Training> training = find(List.of());
+      return numberedAs(training.orElseThrow(() -> e)).and(_ -> find(List.of()).equals(training));
+    }
     Labels labels = own.catalog().labels().orElse(null);
     if (labels == null || context.classes().isPresent() || context.layout().isPresent()) {
       return own;
@@ -94,16 +101,24 @@ final class TrainingClasses {
         return classes.size() > 1 ? own : withoutLabels(training);
       }
     }
-    if (isShifted && !extra.isEmpty()) {
+    boolean isMultiHot = own.catalog().labels().orElseThrow().isMultiHot();
+    if (!extra.isEmpty() && (isShifted || isMultiHot || training.isMultiHot())) {
+      if (isMultiHot != training.isMultiHot()) {
+        return numberedAs(
+            training); // One of them has too few rows to tell "cat dog" from "sea lion".
+      }
       throw error(
           "has %s that %s lacks, so their labels would differ. Give both one list with --classes"
               .formatted(Examples.of(extra, "class"), training.source()));
     }
-    return extra.isEmpty() && !classes.equals(theirs) ? numberedAs(training) : own;
+    boolean differs = !classes.equals(theirs) || (training.isMultiHot() && !isMultiHot);
+    return extra.isEmpty() && differs ? numberedAs(training) : own;
   }
 
   private ListedSource numberedAs(Training training) {
-    ListedSource pinned = new SourceResolver(context.withClasses(training.classes())).open(source);
+    ListedSource pinned =
+        new SourceResolver(context.withClasses(training.classes(), training.isMultiHot()))
+            .open(source);
     SourceReport report = context.report();
     report.labels(report.labels() + ", numbered as in " + training.source());
     return pinned;
@@ -155,12 +170,10 @@ final class TrainingClasses {
     for (Candidate candidate : candidates()) {
       String name = candidate.source();
       ListingContext other = contexts.apply(name);
-      Optional<List<String>> classes =
+      Optional<Training> found =
           exists(name, other) ? classesOf(candidate, own, other) : Optional.empty();
-      if (classes.isPresent()) {
-        return classes
-            .filter(all -> all.size() > 1)
-            .map(all -> new Training(name, all, candidate.use()));
+      if (found.isPresent()) {
+        return found.filter(training -> training.classes().size() > 1);
       }
     }
     return Optional.empty();
@@ -175,20 +188,23 @@ final class TrainingClasses {
     }
   }
 
-  private Optional<List<String>> classesOf(
+  private Optional<Training> classesOf(
       Candidate candidate, List<String> own, ListingContext other) {
     String name = candidate.source();
     try {
       List<String> folders =
           SourceResolver.isFolder(name) ? ClassNames.in(Path.of(name)) : List.of();
       if (candidate.use().isEmpty() || (!own.isEmpty() && folders.equals(own))) {
-        return Optional.of(folders); // The usual cases, which need no listing.
+        // The usual cases, which need no listing.
+        return Optional.of(new Training(name, folders, false, candidate.use()));
       }
       if (!Storage.canList(name) && name.matches("(?s).*/[^/]*\\{[^/]*")) {
         throw new BatchbusException("a web server does not tell which shards it has");
       }
-      Catalog training = new SourceResolver(other).open(name).catalog();
-      return Optional.of(training.labels().map(Labels::classes).orElse(List.of()));
+      Optional<Labels> labels = new SourceResolver(other).open(name).catalog().labels();
+      List<String> classes = labels.map(Labels::classes).orElse(List.of());
+      boolean isMultiHot = labels.filter(Labels::isMultiHot).isPresent();
+      return Optional.of(new Training(name, classes, isMultiHot, candidate.use()));
     } catch (NoSamplesException e) {
       return Optional.empty();
     } catch (BatchbusException e) {

@@ -1,8 +1,6 @@
 package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.text.Printable;
-import java.util.HashMap;
-import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -12,6 +10,7 @@ import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
@@ -37,8 +36,6 @@ final class JoinedLabels {
 
   /** So many different texts are enough to judge a column by. */
   private static final int MAX_JUDGED = 100_000;
-
-  private static final int MANY_COMBINATIONS = 3;
 
   private enum Verdict {
     ONE,
@@ -66,7 +63,9 @@ final class JoinedLabels {
   /** Returns the labels of each row, or nothing if each text is one label. */
   static Optional<Column.Lists> split(
       Table table, String name, Column.Texts column, ListingContext context) {
-    return new JoinedLabels(name, column).split(table, context);
+    JoinedLabels labels = new JoinedLabels(name, column);
+    Optional<Column.Lists> lists = labels.split(table, context);
+    return lists.isEmpty() && context.isMultiHot() ? Optional.of(labels.splitAt("\n")) : lists;
   }
 
   private Optional<Column.Lists> split(Table table, ListingContext context) {
@@ -110,15 +109,16 @@ final class JoinedLabels {
     String example =
         texts.stream().filter(text -> text.contains(separator)).findFirst().orElseThrow();
     if (verdict == Verdict.UNCLEAR) {
-      throw Labels.error(
-          where.apply(Objects.requireNonNull(firstRows.get(example))),
-          "has \"%s\" in the column \"%s\", which may be one label or several. %s"
-              .formatted(
-                  example,
-                  name,
-                  DECIMAL.test(example)
-                      ? "Write a fraction as in 1.5, or list the classes with --classes"
-                      : "List the classes with --classes, or put | between labels"));
+      throw new UnclearLabelsException(
+          Printable.of(
+              "%s has \"%s\" in the column \"%s\", which may be one label or several. %s"
+                  .formatted(
+                      where.apply(Objects.requireNonNull(firstRows.get(example))),
+                      example,
+                      name,
+                      DECIMAL.test(example)
+                          ? "Write a fraction as in 1.5, or list the classes with --classes"
+                          : "List the classes with --classes, or put | between labels")));
     }
     if (verdict == Verdict.ONE && isPlural(name) && pinned.isEmpty() && !DECIMAL.test(example)) {
       context.warn(
@@ -126,10 +126,11 @@ final class JoinedLabels {
               "\"%s\" in the column \"%s\" is taken as one class. If it is several, list the classes with --classes"
                   .formatted(example, name)));
     }
-    return verdict == Verdict.ONE
-        ? Optional.empty()
-        : Optional.of(
-            ListSyntax.columnOf(column.rows(), row -> parts(textOf(row), separator)).orElseThrow());
+    return verdict == Verdict.ONE ? Optional.empty() : Optional.of(splitAt(separator));
+  }
+
+  private Column.Lists splitAt(String separator) {
+    return ListSyntax.columnOf(column.rows(), row -> parts(textOf(row), separator)).orElseThrow();
   }
 
   /** A label without brackets is a list of one. Among such names, "[noise]" is one more. */
@@ -168,35 +169,39 @@ final class JoinedLabels {
         : Verdict.UNCLEAR;
   }
 
-  /** The labels in a list also occur alone or in other lists, and few parts of a name do. */
+  /**
+   * The labels in a list also occur alone, or at other places in other lists. The words of a name
+   * keep to their places, as in "red apple", "green apple" and "red pear".
+   */
   private Verdict judgeNames(List<List<String>> lists, String separator) {
     Set<String> alone = firstRows.keySet();
     List<List<String>> joined = lists.stream().filter(list -> list.size() > 1).toList();
     if (joined.isEmpty()) {
       return Verdict.ONE;
     }
-    Map<String, Integer> uses = new HashMap<>();
-    lists.forEach(list -> Set.copyOf(list).forEach(part -> uses.merge(part, 1, Integer::sum)));
-    Predicate<String> recurs = part -> uses.getOrDefault(part, 0) > 1;
-    Set<String> firsts = new HashSet<>();
-    lists.stream().filter(list -> !list.isEmpty()).forEach(list -> firsts.add(list.getFirst()));
-    // In "red shirt" and "blue shoe", each word keeps to its place.
-    boolean partsMove =
-        joined.stream()
-            .anyMatch(list -> alone.contains(list.getFirst()) || firsts.contains(list.getLast()));
+    Set<String> firsts = joined.stream().map(List::getFirst).collect(Collectors.toSet());
+    Set<String> others =
+        joined.stream().flatMap(list -> list.stream().skip(1)).collect(Collectors.toSet());
+    Predicate<String> moves =
+        part -> alone.contains(part) || (firsts.contains(part) && others.contains(part));
+    long parts = lists.stream().flatMap(List::stream).distinct().count();
+    boolean recombine =
+        half(joined, list -> list.stream().allMatch(moves))
+            || (lists.size() >= 2 * parts && half(joined, list -> list.stream().anyMatch(moves)));
     boolean allOccurAlone = joined.stream().allMatch(alone::containsAll);
-    boolean recombine = partsMove && half(joined, list -> list.stream().allMatch(recurs));
+    boolean hasSpaces = separator.equals(" ");
     boolean isTight =
-        !separator.equals(" ") && alone.stream().noneMatch(text -> text.contains(separator + " "));
+        !hasSpaces && alone.stream().noneMatch(text -> text.contains(separator + " "));
     if (!isPlural(name)) {
-      return allOccurAlone && joined.size() >= MANY_COMBINATIONS
+      // "blue green" may be a class beside "blue" and "green".
+      return allOccurAlone && !hasSpaces
           ? Verdict.SEVERAL
-          : recombine || (isTight && partsMove) ? Verdict.UNCLEAR : Verdict.ONE;
+          : recombine || isTight ? Verdict.UNCLEAR : Verdict.ONE;
     }
-    if (allOccurAlone || isTight || (recombine && lists.size() >= uses.size())) {
+    if (allOccurAlone || isTight || (recombine && lists.size() >= parts)) {
       return Verdict.SEVERAL;
     }
-    return recombine || half(joined, list -> list.stream().anyMatch(alone::contains))
+    return recombine || half(joined, list -> list.stream().anyMatch(moves))
         ? Verdict.UNCLEAR
         : Verdict.ONE;
   }

@@ -106,17 +106,21 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
     if (typed.hasFractions()) {
       return Optional.of(ofTargets(name, typed));
     }
-    if (table.classes(name).isEmpty() || values instanceof Column.Texts) {
-      return Optional.of(of(name, Labels.of(values, pinned, table::where)));
-    }
-    Labels labels = Labels.ofDeclared(values, table.classes(name), pinned, table::where);
+    Labels labels =
+        table.classes(name).isEmpty() || values instanceof Column.Texts
+            ? Labels.of(values, pinned, table::where)
+            : declared(table, name, values, context);
+    return Optional.of(of(name, context.isMultiHot() ? labels.asMultiHot() : labels));
+  }
+
+  private static Labels declared(Table table, String name, Column values, ListingContext context) {
     long unlabelled = IntStream.range(0, values.rows()).filter(n -> values.number(n) < 0).count();
     if (unlabelled > 0) {
       context.warn(
           "the label is -1, which stands for none, in %s"
               .formatted(Units.count(unlabelled, "row")));
     }
-    return Optional.of(of(name, labels));
+    return Labels.ofDeclared(values, table.classes(name), context.classes(), table::where);
   }
 
   static LabelColumn of(String name, Labels labels) {

@@ -45,7 +45,7 @@ public record Labels(
   }
 
   /** Returns these labels, which must have classes, as multi-hot ones. */
-  public Labels asMultiHot() {
+  Labels asMultiHot() {
     return isMultiHot()
         ? this
         : multiHot(

@@ -27,6 +27,7 @@ import java.util.stream.IntStream;
  * @param mediaType that of the recipe, which is one of {@code mediaTypes}
  * @param raw gets the samples that listing has to read anyway
  * @param classes the names that give the labels, if they are not the source's own
+ * @param isMultiHot whether a table's labels must be multi-hot, since its training data's are
  * @param layout that of a folder or an archive, if the user has chosen it
  * @param archiveFolder the folder in an archive that is the source; empty, or ending in a slash
  * @param isForLabels whether only its labels are wanted, so that its files need not be found
@@ -40,6 +41,7 @@ public record ListingContext(
     CacheFolder disk,
     Supplier<Optional<Cache>> raw,
     Optional<List<String>> classes,
+    boolean isMultiHot,
     Optional<String> mediaColumn,
     Optional<String> labelColumn,
     Optional<String> base,
@@ -60,24 +62,25 @@ public record ListingContext(
     return Math.min(MAX_PIECE_BYTES, windowBytes / PIECES_PER_WINDOW);
   }
 
-  public ListingContext withClasses(List<String> pinned) {
-    return with(Optional.of(pinned), base, layout, archiveFolder);
+  public ListingContext withClasses(List<String> pinned, boolean asMultiHot) {
+    return with(Optional.of(pinned), asMultiHot, base, layout, archiveFolder);
   }
 
   public ListingContext withBase(Optional<String> other) {
-    return with(classes, other, layout, archiveFolder);
+    return with(classes, isMultiHot, other, layout, archiveFolder);
   }
 
   public ListingContext withLayout(Layout chosen) {
-    return with(classes, base, Optional.of(chosen), archiveFolder);
+    return with(classes, isMultiHot, base, Optional.of(chosen), archiveFolder);
   }
 
   public ListingContext inArchive(String folder) {
-    return with(classes, base, layout, folder);
+    return with(classes, isMultiHot, base, layout, folder);
   }
 
   private ListingContext with(
       Optional<List<String>> classes,
+      boolean isMultiHot,
       Optional<String> base,
       Optional<Layout> layout,
       String archiveFolder) {
@@ -88,6 +91,7 @@ public record ListingContext(
         disk,
         raw,
         classes,
+        isMultiHot,
         mediaColumn,
         labelColumn,
         base,
