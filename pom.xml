@@ -20,6 +20,7 @@
     <module>batchbus-pipeline</module>
     <module>batchbus-s3</module>
     <module>batchbus-parquet</module>
+    <module>batchbus-arrow</module>
     <module>batchbus-ffmpeg</module>
     <module>batchbus-onnx</module>
     <module>batchbus-cluster</module>
@@ -85,6 +86,16 @@
         <artifactId>pytorch-native-cpu</artifactId>
         <version>${libtorch.version}</version>
         <classifier>${djl.platform}</classifier>
+      </dependency>
+      <dependency>
+        <groupId>at.yawk.lz4</groupId>
+        <artifactId>lz4-java</artifactId>
+        <version>1.14.1</version>
+      </dependency>
+      <dependency>
+        <groupId>com.github.luben</groupId>
+        <artifactId>zstd-jni</artifactId>
+        <version>1.5.7-28</version>
       </dependency>
       <dependency>
         <groupId>org.slf4j</groupId>

@@ -39,6 +39,12 @@
     </dependency>
     <dependency>
       <groupId>io.batchbus</groupId>
+      <artifactId>batchbus-arrow</artifactId>
+      <version>${project.version}</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.batchbus</groupId>
       <artifactId>batchbus-ffmpeg</artifactId>
       <version>${project.version}</version>
       <scope>runtime</scope>

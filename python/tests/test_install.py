@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import soundfile
@@ -80,11 +81,13 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
 
     # Its trimmed runtime has all that the optional modules need.
     (store.folder / "data").mkdir()
-    for codec in "snappy", "zstd":
+    for codec in "snappy", "zstd", "lz4", "brotli":
         table = pa.table({"image": [png(0)], "label": [7]})
         pq.write_table(table, store.folder / f"data/{codec}.parquet", compression=codec)
     job = "import batchbus, sys; print([int(y[0]) for _, y in batchbus.load(sys.argv[1])])"
-    assert run("python", "-c", job, "s3://data/{snappy,zstd}.parquet") == "[7, 7]\n"
+    assert run("python", "-c", job, "s3://data/*.parquet") == "[7, 7, 7, 7]\n"
+    pyarrow.feather.write_feather(table, store.folder / "data/lz4.feather", compression="lz4")
+    assert run("python", "-c", job, "s3://data/lz4.feather") == "[7]\n"
     (tmp_path / "audio").mkdir()
     soundfile.write(tmp_path / "audio/0.wav", np.zeros(99), 8000)
     write_model(tmp_path / "m.onnx", ("n", 1, 192))

@@ -183,7 +183,7 @@ def write_parquet(path, numbers, compression):
             "kind": [n % 2 for n in numbers],
             "caption": [f"número {n}" if n else None for n in numbers],
             "score": pa.array([n / 4 for n in numbers], pa.float32()),
-            "boxes": [[n] for n in numbers],
+            "boxes": [[n] * (n % 3) for n in numbers],
         }
     )
     table = table.replace_schema_metadata(
@@ -203,7 +203,7 @@ def test_parquet_as_hugging_face_exports_it(serve, store):
             assert read("label", "caption", "score", name=name) == expected
         with pytest.warns(batchbus.SkippedSampleWarning):
             assert read(name=name, subset=["ant"]) == [n for n in range(1, 300, 2) if n != 7]
-        assert "left out the columns boxes" in server.output
+        assert 'left out the column "boxes"' in server.output
         assert "INFO" not in server.output
     stored = sum(os.path.getsize(path) for path in store.folder.iterdir())
     assert counters("remote")["fetched_bytes"] < 1.25 * stored

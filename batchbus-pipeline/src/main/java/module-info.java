@@ -35,11 +35,14 @@ module io.batchbus.pipeline {
       io.batchbus.cli;
   exports io.batchbus.pipeline.source to
       io.batchbus.cli;
+  exports io.batchbus.pipeline.source.arrow to
+      io.batchbus.arrow;
   exports io.batchbus.pipeline.source.catalog to
       io.batchbus.cli;
   exports io.batchbus.pipeline.source.parquet to
       io.batchbus.parquet;
   exports io.batchbus.pipeline.source.table to
+      io.batchbus.arrow,
       io.batchbus.parquet;
   exports io.batchbus.pipeline.spec to
       io.batchbus.cli,
@@ -48,6 +51,7 @@ module io.batchbus.pipeline {
       io.batchbus.cli,
       io.batchbus.onnx;
   exports io.batchbus.pipeline.storage to
+      io.batchbus.arrow,
       io.batchbus.cli,
       io.batchbus.ffmpeg,
       io.batchbus.parquet,
@@ -57,6 +61,7 @@ module io.batchbus.pipeline {
   uses io.batchbus.pipeline.Network.Provider;
   uses io.batchbus.pipeline.codec.Codecs;
   uses io.batchbus.pipeline.stage.Models;
+  uses io.batchbus.pipeline.source.arrow.ArrowReader;
   uses io.batchbus.pipeline.source.parquet.ParquetReader;
   uses io.batchbus.pipeline.storage.Storage.Provider;
 }

@@ -76,7 +76,7 @@ def load(
     consumer has left. Each call gets the source as it is then.
 
     Args:
-        path: A folder of images, audio or videos, a manifest, tar shards or Parquet files: a path,
+        path: A folder of images, audio or videos, a manifest, tar shards, Parquet or Arrow: a path,
             a URL, a pattern, or a list of them.
         recipe: A built-in name, a recipe file, the steps of the field "image" as a list or a
             torchvision Compose, or a dict of fields that is shaped like a recipe file. By default

@@ -109,7 +109,17 @@ class ArchitectureTest {
   @Test
   void theCoreNeedsOnlyTheJdk() {
     String[] above =
-        Stream.of("pipeline", "serve", "s3", "parquet", "ffmpeg", "onnx", "cuda", "cluster", "cli")
+        Stream.of(
+                "pipeline",
+                "serve",
+                "s3",
+                "parquet",
+                "arrow",
+                "ffmpeg",
+                "onnx",
+                "cuda",
+                "cluster",
+                "cli")
             .map("io.batchbus.%s.."::formatted)
             .toArray(String[]::new);
     classes()

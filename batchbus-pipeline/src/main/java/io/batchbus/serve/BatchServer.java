@@ -25,7 +25,7 @@ import java.util.Objects;
 import java.util.Optional;
 
 /**
- * Serves a folder, a manifest, tar shards or Parquet files from this process, as {@code batchbus
+ * Serves a folder, a manifest, tar shards, Parquet or Arrow from this process, as {@code batchbus
  * serve} does. Any thread may use it. It keeps the JVM alive until the stream ends.
  *
  * {@snippet :

@@ -25,7 +25,7 @@ public final class DataOptions {
       index = "0",
       paramLabel = "SOURCE",
       description =
-          "A folder of images, audio or videos, a manifest, tar shards or Parquet files: a path, an s3://, hf:// or http(s):// URL, or a pattern.")
+          "A folder of images, audio or videos, a manifest, tar shards, Parquet or Arrow files: a path, an s3://, hf:// or http(s):// URL, or a pattern.")
   private String source = ".";
 
   /** For the Python client of the same release. Arguments would show a signed URL to all users. */

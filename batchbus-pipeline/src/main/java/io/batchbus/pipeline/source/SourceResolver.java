@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.arrow.ArrowFormat;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
@@ -35,7 +36,7 @@ import java.util.regex.Pattern;
 final class SourceResolver {
   /** Every kind of source that is made of files. The first that recognises a source lists it. */
   static final List<SourceFormat> FORMATS =
-      List.of(new ParquetFormat(), new TarFormat(), new Manifest.Format());
+      List.of(new ParquetFormat(), new ArrowFormat(), new TarFormat(), new Manifest.Format());
 
   private static final Pattern IN_ARCHIVE =
       Pattern.compile("(?is)(.*?\\.(?:zip|tar|tgz|tar\\.gz))/+(.*?)/*");

@@ -60,7 +60,7 @@ public enum Option {
   BASE(
       DATA,
       new OptionType.Text("PATH"),
-      "The folder or URL that a manifest's paths start from. Default: the manifest's."),
+      "The folder or URL that a manifest's or a table's paths start from. Default: its own."),
   IGNORE_EXIF(
       DATA,
       new OptionType.Flag(),

@@ -115,9 +115,7 @@ public record ListingContext(
       Blob file, String variant, Predicate<ColumnTable> isComplete, Supplier<ColumnTable> factory) {
     String name = Blob.lasting(file.name()) + "\0" + variant;
     String version = FileStamp.versionOf(file);
-    return disk.listing(name, version)
-        .or(() -> savedBySizeAndDate(name, file))
-        .map(ColumnTable::of)
+    return savedIndexOf(file, variant)
         .filter(isComplete)
         .orElseGet(
             () -> {
@@ -125,6 +123,14 @@ public record ListingContext(
               disk.saveListing(name, version, index.toBytes());
               return index;
             });
+  }
+
+  /** Returns the saved index of that version of a file, if there is one. */
+  public Optional<ColumnTable> savedIndexOf(Blob file, String variant) {
+    String name = Blob.lasting(file.name()) + "\0" + variant;
+    return disk.listing(name, FileStamp.versionOf(file))
+        .or(() -> savedBySizeAndDate(name, file))
+        .map(ColumnTable::of);
   }
 
   /** An index that was saved by size and date alone holds if the file is untouched since. */

@@ -18,6 +18,13 @@ import org.jspecify.annotations.Nullable;
 
 /** Turns the paths that a table's author typed into files or URLs. */
 public final class PathResolver {
+  /** The usual names of a column of paths, the likeliest first. */
+  public static final List<String> COLUMNS =
+      List.of(
+          ("path image_path img_path file_path filepath file_name filename file image img image_url"
+                  + " audio audio_path audio_filepath video video_path url")
+              .split(" ", -1));
+
   private static final Pattern WINDOWS_ROOT = Pattern.compile("([A-Za-z]:|/)/");
   private static final Pattern LONE_PERCENT = Pattern.compile("%(?![0-9A-Fa-f]{2})");
   private static final int PROBES = 20;

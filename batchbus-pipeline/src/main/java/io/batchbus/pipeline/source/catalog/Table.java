@@ -5,6 +5,9 @@ import java.util.Optional;
 
 /** The named columns of a source, with a row for each sample. {@link TableFields} serves them. */
 public interface Table {
+  List<String> LABEL_NAMES =
+      List.of("label", "labels", "fine_label", "class", "cls", "category", "target");
+
   /** Returns the names of its columns, in order, without those of media and of other bytes. */
   List<String> names();
 
@@ -36,6 +39,6 @@ public interface Table {
 
   /** Returns the names of the columns that may hold the labels, the likeliest first. */
   default List<String> labelNames() {
-    return List.of("label", "labels", "fine_label", "class", "cls", "category", "target");
+    return LABEL_NAMES;
   }
 }

@@ -6,6 +6,7 @@ import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceFormat;
@@ -44,7 +45,7 @@ public final class Manifest {
   /** Returns the manifests that have rows. */
   private static List<ManifestCells> parse(List<ManifestVersion> versions, ListingContext context) {
     List<String> pathColumns =
-        context.mediaColumn().map(ManifestCells::nameOf).map(List::of).orElse(PathColumn.NAMES);
+        context.mediaColumn().map(ManifestCells::nameOf).map(List::of).orElse(PathResolver.COLUMNS);
     Predicate<String> namesFile = cell -> ManifestTable.namesFile(cell, context.mediaTypes());
     List<ManifestCells> all =
         ListingContext.forEach(versions, version -> version.text().parse(pathColumns, namesFile));

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.source.manifest;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
+import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.text.Printable;
 import java.util.List;
 import java.util.Objects;
@@ -11,12 +12,6 @@ import java.util.function.Predicate;
 
 /** Finds the column of a manifest that names the samples' files. */
 final class PathColumn {
-  static final List<String> NAMES =
-      List.of(
-          ("path image_path img_path file_path filepath file_name filename file image img image_url"
-                  + " audio audio_path audio_filepath video video_path url")
-              .split(" ", -1));
-
   private PathColumn() {}
 
   static String find(ManifestCells rows, FileSearch search, ListingContext context) {
@@ -34,7 +29,7 @@ final class PathColumn {
                 .filter(ColumnTypes::isGiven)
                 .limit(1)
                 .anyMatch(cell -> ManifestTable.namesFile(cell, List.of(type)));
-    List<String> usual = NAMES.stream().filter(names::contains).toList();
+    List<String> usual = PathResolver.COLUMNS.stream().filter(names::contains).toList();
     Optional<String> found =
         chosen.isPresent()
             ? Optional.empty()

@@ -6,6 +6,7 @@ import io.batchbus.pipeline.source.catalog.DamagedFileException;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.parquet.ParquetReader.BinaryColumns;
+import io.batchbus.pipeline.source.table.IndexedTable;
 import io.batchbus.pipeline.source.table.RowGroup;
 import io.batchbus.pipeline.source.table.TableCatalog;
 import io.batchbus.pipeline.storage.Blob;
@@ -32,8 +33,8 @@ final class ParquetCatalog extends TableCatalog implements Catalog.ByPiece {
   private final Map<Blob, Supplier<BinaryColumns>> columns = new LinkedHashMap<>();
   private final boolean readsRows;
 
-  ParquetCatalog(ParquetReader parquet, List<Blob> files, ListingContext context) {
-    super(ParquetFormat.PARQUET, file -> parquet.open(context.storage(), file), files, context);
+  ParquetCatalog(ParquetReader parquet, IndexedTable table, ListingContext context) {
+    super(table);
     AtomicLong spare = new AtomicLong(Math.min(context.windowBytes(), FreeMemory.bytes() / 4));
     LongPredicate mayKeep = bytes -> spare.addAndGet(-bytes) >= 0;
     for (RowGroup group : groups()) {

@@ -1,31 +1,23 @@
 package io.batchbus.pipeline.source.table;
 
-import io.batchbus.BatchbusException;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.batchbus.pipeline.source.catalog.Catalog;
-import io.batchbus.pipeline.source.catalog.Column;
-import io.batchbus.pipeline.source.catalog.ColumnTable;
+import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
-import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
-import io.batchbus.source.Field;
-import io.batchbus.source.Pieces;
 import io.batchbus.source.StoredSample;
-import io.batchbus.text.Printable;
-import java.io.IOException;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.IntToLongFunction;
-import java.util.stream.IntStream;
-import java.util.stream.LongStream;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The samples of a table, with their labels and fields. A subclass reads their bytes.
@@ -35,184 +27,73 @@ import org.jspecify.annotations.Nullable;
  * {@link #stored}.
  */
 public abstract class TableCatalog implements Catalog {
-  private static final List<String> LABEL_COLUMNS =
-      List.of("label", "labels", "fine_label", "class", "cls", "category", "target");
+  /** The part that says why a sample's file could not be read. It must not fail its whole piece. */
+  private static final String FAILURE = "\0failure";
 
-  /** Opens a file for indexing. */
-  public interface Opener {
-    TableFile open(Blob file) throws IOException;
-  }
+  private final IndexedTable table;
+  private final TableRows rows;
 
-  private final List<RowGroup> groups = new ArrayList<>();
-  private final int[] starts;
-  private final List<String> media;
-  private final List<String> parts = new ArrayList<>();
-  private final List<SourceField> sourceFields = new ArrayList<>();
-  private Optional<Labels> labels = Optional.empty();
-
-  protected TableCatalog(
-      TableFormat format, Opener opener, List<Blob> files, ListingContext context) {
-    List<ColumnTable> indexes =
-        ListingContext.forEach(files, blob -> indexOf(format, opener, blob, context));
-    ColumnTable first = indexes.getFirst();
-    IntStream.Builder ends = IntStream.builder().add(0);
-    int size = 0;
-    for (int number = 0; number < files.size(); number++) {
-      ColumnTable index = indexes.get(number);
-      if (!index.columns().keySet().equals(first.columns().keySet())
-          || !index.get("media").equals(first.get("media"))
-          || first.texts("columns").stream()
-              .map(name -> TableIndex.CLASSES + name)
-              .anyMatch(name -> !index.get(name).equals(first.get(name)))) {
-        throw new BatchbusException(
-            "%s has other columns or classes than %s. Serve them apart"
-                .formatted(files.get(number), files.getFirst()));
-      }
-      long[] rows = index.integers("rows");
-      for (int group = 0, row = 0; group < rows.length; row += (int) rows[group++]) {
-        groups.add(
-            new RowGroup(
-                files.get(number), row, (int) rows[group], index.integers("bytes")[group]));
-        size = Math.addExact(size, (int) rows[group]);
-        ends.add(size);
-      }
-    }
-    if (size == 0) {
-      throw new BatchbusException(files.getFirst() + " has no rows. Check the export");
-    }
-    starts = ends.build().toArray();
-    media = first.texts("media");
-    parts.addAll(media);
-    addFields(indexes, context);
-  }
-
-  private static ColumnTable indexOf(
-      TableFormat format, Opener opener, Blob blob, ListingContext context) {
-    String variant =
-        format.name().toLowerCase(Locale.ROOT)
-            + " "
-            + context.mediaType()
-            + " "
-            + context.mediaColumn().orElse("");
-    TableFormat.Reading<ColumnTable> index =
-        () -> {
-          try (TableFile file = opener.open(blob)) {
-            return TableIndex.of(file, blob, context);
-          }
-        };
-    return context.indexOf(blob, variant, () -> format.read(blob, index));
-  }
-
-  private void addFields(List<ColumnTable> indexes, ListingContext context) {
-    ColumnTable first = indexes.getFirst();
-    List<String> names = first.texts("columns");
-    Stream<String> withClasses =
-        names.stream().filter(name -> first.get(TableIndex.CLASSES + name).rows() > 0);
-    Stream<String> likely =
-        Stream.concat(LABEL_COLUMNS.stream().filter(names::contains), withClasses);
-    Optional<String> label = context.labelColumn().or(likely::findFirst);
-    if (label.isPresent() && !names.contains(label.get())) {
-      throw new BatchbusException(
-          Printable.of(
-              "the files have no column \"%s\". They have: %s"
-                  .formatted(label.get(), String.join(", ", names))));
-    }
-    for (String name : names) {
-      if (first.columns().containsKey(TableIndex.LONGEST + name)) {
-        parts.add(name);
-        LongStream longest =
-            indexes.stream().mapToLong(index -> index.integers(TableIndex.LONGEST + name)[0]);
-        sourceFields.add(SourceField.part(name, Field.Form.BYTES, longest.max().orElse(0)));
-        continue;
-      }
-      Column column =
-          Column.concat(
-              indexes.stream().map(index -> index.get(TableIndex.VALUES + name)).toList());
-      boolean isLabel = Optional.of(name).equals(label);
-      if (isLabel && !(column instanceof Column.Doubles numbers && numbers.hasFractions())) {
-        labels =
-            Optional.of(
-                labelsOf(column, first.texts(TableIndex.CLASSES + name), context.classes()));
-      } else {
-        sourceFields.add(SourceField.of(isLabel ? "label" : SourceField.freeName(name), column));
-      }
-    }
-    if (first.get("unread").rows() > 0) {
-      context.warn(
-          Printable.of(
-              "left out the columns %s: only numbers, text and bytes are read"
-                  .formatted(String.join(", ", first.texts("unread")))));
-    }
-  }
-
-  private Labels labelsOf(Column column, List<String> names, Optional<List<String>> pinned) {
-    if (!(column instanceof Column.Longs(long[] values)) || names.isEmpty()) {
-      return Labels.of(column, pinned, this::describe);
-    }
-    if (pinned.isEmpty()) {
-      return new Labels(sample -> values[sample], names);
-    }
-    List<@Nullable String> named = new ArrayList<>();
-    LongStream.of(values)
-        .forEach(
-            value -> named.add(value >= 0 && value < names.size() ? names.get((int) value) : null));
-    return Labels.of(new Column.Texts(named), pinned, this::describe);
+  protected TableCatalog(IndexedTable table) {
+    this.table = table;
+    rows = table.rows;
   }
 
   @Override
   public int size() {
-    return starts[groups.size()];
+    return rows.size();
   }
 
   @Override
   public String identity() {
-    IntToLongFunction label = labels.map(Labels::values).orElse(_ -> 0);
+    IntToLongFunction label = table.labels.map(Labels::values).orElse(_ -> 0);
     return Catalog.identityOf(
         size(), n -> label.applyAsLong(n) + " " + rowOf(n) + " " + fileOf(n).size());
   }
 
   @Override
   public Optional<Labels> labels() {
-    return labels;
+    return table.labels;
   }
 
   @Override
   public List<SourceField> sourceFields() {
-    return sourceFields;
+    return table.fields;
   }
 
   @Override
   public boolean hasMedia() {
-    return !media.isEmpty();
+    return table.media.isPresent();
   }
 
   @Override
   public String mediaPart(StoredSample sample) throws BadSampleException {
-    if (!sample.parts().containsKey(media.getFirst())) {
+    String media = table.media.orElseThrow();
+    if (!sample.parts().containsKey(media)) {
+      MemorySegment failure = sample.parts().get(FAILURE);
       throw new BadSampleException(
-          "the row has no bytes, at most a path. Export it with its files embedded");
+          failure == null ? "the row has no bytes" : new String(failure.toArray(JAVA_BYTE), UTF_8));
     }
-    return media.getFirst();
+    return media;
   }
 
   @Override
   public boolean isRemote() {
-    return groups.stream().anyMatch(group -> Storage.isRemote(group.file().name()));
+    return groups().stream().anyMatch(group -> Storage.isRemote(group.file().name()))
+        || table.linked.map(linked -> linked.files().isRemote()).orElse(false);
   }
 
   protected final Blob fileOf(int sample) {
-    return groups.get(Pieces.runOf(starts, sample)).file();
+    return rows.fileOf(sample);
   }
 
   /** Returns the number of a sample's row in its file. */
   protected final long rowOf(int sample) {
-    int group = Pieces.runOf(starts, sample);
-    return groups.get(group).firstRow() + sample - starts[group];
+    return rows.rowOf(sample);
   }
 
   @Override
   public String describe(int sample) {
-    return "row %d of %s".formatted(rowOf(sample), fileOf(sample));
+    return rows.describe(sample);
   }
 
   @Override
@@ -222,28 +103,71 @@ public abstract class TableCatalog implements Catalog {
 
   @Override
   public Optional<String> version(int sample) throws BadSampleException {
-    Blob blob = fileOf(sample);
-    blob.requireUnchanged();
-    return Optional.of(blob.version());
+    fileOf(sample).requireUnchanged();
+    return versionOf(sample, FileCatalog::version);
+  }
+
+  @Override
+  public String askForVersion(int sample) throws BadSampleException {
+    return versionOf(sample, (files, n) -> Optional.of(files.askForVersion(n))).orElseThrow();
+  }
+
+  private interface VersionCall {
+    Optional<String> on(FileCatalog files, int number) throws BadSampleException;
+  }
+
+  /** The version of a row with a path covers both the table's file and the one that it names. */
+  private Optional<String> versionOf(int sample, VersionCall call) throws BadSampleException {
+    String own = fileOf(sample).version();
+    int number = linkOf(sample);
+    if (number < 0) {
+      return Optional.of(own);
+    }
+    LinkedFiles linked = table.linked.orElseThrow();
+    try {
+      return call.on(linked.files(), number).map(file -> own + linked.versionOf(number, file));
+    } catch (BadSampleException e) {
+      throw linked.explain(number, e);
+    }
+  }
+
+  private int linkOf(int sample) {
+    return table.linked.map(linked -> linked.numberOf(sample)).orElse(-1);
   }
 
   /** Returns the row groups that hold a sample, in the order of their samples. */
   protected final List<RowGroup> groups() {
-    return groups;
+    return rows.groups;
   }
 
   /** Returns the first sample of each of the {@link #groups}, and then the number of samples. */
   protected final int[] groupStarts() {
-    return starts;
+    return rows.starts;
   }
 
   /** Returns the columns of bytes that are read with each sample. There may be none. */
   protected final List<String> parts() {
-    return parts;
+    return table.parts;
   }
 
   /** Makes a sample of its row's parts, without those that are null. It may read a file. */
   protected final StoredSample stored(int sample, Map<String, MemorySegment> ofRow) {
-    return new StoredSample(ofRow, fileOf(sample).version());
+    String own = fileOf(sample).version();
+    int number = linkOf(sample);
+    if (number < 0) {
+      return new StoredSample(ofRow, own);
+    }
+    LinkedFiles linked = table.linked.orElseThrow();
+    Map<String, MemorySegment> parts = new HashMap<>(ofRow);
+    try {
+      Optional<String> before = linked.files().version(number);
+      StoredSample file = linked.files().read(number, ReadBuffer.HEAP);
+      parts.put(table.media.orElseThrow(), linked.files().mediaOf(file));
+      return new StoredSample(parts, own + linked.versionOf(number, file.versionOr(before)));
+    } catch (BadSampleException e) {
+      String why = String.valueOf(linked.explain(number, e).getMessage());
+      parts.put(FAILURE, MemorySegment.ofArray(why.getBytes(UTF_8)));
+      return new StoredSample(parts, own + FAILURE); // No cache is ever asked for this version.
+    }
   }
 }
