@@ -221,7 +221,9 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
         "really_ogg.mp3": ogg,
     }
     whole = {"wav": wav, "flac": flac, "mp3": mp3, "ogg": ogg}
-    whole["64.wav"] = encoded(sound, "RF64")
+    others = {f"{kind}.WAV": encoded(sound, kind) for kind in ("RF64", "NIST", "W64", "CAF", "AU")}
+    good |= others
+    whole |= others
     bad = {f"cut.{suffix}": (x[:-777], "cut off") for suffix, x in whole.items()}
     bad |= {f"stub.{suffix}": (x[:30], "") for suffix, x in whole.items()}
     (store.folder / "a.wav").write_bytes(wav)
@@ -230,6 +232,7 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
         "empty.wav": (b"", "the file is empty"),
         "page.mp3": (b"<html>Not found</html>", "it is not WAV"),
         "playlist.mp3": (playlist.encode(), "it is not WAV"),
+        "voice.wav": (encoded(sound, "VOC"), "but Creative Voice. Convert it"),
         "silent.wav": (encoded(sound[:0], "WAV"), ""),
         "flipped.flac": (flac[:9000] + bytes([flac[9000] ^ 1]) + flac[9001:], "flac"),
         "big.wav": (encoded(sound, "WAV", endian="BIG"), "big-endian WAV. Convert it"),
@@ -250,14 +253,14 @@ def test_length_comes_from_decoding_and_broken_files_are_skipped_by_name(tmp_pat
     assert not store.requests
 
 
-def muxed(path, sound, codec, gap=0, each_gap=0):
+def muxed(path, sound, codec, gap=0, each_gap=0, rate=RATE):
     with av.open(path, "w") as file:
-        stream = file.add_stream(codec, RATE, layout="mono")
+        stream = file.add_stream(codec, rate, layout="mono")
         for start in range(0, len(sound), 4000):
             frame = av.AudioFrame.from_ndarray(
                 sound[start : start + 4000].T.astype("float32"), "flt", "mono"
             )
-            frame.rate, frame.pts = RATE, start
+            frame.rate, frame.pts = rate, start
             for packet in stream.encode(frame):
                 delay = gap * (start > len(sound) // 2) + each_gap * (start // 4000)
                 packet.pts = packet.dts = packet.pts + delay
@@ -302,9 +305,44 @@ def test_rounded_or_missing_time_stamps_do_not_make_a_crop_decode_all(tmp_path, 
         whole = np.hstack([frame.to_ndarray()[0] for frame in opened.decode()])
     assert status["counters"]["decoded_audio_samples"] < len(whole) / 5 * status["prepared"]
     start = place_of(crop, whole)
-    lead_in = 1024 * ((name, codec) == ("0.mka", "aac"))  # PyAV drops it.
-    assert abs(start - (len(whole) - lead_in - 8000) // 2) <= 48  # Matroska counts milliseconds.
+    assert start == (len(whole) - 8000) // 2
     assert decibels_apart(crop, whole[start : start + 8000]) > 20
+
+
+def test_each_container_gives_its_exact_length_and_the_crop_at_that_place(tmp_path):
+    rate, folder = 44100, tmp_path / "audio"
+    sound, expected = hiss(3 * rate + 123), {}
+    for subtype in ("MS_ADPCM", "IMA_ADPCM", "PCM_16"):
+        expected[f"{subtype}.wav"] = read(write(folder / f"{subtype}.wav", sound, rate, subtype))
+    with (folder / "PCM_16.wav").open("r+b") as file:
+        file.seek(28)
+        file.write(struct.pack("<I", rate))  # Careless programs get the bytes a second wrong.
+    for subtype in ("PCM_16", "ULAW"):
+        soundfile.write(folder / f"sphere-{subtype}.WAV", sound, rate, subtype, format="NIST")
+        expected[f"sphere-{subtype}.WAV"] = read(folder / f"sphere-{subtype}.WAV")
+    names = "aac.m4a alac.m4a aac.mka flac.mka mp3.mka mp2.ts adpcm_yamaha.wav adpcm_ima_qt.mov"
+    for name in names.split():
+        muxed(tmp_path / name, sound, name.split(".")[0], rate=rate)
+        with av.open(tmp_path / name) as opened:
+            floats = av.AudioResampler("flt")
+            frames = [new for old in opened.decode() for new in floats.resample(old)]
+        whole = np.hstack([frame.to_ndarray() for frame in frames]).T
+        # PyAV also decodes the encoder's padding, which this container tells from the sound.
+        expected[f"{name}.m4a"] = whole[: len(sound)] if name == "aac.m4a" else whole
+        (tmp_path / name).rename(folder / f"{name}.m4a")
+    files = sorted(expected)
+    recipe = {"audio": [step("StartCrop", seconds=4)]}
+    lengths = epoch(folder, recipe, "audio_length")["audio_length"]
+    assert dict(zip(files, lengths, strict=True)) == {n: len(x) for n, x in expected.items()}
+    folder = folder.rename(tmp_path / "again")
+    crops = epoch(folder, {"audio": [step("CenterCrop", samples=4000)]})["audio"]
+    for name, crop in zip(files, crops, strict=True):
+        middle = expected[name][(len(expected[name]) - 4000) // 2 :][:4000]
+        # A shift by one sample would give 10 dB. AAC fills some bands with random noise, and
+        # libsndfile rounds ADPCM in another way than FFmpeg.
+        assert decibels_apart(crop.T, middle) > {"aac": 18, "IMA": 30, "MS_": 30}.get(
+            name[:3], 60
+        ), name
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch"])

@@ -110,6 +110,24 @@ def test_frames_are_numbered_as_they_decode_in_a_careless_copy(tmp_path, name, d
     assert {tuple(numbers_of(clip, frames)) for clip in served["middle"]} == {(middle, middle + 1)}
 
 
+def test_mpeg_ts_under_another_name_gives_the_frames_that_decode(tmp_path):
+    plain = film(tmp_path / "a.ts", 70).read_bytes()
+    contents = [
+        plain,
+        film(tmp_path / "b.m2ts", 70, "mpeg2video").read_bytes(),
+        copy_packets(tmp_path / "a.ts", tmp_path / "joined-late.ts", skipped=5).read_bytes(),
+        plain + film(tmp_path / "time-starts-again.ts", 31, crf="40").read_bytes(),
+    ]
+    (tmp_path / "videos").mkdir()
+    for number, content in enumerate(contents):
+        (tmp_path / f"videos/{number}.mp4").write_bytes(content)
+    recipe = {"video": field(step("CenterClip", frames=3, stride=14))}
+    for number, clip in enumerate(epoch(tmp_path / "videos", recipe, on_error="fail")["video"]):
+        frames = frames_of(tmp_path / f"videos/{number}.mp4")
+        first = (len(frames) - 29) // 2
+        assert numbers_of(clip, frames) == [first, first + 14, first + 28], number
+
+
 def test_a_clip_has_one_crop_and_flip_and_a_short_one_repeats_its_end(tmp_path):
     file = film(tmp_path / "0.mp4", 5)
     shard = write_tar(tmp_path / "all.tar", [(f"{n}.mp4", file.read_bytes()) for n in range(6)])
@@ -151,15 +169,16 @@ def test_broken_videos_are_skipped_by_name(tmp_path):
         film(folder / "cut.mp4", 20),
         film(folder / "cut_after_its_index.mp4", 20, muxing={"movflags": "faststart"}),
         film(folder / "cut.mkv", 20),
+        film(folder / "cut.ts", 20).rename(folder / "cut.ts.mp4"),
         film(folder / "cut.avi", 20, "mpeg4"),
     ):
-        file.write_bytes(file.read_bytes()[: file.stat().st_size * 9 // 10])
+        file.write_bytes(file.read_bytes()[: file.stat().st_size * 9 // 10 | 1])
     (folder / "empty.webm").touch()
     (folder / "list.mp4").write_text("ffconcat version 1.0\nfile good.avi\n")
     with pytest.warns(batchbus.SkippedSampleWarning) as caught:
         served = epoch(folder, {"video": field(step("RandomClip", frames=2))})
     assert len(served["video"]) == 1
     news = sorted(str(warning.message).partition("videos/")[2] for warning in caught)
-    assert [each.count("the file is cut off") for each in news] == [1, 1, 1, 1, 0, 0], news
-    assert news[4].startswith("empty.webm: the file is empty")
-    assert news[5].startswith("list.mp4: it is not an MP4")
+    assert [each.count("the file is cut off") for each in news] == [1, 1, 1, 1, 1, 0, 0], news
+    assert news[5].startswith("empty.webm: the file is empty")
+    assert news[6].startswith("list.mp4: it is not an MP4")

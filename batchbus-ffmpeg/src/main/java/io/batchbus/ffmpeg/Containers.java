@@ -7,12 +7,16 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /** Tells from a container's own sizes whether it is cut off. FFmpeg would just end early. */
 final class Containers {
   private static final int MAX_CHUNKS = 100_000;
   private static final int MAX_OGG_PAGE = 65_307;
   private static final int OGG_HEADER = 27;
+  private static final int SPHERE_HEADER = 1024;
+  private static final int TS_PACKET = 188;
 
   /** What programs write for a size when they cannot go back to mend it. */
   private static final long LEAST_UNSET_SIZE = 0x7fff0000L;
@@ -38,11 +42,17 @@ final class Containers {
     } else if (head.startsWith("RIFF")) {
       isWhole = hasWholeChunk(file, "data", ByteOrder.LITTLE_ENDIAN);
     } else if (head.startsWith("RF64") && text(file.read(12, 4)).equals("ds64")) {
-      isWhole =
-          8
-                  + sizeAt(file, 20, ByteOrder.LITTLE_ENDIAN)
-                  + (sizeAt(file, 24, ByteOrder.LITTLE_ENDIAN) << 32)
-              <= file.size();
+      isWhole = longAt(file, 20, ByteOrder.LITTLE_ENDIAN) <= file.size() - 8;
+    } else if (head.startsWith("riff")) { // Wave64
+      long size = longAt(file, 16, ByteOrder.LITTLE_ENDIAN);
+      isWhole = size == Long.MAX_VALUE || size <= file.size();
+    } else if (head.startsWith(".snd")) {
+      long start = sizeAt(file, 4, ByteOrder.BIG_ENDIAN);
+      isWhole = fits(file, start, sizeAt(file, 8, ByteOrder.BIG_ENDIAN));
+    } else if (head.startsWith("caff")) {
+      isWhole = hasWholeCafChunks(file);
+    } else if (head.startsWith("NIST_1A")) {
+      isWhole = hasAllSphereSamples(file);
     } else if (head.startsWith("FORM")) {
       isWhole = hasWholeChunk(file, "SSND", ByteOrder.BIG_ENDIAN);
     } else if (head.startsWith("OggS")) {
@@ -51,6 +61,8 @@ final class Containers {
       isWhole = hasWholeBoxes(file);
     } else if (head.startsWith("\032E\337\243")) {
       isWhole = hasWholeSegment(file);
+    } else { // MPEG-TS, in which camcorders put four bytes before each packet.
+      isWhole = hasWholePackets(file, 0) && hasWholePackets(file, 4);
     }
     if (!isWhole) {
       throw cutOff();
@@ -69,6 +81,12 @@ final class Containers {
     return Integer.toUnsignedLong(size.getInt());
   }
 
+  private static long longAt(SampleFile file, long at, ByteOrder order) throws BadSampleException {
+    long first = sizeAt(file, at, order);
+    long second = sizeAt(file, at + Integer.BYTES, order);
+    return order == ByteOrder.BIG_ENDIAN ? (first << 32) | second : (second << 32) | first;
+  }
+
   private static boolean fits(SampleFile file, long start, long size) {
     return size >= LEAST_UNSET_SIZE || start + size <= file.size();
   }
@@ -84,6 +102,37 @@ final class Containers {
       at += 8 + size + size % 2;
     }
     return true;
+  }
+
+  private static boolean hasWholeCafChunks(SampleFile file) throws BadSampleException {
+    long at = 8;
+    for (int count = 0; count < MAX_CHUNKS && at + 12 <= file.size(); count++) {
+      long size = longAt(file, at + 4, ByteOrder.BIG_ENDIAN);
+      if (size < 0 || size > file.size() - at - 12) {
+        return size < 0; // The sound then goes on to the end.
+      }
+      at += 12 + size;
+    }
+    return true;
+  }
+
+  /** The header is lines of text. It does not tell the size of sound that Shorten has packed. */
+  private static boolean hasAllSphereSamples(SampleFile file) throws BadSampleException {
+    String header = text(file.read(0, SPHERE_HEADER));
+    double bytes = 1;
+    for (String field : List.of("sample_count", "channel_count", "sample_n_bytes")) {
+      Matcher number = Pattern.compile(field + " -\\w+ (\\d+)").matcher(header);
+      bytes *= number.find() ? Double.parseDouble(number.group(1)) : 1;
+    }
+    return header.contains("embedded-") || SPHERE_HEADER + bytes <= (double) file.size();
+  }
+
+  /** Returns false only if it starts with three packets, and ends within one. */
+  private static boolean hasWholePackets(SampleFile file, int prefix) throws BadSampleException {
+    int size = prefix + TS_PACKET;
+    String head = text(file.read(prefix, 3 * size));
+    return file.size() % size == 0
+        || !(head.startsWith("G") && head.startsWith("G", size) && head.startsWith("G", 2 * size));
   }
 
   private static boolean hasWholeLastPage(SampleFile file) throws BadSampleException {

@@ -3,7 +3,6 @@ package io.batchbus.ffmpeg;
 import io.batchbus.pipeline.codec.Codecs;
 import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.source.BadSampleException;
-import java.util.List;
 import java.util.concurrent.atomic.LongAdder;
 import org.bytedeco.ffmpeg.avcodec.AVPacket;
 import org.bytedeco.ffmpeg.global.avcodec;
@@ -25,6 +24,9 @@ final class DemuxedAudio implements Codecs.AudioFile {
   /** Containers round their stamps, and a codec's first packets overlap. */
   private static final double SLACK_SECONDS = 0.1;
 
+  /** Encoders fill up their last frame, and may add another. HE-AAC's have 2,048 samples. */
+  private static final int MAX_PADDING = 4096;
+
   private final SampleFile file;
   private final FloatConverter floats;
   private final MediaMetadataCache metadata;
@@ -32,6 +34,7 @@ final class DemuxedAudio implements Codecs.AudioFile {
   private final int rate;
   private final int channels;
   private final long origin;
+  private final int firstCount;
   private final long preRoll;
   private final Track track;
 
@@ -53,6 +56,7 @@ final class DemuxedAudio implements Codecs.AudioFile {
     rate = track.frame().sample_rate();
     channels = track.frame().ch_layout().nb_channels();
     origin = track.frame().pts();
+    firstCount = track.frame().nb_samples();
     boolean isSparse =
         track.demuxer().format.equals("mp3") && track.decoder().packet.size() < SPARSE_MP3_BYTES;
     preRoll = Math.max((long) (PRE_ROLL_SECONDS * rate), isSparse ? SPARSE_MP3_PRE_ROLL : 0);
@@ -81,16 +85,33 @@ final class DemuxedAudio implements Codecs.AudioFile {
   /** Decodes the end. Returns the length, and 1 if the stamps can be trusted. */
   private long[] measure() throws BadSampleException {
     long ticks = track.demuxer().stream.duration();
-    if (ticks <= 0 || !List.of("wav", "aiff", "au").contains(track.demuxer().format)) {
+    if (ticks <= 0 || !track.demuxer().stamps.followBytes) {
       ticks = scanPackets();
       rewind();
     }
     canJump = ticks >= 0 && origin != avutil.AV_NOPTS_VALUE;
-    goTo(Math.max(0, (long) ((double) ticks / track.demuxer().ticksPerSecond() * rate) - preRoll));
+    goTo(Math.max(0, samplesIn(ticks) - preRoll));
     while (hasFrame) {
       advance();
     }
-    return new long[] {position, canJump ? 1 : 0};
+    return new long[] {canJump ? withoutPadding(position, ticks) : position, canJump ? 1 : 0};
+  }
+
+  private long samplesIn(long ticks) {
+    return Math.round((double) ticks / track.demuxer().ticksPerSecond() * rate);
+  }
+
+  /** MP4 tells where the sound ends by a shorter last packet, or else by its edit list. */
+  private long withoutPadding(long samples, long packetTicks) {
+    if (track.demuxer().format.startsWith("mov")) {
+      for (long ticks : new long[] {packetTicks, track.demuxer().stream.duration()}) {
+        long told = samplesIn(ticks);
+        if (told > 0 && told < samples && samples - told < MAX_PADDING) {
+          return told;
+        }
+      }
+    }
+    return samples;
   }
 
   /** Returns the duration of all packets, or -1 if their stamps are uneven. It decodes none. */
@@ -100,9 +121,8 @@ final class DemuxedAudio implements Codecs.AudioFile {
     double slack = SLACK_SECONDS * demuxer.ticksPerSecond();
     boolean isCut = false;
     int codec = demuxer.stream.codecpar().codec_id();
-    // FFmpeg's stamps for FLAC in Ogg are wrong after a jump.
-    boolean isEven = !demuxer.format.equals("ogg") || codec != avcodec.AV_CODEC_ID_FLAC;
-    // Its durations for Vorbis are off where the block size changes, which adds up to seconds.
+    boolean isEven = demuxer.stamps.allowJumps;
+    // FFmpeg's durations for Vorbis are off where the block size changes, which adds up to seconds.
     boolean gapsAddUp = codec != avcodec.AV_CODEC_ID_VORBIS;
     long end = packet.pts() + packet.duration();
     long gaps = 0;
@@ -148,7 +168,7 @@ final class DemuxedAudio implements Codecs.AudioFile {
       hasFrame = track.jump(origin + (long) ((double) (sample - preRoll) * ticksPerSample));
       while (hasFrame && track.frame().pts() != avutil.AV_NOPTS_VALUE) {
         // The first stamps after a jump may be estimates, so the last before the sample counts.
-        position = Math.round((double) (track.frame().pts() - origin) / ticksPerSample);
+        position = placeOfFrame();
         if (position > sample) {
           break;
         }
@@ -161,6 +181,15 @@ final class DemuxedAudio implements Codecs.AudioFile {
       return;
     }
     rewind();
+  }
+
+  /** Matroska rounds its stamps to milliseconds. Frames of one size tell the exact place. */
+  private long placeOfFrame() {
+    long stamped = samplesIn(track.frame().pts() - origin);
+    int count = Math.max(1, track.frame().nb_samples());
+    long counted = firstCount + Math.round((double) (stamped - firstCount) / count) * count;
+    boolean isRounded = track.demuxer().ticksPerSecond() < rate;
+    return isRounded && Math.abs(counted - stamped) <= samplesIn(2) ? counted : stamped;
   }
 
   private void rewind() throws BadSampleException {

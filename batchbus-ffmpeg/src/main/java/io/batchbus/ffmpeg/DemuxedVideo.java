@@ -25,10 +25,13 @@ final class DemuxedVideo implements Codecs.VideoFile {
   private static final int MATRIX_BYTES = 36;
   private static final int MAX_FRAMES = 1 << 24;
 
-  /** The last of the marks is one of these two. */
+  /** The last of the marks is one of these three. */
   private static final long ONLY_RISING = Long.MAX_VALUE;
 
   private static final long REORDERED = Long.MAX_VALUE - 1;
+
+  /** The times do not tell the frames' order, so decoding always starts at the first. */
+  private static final long UNTIMED = Long.MAX_VALUE - 2;
 
   private final Track track;
   private final RgbConverter rgb;
@@ -68,6 +71,8 @@ final class DemuxedVideo implements Codecs.VideoFile {
   private static long[] scanPackets(SampleFile file) throws BadSampleException {
     LongStream.Builder marks = LongStream.builder();
     AVPacket packet = avcodec.av_packet_alloc();
+    boolean isTimed = true;
+    long lastDts = avutil.AV_NOPTS_VALUE;
     try (Demuxer demuxer = new Demuxer(file, avutil.AVMEDIA_TYPE_VIDEO)) {
       for (long count = 0; demuxer.next(packet); count++) {
         if (count == MAX_FRAMES) {
@@ -75,6 +80,8 @@ final class DemuxedVideo implements Codecs.VideoFile {
         }
         if ((packet.flags() & avcodec.AV_PKT_FLAG_DISCARD) == 0 && packet.size() > 0) {
           long time = timeOf(packet, demuxer);
+          isTimed &= !demuxer.isBroadcast() || packet.dts() > lastDts;
+          lastDts = packet.dts();
           marks.add(
               2 * (time == avutil.AV_NOPTS_VALUE ? count : time)
                   + (packet.flags() & avcodec.AV_PKT_FLAG_KEY));
@@ -86,6 +93,11 @@ final class DemuxedVideo implements Codecs.VideoFile {
     long[] stored = marks.build().toArray();
     if (stored.length == 0) {
       throw new BadSampleException("it has no frames");
+    }
+    if (!isTimed) {
+      long[] none = new long[stored.length + 1];
+      none[stored.length] = UNTIMED;
+      return none;
     }
     long[] sorted = LongStream.concat(LongStream.of(stored).sorted(), LongStream.of(0)).toArray();
     sorted[stored.length] =
@@ -110,7 +122,7 @@ final class DemuxedVideo implements Codecs.VideoFile {
         delay > 0
             ? timeOf(track.decoder().packet, track.demuxer())
             : track.frame().best_effort_timestamp();
-    if (time == avutil.AV_NOPTS_VALUE) {
+    if (time == avutil.AV_NOPTS_VALUE || marks[count()] == UNTIMED) {
       return -1;
     }
     int found = Arrays.binarySearch(marks, 2 * time);

@@ -5,10 +5,12 @@ import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Optional;
 import java.util.stream.IntStream;
 import org.bytedeco.ffmpeg.avcodec.AVPacket;
 import org.bytedeco.ffmpeg.avformat.AVFormatContext;
 import org.bytedeco.ffmpeg.avformat.AVIOContext;
+import org.bytedeco.ffmpeg.avformat.AVProbeData;
 import org.bytedeco.ffmpeg.avformat.AVStream;
 import org.bytedeco.ffmpeg.avformat.Read_packet_Pointer_BytePointer_int;
 import org.bytedeco.ffmpeg.avformat.Seek_Pointer_long_int;
@@ -25,7 +27,8 @@ import org.jspecify.annotations.Nullable;
  * from those that name no other file: a playlist would make FFmpeg open what it lists.
  */
 final class Demuxer implements Decoder.Packets, AutoCloseable {
-  private static final String FORMATS = "wav,aiff,au,flac,mp3,aac,ogg,mov,matroska,avi";
+  private static final String FORMATS =
+      "wav,w64,aiff,au,caf,nistsphere,flac,mp3,aac,ogg,mov,matroska,avi,mpegts";
   private static final int BUFFER_BYTES = 1 << 15;
 
   /** JavaCPP has few callbacks of a type, so all demuxers share these two. */
@@ -49,10 +52,12 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
 
   final AVStream stream;
   final String format;
+  final AudioStamps stamps;
   private final SampleFile file;
   private final AVIOContext io;
   private final AVFormatContext context = avformat.avformat_alloc_context();
   private long position;
+  private boolean awaitsKey;
   private @Nullable BadSampleException readFault;
 
   Demuxer(SampleFile file, int mediaType) throws BadSampleException {
@@ -64,10 +69,13 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
       open(mediaType);
       format = context.iformat().name().getString();
       Containers.requireWhole(file);
-      stream = choose(mediaType);
-      if (format.equals("aac")) { // It has no header, and without its rate no packet gets a time.
+      // These have no header that gives the rate, and without that no packet gets a time.
+      if (format.equals("aac") || (format.equals("mpegts") && isAudio(mediaType))) {
         avformat.avformat_find_stream_info(context, (AVDictionary) null);
       }
+      stream = choose(mediaType);
+      awaitsKey = isBroadcast();
+      stamps = new AudioStamps(format, stream.codecpar());
     } catch (BadSampleException | RuntimeException e) {
       close();
       throw e;
@@ -88,10 +96,32 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
     if (avformat.avformat_open_input(context, "", null, null) < 0) {
       requireReadable();
       Containers.requireWhole(file);
+      String expected =
+          isAudio(mediaType)
+              ? "it is not WAV, FLAC, MP3, Ogg, AAC, AIFF, CAF or SPHERE audio"
+              : "it is not an MP4, QuickTime, Matroska, WebM, AVI or MPEG-TS video";
       throw new BadSampleException(
-          mediaType == avutil.AVMEDIA_TYPE_AUDIO
-              ? "it is not WAV, FLAC, MP3, Ogg, AAC or AIFF audio, or its header is damaged"
-              : "it is not an MP4, QuickTime, Matroska, WebM or AVI video, or its header is damaged");
+          expected
+              + otherFormat()
+                  .map(", but %s. Convert it"::formatted)
+                  .orElse(", or its header is damaged"));
+    }
+  }
+
+  private static boolean isAudio(int mediaType) {
+    return mediaType == avutil.AVMEDIA_TYPE_AUDIO;
+  }
+
+  /** Names the format that the first bytes show, if it is not one of ours. It opens nothing. */
+  private Optional<String> otherFormat() throws BadSampleException {
+    try (BytePointer head = new BytePointer(BUFFER_BYTES + avformat.AVPROBE_PADDING_SIZE).zero();
+        BytePointer name = new BytePointer("");
+        AVProbeData probe = new AVProbeData().zero()) {
+      probe.filename(name).buf(head).buf_size(file.read(0, Native.memory(head, BUFFER_BYTES)));
+      int[] leastScore = {avformat.AVPROBE_SCORE_RETRY};
+      return Optional.ofNullable(avformat.av_probe_input_format2(probe, 1, leastScore))
+          .filter(found -> avutil.av_match_list(found.name().getString(), FORMATS, (byte) ',') <= 0)
+          .map(found -> found.long_name().getString());
     }
   }
 
@@ -100,7 +130,7 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
     List<AVStream> all =
         IntStream.range(0, context.nb_streams()).mapToObj(context::streams).toList();
     all.forEach(each -> each.discard(avcodec.AVDISCARD_ALL));
-    String lack = mediaType == avutil.AVMEDIA_TYPE_AUDIO ? "it has no sound" : "it has no video";
+    String lack = isAudio(mediaType) ? "it has no sound" : "it has no video";
     AVStream chosen =
         all.stream()
             .filter(each -> each.codecpar().codec_type() == mediaType)
@@ -157,7 +187,10 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
         return false;
       }
       Native.check(result, "it is damaged");
-      if (packet.stream_index() == stream.index()) {
+      boolean isKey = (packet.flags() & avcodec.AV_PKT_FLAG_KEY) != 0;
+      if (packet.stream_index() == stream.index() && (isKey || !awaitsKey)) {
+        awaitsKey = false;
+        stamps.mend(packet);
         return true;
       }
     }
@@ -168,7 +201,13 @@ final class Demuxer implements Decoder.Packets, AutoCloseable {
     int result =
         avformat.av_seek_frame(context, stream.index(), time, avformat.AVSEEK_FLAG_BACKWARD);
     requireReadable();
+    awaitsKey = isBroadcast(); // It has no index, so a jump ends at any packet.
     return result >= 0;
+  }
+
+  /** Returns whether it may start at any frame, and its time may start again on the way. */
+  boolean isBroadcast() {
+    return format.equals("mpegts");
   }
 
   double ticksPerSecond() {

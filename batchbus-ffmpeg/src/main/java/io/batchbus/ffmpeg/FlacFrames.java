@@ -21,6 +21,10 @@ final class FlacFrames {
   private static final int WINDOW_BYTES = 1 << 14;
   private static final int MAX_FRAME_BYTES = 4 << 20;
   private static final int MAX_BLOCKS = 10_000;
+
+  /** Each costs a search for the frame after it. A whole file has one: its last. */
+  private static final int MAX_STRAY_HEADERS = 16;
+
   private static final long ONES = 0x0101010101010101L;
 
   /** A frame: where it is in the file, and which samples it has. */
@@ -148,7 +152,10 @@ final class FlacFrames {
   /** Other bytes may look like a header by chance, but not like two in a row. */
   private Optional<FrameHeader> trusted(long from, long to) throws BadSampleException {
     Optional<FrameHeader> found = find(from, to, -1);
-    while (found.isPresent() && after(found.get()).isEmpty()) {
+    for (int strays = 0; found.isPresent() && after(found.get()).isEmpty(); strays++) {
+      if (strays == MAX_STRAY_HEADERS) {
+        throw new BadSampleException("it is damaged: its frames are out of order");
+      }
       found = find(found.get().offset + 1, to, -1);
     }
     return found;
