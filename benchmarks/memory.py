@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import goals
+import large_photos
 import manifest_rows
 import packed
 from folders import find_photos
@@ -17,6 +18,7 @@ _SECTIONS: dict[str, Callable[[list[Path], Path], Iterable[Result]]] = {
     "parquet": packed.parquet,
     "mixing": packed.mixing,
     "manifest": manifest_rows.measure,
+    "large-photos": large_photos.measure,
 }
 
 

@@ -5,14 +5,18 @@ import random
 import struct
 import warnings
 import zlib
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image, ImageOps
 from torchvision import transforms
 
 import batchbus
 from pictures import noise, save, scene, served
+from processes import eventually
+from recipes import link_copies
 
 pytestmark = pytest.mark.users_jvm
 
@@ -158,6 +162,15 @@ def test_one_pixel_wide_and_fifty_megapixel_images_keep_their_colour(serve, tmp_
         assert difference(image[4:-4, 4:-4], [200, 100, 50]).max() <= 1
 
 
+def test_the_memory_of_large_photos_is_given_back(serve, tmp_path):
+    file = save(Image.new("L", (8000, 6000)), tmp_path / "images/0.jpg")
+    server = serve(link_copies(file, 4), "--recipe", "imagenet-eval", "--size", 8, "--threads", 4)
+    assert len(served(server)) == 4
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    eventually(lambda: psutil.Process(server.process.pid).memory_info().rss < peak - 100e6)
+
+
 def png_claiming(width, height):
     content = bytearray(encoded(Image.new("RGB", (8, 8)), "PNG"))
     content[16:24] = struct.pack(">II", width, height)
@@ -212,6 +225,26 @@ def test_a_file_cut_off_anywhere_is_skipped_or_else_whole(decoded, tmp_path):
     assert len(images) < len(files) / 2
     wrong = [n for n, image in images.items() if (image != images[f"0~{n.split('~')[1]}"]).any()]
     assert wrong == []
+
+
+def test_a_jpeg_without_its_end_marker_is_read_only_if_it_is_whole(decoded, tmp_path):
+    files = []
+    for name, content in variants(SIDE):
+        if content.endswith(b"\xff\xd9") and name.endswith(".jpg"):
+            data, last_scan = content[:-2], content.rindex(b"\xff\xda")
+            # A last byte of zero may as well be padding, so such a file counts as cut off.
+            kind = "cut" if data[-1] == 0 and data[-2] != 0xFF else "whole"
+            files.append((f"marked~{name}", content))
+            for number, padding in enumerate([b"", bytes(2), bytes(50_000), b"\xff" * 999]):
+                files.append((f"{kind}{number}~{name}", data + padding))
+                for end in (len(data) - 2, len(data) - 30, len(data) // 2, last_scan):
+                    files.append((f"cut{number}-{end}~{name}", data[:end] + padding))
+            files.append((f"cut-page~{name}", data[:-300] + b"<html>Timed out</html>" * 999))
+    images = decoded(write_all(files, tmp_path / "images"), size=16)
+    assert images.keys() == {name for name, _ in files if not name.startswith("cut")}
+    assert sum(name.startswith("whole") for name in images) > 60
+    for name, image in images.items():
+        assert (image == images[f"marked~{name.split('~')[1]}"]).all(), name
 
 
 def test_no_damage_to_a_file_ends_the_server(decoded, tmp_path):

@@ -18,6 +18,8 @@ struct request {
   int32_t left, top, width, height; /* The part to decode. A guard may widen it. */
   int32_t orientation;
   int32_t cmyk;
+  int32_t unended; /* The JPEG lacks its end marker, so only decoding tells whether it is cut off. */
+  int64_t library_bytes; /* About how much the library allocates to decode the file. */
   char message[256];
 };
 

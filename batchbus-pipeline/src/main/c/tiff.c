@@ -81,6 +81,13 @@ static int decode(TIFF *tiff, struct request *request) {
   request->image_height = height;
   request->orientation = orientation;
   if (request->pixels == NULL) {
+    /* It holds one strip or tile at a time: as it is stored, and decoded, for each of four planes. */
+    uint16_t planar;
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_PLANARCONFIG, &planar);
+    uint64_t part = TIFFIsTiled(tiff) ? TIFFTileSize64(tiff) : TIFFStripSize64(tiff);
+    part = part < MAX_ALLOCATION_BYTES ? part : MAX_ALLOCATION_BYTES;
+    request->library_bytes = part * (planar == PLANARCONFIG_SEPARATE ? 4 : 1) +
+                             (part < request->file_bytes ? part : request->file_bytes);
     return 1;
   }
   keep_colours(tiff);

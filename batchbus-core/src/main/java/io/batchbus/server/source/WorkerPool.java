@@ -1,6 +1,7 @@
 package io.batchbus.server.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.ScratchPool;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.server.pool.RowPool;
 import io.batchbus.server.remote.RemoteScheduler;
@@ -144,7 +145,10 @@ final class WorkerPool implements RemoteScheduler.LocalWorkers {
   OptionalLong stuckSample(long nowNs, long limitNs) {
     for (Worker worker : workers) {
       Row row = worker.current;
-      if (row == null || !row.equals(worker.seen) || source.isThrottled()) {
+      if (row == null
+          || !row.equals(worker.seen)
+          || source.isThrottled()
+          || ScratchPool.isWaiting(worker.thread)) {
         worker.seen = row;
         worker.seenAtNs = nowNs;
       } else if (nowNs - worker.seenAtNs >= limitNs) {

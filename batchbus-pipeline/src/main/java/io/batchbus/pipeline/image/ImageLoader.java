@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.image;
 
+import io.batchbus.os.linux.ScratchPool;
 import io.batchbus.pipeline.cache.CountingCache;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.decode.ImageDecoder;
@@ -8,7 +9,7 @@ import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Downscaler;
 import io.batchbus.pipeline.sample.DecodeOptions;
-import io.batchbus.pipeline.storage.Scratch;
+import io.batchbus.pipeline.storage.PooledScratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
@@ -26,6 +27,9 @@ final class ImageLoader implements AutoCloseable {
 
   private static final String SIZE = "/size";
 
+  private static final ScratchPool FILES = new ScratchPool(0.125);
+  private static final ScratchPool COPIES = new ScratchPool(0.0625);
+
   /** Gives a region's pixels. */
   interface Cropper {
     Pixels crop(Region region) throws BadSampleException;
@@ -41,8 +45,8 @@ final class ImageLoader implements AutoCloseable {
   private final SampleFetcher fetcher;
   private final int maxSide;
   private final ImageDecoder decoder;
-  private final Scratch stored = new Scratch();
-  private final Scratch whole = new Scratch();
+  private final PooledScratch stored = new PooledScratch(FILES);
+  private final PooledScratch whole = new PooledScratch(COPIES);
 
   ImageLoader(SampleFetcher fetcher, DecodeOptions options) {
     this.fetcher = fetcher;
@@ -51,6 +55,7 @@ final class ImageLoader implements AutoCloseable {
   }
 
   LoadedImage read(int sample, StoredSample fetched) throws BadSampleException {
+    release();
     if (fetcher.decoded.isEmpty()) {
       return open(sample, fetched);
     }
@@ -69,7 +74,7 @@ final class ImageLoader implements AutoCloseable {
     double scale = Math.min(1, (double) maxSide / Math.max(full.width(), full.height()));
     int width = (int) Math.max(1, Math.round(scale * full.width()));
     int height = (int) Math.max(1, Math.round(scale * full.height()));
-    long bytes = (long) width * height * Pixels.PIXEL_BYTES + Pixels.SLACK_BYTES;
+    long bytes = Pixels.bytesOf(width, height);
     // One that does not fit is shrunk all the same, so that no byte depends on what is cached.
     if (scale == 1 && !decoded.cache.hasSpaceFor(bytes)) {
       return fresh;
@@ -108,6 +113,13 @@ final class ImageLoader implements AutoCloseable {
     MemorySegment memory = Objects.requireNonNull(entry.parts().get(PIXELS));
     Pixels pixels = new Pixels(memory, 0, (long) width * Pixels.PIXEL_BYTES, width, height);
     return new LoadedImage(entry, new Size(width, height), pixels::part);
+  }
+
+  /** Lets other threads have the memory of the last sample. */
+  void release() {
+    whole.release();
+    decoder.release();
+    stored.release();
   }
 
   @Override

@@ -74,7 +74,16 @@ final class ImagePreparer implements SamplePreparer {
 
     @Override
     public void verify(int sample, StoredSample fetched) throws BadSampleException {
-      loader.read(sample, fetched).whole();
+      try {
+        loader.read(sample, fetched).whole();
+      } finally {
+        release();
+      }
+    }
+
+    @Override
+    public void release() {
+      loader.release();
     }
 
     @Override

@@ -171,12 +171,16 @@ public final class RowLayout implements AutoCloseable {
         long number, StoredSample fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException {
       int sample = (int) number;
-      StoredSample stored =
-          media.isPresent()
-              ? media.get().write(sample, fetched, random, byName(row))
-              : fetcher.readUnlessFetched(sample, fetched, scratch);
-      for (int i = 0; i < sourceFields.size(); i++) {
-        sourceFields.get(i).valueWriter().fill(sample, stored, row.get(firstSourceField + i));
+      try {
+        StoredSample stored =
+            media.isPresent()
+                ? media.get().write(sample, fetched, random, byName(row))
+                : fetcher.readUnlessFetched(sample, fetched, scratch);
+        for (int i = 0; i < sourceFields.size(); i++) {
+          sourceFields.get(i).valueWriter().fill(sample, stored, row.get(firstSourceField + i));
+        }
+      } finally {
+        media.ifPresent(SamplePreparer.Worker::release);
       }
     }
 

@@ -33,6 +33,9 @@ public interface SamplePreparer {
     /** Decodes all of a sample, of which a row may need only a part. */
     void verify(int sample, StoredSample fetched) throws BadSampleException;
 
+    /** Lets other threads have the memory of the last sample, whose parts are then invalid. */
+    default void release() {}
+
     @Override
     void close();
   }

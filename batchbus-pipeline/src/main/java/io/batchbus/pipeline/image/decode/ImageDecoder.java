@@ -1,6 +1,8 @@
 package io.batchbus.pipeline.image.decode;
 
-import io.batchbus.pipeline.storage.Scratch;
+import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.ScratchPool;
+import io.batchbus.pipeline.storage.PooledScratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
@@ -11,11 +13,16 @@ public final class ImageDecoder implements AutoCloseable {
   private static final long MAX_PIXELS = 200_000_000;
   private static final long MAX_SIDE = 1_000_000;
 
+  /** For a picture with more, what the C library keeps of the libraries' memory is worth saving. */
+  private static final long MAX_USUAL_PIXELS = 1 << 24;
+
+  private static final ScratchPool COPIES = new ScratchPool(0.0625);
+  private static final ScratchPool PIXELS = new ScratchPool(0.5);
+
   private final boolean appliesOrientation;
   private final NativeCodecs codecs = new NativeCodecs();
-  private final Scratch encoded = new Scratch();
-  private final Scratch decoded = new Scratch();
-  private final Scratch turned = new Scratch();
+  private final PooledScratch encoded = new PooledScratch(COPIES);
+  private final PooledScratch decoded = new PooledScratch(PIXELS);
 
   public ImageDecoder(boolean appliesOrientation) {
     this.appliesOrientation = appliesOrientation;
@@ -30,6 +37,7 @@ public final class ImageDecoder implements AutoCloseable {
   public final class Image {
     private final StoredImage stored;
     private final Orientation orientation;
+    private MemorySegment turned = MemorySegment.NULL;
 
     private Image(StoredImage stored) {
       this.stored = stored;
@@ -44,14 +52,38 @@ public final class ImageDecoder implements AutoCloseable {
       return (int) (orientation.transposed() ? stored.width() : stored.height());
     }
 
+    /** It may wait until other threads have released their pictures. */
     public Pixels decode(Region region) throws BadSampleException {
       Region asStored = orientation.toStored(region, (int) stored.width(), (int) stored.height());
-      return orientation.turnUpright(stored.decoding().decode(asStored, decoded), turned);
+      long turnedBytes =
+          orientation.equals(Orientation.UPRIGHT)
+              ? 0
+              : Pixels.bytesOf(region.width(), region.height());
+      if (stored.width() * stored.height() > MAX_USUAL_PIXELS) {
+        ScratchPool.stopMallocKeeping();
+      }
+      try {
+        Pixels pixels = stored.decoding().decode(asStored, bytes -> takeAll(bytes, turnedBytes));
+        return orientation.turnUpright(pixels, _ -> turned);
+      } catch (BatchbusException tooLittleMemory) {
+        throw new BadSampleException(
+            "it is too large: " + tooLittleMemory.getMessage(), tooLittleMemory);
+      }
+    }
+
+    /**
+     * Takes all memory at once, since threads that waited for a second part could block each other.
+     */
+    private MemorySegment takeAll(long bytes, long turnedBytes) {
+      MemorySegment all = decoded.take(bytes + turnedBytes, stored.libraryBytes());
+      turned = all.asSlice(bytes);
+      return all;
     }
   }
 
   /** Reads a file's header. The file must stay as it is for as long as the image is used. */
   public Image open(MemorySegment file) throws BadSampleException {
+    release();
     long size = file.byteSize();
     FileBytes bytes =
         new FileBytes(file.isNative() ? file : encoded.take(size).asSlice(0, size).copyFrom(file));
@@ -96,10 +128,15 @@ public final class ImageDecoder implements AutoCloseable {
             : "it is not a JPEG, PNG, WebP, BMP, GIF or TIFF image");
   }
 
+  /** Invalidates the last image and its pixels, and lets other threads have their memory. */
+  public void release() {
+    decoded.release();
+    encoded.release();
+  }
+
   @Override
   public void close() {
     encoded.close();
     decoded.close();
-    turned.close();
   }
 }

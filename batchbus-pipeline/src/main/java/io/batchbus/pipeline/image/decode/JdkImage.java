@@ -2,7 +2,6 @@ package io.batchbus.pipeline.image.decode;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
-import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import java.awt.image.BufferedImage;
 import java.awt.image.IndexColorModel;
@@ -25,7 +24,7 @@ final class JdkImage {
     try {
       int width = reader.getWidth(0);
       int height = reader.getHeight(0);
-      return onCanvas(reader, width, height, new Region(0, 0, width, height));
+      return onCanvas(file, reader, width, height, new Region(0, 0, width, height));
     } catch (IOException | RuntimeException e) {
       throw damaged(reader, e);
     }
@@ -44,6 +43,7 @@ final class JdkImage {
               reader.getWidth(0),
               reader.getHeight(0));
       return onCanvas(
+          file,
           reader,
           Math.max((int) file.littleEndian(6, 2), place.left() + place.width()),
           Math.max((int) file.littleEndian(8, 2), place.top() + place.height()),
@@ -66,26 +66,28 @@ final class JdkImage {
     return reader;
   }
 
-  private static StoredImage onCanvas(ImageReader reader, int width, int height, Region place) {
+  private static StoredImage onCanvas(
+      FileBytes file, ImageReader reader, int width, int height, Region place) {
     return new StoredImage(
         width,
         height,
         Orientation.UPRIGHT,
+        Pixels.bytesOf(place.width(), place.height()) + 2 * file.size(),
         (region, scratch) -> {
+          Pixels pixels = Pixels.in(scratch, region.width(), region.height());
           try {
-            return copy(reader.read(0), place, region, scratch);
+            return copy(reader.read(0), place, region, pixels);
           } catch (IOException | RuntimeException | OutOfMemoryError e) {
             throw damaged(reader, e);
           }
         });
   }
 
-  private static Pixels copy(BufferedImage image, Region place, Region region, Scratch scratch) {
+  private static Pixels copy(BufferedImage image, Region place, Region region, Pixels pixels) {
     int background =
         image.getColorModel() instanceof IndexColorModel palette
             ? palette.getRGB(Math.max(0, palette.getTransparentPixel()))
             : 0;
-    Pixels pixels = Pixels.in(scratch, region.width(), region.height());
     for (int y = 0; y < region.height(); y++) {
       int down = region.top() + y - place.top();
       for (int x = 0; x < region.width(); x++) {

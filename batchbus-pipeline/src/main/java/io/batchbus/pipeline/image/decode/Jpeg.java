@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.image.decode;
 
-import io.batchbus.pipeline.storage.Scratch;
+import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
 
 /** JPEG, through libjpeg-turbo. Only the wanted region is transformed and converted. */
@@ -33,14 +33,15 @@ final class Jpeg {
     if (frame < 0) {
       throw new BadSampleException("the JPEG has no frame header");
     }
-    requireEnd(file, at);
+    boolean hasEnd = hasEndMarker(file, at);
     int height = (int) file.bigEndian(frame + 5, 2);
     int width = (int) file.bigEndian(frame + 7, 2);
     return new StoredImage(
         width,
         height,
         exif == null ? Orientation.UPRIGHT : Orientation.fromExif(exif),
-        (region, scratch) -> decode(file, width, height, region, scratch, codecs));
+        libraryBytes(file, frame, at, (long) width * height),
+        (region, scratch) -> decode(file, hasEnd, width, height, region, scratch, codecs));
   }
 
   /** Returns the next marker that has a length. Like libjpeg, it passes over stray bytes. */
@@ -60,24 +61,64 @@ final class Jpeg {
     return marker <= 0xcf && marker != 0xc4 && marker != 0xc8 && marker != 0xcc;
   }
 
-  /** Decoding stops at the region's last row, so a cut below it would pass in some epochs. */
-  private static void requireEnd(FileBytes file, long firstScan) throws BadSampleException {
+  /** One scan needs a copy of its data. Several need two bytes for each sample of the picture. */
+  private static long libraryBytes(FileBytes file, long frame, long firstScan, long pixels) {
+    int components = file.u8(frame + 9);
+    boolean isProgressive = (file.u8(frame + 1) & 3) == 2;
+    if (!isProgressive && file.u8(firstScan + 4) == components) {
+      return file.size();
+    }
+    int blocks = 0;
+    int most = 1;
+    for (int i = 0; i < components; i++) {
+      int sampling = file.u8(frame + 11 + 3L * i);
+      int own = (sampling >> 4) * (sampling & 15);
+      blocks += own;
+      most = Math.max(most, own);
+    }
+    return Short.BYTES * pixels * blocks / most;
+  }
+
+  private static boolean hasEndMarker(FileBytes file, long firstScan) {
     for (long at = file.size() - 2; at > firstScan; at--) {
       if (file.u8(at) == 0xff && file.u8(at + 1) == END_OF_IMAGE) {
-        return;
+        return true;
       }
     }
-    throw new BadSampleException("the JPEG is cut off");
+    return false;
+  }
+
+  /** Zeros would decode as pixels, and so hide a cut. One that follows 0xff is only its escape. */
+  private static FileBytes withoutPadding(FileBytes file) {
+    long end = file.size();
+    while (file.u8(end - 1) == 0 && file.u8(end - 2) != 0xff) {
+      end--;
+    }
+    return file.slice(0, end);
   }
 
   private static Pixels decode(
-      FileBytes file, int width, int height, Region region, Scratch scratch, NativeCodecs codecs)
+      FileBytes file,
+      boolean hasEnd,
+      int width,
+      int height,
+      Region region,
+      ReadBuffer scratch,
+      NativeCodecs codecs)
       throws BadSampleException {
     int left = Math.max(0, region.left() - MARGIN);
     int right = Math.min(width, region.left() + region.width() + MARGIN);
     Region wider = new Region(left, region.top(), right - left, region.height());
     Pixels target = Pixels.in(scratch, wider.width() + MAX_BLOCK_WIDTH, wider.height());
-    codecs.decode(NativeCodecs.Guard.JPEG, file, width, height, wider, target);
+    if (hasEnd) {
+      codecs.decode(NativeCodecs.Guard.JPEG, file, width, height, wider, target);
+    } else {
+      try {
+        codecs.decodeUnendedJpeg(withoutPadding(file), width, height, wider, target);
+      } catch (BadSampleException e) {
+        throw new BadSampleException("the JPEG is cut off", e);
+      }
+    }
     Pixels pixels =
         new Pixels(
             target.memory(),

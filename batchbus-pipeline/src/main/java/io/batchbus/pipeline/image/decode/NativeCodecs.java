@@ -26,7 +26,8 @@ import org.jspecify.annotations.Nullable;
  * <pre>
  * struct request:
  *   0 file   8 file_bytes   16 pixels   24 image_width   28 image_height
- *  32 left  36 top  40 width  44 height   48 orientation   52 cmyk   56 message[256]
+ *  32 left  36 top  40 width  44 height   48 orientation   52 cmyk   56 unended
+ *  64 library_bytes   72 message[256]
  * </pre>
  */
 final class NativeCodecs {
@@ -48,7 +49,9 @@ final class NativeCodecs {
   private static final int HEIGHT = 44;
   private static final int ORIENTATION = 48;
   private static final int CMYK = 52;
-  private static final int MESSAGE = 56;
+  private static final int UNENDED = 56;
+  private static final int LIBRARY_BYTES = 64;
+  private static final int MESSAGE = 72;
   private static final int REQUEST_BYTES = MESSAGE + 256;
 
   private static final MethodHandle CALL =
@@ -107,6 +110,19 @@ final class NativeCodecs {
   /** Has a guard decode a region of an image of that size into the target. */
   void decode(Guard guard, FileBytes file, int width, int height, Region region, Pixels target)
       throws BadSampleException {
+    prepare(width, height, region, target);
+    call(guard, file);
+  }
+
+  /** The same for a JPEG without an end marker. It is refused unless it holds the whole picture. */
+  void decodeUnendedJpeg(FileBytes file, int width, int height, Region region, Pixels target)
+      throws BadSampleException {
+    prepare(width, height, region, target);
+    request.set(JAVA_INT, UNENDED, 1);
+    call(Guard.JPEG, file);
+  }
+
+  private void prepare(int width, int height, Region region, Pixels target) {
     request.fill((byte) 0);
     request.set(JAVA_LONG, PIXELS, target.address());
     request.set(JAVA_INT, IMAGE_WIDTH, width);
@@ -115,12 +131,16 @@ final class NativeCodecs {
     request.set(JAVA_INT, TOP, region.top());
     request.set(JAVA_INT, WIDTH, region.width());
     request.set(JAVA_INT, HEIGHT, region.height());
-    call(guard, file);
   }
 
   /** Returns an image that a guard decodes whole, whichever region is wanted. */
   StoredImage wholeImage(
-      Guard guard, FileBytes file, long width, long height, Orientation orientation) {
+      Guard guard,
+      FileBytes file,
+      long width,
+      long height,
+      Orientation orientation,
+      long libraryBytes) {
     StoredImage.RegionDecoder decoder =
         (region, scratch) -> {
           Region all = new Region(0, 0, (int) width, (int) height);
@@ -128,7 +148,7 @@ final class NativeCodecs {
           decode(guard, file, all.width(), all.height(), all, whole);
           return whole.part(region);
         };
-    return new StoredImage(width, height, orientation, decoder);
+    return new StoredImage(width, height, orientation, libraryBytes, decoder);
   }
 
   private void call(Guard guard, FileBytes file) throws BadSampleException {
@@ -158,6 +178,10 @@ final class NativeCodecs {
 
   int orientation() {
     return request.get(JAVA_INT, ORIENTATION);
+  }
+
+  long libraryBytes() {
+    return request.get(JAVA_LONG, LIBRARY_BYTES);
   }
 
   int decodedLeft() {

@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.image.decode;
 
-import io.batchbus.pipeline.storage.Scratch;
+import io.batchbus.pipeline.storage.ReadBuffer;
 
 /** Maps an upright pixel to the stored one: swap the axes if transposed, and then mirror. */
 public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY) {
@@ -52,7 +52,7 @@ public record Orientation(boolean transposed, boolean mirrorsX, boolean mirrorsY
         r.height());
   }
 
-  public Pixels turnUpright(Pixels stored, Scratch scratch) {
+  public Pixels turnUpright(Pixels stored, ReadBuffer scratch) {
     if (equals(UPRIGHT)) {
       return stored;
     }

@@ -19,7 +19,12 @@ public record Pixels(MemorySegment memory, long start, long rowBytes, int width,
   /** Takes memory for that many pixels from the buffer. */
   public static Pixels in(ReadBuffer buffer, int width, int height) {
     long rowBytes = (long) width * PIXEL_BYTES;
-    return new Pixels(buffer.take(rowBytes * height + SLACK_BYTES), 0, rowBytes, width, height);
+    return new Pixels(buffer.take(bytesOf(width, height)), 0, rowBytes, width, height);
+  }
+
+  /** Returns how much memory that many pixels take. */
+  public static long bytesOf(int width, int height) {
+    return (long) width * height * PIXEL_BYTES + SLACK_BYTES;
   }
 
   public long offset(int x, int y) {

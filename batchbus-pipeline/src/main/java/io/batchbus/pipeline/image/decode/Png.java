@@ -15,7 +15,7 @@ final class Png {
     }
     long width = file.bigEndian(FIRST_CHUNK + 8, 4);
     long height = file.bigEndian(FIRST_CHUNK + 12, 4);
-    return codecs.wholeImage(NativeCodecs.Guard.PNG, file, width, height, orientation(file));
+    return codecs.wholeImage(NativeCodecs.Guard.PNG, file, width, height, orientation(file), 0);
   }
 
   private static Orientation orientation(FileBytes file) {

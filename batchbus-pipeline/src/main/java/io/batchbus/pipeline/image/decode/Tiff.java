@@ -10,6 +10,11 @@ final class Tiff {
     codecs.describe(NativeCodecs.Guard.TIFF, file);
     Orientation orientation = Orientation.of(codecs.orientation());
     return codecs.wholeImage(
-        NativeCodecs.Guard.TIFF, file, codecs.imageWidth(), codecs.imageHeight(), orientation);
+        NativeCodecs.Guard.TIFF,
+        file,
+        codecs.imageWidth(),
+        codecs.imageHeight(),
+        orientation,
+        codecs.libraryBytes());
   }
 }

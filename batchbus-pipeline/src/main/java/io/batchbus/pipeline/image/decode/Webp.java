@@ -9,6 +9,9 @@ final class Webp {
   private static final int CHUNK_HEADER = 8;
   private static final int FRAME_HEADER = 16;
 
+  /** How a lossless bitstream starts. libwebp decodes that into a picture of its own first. */
+  private static final String LOSSLESS = "/";
+
   private Webp() {}
 
   static StoredImage open(FileBytes file, NativeCodecs codecs) throws BadSampleException {
@@ -39,6 +42,7 @@ final class Webp {
         width,
         height,
         chunk(file, FIRST_CHUNK, "EXIF").map(Orientation::fromExif).orElse(Orientation.UPRIGHT),
+        bitstream.has(0, LOSSLESS) ? Pixels.bytesOf(place.width(), place.height()) : 0,
         (region, scratch) -> {
           Pixels whole = Pixels.in(scratch, width, height);
           if (!covers) {
