@@ -8,7 +8,7 @@ import java.util.Optional;
  * The labels and fields that a table's columns give, by the same rules for every kind of table.
  *
  * @param fields by the names of their columns, in the table's order. Labels that are no classes,
- *     such as the targets of a regression, are the field {@code label} among these
+ *     such as the targets of a regression, are the field "label" among these
  * @param checksum covers the fields
  */
 public record TableFields(Optional<Labels> labels, Map<String, SourceField> fields, long checksum) {
