@@ -59,7 +59,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 def _error(status, code="", message="refused"):
-    return status, {"X-Error-Code": code, "X-Error-Message": message}, {"error": message}
+    headers = {"X-Error-Code": code, "X-Error-Message": message}
+    if status == 401:
+        headers["WWW-Authenticate"] = 'Bearer realm="Authentication required", charset="UTF-8"'
+    return status, headers, {"error": message}
 
 
 def _entry(path, content):

@@ -110,6 +110,7 @@ def test_a_store_that_refuses_cuts_and_stalls_loses_nothing(serve, store, aws, k
         "data/1.png": ["cut", 503, "cut"],
     }
     store.faults |= {"data/2.png": ["stall"], "data/all.csv": [503, None, None, "cut"]}
+    store.faults |= {"data/4.png": ["drip"], "data/5.png": ["drip headers"]}
     store.faults["data/3.png"] = [
         "cut",
         lambda: (folder / "3.png").write_bytes(png(33, 10_000)) and None,

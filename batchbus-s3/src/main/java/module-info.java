@@ -14,7 +14,6 @@ module io.batchbus.s3 {
   requires software.amazon.awssdk.profiles;
   requires software.amazon.awssdk.regions;
   requires software.amazon.awssdk.services.s3;
-  requires software.amazon.awssdk.services.signin;
   requires software.amazon.awssdk.services.sso;
   requires software.amazon.awssdk.services.ssooidc;
   requires software.amazon.awssdk.services.sts;

@@ -79,9 +79,13 @@ record CredentialSource(String description, AwsCredentialsProvider provider, boo
     return new CredentialSource("no credentials", AnonymousCredentialsProvider.create(), false);
   }
 
+  boolean isAnonymous() {
+    return provider instanceof AnonymousCredentialsProvider;
+  }
+
   /** Returns what to do when S3 refuses these credentials. */
   String remedy() {
-    return provider instanceof AnonymousCredentialsProvider
+    return isAnonymous()
         ? "Check the name, and set AWS_PROFILE or AWS_ACCESS_KEY_ID. For a machine's or container's own role, "
             + OPT_IN
         : "Check the name, AWS_REGION, and what these credentials may read";
@@ -127,6 +131,11 @@ record CredentialSource(String description, AwsCredentialsProvider provider, boo
       AwsSettings settings, String name, Set<String> users) {
     Profile profile = profileOf(settings, name);
     Optional<String> role = profile.property(ROLE);
+    if (role.isEmpty() && profile.property("login_session").isPresent()) {
+      throw broken(
+          "the AWS profile \"%s\" is from aws login. Use another one that has: credential_process = aws configure export-credentials --profile %1$s"
+              .formatted(name));
+    }
     if (role.isEmpty()) {
       return ProfileCredentialsProvider.builder()
           .profileFile(settings.profiles())

@@ -17,6 +17,7 @@ final class Credentials {
 
   private final Duration timeout;
   private @Nullable CredentialSource source;
+  private boolean hasHadKeys;
 
   Credentials(Duration timeout) {
     this.timeout = timeout;
@@ -45,9 +46,14 @@ final class Credentials {
     }
   }
 
-  private synchronized CredentialSource source() {
+  private synchronized CredentialSource source() throws IOException {
     if (source == null) {
-      source = CredentialSource.find(AwsSettings.read(timeout));
+      CredentialSource found = CredentialSource.find(AwsSettings.read(timeout));
+      if (hasHadKeys && found.isAnonymous()) { // Another tool may be rewriting the file.
+        throw new IOException("the AWS credentials that it started with have gone");
+      }
+      hasHadKeys = !found.isAnonymous();
+      source = found;
     }
     return source;
   }

@@ -18,6 +18,7 @@ public final class Endpoints {
           "AWS_ENDPOINT_URL",
           "AWS_ENDPOINT_URL_S3",
           "AWS_PROFILE",
+          "AWS_DEFAULT_PROFILE",
           "AWS_CONFIG_FILE");
 
   private Endpoints() {}

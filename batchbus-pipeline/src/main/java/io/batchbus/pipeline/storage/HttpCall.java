@@ -23,6 +23,7 @@ import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import javax.net.ssl.SSLHandshakeException;
 import org.apache.commons.io.IOUtils;
 
@@ -137,6 +138,14 @@ final class HttpCall {
 
   Optional<String> header(String name) {
     return Optional.ofNullable(connection.getHeaderField(name));
+  }
+
+  /** Returns all values of a header that may be sent several times. */
+  String listHeader(String name) {
+    return connection.getHeaderFields().entrySet().stream()
+        .filter(header -> name.equalsIgnoreCase(header.getKey()))
+        .flatMap(header -> header.getValue().stream())
+        .collect(Collectors.joining(", "));
   }
 
   boolean isRedirect() {

@@ -23,7 +23,7 @@ import java.util.regex.Pattern;
 /** The requests to the Hugging Face Hub, and what its refusals mean. Each is one attempt. */
 final class HubApi {
   private static final Pattern NEXT_PAGE =
-      Pattern.compile("<[^>?]*\\?([^>]*)>\\s*;\\s*rel=\"?next");
+      Pattern.compile("(?i)<[^>?]*\\??([^>]*)>[^<]*\\brel=\"?next");
   private static final JsonFactory JSON = new JsonFactory();
   private static final int MAX_ANSWER_BYTES = 1 << 26;
   private static final String LOG_IN = "set HF_TOKEN, or run: hf auth login";
@@ -93,8 +93,12 @@ final class HubApi {
         files.add(new Entry(name, Long.parseLong(size), oid, each.containsKey("lfs")));
       }
     }
-    Matcher next = NEXT_PAGE.matcher(call.header("Link").orElse(""));
-    return new Page(files, next.find() ? Optional.of(next.group(1)) : Optional.empty());
+    Matcher next = NEXT_PAGE.matcher(call.listHeader("Link"));
+    Optional<String> nextQuery = next.find() ? Optional.of(next.group(1)) : Optional.empty();
+    if (nextQuery.filter(own -> own.isEmpty() || own.equals(query)).isPresent()) {
+      throw notTheHub();
+    }
+    return new Page(files, nextQuery);
   }
 
   /** Returns a file's address on the Hub. Each request to it counts against the rate limit. */

@@ -73,9 +73,6 @@ final class HubCommit {
             "the dataset %s has over %s files. Name a folder in it"
                 .formatted(Printable.of(id.dataset()), Units.count(MAX_FILES)));
       }
-      if (page.next().equals(query)) {
-        throw new IOException("the Hub gives the same page of its listing again");
-      }
       query = page.next();
       nextPages.put(listing, query);
     }

@@ -11,6 +11,7 @@ import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -36,11 +37,16 @@ final class RetryPolicy {
     T run() throws IOException;
   }
 
+  private record TimedFailure(IOException failure, long atNs) {}
+
   private final Duration stallTimeout;
   private final Duration maxPauses;
   private final Consumer<String> warn;
   private final AtomicBoolean hasWarned = new AtomicBoolean();
   private final AtomicInteger paused = new AtomicInteger();
+
+  /** When descriptors run out, the request that gives up first may have failed in another way. */
+  private volatile Optional<TimedFailure> atLimit = Optional.empty();
 
   RetryPolicy(Duration stallTimeout, Consumer<String> warn) {
     this(stallTimeout, Collections.max(List.of(stallTimeout, MAX_PAUSES)), warn);
@@ -103,6 +109,9 @@ final class RetryPolicy {
     }
 
     private void backOff(IOException failure, long startNs) {
+      if (ProcessLimits.explain(failure).isPresent()) {
+        atLimit = Optional.of(new TimedFailure(failure, System.nanoTime()));
+      }
       boolean isFirst = waitMs == FIRST_WAIT_MS;
       boolean hasStalled = stalledNs + System.nanoTime() - startNs >= stallTimeout.toNanos();
       if (!Storage.isRemote(name) || (hasStalled && !isFirst)) {
@@ -149,7 +158,9 @@ final class RetryPolicy {
     }
 
     private BatchbusException givingUp(IOException failure) {
-      ProcessLimits.throwIfReached(failure);
+      atLimit
+          .filter(last -> System.nanoTime() - last.atNs < stallTimeout.toNanos())
+          .ifPresent(last -> ProcessLimits.throwIfReached(last.failure));
       String message = Objects.requireNonNullElse(failure.getMessage(), failure.toString());
       String why =
           Printable.of(
