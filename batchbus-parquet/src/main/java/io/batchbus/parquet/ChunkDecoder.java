@@ -8,16 +8,21 @@ import dev.hardwood.internal.reader.Page;
 import dev.hardwood.internal.reader.PageDecoder;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Storage;
-import java.io.DataInputStream;
+import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.InterruptedIOException;
+import java.lang.foreign.Arena;
 import java.nio.ByteBuffer;
+import java.nio.channels.Channels;
+import java.nio.channels.ReadableByteChannel;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Objects;
-import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import org.jspecify.annotations.Nullable;
 
@@ -27,26 +32,14 @@ import org.jspecify.annotations.Nullable;
  * value of a dictionary for each of its rows.
  */
 record ChunkDecoder(Storage storage, Blob file, HardwoodContextImpl context) {
+  /** Few, since Hardwood keeps buffers of a page's size in each thread that has decoded one. */
+  private static final ExecutorService THREADS =
+      Executors.newFixedThreadPool(
+          Math.ceilDiv(Runtime.getRuntime().availableProcessors(), 4),
+          Thread.ofPlatform().name("batchbus-parquet").daemon().factory());
+
   /** Returns each row's value. */
   List<byte @Nullable []> decode(Chunk chunk) throws IOException {
-    // Hardwood keeps buffers of a page's size for as long as the thread lives.
-    FutureTask<List<byte @Nullable []>> task = new FutureTask<>(() -> decodeHere(chunk));
-    Thread.ofPlatform().name("batchbus-parquet").daemon().start(task);
-    try {
-      return task.get();
-    } catch (ExecutionException e) {
-      if (e.getCause() instanceof Error error) {
-        throw error;
-      }
-      throw new IOException(Objects.requireNonNull(e.getCause()).getMessage(), e.getCause());
-    } catch (InterruptedException e) {
-      task.cancel(true);
-      Thread.currentThread().interrupt();
-      throw new InterruptedIOException("the stream is ending");
-    }
-  }
-
-  private List<byte @Nullable []> decodeHere(Chunk chunk) throws IOException {
     PageDecoder decoder =
         new PageDecoder(chunk.metadata(), chunk.column(), context.decompressorFactory());
     List<byte @Nullable []> values = new ArrayList<>();
@@ -55,17 +48,45 @@ record ChunkDecoder(Storage storage, Blob file, HardwoodContextImpl context) {
       chunk.forEachPage(
           stored,
           (page, input) -> {
-            ByteBuffer bytes = ByteBuffer.allocate(Math.toIntExact(page.end() - page.start()));
-            new DataInputStream(input).readFully(bytes.array());
-            if (page.header().type() == PageType.DICTIONARY_PAGE) {
-              dictionary[0] =
-                  DictionaryParser.parse(bytes, chunk.column(), chunk.metadata(), context);
-            } else if (page.rows() > 0) {
-              Page decoded = decoder.decodePage(bytes, dictionary[0]);
-              values.addAll(Arrays.asList(((Page.ByteArrayPage) decoded).values()));
+            try (Arena arena = Arena.ofShared()) {
+              ByteBuffer bytes =
+                  fill(arena.allocate(page.end() - page.start()).asByteBuffer(), input);
+              if (page.header().type() == PageType.DICTIONARY_PAGE) {
+                dictionary[0] =
+                    run(
+                        () ->
+                            DictionaryParser.parse(
+                                bytes, chunk.column(), chunk.metadata(), context));
+              } else if (page.rows() > 0) {
+                Page decoded = run(() -> decoder.decodePage(bytes, dictionary[0]));
+                values.addAll(Arrays.asList(((Page.ByteArrayPage) decoded).values()));
+              }
             }
           });
     }
     return values;
+  }
+
+  private static ByteBuffer fill(ByteBuffer target, InputStream input) throws IOException {
+    ReadableByteChannel channel = Channels.newChannel(input);
+    while (target.hasRemaining()) {
+      if (channel.read(target) < 0) {
+        throw new EOFException("it is cut off");
+      }
+    }
+    return target.flip();
+  }
+
+  /** An interrupt does not end the wait, since a codec may still be reading the page's memory. */
+  private static <T> T run(Callable<T> work) throws IOException {
+    FutureTask<T> task = new FutureTask<>(work);
+    CompletableFuture.runAsync(task, THREADS).join();
+    if (task.state() == Future.State.SUCCESS) {
+      return task.resultNow();
+    }
+    if (task.exceptionNow() instanceof Error error) {
+      throw error;
+    }
+    throw new IOException(task.exceptionNow().getMessage(), task.exceptionNow());
   }
 }
