@@ -76,6 +76,20 @@ class FreePaceTest {
     }
   }
 
+  @Test
+  void epochsDifferBesideAnIdleConsumerForWhichEveryBlockIsKept() {
+    Simulation stream = new Simulation(plan(800, 4, Plan.Passes.SHUFFLED, 1), 512);
+    stream.attach(4, false);
+    Reader reader = stream.attach(4, false);
+    for (int epoch = 0; epoch < 2; epoch++) {
+      reader.begin();
+      stream.runToEnd(reader);
+    }
+    Set<Long> firstHalf = new HashSet<>(reader.epochs.getFirst().subList(0, 400));
+    firstHalf.retainAll(reader.epochs.getLast().subList(0, 400));
+    assertEquals(200, firstHalf.size(), 30);
+  }
+
   private static Set<List<Long>> neighbouringPieces(List<Long> epoch) {
     return IntStream.range(1, epoch.size())
         .mapToObj(row -> List.of(epoch.get(row - 1) / 10, epoch.get(row) / 10))

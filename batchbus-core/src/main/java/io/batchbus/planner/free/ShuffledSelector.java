@@ -203,12 +203,12 @@ final class ShuffledSelector implements BlockSelector {
         continue;
       }
       if (bag.isEmpty()) { // What it is still owed lies in blocks that it cannot use.
-        Optional<DrawnBlock> old =
-            inMemory.values().stream().filter(other -> other.isOwedTo(asking)).findFirst();
+        List<DrawnBlock> old =
+            inMemory.values().stream().filter(other -> other.isOwedTo(asking)).toList();
         if (old.isEmpty()) {
           break;
         }
-        retire(old.get());
+        old.forEach(this::retire); // One at a time, they would come again in the same order.
         continue;
       }
       List<ConsumerLeases> drivers =
