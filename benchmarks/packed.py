@@ -19,7 +19,7 @@ from goals import Result
 _CAP = 2048 * MIB
 _WINDOW = 256 * MIB  # The default.
 
-_SORTED_SAMPLES, _CLASSES, _PIECES = 40_000, 1000, 800
+_SORTED_SAMPLES, _CLASSES, _PIECES = 20_000, 1000, 800
 _BATCH = 256
 
 
@@ -78,9 +78,11 @@ def mixing(_photos: list[Path], scratch: Path) -> Iterator[Result]:
         ("gzipped shards with `--cache off`", "*.tgz", ("--cache=off",), None),
     ]:
         small = "--size=8", "--shuffle-window=1K"  # A window then has four pieces.
-        with capped(scratch / source, _CAP, *small, *options) as server:
-            with server.consumer(_BATCH) as loader:
-                served = np.concatenate([np.array(batch) for _, batch in loader])
+        with (
+            capped(scratch / source, _CAP, *small, *options) as server,
+            server.consumer(_BATCH) as loader,
+        ):
+            served = np.concatenate([np.array(batch) for _, batch in loader])
         yield Result(f"{title}: {name}", [_classes_in_a_batch(served) / uniform], least)
 
 

@@ -6,12 +6,14 @@ import re
 import shutil
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from nodes import Job, flat, start_nodes
 from processes import eventually
 from released import cases
-from sources import PLAIN, consumer, counters, rows_of
+from sources import PLAIN, consumer, counters, png, read, rows_of
 
 COUNT = cases.SORTED_COUNT
 SHUFFLED = (*PLAIN, *cases.IN_WINDOWS)
@@ -48,6 +50,24 @@ def test_local_shards_mix_from_the_first_epoch_and_a_seed_gives_one_order(serve,
     with consumer(name="warm") as first, consumer(name="warm") as second:
         both = list(zip(rows_of(first), rows_of(second), strict=True))
     assert min(mixing(epoch) for epoch in zip(*both, strict=True)) >= 0.9
+
+
+def test_remote_parquet_tells_its_skew_and_is_downloaded_once(serve, store):
+    table = pa.table({"image": [*map(png, range(COUNT))], "label": label_of(np.arange(COUNT))})
+    pq.write_table(table, store.folder / "train.parquet", row_group_size=20)
+    for name in "cold", "warm":
+        server = serve(store.url + "/train.parquet", *SHUFFLED, name=name)
+        assert ("sorted by class" in server.output) == (name == "cold")
+        store.requests.clear()
+        with consumer(name=name) as loader:
+            assert mixing(rows_of(loader)) >= 0.9
+        assert not store.requests
+    # The entries of the old file are in the way of the new one's.
+    pq.write_table(table[::-1], store.folder / "train.parquet", row_group_size=20)
+    serve(store.url + "/train.parquet", *SHUFFLED)
+    store.requests.clear()
+    assert all(label == label_of(number) for number, label in read("label"))
+    assert not store.requests
 
 
 @pytest.mark.parametrize("option", ["--cache=off", "--cache-size=100K"])

@@ -26,7 +26,7 @@ def write_all(folder, layouts):
         numbers = range(part * ROWS, (part + 1) * ROWS)
         table = pa.table(
             {
-                "about": [{"bytes_too": b"not this one"}] * ROWS,
+                "about": [{"extra": b"not this one"}] * ROWS,
                 "image": [{"bytes": png(n, 40_000 * (part % 3)), "path": "x"} for n in numbers],
                 "extra": pa.array(map(blob, numbers), pa.binary()),
                 "always": pa.array(blob(n) or b"" for n in numbers),
