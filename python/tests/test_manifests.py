@@ -119,6 +119,6 @@ def test_check_counts_a_sample_for_each_of_its_classes(tmp_path):
         file.write('{"path": null, "labels": ["c"]}\n' * 2)
     result = cli("check", source)
     assert re.findall(r"^\d +(\w) +(\d) +0$", result.stdout, re.M) == [("a", "1"), ("b", "2")]
-    assert result.stderr.count("left out 2 rows without a path") == 1
+    assert "left out: 2 rows without a path" in result.stdout
     assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "3 good, 0 bad")
     assert cli("preview", source, "--output", tmp_path / "sheet.png").returncode == 0
