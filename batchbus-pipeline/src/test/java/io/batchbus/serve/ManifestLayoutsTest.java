@@ -155,7 +155,8 @@ class ManifestLayoutsTest {
           labels   @ cat dog~cat~ox  @ may be one label or several
           "labels" @ [1]~null        @ line 2, has no label
           "labels" @ ["a"]~["A"]     @ Spell them alike
-          "labels" @ [{"id": 1}]~[]  @ whose lists hold more than classes or numbers
+          "labels" @ [{"id": 1}]~[]  @ holds objects or uneven lists
+          "label"  @ {"id": 1}~{"id": 2} @ holds objects or uneven lists
           size     @ 1 200~3         @ which may be one number or several
           size     @ 1.5~2,5         @ both decimal points and decimal commas
           """)
@@ -255,6 +256,11 @@ class ManifestLayoutsTest {
           """
           0.png 3.5¶1.png 2.25                        @ its second column does not look like labels
           0.png 1.png¶2.png 3.png                     @ its second column does not look like labels
+          [["0.png", 1], ["1.png", 0]]                @ line 1, is not an object
+          {"images": [{"file_name": "0.png"}]}        @ is one JSON object
+          {"0.png": 1, "1.png": 0}                    @ is one JSON object
+          {}                                          @ has no column that names image files
+          Dear reader,¶this is prose                  @ has no header
           0.png 300 1¶1.png 250 0                     @ has no header
           1 a/0.png¶2 a/1.png                         @ has no header
           path,caption¶0.png,"Open¶1.png,shut"@ line 2, has a quote that is not closed before the next row

@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.source.catalog;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.text.Printable;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -30,6 +31,8 @@ final class JoinedLabels {
   private static final Predicate<String> GROUPED =
       Pattern.compile("[-+]?\\d{1,3}((,\\d{3})+\\.|([. ]\\d{3})+,|( \\d{3})+\\.)\\d+")
           .asMatchPredicate();
+  private static final Predicate<String> OBJECT =
+      Pattern.compile("^[\\[\\s]*\\{\\s*[\"'][^\"']*[\"']\\s*:").asPredicate();
   private static final Predicate<String> PLURAL =
       Pattern.compile("(?i).*(labels|classes|categories|tags|targets|genres|attributes|_ids)")
           .asMatchPredicate();
@@ -74,6 +77,9 @@ final class JoinedLabels {
     Optional<Set<String>> pinned = context.classes().map(Set::copyOf);
     if (texts.isEmpty() || pinned.filter(classes -> classes.containsAll(texts)).isPresent()) {
       return Optional.empty();
+    }
+    if (texts.stream().anyMatch(OBJECT)) {
+      throw notLabels(where);
     }
     if (texts.stream().anyMatch(text -> text.startsWith("[") && text.endsWith("]"))
         || texts.stream().allMatch(text -> ListSyntax.parse(text).isPresent())) {
@@ -146,15 +152,14 @@ final class JoinedLabels {
                 textOf(row).isEmpty()
                     ? null
                     : ListSyntax.parse(textOf(row)).orElse(List.of(textOf(row))));
-    boolean hasObjects =
-        firstRows.keySet().stream().anyMatch(text -> text.matches("(?s)\\[\\s*\\{.*"));
-    if (lists.isEmpty() || hasObjects) {
-      throw Labels.error(
-          where.apply(0),
-          "starts the column \"%s\", whose lists hold more than classes or numbers. Rename it, or name the labels with --label-column"
-              .formatted(name));
-    }
-    return lists;
+    return Optional.of(lists.orElseThrow(() -> notLabels(where)));
+  }
+
+  private BatchbusException notLabels(IntFunction<String> where) {
+    return Labels.error(
+        where.apply(0),
+        "starts the column \"%s\", which holds objects or uneven lists, and so no labels. Rename it, or name the labels with --label-column"
+            .formatted(name));
   }
 
   /** No list of classes has "05" or "-1", or one class twice. */

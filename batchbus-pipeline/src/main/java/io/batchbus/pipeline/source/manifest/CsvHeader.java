@@ -125,7 +125,11 @@ record CsvHeader(char separator, long line, List<String> names, boolean isNamed)
             .filter(row -> row.names.size() > 1)
             .findFirst()
             .filter(
-                row -> row.names.stream().noneMatch(name -> name.matches("[\\d._]+|.*\\.\\w{2,4}")))
+                row ->
+                    row.names.stream()
+                        .noneMatch(name -> name.matches("[\\d._]+|.*\\.\\w{2,4}(#.*)?")))
+            .filter(
+                row -> head.lines().skip(row.line).anyMatch(line -> line.indexOf(separator) >= 0))
             .ifPresent(found::add);
       } catch (IOException | UncheckedIOException _) {
         // It is no table with that separator.

@@ -33,7 +33,7 @@ record ManifestText(String name, IOSupplier<InputStream> bytes) {
   private static final int HEAD_BYTES = 512;
   private static final int MAX_CONTROLS = 2;
   private static final Pattern JSON =
-      Pattern.compile("(?:\\s++|(?:#|//).*+|/\\*(?s:.*?)\\*/|\\[)*+\\{");
+      Pattern.compile("(?:\\s++|(?:#|//).*+|/\\*(?s:.*?)\\*/|\\[)*+(?:\\{|(?<=\\[)\")");
   private static final Pattern CONTROLS = Pattern.compile("[\\x00-\\x08\\x0e-\\x19]");
 
   /**

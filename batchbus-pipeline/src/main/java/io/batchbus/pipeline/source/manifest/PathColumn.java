@@ -46,6 +46,14 @@ final class PathColumn {
     if (found.isEmpty() && chosen.isEmpty() && context.isForLabels()) {
       found = names.stream().filter(PathColumn::mayBeIds).findFirst();
     }
+    if (found.isEmpty()
+        && chosen.isEmpty()
+        && rows.count() == 1
+        && (!rows.lists.isEmpty() || names.stream().anyMatch(type::isFile))) {
+      throw new BatchbusException(
+          rows.file
+              + " is one JSON object, such as COCO's. Write one for each sample, as in {\"path\": \"a.jpg\", \"label\": 0}");
+    }
     return found.orElseThrow(
         () ->
             new BatchbusException(
