@@ -9,6 +9,8 @@ import tarfile
 import time
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from torch.utils.data import DistributedSampler
 
@@ -145,3 +147,21 @@ def test_a_folder_that_has_grown_keeps_its_numbers_and_labels(serve, install, tm
     install("numbers", tmp_path / "images")
     serve(tmp_path / "images", *PLAIN, "--rescan")
     assert read("label") == [(2, 0), (1, 0), (0, 1)]
+
+
+def test_an_index_that_took_a_row_without_an_image_for_a_sample_is_made_again(
+    serve, source, install
+):
+    """The file's footer now counts a null, and it has the size and date that the index knows."""
+    file = source / "train-0.parquet"
+    before, table = file.stat(), pq.read_table(file)
+    images = pa.array([None, table["image"][1].as_py()], table["image"].type)
+    table = table.set_column(table.column_names.index("image"), "image", images)
+    pq.write_table(table, file)
+    smaller = file.read_bytes()
+    footer = len(smaller) - 8 - struct.unpack("<i", smaller[-8:-4])[0]
+    file.write_bytes(smaller[:footer] + bytes(before.st_size - len(smaller)) + smaller[footer:])
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    install("parquet-index")
+    assert "left out 1 row with no image" in serve(*cases.CACHES["parquet-index"], *PLAIN).output
+    assert read("label") == [(1, 1), (2, 0), (3, 1)]

@@ -5,15 +5,18 @@ import os
 import shutil
 from decimal import Decimal
 
+import av
 import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 
 import batchbus
 from processes import cli
+from recipes import epoch
 from sources import PLAIN, consumer, counters, png, read, rows_of
 
 FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -177,6 +180,8 @@ def test_a_saved_dataset_is_what_load_from_disk_gives(dataset, serve, store):
         assert read(name=name, subset=["bee"]) == list(range(200, 300))
     stored = sum(os.path.getsize(path) for path in folder.glob("*-of-00003.arrow"))
     assert counters("remote")["fetched_bytes"] < 1.25 * stored
+    serve(shards, *PLAIN, name="again")
+    assert counters("again")["fetched_bytes"] < 20_000  # The indexes were saved.
 
 
 @pytest.mark.usefixtures("stops_streams")
@@ -264,14 +269,16 @@ def test_rows_may_have_bytes_a_path_or_no_media(suffix, serve, store):
     ]
     labels = [0, None, 1, None, None, None, 2, 3]
     table = pa.table({"image": pa.array(mixed, FILE), "path": list("a-b---cd"), "label": labels})
-    write(store.folder / f"0.{suffix}", table)
+    uncounted = {"write_statistics": False} if suffix == "parquet" else {}
+    write(store.folder / f"0.{suffix}", table, **uncounted)
     paths = [{"bytes": None, "path": path} for path in (f"{store.url}/4.png", "./5.png")]
     write(
         store.folder / f"1.{suffix}",
         pa.table({"image": paths, "path": ["e", "f"], "label": [4, 5]}),
     )
     server = serve(store.folder / f"*.{suffix}", *PLAIN)
-    assert read("label", "path") == [(n, n, "abcdef"[n]) for n in range(6)]
+    for _ in "stored", "cached":
+        assert read("label", "path") == [(n, n, "abcdef"[n]) for n in range(6)]
     assert server.output.count("left out 4 rows with no image") == 1
 
 
@@ -288,3 +295,40 @@ def test_a_column_of_paths_names_the_files_and_a_remote_one_no_local_file(serve,
         pytest.warns(batchbus.SkippedSampleWarning, match=f"{store.url}{paths[2]}"),
     ):
         assert rows_of(loader) == [(0, 5)]
+
+
+@pytest.mark.usefixtures("stops_streams")
+def test_columns_that_are_marked_as_audio_and_video_are_decoded(tmp_path):
+    sound = np.arange(100, dtype=np.float32) / 128
+    soundfile.write(tmp_path / "a.wav", sound, 1000)
+    with av.open(tmp_path / "a.mp4", "w") as file:
+        stream = file.add_stream("mpeg4", 25, width=16, height=16)
+        file.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((16, 16, 3), 99, np.uint8))))
+        file.mux(stream.encode())
+    files = {"voice": "a.wav", "scene": "a.mp4"}
+    table = pa.table(
+        {
+            key: pa.array([{"bytes": (tmp_path / name).read_bytes()}], FILE)
+            for key, name in files.items()
+        }
+    )
+    features = datasets.Features(voice=datasets.Audio(), scene=datasets.Video())
+    datasets.Dataset(table, datasets.DatasetInfo(features=features)).save_to_disk(
+        tmp_path / "saved"
+    )
+    audio = {"audio": [{"step": "StartCrop", "samples": 100}]}
+    np.testing.assert_array_equal(epoch(tmp_path / "saved", audio)["audio"][0, 0], sound)
+    video = {
+        "video": {
+            "steps": [{"step": "CenterClip", "frames": 1}, {"step": "CenterCrop", "size": 16}],
+            "dtype": "uint8",
+        }
+    }
+    np.testing.assert_allclose(epoch(tmp_path / "saved", video)["video"], 99, atol=3)
+
+    parts = pa.table(
+        {"audio_filepath": ["a.wav"] * 2, "offset": [0.05, None], "duration": [0.01] * 2}
+    )
+    write(tmp_path / "parts.parquet", parts)
+    served = epoch(tmp_path / "parts.parquet", audio)["audio"][:, 0]
+    np.testing.assert_array_equal(served, np.pad([sound[50:60], sound[:10]], [(0, 0), (0, 90)]))

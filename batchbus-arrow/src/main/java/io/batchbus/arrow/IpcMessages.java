@@ -111,7 +111,7 @@ final class IpcMessages {
 
   private Optional<Located> messageAt(long position) throws IOException {
     boolean isContinued = input.read(position, Integer.BYTES).getInt() == CONTINUATION;
-    long start = position + (isContinued ? 2 : 1) * Integer.BYTES;
+    long start = position + (isContinued ? 2L : 1L) * Integer.BYTES;
     int size = input.read(start - Integer.BYTES, Integer.BYTES).getInt();
     if (size == 0) {
       return Optional.empty();

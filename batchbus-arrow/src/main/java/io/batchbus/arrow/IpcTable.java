@@ -99,25 +99,34 @@ final class IpcTable implements ArrowReader.File {
   public void read(String column, Consumer<@Nullable Object> each) throws IOException {
     IpcField field = fieldOf(column);
     read(
+        batches,
         field,
         field.bytes(),
         value -> each.accept(value instanceof Location bytes ? (Object) bytes.length() : value));
   }
 
   @Override
+  public void readFirstGroup(String column, Consumer<@Nullable Object> each) throws IOException {
+    List<Batch> first =
+        batches.stream().filter(batch -> batch.header().length() > 0).limit(1).toList();
+    read(first, fieldOf(column), Optional.empty(), each);
+  }
+
+  @Override
   public void readPaths(String column, Consumer<@Nullable Object> each) throws IOException {
-    read(fieldOf(column), fieldOf(column).path(), each);
+    read(batches, fieldOf(column), fieldOf(column).path(), each);
   }
 
   @Override
   public void locate(String column, Consumer<@Nullable Location> each) throws IOException {
-    read(fieldOf(column), fieldOf(column).bytes(), value -> each.accept((Location) value));
+    read(batches, fieldOf(column), fieldOf(column).bytes(), value -> each.accept((Location) value));
   }
 
   /** Reads a column, or that member of it if it is a struct. */
-  private void read(IpcField field, Optional<IpcField> member, Consumer<@Nullable Object> each)
+  private void read(
+      List<Batch> some, IpcField field, Optional<IpcField> member, Consumer<@Nullable Object> each)
       throws IOException {
-    for (Batch batch : batches) {
+    for (Batch batch : some) {
       IpcArray column = new IpcArray(input, field, batch, this::dictionaryOf);
       IpcArray values = member.isPresent() ? column.child(member.get()) : column;
       for (long row = 0; row < batch.header().length(); row++) {

@@ -187,12 +187,7 @@ final class HardwoodTable implements TableFile {
       end += (int) group.numRows();
       ColumnMetaData chunk = group.columns().get(leaf.columnIndex()).metaData();
       if (group.numRows() > 0 && mayHaveNulls(leaf, chunk, isRemote)) {
-        long start = group.columns().getFirst().chunkStartOffset();
-        read(
-            leaf,
-            RowGroupPredicate.byteRange(start, start + sizeOf(group).storedBytes()),
-            group.numRows(),
-            value -> lacking.set(row[0]++, value == null));
+        read(leaf, group, value -> lacking.set(row[0]++, value == null));
         if (row[0] != end) {
           throw new IOException("a row group has other rows than its footer says");
         }
@@ -209,6 +204,21 @@ final class HardwoodTable implements TableFile {
   @Override
   public void readPaths(String column, Consumer<@Nullable Object> each) {
     read(Objects.requireNonNull(paths.get(column)), each);
+  }
+
+  @Override
+  public void readFirstGroup(String column, Consumer<@Nullable Object> each) {
+    Stream<RowGroup> groups = reader.getFileMetaData().rowGroups().stream();
+    read(
+        leafOf(column),
+        groups.filter(group -> group.numRows() > 0).findFirst().orElseThrow(),
+        each);
+  }
+
+  private void read(ColumnSchema leaf, RowGroup group, Consumer<@Nullable Object> each) {
+    long start = group.columns().getFirst().chunkStartOffset();
+    long end = start + sizeOf(group).storedBytes();
+    read(leaf, RowGroupPredicate.byteRange(start, end), group.numRows(), each);
   }
 
   private void read(ColumnSchema leaf, Consumer<@Nullable Object> each) {

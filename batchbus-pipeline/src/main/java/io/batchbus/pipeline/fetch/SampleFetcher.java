@@ -170,7 +170,9 @@ public final class SampleFetcher {
     Optional<String> version = known != null ? Optional.of(known) : catalog.version(sample);
     if (version.isEmpty() && counted.cache.mayHave(catalog.key(sample))) {
       version = Optional.of(catalog.askForVersion(sample));
-      versions[sample] = version.get();
+      if (sample < versions.length) {
+        versions[sample] = version.get();
+      }
     }
     return version;
   }

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.source.arrow;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.source.arrow.ArrowReader.Buffer;
 import io.batchbus.pipeline.source.arrow.ArrowReader.Location;
 import io.batchbus.pipeline.source.table.TableIndex;
@@ -83,6 +84,7 @@ final class ArrowShard {
       file.requireUnchanged();
       return read;
     } catch (IOException | BadSampleException e) {
+      ProcessLimits.throwIfReached(e);
       throw new BatchbusException(
           "cannot read %s: %s. Check it, and start the stream again"
               .formatted(file, Printable.of(e)),

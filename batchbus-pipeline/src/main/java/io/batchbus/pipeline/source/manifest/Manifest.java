@@ -62,7 +62,7 @@ public final class Manifest {
     String column = PathColumn.find(parts.getFirst(), searches.getFirst(), context);
     ManifestTable table = new ManifestTable(parts, column, context);
     List<String> files = filesOf(table, searches);
-    Optional<IntFunction<Segment>> segments = SegmentColumns.of(table, context.mediaType());
+    Optional<IntFunction<Segment>> segments = SegmentColumns.of(table, files, context.mediaType());
     SourceReport report = context.report();
     report.layout(
         (parts.size() == 1 ? "a manifest" : Units.count(parts.size(), "manifest"))

@@ -4,6 +4,8 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.Segment;
+import io.batchbus.pipeline.source.catalog.Table;
+import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.text.Printable;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -15,10 +17,9 @@ import java.util.Optional;
 import java.util.function.IntFunction;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
 
 /** Reads which part of its recording a row means, from NeMo's columns "offset" and "duration". */
-final class SegmentColumns {
+public final class SegmentColumns {
   private static final String START = "offset|onset|(.*_)?(start|begin)(_.*|time)?";
   private static final String END = "onset|(.*_)?(end|stop)(_.*|time)?";
   private static final Pattern PLAIN = Pattern.compile("(0|[1-9]\\d*)([.,]\\d+)?");
@@ -26,7 +27,8 @@ final class SegmentColumns {
 
   private SegmentColumns() {}
 
-  static Optional<IntFunction<Segment>> of(ManifestTable table, MediaType type) {
+  /** Takes the path or URL of each row's file. */
+  public static Optional<IntFunction<Segment>> of(Table table, List<String> files, MediaType type) {
     List<String> names = table.names();
     boolean hasDurations = names.contains("duration");
     if (type.name().equals("audio")
@@ -40,17 +42,20 @@ final class SegmentColumns {
     if (!type.name().equals("image")) {
       names.stream()
           .filter(name -> name.matches(START))
-          .forEach(name -> requireWholeFiles(table, name, type));
+          .forEach(name -> requireWholeFiles(table, files, name, type));
     }
     return Optional.empty();
   }
 
   /** An empty cell is 0. */
-  private static double[] seconds(ManifestTable table, String name) {
-    List<@Nullable String> cells = table.texts(name);
-    Column numbers = new ColumnTypes(name, cells, table::where, _ -> {}).asNumbersOrText();
-    double[] seconds = new double[table.rows()];
-    Arrays.setAll(seconds, row -> ColumnTypes.isGiven(cells.get(row)) ? numbers.number(row) : 0);
+  private static double[] seconds(Table table, String name) {
+    Column cells = cellsOf(table, name);
+    Column numbers =
+        cells instanceof Column.Texts texts
+            ? new ColumnTypes(name, texts.values(), table::where, _ -> {}).asNumbersOrText()
+            : cells;
+    double[] seconds = new double[cells.rows()];
+    Arrays.setAll(seconds, row -> ColumnTypes.isGiven(cells.text(row)) ? numbers.number(row) : 0);
     // One word makes the whole column text, so the row to name is that word's.
     Optional<Integer> faulty =
         IntStream.range(0, seconds.length)
@@ -58,26 +63,28 @@ final class SegmentColumns {
             .boxed()
             .min(
                 Comparator.comparing(
-                    row -> PLAIN.matcher(String.valueOf(cells.get(row))).matches()));
+                    row -> PLAIN.matcher(String.valueOf(cells.text(row))).matches()));
     if (faulty.isPresent()) {
       throw new BatchbusException(
           Printable.of(
               "%s has the %s \"%s\". Write it in seconds, as in 12.5"
-                  .formatted(table.where(faulty.get()), name, cells.get(faulty.get()))));
+                  .formatted(table.where(faulty.get()), name, cells.text(faulty.get()))));
     }
     return seconds;
   }
 
+  private static Column cellsOf(Table table, String name) {
+    return table.cells(name).map(Column.class::cast).orElseGet(() -> table.column(name));
+  }
+
   /** A start is only a remark where each row has a file of its own, which was cut before. */
-  private static void requireWholeFiles(ManifestTable table, String name, MediaType type) {
-    List<@Nullable String> paths = table.texts(table.pathColumn);
-    List<@Nullable String> starts = table.texts(name);
+  private static void requireWholeFiles(
+      Table table, List<String> files, String name, MediaType type) {
+    Column starts = cellsOf(table, name);
     Map<String, Integer> firstRows = new HashMap<>();
-    for (int row = 0; row < Math.min(table.rows(), MAX_COMPARED_ROWS); row++) {
-      Integer first = firstRows.putIfAbsent(Objects.requireNonNull(paths.get(row)), row);
-      if (first != null
-          && table.partOf(first) == table.partOf(row)
-          && !Objects.equals(starts.get(first), starts.get(row))) {
+    for (int row = 0; row < Math.min(files.size(), MAX_COMPARED_ROWS); row++) {
+      Integer first = firstRows.putIfAbsent(files.get(row), row);
+      if (first != null && !Objects.equals(starts.text(first), starts.text(row))) {
         String remedy =
             type.name().equals("audio")
                 ? "Give each part as \"offset\" and \"duration\", in seconds"
@@ -85,7 +92,11 @@ final class SegmentColumns {
         throw new BatchbusException(
             Printable.of(
                 "%s names %s again with another \"%s\", and would get the whole file. %s, or rename that column"
-                    .formatted(table.where(row), paths.get(row), name, remedy)));
+                    .formatted(
+                        table.where(row),
+                        Blob.shown(files.get(row)).replaceFirst("(?s).*/", ""),
+                        name,
+                        remedy)));
       }
     }
   }

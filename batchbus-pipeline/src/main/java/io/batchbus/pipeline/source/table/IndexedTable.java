@@ -11,6 +11,7 @@ import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.TableFields;
+import io.batchbus.pipeline.source.manifest.SegmentColumns;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.source.Field;
 import io.batchbus.source.Pieces;
@@ -66,28 +67,27 @@ public final class IndexedTable {
         embedded.isPresent()
             ? embedded
                 .filter(columns::hasPaths)
-                .map(name -> link(columns.paths(name), indexes, context))
-            : media.map(name -> link(columns.column(name), indexes, context));
+                .map(name -> link(columns.paths(name), columns, indexes, context))
+            : media.map(name -> link(columns.column(name), columns, indexes, context));
     describe(format, all.size(), columns, context.report());
     if (skipped > 0) {
       context.report().leaveOut("%s with no %s".formatted(Units.count(skipped, "row"), noun), "");
     }
   }
 
-  private LinkedFiles link(Column paths, List<TableIndex> indexes, ListingContext context) {
+  private LinkedFiles link(
+      Column paths, TableColumns columns, List<TableIndex> indexes, ListingContext context) {
     int[] samples = IntStream.range(0, paths.rows()).filter(n -> paths.text(n) != null).toArray();
     List<String> names = locate(samples, paths, indexes, context);
-    boolean isWhole = samples.length == rows.size();
+    FileCatalog files =
+        FileCatalog.of(
+            context.storage(), names, Optional.empty(), labels, fields, Optional.empty(), checksum);
+    // Bytes in a row are already the part that it means, so only a table of paths has segments.
     return new LinkedFiles(
         samples,
-        FileCatalog.of(
-            context.storage(),
-            names,
-            Optional.empty(),
-            isWhole ? labels : Optional.empty(),
-            isWhole ? fields : List.of(),
-            Optional.empty(),
-            checksum));
+        samples.length == rows.size()
+            ? files.withSegments(SegmentColumns.of(columns, names, context.mediaType()))
+            : files);
   }
 
   /** Returns the files that those samples name. Each path starts from its own file's folder. */

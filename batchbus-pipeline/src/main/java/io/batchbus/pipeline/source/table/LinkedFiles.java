@@ -9,7 +9,7 @@ import java.util.Arrays;
  * The media of the rows that have a path in place of bytes.
  *
  * @param samples those that have a path, in order
- * @param files has a sample for each of them
+ * @param files has a sample for each of them. Its labels and fields are the whole table's
  */
 @SuppressWarnings("ArrayRecordComponent") // It is never compared.
 record LinkedFiles(int[] samples, FileCatalog files) {

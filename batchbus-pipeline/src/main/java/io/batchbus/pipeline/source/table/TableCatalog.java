@@ -6,6 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.ReadBuffer;
@@ -89,6 +90,13 @@ public abstract class TableCatalog implements Catalog {
   /** Returns the number of a sample's row in its file. */
   protected final long rowOf(int sample) {
     return rows.rowOf(sample);
+  }
+
+  @Override
+  public Optional<Segment> segment(int sample) {
+    return linkOf(sample) < 0
+        ? Optional.empty()
+        : table.linked.orElseThrow().files().segment(linkOf(sample));
   }
 
   @Override

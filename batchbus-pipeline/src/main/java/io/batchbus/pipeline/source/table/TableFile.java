@@ -81,6 +81,9 @@ public interface TableFile extends Closeable {
   /** Gives a column's value in each row. */
   void read(String column, Consumer<@Nullable Object> each) throws IOException;
 
+  /** Gives a column's texts in the first row group that has rows. There must be one. */
+  void readFirstGroup(String column, Consumer<@Nullable Object> each) throws IOException;
+
   /** Gives the path in each row of a column of files. */
   void readPaths(String column, Consumer<@Nullable Object> each) throws IOException;
 

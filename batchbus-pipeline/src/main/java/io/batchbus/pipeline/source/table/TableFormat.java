@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source.table;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.source.catalog.DamagedFileException;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.text.Printable;
@@ -24,6 +25,7 @@ public record TableFormat(String name) {
           throw known;
         }
       }
+      ProcessLimits.throwIfReached(e);
       String why = Objects.requireNonNullElse(e.getMessage(), e.toString());
       throw new DamagedFileException(
           "%s cannot be read as %s: %s. Copy or export it again"

@@ -149,13 +149,18 @@ final class TableIndexer {
 
   private boolean namesFiles(String column) throws IOException {
     List<String> first = new ArrayList<>();
-    readRows(
-        column,
-        (text, _) -> {
+    Consumer<@Nullable Object> probe =
+        text -> {
           if (first.size() < PROBES && !isBlank(text)) {
             first.add(Blob.shown(String.valueOf(text).strip()));
           }
-        });
+        };
+    if (groups.size() > 1) {
+      file.readFirstGroup(column, probe);
+    }
+    if (first.isEmpty()) {
+      readSamples(column, probe);
+    }
     return 2 * first.stream().filter(context.mediaType()::isFile).count() > first.size();
   }
 
