@@ -14,6 +14,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -55,7 +56,7 @@ public final class WebCrawl {
     patient = storage;
     this.storage = storage.atMost(TIMEOUT);
     storage.onClose(probes::shutdownNow);
-    probes.setRejectedExecutionHandler(new ScheduledThreadPoolExecutor.DiscardPolicy());
+    probes.setRejectedExecutionHandler(new ThreadPoolExecutor.DiscardPolicy());
   }
 
   static Optional<WebCrawl> of(List<String> names, Storage storage) {
