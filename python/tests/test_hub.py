@@ -133,12 +133,17 @@ def test_load_shares_only_the_same_commit_of_the_same_hub(hubs, tmp_path):
 @pytest.mark.usefixtures("stops_streams")
 def test_the_saved_token_opens_a_private_dataset_and_goes_nowhere_else(hub, tmp_path, monkeypatch):
     hub.access = "private"
-    hub.commit({f"{'cat' if n < 15 else 'dog'}/{n:02}.png": png(n) for n in range(30)})
+    files = {f"val/{'dog' if n < 15 else 'emu'}/{n:02}.png": png(n) for n in range(30)}
+    hub.commit(files | {f"train/{name}/0.png": png(99) for name in ("cat", "dog", "emu")})
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_HOME", "login")
     Path("login").mkdir(), Path("login/token").write_text(hub.token + "\n")
-    with load(PETS) as loader:
-        assert rows_of(loader) == [(n, int(n >= 15)) for n in range(30)]
+    with pytest.raises(batchbus.Error, match="train and val"):
+        load(PETS)
+    with pytest.warns(UserWarning, match="no images for 1 class"):
+        loader = load(PETS + "/val")
+    with loader:  # It has the labels of train.
+        assert rows_of(loader) == [(n, 1 + n // 15) for n in range(30)]
         stats = loader.stats()
     assert {given for _, given in hub.requests} == {f"Bearer {hub.token}"}
     assert {given for _, given in hub.files_server.requests} == {None}

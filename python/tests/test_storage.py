@@ -75,6 +75,14 @@ def test_load_shares_a_bucket_until_an_object_in_it_changes(minio):
     assert rows_of(first) == [(0, "cat/a.png")]
 
 
+def test_the_splits_in_a_bucket_stay_apart_and_share_their_labels(serve, minio):
+    for number, key in enumerate(["train/cat/a.png", "train/dog/a.png", "val/dog/a.png"]):
+        minio(key, png(number))
+    assert "train and val" in cli("check", "s3://data").stderr
+    serve("s3://data/val", *PLAIN)
+    assert read("label") == [(2, 1)]
+
+
 def test_a_bucket_of_over_a_thousand_keys_is_a_folder_or_shards(serve, minio, tmp_path):
     keys = [f"train/{'cat' if n < 600 else 'dög+ 1'}/{n:04}.png" for n in range(1050)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

@@ -87,10 +87,7 @@ final class SourceResolver {
       return true;
     }
     String first = namesOf(source).getFirst();
-    return isFile(first)
-        || (Storage.isRemote(first)
-            && Storage.canList(first)
-            && !storage.list(first.replaceFirst("/*$", "/"), 1).isEmpty());
+    return isFile(first) || (Storage.isRemote(first) && storage.hasFolder(first));
   }
 
   private boolean isArchive(String name) {
