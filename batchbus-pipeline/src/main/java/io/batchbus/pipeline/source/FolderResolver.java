@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
@@ -12,7 +13,6 @@ import io.batchbus.pipeline.source.folder.FolderCatalog;
 import io.batchbus.pipeline.source.folder.ListedFolder;
 import io.batchbus.pipeline.source.folder.LocalTree;
 import io.batchbus.pipeline.source.layout.ClassNumbers;
-import io.batchbus.pipeline.source.layout.Examples;
 import io.batchbus.pipeline.source.layout.FolderTree;
 import io.batchbus.pipeline.source.layout.LayoutDetector;
 import io.batchbus.pipeline.source.layout.Splits;

@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.ListedSource;
@@ -9,7 +10,6 @@ import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.UnclearLabelsException;
 import io.batchbus.pipeline.source.folder.ClassNames;
-import io.batchbus.pipeline.source.layout.Examples;
 import io.batchbus.pipeline.source.layout.Splits;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Locations;

@@ -3,7 +3,7 @@ package io.batchbus.pipeline.source.keyed;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
-import io.batchbus.pipeline.source.layout.Examples;
+import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.text.Printable;
 import java.util.ArrayList;

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.source.layout;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.ListingContext;

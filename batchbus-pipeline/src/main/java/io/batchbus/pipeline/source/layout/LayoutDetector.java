@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source.layout;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.ListingContext;
@@ -123,8 +124,8 @@ public final class LayoutDetector {
   /** Refuses splits at the top, or inside a folder that holds everything else. */
   public void refuseSplits() {
     String folder = "";
-    for (List<String> only; (only = tree.entries(folder).folders()).size() == 1; ) {
-      folder += only.getFirst() + "/";
+    while (tree.entries(folder).folders().size() == 1) {
+      folder += tree.entries(folder).folders().getFirst() + "/";
     }
     refuseSplits(folder);
   }

@@ -1,4 +1,4 @@
-package io.batchbus.pipeline.source.layout;
+package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
