@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 from decimal import Decimal
 
 import av
@@ -198,6 +199,16 @@ def test_local_arrow_shuffles_uniformly_and_resumes(dataset, tmp_path):
     assert sorted(seen) == list(range(300))
 
 
+def test_a_compressed_buffer_that_claims_an_absurd_size_is_refused(tmp_path):
+    file = tmp_path / "0.arrow"
+    write_arrow(file, pa.table({"image": [png(0)]}), compression="zstd")
+    whole = file.read_bytes()
+    size = whole.index(b"\x28\xb5\x2f\xfd") - 8  # It comes before a Zstandard frame.
+    for claimed, cause in (2**30, "hundreds of times its size"), (-(2**31) - 9, "negative size"):
+        file.write_bytes(whole[:size] + struct.pack("<q", claimed) + whole[size + 8 :])
+        assert cause in refusal(file)
+
+
 def test_damage_to_a_saved_dataset_is_named(dataset, tmp_path):
     dataset.save_to_disk(tmp_path / "saved", num_shards=2)
     shard = tmp_path / "saved/data-00001-of-00002.arrow"
@@ -324,7 +335,8 @@ def test_columns_that_are_marked_as_audio_and_video_are_decoded(tmp_path):
             "dtype": "uint8",
         }
     }
-    np.testing.assert_allclose(epoch(tmp_path / "saved", video)["video"], 99, atol=3)
+    copy = shutil.copytree(tmp_path / "saved", tmp_path / "copy")
+    np.testing.assert_allclose(epoch(copy, video)["video"], 99, atol=3)
 
     parts = pa.table(
         {"audio_filepath": ["a.wav"] * 2, "offset": [0.05, None], "duration": [0.01] * 2}

@@ -246,6 +246,9 @@ final class IpcArray {
     }
     long size = input.read(position, Long.BYTES).getLong();
     long rest = bytes - Long.BYTES;
+    if (size < LEFT_PLAIN || rest < 0) {
+      throw new IOException("a buffer has a negative size");
+    }
     if (size == LEFT_PLAIN) {
       return new Buffer(position + Long.BYTES, rest, rest, Buffer.PLAIN);
     }

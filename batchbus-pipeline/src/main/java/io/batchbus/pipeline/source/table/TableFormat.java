@@ -26,7 +26,10 @@ public record TableFormat(String name) {
         }
       }
       ProcessLimits.throwIfReached(e);
-      String why = Objects.requireNonNullElse(e.getMessage(), e.toString());
+      String why =
+          e instanceof IndexOutOfBoundsException
+              ? "it points outside its own data"
+              : Objects.requireNonNullElse(e.getMessage(), e.toString());
       throw new DamagedFileException(
           "%s cannot be read as %s: %s. Copy or export it again"
               .formatted(file, name, Printable.of(why)),
