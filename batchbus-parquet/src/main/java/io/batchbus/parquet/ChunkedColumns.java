@@ -76,7 +76,8 @@ final class ChunkedColumns implements ParquetReader.BinaryColumns {
     for (var column : Objects.requireNonNull(groups.get(group.firstRow())).entrySet()) {
       List<byte @Nullable []> values = decoder.decode(column.getValue().chunk);
       for (int row = 0; row < rows.size(); row++) {
-        if (values.get(row) instanceof byte[] bytes) {
+        byte[] bytes = values.get(row);
+        if (bytes != null) {
           rows.get(row).put(column.getKey(), MemorySegment.ofArray(bytes));
         }
       }

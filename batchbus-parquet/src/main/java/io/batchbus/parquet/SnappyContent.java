@@ -58,7 +58,7 @@ final class SnappyContent implements PageContent {
         found.add(new Boundary((int) input.position, (int) unpacked));
       }
       int tag = input.next();
-      long length = (tag >> 2) + 1;
+      long length = (tag >> 2) + 1L;
       long distance = 0;
       switch (tag & 3) {
         case LITERAL -> {
@@ -66,8 +66,8 @@ final class SnappyContent implements PageContent {
           input.position += length;
         }
         case NEAR_COPY -> {
-          length = (tag >> 2 & 7) + 4;
-          distance = (tag >> 5) << Byte.SIZE | input.next();
+          length = ((tag >> 2) & 7) + 4L;
+          distance = ((long) (tag >> 5) << Byte.SIZE) | input.next();
         }
         case COPY -> distance = input.number(2);
         default -> distance = input.number(4);
@@ -161,7 +161,7 @@ final class SnappyContent implements PageContent {
     long number(int bytes) throws IOException {
       long number = 0;
       for (int i = 0; i < bytes; i++) {
-        number |= (long) next() << Byte.SIZE * i;
+        number |= (long) next() << (Byte.SIZE * i);
       }
       return number;
     }
@@ -170,7 +170,7 @@ final class SnappyContent implements PageContent {
       long number = 0;
       for (int i = 0; i < MAX_LENGTH_BYTES; i++) {
         int part = next();
-        number |= (long) (part & Byte.MAX_VALUE) << 7 * i;
+        number |= (long) (part & Byte.MAX_VALUE) << (7 * i);
         if (part <= Byte.MAX_VALUE) {
           return number;
         }
