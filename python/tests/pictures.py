@@ -1,5 +1,6 @@
 """Image folders whose right answers are known."""
 
+import functools
 import zlib
 
 import numpy as np
@@ -41,8 +42,12 @@ class Swatches:
         return 1 + index, 250 - index, 1 + 7 * index % 250
 
     def row(self, index, size):
-        planes = b"".join(bytes([level]) * size**2 for level in self.colour(index))
-        return [index, index // self.per_class, zlib.crc32(planes)]
+        return [index, index // self.per_class, _checksum(self.colour(index), size)]
+
+
+@functools.cache
+def _checksum(colour, size):
+    return zlib.crc32(b"".join(bytes([level]) * size**2 for level in colour))
 
 
 def served(server):
