@@ -31,6 +31,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads would spin, and slow the tes
 
 SIZE = 152  # Rows of this size end in the middle of a page.
 QUICK_JVM = str(Path(__file__).with_name("quick_jvm"))
+QUICK_PYTHON = str(Path(__file__).with_name("quick_python"))
 
 
 def pytest_collection_modifyitems(items):
@@ -38,8 +39,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Each collection, here and in every fork, would walk through all the libraries.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Each search for garbage, here and in every fork, would walk through all the libraries."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_unconfigure():
@@ -77,6 +85,11 @@ def _quick_jvm(class_cache):
     if class_cache:
         os.environ["BATCHBUS_TEST_JVM"] = QUICK_JVM
         os.environ["QUICK_JVM_CACHE"] = f"-XX:AOTCache={class_cache}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_python():
+    os.environ["PYTHONPATH"] += f":{QUICK_PYTHON}"
 
 
 @pytest.fixture(autouse=True)
