@@ -240,6 +240,13 @@ def test_a_list_of_class_labels_is_a_multi_hot_row(suffix, serve, tmp_path):
     assert read("label") == [(n, [k in own for k in range(4)]) for n, own in enumerate(tags)]
 
 
+def test_numbers_that_have_lost_their_names_take_those_of_the_option(serve, tmp_path):
+    write(tmp_path / "0.parquet", pa.table({"image": [png(0), png(1)], "label": [2, 0]}))
+    (tmp_path / "names.txt").write_text("zebra\nant\nmoth\n")
+    serve(tmp_path / "0.parquet", *PLAIN, "--classes", tmp_path / "names.txt")
+    assert read("label", subset=["moth"]) == [(0, 2)]
+
+
 def test_partitions_are_the_columns_that_pyarrow_makes_of_them(serve, store):
     table = pa.table(
         {

@@ -106,10 +106,21 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
     if (typed.hasFractions()) {
       return Optional.of(ofTargets(name, typed));
     }
-    Labels labels =
-        table.classes(name).isEmpty() || values instanceof Column.Texts
-            ? Labels.of(values, pinned, table::where)
-            : declared(table, name, values, context);
+    // A column of integers that has lost its names takes the pinned ones, unless those are numbers.
+    boolean arePlaces =
+        table.cells(name).isEmpty()
+            && values instanceof Column.Longs
+            && pinned
+                .filter(all -> all.stream().noneMatch(Labels.WHOLE.asMatchPredicate()))
+                .isPresent();
+    Labels labels;
+    if (!table.classes(name).isEmpty() && !(values instanceof Column.Texts)) {
+      labels = declared(table, name, values, context);
+    } else if (arePlaces) {
+      labels = Labels.ofDeclared(values, pinned.orElseThrow(), pinned, table::where);
+    } else {
+      labels = Labels.of(values, pinned, table::where);
+    }
     return Optional.of(of(name, context.isMultiHot() ? labels.asMultiHot() : labels));
   }
 
