@@ -31,7 +31,9 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -41,6 +43,13 @@ import java.util.stream.Stream;
 final class FolderResolver {
   /** A dataset's snapshot may have a few pictures for its description. */
   private static final int FEW_SAMPLES = 20;
+
+  private static final Predicate<String> TABLE_LOG =
+      Pattern.compile("(^|/)(_delta_log/|metadata/[^/]*\\.metadata\\.json$)").asPredicate();
+
+  /** Where Spark and Hadoop leave the files of tasks that did not finish. */
+  private static final Predicate<String> UNFINISHED =
+      Pattern.compile("(^|/)_temporary/").asPredicate();
 
   private final ListingContext context;
   private final Storage storage;
@@ -219,6 +228,7 @@ final class FolderResolver {
         folder.named(
             path ->
                 FileKinds.isShard(path)
+                    && !UNFINISHED.test(path)
                     && !tables.contains(path)
                     && !(hasSamples && isMetadata(path)));
     return shards.isEmpty() && !hasSamples ? folder.named(ZipStore::isZip) : shards;
@@ -247,6 +257,11 @@ final class FolderResolver {
     List<Blob> shards = shardsOf(folder);
     if (shards.isEmpty()) {
       throw nothingIn(shown, folder);
+    }
+    if (folder.paths().anyMatch(TABLE_LOG)) {
+      throw new BatchbusException(
+          "%s is a Delta Lake or Iceberg table, whose files also hold deleted and outdated rows. Export it as plain Parquet"
+              .formatted(Printable.of(shown)));
     }
     Set<String> splits = Splits.wordsIn(shards.stream().map(folder::pathOf));
     if (splits.size() > 1) {
