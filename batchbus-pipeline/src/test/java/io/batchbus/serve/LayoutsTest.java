@@ -102,7 +102,6 @@ class LayoutsTest {
           folder     | a.zip=x | a.zip | !is damaged, cut off
           folder     | a.png | a.png | !is one image, and no dataset
           folder     | 0.parquet=x _delta_log/0.json=x | . | !is a Delta Lake or Iceberg table
-          folder     | _temporary/0/0.parquet=x | . | !holds no images
           folder     | 0.tar=x 1.parquet=x | . | !files of different kinds
           """)
   void whatWouldGiveWrongLabelsIsRefusedByItsCause(

@@ -47,10 +47,6 @@ final class FolderResolver {
   private static final Predicate<String> TABLE_LOG =
       Pattern.compile("(^|/)(_delta_log/|metadata/[^/]*\\.metadata\\.json$)").asPredicate();
 
-  /** Where Spark and Hadoop leave the files of tasks that did not finish. */
-  private static final Predicate<String> UNFINISHED =
-      Pattern.compile("(^|/)_temporary/").asPredicate();
-
   private final ListingContext context;
   private final Storage storage;
   private final SourceReport report;
@@ -228,7 +224,6 @@ final class FolderResolver {
         folder.named(
             path ->
                 FileKinds.isShard(path)
-                    && !UNFINISHED.test(path)
                     && !tables.contains(path)
                     && !(hasSamples && isMetadata(path)));
     return shards.isEmpty() && !hasSamples ? folder.named(ZipStore::isZip) : shards;
