@@ -39,7 +39,7 @@ def mixing(epoch):
 def test_local_shards_mix_from_the_first_epoch_and_a_seed_gives_one_order(serve, shards, tmp_path):
     epochs = []
     for name in "cold", "warm":
-        assert "warning" not in serve(shards, *SHUFFLED, name=name).output
+        assert "warning" not in serve(shards, *SHUFFLED, "--cache-size=800K", name=name).output
         with consumer(name=name) as loader:
             epochs.append(rows_of(loader))
         eventually(lambda name=name: counters(name)["raw_hits"] >= COUNT)
@@ -49,6 +49,7 @@ def test_local_shards_mix_from_the_first_epoch_and_a_seed_gives_one_order(serve,
     shutil.rmtree(tmp_path / ".cache")
     with consumer(name="warm") as first, consumer(name="warm") as second:
         both = list(zip(rows_of(first), rows_of(second), strict=True))
+    assert len(list(tmp_path.glob(".cache/*/*/raw/*/*"))) == COUNT
     assert min(mixing(epoch) for epoch in zip(*both, strict=True)) >= 0.9
 
 

@@ -148,6 +148,9 @@ public final class DiskCache implements Cache {
     List<MemorySegment> pieces = CacheEntry.pack(sample.parts());
     long size = ChecksummedFile.HEADER_BYTES + CacheEntry.sizeOf(pieces);
     Path file = fileOf(key);
+    if (!Files.isDirectory(folder)) {
+      add(-bytes()); // The user has deleted it, and its entries would go on counting as full.
+    }
     if (Files.exists(file) && !has(key, sample.version())) {
       delete(file);
     }
