@@ -30,7 +30,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ScratchPool {
   private static final Duration KEPT_FOR = Duration.ofSeconds(3);
-  private static final long MEASURED_EVERY_NS = 200_000_000;
+  private static final long MEASURED_EVERY_NS = 1_000_000_000;
   private static final long MIB = 1 << 20;
   private static final int M_MMAP_THRESHOLD = -3;
   private static final int M_TRIM_THRESHOLD = -1;
@@ -66,6 +66,7 @@ public final class ScratchPool {
     Buffer(long bytes) {
       this.bytes = bytes;
       mapping = Mapping.anonymous(bytes);
+      mapping.preferLargePages();
     }
   }
 
@@ -159,6 +160,7 @@ public final class ScratchPool {
       }
       unmap(fitting.get());
     }
+    measure();
     if (!fits(bytes + otherBytes)) {
       if (leases > 0) {
         return null;
@@ -173,10 +175,14 @@ public final class ScratchPool {
 
   private boolean fits(long moreBytes) {
     if (System.nanoTime() - measuredAtNs >= MEASURED_EVERY_NS) {
-      limitBytes = (long) (share * (double) freeBytes.getAsLong());
-      measuredAtNs = System.nanoTime();
+      measure();
     }
     return heldBytes + moreBytes <= limitBytes;
+  }
+
+  private void measure() {
+    limitBytes = (long) (share * (double) freeBytes.getAsLong());
+    measuredAtNs = System.nanoTime();
   }
 
   private void requireFree(long bytes) {
