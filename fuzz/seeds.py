@@ -1,8 +1,10 @@
 """seeds.py TARGET FOLDER: writes small valid files of many kinds, from which fuzzing starts."""
 
+import gzip
 import io
 import struct
 import sys
+import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -124,8 +126,36 @@ def decoders() -> Iterator[bytes]:
     )
 
 
+def _archive(kind: int, members: dict[str, bytes | tuple[bytes, str]]) -> bytes:
+    """A member is its content, or its type and the target of its link."""
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w", format=kind) as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, bytes):
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+            else:
+                member.type, member.linkname = content
+                archive.addfile(member)
+        return file.getvalue() + bytes(1024)
+
+
+def tar() -> Iterator[bytes]:
+    layouts: list[dict[str, bytes | tuple[bytes, str]]] = [
+        {"a.jpg": b"A" * 600, "a.cls": b"1", "b.jpg": b"B", "b.cls": b"0"},
+        {"v2.0/take 1.0.jpg": b"A", "é" * 48 + ".seg.png": b"", "v2.0/take 1.0.cls": b"7"},
+        {"x": (tarfile.DIRTYPE, ""), "x/a.jpg": b"A", "x/._a.jpg": b"junk", "x/b.jpg": b"B"},
+        {"a.jpg": b"A", "b.jpg": (tarfile.LNKTYPE, "a.jpg"), "x/c.jpg": (b"2", "../b.jpg")},
+    ]
+    for members in layouts:
+        for kind in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+            yield _archive(kind, members)
+    yield gzip.compress(_archive(tarfile.USTAR_FORMAT, layouts[0]), mtime=0)
+
+
 TARGETS: dict[str, Callable[[], Iterator[bytes]]] = {
-    target.__name__: target for target in (guards, containers, decoders)
+    target.__name__: target for target in (guards, containers, decoders, tar)
 }
 
 if __name__ == "__main__":
