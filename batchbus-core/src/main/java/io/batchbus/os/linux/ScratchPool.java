@@ -31,6 +31,10 @@ import org.jspecify.annotations.Nullable;
 public final class ScratchPool {
   private static final Duration KEPT_FOR = Duration.ofSeconds(3);
   private static final long MEASURED_EVERY_NS = 1_000_000_000;
+
+  /** What a thread that is alone may take. Other pools and the Java heap grow meanwhile. */
+  private static final double MAX_SHARE = 0.75;
+
   private static final long MIB = 1 << 20;
   private static final int M_MMAP_THRESHOLD = -3;
   private static final int M_TRIM_THRESHOLD = -1;
@@ -155,7 +159,7 @@ public final class ScratchPool {
       unmap(idle.removeLast());
     }
     if (fitting.isPresent()) {
-      if (fits(more) || (leases == 0 && otherBytes <= freeBytes.getAsLong())) {
+      if (fits(more) || (leases == 0 && fitsAlone(otherBytes))) {
         return fitting.get();
       }
       unmap(fitting.get());
@@ -165,7 +169,11 @@ public final class ScratchPool {
       if (leases > 0) {
         return null;
       }
-      requireFree(bytes + otherBytes);
+      if (!fitsAlone(bytes + otherBytes)) {
+        throw new BatchbusException(
+            "one sample needs %d MiB, which is over three quarters of the free memory. Give the job more memory"
+                .formatted(Math.ceilDiv(bytes + otherBytes, MIB)));
+      }
     }
     Buffer fresh = new Buffer(bytes);
     fresh.neededAtNs = System.nanoTime();
@@ -185,13 +193,8 @@ public final class ScratchPool {
     measuredAtNs = System.nanoTime();
   }
 
-  private void requireFree(long bytes) {
-    long free = freeBytes.getAsLong();
-    if (bytes > free) {
-      throw new BatchbusException(
-          "one sample needs %d MiB of memory, and %d MiB are free. Give the job more memory"
-              .formatted(Math.ceilDiv(bytes, MIB), free / MIB));
-    }
+  private boolean fitsAlone(long bytes) {
+    return bytes <= (long) (MAX_SHARE * (double) freeBytes.getAsLong());
   }
 
   private synchronized void takeBack(Lease lease) {

@@ -57,12 +57,12 @@ class ScratchPoolTest {
   void aLargeSampleIsNotOvertakenBySmallOnes() throws Exception {
     List<Long> served = new CopyOnWriteArrayList<>();
     ScratchPool.Lease held = pool.take(10 * MIB, 0);
-    Thread large = inLine(80, served);
+    Thread large = inLine(70, served);
     Thread small = inLine(1, served);
     held.close();
     large.join();
     small.join();
-    assertEquals(List.of(80L, 1L), served);
+    assertEquals(List.of(70L, 1L), served);
     assertFalse(ScratchPool.isWaiting(large));
   }
 
@@ -84,9 +84,9 @@ class ScratchPoolTest {
   @Test
   void whatCannotFitAloneIsRefusedAndBlocksNobody() {
     BatchbusException refusal =
-        assertThrows(BatchbusException.class, () -> pool.take(60 * MIB, 60 * MIB));
-    assertTrue(refusal.getMessage().contains("needs 120 MiB of memory, and 100 MiB are free"));
-    pool.take(90 * MIB, 0).close();
+        assertThrows(BatchbusException.class, () -> pool.take(40 * MIB, 40 * MIB));
+    assertTrue(refusal.getMessage().contains("needs 80 MiB, which is over three quarters"));
+    pool.take(70 * MIB, 0).close();
   }
 
   @Test

@@ -1,17 +1,13 @@
 package io.batchbus.pipeline.image.decode;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-
 import io.batchbus.source.BadSampleException;
 import java.awt.image.BufferedImage;
 import java.awt.image.IndexColorModel;
-import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.util.Locale;
 import javax.imageio.ImageIO;
 import javax.imageio.ImageReader;
 import javax.imageio.metadata.IIOMetadataNode;
-import javax.imageio.stream.MemoryCacheImageInputStream;
 
 /** BMP and the first frame of a GIF, through the JDK's readers. */
 final class JdkImage {
@@ -24,7 +20,7 @@ final class JdkImage {
     try {
       int width = reader.getWidth(0);
       int height = reader.getHeight(0);
-      return onCanvas(file, reader, width, height, new Region(0, 0, width, height));
+      return onCanvas(reader, width, height, new Region(0, 0, width, height));
     } catch (IOException | RuntimeException e) {
       throw damaged(reader, e);
     }
@@ -43,7 +39,6 @@ final class JdkImage {
               reader.getWidth(0),
               reader.getHeight(0));
       return onCanvas(
-          file,
           reader,
           Math.max((int) file.littleEndian(6, 2), place.left() + place.width()),
           Math.max((int) file.littleEndian(8, 2), place.top() + place.height()),
@@ -55,9 +50,7 @@ final class JdkImage {
 
   private static ImageReader reader(String format, FileBytes file) {
     ImageReader reader = ImageIO.getImageReadersByFormatName(format).next();
-    reader.setInput(
-        new MemoryCacheImageInputStream(
-            new ByteArrayInputStream(file.memory().toArray(JAVA_BYTE))));
+    reader.setInput(new SegmentInput(file));
     // The readers only warn of damaged data, and invent pixels.
     reader.addIIOReadWarningListener(
         (_, warning) -> {
@@ -66,13 +59,12 @@ final class JdkImage {
     return reader;
   }
 
-  private static StoredImage onCanvas(
-      FileBytes file, ImageReader reader, int width, int height, Region place) {
+  private static StoredImage onCanvas(ImageReader reader, int width, int height, Region place) {
     return new StoredImage(
         width,
         height,
         Orientation.UPRIGHT,
-        Pixels.bytesOf(place.width(), place.height()) + 2 * file.size(),
+        Pixels.bytesOf(place.width(), place.height()),
         (region, scratch) -> {
           Pixels pixels = Pixels.in(scratch, region.width(), region.height());
           try {
