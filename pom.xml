@@ -39,6 +39,8 @@
     <bytedeco.platform>linux-x86_64</bytedeco.platform>
     <djl.platform>linux-x86_64</djl.platform>
     <test.jvm.modules/>
+    <!-- Most modules' tests end before the optimising compiler has repaid its work. -->
+    <test.jvm.compiler>-XX:TieredStopAtLevel=1</test.jvm.compiler>
     <!-- "install" adds jars of the sources and the Javadoc. "package" and the checks do not. -->
     <publishing.phase>verify</publishing.phase>
     <public.packages>io.batchbus,io.batchbus.reader,io.batchbus.producer,io.batchbus.serve,io.batchbus.djl</public.packages>
@@ -147,7 +149,7 @@
           <version>3.6.1</version>
           <configuration>
             <useModulePath>false</useModulePath>
-            <argLine>--enable-native-access=ALL-UNNAMED ${test.jvm.modules}</argLine>
+            <argLine>--enable-native-access=ALL-UNNAMED -XX:+UseSerialGC ${test.jvm.compiler} ${test.jvm.modules}</argLine>
             <forkedProcessTimeoutInSeconds>600</forkedProcessTimeoutInSeconds>
             <environmentVariables>
               <BATCHBUS_DIR>${project.build.directory}/streams</BATCHBUS_DIR>
@@ -196,6 +198,7 @@
                 <doclint>all,-missing</doclint>
                 <detectOfflineLinks>false</detectOfflineLinks>
                 <quiet>true</quiet>
+                <additionalJOption>-J-XX:TieredStopAtLevel=1</additionalJOption>
               </configuration>
             </execution>
           </executions>

@@ -11,6 +11,11 @@
   <artifactId>batchbus-core</artifactId>
   <description>Protocol, shared memory, planner, server and the Java reader.</description>
 
+  <properties>
+    <!-- The planner's simulations run long enough for the optimising compiler. -->
+    <test.jvm.compiler/>
+  </properties>
+
   <build>
     <plugins>
       <plugin>

@@ -13,6 +13,8 @@
 
   <properties>
     <test.jvm.modules>--add-modules jdk.incubator.vector -Djava.awt.headless=true</test.jvm.modules>
+    <!-- The Vector API needs the optimising compiler. -->
+    <test.jvm.compiler/>
     <leptonica.version>1.87.0-1.5.13</leptonica.version>
     <leptonica>${project.build.directory}/leptonica/org/bytedeco/leptonica/${bytedeco.platform}</leptonica>
     <!-- Not a legal package name, so the module system does not hide what is in it. -->

@@ -127,7 +127,8 @@ void main() throws Exception {
 def test_a_java_project_outside_the_checkout_uses_the_installed_artifacts(stream, tmp_path):
     def maven(folder, *arguments):
         command = [ROOT / "mvnw", "--batch-mode", "--quiet", "--file", folder / "pom.xml"]
-        subprocess.run([*command, *arguments], check=True, timeout=180)
+        env = os.environ | {"MAVEN_OPTS": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"}
+        subprocess.run([*command, *arguments], env=env, check=True, timeout=180)
 
     checkout = copy_of_checkout(tmp_path)
     maven(checkout, "install", "-Dmaven.test.skip", "--projects", "batchbus-djl", "--also-make")
