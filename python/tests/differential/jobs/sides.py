@@ -7,6 +7,7 @@ A scenario takes a Side, which it calls where a user's script calls batchbus.sha
 
 import contextlib
 import functools
+import gc
 import hashlib
 import json
 import os
@@ -106,6 +107,7 @@ def once(write):
 
 
 def main():
+    gc.freeze()  # Accelerate collects garbage often, and would walk through all the libraries.
     signal.signal(signal.SIGALRM, _time_out)
     for name in sys.argv[3:] or _scenarios:
         for is_on in True, False:  # The plain side must not prepare the ground for the shared one.
