@@ -240,6 +240,15 @@ def test_a_list_of_class_labels_is_a_multi_hot_row(suffix, serve, tmp_path):
     assert read("label") == [(n, [k in own for k in range(4)]) for n, own in enumerate(tags)]
 
 
+@pytest.mark.parametrize("columns", [("conditioning", "image"), ("annotation", "pixel_values")])
+def test_the_first_of_two_image_columns_is_passed_over_if_it_is_no_input(columns, serve, tmp_path):
+    images = {name: [{"bytes": png(number)}] for number, name in enumerate(columns)}
+    features = datasets.Features(dict.fromkeys(columns, datasets.Image()))
+    datasets.Dataset.from_dict(images, features).to_parquet(tmp_path / "set.parquet")
+    serve(tmp_path / "set.parquet", *PLAIN)
+    assert read(columns[0]) == [(1, png(0))]
+
+
 def test_numbers_that_have_lost_their_names_take_those_of_the_option(serve, tmp_path):
     write(tmp_path / "0.parquet", pa.table({"image": [png(0), png(1)], "label": [2, 0]}))
     (tmp_path / "names.txt").write_text("zebra\nant\nmoth\n")

@@ -48,6 +48,11 @@ public final class PathResolver {
     isWeb = base.matches("(?is)https?:.*");
   }
 
+  /** Returns whether a column's name says that its files are a model's targets, as masks are. */
+  public static boolean holdsTargets(String column) {
+    return column.matches("(?i).*(mask|seg|label|target|depth|annot).*");
+  }
+
   /** As {@link #resolve}, but fails if the files are not there. */
   public List<String> locate(List<? extends @Nullable String> cells) {
     List<String> names = resolve(cells);

@@ -76,9 +76,7 @@ final class PathColumn {
   private static Optional<String> onlyOne(List<String> names, ManifestCells rows) {
     List<String> inputs =
         names.stream()
-            .filter(
-                name ->
-                    names.size() == 1 || !name.matches(".*(mask|seg|label|target|depth|annot).*"))
+            .filter(name -> names.size() == 1 || !PathResolver.holdsTargets(name))
             .toList();
     if (inputs.size() != 1 && !names.isEmpty()) {
       throw new BatchbusException(

@@ -20,6 +20,7 @@ import java.io.IOException;
 import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -70,9 +71,10 @@ final class TableIndexer {
 
   /**
    * Returns whether an index in the first format still holds. That one knew fewer types, took every
-   * row for a sample with bytes, and read the largest unsigned integers as negative.
+   * row for a sample with bytes, might take masks for the media, and read the largest unsigned
+   * integers as negative.
    */
-  boolean confirms(TableIndex old) {
+  boolean confirms(TableIndex old) throws IOException {
     Predicate<String> isWrapped =
         name ->
             typeOf(name).element() == ElementType.UINT64
@@ -80,6 +82,7 @@ final class TableIndexer {
                     .mapToObj(old.saved().get(TableIndex.VALUES + name)::text)
                     .anyMatch(text -> text != null && text.startsWith("-"));
     return !old.texts(TableIndex.MEDIA).isEmpty()
+        && old.texts(TableIndex.MEDIA).equals(findMedia().stream().toList())
         && old.texts(TableIndex.UNREAD).equals(having(type -> type.kind() == Kind.OTHER))
         && having(ColumnType::hasBytes).stream()
             .filter(
@@ -134,7 +137,12 @@ final class TableIndexer {
     }
     MediaType type = context.mediaType();
     if (chosen.isPresent() || !binary.isEmpty()) {
-      Stream<String> marked = binary.stream().filter(name -> features.holds(name, type));
+      Stream<String> marked =
+          binary.stream()
+              .filter(name -> features.holds(name, type))
+              .sorted(
+                  Comparator.comparing((String name) -> !type.columns().contains(name))
+                      .thenComparing(PathResolver::holdsTargets));
       Stream<String> named = Stream.concat(type.columns().stream(), type.suffixes().stream());
       return chosen.or(() -> Stream.concat(marked, named.filter(binary::contains)).findFirst());
     }
