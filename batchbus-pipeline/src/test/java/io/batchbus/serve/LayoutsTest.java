@@ -51,6 +51,11 @@ class LayoutsTest {
           all        | x/train/cat/a.png x/train/dog/b.png x/meta/list.txt=a | . | 0:0 1:1
           all        | images/cat/a.png images/dog/b.png annotations/a.xml=x | . | 0:0 1:1
           all        | bullet_train/a.png test_tube/b.png train/c.png | . | 0:0 1:1 2:2
+          all        | ski_mask/1.png video_game/1.png w0/1.png w1/1.png w2/1.png w3/1.png w4/1.png w5/1.png w6/1.png w7/1.png w8/1.png | . | 0:0 1:1 2:2 3:3 4:4 5:5 6:6 7:7 8:8 9:9 10:10
+          all        | extra/a.png plain/b.png train/c.png | . | 0:0 1:1 2:2
+          all        | a/1.png b/1_mask.png b/2_mask.png | . | 0:0 1:1 2:1
+          folder zip | a/images/1.png a/labels/1.txt=0 b/images/1.png | . | 0:0 1:1
+          all        | cats/big/1.png cats/cats/1.png cats/small/1.png | cats | 0:0 1:1 2:2
           all        | mask/a.png no_mask/a.png | . | 0:0 1:1
           all        | cat/cat.0.png cat/cat.1.png dog/dog.2.png dog/x_jpg.rf.ab1.png | . | 0:0 1:0 2:1 3:1
           folder zip | 00000/a.png 00001/b.png 00000/GT.csv=a.png | . | 0:0 1:1
@@ -82,6 +87,13 @@ class LayoutsTest {
           """
           all        | train/a/1.png val/a/1.png | . | !the splits train and val. Name one, as in SET/train.
           all        | x/seg_test/a/1.png x/seg_train/a/1.png | . | !as in SET/x/seg_train.
+          all        | train/cat.0.png test1/1.png | . | !the splits test1 and train. Name one, as in SET/train.
+          all        | x/dev-clean/1/1.png x/train-clean-100/2/1.png | . | !as in SET/x/train-clean-100.
+          all        | train/a/1.png train/b/1.png unlabeled/1.png | . | !the splits train and unlabeled
+          all        | a/images/1.png a/masks/1.png b/images/1.png | . | !SET/a/masks looks like a model's target
+          all        | a/1.png a/1_mask.png b/1.png b/1_mask.png | . | !SET/a/1_mask looks like a model's target
+          all        | x/a/1.png x/b/1.png x/x/a/1.png x/x/b/1.png | x | !a copy of its classes inside it. Name that, as in SET/x/x.
+          folder zip | audio/1.png meta/esc50.csv=filename,target\\n1.png,4 | . | !SET/meta/esc50.csv names its images
           all        | testA/1.png trainA/1.png | . | !the splits testA and trainA
           all        | cat/Train/1.png cat/Test/1.png dog/Train/1.png | . | !SET/cat holds the splits
           all        | train/1.png train/1.cls=0 test/1.png test/1.cls=1 | . | !the splits test and train
@@ -120,6 +132,9 @@ class LayoutsTest {
           all        | val/cat/1.png val/emu/1.png | val | !1 class (emu) that SET/train lacks |
           folder zip | val/images/1.png | val | !has none of the 3 classes (ant, bee, cat) |
           folder zip | test/1.png | test | 0:-1 |
+          all        | test_images/cat/1.png test_images/ant/1.png | test_images | 1:0 0:2 | 0:2 1:0
+          folder     | x/val/bee/1.png x/val/cat/1.png x/train_images/ant/1.png x/train_images/bee/1.png x/train_images/cat/1.png | x/val | !pass --classes SET/x/train_images. |
+          folder     | val/1.png val/rows.csv=path,label\\n1.png,cat | val/rows.csv | !pass --classes SET/train. |
           folder     | night/cat/1.png night/ant/1.png | night | !pass --classes SET/train. For its own |
           folder     | train_small/bee/1.png train_small/cat/1.png | train_small | 0:0 1:1 |
           folder zip | val.csv=path,label\\ntrain/cat/1.png,cat train.csv=path,label\\ntrain/cat/1.png,cat\\ntrain/ant/1.png,ant | val.csv | 2:1 |

@@ -16,15 +16,18 @@ import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Patterns;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
+import java.io.File;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /**
  * Gives validation and test data the labels of the training data beside it. Numbered by itself,
@@ -37,7 +40,7 @@ final class TrainingClasses {
   private static final Pattern SHARD_NUMBER =
       Pattern.compile("(?i)((?:.*train(?:ing)?)?[^\\d{*]*)[\\d{*].*?(\\.tar\\.gz|\\.\\w+)");
 
-  /** The use is what this source's name says of it, if it says anything. */
+  /** The use is what this source's name says of it, if the two names belong together. */
   private record Candidate(String source, Optional<Splits.Use> use) {}
 
   private record Training(
@@ -61,7 +64,8 @@ final class TrainingClasses {
       own = new SourceResolver(context).open(source);
     } catch (UnclearLabelsException e) {
       Optional<Training> training = find(List.of());
-      return numberedAs(training.orElseThrow(() -> e)).and(_ -> find(List.of()).equals(training));
+      return numberedAs(training.filter(found -> found.use().isPresent()).orElseThrow(() -> e))
+          .and(_ -> find(List.of()).equals(training));
     }
     Labels labels = own.catalog().labels().orElse(null);
     if (labels == null || context.classes().isPresent() || context.layout().isPresent()) {
@@ -138,6 +142,7 @@ final class TrainingClasses {
   private List<Candidate> candidates() {
     String first = Blob.shown(Patterns.parts(source).getFirst()).replaceFirst("/+$", "");
     List<Candidate> found = new ArrayList<>();
+    List<Candidate> unrelated = new ArrayList<>();
     int from = first.length();
     for (int level = 0; level < LEVELS && from > 1; level++) {
       int to = from;
@@ -150,12 +155,23 @@ final class TrainingClasses {
       if (use.isPresent()) {
         Splits.trainingNames(first.substring(from))
             .forEach(name -> found.add(new Candidate(withAllShards(start + name), use)));
+        trainingFoldersIn(start)
+            .forEach(name -> unrelated.add(new Candidate(start + name, Optional.empty())));
       }
-      if (level == 0 && SourceResolver.isFolder(source)) {
+      boolean isSplitFolder = use.isPresent() && first.indexOf('.', from) < 0;
+      if (level == 0 && (isSplitFolder || SourceResolver.isFolder(source))) {
         found.add(new Candidate(start + "train", use));
       }
     }
-    return found.stream().distinct().toList();
+    return Stream.concat(found.stream(), unrelated.stream()).distinct().toList();
+  }
+
+  private static Stream<String> trainingFoldersIn(String folder) {
+    String[] names = Storage.isRemote(folder) ? null : new File(folder).list();
+    return Stream.of(Objects.requireNonNullElse(names, new String[0]))
+        .filter(name -> Splits.useOf(name).equals(Optional.of(Splits.Use.TRAINING)))
+        .filter(name -> SourceResolver.isFolder(folder + name))
+        .sorted();
   }
 
   private static String withAllShards(String name) {

@@ -16,6 +16,11 @@ public final class FileNames {
 
   private FileNames() {}
 
+  /** Returns a file's name without its suffix. */
+  public static String stem(String name) {
+    return name.lastIndexOf('.') < 0 ? name : name.substring(0, name.lastIndexOf('.'));
+  }
+
   public static String suffix(String name) {
     int dot = name.lastIndexOf('.');
     return dot < 0 ? "" : name.substring(dot + 1).toLowerCase(Locale.ROOT);

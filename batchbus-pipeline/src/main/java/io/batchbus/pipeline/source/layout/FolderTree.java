@@ -2,6 +2,8 @@ package io.batchbus.pipeline.source.layout;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /**
  * The names in a folder, a bucket or an archive, without junk. A folder's path is relative, and is
@@ -22,4 +24,22 @@ public interface FolderTree {
 
   /** Returns the start of a text file, or nothing if it cannot be read. */
   String head(String path);
+
+  default boolean holdsSamples(String folder) {
+    Entries entries = entries(folder);
+    return !entries.samples().isEmpty()
+        || filled(folder, entries.folders().stream()).findAny().isPresent();
+  }
+
+  /** Returns those of a folder's subfolders that hold samples. */
+  default Stream<String> filled(String folder, Stream<String> names) {
+    return names.filter(name -> holdsSamples(folder + name + "/"));
+  }
+
+  /** Returns whether each subfolder that holds samples has such a name. */
+  default boolean areAll(String folder, Predicate<String> name) {
+    return filled(folder, entries(folder).folders().stream().filter(name.negate()))
+        .findAny()
+        .isEmpty();
+  }
 }

@@ -19,6 +19,10 @@ public final class Splits {
           "(?<![A-Za-z])(?i:(?<training>train(ing)?)|(?<validation>val(id(ation)?)?|dev)"
               + "|test(ing)?|eval(uation)?|hold_?out)(?=(?i:set)|[^a-z]|$)");
 
+  /** These name a split only beside one that has a word of its own. */
+  private static final Pattern OTHER =
+      Pattern.compile("(?i)unlabell?ed|extra|pred(ict(ions?)?)?|inference");
+
   /** What a split is for. */
   public enum Use {
     TRAINING,
@@ -78,6 +82,23 @@ public final class Splits {
         .filter(alike -> alike.size() > 1)
         .findFirst()
         .orElse(List.of());
+  }
+
+  static boolean mayBeSplit(String name) {
+    return useOf(name).isPresent() || OTHER.matcher(name).matches();
+  }
+
+  /**
+   * Returns whether the names have several uses, and are the same up to their splits' words, as
+   * {@code train-clean-100} and {@code dev-other} are.
+   */
+  static boolean startAlike(List<String> names) {
+    Stream<String> starts =
+        names.stream()
+            .filter(name -> useOf(name).isPresent())
+            .map(name -> WORD.split(name, 2)[0].toLowerCase(Locale.ROOT));
+    return starts.distinct().count() == 1
+        && names.stream().map(Splits::useOf).distinct().count() > 1;
   }
 
   /** Returns what the training split of that name may be called, the likeliest first. */

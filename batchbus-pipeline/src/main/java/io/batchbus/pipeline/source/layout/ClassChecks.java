@@ -1,0 +1,184 @@
+package io.batchbus.pipeline.source.layout;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.storage.FileNames;
+import io.batchbus.text.Printable;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.function.Predicate;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** Refuses folders that would give wrong labels or samples if they were taken for classes. */
+final class ClassChecks {
+  static final String AS_CLASSES = "If they are classes, pass --layout classes";
+
+  /** Among more folders than this, {@code video_camera} and {@code ski_mask} are classes. */
+  private static final int FEW_FOLDERS = 10;
+
+  private static final int MIN_ID_LENGTH = 8;
+  private static final Predicate<String> INPUTS =
+      named("(jpeg|png)?images?|imgs?|photos|rgb|inputs?|leftimg8bit|audios?|wavs?|videos?|frames");
+  private static final String TARGET =
+      "(ped)?masks?|labels?|annot(ation)?s?|seg(s|mentations?|mentationclass)?|gts?|gtfine"
+          + "|ground.?truths?|trimaps|depths?|targets?";
+  private static final Predicate<String> TARGETS = named(TARGET);
+  private static final Pattern TARGET_ENDING = Pattern.compile("(?i)[-_](" + TARGET + ")$");
+  private static final Predicate<String> LABEL_TABLE =
+      Pattern.compile(
+              "(?i).*(label|annot|class|meta|train|val|test|caption|truth|data).*\\.(csv|tsv|jsonl?|txt)")
+          .asMatchPredicate();
+
+  private final FolderTree tree;
+  private final ListingContext context;
+
+  ClassChecks(FolderTree tree, ListingContext context) {
+    this.tree = tree;
+    this.context = context;
+  }
+
+  private static Predicate<String> named(String words) {
+    return Pattern.compile("(?i)(.*[-_ ])?(" + words + ")(tr|ts|[-_ \\d].*)?").asMatchPredicate();
+  }
+
+  void refuseSplits(String folder) {
+    Predicate<String> isSplit = name -> Splits.mayBeSplit(name) && !isPinned(name);
+    List<String> named =
+        tree.filled(folder, tree.entries(folder).folders().stream().filter(isSplit)).toList();
+    List<String> splits =
+        Splits.startAlike(named) && tree.areAll(folder, isSplit)
+            ? named
+            : Splits.among(named.stream());
+    if (!splits.isEmpty()) {
+      String training =
+          splits.stream()
+              .min(Comparator.comparing(name -> Splits.useOf(name).orElse(Splits.Use.TEST)))
+              .orElseThrow();
+      throw error(
+          folder,
+          "holds the splits %s. Name one, as in %s. %s"
+              .formatted(String.join(" and ", splits), tree.nameOf(folder + training), AS_CLASSES));
+    }
+  }
+
+  void refuseTargets(String folder) {
+    List<String> names = tree.entries(folder).folders();
+    Optional<String> targets = names.stream().filter(TARGETS).findFirst();
+    Optional<String> inputs = targets.flatMap(_ -> inputsIn(folder));
+    if (inputs.isPresent()
+        && (tree.holdsSamples(folder + targets.orElseThrow() + "/")
+            || !hasClasses(folder + inputs.get() + "/"))) {
+      throw error(
+          folder,
+          "has %s beside %s, which are a model's inputs and targets. To serve the inputs alone, name %s. %s"
+              .formatted(
+                  inputs.get(),
+                  targets.orElseThrow(),
+                  tree.nameOf(folder + inputs.get()),
+                  AS_CLASSES));
+    }
+  }
+
+  private Optional<String> inputsIn(String folder) {
+    List<String> names = tree.entries(folder).folders();
+    return tree.filled(folder, names.stream().filter(INPUTS.and(TARGETS.negate())))
+        .findFirst()
+        .filter(_ -> tree.filled(folder, names.stream()).skip(FEW_FOLDERS).findAny().isEmpty());
+  }
+
+  /** Refuses targets inside a class, in a folder of their own or beside their inputs. */
+  void refuseMasks(String folder) {
+    FolderTree.Entries entries = tree.entries(folder);
+    Set<String> stems = entries.samples().stream().map(FileNames::stem).collect(Collectors.toSet());
+    List<String> masks =
+        stems.stream()
+            .filter(
+                stem -> {
+                  Matcher ending = TARGET_ENDING.matcher(stem);
+                  return ending.find() && stems.contains(stem.substring(0, ending.start()));
+                })
+            .toList();
+    Optional<String> found =
+        4 * masks.size() > stems.size()
+            ? masks.stream().min(Comparator.naturalOrder())
+            : tree.filled(folder, entries.folders().stream().filter(TARGETS))
+                .findFirst()
+                .filter(_ -> inputsIn(folder).isPresent());
+    if (found.isPresent()) {
+      throw error(
+          folder + found.get(),
+          "looks like a model's target, which is no sample. Serve a manifest that names the inputs. To serve both, pass --layout classes");
+    }
+  }
+
+  /** Many of Kaggle's archives hold their class folders a second time, one level down. */
+  void refuseCopy(String folder) {
+    List<String> names = tree.entries(folder).folders();
+    for (String name : names) {
+      if (tree.nameOf(folder).endsWith("/" + name + "/")
+          && tree.entries(folder + name + "/").folders().stream().filter(names::contains).count()
+              > Math.max(1, names.size() / 2)) {
+        throw error(
+            folder,
+            "has a copy of its classes inside it. Name that, as in %s. If it is a class, pass --layout classes"
+                .formatted(tree.nameOf(folder + name)));
+      }
+    }
+  }
+
+  /** Without class folders, a table that names the samples is where their labels are. */
+  void refuseTable(String folder, List<String> probed) {
+    Stream<String> below =
+        tree.entries(folder).folders().stream()
+            .limit(FEW_FOLDERS)
+            .filter(name -> !tree.holdsSamples(folder + name + "/"))
+            .flatMap(
+                name ->
+                    tree.entries(folder + name + "/").others().stream()
+                        .map(file -> name + "/" + file)
+                        .filter(LABEL_TABLE)
+                        .sorted()
+                        .limit(FEW_FOLDERS));
+    Stream<String> beside = tree.entries(folder).others().stream().filter(LABEL_TABLE);
+    for (String table : Stream.concat(beside, below).toList()) {
+      Set<String> words =
+          new HashSet<>(Arrays.asList(tree.head(folder + table).split("[\\s,;|\"/\\\\]+", -1)));
+      Predicate<String> isNamed =
+          name ->
+              words.contains(name)
+                  || (FileNames.stem(name).length() >= MIN_ID_LENGTH
+                      && words.contains(FileNames.stem(name)));
+      if (probed.stream()
+          .flatMap(each -> tree.entries(each).samples().stream())
+          .anyMatch(isNamed)) {
+        throw error(
+            folder,
+            "has no class folders, but %s names its %ss. Serve that table, or pass --layout unlabelled"
+                .formatted(tree.nameOf(folder + table), context.mediaType().noun()));
+      }
+    }
+  }
+
+  boolean isPinned(String name) {
+    return context.classes().filter(names -> names.contains(Labels.normalize(name))).isPresent();
+  }
+
+  boolean hasClasses(String folder) {
+    List<String> names = tree.entries(folder).folders();
+    return names.stream().anyMatch(this::isPinned)
+        || tree.filled(folder, names.stream()).limit(2).count() > 1;
+  }
+
+  BatchbusException error(String path, String why) {
+    return new BatchbusException(
+        Printable.of(tree.nameOf(path).replaceFirst("/$", "") + " " + why));
+  }
+}
