@@ -57,6 +57,7 @@ final class CacheFiller {
             (sample, stored) -> {
               cache.put(catalog.key(sample), stored);
               isFull.compareAndSet(false, !cache.has(catalog.key(sample), stored.version()));
+              return !isFull.get();
             });
     ListingContext.forEach(missing, piece -> isFull.get() ? 0 : reader.load(piece).size());
     return !isFull.get();

@@ -71,7 +71,9 @@ public final class SampleFetcher {
             : Optional.empty();
     pieces = sizes.map(all -> all.pieces);
     window =
-        sizes.filter(_ -> access != Access.IN_PLACE).map(all -> new PieceWindow(all, this::cache));
+        sizes
+            .filter(_ -> access != Access.IN_PLACE)
+            .map(all -> new PieceWindow(all, this::cacheAndConfirm));
     partition.ifPresent(part -> part.offer(this::readForPeer));
   }
 
@@ -158,7 +160,7 @@ public final class SampleFetcher {
     Runnable read =
         () -> {
           if (isOwn(sample) && !mayHave(raw, sample) && !mayHave(decoded, sample)) {
-            window.ifPresent(held -> held.read(sample));
+            window.ifPresent(held -> held.read(sample, () -> Optional.of(StoredSample.NOTHING)));
           }
         };
     var _ = CompletableFuture.runAsync(read, prefetching);
@@ -223,7 +225,15 @@ public final class SampleFetcher {
       return fromPeer.get();
     }
     if (window.isPresent()) {
-      StoredSample found = window.get().read(sample);
+      Optional<String> wanted = version;
+      StoredSample found =
+          window
+              .get()
+              .read(
+                  sample,
+                  () ->
+                      wanted.flatMap(
+                          each -> raw.orElseThrow().cache.get(catalog.key(sample), each, buffer)));
       cache(sample, found); // A stale one may just have gone.
       return found;
     }
@@ -239,6 +249,11 @@ public final class SampleFetcher {
     StoredSample fetched = new StoredSample(read.parts(), read.versionOr(version), read.release());
     cache(sample, fetched);
     return fetched;
+  }
+
+  private boolean cacheAndConfirm(int sample, StoredSample fetched) {
+    cache(sample, fetched);
+    return raw.isPresent() && raw.get().cache.has(catalog.key(sample), fetched.version());
   }
 
   private void cache(int sample, StoredSample fetched) {
