@@ -58,6 +58,7 @@ final class Main {
   static void main(String[] arguments) {
     ProcessLimits.load();
     try {
+      OldGarbage.collectInBackground();
       System.exit(execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
     } catch (Error e) {
       System.err.println("error: " + ProcessLimits.explain(e).orElseThrow(() -> e));

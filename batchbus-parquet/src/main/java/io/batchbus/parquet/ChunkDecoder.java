@@ -7,11 +7,11 @@ import dev.hardwood.internal.reader.HardwoodContextImpl;
 import dev.hardwood.internal.reader.Page;
 import dev.hardwood.internal.reader.PageDecoder;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.pipeline.storage.Storage;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
-import java.lang.foreign.Arena;
 import java.nio.ByteBuffer;
 import java.nio.channels.Channels;
 import java.nio.channels.ReadableByteChannel;
@@ -44,23 +44,22 @@ record ChunkDecoder(Storage storage, Blob file, HardwoodContextImpl context) {
         new PageDecoder(chunk.metadata(), chunk.column(), context.decompressorFactory());
     List<byte @Nullable []> values = new ArrayList<>();
     @Nullable Dictionary[] dictionary = {null};
-    try (InputStream stored = storage.open(file, chunk.start(), chunk.end())) {
+    // Unlike malloc's memory, a mapping goes back to the system when it is closed.
+    try (InputStream stored = storage.open(file, chunk.start(), chunk.end());
+        Scratch scratch = new Scratch()) {
       chunk.forEachPage(
           stored,
           (page, input) -> {
-            try (Arena arena = Arena.ofShared()) {
-              ByteBuffer bytes =
-                  fill(arena.allocate(page.end() - page.start()).asByteBuffer(), input);
-              if (page.header().type() == PageType.DICTIONARY_PAGE) {
-                dictionary[0] =
-                    run(
-                        () ->
-                            DictionaryParser.parse(
-                                bytes, chunk.column(), chunk.metadata(), context));
-              } else if (page.rows() > 0) {
-                Page decoded = run(() -> decoder.decodePage(bytes, dictionary[0]));
-                values.addAll(Arrays.asList(((Page.ByteArrayPage) decoded).values()));
-              }
+            long size = page.end() - page.start();
+            ByteBuffer bytes = fill(scratch.take(size).asSlice(0, size).asByteBuffer(), input);
+            if (page.header().type() == PageType.DICTIONARY_PAGE) {
+              dictionary[0] =
+                  run(
+                      () ->
+                          DictionaryParser.parse(bytes, chunk.column(), chunk.metadata(), context));
+            } else if (page.rows() > 0) {
+              Page decoded = run(() -> decoder.decodePage(bytes, dictionary[0]));
+              values.addAll(Arrays.asList(((Page.ByteArrayPage) decoded).values()));
             }
           });
     }

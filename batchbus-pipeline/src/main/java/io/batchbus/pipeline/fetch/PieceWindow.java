@@ -55,7 +55,7 @@ final class PieceWindow {
                   Units.bytes(sizes.largest),
                   Units.bytes(Runtime.getRuntime().maxMemory())));
     }
-    loadingKib = new Semaphore((int) (sizes.window / KIB) + 1, true);
+    loadingKib = new Semaphore((int) (Math.max(sizes.window / 2, sizes.largest) / KIB) + 1, true);
   }
 
   /**
@@ -118,7 +118,7 @@ final class PieceWindow {
     }
   }
 
-  /** Reads a piece without holding it. Those that are being read fit in one window. */
+  /** Reads a piece without holding it. Those that are being read fit in half a window. */
   List<StoredSample> load(int piece) {
     int kib = (int) (sizes.of(piece) / KIB);
     loadingKib.acquireUninterruptibly(kib);
