@@ -5,9 +5,11 @@ import io
 import struct
 import sys
 import tarfile
+import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import av
 import numpy as np
@@ -154,8 +156,22 @@ def tar() -> Iterator[bytes]:
     yield gzip.compress(_archive(tarfile.USTAR_FORMAT, layouts[0]), mtime=0)
 
 
+def zips() -> Iterator[bytes]:
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2):
+        for limit in (1 << 30, 9):  # Past it, sizes and offsets take the form of Zip64.
+            file = io.BytesIO()
+            with mock.patch("zipfile.ZIP64_LIMIT", limit), zipfile.ZipFile(file, "w") as archive:
+                for name in ("cat/", "cat/1.jpg", "dög/2.jpg"):
+                    archive.writestr(zipfile.ZipInfo(name), name * 20, method)
+            yield file.getvalue()
+
+
 TARGETS: dict[str, Callable[[], Iterator[bytes]]] = {
-    target.__name__: target for target in (guards, containers, decoders, tar)
+    "guards": guards,
+    "containers": containers,
+    "decoders": decoders,
+    "tar": tar,
+    "zip": zips,
 }
 
 if __name__ == "__main__":

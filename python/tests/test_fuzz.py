@@ -24,7 +24,8 @@ def damaged(seed, generator):
 
 @pytest.mark.timeout(400)  # It may have to fetch a compiler.
 @pytest.mark.parametrize(
-    ("target", "copies"), [("guards", 60), ("containers", 100), ("decoders", 20), ("tar", 100)]
+    ("target", "copies"),
+    [("guards", 60), ("containers", 100), ("decoders", 20), ("tar", 100), ("zip", 150)],
 )
 def test_no_damage_breaks_a_parser(tmp_path, target, copies):
     subprocess.run([sys.executable, FUZZ / "seeds.py", target, tmp_path], check=True)

@@ -51,8 +51,20 @@ public final class ZipStore implements Store {
   private final Storage storage;
   private final Map<String, Member> members = new HashMap<>();
 
-  private ZipStore(Storage storage) {
+  ZipStore(Storage storage, String prefix, List<Blob> archives, List<ColumnTable> indexes) {
     this.storage = storage;
+    for (int part = 0; part < archives.size(); part++) {
+      List<String> paths = indexes.get(part).texts("names");
+      for (int number = 0; number < paths.size(); number++) {
+        Member member = new Member(archives.get(part), indexes.get(part), number);
+        Member other = members.put(prefix + paths.get(number), member);
+        if (other != null && other.get("checksums") != member.get("checksums")) {
+          throw new BatchbusException(
+              "%s and %s have different files called %s. Serve one archive, or unpack them"
+                  .formatted(other.archive(), member.archive(), Printable.of(paths.get(number))));
+        }
+      }
+    }
   }
 
   public static boolean isZip(String name) {
@@ -69,19 +81,7 @@ public final class ZipStore implements Store {
         ListingContext.forEach(
             archives,
             archive -> context.indexOf(archive, "zip", () -> ZipIndex.of(archive, storage)));
-    ZipStore store = new ZipStore(storage);
-    for (int part = 0; part < archives.size(); part++) {
-      List<String> paths = indexes.get(part).texts("names");
-      for (int number = 0; number < paths.size(); number++) {
-        Member member = new Member(archives.get(part), indexes.get(part), number);
-        Member other = store.members.put(prefix + paths.get(number), member);
-        if (other != null && other.get("checksums") != member.get("checksums")) {
-          throw new BatchbusException(
-              "%s and %s have different files called %s. Serve one archive, or unpack them"
-                  .formatted(other.archive(), member.archive(), Printable.of(paths.get(number))));
-        }
-      }
-    }
+    ZipStore store = new ZipStore(storage, prefix, archives, indexes);
     storage.mount(store, archives.stream().anyMatch(each -> Storage.isRemote(each.name())));
     return prefix;
   }
@@ -138,6 +138,9 @@ public final class ZipStore implements Store {
     Blob archive = member.archive();
     long start = member.get("offsets");
     int packed = (int) member.get("packed sizes");
+    if (start < 0 || packed < 0 || packed > archive.size() - start) {
+      throw new EOFException("it is not within the archive");
+    }
     byte[] stored =
         storage.read(
             archive, start, Math.clamp(archive.size() - start, 0, USUAL_HEADER_BYTES + packed));
