@@ -295,6 +295,7 @@ class ManifestLayoutsTest {
     draw("test_images/a.png", 20);
     assertEquals("20", read(test, "image"));
     assertEquals("10", read(write("train.csv", "image_id,label¶a,0"), "image"));
+    assertEquals("20", read(write("test.csv", "id_code¶a"), "image"));
     String both = write("all.csv", "path¶a.png");
     assertRefused("test_images/* and ", () -> read(both, "image"));
   }
@@ -307,6 +308,15 @@ class ManifestLayoutsTest {
             SourceFiles.of(
                 "cat/a.png cat/b.png cat/c.png dog/a.png all.csv=path\\na.png\\nb.png\\nc.png\\na.png"));
     assertRefused("cat/* and ", () -> read(pets + "/all.csv", "image"));
+  }
+
+  @Test
+  void foldersUnderTheBaseThatHaveTheFilesAreNamed() throws IOException {
+    draw("audio/fold1/a.png", 10);
+    draw("audio/fold2/b.png", 20);
+    String rows = write("rows.csv", "path¶a.png¶b.png");
+    assertRefused(
+        "fold1/* and ", () -> read(rows, builder -> builder.base(folder + "/audio"), "image"));
   }
 
   @Test

@@ -38,6 +38,7 @@ record CsvHeader(char separator, long line, List<String> names, boolean isNamed)
         .or(() -> absent(first, namesFile))
         .or(() -> above(head, ' ', pathColumns, namesFile).filter(CsvHeader::isNamed))
         .or(() -> aboveIds(head))
+        .or(() -> aboveOneColumn(head))
         .orElseThrow(() -> missing(file));
   }
 
@@ -136,6 +137,16 @@ record CsvHeader(char separator, long line, List<String> names, boolean isNamed)
       }
     }
     return found.stream().max(Comparator.comparingInt(row -> row.names.size()));
+  }
+
+  /** Kaggle's test.csv often has nothing but ids. */
+  private static Optional<CsvHeader> aboveOneColumn(String head) {
+    return head.lines()
+        .findFirst()
+        .map(ManifestCells::nameOf)
+        .filter(name -> name.matches("[a-z_]+") && PathColumn.mayBeIds(name))
+        .filter(_ -> head.lines().noneMatch(line -> line.matches(".*[ ,;\t|].*")))
+        .map(name -> new CsvHeader(',', 1, List.of(name), false));
   }
 
   static List<String> namesIn(List<String> cells) {

@@ -55,7 +55,7 @@ final class FileSearch {
 
   /** Returns whether those cells name files, though they do not look like it. */
   boolean findsAny(List<@Nullable String> cells) {
-    return placesOf(cells).stream().anyMatch(Place::hasMost);
+    return placesOf(cells, folders()).stream().anyMatch(Place::hasMost);
   }
 
   /** Returns where {@link #locate} found the files, as in clips/*.mp3, if it had to look. */
@@ -78,9 +78,10 @@ final class FileSearch {
     if (areThere) {
       return typed;
     }
-    List<Place> places = placesOf(cells);
+    List<Place> places = placesOf(cells, folders());
     if (places.isEmpty()) {
-      throw resolver.notFound(typed);
+      List<Place> below = context.base().isPresent() ? placesOf(cells, allFolders()) : List.of();
+      throw below.isEmpty() ? resolver.notFound(typed) : elsewhere(where, typed, below);
     }
     List<Place> own =
         places.stream().filter(place -> splitOf(place.folder).equals(ownSplit())).toList();
@@ -89,13 +90,7 @@ final class FileSearch {
             ? places.stream().filter(place -> splitOf(place.folder).isEmpty()).toList()
             : own;
     if (likely.size() != 1 || !likely.getFirst().hasMost) {
-      throw new BatchbusException(
-          Printable.of(
-              "%s names %s, which does not exist. Such files are at %s. Give their folder with --base, or write whole paths"
-                  .formatted(
-                      where.apply(0),
-                      typed.getFirst(),
-                      String.join(" and ", places.stream().map(place -> base + place).toList()))));
+      throw elsewhere(where, typed, places);
     }
     Place place = likely.getFirst();
     found = Optional.of(place);
@@ -103,6 +98,17 @@ final class FileSearch {
         new ComputedList<>(
             cells.size(),
             row -> place.folder + Objects.requireNonNull(cells.get(row)).strip() + place.suffix));
+  }
+
+  private BatchbusException elsewhere(
+      IntFunction<String> where, List<String> typed, List<Place> places) {
+    return new BatchbusException(
+        Printable.of(
+            "%s names %s, which does not exist. Such files are at %s. Give their folder with --base, or write whole paths"
+                .formatted(
+                    where.apply(0),
+                    typed.getFirst(),
+                    String.join(" and ", places.stream().map(place -> base + place).toList()))));
   }
 
   /** Another split may use the same numbers for other files. */
@@ -118,7 +124,7 @@ final class FileSearch {
   /**
    * Returns the places that have some of the files. Over a network, looking would take too long.
    */
-  private List<Place> placesOf(List<@Nullable String> cells) {
+  private List<Place> placesOf(List<@Nullable String> cells, List<String> folders) {
     if (Storage.isRemote(base) && !Storage.isInArchive(base)) {
       return List.of();
     }
@@ -131,7 +137,7 @@ final class FileSearch {
       suffixes.addAll(List.of("." + suffix, "." + suffix.toUpperCase(Locale.ROOT)));
     }
     List<Place> places = new ArrayList<>();
-    for (String folder : folders()) {
+    for (String folder : folders) {
       for (String suffix : suffixes) {
         long count = probes.stream().filter(cell -> isFile(base + folder + cell + suffix)).count();
         if (count > 0) {
@@ -154,8 +160,12 @@ final class FileSearch {
 
   /** Returns the base and, unless the user gave that, the folders in it. */
   private List<String> folders() {
+    return context.base().isPresent() ? List.of("") : allFolders();
+  }
+
+  private List<String> allFolders() {
     Stream<String> below =
-        (context.base().isPresent() ? Stream.<String>empty() : subfolders())
+        subfolders()
             .filter(name -> !FileNames.isJunk(name))
             .sorted()
             .limit(MAX_FOLDERS)

@@ -68,7 +68,7 @@ final class PathColumn {
   }
 
   /** Labels may be numbers too, and files may be named by such numbers. */
-  private static boolean mayBeIds(String name) {
+  static boolean mayBeIds(String name) {
     return name.matches(".*(id|name|key|code|image|img|file|path|audio|clip|video).*")
         && !name.matches(".*(label|class|categor|target|width).*");
   }
