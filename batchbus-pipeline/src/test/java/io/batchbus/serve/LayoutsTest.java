@@ -94,6 +94,8 @@ class LayoutsTest {
           all        | a/1.png a/1_mask.png b/1.png b/1_mask.png | . | !SET/a/1_mask looks like a model's target
           all        | x/a/1.png x/b/1.png x/x/a/1.png x/x/b/1.png | x | !a copy of its classes inside it. Name that, as in SET/x/x.
           folder zip | audio/1.png meta/esc50.csv=filename,target\\n1.png,4 | . | !SET/meta/esc50.csv names its images
+          folder zip | train/0a1b2c3d.png test/1.png train.csv=id,label\\n0a1b2c3d,1 | . | !SET/train.csv names its images
+          folder zip | train/good/1.png test/broken/1.png test/good/1.png | test | !1 class (broken) that SET/train lacks
           all        | testA/1.png trainA/1.png | . | !the splits testA and trainA
           all        | cat/Train/1.png cat/Test/1.png dog/Train/1.png | . | !SET/cat holds the splits
           all        | train/1.png train/1.cls=0 test/1.png test/1.cls=1 | . | !the splits test and train
@@ -146,6 +148,18 @@ class LayoutsTest {
       String wanted = kind.equals("tar") && inTar != null ? inTar : expected;
       check(kind, all, part, wanted, UnaryOperator.identity());
     }
+  }
+
+  @Test
+  void anArchiveForEachClassIsNotOneClass() throws IOException {
+    SourceFiles.write(folder.resolve("cat.zip"), SourceFiles.of("1.png"));
+    SourceFiles.write(folder.resolve("dog.zip"), SourceFiles.of("2.png"));
+    String message =
+        assertThrows(
+                BatchbusException.class, () -> SourceFiles.read(folder, UnaryOperator.identity()))
+            .getMessage();
+    assertTrue(message.contains("pass --layout unlabelled"), message);
+    assertEquals("0:-1 0:-1", SourceFiles.read(folder, builder -> builder.layout("unlabelled")));
   }
 
   @Test

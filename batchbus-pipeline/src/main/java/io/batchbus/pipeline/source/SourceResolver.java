@@ -3,6 +3,7 @@ package io.batchbus.pipeline.source;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.arrow.ArrowFormat;
 import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.NoSamplesException;
@@ -176,8 +177,19 @@ final class SourceResolver {
             ? new SourceResolver(inside).list(List.of(stat(table)), _ -> true)
             : new FolderResolver(inside)
                 .listed(prefix + context.archiveFolder(), shown + context.archiveFolder());
+    if (archives.size() > 1 && context.layout().isEmpty() && isOneClass(listed.catalog())) {
+      throw new BatchbusException(
+          "%s have no class folders. If each is a class, unpack each into a folder. Otherwise pass --layout unlabelled"
+              .formatted(Examples.of(archives, "zip archive")));
+    }
     SourceReport report = context.report();
     report.layout(report.layout() + ", in " + Units.count(archives.size(), "zip archive"));
     return listed.catalog();
+  }
+
+  /** Only a folder has a path. */
+  private static boolean isOneClass(Catalog catalog) {
+    return catalog.maxPathBytes().isPresent()
+        && catalog.labels().filter(labels -> labels.classes().isEmpty()).isPresent();
   }
 }

@@ -189,7 +189,11 @@ final class TrainingClasses {
       Optional<Training> found =
           exists(name, other) ? classesOf(candidate, own, other) : Optional.empty();
       if (found.isPresent()) {
-        return found.filter(training -> training.classes().size() > 1);
+        // A lone folder, such as images/, is a class only if this source has it too.
+        return found.filter(
+            training ->
+                training.classes().size() > 1
+                    || training.classes().stream().anyMatch(own::contains));
       }
     }
     return Optional.empty();

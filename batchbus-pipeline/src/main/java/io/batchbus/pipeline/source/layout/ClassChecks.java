@@ -62,6 +62,13 @@ final class ClassChecks {
           splits.stream()
               .min(Comparator.comparing(name -> Splits.useOf(name).orElse(Splits.Use.TEST)))
               .orElseThrow();
+      if (!hasClasses(folder + training + "/")) {
+        // By itself, that split would have no labels.
+        refuseTable(
+            folder,
+            List.of(folder + training + "/"),
+            table -> Splits.useOf(table).equals(Splits.useOf(training)));
+      }
       throw error(
           folder,
           "holds the splits %s. Name one, as in %s. %s"
@@ -136,6 +143,10 @@ final class ClassChecks {
 
   /** Without class folders, a table that names the samples is where their labels are. */
   void refuseTable(String folder, List<String> probed) {
+    refuseTable(folder, probed, _ -> true);
+  }
+
+  private void refuseTable(String folder, List<String> probed, Predicate<String> isWanted) {
     Stream<String> below =
         tree.entries(folder).folders().stream()
             .limit(FEW_FOLDERS)
@@ -148,7 +159,7 @@ final class ClassChecks {
                         .sorted()
                         .limit(FEW_FOLDERS));
     Stream<String> beside = tree.entries(folder).others().stream().filter(LABEL_TABLE);
-    for (String table : Stream.concat(beside, below).toList()) {
+    for (String table : Stream.concat(beside, below).filter(isWanted).toList()) {
       Set<String> words =
           new HashSet<>(Arrays.asList(tree.head(folder + table).split("[\\s,;|\"/\\\\]+", -1)));
       Predicate<String> isNamed =
