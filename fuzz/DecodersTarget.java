@@ -6,6 +6,7 @@ import io.batchbus.pipeline.image.decode.ImageDecoder;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
+import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 
 /**
@@ -27,7 +28,8 @@ public final class DecodersTarget {
   public static void fuzzerTestOneInput(byte[] input) {
     MemorySegment bytes = MemorySegment.ofArray(input);
     if (input.length > 0 && !decodes(() -> image(bytes))) {
-      decodes(() -> audio(SampleFile.of("sound " + ++inputs, bytes), input[0] == 'f'));
+      boolean isFlac = new String(input, StandardCharsets.ISO_8859_1).startsWith("fLaC");
+      decodes(() -> audio(SampleFile.of("sound " + ++inputs, bytes), isFlac));
       decodes(() -> video(SampleFile.of("video " + inputs, bytes)));
     }
   }
