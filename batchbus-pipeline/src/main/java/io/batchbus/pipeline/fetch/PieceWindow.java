@@ -63,6 +63,7 @@ final class PieceWindow {
    *
    * @param fromCache is asked if the piece has gone into the cache since the caller looked there
    */
+  @SuppressWarnings("ReferenceEquality") // A future is only itself.
   StoredSample read(int sample, Supplier<Optional<StoredSample>> fromCache) {
     int piece = pieces.pieceOf(sample);
     CompletableFuture<List<StoredSample>> own = new CompletableFuture<>();
@@ -74,7 +75,7 @@ final class PieceWindow {
       }
     }
     CompletableFuture<List<StoredSample>> samples = found.orElseGet(() -> hold(piece, own));
-    if (samples.equals(own)) {
+    if (samples == own) {
       var _ = own.completeAsync(() -> load(piece), Runnable::run);
     }
     try {
