@@ -8,6 +8,9 @@ import io.batchbus.BatchbusException;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.function.UnaryOperator;
+import org.apache.commons.compress.archivers.zip.UnixStat;
+import org.apache.commons.compress.archivers.zip.ZipArchiveEntry;
+import org.apache.commons.compress.archivers.zip.ZipArchiveOutputStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -95,7 +98,7 @@ class LayoutsTest {
           all        | x/a/1.png x/b/1.png x/x/a/1.png x/x/b/1.png | x | !a copy of its classes inside it. Name that, as in SET/x/x.
           folder zip | audio/1.png meta/esc50.csv=filename,target\\n1.png,4 | . | !SET/meta/esc50.csv names its images
           folder zip | train/0a1b2c3d.png test/1.png train.csv=id,label\\n0a1b2c3d,1 | . | !SET/train.csv names its images
-          folder zip | train/good/1.png test/broken/1.png test/good/1.png | test | !1 class (broken) that SET/train lacks
+          all        | train/good/1.png test/broken/1.png test/good/1.png | test | !1 class (broken) that SET/train lacks
           all        | testA/1.png trainA/1.png | . | !the splits testA and trainA
           all        | cat/Train/1.png cat/Test/1.png dog/Train/1.png | . | !SET/cat holds the splits
           all        | train/1.png train/1.cls=0 test/1.png test/1.cls=1 | . | !the splits test and train
@@ -132,7 +135,8 @@ class LayoutsTest {
           all        | Test/cat/x/1.png Test/cat/y/1.png | Test | 0:2 1:2 |
           all        | val/emu/1.png val/fox/1.png | val | 0:0 1:1 |
           all        | val/cat/1.png val/emu/1.png | val | !1 class (emu) that SET/train lacks |
-          folder zip | val/images/1.png | val | !has none of the 3 classes (ant, bee, cat) |
+          all        | val/cat/1.png | val | 0:2 |
+          all        | val/images/1.png | val | !has none of the 3 classes (ant, bee, cat) |
           folder zip | test/1.png | test | 0:-1 |
           all        | test_images/cat/1.png test_images/ant/1.png | test_images | 1:0 0:2 | 0:2 1:0
           folder     | x/val/bee/1.png x/val/cat/1.png x/train_images/ant/1.png x/train_images/bee/1.png x/train_images/cat/1.png | x/val | !pass --classes SET/x/train_images. |
@@ -160,6 +164,21 @@ class LayoutsTest {
             .getMessage();
     assertTrue(message.contains("pass --layout unlabelled"), message);
     assertEquals("0:-1 0:-1", SourceFiles.read(folder, builder -> builder.layout("unlabelled")));
+  }
+
+  @Test
+  void aLinkedFolderInAZipArchiveIsNotLost() throws IOException {
+    try (ZipArchiveOutputStream zip = new ZipArchiveOutputStream(folder.resolve("set.zip"))) {
+      ZipArchiveEntry link = new ZipArchiveEntry("dog");
+      link.setUnixMode(UnixStat.LINK_FLAG | UnixStat.DEFAULT_LINK_PERM);
+      zip.putArchiveEntry(link);
+      zip.closeArchiveEntry();
+    }
+    String message =
+        assertThrows(
+                BatchbusException.class, () -> SourceFiles.read(folder, UnaryOperator.identity()))
+            .getMessage();
+    assertTrue(message.contains("holds the symbolic link dog"), message);
   }
 
   @Test

@@ -62,8 +62,10 @@ final class TarFolders {
         path -> path.startsWith(folder) && path.indexOf('/', folder.length()) >= 0;
     List<KeyedFiles> classed = select(parts, isInClass);
     List<String> paths = paths(classed, folder).toList();
+    // A shard's only folder is no class, but a split that was named inside an archive may have one.
+    int fewest = context.archiveFolder().isEmpty() ? 2 : 1;
     if (context.classes().isEmpty()
-        && paths.stream().map(path -> path.split("/", 2)[0]).distinct().count() < 2) {
+        && paths.stream().map(path -> path.split("/", 2)[0]).distinct().count() < fewest) {
       return unchanged;
     }
     ClassNumbers.leaveOut(

@@ -7,6 +7,7 @@ import io.batchbus.pipeline.source.catalog.ColumnTable;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.IOException;
 import java.nio.charset.Charset;
@@ -58,6 +59,11 @@ final class ZipIndex {
     for (ZipArchiveEntry entry : entries) {
       if (entry.getGeneralPurposeBit().usesEncryption()) {
         throw new BatchbusException(archive + " needs a password. Unpack it");
+      }
+      if (entry.isUnixSymlink()) {
+        throw new BatchbusException(
+            "%s holds the symbolic link %s. Unpack it, or pack it without zip's option -y"
+                .formatted(archive, Printable.of(nameOf(entry))));
       }
       if (!METHODS.contains(entry.getMethod())) {
         throw new BatchbusException(
