@@ -63,7 +63,7 @@ def test_other_settings_under_one_name_are_an_error_that_shows_the_difference(st
     ("arguments", "status", "message"),
     [
         ("serve {}/nowhere", 1, "nowhere does not exist"),
-        ("serve {}/class0/000.png", 1, "is not a folder"),
+        ("serve {}/class0/000.png", 1, "is one image, and no dataset"),
         ("serve {empty} --name s", 1, "holds no images"),
         ("serve {} --name ../s", 2, "is not a stream name"),
         ("serve {} --memory 1M", 1, "needs at least 2.3 MiB, and --memory allows 1.0 MiB"),

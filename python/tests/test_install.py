@@ -85,7 +85,8 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
         table = pa.table({"image": [png(0)], "label": [7]})
         pq.write_table(table, store.folder / f"data/{codec}.parquet", compression=codec)
     job = "import batchbus, sys; print([int(y[0]) for _, y in batchbus.load(sys.argv[1])])"
-    assert run("python", "-c", job, "s3://data/*.parquet") == "[7, 7, 7, 7]\n"
+    tables = "s3://data/{snappy,zstd,lz4,brotli}.parquet"
+    assert run("python", "-c", job, tables) == "[7, 7, 7, 7]\n"
     pyarrow.feather.write_feather(table, store.folder / "data/lz4.feather", compression="lz4")
     assert run("python", "-c", job, "s3://data/lz4.feather") == "[7]\n"
     (tmp_path / "audio").mkdir()

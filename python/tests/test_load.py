@@ -118,11 +118,11 @@ def test_a_batch_transform_is_the_consumers_own(swatches):
 def test_a_failure_to_start_and_the_folders_warnings_reach_the_caller(tmp_path):
     with pytest.raises(batchbus.Error, match="nowhere does not exist"):
         batchbus.load(tmp_path / "nowhere")
-    for name in ("train", "val"):
+    for name in ("2", "10"):
         save(noise(4, 4), tmp_path / f"--set $(x)/{name}/1.png")
     with pytest.raises(ValueError, match="--size must be from 1"):
         batchbus.load(tmp_path / "--set $(x)", size=0)
-    with pytest.warns(UserWarning, match="look like splits") as caught:
+    with pytest.warns(UserWarning, match="the class 10 has the label 0") as caught:
         batchbus.load(tmp_path / "--set $(x)").close()
     assert caught[0].filename == __file__
 
