@@ -37,7 +37,8 @@ public final class ContentChecksums {
   /** Covers the paths of files from below the deepest folder that holds them all. */
   public static long ofPaths(int count, IntFunction<String> paths) {
     String common = lasting(paths.apply(0));
-    for (int n = 0; n < count; n++) {
+    // From the end, since the last path of a sorted list usually settles it at once.
+    for (int n = count - 1; n >= 0 && !common.isEmpty(); n--) {
       String name = lasting(paths.apply(n));
       while (!name.startsWith(common) || !(common.isEmpty() || common.endsWith("/"))) {
         common = common.substring(0, common.lastIndexOf('/', common.length() - 2) + 1);
