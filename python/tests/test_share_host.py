@@ -18,6 +18,8 @@ from PIL import Image
 from torch.utils import data
 
 import batchbus
+from batchbus._produce import host
+from processes import stop
 
 pytestmark = pytest.mark.usefixtures("stops_streams")
 
@@ -232,3 +234,19 @@ def test_a_new_job_never_gets_what_is_stale_in_a_cached_function(tmp_path):
     with pytest.warns(UserWarning, match="the file .*labels/90' has changed"):
         second = job()
     assert next(iter(second))[90] == 11
+
+
+def test_a_stream_that_ends_before_its_host_has_connected_is_started_again(tmp_path, monkeypatch):
+    """Another rank may attach to it and leave it in that moment."""
+    run = host.run
+
+    def run_late(name, *arguments):
+        if not (tmp_path / "ended").exists():
+            (tmp_path / "ended").touch()
+            stop(name)
+        run(name, *arguments)
+
+    monkeypatch.setattr(host, "run", run_late)
+    with batchbus.share(data.DataLoader(range(4), 4)) as loader:
+        assert [batch.tolist() for batch in loader] == [[0, 1, 2, 3]]
+    assert (tmp_path / "ended").exists()

@@ -13,11 +13,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from batchbus._errors import Error, OptionError, StreamFailed
+from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
 
 NotifyReady = Callable[[], None]
 
-_ERRORS = {kind.__name__: kind for kind in (OptionError, StreamFailed)}
+# A stream that ends as it starts, because another rank has come and left, is started again.
+_ERRORS: dict[str, type[Exception]] = {OptionError.__name__: OptionError} | {
+    kind.__name__: StreamFailed for kind in (StreamClosed, StreamFailed, StreamNotFound)
+}
 
 
 def detach(work: Callable[[NotifyReady], None]) -> None:
