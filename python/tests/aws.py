@@ -1,13 +1,13 @@
 """S3, STS and SSO on loopback, as far as credentials need them."""
 
 import datetime
-import http.server
 import json
 import re
-import threading
 import time
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
+
+import loopback
 
 PREFIX = "train/"  # The policy allows nothing else in the bucket.
 
@@ -17,42 +17,30 @@ def stamp(seconds_from_now):
     return then.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class Aws(http.server.ThreadingHTTPServer):
+class Aws(loopback.Server):
     """A key's id tells where it came from. Signatures are left to the tests on MinIO."""
 
-    request_queue_size = 256
-
     def __init__(self, objects):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.objects = f"http://localhost:{self.server_port}", objects
+        self.objects = objects
         self.grants = []  # What was shown for each key, and the key.
         self.expired = set()
         self.faults = {}  # The error codes of each object's next reads.
         self.readers = []  # The key of each request to S3; None for an anonymous one.
         self.lifetime_s = 3600
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def handle_error(self, request, client_address):
-        pass  # A client hung up.
+        super().__init__(_Handler)
+        self.url = f"http://localhost:{self.server_port}"
 
     def grant(self, kind, proof):
         self.grants.append((proof, key := f"{kind}{len(self.grants)}"))
         return key
-
-    def clean_up(self):
-        self.shutdown()
-        self.server_close()
 
 
 def _xml(name, **children):
     return f"<{name}>{''.join(f'<{tag}>{text}</{tag}>' for tag, text in children.items())}</{name}>"
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
+class _Handler(loopback.Handler):
+    def respond(self):
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
         signer = re.search(r"Credential=(\w+)", self.headers["Authorization"] or "")
         key = signer and signer[1]
@@ -63,13 +51,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         else:
             status, answer = self._s3(unquote(url.path), dict(parse_qsl(url.query)), key)
         answer = answer.encode() if isinstance(answer, str) else answer
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(answer)))
-        self.send_header("ETag", '"1"')
-        self.end_headers()
-        self.wfile.write(answer * (self.command != "HEAD"))
-
-    do_HEAD = do_POST = do_GET  # noqa: N815
+        self.answer(status, {"ETag": '"1"'}, answer)
 
     def _sts(self, form, key):
         proof, action = form.get("WebIdentityToken", key), form["Action"]
@@ -114,6 +96,3 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if key and name in aws.objects:
             return 200, aws.objects[name]
         return 403, _xml("Error", Code="AccessDenied")
-
-    def log_message(self, *_):
-        pass

@@ -1,39 +1,27 @@
 """A stand-in for the Hugging Face Hub on loopback, with a second server for its large files."""
 
 import hashlib
-import http.server
 import json
 import re
 import threading
 import time
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
+import loopback
+
 PAGE = 3  # Entries in a page of a listing.
 LARGE = (".parquet", ".tar", ".png")  # What git does not hold itself.
 
 
-class _Server(http.server.ThreadingHTTPServer):
-    request_queue_size = 256
-
+class _Server(loopback.Server):
     def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.answer = f"http://127.0.0.1:{self.server_port}", answer
+        self.answer = answer
         self.requests = []  # The path and the header Authorization of each.
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def handle_error(self, request, client_address):
-        pass  # A client hung up.
-
-    def clean_up(self):
-        self.shutdown()
-        self.server_close()
+        super().__init__(_Handler)
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
+class _Handler(loopback.Handler):
+    def respond(self):
         self.body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
         self.server.requests.append((self.path, self.headers["Authorization"]))
         status, headers, body = self.server.answer(self)
@@ -45,17 +33,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             start, end = int(asked[1]), min(int(asked[2] or len(body)) + 1, len(body))
             headers = headers | {"Content-Range": f"bytes {start}-{end - 1}/{len(body)}"}
             status, body = 206, body[start:end]
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
-
-    do_HEAD = do_POST = do_GET  # noqa: N815
-
-    def log_message(self, *_):
-        pass
+        self.answer(status, headers, body)
 
 
 def _error(status, code="", message="refused"):

@@ -2,45 +2,36 @@
 
 import collections
 import contextlib
-import http.server
 import re
 import threading
 import time
 import urllib.parse
 
+import loopback
 
-class Store(http.server.ThreadingHTTPServer):
+
+class Store(loopback.Server):
     """Each request takes the next of its file's faults.
 
     That is a status, one with a redirect or with headers, "cut", "stall", "drip" or "drip headers".
     """
 
-    request_queue_size = 256
-
     def __init__(self, folder, host="127.0.0.1", port=0):
-        super().__init__((host, port), _Handler)
-        self.folder, self.url = folder, f"http://{host}:{self.server_port}"
+        self.folder = folder
         self.faults = collections.defaultdict(list)
         self.requests = []  # The name, first byte and length of each.
         self.delay_s, self.has_ranges = 0, True
         self.active, self.most_active = [], 0  # The hosts that are waiting for an answer.
         self.lock, self.ended = threading.Lock(), threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def handle_error(self, request, client_address):
-        pass  # A client hung up.
+        super().__init__(_Handler, host, port)
 
     def clean_up(self):
         self.ended.set()
-        self.shutdown()
-        self.server_close()
+        super().clean_up()
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
+class _Handler(loopback.Handler):
+    def respond(self):
         store, name = self.server, urllib.parse.unquote(self.path.partition("?")[0][1:])
         with store.lock:
             store.active.append(self.client_address[0])
@@ -53,15 +44,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             fault = fault()
         if isinstance(fault, tuple):
             headers = fault[1] if isinstance(fault[1], dict) else {"Location": fault[1]}
-            self._start(fault[0], headers | {"Content-Length": 0})
+            self.answer(fault[0], headers, b"")
         elif fault in ("drip", "drip headers"):
             self._drip(name, fault)
         elif isinstance(fault, int) or not (store.folder / name).is_file():
-            self._start(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
+            self.answer(fault if isinstance(fault, int) else 404, {}, b"")
         else:
             self._send(name, fault)
-
-    do_HEAD = do_GET  # noqa: N815
 
     def _send(self, name, fault):
         store = self.server
@@ -73,7 +62,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             start, end = int(asked[1]), min(int(asked[2] or len(data)) + 1, len(data))
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
             data = data[start:end]
-        self._start(206 if len(headers) > 1 else 200, headers | {"Content-Length": len(data)})
+        self.start(206 if len(headers) > 1 else 200, headers | {"Content-Length": len(data)})
         if self.command == "GET":
             store.requests.append((name, start, len(data)))
             with contextlib.suppress(OSError):
@@ -92,12 +81,3 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             if self.server.ended.wait(0.1):
                 break
         self.close_connection = True
-
-    def _start(self, status, headers):
-        self.send_response(status)
-        for header, value in headers.items():
-            self.send_header(header, str(value))
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
