@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import ssl
 import textwrap
 
 import pytest
+import trustme
 
 import batchbus
 from aws import Aws, stamp
@@ -132,4 +134,24 @@ def test_broken_credentials_are_an_error_and_never_anonymous(aws, tmp_path, conf
 def test_without_credentials_a_refusal_says_how_to_give_some(aws):
     result = cli("check", "s3://data/train")
     assert "403 AccessDenied for s3://data/train, with no credentials" in result.stderr
+    assert set(aws.readers) == {None}
+
+
+def test_a_credential_process_that_hangs_is_started_once_and_given_up(aws, tmp_path):
+    """`cat` waits for its input, which the JVM holds open until it ends."""
+    write(tmp_path / ".aws/config", f"[default]\ncredential_process = echo >>{tmp_path}/runs; cat")
+    result = cli("serve", "s3://data/train", *PLAIN, "--stall-timeout", "3")
+    assert 'profile "default" gives no keys in time' in result.stderr
+    assert ((tmp_path / "runs").read_text(), aws.readers) == ("\n", [])
+
+
+def test_a_private_authority_is_trusted_through_aws_ca_bundle(aws, tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("localhost").configure_cert(tls)
+    aws.socket = tls.wrap_socket(aws.socket, server_side=True)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", aws.url.replace("http:", "https:"))
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(bundle := tmp_path / "bundle.pem"))
+    assert f"cannot read certificates from {bundle}" in cli("check", "s3://data/train").stderr
+    bundle.write_bytes(trustme.CA().cert_pem.bytes() + authority.cert_pem.bytes())
+    assert "403 AccessDenied" in cli("check", "s3://data/train").stderr
     assert set(aws.readers) == {None}

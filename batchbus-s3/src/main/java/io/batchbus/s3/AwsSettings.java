@@ -1,7 +1,18 @@
 package io.batchbus.s3;
 
+import io.batchbus.BatchbusException;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.GeneralSecurityException;
+import java.security.KeyStore;
+import java.security.cert.Certificate;
+import java.security.cert.CertificateFactory;
 import java.time.Duration;
 import java.util.Optional;
+import javax.net.ssl.TrustManagerFactory;
 import software.amazon.awssdk.auth.credentials.AnonymousCredentialsProvider;
 import software.amazon.awssdk.awscore.client.builder.AwsClientBuilder;
 import software.amazon.awssdk.awscore.client.builder.AwsSyncClientBuilder;
@@ -51,9 +62,14 @@ record AwsSettings(ProfileFile profiles, Optional<String> chosenProfile, Duratio
             .or(() -> variable("AWS_DEFAULT_REGION"))
             .or(() -> property(ProfileProperty.REGION))
             .orElse("us-east-1");
+    UrlConnectionHttpClient.Builder http =
+        UrlConnectionHttpClient.builder().connectionTimeout(timeout).socketTimeout(timeout);
+    variable("AWS_CA_BUNDLE")
+        .or(() -> property("ca_bundle"))
+        .map(AwsSettings::trustIn)
+        .ifPresent(trust -> http.tlsTrustManagersProvider(trust::getTrustManagers));
     return client
-        .httpClientBuilder(
-            UrlConnectionHttpClient.builder().connectionTimeout(timeout).socketTimeout(timeout))
+        .httpClientBuilder(http)
         .defaultsMode(DefaultsMode.LEGACY)
         .region(Region.of(region))
         .credentialsProvider(AnonymousCredentialsProvider.create())
@@ -64,5 +80,24 @@ record AwsSettings(ProfileFile profiles, Optional<String> chosenProfile, Duratio
                     .defaultProfileName(profileName())
                     .apiCallAttemptTimeout(timeout.multipliedBy(2))
                     .retryStrategy(AwsRetryStrategy.doNotRetry()));
+  }
+
+  private static TrustManagerFactory trustIn(String bundle) {
+    try (InputStream input = Files.newInputStream(Path.of(bundle))) {
+      KeyStore store = KeyStore.getInstance(KeyStore.getDefaultType());
+      store.load(null, null);
+      for (Certificate each : CertificateFactory.getInstance("X.509").generateCertificates(input)) {
+        store.setCertificateEntry(Integer.toString(store.size()), each);
+      }
+      TrustManagerFactory trust =
+          TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+      trust.init(store);
+      return trust;
+    } catch (IOException | GeneralSecurityException e) {
+      throw new BatchbusException(
+          "cannot read certificates from %s. Check AWS_CA_BUNDLE, or the profile's ca_bundle"
+              .formatted(Printable.of(bundle)),
+          e);
+    }
   }
 }

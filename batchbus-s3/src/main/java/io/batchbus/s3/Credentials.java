@@ -4,6 +4,12 @@ import io.batchbus.BatchbusException;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
 import software.amazon.awssdk.auth.credentials.AwsCredentials;
 
@@ -15,15 +21,47 @@ final class Credentials {
   /** The keys of one request, and where they came from. */
   record Keys(AwsCredentials values, CredentialSource source) {}
 
+  private static final ExecutorService THREADS =
+      Executors.newCachedThreadPool(
+          Thread.ofPlatform().name("batchbus-credentials").daemon().factory());
+
   private final Duration timeout;
   private @Nullable CredentialSource source;
+  private @Nullable Future<Keys> pending;
   private boolean hasHadKeys;
 
   Credentials(Duration timeout) {
     this.timeout = timeout;
   }
 
+  /** The SDK waits for a credential_process for ever, so another thread asks it. */
   Keys current() throws IOException {
+    try {
+      return request().get(timeout.toMillis(), TimeUnit.MILLISECONDS);
+    } catch (TimeoutException e) {
+      throw new IOException(
+          source().description() + " gives no keys in time, as when a credential_process hangs", e);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new BatchbusException("interrupted while waiting for the AWS credentials", e);
+    } catch (ExecutionException e) {
+      switch (e.getCause()) {
+        case IOException failure -> throw failure;
+        case RuntimeException failure -> throw failure;
+        case null, default -> throw new IllegalStateException(e);
+      }
+    }
+  }
+
+  /** Attempts share a request that is under way, so that a slow process is started only once. */
+  private synchronized Future<Keys> request() {
+    if (pending == null || pending.isDone()) {
+      pending = THREADS.submit(this::resolve);
+    }
+    return pending;
+  }
+
+  private Keys resolve() throws IOException {
     CredentialSource used = null;
     try {
       used = source();
@@ -62,6 +100,7 @@ final class Credentials {
   synchronized void forget(CredentialSource refused) {
     if (refused.equals(source)) {
       source = null;
+      pending = null;
     }
   }
 }

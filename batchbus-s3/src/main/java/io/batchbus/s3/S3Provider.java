@@ -20,6 +20,8 @@ public final class S3Provider implements Storage.Provider {
   public Store open(Duration timeout) {
     try {
       return new S3Store(clientOf(AwsSettings.read(timeout)), new Credentials(timeout));
+    } catch (BatchbusException e) {
+      throw e;
     } catch (RuntimeException e) {
       throw new BatchbusException(
           Printable.of(
