@@ -360,3 +360,28 @@ def test_columns_that_are_marked_as_audio_and_video_are_decoded(tmp_path):
     write(tmp_path / "parts.parquet", parts)
     served = epoch(tmp_path / "parts.parquet", audio)["audio"][:, 0]
     np.testing.assert_array_equal(served, np.pad([sound[50:60], sound[:10]], [(0, 0), (0, 90)]))
+
+
+def test_whole_labels_of_any_type_stay_numbers_and_ids_stay_exact(serve, tmp_path):
+    ids, labels = [[2**60 + 1, 7], [None, 5]], [[2e7, 3.0], [1e7, 40.0]]
+    for part in (0, 1):
+        columns = {"image": [png(2 * part), png(2 * part + 1)], "label": labels[part]}
+        write(tmp_path / f"{part}.arrow", pa.table(columns | {"id": ids[part]}))
+    serve(tmp_path, *PLAIN)
+    expected = [(0, 2e7, str(2**60 + 1)), (1, 3, "7"), (2, 1e7, None), (3, 40, "5")]
+    assert read("label", "id") == expected
+
+
+def test_a_column_of_masks_gives_no_classes(serve, tmp_path):
+    for number in range(4):
+        (tmp_path / f"{number}.png").write_bytes(png(number))
+    table = pa.table({"image": ["0.png", "1.png"], "label": ["2.png", "3.png"]})
+    write(tmp_path / "all.arrow", table)
+    serve(tmp_path / "all.arrow", *PLAIN)
+    assert read("label_column") == [(0, "2.png"), (1, "3.png")]
+
+
+def test_labels_that_are_numbers_in_one_file_and_names_in_another_are_refused(tmp_path):
+    for part, labels in enumerate([[0, 1], ["cat", "dog"]]):
+        write(tmp_path / f"{part}.arrow", pa.table({"image": [png(0), png(1)], "label": labels}))
+    assert f"text in {tmp_path}/1.arrow, and numbers in {tmp_path}/0.arrow" in refusal(tmp_path)

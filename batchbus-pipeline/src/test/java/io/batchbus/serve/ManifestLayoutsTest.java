@@ -137,6 +137,11 @@ class ManifestLayoutsTest {
           label    @ [noise]~yes                @ [[noise], yes] 0~1
           target   @ 0,05~1,5                   @ 0.05~1.5
           target   @ 1,200.5~3                  @ 1200.5~3.0
+          label    @ 2.00~10.00~7.00            @ 2~10~7
+          label    @ 3.000e+00~1.000e+01        @ 3~10
+          target   @ 3000000000~5~20000000000   @ 3000000000~5~20000000000
+          labels   @ [ True False]~[False  True] @ [0, 1] [1,0]~[0,1]
+          target   @ [0.5 nan]~[1.  2.5]        @ [0.5,NaN]~[1,2.5]
           """)
   void aColumnGivesTheLabelsThatItMeans(String name, String values, String rows)
       throws IOException {
@@ -154,6 +159,7 @@ class ManifestLayoutsTest {
           label    @ cat,dog~ox      @ may be one label or several
           labels   @ cat dog~cat~ox  @ may be one label or several
           "labels" @ [1]~null        @ line 2, has no label
+          labels   @ [0 1 ... 0]~[1 0 ... 0] @ as numpy prints a long array
           "labels" @ ["a"]~["A"]     @ Spell them alike
           "labels" @ [{"id": 1}]~[]  @ holds objects or uneven lists
           "label"  @ {"id": 1}~{"id": 2} @ holds objects or uneven lists
@@ -239,6 +245,7 @@ class ManifestLayoutsTest {
           `// Made by hand¶{"path": "1.png"}¶# Next¶{"path": "2.png"}` @ image @ 1~2
           mask,photo¶0.png,1.png                               @ image       @ 1
           image,label¶1.png,0.png                              @ image label_column @ 1 0.png
+          image,label¶1.png,¶2.png,0.png                       @ label_column @ ~0.png
           path,class,target¶0.png,b,0¶1.png,a,1                @ label target @ [a, b] 1 0~0 1
           path;target¶0.png;0,5¶1.png;1,25                     @ label       @ 0.5~1.25
           path,label¶0.png,¶1.png,                             @ image       @ 0~1

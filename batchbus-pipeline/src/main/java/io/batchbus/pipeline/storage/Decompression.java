@@ -8,7 +8,7 @@ import java.io.InputStream;
 import java.util.zip.GZIPInputStream;
 
 /** A file's content, gunzipped if need be, up to a limit that no real data comes near. */
-public final class Decompression extends InputStream {
+public final class Decompression extends BulkInputStream {
   private static final int BUFFER_BYTES = 1 << 16;
   private static final long MAX_RATIO = 200;
   private static final long FREE_BYTES = 256 << 20;
@@ -68,12 +68,6 @@ public final class Decompression extends InputStream {
           "%s unpacks to over %s, which is %d times its size. If that is right, gunzip it"
               .formatted(file, Units.bytes(limit), MAX_RATIO));
     }
-  }
-
-  @Override
-  public int read() throws IOException {
-    byte[] one = new byte[1];
-    return read(one, 0, 1) < 0 ? -1 : Byte.toUnsignedInt(one[0]);
   }
 
   @Override

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * Reads one version of a file, and resumes by range if the body is cut or too slow. A lasting
  * failure is thrown unchecked, so that a format's reader does not take it for a damaged file.
  */
-final class Download extends InputStream {
+final class Download extends BulkInputStream {
   /** The file is no longer the version that was being read. */
   static final class Changed extends RuntimeException {
     private static final long serialVersionUID = 1;
@@ -63,12 +63,6 @@ final class Download extends InputStream {
     }
     body = content;
     return body;
-  }
-
-  @Override
-  public int read() throws IOException {
-    byte[] one = new byte[1];
-    return read(one, 0, 1) < 0 ? -1 : Byte.toUnsignedInt(one[0]);
   }
 
   @Override

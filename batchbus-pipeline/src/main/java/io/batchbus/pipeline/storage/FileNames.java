@@ -16,6 +16,18 @@ public final class FileNames {
 
   private FileNames() {}
 
+  /** Returns the folder of a path or a URL, with its last slash, and without any secret. */
+  public static String folderOf(String path) {
+    String shown = Blob.shown(path);
+    return shown.substring(0, shown.lastIndexOf('/') + 1);
+  }
+
+  /** Returns the name of the file at a path or a URL. */
+  public static String nameOf(String path) {
+    String shown = Blob.shown(path);
+    return shown.substring(shown.lastIndexOf('/') + 1);
+  }
+
   /** Returns a file's name without its suffix. */
   public static String stem(String name) {
     return name.lastIndexOf('.') < 0 ? name : name.substring(0, name.lastIndexOf('.'));

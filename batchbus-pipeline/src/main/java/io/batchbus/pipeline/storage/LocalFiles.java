@@ -1,7 +1,9 @@
 package io.batchbus.pipeline.storage;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.source.BadSampleException;
+import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
@@ -12,10 +14,16 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
 
 /** Reads a sample's file straight into a decoder's memory. */
 public final class LocalFiles {
   public static final int MAX_BYTES = 1 << 30;
+
+  /** Where one of a sample's parts lies in its shard. */
+  public record Part(String name, long offset, long size) {}
 
   private LocalFiles() {}
 
@@ -26,6 +34,26 @@ public final class LocalFiles {
       return read(channel, 0, buffer.take(size).asSlice(0, size));
     } catch (IOException e) {
       throw bad(e);
+    }
+  }
+
+  /** Reads a sample's parts, by their names. A shard that fails or has changed ends the stream. */
+  public static Map<String, MemorySegment> read(Blob shard, List<Part> parts, ReadBuffer buffer) {
+    MemorySegment memory = buffer.take(parts.stream().mapToLong(Part::size).sum());
+    Map<String, MemorySegment> contents = new HashMap<>();
+    try (FileChannel channel = FileChannel.open(Path.of(shard.name()))) {
+      for (Part part : parts) {
+        contents.put(part.name(), read(channel, part.offset(), memory.asSlice(0, part.size())));
+        memory = memory.asSlice(part.size());
+      }
+      shard.requireUnchanged();
+      return contents;
+    } catch (IOException | BadSampleException e) {
+      ProcessLimits.throwIfReached(e);
+      throw new BatchbusException(
+          "cannot read %s: %s. Check it, and start the stream again"
+              .formatted(shard, Printable.of(e)),
+          e);
     }
   }
 

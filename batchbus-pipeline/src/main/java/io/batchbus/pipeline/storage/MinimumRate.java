@@ -9,7 +9,7 @@ import java.time.Duration;
  * Fails a body that arrives too slowly, which a socket's timeout does not notice. Only the time
  * inside its reads counts, so its reader may be as slow as it likes.
  */
-final class MinimumRate extends InputStream {
+final class MinimumRate extends BulkInputStream {
   private static final int BYTES_PER_SECOND = 1024;
 
   private final InputStream body;
@@ -27,12 +27,6 @@ final class MinimumRate extends InputStream {
   /** Returns the fewest bytes that count as progress in that time. */
   static long bytesIn(Duration period) {
     return Math.ceilDiv(BYTES_PER_SECOND * period.toMillis(), 1000);
-  }
-
-  @Override
-  public int read() throws IOException {
-    byte[] one = new byte[1];
-    return read(one, 0, 1) < 0 ? -1 : Byte.toUnsignedInt(one[0]);
   }
 
   @Override

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.source.arrow;
 
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.PieceCutter;
 import io.batchbus.pipeline.source.table.IndexedTable;
 import io.batchbus.pipeline.source.table.TableCatalog;
 import io.batchbus.pipeline.source.table.TableIndex;
@@ -10,7 +11,6 @@ import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -70,33 +70,22 @@ abstract class ArrowCatalog extends TableCatalog {
     private final ArrowReader arrow;
     private final Storage storage;
     private final int[] pieceStarts;
-    private final List<Long> bytes = new ArrayList<>();
+    private final PieceCutter pieces = new PieceCutter();
 
     InPieces(
         ArrowReader arrow, IndexedTable table, List<ArrowShard> shards, ListingContext context) {
       super(table, shards);
       this.arrow = arrow;
       storage = context.storage();
-      IntStream.Builder ends = IntStream.builder().add(0);
-      int end = 0;
       for (ArrowShard shard : shards) {
-        boolean isCompressed = shard.isCompressed();
-        long filled = 0;
-        for (int sample = 0; sample < shard.size; sample++) {
-          filled += shard.bytesOf(sample);
-          end++;
-          boolean isFull =
-              isCompressed
-                  ? Arrays.binarySearch(groupStarts(), end) >= 0
-                  : filled >= context.pieceBytes();
-          if (isFull || sample == shard.size - 1) {
-            ends.add(end);
-            bytes.add(filled);
-            filled = 0;
-          }
-        }
+        pieces.addShard(
+            shard.size,
+            shard::bytesOf,
+            shard.isCompressed()
+                ? (_, next) -> Arrays.binarySearch(groupStarts(), next) >= 0
+                : (bytes, _) -> bytes >= context.pieceBytes());
       }
-      pieceStarts = ends.build().toArray();
+      pieceStarts = pieces.starts();
     }
 
     @Override
@@ -106,7 +95,7 @@ abstract class ArrowCatalog extends TableCatalog {
 
     @Override
     public long pieceBytes(int piece) {
-      return bytes.get(piece);
+      return pieces.bytesOf(piece);
     }
 
     @Override

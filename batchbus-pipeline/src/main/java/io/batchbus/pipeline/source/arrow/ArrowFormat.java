@@ -39,23 +39,14 @@ public final class ArrowFormat implements SourceFormat {
 
   /** Hugging Face keeps the results of {@code map}, {@code filter} and the like beside the data. */
   private static boolean isLeftover(String name) {
-    return nameOf(name).matches("cache-.*\\.arrow");
-  }
-
-  static String nameOf(String path) {
-    return Blob.shown(path).substring(folderOf(path).length());
-  }
-
-  private static String folderOf(String path) {
-    String shown = Blob.shown(path);
-    return shown.substring(0, shown.lastIndexOf('/') + 1);
+    return FileNames.nameOf(name).matches("cache-.*\\.arrow");
   }
 
   @Override
   public Optional<ListedSource> listFiles(
       List<Blob> files, String head, SourceVersion version, ListingContext context) {
     if (HEADS.stream().noneMatch(head::startsWith)
-        && !SUFFIXES.contains(FileNames.suffix(nameOf(files.getFirst().name())))) {
+        && !SUFFIXES.contains(FileNames.suffix(FileNames.nameOf(files.getFirst().name())))) {
       return Optional.empty();
     }
     List<Blob> data = files.stream().filter(file -> !isLeftover(file.name())).toList();
@@ -65,7 +56,9 @@ public final class ArrowFormat implements SourceFormat {
     Map<String, List<Blob>> byFolder =
         (data.isEmpty() ? files : data)
             .stream()
-                .collect(groupingBy(file -> folderOf(file.name()), LinkedHashMap::new, toList()));
+                .collect(
+                    groupingBy(
+                        file -> FileNames.folderOf(file.name()), LinkedHashMap::new, toList()));
     Map<String, SavedDataset> saved = new LinkedHashMap<>();
     byFolder.forEach((folder, own) -> saved.put(folder, new SavedDataset(folder, own, context)));
     return Optional.of(
@@ -90,7 +83,7 @@ public final class ArrowFormat implements SourceFormat {
 
           @Override
           public Features features(Blob file) {
-            return Objects.requireNonNull(saved.get(folderOf(file.name()))).features;
+            return Objects.requireNonNull(saved.get(FileNames.folderOf(file.name()))).features;
           }
 
           @Override

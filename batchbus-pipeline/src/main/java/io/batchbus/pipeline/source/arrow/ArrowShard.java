@@ -2,8 +2,6 @@ package io.batchbus.pipeline.source.arrow;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
-import io.batchbus.BatchbusException;
-import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.source.arrow.ArrowReader.Buffer;
 import io.batchbus.pipeline.source.arrow.ArrowReader.Location;
 import io.batchbus.pipeline.source.table.TableIndex;
@@ -11,12 +9,8 @@ import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.source.BadSampleException;
-import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
-import java.nio.channels.FileChannel;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -73,23 +67,13 @@ final class ArrowShard {
 
   /** Reads one sample of a file on this machine that is not compressed. */
   Map<String, MemorySegment> read(int sample, ReadBuffer buffer) {
-    MemorySegment memory = buffer.take(bytesOf(sample));
-    Map<String, MemorySegment> read = new HashMap<>();
-    try (FileChannel channel = FileChannel.open(Path.of(file.name()))) {
-      for (Value value : valuesOf(sample)) {
-        long length = value.location().length();
-        read.put(value.part(), LocalFiles.read(channel, value.start(), memory.asSlice(0, length)));
-        memory = memory.asSlice(length);
-      }
-      file.requireUnchanged();
-      return read;
-    } catch (IOException | BadSampleException e) {
-      ProcessLimits.throwIfReached(e);
-      throw new BatchbusException(
-          "cannot read %s: %s. Check it, and start the stream again"
-              .formatted(file, Printable.of(e)),
-          e);
-    }
+    List<LocalFiles.Part> values =
+        valuesOf(sample).stream()
+            .map(
+                value ->
+                    new LocalFiles.Part(value.part(), value.start(), value.location().length()))
+            .toList();
+    return LocalFiles.read(file, values, buffer);
   }
 
   /**

@@ -8,6 +8,7 @@ import io.batchbus.pipeline.source.table.Features;
 import io.batchbus.pipeline.source.table.JsonTexts;
 import io.batchbus.pipeline.source.table.TableFormat;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -44,7 +45,7 @@ final class SavedDataset {
     this.folder = folder;
     this.context = context;
     Map<String, Blob> byName = new LinkedHashMap<>();
-    files.forEach(file -> byName.put(ArrowFormat.nameOf(file.name()), file));
+    files.forEach(file -> byName.put(FileNames.nameOf(file.name()), file));
     // A signed URL opens only its own file.
     boolean looks =
         !Storage.isRemote(folder)

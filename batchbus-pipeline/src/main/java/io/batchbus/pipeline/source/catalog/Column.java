@@ -1,11 +1,11 @@
 package io.batchbus.pipeline.source.catalog;
 
-import io.batchbus.BatchbusException;
-import io.batchbus.text.Units;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
+import java.util.function.DoublePredicate;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -30,8 +30,19 @@ public sealed interface Column {
     };
   }
 
-  default boolean hasFractions() {
-    return IntStream.range(0, rows()).anyMatch(row -> Math.abs(number(row) % 1) > 0);
+  /** Returns the first value that is not blank. */
+  default Optional<String> firstText() {
+    return IntStream.range(0, rows())
+        .mapToObj(row -> Objects.requireNonNullElse(text(row), ""))
+        .filter(text -> !text.isBlank())
+        .findFirst();
+  }
+
+  /** Returns whether any value is a number that passes the test. */
+  default boolean hasNumber(DoublePredicate test) {
+    return IntStream.range(0, rows())
+        .mapToDouble(this::number)
+        .anyMatch(number -> !Double.isNaN(number) && test.test(number));
   }
 
   /** Whole numbers. */
@@ -139,11 +150,7 @@ public sealed interface Column {
     if (parts.size() == 1) {
       return parts.getFirst();
     }
-    if (parts.stream().mapToLong(Column::rows).sum() > MAX_VALUES) {
-      throw new BatchbusException(
-          "a column has over %s values. Serve fewer rows, or export them without that column"
-              .formatted(Units.count(MAX_VALUES)));
-    }
+    ColumnBuilder.requireRoomFor(parts.stream().mapToLong(Column::rows).sum());
     if (parts.stream().allMatch(Longs.class::isInstance)) {
       return new Longs(
           parts.stream().flatMapToLong(part -> LongStream.of(((Longs) part).values())).toArray());
@@ -151,8 +158,7 @@ public sealed interface Column {
     if (parts.stream().allMatch(Lists.class::isInstance)) {
       return concatLists(parts.stream().map(Lists.class::cast).toList());
     }
-    boolean isText =
-        parts.stream().anyMatch(part -> part instanceof Texts || part instanceof Lists);
+    boolean isText = parts.stream().anyMatch(Column::needsText);
     ColumnBuilder all =
         isText
             ? ColumnBuilder.texts()
@@ -161,9 +167,25 @@ public sealed interface Column {
                 : ColumnBuilder.doubles();
     for (Column part : parts) {
       IntStream.range(0, part.rows())
-          .forEach(row -> all.add(isText ? part.text(row) : Double.valueOf(part.number(row))));
+          .forEach(
+              row -> all.add(isText ? plainText(part, row) : Double.valueOf(part.number(row))));
     }
     return all.build();
+  }
+
+  /** Returns whether doubles cannot hold a column exactly. */
+  private static boolean needsText(Column part) {
+    return part instanceof Texts
+        || part instanceof Lists
+        || (part instanceof Longs && part.hasNumber(n -> Math.abs(n) >= Doubles.MAX_EXACT));
+  }
+
+  /** Whole numbers with gaps are kept as doubles, and must not gain a fraction by that. */
+  private static @Nullable String plainText(Column part, int row) {
+    double number = part.number(row);
+    return part instanceof Doubles && number % 1 == 0 && Math.abs(number) < Doubles.MAX_EXACT
+        ? Long.toString((long) number)
+        : part.text(row);
   }
 
   private static Lists concatLists(List<Lists> parts) {

@@ -123,12 +123,16 @@ public interface ColumnBuilder {
     };
   }
 
-  private static int longer(int length) {
-    if (length >= Column.MAX_VALUES) {
+  static void requireRoomFor(long values) {
+    if (values > Column.MAX_VALUES) {
       throw new BatchbusException(
           "a column has over %s values. Serve fewer rows, or export them without that column"
               .formatted(Units.count(Column.MAX_VALUES)));
     }
+  }
+
+  private static int longer(int length) {
+    requireRoomFor(length + 1L);
     return Math.min(Column.MAX_VALUES, length + length / 2);
   }
 }

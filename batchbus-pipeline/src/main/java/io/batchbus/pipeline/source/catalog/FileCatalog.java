@@ -3,6 +3,7 @@ package io.batchbus.pipeline.source.catalog;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
@@ -22,6 +23,7 @@ import java.util.stream.IntStream;
  * @param listed the version of each, if the listing told
  * @param prefix that of all names, if the source is one in a bucket
  * @param columns a checksum of the source fields
+ * @param segments the part of its file that each sample is. A cache keeps a file once for all
  */
 public record FileCatalog(
     Storage storage,
@@ -46,11 +48,19 @@ public record FileCatalog(
       List<SourceField> sourceFields,
       Optional<String> prefix,
       long columns) {
-    IntFunction<String> fileName =
-        sample -> {
-          String name = Blob.shown(names.get(sample));
-          return name.substring(name.lastIndexOf('/') + 1);
-        };
+    return of(storage, names, listed, labels, sourceFields, prefix, columns, Optional.empty());
+  }
+
+  public static FileCatalog of(
+      Storage storage,
+      List<String> names,
+      Optional<List<String>> listed,
+      Optional<Labels> labels,
+      List<SourceField> sourceFields,
+      Optional<String> prefix,
+      long columns,
+      Optional<IntFunction<Segment>> segments) {
+
     return new FileCatalog(
         storage,
         names,
@@ -60,27 +70,10 @@ public record FileCatalog(
         prefix,
         columns,
         names.stream().anyMatch(storage::isOnNetwork),
-        Catalog.identityOf(names.size(), fileName),
+        Catalog.identityOf(names.size(), sample -> FileNames.nameOf(names.get(sample))),
         new PathSpellings(),
         WebCrawl.of(names, storage),
-        Optional.empty());
-  }
-
-  /** Its samples are those parts of their files. A cache keeps a file once for all its parts. */
-  public FileCatalog withSegments(Optional<IntFunction<Segment>> parts) {
-    return new FileCatalog(
-        storage,
-        names,
-        listed,
-        labels,
-        sourceFields,
-        prefix,
-        columns,
-        isRemote,
-        identity,
-        spellings,
-        crawl,
-        parts);
+        segments);
   }
 
   @Override

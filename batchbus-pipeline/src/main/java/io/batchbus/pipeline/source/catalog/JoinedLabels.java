@@ -33,6 +33,8 @@ final class JoinedLabels {
           .asMatchPredicate();
   private static final Predicate<String> OBJECT =
       Pattern.compile("^[\\[\\s]*\\{\\s*[\"'][^\"']*[\"']\\s*:").asPredicate();
+  private static final Predicate<String> SHORTENED =
+      Pattern.compile("^\\[[^\"']*[\\d.e][\\s,]+\\.\\.\\.[\\s,]").asPredicate();
   private static final Predicate<String> PLURAL =
       Pattern.compile("(?i).*(labels|classes|categories|tags|targets|genres|attributes|_ids)")
           .asMatchPredicate();
@@ -77,6 +79,14 @@ final class JoinedLabels {
     Optional<Set<String>> pinned = context.classes().map(Set::copyOf);
     if (texts.isEmpty() || pinned.filter(classes -> classes.containsAll(texts)).isPresent()) {
       return Optional.empty();
+    }
+    for (Map.Entry<String, Integer> first : firstRows.entrySet()) {
+      if (SHORTENED.test(first.getKey())) {
+        throw Labels.error(
+            where.apply(first.getValue()),
+            "has \"...\" for most of its list in the column \"%s\", as numpy prints a long array. Write it with tolist()"
+                .formatted(name));
+      }
     }
     if (texts.stream().anyMatch(OBJECT)) {
       throw notLabels(where);

@@ -6,10 +6,10 @@ import io.batchbus.text.Units;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The column of a table that holds its labels. It has either classes or targets.
@@ -20,6 +20,9 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
   /** Such a column is the label, whatever other columns there are. */
   private static final Set<String> CLEAR_NAMES = Set.of("label", "labels", "fine_label");
 
+  /** Larger whole numbers are served as they are too, but as no classes. */
+  private static final int MAX_CLASS = 999_999_999;
+
   static Optional<LabelColumn> find(Table table, ListingContext context) {
     Optional<String> chosen = context.labelColumn().map(table::nameOf);
     if (chosen.isPresent() && !table.names().contains(chosen.get())) {
@@ -28,7 +31,7 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
               "the source has no column \"%s\". It has: %s. Name one with --label-column"
                   .formatted(chosen.get(), String.join(", ", table.names()))));
     }
-    List<String> candidates = chosen.map(List::of).orElseGet(() -> candidates(table));
+    List<String> candidates = chosen.map(List::of).orElseGet(() -> candidates(table, context));
     for (String name : candidates) {
       Optional<LabelColumn> found = read(table, name, context);
       if (found.isPresent()) {
@@ -43,8 +46,16 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
     return Optional.empty();
   }
 
-  private static List<String> candidates(Table table) {
-    List<String> named = table.labelNames().stream().filter(table.names()::contains).toList();
+  /** A column of masks' paths may be called "label" too. */
+  private static List<String> candidates(Table table, ListingContext context) {
+    List<String> named =
+        table.labelNames().stream()
+            .filter(table.names()::contains)
+            .filter(
+                name ->
+                    !MediaType.namesFile(
+                        table.asWritten(name).firstText().orElse(""), context.mediaTypes()))
+            .toList();
     return named.isEmpty()
         ? table.names().stream().filter(name -> !table.classes(name).isEmpty()).toList()
         : named;
@@ -53,17 +64,13 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
   /** Another likely column is no rival if it has the same classes under other names. */
   private static void requireAlone(Table table, String name, List<String> candidates) {
     for (String other : candidates) {
-      if (!other.equals(name) && !agree(valuesOf(table, name), valuesOf(table, other))) {
+      if (!other.equals(name) && !agree(table.asWritten(name), table.asWritten(other))) {
         throw new BatchbusException(
             Printable.of(
                 "the columns \"%s\" and \"%s\" could each be the label, and they differ. Name one with --label-column"
                     .formatted(name, other)));
       }
     }
-  }
-
-  private static Column valuesOf(Table table, String name) {
-    return table.cells(name).map(Column.class::cast).orElseGet(() -> table.column(name));
   }
 
   private static boolean agree(Column first, Column second) {
@@ -84,14 +91,13 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
    * Returns nothing for a column that the user did not name, and that holds no labels after all.
    */
   private static Optional<LabelColumn> read(Table table, String name, ListingContext context) {
-    Column values = valuesOf(table, name);
-    if (context.labelColumn().isEmpty()
-        && IntStream.range(0, values.rows())
-            .allMatch(row -> Objects.requireNonNullElse(values.text(row), "").isBlank())) {
+    Column values = table.asWritten(name);
+    if (context.labelColumn().isEmpty() && values.firstText().isEmpty()) {
       context.warn(
           Printable.of("the column \"%s\" is empty, so it gives no labels".formatted(name)));
       return Optional.empty();
     }
+    table.requireOneKind(name);
     Optional<Column.Lists> lists =
         switch (values) {
           case Column.Lists stored -> Optional.of(stored);
@@ -103,7 +109,8 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
     }
     Optional<List<String>> pinned = context.classes();
     Column typed = values instanceof Column.Texts && pinned.isEmpty() ? table.column(name) : values;
-    if (typed.hasFractions()) {
+    boolean isLarge = pinned.isEmpty() && typed.hasNumber(number -> Math.abs(number) > MAX_CLASS);
+    if (isLarge || typed.hasNumber(number -> number % 1 != 0)) {
       return Optional.of(ofTargets(name, typed));
     }
     // A column of integers that has lost its names takes the pinned ones, unless those are numbers.
@@ -119,9 +126,22 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
     } else if (arePlaces) {
       labels = Labels.ofDeclared(values, pinned.orElseThrow(), pinned, table::where);
     } else {
-      labels = Labels.of(values, pinned, table::where);
+      labels = Labels.of(pinned.isEmpty() ? plain(values, typed) : values, pinned, table::where);
     }
     return Optional.of(of(name, context.isMultiHot() ? labels.asMultiHot() : labels));
+  }
+
+  /** Whole numbers that are written as 2.00 or 2e+00 would otherwise be taken for names. */
+  private static Column plain(Column values, Column typed) {
+    return typed instanceof Column.Doubles
+        ? new Column.Texts(
+            new ComputedList<@Nullable String>(
+                typed.rows(),
+                row ->
+                    Double.isNaN(typed.number(row))
+                        ? values.text(row)
+                        : Long.toString((long) typed.number(row))))
+        : values;
   }
 
   private static Labels declared(Table table, String name, Column values, ListingContext context) {

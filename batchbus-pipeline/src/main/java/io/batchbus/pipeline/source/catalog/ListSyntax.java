@@ -60,10 +60,17 @@ public final class ListSyntax {
         if (item.startsWith(":")) {
           break; // It is an object.
         }
-        open.getFirst().addAll(words.stream().allMatch(NUMBER) ? words : List.of(item));
+        open.getFirst()
+            .addAll(words.stream().allMatch(ListSyntax::isValue) ? words : List.of(item));
       }
     }
     return Optional.empty();
+  }
+
+  /** numpy puts only spaces between numbers, and between its words for them. */
+  private static boolean isValue(String word) {
+    String number = ItemType.asNumber(word);
+    return number == null || NUMBER.test(number);
   }
 
   private static String unquoted(String item) {

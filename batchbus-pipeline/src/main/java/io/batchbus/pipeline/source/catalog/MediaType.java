@@ -1,7 +1,9 @@
 package io.batchbus.pipeline.source.catalog;
 
+import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * How a source recognises the files of one kind of sample.
@@ -24,6 +26,11 @@ public record MediaType(
 
   private static List<String> words(String text) {
     return List.of(text.split(" ", -1));
+  }
+
+  /** Returns whether a table's cell is the path or the URL of a file of one of those types. */
+  public static boolean namesFile(@Nullable String cell, List<MediaType> types) {
+    return cell != null && types.stream().anyMatch(type -> type.isFile(Blob.shown(cell.strip())));
   }
 
   public boolean isFile(String file) {

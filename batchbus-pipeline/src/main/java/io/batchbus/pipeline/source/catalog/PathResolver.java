@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source.catalog;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Printable;
@@ -10,6 +11,7 @@ import java.util.Deque;
 import java.util.List;
 import java.util.NavigableMap;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.IntFunction;
 import java.util.regex.Pattern;
@@ -46,6 +48,11 @@ public final class PathResolver {
     this.where = where;
     isRemote = Storage.isRemote(base);
     isWeb = base.matches("(?is)https?:.*");
+  }
+
+  /** Returns the folder that the user gave as the base, with a slash at its end. */
+  public static Optional<String> givenBase(ListingContext context) {
+    return context.base().map(folder -> Locations.absolute(folder).replaceFirst("/*$", "/"));
   }
 
   /** Returns whether a column's name says that its files are a model's targets, as masks are. */

@@ -27,6 +27,14 @@ public interface Table {
     return Optional.empty();
   }
 
+  /** Returns a column's cells if the source is text, and otherwise its values. */
+  default Column asWritten(String name) {
+    return cells(name).map(Column.class::cast).orElseGet(() -> column(name));
+  }
+
+  /** Fails if a column of labels has names in some of the source's files, and numbers in others. */
+  default void requireOneKind(String name) {}
+
   /** Returns whether its writer is likely to have written one and a half as 1,5. */
   default boolean hasDecimalCommas() {
     return false;

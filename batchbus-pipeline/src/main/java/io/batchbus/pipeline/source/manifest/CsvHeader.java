@@ -39,13 +39,11 @@ record CsvHeader(char separator, long line, List<String> names, boolean isNamed)
         .or(() -> above(head, ' ', pathColumns, namesFile).filter(CsvHeader::isNamed))
         .or(() -> aboveIds(head))
         .or(() -> aboveOneColumn(head))
-        .orElseThrow(() -> missing(file));
-  }
-
-  static BatchbusException missing(String file) {
-    return new BatchbusException(
-        file
-            + " has no header with a column of paths. Add a first line that names the columns, and call that one \"path\" or name it with --media-column");
+        .orElseThrow(
+            () ->
+                new BatchbusException(
+                    file
+                        + " has no header with a column of paths. Add a first line that names the columns, and call that one \"path\" or name it with --media-column"));
   }
 
   static boolean isComment(String line) {

@@ -4,9 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.PathResolver;
-import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
-import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.text.Printable;
 import java.io.File;
@@ -44,13 +42,9 @@ final class FileSearch {
   private Optional<Place> found = Optional.empty();
 
   FileSearch(String manifest, ListingContext context) {
-    this.manifest = Blob.shown(manifest);
+    this.manifest = manifest;
     this.context = context;
-    base =
-        context
-            .base()
-            .map(folder -> Locations.absolute(folder).replaceFirst("/*$", "/"))
-            .orElse(this.manifest.substring(0, this.manifest.lastIndexOf('/') + 1));
+    base = PathResolver.givenBase(context).orElse(FileNames.folderOf(manifest));
   }
 
   /** Returns whether those cells name files, though they do not look like it. */
@@ -113,7 +107,7 @@ final class FileSearch {
 
   /** Another split may use the same numbers for other files. */
   private Optional<String> ownSplit() {
-    return splitOf(manifest.substring(manifest.lastIndexOf('/') + 1));
+    return splitOf(FileNames.nameOf(manifest));
   }
 
   private static Optional<String> splitOf(String name) {

@@ -6,6 +6,7 @@ import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.SourceField;
@@ -46,7 +47,7 @@ public final class Manifest {
   private static List<ManifestCells> parse(List<ManifestVersion> versions, ListingContext context) {
     List<String> pathColumns =
         context.mediaColumn().map(ManifestCells::nameOf).map(List::of).orElse(PathResolver.COLUMNS);
-    Predicate<String> namesFile = cell -> ManifestTable.namesFile(cell, context.mediaTypes());
+    Predicate<String> namesFile = cell -> MediaType.namesFile(cell, context.mediaTypes());
     List<ManifestCells> all =
         ListingContext.forEach(versions, version -> version.text().parse(pathColumns, namesFile));
     versions.forEach(ManifestVersion::finishReading);
@@ -74,14 +75,14 @@ public final class Manifest {
             + (segments.isPresent() ? ", each from its offset" : ""));
     TableFields served = TableFields.of(table, context);
     return FileCatalog.of(
-            context.storage(),
-            files,
-            Optional.empty(),
-            served.labels(),
-            fieldsOf(table, served),
-            Optional.empty(),
-            served.checksum())
-        .withSegments(segments);
+        context.storage(),
+        files,
+        Optional.empty(),
+        served.labels(),
+        fieldsOf(table, served),
+        Optional.empty(),
+        served.checksum(),
+        segments);
   }
 
   private static List<String> filesOf(ManifestTable table, List<FileSearch> searches) {

@@ -4,18 +4,14 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.ListingContext;
-import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.Table;
-import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.source.Pieces;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,7 +26,6 @@ final class ManifestTable implements Table {
 
   private final List<ManifestCells> parts;
   private final ListingContext context;
-  private final Set<String> warnings = new HashSet<>();
 
   /** The first row of each manifest, and then the number of rows. */
   private final int[] starts;
@@ -91,10 +86,6 @@ final class ManifestTable implements Table {
     }
   }
 
-  static boolean namesFile(@Nullable String cell, List<MediaType> types) {
-    return cell != null && types.stream().anyMatch(type -> type.isFile(Blob.shown(cell.strip())));
-  }
-
   int rows() {
     return starts[parts.size()];
   }
@@ -129,7 +120,7 @@ final class ManifestTable implements Table {
 
   @Override
   public Column column(String name) {
-    ColumnTypes types = new ColumnTypes(name, texts(name), this::where, this::warnOnce);
+    ColumnTypes types = new ColumnTypes(name, texts(name), this::where, context::warn);
     if (parts.stream().anyMatch(part -> part.lists.contains(name))) {
       return types.asLists();
     }
@@ -138,12 +129,6 @@ final class ManifestTable implements Table {
         parts.stream().anyMatch(part -> part.quoted.contains(name))
             || (ColumnTypes.isTextName(name) && !isLabel);
     return isText ? new Column.Texts(texts(name)) : types.asNumbersOrText();
-  }
-
-  private void warnOnce(String message) {
-    if (warnings.add(message)) {
-      context.warn(message);
-    }
   }
 
   @Override
@@ -166,13 +151,8 @@ final class ManifestTable implements Table {
     return parts.getFirst().hasDecimalCommas;
   }
 
-  /** A column of masks' paths may be called "label" too. */
   @Override
   public List<String> labelNames() {
-
-    return LABEL_COLUMNS.stream()
-        .filter(names()::contains)
-        .filter(name -> !namesFile(texts(name).getFirst(), context.mediaTypes()))
-        .toList();
+    return LABEL_COLUMNS;
   }
 }

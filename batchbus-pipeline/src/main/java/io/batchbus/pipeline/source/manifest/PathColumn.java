@@ -28,7 +28,7 @@ final class PathColumn {
             Objects.requireNonNull(rows.columns.get(name)).stream()
                 .filter(ColumnTypes::isGiven)
                 .limit(1)
-                .anyMatch(cell -> ManifestTable.namesFile(cell, List.of(type)));
+                .anyMatch(cell -> MediaType.namesFile(cell, List.of(type)));
     List<String> usual = PathResolver.COLUMNS.stream().filter(names::contains).toList();
     Optional<String> found =
         chosen.isPresent()

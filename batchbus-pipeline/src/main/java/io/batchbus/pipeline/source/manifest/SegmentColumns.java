@@ -5,7 +5,7 @@ import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.Table;
-import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.text.Printable;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -49,7 +49,7 @@ public final class SegmentColumns {
 
   /** An empty cell is 0. */
   private static double[] seconds(Table table, String name) {
-    Column cells = cellsOf(table, name);
+    Column cells = table.asWritten(name);
     Column numbers =
         cells instanceof Column.Texts texts
             ? new ColumnTypes(name, texts.values(), table::where, _ -> {}).asNumbersOrText()
@@ -73,14 +73,10 @@ public final class SegmentColumns {
     return seconds;
   }
 
-  private static Column cellsOf(Table table, String name) {
-    return table.cells(name).map(Column.class::cast).orElseGet(() -> table.column(name));
-  }
-
   /** A start is only a remark where each row has a file of its own, which was cut before. */
   private static void requireWholeFiles(
       Table table, List<String> files, String name, MediaType type) {
-    Column starts = cellsOf(table, name);
+    Column starts = table.asWritten(name);
     Map<String, Integer> firstRows = new HashMap<>();
     for (int row = 0; row < Math.min(files.size(), MAX_COMPARED_ROWS); row++) {
       Integer first = firstRows.putIfAbsent(files.get(row), row);
@@ -92,11 +88,7 @@ public final class SegmentColumns {
         throw new BatchbusException(
             Printable.of(
                 "%s names %s again with another \"%s\", and would get the whole file. %s, or rename that column"
-                    .formatted(
-                        table.where(row),
-                        Blob.shown(files.get(row)).replaceFirst("(?s).*/", ""),
-                        name,
-                        remedy)));
+                    .formatted(table.where(row), FileNames.nameOf(files.get(row)), name, remedy)));
       }
     }
   }

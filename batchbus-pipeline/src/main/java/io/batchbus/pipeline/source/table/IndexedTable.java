@@ -8,11 +8,11 @@ import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.PathResolver;
+import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.TableFields;
 import io.batchbus.pipeline.source.manifest.SegmentColumns;
-import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.source.Field;
 import io.batchbus.source.Pieces;
 import io.batchbus.text.Units;
@@ -21,6 +21,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 
 /** What the files of a table mean together: their samples, media, labels and other fields. */
@@ -79,22 +80,28 @@ public final class IndexedTable {
       Column paths, TableColumns columns, List<TableIndex> indexes, ListingContext context) {
     int[] samples = IntStream.range(0, paths.rows()).filter(n -> paths.text(n) != null).toArray();
     List<String> names = locate(samples, paths, indexes, context);
-    FileCatalog files =
-        FileCatalog.of(
-            context.storage(), names, Optional.empty(), labels, fields, Optional.empty(), checksum);
     // Bytes in a row are already the part that it means, so only a table of paths has segments.
+    Optional<IntFunction<Segment>> segments =
+        samples.length == rows.size()
+            ? SegmentColumns.of(columns, names, context.mediaType())
+            : Optional.empty();
     return new LinkedFiles(
         samples,
-        samples.length == rows.size()
-            ? files.withSegments(SegmentColumns.of(columns, names, context.mediaType()))
-            : files);
+        FileCatalog.of(
+            context.storage(),
+            names,
+            Optional.empty(),
+            labels,
+            fields,
+            Optional.empty(),
+            checksum,
+            segments));
   }
 
   /** Returns the files that those samples name. Each path starts from its own file's folder. */
   private List<String> locate(
       int[] samples, Column paths, List<TableIndex> indexes, ListingContext context) {
-    Optional<String> base =
-        context.base().map(folder -> Locations.absolute(folder).replaceFirst("/*$", "/"));
+    Optional<String> base = PathResolver.givenBase(context);
     List<String> bases =
         indexes.stream()
             .map(index -> base.orElseGet(() -> Partitions.homeOf(index.file())))

@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ColumnBuilder;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileNames;
 import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.HexFormat;
@@ -29,19 +30,19 @@ final class Partitions {
 
   Partitions(List<Blob> files) {
     List<String> names = files.stream().map(file -> Blob.shown(file.name())).toList();
-    String common = folderOf(names.getFirst());
+    String common = FileNames.folderOf(names.getFirst());
     for (String name : names) {
       while (!common.isEmpty() && !name.startsWith(common)) {
         common = parentOf(common);
       }
     }
     String root = abovePartitions(common);
-    names.forEach(name -> values.add(valuesIn(folderOf(name), root)));
+    names.forEach(name -> values.add(valuesIn(FileNames.folderOf(name), root)));
   }
 
   /** Returns the folder of a file, or the one that holds its partitions. It ends in a slash. */
   static String homeOf(Blob file) {
-    return abovePartitions(folderOf(Blob.shown(file.name())));
+    return abovePartitions(FileNames.folderOf(file.name()));
   }
 
   private static String abovePartitions(String folder) {
@@ -50,12 +51,8 @@ final class Partitions {
         : abovePartitions(parentOf(folder));
   }
 
-  private static String folderOf(String name) {
-    return name.substring(0, name.lastIndexOf('/') + 1);
-  }
-
   private static String parentOf(String folder) {
-    return folderOf(folder.substring(0, folder.length() - 1));
+    return FileNames.folderOf(folder.substring(0, folder.length() - 1));
   }
 
   private static Map<String, String> valuesIn(String folder, String root) {

@@ -3,6 +3,8 @@ package io.batchbus.pipeline.source.table;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.Table;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.text.Printable;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -117,6 +119,23 @@ final class TableColumns implements Table {
   public List<String> classes(String name) {
     List<TableIndex> declaring = declaring(name);
     return declaring.isEmpty() ? List.of() : declaring.getFirst().texts(TableIndex.CLASSES + name);
+  }
+
+  @Override
+  public void requireOneKind(String name) {
+    Map<Boolean, Blob> byIsText = new HashMap<>();
+    for (TableIndex index : indexes) {
+      Column own = index.saved().columns().get(TableIndex.VALUES + name);
+      Column values = own instanceof Column.Lists lists ? lists.leaves() : own;
+      if (values != null && values.firstText().isPresent()) {
+        byIsText.putIfAbsent(values instanceof Column.Texts, index.file());
+      }
+    }
+    if (byIsText.size() > 1) {
+      throw new BatchbusException(
+          "the column \"%s\" holds text in %s, and numbers in %s. Export them alike, or serve them apart"
+              .formatted(Printable.of(name), byIsText.get(true), byIsText.get(false)));
+    }
   }
 
   @Override

@@ -3,16 +3,15 @@ package io.batchbus.pipeline.source.tar;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.PieceCutter;
 import io.batchbus.pipeline.source.keyed.KeyedCatalog;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
-import java.util.stream.IntStream;
 
 /** The samples of tar files. Local plain ones are read sample by sample, and others in pieces. */
 abstract sealed class TarCatalog extends KeyedCatalog {
@@ -65,28 +64,19 @@ abstract sealed class TarCatalog extends KeyedCatalog {
   private static final class InPieces extends TarCatalog implements Catalog.ByPiece {
     private final Storage storage;
     private final int[] pieceStarts;
-    private final List<Long> bytes = new ArrayList<>();
+    private final PieceCutter pieces = new PieceCutter();
 
     InPieces(List<TarShard> shards, Optional<Labels> labels, ListingContext context) {
       super(shards, labels, context);
       storage = context.storage();
-      IntStream.Builder ends = IntStream.builder().add(0);
-      int sample = 0;
       for (TarShard shard : shards) {
-        long most =
-            shard.isCompressed || !shard.isInOrder() ? Long.MAX_VALUE : context.pieceBytes();
-        long filled = 0;
-        for (int number = 0; number < shard.files.size(); number++) {
-          filled += shard.bytesOf(number);
-          sample++;
-          if (filled >= most || number == shard.files.size() - 1) {
-            ends.add(sample);
-            bytes.add(filled);
-            filled = 0;
-          }
-        }
+        boolean isOnePiece = shard.isCompressed || !shard.isInOrder();
+        pieces.addShard(
+            shard.files.size(),
+            shard::bytesOf,
+            (bytes, _) -> !isOnePiece && bytes >= context.pieceBytes());
       }
-      pieceStarts = ends.build().toArray();
+      pieceStarts = pieces.starts();
     }
 
     @Override
@@ -101,7 +91,7 @@ abstract sealed class TarCatalog extends KeyedCatalog {
 
     @Override
     public long pieceBytes(int piece) {
-      return bytes.get(piece);
+      return pieces.bytesOf(piece);
     }
 
     @Override

@@ -9,7 +9,6 @@ import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import java.io.BufferedInputStream;
@@ -18,13 +17,10 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.lang.foreign.MemorySegment;
-import java.nio.channels.FileChannel;
-import java.nio.file.Path;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.LongSummaryStatistics;
-import java.util.Map;
 import java.util.stream.IntStream;
 
 /** One indexed shard, and the reading of its samples. */
@@ -78,25 +74,12 @@ final class TarShard {
 
   /** Reads one sample of a plain shard on this machine. */
   StoredSample read(int sample, ReadBuffer buffer) {
-    List<Member> members = files.members(sample);
-    MemorySegment memory = buffer.take(members.stream().mapToLong(Member::size).sum());
-    Map<String, MemorySegment> parts = new HashMap<>();
-    Path path = Path.of(blob.name());
-    try (FileChannel channel = FileChannel.open(path)) {
-      for (Member member : members) {
-        parts.put(
-            member.field(),
-            LocalFiles.read(channel, member.offset(), memory.asSlice(0, member.size())));
-        memory = memory.asSlice(member.size());
-      }
-      blob.requireUnchanged();
-      return new StoredSample(parts, TarIndex.versionOf(blob, parts.size()));
-    } catch (IOException | BadSampleException e) {
-      throw new BatchbusException(
-          "cannot read %s: %s. Check it, and start the stream again"
-              .formatted(blob, Printable.of(e)),
-          e);
-    }
+    List<LocalFiles.Part> parts =
+        files.members(sample).stream()
+            .map(member -> new LocalFiles.Part(member.field(), member.offset(), member.size()))
+            .toList();
+    return new StoredSample(
+        LocalFiles.read(blob, parts, buffer), TarIndex.versionOf(blob, parts.size()));
   }
 
   /** Reads those samples in one sweep. */

@@ -74,8 +74,7 @@ public final class ZipStore implements Store {
   /** Lets the context's storage read the archives as one folder, and returns its prefix. */
   public static String mount(List<Blob> archives, ListingContext context) {
     Storage storage = context.storage();
-    String first = Blob.shown(archives.getFirst().name());
-    String name = archives.size() > 1 ? "archives" : first.substring(first.lastIndexOf('/') + 1);
+    String name = archives.size() > 1 ? "archives" : FileNames.nameOf(archives.getFirst().name());
     String prefix = Storage.IN_ARCHIVE + name + "/";
     List<ColumnTable> indexes =
         ListingContext.forEach(
