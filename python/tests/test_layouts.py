@@ -75,9 +75,10 @@ def test_a_job_cannot_validate_on_other_labels_than_it_trains_on(tmp_path):
     training = write(tmp_path / "here/pets", "ant/0.png", "bee/1.png", "cat/2.png")
     validation = write(tmp_path / "there/val", "ant/0.png", "cat/1.png")
     words = '\'cat\' has the label 1 in "val", but 2 in "pets"'
-    for first, second in (training, validation), (validation, training):
-        with batchbus.load(first, "cifar-eval"), pytest.raises(ValueError, match=words):
-            batchbus.load(second, "cifar-eval")
+    with batchbus.load(validation, "cifar-eval"), pytest.raises(ValueError, match=words):
+        batchbus.load(training, "cifar-eval")
+    with pytest.raises(batchbus.Error, match=f"For the same labels, pass --classes {training}"):
+        batchbus.load(validation, "cifar-eval")
     with (
         batchbus.load(training, "cifar-eval"),
         batchbus.load(validation, "cifar-eval", classes=training) as loader,

@@ -1,7 +1,7 @@
 """Finds validation labels that differ from those of the training data in the same process.
 
-The server numbers validation data as the training data beside it. Only the job knows of training
-data that is elsewhere.
+The server checks validation data against training data that is beside it or has been served. Only
+the job knows which training data, opened later, belongs to it.
 """
 
 import re

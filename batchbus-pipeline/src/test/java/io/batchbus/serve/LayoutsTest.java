@@ -1,5 +1,6 @@
 package io.batchbus.serve;
 
+import static java.util.stream.Collectors.joining;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -8,6 +9,7 @@ import io.batchbus.BatchbusException;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import org.apache.commons.compress.archivers.zip.UnixStat;
 import org.apache.commons.compress.archivers.zip.ZipArchiveEntry;
 import org.apache.commons.compress.archivers.zip.ZipArchiveOutputStream;
@@ -64,6 +66,8 @@ class LayoutsTest {
           folder zip | 00000/a.png 00001/b.png 00000/GT.csv=a.png | . | 0:0 1:1
           folder zip | cat/a.png cat/a.txt=one dog/b.png dog/b.txt=two | . | 0:0 1:1
           folder zip | cat/a.png dog/b.png metadata.csv=id,place\\n1,x | . | 0:0 1:1
+          folder zip | jpg/a.png labels.csv=path,label\\nb.png,1 | jpg | 0:0
+          folder zip | test/0a1b2c3d.png test.csv=id\\n0a1b2c3d | test | 0:0
           folder zip | a.png b.png metrics.csv=epoch,loss | . | 0:0 1:0
           all        | 00000/a.png 00000/a.txt=one 00001/b.png 00001/b.txt=two 00001/c.txt=x | . | 0/one 1/two
           all        | a.png a.txt=one b.png b.txt=two c.png | . | 0/one 1/two 2/null
@@ -109,6 +113,8 @@ class LayoutsTest {
           folder zip | 0/a.png 0/a.txt=x 1/b.png 1/b.txt=y | . | !pass --layout sidecars
           folder zip | a.png b.png _classes.csv=filename,cat\\na.png,1 | . | !SET/_classes.csv names its images
           folder zip | images/0a1b2c3d.png train.csv=id,label\\n0a1b2c3d,1 | . | !SET/train.csv names its images
+          folder zip | train_images/0a1b2c3d.png train.csv=id,label\\n0a1b2c3d,1 | train_images | !SET/train.csv names its images. Serve that table with --base SET/train_images,
+          folder zip | jpg/image_1.png imagelabels.mat=MATLAB | jpg | !SET/imagelabels.mat holds its labels
           all        | pets/cover.png pets/cat/1.png pets/dog/1.png | . | !has both images and subfolders
           all        | cat/1.png | dog | !SET/dog
           folder zip | a.heic | . | !with an unsupported suffix
@@ -152,6 +158,50 @@ class LayoutsTest {
       String wanted = kind.equals("tar") && inTar != null ? inTar : expected;
       check(kind, all, part, wanted, UnaryOperator.identity());
     }
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          folder zip | cat.#.png dog.#.png | !have 2 classes (cat, dog). Sort them into folders
+          folder zip | x/Bengal_#.png x/great_pyrenees_#.png | !(bengal, great_pyrenees)
+          folder     | n01440764_#.png n01443537_#.png | !(n01440764, n01443537)
+          folder zip | IMG_#.png DSC_#.png | :0
+          folder     | cat_#.png #.png | :0
+          """)
+  void classesInTheNamesOfFilesAreNotTakenForOneClass(String kinds, String names, String expected)
+      throws IOException {
+    String files =
+        IntStream.range(10, 20).mapToObj(n -> names.replace("#", "" + n)).collect(joining(" "));
+    for (String kind : kinds.split(" ", -1)) {
+      if (expected.startsWith("!")) {
+        check(kind, files, ".", expected, UnaryOperator.identity());
+      } else {
+        Path set = SourceFiles.write(folder.resolve("set." + kind), SourceFiles.of(files));
+        assertTrue(SourceFiles.read(set, UnaryOperator.identity()).matches("(\\d+:0 ?){20}"));
+      }
+    }
+  }
+
+  @Test
+  void validationDataIsCheckedAgainstTrainingDataThatWasServedFromElsewhere() throws IOException {
+    UnaryOperator<BatchServer.Builder> plain = UnaryOperator.identity();
+    Path pets =
+        SourceFiles.write(
+            folder.resolve("a/pets"), SourceFiles.of("ant/1.png bee/1.png cat/1.png"));
+    Path val = SourceFiles.write(folder.resolve("b/val"), SourceFiles.of("ant/1.png cat/1.png"));
+    assertEquals("0:0 1:1", SourceFiles.read(val, plain));
+    SourceFiles.read(pets, plain);
+    String message =
+        assertThrows(BatchbusException.class, () -> SourceFiles.read(val, plain)).getMessage();
+    assertTrue(message.contains("For the same labels, pass --classes " + pets + "."), message);
+    assertEquals("0:0 1:2", SourceFiles.read(val, builder -> builder.classes(pets)));
+    assertEquals("0:0 1:1", SourceFiles.read(val, builder -> builder.layout("classes")));
+    SourceFiles.read(
+        SourceFiles.write(folder.resolve("c/few"), SourceFiles.of("ant/1.png cat/1.png")), plain);
+    assertEquals("0:0 1:1", SourceFiles.read(val, plain));
   }
 
   @Test

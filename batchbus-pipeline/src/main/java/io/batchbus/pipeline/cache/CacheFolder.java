@@ -17,6 +17,7 @@ import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 
 /** One source's caches and listings on disk. If it is not writable, the stream goes without. */
 public final class CacheFolder {
@@ -59,8 +60,25 @@ public final class CacheFolder {
 
   /** Returns the listing with that name, if it was kept for that version and is whole. */
   public Optional<ByteBuffer> listing(String name, String version) {
+    return read(listingFile(name), name, version);
+  }
+
+  /** Returns the listing with that name of each source that has one. */
+  public List<ByteBuffer> listingsOfAll(String name, String version) {
+    Path inside = folder.relativize(listingFile(name));
+    try (Stream<Path> sources = Files.list(folder.resolveSibling(""))) {
+      return sources
+          .sorted()
+          .flatMap(source -> read(source.resolve(inside), name, version).stream())
+          .toList();
+    } catch (IOException e) {
+      return List.of();
+    }
+  }
+
+  private static Optional<ByteBuffer> read(Path file, String name, String version) {
     try {
-      return ChecksummedFile.read(listingFile(name), name + "\0" + version, ReadBuffer.HEAP)
+      return ChecksummedFile.read(file, name + "\0" + version, ReadBuffer.HEAP)
           .map(MemorySegment::asByteBuffer);
     } catch (IOException e) {
       return Optional.empty();

@@ -9,15 +9,13 @@ import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.source.folder.FileHead;
 import io.batchbus.pipeline.source.folder.FolderCatalog;
 import io.batchbus.pipeline.source.folder.ListedFolder;
 import io.batchbus.pipeline.source.folder.LocalTree;
 import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.source.layout.FolderTree;
 import io.batchbus.pipeline.source.layout.LayoutDetector;
-import io.batchbus.pipeline.source.layout.Splits;
-import io.batchbus.pipeline.source.tar.TarFormat;
-import io.batchbus.pipeline.source.zip.ZipStore;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
@@ -26,35 +24,24 @@ import io.batchbus.text.Units;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.EnumSet;
-import java.util.HashSet;
-import java.util.Iterator;
 import java.util.List;
-import java.util.Set;
-import java.util.TreeSet;
-import java.util.function.Predicate;
 import java.util.function.Supplier;
-import java.util.regex.Pattern;
-import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
  * Lists a folder, a bucket's prefix or a folder in a zip archive: its samples, or else its shards.
  */
 final class FolderResolver {
-  /** A dataset's snapshot may have a few pictures for its description. */
-  private static final int FEW_SAMPLES = 20;
-
-  private static final Predicate<String> TABLE_LOG =
-      Pattern.compile("(^|/)(_delta_log/|metadata/[^/]*\\.metadata\\.json$)").asPredicate();
-
   private final ListingContext context;
   private final Storage storage;
   private final SourceReport report;
+  private final FolderShards shards;
 
   FolderResolver(ListingContext context) {
     this.context = context;
     storage = context.storage();
     report = context.report();
+    shards = new FolderShards(context);
   }
 
   /** A large folder of classes is read from its saved listing, and is never walked here. */
@@ -62,17 +49,20 @@ final class FolderResolver {
     String prefix = source + "/";
     Supplier<ListedFolder> walk = () -> walk(prefix, prefix);
     LocalTree tree = new LocalTree(Path.of(source), context);
-    SourceVersion size = tree.versionOf(this::mayHoldShards);
-    SourceVersion shards = _ -> true;
-    if (mayHoldShards(tree)) {
+    boolean mayHoldShards = shards.mayBeIn(tree);
+    SourceVersion size = tree.versionOf(mayHoldShards, shards::mayBeIn);
+    SourceVersion sameShards = _ -> true;
+    if (mayHoldShards) {
       ListedFolder folder = walk.get();
-      shards = SourceResolver.versionOf(shardsOf(folder), () -> shardsOf(walk.get()));
-      if (prefersShards(folder)) {
-        return shardsIn(folder, prefix, shards).and(size);
+      sameShards =
+          SourceResolver.versionOf(FolderShards.of(folder), () -> FolderShards.of(walk.get()));
+      if (shards.arePreferredIn(folder)) {
+        return shardsIn(folder, prefix, sameShards).and(size);
       }
     }
-    SourceVersion layout = tree.versionOf(later -> new LayoutDetector(later, context).detect());
-    LayoutDetector.Detected found = detect(tree);
+    LayoutDetector.Detected found = detect(tree, prefix);
+    SourceVersion layout =
+        tree.versionOf(found, later -> new LayoutDetector(later, context).detect());
     ListedSource listed =
         switch (found.layout()) {
           case METADATA -> withMetadata(walk, prefix);
@@ -88,7 +78,7 @@ final class FolderResolver {
     if (listed.catalog().size() == 0) {
       throw nothingIn(prefix, walk.get());
     }
-    return described(listed, found, prefix).and(layout).and(shards).and(size);
+    return described(listed, found, prefix).and(layout).and(sameShards).and(size);
   }
 
   /** The shown name stands for the prefix in messages. */
@@ -97,10 +87,10 @@ final class FolderResolver {
     SourceVersion version =
         SourceResolver.versionOf(usedOf(folder), () -> usedOf(walk(prefix, shown)));
     FolderTree tree = folder.tree();
-    if (mayHoldShards(tree) && prefersShards(folder)) {
+    if (shards.mayBeIn(tree) && shards.arePreferredIn(folder)) {
       return shardsIn(folder, shown, version);
     }
-    LayoutDetector.Detected found = detect(tree);
+    LayoutDetector.Detected found = detect(tree, prefix);
     ListedSource listed =
         switch (found.layout()) {
           case METADATA -> withMetadata(() -> folder, shown).and(version);
@@ -116,13 +106,15 @@ final class FolderResolver {
 
   /** A log file beside the samples is none of these. */
   private List<Blob> usedOf(ListedFolder folder) {
-    return Stream.of(folder.samplesAndSidecars(), shardsOf(folder), metadataOf(folder))
+    return Stream.of(folder.samplesAndSidecars(), FolderShards.of(folder), folder.metadata())
         .flatMap(List::stream)
         .toList();
   }
 
-  private LayoutDetector.Detected detect(FolderTree tree) {
-    LayoutDetector.Detected found = new LayoutDetector(tree, context).detect();
+  private LayoutDetector.Detected detect(FolderTree tree, String prefix) {
+    LayoutDetector detector = new LayoutDetector(tree, context);
+    LayoutDetector.Detected found = detector.detect();
+    detector.refuseLabelsElsewhere(found, name -> FileHead.above(prefix, name, storage));
     if (context.grows()
         && !EnumSet.of(Layout.CLASSES, Layout.UNLABELLED).contains(found.layout())) {
       throw new BatchbusException(
@@ -155,28 +147,20 @@ final class FolderResolver {
     return listed;
   }
 
-  private static List<Blob> metadataOf(ListedFolder folder) {
-    return folder.named(FolderResolver::isMetadata);
-  }
-
-  private static boolean isMetadata(String path) {
-    return LayoutDetector.METADATA_FILES.contains(path.substring(path.lastIndexOf('/') + 1));
-  }
-
   private ListedSource withMetadata(Supplier<ListedFolder> walk, String shown) {
     ListedFolder folder = walk.get();
-    List<Blob> tables = metadataOf(folder);
+    List<Blob> tables = folder.metadata();
     if (tables.stream().map(table -> FileNames.suffix(table.name())).distinct().count() > 1) {
       throw new BatchbusException(
           "%s has metadata in several formats: %s. Name the file to serve"
               .formatted(Printable.of(shown), Examples.of(tables, "file")));
     }
-    SourceVersion contents = SourceResolver.versionOf(tables, () -> metadataOf(walk.get()));
+    SourceVersion contents = SourceResolver.versionOf(tables, () -> walk.get().metadata());
     List<String> names = tables.stream().map(Blob::name).toList();
     ListedSource listed =
         new SourceResolver(context)
             .list(tables, contents)
-            .and(_ -> metadataOf(walk.get()).stream().map(Blob::name).toList().equals(names));
+            .and(_ -> walk.get().metadata().stream().map(Blob::name).toList().equals(names));
     int unnamed = folder.samples().size() - listed.catalog().size();
     if (unnamed > 0) {
       report.leaveOut(
@@ -186,98 +170,11 @@ final class FolderResolver {
     return listed;
   }
 
-  /** The rows of what {@code save_to_disk} wrote may name any number of files beside it. */
-  private boolean mayHoldShards(FolderTree tree) {
-    List<String> top = tree.entries("").others();
-    return !context.grows()
-        && (count(tree, "", FEW_SAMPLES) < FEW_SAMPLES
-            || top.containsAll(List.of("state.json", "dataset_info.json")));
-  }
-
-  /** Counts samples, and stops once it has that many. */
-  private static int count(FolderTree tree, String folder, int enough) {
-    FolderTree.Entries entries = tree.entries(folder);
-    int count = entries.samples().size();
-    for (Iterator<String> inner = entries.folders().iterator();
-        count < enough && inner.hasNext(); ) {
-      count += count(tree, folder + inner.next() + "/", enough - count);
-    }
-    return count;
-  }
-
-  private boolean prefersShards(ListedFolder folder) {
-    int samples = folder.samples().size();
-    boolean hasBoth = samples > 0 && !shardsOf(folder).isEmpty();
-    if (hasBoth && samples < FEW_SAMPLES) {
-      report.leaveOut(
-          Units.count(samples, context.mediaType().noun()) + " beside the shards",
-          "To serve those, move the shards away");
-    }
-    return samples == 0 || hasBoth;
-  }
-
-  /** Zip archives count only where there is nothing else, since they are often a folder's copy. */
-  private static List<Blob> shardsOf(ListedFolder folder) {
-    Set<String> tables = tablesBesideShards(folder);
-    boolean hasSamples = !folder.samples().isEmpty();
-    List<Blob> shards =
-        folder.named(
-            path ->
-                FileKinds.isShard(path)
-                    && !tables.contains(path)
-                    && !(hasSamples && isMetadata(path)));
-    return shards.isEmpty() && !hasSamples ? folder.named(ZipStore::isZip) : shards;
-  }
-
-  /**
-   * img2dataset writes {@code 00000.parquet}, a log, beside {@code 00000.tar} or {@code 00000/}.
-   */
-  private static Set<String> tablesBesideShards(ListedFolder folder) {
-    List<String> tables = folder.paths().filter(path -> path.endsWith(".parquet")).toList();
-    Set<String> stems = new HashSet<>();
-    if (!tables.isEmpty()) {
-      folder.paths().filter(new TarFormat()::isShard).forEach(path -> stems.add(stemOf(path, '.')));
-      folder.samples().forEach(sample -> stems.add(stemOf(folder.pathOf(sample), '/')));
-    }
-    return tables.stream()
-        .filter(path -> stems.contains(stemOf(path, '.')))
-        .collect(Collectors.toSet());
-  }
-
-  private static String stemOf(String path, char end) {
-    return path.substring(0, Math.max(0, path.lastIndexOf(end)));
-  }
-
   private ListedSource shardsIn(ListedFolder folder, String shown, SourceVersion version) {
-    List<Blob> shards = shardsOf(folder);
-    if (shards.isEmpty()) {
+    if (FolderShards.of(folder).isEmpty()) {
       throw nothingIn(shown, folder);
     }
-    if (folder.paths().anyMatch(TABLE_LOG)) {
-      throw new BatchbusException(
-          "%s is a Delta Lake or Iceberg table, whose files also hold deleted and outdated rows. Export it as plain Parquet"
-              .formatted(Printable.of(shown)));
-    }
-    Set<String> splits = Splits.wordsIn(shards.stream().map(folder::pathOf));
-    if (splits.size() > 1) {
-      throw new BatchbusException(
-          Printable.of(
-              "%s holds the splits %s. Name one, as in '%s'"
-                  .formatted(
-                      shown,
-                      String.join(" and ", splits),
-                      shown + Splits.example(shards.stream().map(folder::pathOf).toList()))));
-    }
-    if (ZipStore.isZip(shards.getFirst().name()) && !metadataOf(folder).isEmpty()) {
-      throw new BatchbusException(
-          "%s names files that are in %s. Unpack that, or move the metadata into it"
-              .formatted(metadataOf(folder).getFirst(), shards.getFirst()));
-    }
-    Set<String> tables = tablesBesideShards(folder);
-    if (!tables.isEmpty()) {
-      report.ignore(Examples.of(new TreeSet<>(tables), "Parquet file") + " beside the tar shards");
-    }
-    return new SourceResolver(context).list(shards, version).and(version);
+    return shards.list(folder, shown, version);
   }
 
   private BatchbusException nothingIn(String shown, ListedFolder folder) {

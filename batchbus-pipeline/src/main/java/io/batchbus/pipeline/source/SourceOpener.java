@@ -12,6 +12,7 @@ import io.batchbus.pipeline.fetch.ShufflePolicy.Access;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListedSource;
@@ -83,12 +84,15 @@ public final class SourceOpener {
         other ->
             contextOf(
                 storage.forAnotherSource(), diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
-    ListedSource listed = new TrainingClasses(source, context, silent).open();
+    TrainingClasses training = new TrainingClasses(source, context, silent);
+    ListedSource listed = training.open();
     Catalog catalog = listed.catalog();
+    List<String> classes = catalog.labels().map(Labels::classes).orElse(List.of());
     if (spec.classes().isEmpty()) {
-      catalog
-          .labels()
-          .ifPresent(all -> ClassNumbers.warnOfNumbers(all.classes(), context.report()));
+      ClassNumbers.warnOfNumbers(classes, context.report());
+    }
+    if (isServed && !classes.isEmpty() && !training.isHeldOut()) {
+      ServedClasses.save(source, classes, disk);
     }
     if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
       List<String> names =

@@ -30,8 +30,9 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * Gives validation and test data the labels of the training data beside it. Numbered by itself,
- * data that lacks a class would shift all later ones.
+ * Gives validation and test data the labels of the training data beside it, or else checks it
+ * against what has been served. Numbered by itself, data that lacks a class would shift all later
+ * ones.
  */
 final class TrainingClasses {
   private static final int LEVELS = 3;
@@ -79,8 +80,48 @@ final class TrainingClasses {
     Optional<Training> training = find(classes);
     return training
         .map(found -> aligned(own, classes, found))
-        .orElse(own)
+        .orElseGet(() -> checkedAgainstServed(own, classes))
         .and(_ -> find(classes).equals(training));
+  }
+
+  /** Returns whether the source's name says that it is validation or test data. */
+  boolean isHeldOut() {
+    return candidates().stream().anyMatch(candidate -> candidate.use().isPresent());
+  }
+
+  private ListedSource checkedAgainstServed(ListedSource own, List<String> classes) {
+    if (classes.isEmpty() || !isHeldOut()) {
+      return own;
+    }
+    Optional<ServedClasses> other = servedWithOtherLabels(classes);
+    if (other.isPresent()) {
+      String name = other.get().source();
+      throw error(
+          "would have other labels than %s, which has been served with %s. For the same labels, %s. For its own, pass --layout classes"
+              .formatted(
+                  name,
+                  Examples.of(other.get().classes(), "class"),
+                  SourceResolver.isFolder(name)
+                          && ClassNames.in(Path.of(name)).equals(other.get().classes())
+                      ? "pass --classes " + name
+                      : "list those in a file, and pass it as --classes"));
+    }
+    return own.and(_ -> servedWithOtherLabels(classes).isEmpty());
+  }
+
+  /** Finds a source that has all of these classes, unless one of those also has their labels. */
+  private Optional<ServedClasses> servedWithOtherLabels(List<String> own) {
+    List<ServedClasses> fitting =
+        ServedClasses.all(context.disk()).stream()
+            .filter(other -> new HashSet<>(other.classes()).containsAll(own))
+            .filter(
+                other ->
+                    Storage.isRemote(other.source())
+                        || exists(other.source(), contexts.apply(other.source())))
+            .toList();
+    return fitting.stream().anyMatch(other -> other.classes().subList(0, own.size()).equals(own))
+        ? Optional.empty()
+        : fitting.stream().findFirst();
   }
 
   private ListedSource aligned(ListedSource own, List<String> classes, Training training) {

@@ -2,16 +2,20 @@ package io.batchbus.pipeline.source.folder;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Decompression;
 import io.batchbus.pipeline.storage.Storage;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.NoSuchFileException;
+import java.util.regex.Pattern;
 
 /** Reads the start of a file, gunzipped and with a character for each byte, to tell what it is. */
 public final class FileHead {
   private static final int BYTES = 1 << 16;
+  private static final Pattern INSIDE_STORE =
+      Pattern.compile("hf://([^/]+/){3}|(?!hf:)\\w+://[^/]+/");
 
   private FileHead() {}
 
@@ -21,6 +25,18 @@ public final class FileHead {
       return new String(input.readNBytes(bytes), ISO_8859_1);
     } catch (IOException e) {
       return "";
+    }
+  }
+
+  /** Reads a file beside that folder, but none outside its bucket, repository or archive. */
+  public static String above(String folder, String name, Storage storage) {
+    String parent = folder.substring(0, folder.lastIndexOf('/', folder.length() - 2) + 1);
+    try {
+      return !Storage.isRemote(folder) || INSIDE_STORE.matcher(parent).lookingAt()
+          ? of(parent + name, storage)
+          : "";
+    } catch (BatchbusException e) {
+      return ""; // This user may read only the folder.
     }
   }
 

@@ -7,6 +7,7 @@ import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.keyed.KeyGrouping;
 import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.source.layout.FolderTree;
+import io.batchbus.pipeline.source.layout.LayoutDetector;
 import io.batchbus.pipeline.source.layout.ListedTree;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
@@ -64,6 +65,15 @@ public final class ListedFolder {
 
   public List<Blob> samples() {
     return named(context.mediaType()::isFile);
+  }
+
+  /** Returns Hugging Face's tables. */
+  public List<Blob> metadata() {
+    return named(ListedFolder::isMetadata);
+  }
+
+  public static boolean isMetadata(String path) {
+    return LayoutDetector.METADATA_FILES.contains(path.substring(path.lastIndexOf('/') + 1));
   }
 
   /** Returns the samples, and the files that have a sample's key. */

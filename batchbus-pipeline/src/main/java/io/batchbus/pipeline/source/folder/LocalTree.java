@@ -58,9 +58,8 @@ public final class LocalTree implements FolderTree {
     return FileHead.of(nameOf(path), context.storage());
   }
 
-  /** Returns a version that holds while a new look at the folder gives the same answer. */
-  public SourceVersion versionOf(Function<LocalTree, ?> question) {
-    Object answer = question.apply(this);
+  /** Returns a version that holds while a new look at the folder gives this tree's answer. */
+  public <T> SourceVersion versionOf(T answer, Function<LocalTree, T> question) {
     Path folder = root;
     ListingContext options = context;
     AtomicReference<Map<Path, String>> known = new AtomicReference<>(Map.copyOf(stamps));

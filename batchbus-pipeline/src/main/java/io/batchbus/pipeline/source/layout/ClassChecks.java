@@ -5,9 +5,7 @@ import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.text.Printable;
-import java.util.Arrays;
 import java.util.Comparator;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -15,7 +13,6 @@ import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
 /** Refuses folders that would give wrong labels or samples if they were taken for classes. */
 final class ClassChecks {
@@ -24,7 +21,6 @@ final class ClassChecks {
   /** Among more folders than this, {@code video_camera} and {@code ski_mask} are classes. */
   private static final int FEW_FOLDERS = 10;
 
-  private static final int MIN_ID_LENGTH = 8;
   private static final Predicate<String> INPUTS =
       named("(jpeg|png)?images?|imgs?|photos|rgb|inputs?|leftimg8bit|audios?|wavs?|videos?|frames");
   private static final String TARGET =
@@ -32,10 +28,6 @@ final class ClassChecks {
           + "|ground.?truths?|trimaps|depths?|targets?";
   private static final Predicate<String> TARGETS = named(TARGET);
   private static final Pattern TARGET_ENDING = Pattern.compile("(?i)[-_](" + TARGET + ")$");
-  private static final Predicate<String> LABEL_TABLE =
-      Pattern.compile(
-              "(?i).*(label|annot|class|meta|train|val|test|caption|truth|data).*\\.(csv|tsv|jsonl?|txt)")
-          .asMatchPredicate();
 
   private final FolderTree tree;
   private final ListingContext context;
@@ -64,10 +56,11 @@ final class ClassChecks {
               .orElseThrow();
       if (!hasClasses(folder + training + "/")) {
         // By itself, that split would have no labels.
-        refuseTable(
-            folder,
-            List.of(folder + training + "/"),
-            table -> Splits.useOf(table).equals(Splits.useOf(training)));
+        new LabelsElsewhere(tree, context.mediaType())
+            .refuseTableIn(
+                folder,
+                List.of(folder + training + "/"),
+                table -> Splits.useOf(table).equals(Splits.useOf(training)));
       }
       throw error(
           folder,
@@ -137,43 +130,6 @@ final class ClassChecks {
             folder,
             "has a copy of its classes inside it. Name that, as in %s. If it is a class, pass --layout classes"
                 .formatted(tree.nameOf(folder + name)));
-      }
-    }
-  }
-
-  /** Without class folders, a table that names the samples is where their labels are. */
-  void refuseTable(String folder, List<String> probed) {
-    refuseTable(folder, probed, _ -> true);
-  }
-
-  private void refuseTable(String folder, List<String> probed, Predicate<String> isWanted) {
-    Stream<String> below =
-        tree.entries(folder).folders().stream()
-            .limit(FEW_FOLDERS)
-            .filter(name -> !tree.holdsSamples(folder + name + "/"))
-            .flatMap(
-                name ->
-                    tree.entries(folder + name + "/").others().stream()
-                        .map(file -> name + "/" + file)
-                        .filter(LABEL_TABLE)
-                        .sorted()
-                        .limit(FEW_FOLDERS));
-    Stream<String> beside = tree.entries(folder).others().stream().filter(LABEL_TABLE);
-    for (String table : Stream.concat(beside, below).filter(isWanted).toList()) {
-      Set<String> words =
-          new HashSet<>(Arrays.asList(tree.head(folder + table).split("[\\s,;|\"/\\\\]+", -1)));
-      Predicate<String> isNamed =
-          name ->
-              words.contains(name)
-                  || (FileNames.stem(name).length() >= MIN_ID_LENGTH
-                      && words.contains(FileNames.stem(name)));
-      if (probed.stream()
-          .flatMap(each -> tree.entries(each).samples().stream())
-          .anyMatch(isNamed)) {
-        throw error(
-            folder,
-            "has no class folders, but %s names its %ss. Serve that table, or pass --layout unlabelled"
-                .formatted(tree.nameOf(folder + table), context.mediaType().noun()));
       }
     }
   }

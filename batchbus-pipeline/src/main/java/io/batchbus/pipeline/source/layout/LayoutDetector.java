@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Predicate;
+import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
 
 /**
@@ -33,11 +34,13 @@ public final class LayoutDetector {
   private final FolderTree tree;
   private final ListingContext context;
   private final ClassChecks checks;
+  private final LabelsElsewhere elsewhere;
 
   public LayoutDetector(FolderTree tree, ListingContext context) {
     this.tree = tree;
     this.context = context;
     checks = new ClassChecks(tree, context);
+    elsewhere = new LabelsElsewhere(tree, context.mediaType());
   }
 
   public Detected detect() {
@@ -86,7 +89,7 @@ public final class LayoutDetector {
               .formatted(context.mediaType().noun()));
     }
     if (!hasClasses || areParts) {
-      checks.refuseTable(folder, probed);
+      elsewhere.refuseTableIn(folder, probed, _ -> true);
     }
     if (areParts) {
       throw checks.error(
@@ -104,6 +107,22 @@ public final class LayoutDetector {
               .formatted(context.mediaType().noun()));
     }
     return new Detected(Layout.CLASSES, folder);
+  }
+
+  /**
+   * Refuses a tree that would give every sample the label 0, if their labels are somewhere else.
+   *
+   * @param headAbove gives the start of a file beside the tree, or nothing
+   */
+  public void refuseLabelsElsewhere(Detected found, UnaryOperator<String> headAbove) {
+    if (found.layout() == Layout.CLASSES
+        && context.layout().isEmpty()
+        && !context.isForLabels()
+        && !checks.hasClasses(found.folder())) {
+      List<String> probed = probe(found.folder());
+      elsewhere.refuseTableAbove(probed, headAbove);
+      elsewhere.refuseClassesInNames(probed);
+    }
   }
 
   /** Refuses splits at the top, or inside a folder that holds everything else. */
