@@ -1,6 +1,5 @@
 """Streams on a GPU, with the real bindings of both languages, on the driver in fake_gpu."""
 
-import collections
 import ctypes.util
 import json
 import os
@@ -10,28 +9,20 @@ from pathlib import Path
 import pytest
 
 import batchbus
-from processes import ALL, ROOT, TEST_GPU, ClientError, cli, rows, together
+from gpu_log import PATTERN, events, uploaded, watches_the_driver
+from processes import ALL, ROOT, ClientError, cli, eventually, rows, streams, together
 
-IMAGES = 203 * 3 * 152**2
-EPOCH = IMAGES + 203 * 16
-PATTERN = 64
+ROW = 3 * 152**2
+IMAGES = 203 * ROW
+NUMBERS = 203 * 17  # The labels, the indices and the field padding, which each trainer uploads.
 
 on_gpu = pytest.mark.on_gpu
-watches_the_driver = pytest.mark.skipif(TEST_GPU == "real", reason="it needs the test driver")
-
-
-def traffic(log, pid):
-    """Return the bytes that a process has copied, by kind and GPU."""
-    totals = collections.Counter()
-    for who, kind, gpu, size in map(str.split, log.read_text().splitlines()):
-        totals[kind, int(gpu)] += int(size) * (int(who) == pid)
-    return +totals
 
 
 @on_gpu
 def test_batches_are_whole_and_each_trainers_own_and_cross_the_bus_once(stream, client_in, gpu):
     server = stream()
-    vandal, hoarder, java = client_in("python"), client_in("python", offset=5), client_in("java")
+    vandal, hoarder, java = client_in("python"), client_in("python"), client_in("java")
     for reader, size in (vandal, 16), (hoarder, 50), (java, 7):
         reader.open("s", size)
     vandal.start_epoch(ALL, "erase"), hoarder.start_epoch(ALL, "keep"), java.start_epoch()
@@ -39,27 +30,129 @@ def test_batches_are_whole_and_each_trainers_own_and_cross_the_bus_once(stream, 
     assert all(map(server.is_whole_epoch, epochs))
     assert hoarder.ask("kept") == epochs[1]
     if gpu:
-        assert traffic(gpu, server.pid) == {("upload", 0): EPOCH, ("pageable", 0): PATTERN}
-        own = traffic(gpu, vandal.pid)
-        assert (own["copy", 0], own["upload", 0]) == (EPOCH, 203)  # The field padding.
+        assert uploaded(gpu, [server.pid]) == IMAGES + PATTERN
+        own = events(gpu, vandal.pid)
+        assert (own["copy", 0], own["upload", 0], own["pageable", 0]) == (IMAGES, NUMBERS, 0)
 
 
 @on_gpu
 @watches_the_driver
-@pytest.mark.parametrize(
-    ("peers", "way"), [("yes", "peer"), ("no", "upload"), ("garbled", "upload")]
-)
-def test_a_group_on_two_gpus_costs_one_more_copy(stream, client_in, gpu, peers, way):
-    server = stream("--memory", "30M", env=os.environ | {"FAKE_CUDA_PEERS": peers})
-    ranks = [client_in("python", {"CUDA_VISIBLE_DEVICES": str(number)}) for number in (0, 1)]
-    for number, rank in enumerate(ranks):
-        rank.open("s", 8, place=("job", number, 2))
-    for _ in range(2):  # The second GPU's pool is added while the first rank's blocks are made.
-        before = traffic(gpu, server.pid) if gpu.exists() else None
-        real = [row for epoch in together(*ranks) for row in rows(epoch) if row[0] >= 0]
-        assert server.is_whole_epoch([real])
-    assert traffic(gpu, server.pid) - before == {("upload", 0): EPOCH, (way, 1): EPOCH}
-    assert traffic(gpu, ranks[1].pid)["copy", 1] > EPOCH * 0.99
+@pytest.mark.parametrize("pace", ["free", "lockstep"])
+def test_the_servers_memory_follows_the_batches_and_not_the_data(stream, client_in, gpu, pace):
+    server = stream("--pace", pace)
+    readers = [client_in("python", offset=n).open("s", size) for n, size in enumerate((16, 24))]
+    for _ in range(6):
+        assert all(map(server.is_whole_epoch, together(*readers)))
+    assert 6 * IMAGES <= uploaded(gpu, [server.pid]) < 6.1 * IMAGES
+    assert events(gpu, server.pid)["allocate", 0] < 3 * IMAGES
+
+
+@on_gpu
+@watches_the_driver
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_each_gpu_gets_only_the_rows_of_its_ranks_and_once(stream, client_in, gpu, jobs):
+    server = stream("--pace", "lockstep")
+    ranks = [
+        client_in("python", {"CUDA_VISIBLE_DEVICES": str(n)}).open("s", 8, place=(job, n, 2))
+        for job in range(jobs)
+        for n in (0, 1)
+    ]
+    pids = [server.pid, *(rank.pid for rank in ranks)]
+    for _ in range(2):  # A second job may come to a GPU after the first has uploaded a batch.
+        before = [uploaded(gpu, pids, number) for number in (0, 1)]
+        epochs = together(*ranks)
+        for job in epochs[:2], epochs[-2:]:
+            assert server.is_whole_epoch([[r for epoch in job for r in rows(epoch) if r[0] >= 0]])
+    for number in 0, 1:
+        assert (uploaded(gpu, pids, number) - before[number]) // ROW == 102
+    assert events(gpu, server.pid)["open", 1] == (jobs == 2)
+
+
+JOB = """
+import json, os, sys, time, batchbus, fake_torch_cuda, torch
+folder, how, number, hold = sys.argv[1:]
+if how == "load":
+    loader = batchbus.load(folder, "imagenet-eval", 32, size=64, device="cuda")
+else:
+    own = torch.utils.data.DataLoader(torch.arange(203.0)[:, None].expand(203, 4096), 32)
+    loader = batchbus.share(own, "s", device="cuda")
+torch.cuda.set_device(int(number))
+devices = {str((batch[0] if how == "load" else batch).device) for batch in loader}
+print(json.dumps(sorted(devices)), flush=True)
+while os.path.exists(hold):
+    time.sleep(0.05)
+"""
+
+
+@watches_the_driver
+@pytest.mark.parametrize("how", ["load", "share"])
+def test_the_server_is_on_a_gpu_only_while_jobs_share_it(script, swatches, gpu, tmp_path, how):
+    (hold := tmp_path / "hold").touch()
+    first = script(JOB, swatches.folder, how, 1, hold)
+    eventually(lambda: "cuda:1" in first.output)
+    (server,) = json.loads(cli("ls", "--json").stdout)
+    assert not events(gpu, server["pid"])
+    assert script(JOB, swatches.folder, how, 1, "").result() == ["cuda:1"]
+    hold.unlink()
+    assert first.result() == ["cuda:1"]
+    eventually(lambda: events(gpu, server["pid"])["leave", 1])
+    own = events(gpu, server["pid"])
+    assert streams()
+    assert (own["open", 1], own["free", 1]) == (1, own["allocate", 1])
+    assert own["pageable", 1] > 203 * 4 * 4096
+    assert not [line for line in gpu.read_text().splitlines() if line.split()[2] == "0"]
+
+
+@on_gpu
+@watches_the_driver
+def test_in_exclusive_mode_the_gpu_is_left_to_each_trainer(stream, client_in, gpu, monkeypatch):
+    monkeypatch.setenv("FAKE_CUDA_MODE", "exclusive")
+    server = stream()
+    for _ in range(2):
+        reader = client_in("python").open("s", 64)
+        assert server.is_whole_epoch(reader.epoch())
+        assert "takes one process at a time" in reader.output
+        reader.kill()
+    assert not events(gpu, server.pid)
+
+
+@on_gpu
+@watches_the_driver
+def test_batches_that_the_server_has_no_room_for_are_uploaded_pinned(
+    stream, client_in, gpu, monkeypatch
+):
+    monkeypatch.setenv("FAKE_CUDA_MIB", "40")
+    server = stream()
+    reader = client_in("python").open("s", 180)
+    assert server.is_whole_epoch(reader.epoch())
+    assert reader.output.count("the server has no room") == 1
+    assert events(gpu, reader.pid)["upload", 0] == 180 * ROW + NUMBERS
+    assert uploaded(gpu, [server.pid]) == 23 * ROW + PATTERN
+
+
+@pytest.mark.parametrize(("size", "workers", "batches"), [(256, 1, 2), (128, 8, 8)])
+def test_ordinary_sizes_work_by_default(script, gpu, size, workers, batches):
+    job = """
+    import json, os, sys, time, batchbus, fake_torch_cuda, torch
+    size, workers, batches = map(int, sys.argv[1:])
+    class Images(torch.utils.data.Dataset):
+        def __len__(self):
+            return size * batches
+        def __getitem__(self, index):
+            time.sleep(0.01)
+            return torch.tensor(float(index)).expand(3, 224, 224), os.getpid()
+    own = torch.utils.data.DataLoader(Images(), size, num_workers=workers)
+    seen, pids = [], set()
+    for images, makers in batchbus.share(own, device="cuda"):
+        seen += images[:, -1, -1, -1].tolist()
+        pids.update(makers.tolist())
+    print(json.dumps([seen, len(pids)]))
+    """
+    seen, makers = script(job, size, workers, batches).result()
+    assert seen == [*range(size * batches)]
+    assert makers >= min(
+        workers, 7
+    )  # The first batch alone tells the size, and its worker is free.
 
 
 @on_gpu
@@ -74,11 +167,12 @@ def test_without_ipc_a_trainer_uploads_for_itself(stream, client_in, gpu, failur
     assert all(server.is_whole_epoch(reader.epoch()) for _ in range(2))
     assert reader.output.count("uploads its own batches") == 1
     assert words in reader.output
-    assert traffic(gpu, reader.pid)["upload", 0] == 2 * (EPOCH + 203)
+    assert events(gpu, reader.pid)["upload", 0] == 2 * (IMAGES + NUMBERS)
+    eventually(lambda: events(gpu, server.pid)["leave", 0])
 
 
 @on_gpu
-def test_a_shared_view_keeps_its_block_until_its_kernels_have_run(stream, script, swatches, gpu):
+def test_a_shared_view_stays_until_its_kernels_have_run(stream, script, swatches, gpu):
     stream("--memory", "12M")
     job = """
     import json, zlib, batchbus, fake_torch_cuda
@@ -136,8 +230,7 @@ def test_load_sends_bytes_and_normalises_them_on_the_gpu(script, swatches, gpu):
     assert gap < 0.5 / 255 / 0.224 + 1e-5  # Half a level.
     if gpu:
         lines = [line.split() for line in gpu.read_text().splitlines()]
-        uploaded = sum(int(size) for _, kind, _, size in lines if kind == "upload")
-        assert uploaded < 2.1 * 203 * 3 * 64**2  # Two epochs, of bytes.
+        assert uploaded(gpu, {int(line[0]) for line in lines}) < 1.1 * 203 * 3 * 64**2
 
 
 PRODUCER = """
@@ -169,9 +262,9 @@ def test_a_producers_tensors_stay_on_the_gpu_until_the_host_needs_them(script, c
     assert script(TRAINER, "cuda").result() == expected
     (server,) = json.loads(cli("ls", "--json").stdout)
     if gpu:
-        assert traffic(gpu, server["pid"])["download", 0] == 0
-        assert traffic(gpu, server["pid"])["upload", 0] < 2000  # The labels.
-        assert traffic(gpu, producer.pid)["download", 0] == 13 * PATTERN
+        assert events(gpu, server["pid"])["download", 0] == 0
+        assert uploaded(gpu, [server["pid"]]) < 2000  # The labels.
+        assert events(gpu, producer.pid)["download", 0] < 2000  # The pattern, after each batch.
         assert script(TRAINER, "cuda:1").result() == expected
     java = client_in("java").open("s", None)
     java.ask("begin")
@@ -181,15 +274,23 @@ def test_a_producers_tensors_stay_on_the_gpu_until_the_host_needs_them(script, c
     assert "through the host" not in producer.output
 
 
-def test_share_serves_on_the_callers_gpu(script, gpu):
+@watches_the_driver
+def test_a_producer_goes_through_the_host_where_the_gpu_has_no_room(script, gpu, monkeypatch):
     job = """
-    import json, batchbus, fake_torch_cuda, torch
-    loader = batchbus.share(torch.utils.data.DataLoader(range(50), 8), "s", device="cuda")
-    print(json.dumps([n for batch in loader if batch.is_cuda for n in batch.cpu().tolist()]))
+    import batchbus, fake_torch_cuda, torch
+    def batches():
+        return (torch.full((4, 1 << 18), n, dtype=torch.uint8).cuda() for n in range(40))
+    batchbus.Producer(batches, "s", device="cuda", buffer=16).serve()
     """
-    trainer = script(job)
-    assert trainer.result() == [*range(50)]
-    assert not gpu or traffic(gpu, trainer.pid)["upload", 0] == 0
+    trainer = """
+    import json, batchbus, fake_torch_cuda
+    loader = batchbus.Consumer("s", 3, device="cuda", timeout=60)
+    print(json.dumps([row.unique().tolist() for batch in loader for row in batch.cpu()]))
+    """
+    monkeypatch.setenv("FAKE_CUDA_MIB", "24")
+    producer = script(job)
+    assert script(trainer).result() == [[row // 4] for row in range(160)]
+    assert 1 << 20 < events(gpu, producer.pid)["download", 0] < 40 << 20
 
 
 @watches_the_driver
@@ -209,7 +310,6 @@ def test_djl_on_a_gpu_uploads_from_pinned_memory(stream, swatches, gpu):
     [
         ("--device cuda", 0, "there is no GPU: the driver says CUDA_ERROR_NO_DEVICE"),
         ("--device cuda:2", 2, "there is no GPU cuda:2 among the 2"),
-        ("--device cuda --memory 1100M", 2, "MiB are free (cuMemAlloc_v2 gave CUDA_ERROR_OUT_OF"),
         ("--device gpu0", 2, "--device must be cpu, like cuda:0"),
     ],
 )
@@ -231,6 +331,7 @@ def test_without_a_driver_asking_for_a_gpu_is_a_clear_error(swatches):
     ("options", "words"),
     [
         ({"device": "mps"}, "device must be"),
+        ({"pin_memory": True, "framework": "numpy"}, "only PyTorch's tensors can be pinned"),
         ({"shared_view": True}, "shared_view needs a device"),
         ({"normalize": ([0.5], [0])}, "normalize must be True, or"),
         ({"normalize": 0.5}, "normalize must be True, or"),

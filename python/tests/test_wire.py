@@ -26,8 +26,9 @@ def test_requests_have_their_golden_bytes():
     assert requests.detach() == GOLDEN["detach"]
     assert requests.produce(True) == GOLDEN["produce"]
     assert requests.grow(2**32) == GOLDEN["grow"]
-    assert requests.filled(15, False, 16, 256) == GOLDEN["filled"]
-    assert requests.import_pool("GPU") == GOLDEN["import"]
+    assert requests.filled(15, False) == GOLDEN["filled"]
+    assert requests.import_gpu("GPU", True) == GOLDEN["import"]
+    assert requests.fetch(7, True, [(2, 65536, 258)], [5]) == GOLDEN["fetch"]
     assert requests.pulse("no") == GOLDEN["pulse"]
     assert requests.seed(7, "no") == GOLDEN["seed"]
     assert requests.want(7, [5]) == GOLDEN["want"]
@@ -48,7 +49,8 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         "fill",
         "grown",
         "sized",
-        "exported",
+        "imported",
+        "fetched",
         "warning",
         "output",
         "heartbeat",
@@ -67,10 +69,11 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (7, 5, 65536, 15, 9, 2**32, True, (1,), (5, 258), (1,)),
         (2, "a.jpg"),
         (7, "nö"),
-        (3, [5, 258], 65536, 4096),
+        (3, [5, 258], 2, 65536, 4096),
         (65536,),
         (7, 200, 50),
-        (b"\5", b"\1\2", "no"),
+        (True, False, "no"),
+        (7, [(b"\5", 4096, b"\1\2")], [(2, 65536, 258)], "no"),
         ("no",),
         ("STDOUT", "no"),
     ]

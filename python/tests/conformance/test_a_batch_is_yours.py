@@ -2,7 +2,7 @@
 
 import pytest
 
-from processes import ALL, TEST_GPU, rows, together
+from processes import ALL, rows, together
 
 # Rows of whole pages can be mapped side by side from anywhere; other rows share their end pages.
 sizes = pytest.mark.parametrize("size", [128, 152], ids=["whole pages", "shared pages"])
@@ -47,7 +47,7 @@ def test_a_hoarder_keeps_everything_intact_stalls_nobody_and_pins_little(stream,
     assert server.is_intact(taken)
     assert len(rows(taken)) == 5 * 203
     assert len(set(resources)) == 1
-    assert TEST_GPU or server.status()["memory_bytes"] < 203 * 3 * size**2
+    assert server.status()["memory_bytes"] < 203 * 3 * size**2
 
 
 def test_thousands_of_small_batches_can_be_kept(stream, client):

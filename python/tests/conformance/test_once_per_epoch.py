@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from processes import ALL, TEST_GPU, ClientError, eventually, indices, together
+from processes import ALL, ClientError, eventually, indices, together
 
 
 def test_each_batch_size_gets_every_sample_once_and_a_short_last_batch(common_stream, client):
@@ -136,7 +136,7 @@ def test_passes_abandoned_again_and_again_cost_nothing_and_the_next_is_whole(str
     assert len(reader.descriptors()) == readers
     assert len(reader.pool_mappings()) <= mappings + 4  # A lane may come into use, in two parts.
     eventually(lambda: len(server.descriptors()) == idle_servers)  # Workers have images open.
-    assert TEST_GPU or server.status()["memory_bytes"] < 16 << 20  # There the pool is fixed.
+    assert server.status()["memory_bytes"] < 16 << 20
     assert server.is_whole_epoch(reader.epoch())
 
 

@@ -6,8 +6,13 @@
  * after its time has come. So a missing wait reads stale bytes, and a block that is reused too early
  * shows its next content. Memory that is freed, or whose exporter has died, reads as 0xEE.
  *
- *   FAKE_CUDA_GPUS   how many there are (2)      FAKE_CUDA_IPC  "fails" or "zeros"
- *   FAKE_CUDA_PEERS  "no", or "garbled"          FAKE_CUDA_LOG  a file that gets a line for each copy
+ * A copy from or to pageable memory first waits for its stream, as the real driver's may.
+ *
+ *   FAKE_CUDA_GPUS  how many there are (2)                  FAKE_CUDA_IPC  "fails" or "zeros"
+ *   FAKE_CUDA_MIB   each one's memory, for all processes    FAKE_CUDA_MODE "exclusive"
+ *   FAKE_CUDA_PINNED_MIB  the most that a process can pin
+ *   FAKE_CUDA_LOG   a file that gets a line for each copy, wait, allocation and context:
+ *                   the process, the event, the GPU, the bytes, and whether it is the main thread
  */
 #define _GNU_SOURCE
 #include <cuda.h>
@@ -21,7 +26,7 @@
 
 #define MAX_GPUS 8
 #define MAX_RANGES 16384
-#define GPU_BYTES (1024L << 20)
+#define MAX_USERS 1024
 #define COPY_US 300
 #define POISON 0xEE
 
@@ -30,15 +35,21 @@ struct work {
   long number, due_us;
   char *to, *from;
   size_t bytes;
-  int exporter;
+  int exporter, frees_source;
 };
 struct CUstream_st {
   CUcontext context;
   struct work *first, *last;
   long queued, done;
 };
+/* A context of some process. All processes map one table of these. */
+struct user {
+  int pid, gpu;
+  size_t bytes;
+};
 struct CUctx_st {
-  int gpu, users, peers;
+  int gpu, users;
+  struct user *user;
   struct CUstream_st default_stream;
 };
 struct CUevent_st {
@@ -62,7 +73,8 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[MAX_GPUS];
 static struct range ranges[MAX_RANGES];
 static int range_count, visible[MAX_GPUS], visible_count, initialised_in;
-static size_t allocated[MAX_GPUS];
+static struct user *all_users;
+static size_t pinned_bytes;
 static __thread CUcontext stack[16];
 static __thread int depth;
 
@@ -79,6 +91,10 @@ static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
 
 static int is_set(const char *name, const char *value) {
   return getenv(name) && !strcmp(getenv(name), value);
+}
+
+static size_t mebibytes(const char *name, size_t usual) {
+  return (getenv(name) ? (size_t)atol(getenv(name)) : usual) << 20;
 }
 
 static long now_us(void) {
@@ -117,7 +133,7 @@ static int is_alive(int pid) {
 static void note(const char *kind, int gpu, size_t bytes) {
   int log = getenv("FAKE_CUDA_LOG") ? open(getenv("FAKE_CUDA_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600) : -1;
   if (log >= 0) {
-    dprintf(log, "%d %s %d %zu\n", getpid(), kind, gpu, bytes);
+    dprintf(log, "%d %s %d %zu %d\n", getpid(), kind, gpu, bytes, gettid() == getpid());
     close(log);
   }
 }
@@ -148,6 +164,7 @@ static CUresult run(CUstream stream, long until, int waits) {
     } else if (work->bytes) {
       memcpy(work->to, work->from, work->bytes);
     }
+    if (work->frees_source) free(work->from);
     stream->first = work->next;
     stream->done = work->number;
     free(work);
@@ -155,11 +172,38 @@ static CUresult run(CUstream stream, long until, int waits) {
   return CUDA_SUCCESS;
 }
 
+static CUresult await(CUstream stream, long until) {
+  note("wait", stream->context->gpu, 1);
+  return run(stream, until, 1);
+}
+
+/* Returns the bytes in use on that GPU, and counts its processes. */
+static size_t use_of(int gpu, int *processes) {
+  size_t bytes = 0;
+  for (struct user *user = all_users; user < all_users + MAX_USERS; user++) {
+    if (user->pid && user->gpu == gpu + 1 && is_alive(user->pid)) {
+      bytes += user->bytes;
+      ++*processes;
+    }
+  }
+  return bytes;
+}
+
+static size_t free_on(CUcontext context) {
+  int processes = 0;
+  return mebibytes("FAKE_CUDA_MIB", 4096) - use_of(context->gpu, &processes);
+}
+
+static char *map(int file, size_t bytes) {
+  return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+}
+
 CUresult cuGetErrorName(CUresult error, const char **name) {
 #define NAME(suffix) case CUDA_ERROR_##suffix: *name = "CUDA_ERROR_" #suffix; return CUDA_SUCCESS
   switch (error) {
     NAME(NO_DEVICE); NAME(OUT_OF_MEMORY); NAME(NOT_SUPPORTED); NAME(INVALID_CONTEXT);
     NAME(INVALID_HANDLE); NAME(INVALID_VALUE); NAME(INVALID_DEVICE); NAME(NOT_INITIALIZED);
+    NAME(DEVICE_UNAVAILABLE);
     default: return CUDA_ERROR_INVALID_VALUE;
   }
 }
@@ -178,6 +222,12 @@ CUresult cuInit(unsigned flags) {
       }
     }
     CHECK(visible_count, NO_DEVICE);
+    char path[4096];
+    snprintf(path, sizeof path, "%s.users", getenv("FAKE_CUDA_LOG"));
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    CHECK(file >= 0 && !ftruncate(file, MAX_USERS * sizeof *all_users), NO_DEVICE);
+    all_users = (struct user *)map(file, MAX_USERS * sizeof *all_users);
+    close(file);
     initialised_in = getpid();
   }
   return CUDA_SUCCESS;
@@ -197,22 +247,32 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
-  ENTER; CHECK_DEVICE(device); CHECK_DEVICE(peer);
-  *can = device != peer && !is_set("FAKE_CUDA_PEERS", "no");
-  return CUDA_SUCCESS;
-}
-
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   ENTER; CHECK_DEVICE(device);
   *context = &contexts[visible[device]];
+  if (!(*context)->users) {
+    int processes = 0;
+    use_of(visible[device], &processes);
+    CHECK(!(processes && is_set("FAKE_CUDA_MODE", "exclusive")), DEVICE_UNAVAILABLE);
+    struct user *user = all_users;
+    while (!__sync_bool_compare_and_swap(&user->pid, 0, getpid())) {
+      CHECK(++user < all_users + MAX_USERS, OUT_OF_MEMORY);
+    }
+    user->gpu = visible[device] + 1;
+    (*context)->user = user;
+    note("open", visible[device], 1);
+  }
   (*context)->users++;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   ENTER; CHECK_DEVICE(device); CHECK(contexts[visible[device]].users, INVALID_CONTEXT);
-  contexts[visible[device]].users--;
+  CUcontext context = &contexts[visible[device]];
+  if (!--context->users) {
+    note("leave", context->gpu, 1);
+    context->user->gpu = 0;
+  }
   return CUDA_SUCCESS;
 }
 
@@ -229,20 +289,6 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
-  IN_CONTEXT; CHECK(!flags && peer != current, INVALID_VALUE);
-  CHECK(!is_set("FAKE_CUDA_PEERS", "no"), PEER_ACCESS_UNSUPPORTED);
-  CHECK(!(current->peers & 1 << peer->gpu), PEER_ACCESS_ALREADY_ENABLED);
-  current->peers |= 1 << peer->gpu;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxDisablePeerAccess(CUcontext peer) {
-  IN_CONTEXT; CHECK(current->peers & 1 << peer->gpu, PEER_ACCESS_NOT_ENABLED);
-  current->peers &= ~(1 << peer->gpu);
-  return CUDA_SUCCESS;
-}
-
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   static __thread CUstreamCaptureMode own;
   CHECK(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED, INVALID_VALUE);
@@ -254,8 +300,8 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 
 CUresult cuMemGetInfo(size_t *free_bytes, size_t *total) {
   IN_CONTEXT;
-  *total = GPU_BYTES;
-  *free_bytes = GPU_BYTES - allocated[current->gpu];
+  *total = mebibytes("FAKE_CUDA_MIB", 4096);
+  *free_bytes = free_on(current);
   return CUDA_SUCCESS;
 }
 
@@ -265,12 +311,8 @@ static CUresult keep(struct range range) {
   return CUDA_SUCCESS;
 }
 
-static char *map(int file, size_t bytes) {
-  return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
-}
-
-static CUresult forget(struct range *range, int unmaps) {
-  if (unmaps) munmap(range->start, range->bytes);
+static CUresult forget(struct range *range) {
+  munmap(range->start, range->bytes);
   if (range->file >= 0) close(range->file);
   *range = ranges[--range_count];
   return CUDA_SUCCESS;
@@ -278,10 +320,11 @@ static CUresult forget(struct range *range, int unmaps) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   IN_CONTEXT; CHECK(bytes, INVALID_VALUE);
-  CHECK(allocated[current->gpu] + bytes <= GPU_BYTES, OUT_OF_MEMORY);
+  CHECK(bytes <= free_on(current), OUT_OF_MEMORY);
   int file = bytes < 2 << 20 ? -1 : memfd_create("fake-gpu", MFD_CLOEXEC);
   CHECK(file < 0 || !ftruncate(file, bytes), OUT_OF_MEMORY);
-  allocated[current->gpu] += bytes;
+  current->user->bytes += bytes;
+  note("allocate", current->gpu, bytes);
   *address = (CUdeviceptr)map(file, bytes);
   return keep((struct range){(char *)*address, bytes, current, file});
 }
@@ -291,30 +334,23 @@ CUresult cuMemFree(CUdeviceptr address) {
   struct range *range = range_of((void *)address, 1);
   CHECK(range && range->start == (char *)address && range->context && !range->exporter, INVALID_VALUE);
   if (range->users) memset(range->start, POISON, range->bytes);
-  allocated[range->context->gpu] -= range->bytes;
-  return forget(range, 1);
+  range->context->user->bytes -= range->bytes;
+  note("free", range->context->gpu, range->bytes);
+  return forget(range);
 }
 
 CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags) {
   IN_CONTEXT; CHECK(bytes && flags <= CU_MEMHOSTALLOC_PORTABLE, INVALID_VALUE);
+  CHECK(pinned_bytes + bytes <= mebibytes("FAKE_CUDA_PINNED_MIB", 4096), OUT_OF_MEMORY);
+  pinned_bytes += bytes;
   *start = map(-1, bytes);
   return keep((struct range){*start, bytes, NULL, -1});
 }
 
 CUresult cuMemFreeHost(void *start) {
   IN_CONTEXT; CHECK(is_pinned(start, 1), INVALID_VALUE);
-  return forget(range_of(start, 1), 1);
-}
-
-CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
-  IN_CONTEXT; CHECK(bytes && flags == CU_MEMHOSTREGISTER_PORTABLE, INVALID_VALUE);
-  CHECK(!range_of(start, 1), HOST_MEMORY_ALREADY_REGISTERED);
-  return keep((struct range){start, bytes, NULL, -1});
-}
-
-CUresult cuMemHostUnregister(void *start) {
-  IN_CONTEXT; CHECK(is_pinned(start, 1), HOST_MEMORY_NOT_REGISTERED);
-  return forget(range_of(start, 1), 0);
+  pinned_bytes -= range_of(start, 1)->bytes;
+  return forget(range_of(start, 1));
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
@@ -355,32 +391,30 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   struct range *range = range_of((void *)address, 1);
   CHECK(is_on(current, address, 1) && range->exporter, INVALID_VALUE);
   note("close", current->gpu, range->bytes);
-  return --range->users ? CUDA_SUCCESS : forget(range, 1);
+  return --range->users ? CUDA_SUCCESS : forget(range);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
   IN_STREAM; CHECK(is_on(current, to, bytes) && is_host(from), INVALID_VALUE);
   note(is_pinned(from, bytes) ? "upload" : "pageable", current->gpu, bytes);
-  return enqueue(stream, (void *)to, from, bytes, COPY_US);
+  if (is_pinned(from, bytes)) return enqueue(stream, (void *)to, from, bytes, COPY_US);
+  await(stream, stream->queued);
+  enqueue(stream, (void *)to, memcpy(malloc(bytes), from, bytes), bytes, COPY_US);
+  stream->last->frees_source = 1;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
   IN_STREAM; CHECK(is_on(current, from, bytes) && is_host(to), INVALID_VALUE);
   note("download", current->gpu, bytes);
-  return enqueue(stream, to, (void *)from, bytes, COPY_US);
+  enqueue(stream, to, (void *)from, bytes, COPY_US);
+  return is_pinned(to, bytes) ? CUDA_SUCCESS : await(stream, stream->queued);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   IN_STREAM; CHECK(is_on(current, to, bytes) && is_on(current, from, bytes), INVALID_VALUE);
   note("copy", current->gpu, bytes);
   return enqueue(stream, (void *)to, (void *)from, bytes, COPY_US);
-}
-
-CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext theirs, CUdeviceptr from, CUcontext own, size_t bytes, CUstream stream) {
-  IN_STREAM; CHECK(is_on(theirs, to, bytes) && is_on(own, from, bytes), INVALID_VALUE);
-  note(own->peers & 1 << theirs->gpu ? "peer" : "staged", theirs->gpu, bytes);
-  int garbles = own->peers & 1 << theirs->gpu && is_set("FAKE_CUDA_PEERS", "garbled");
-  return enqueue(stream, (void *)to, (void *)from, garbles ? bytes / 2 : bytes, COPY_US);
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -390,7 +424,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream stream) { IN_STREAM; return run(stream, stream->queued, 1); }
+CUresult cuStreamSynchronize(CUstream stream) { IN_STREAM; return await(stream, stream->queued); }
 
 CUresult cuStreamDestroy(CUstream stream) {
   IN_STREAM; CHECK(!stream->first, INVALID_VALUE);
@@ -414,7 +448,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 static CUresult reach(CUevent event, int waits) {
   IN_CONTEXT; CHECK(event->context == current && event->stream, INVALID_HANDLE);
-  return run(event->stream, event->after, waits);
+  return waits ? await(event->stream, event->after) : run(event->stream, event->after, 0);
 }
 
 CUresult cuEventQuery(CUevent event) { return reach(event, 0); }
@@ -429,9 +463,15 @@ CUresult cuEventDestroy(CUevent event) {
 
 /* The rest is for the tests themselves. */
 
-CUresult fakeKernel(CUstream stream, long us) { IN_STREAM; return enqueue(stream, NULL, NULL, 0, us); }
+/* Runs what is queued, so that the caller can stand in for the next kernel. It is not a wait. */
+CUresult fakeRun(CUstream stream) { IN_STREAM; return run(stream, stream->queued, 1); }
 
-int fakeIsPinned(const void *start) { return is_pinned(start, 1); }
+CUresult fakeKernel(long us, CUstream stream) { IN_STREAM; return enqueue(stream, NULL, NULL, 0, us); }
+
+int fakeIsPinned(const void *start) {
+  __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&mutex);
+  return is_pinned(start, 1);
+}
 
 /* Returns the number of the device that has that address, or -1. */
 int fakeDeviceOf(const void *start) {

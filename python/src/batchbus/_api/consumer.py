@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from batchbus._api.placeholders import DatasetPlaceholder, SamplerPlaceholder
-from batchbus._batch.convert import choose_framework, to_python
+from batchbus._batch.convert import choose_framework
 from batchbus._client import seeding
+from batchbus._client.batch_maker import BatchFormat
 from batchbus._client.connector import Connector
 from batchbus._client.options import Options, check_options
 from batchbus._client.reader import Iteration, Reader
@@ -37,8 +38,9 @@ class Consumer:
             default a producer's batch as it is, or the recipe's fields and "label".
         batch_transform: Takes each batch in this process, and returns what the loop gets.
         subset: The numbers of the samples that its epochs have, or the names of their classes.
+        pin_memory: Have a thread put the next batches into pinned memory, as a DataLoader does.
         device: Where the tensors are: "cpu", "cuda:N", or "cuda" for the GPU that is current at the
-            first batch.
+            first batch. A thread has the next batches there before they are asked for.
         normalize: Turn uint8 images into float32 in this process: True for the recipe's mean and
             std, or (mean, std).
         shared_view: On a GPU, give the stream's own memory and no copy. Nobody may write to it.
@@ -71,7 +73,7 @@ class Consumer:
 
     def _open(self, connector: Connector, framework: str) -> None:
         self._connector = connector
-        self._framework = framework
+        self._format = BatchFormat(framework, bool(connector.options.get("pin_memory")))
         self._dataset: Any = None
         self._subscription = Subscription(connector)
 
@@ -82,10 +84,7 @@ class Consumer:
     def _read(self, iteration: Iteration) -> Any:
         if not iteration.started and self._connector.draws_each_epoch:
             seeding.draw()
-        tree = self._subscription.read(iteration, aligned=self._framework == "numpy")
-        if tree is None:
-            raise StopIteration
-        batch = to_python(tree, self._framework)
+        batch = self._subscription.read(iteration, self._format)
         transform = self._connector.options.get("batch_transform")
         return batch if transform is None else transform(batch)
 

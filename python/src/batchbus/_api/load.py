@@ -18,7 +18,6 @@ from batchbus._batch.convert import choose_framework
 from batchbus._client import seeding
 from batchbus._client.connector import Connector
 from batchbus._client.options import Options, check_options
-from batchbus._cuda import devices
 from batchbus._errors import OptionError
 from batchbus._launch import launcher
 from batchbus._launch.finder import StreamFinder, parts_of
@@ -129,8 +128,6 @@ def load(
         "on-demand": True,
         "idle-timeout": launcher.IDLE_TIMEOUT_S,
     }
-    if gpu := devices.id_of(options.get("device")):  # Jobs on other devices share the stream too.
-        values |= {"device": gpu, "device-if-possible": True}
     spec = {
         option: value if isinstance(value, bool) else str(value)
         for option, value in values.items()

@@ -43,6 +43,18 @@ class TensorPlan(NamedTuple):
     fill_value: NDArray[Any] | None = None  # For parts of unequal shape.
     scaling: Scaling | None = None
 
+    @staticmethod
+    def of(array: NDArray[Any], dtype: str) -> "TensorPlan":
+        return TensorPlan([TensorPart(array, None, None)], array.shape, dtype)
+
+    def copy_into(self, target: NDArray[Any]) -> NDArray[Any]:
+        """Join the parts, which are on the host, without scaling. Return the target."""
+        if self.fill_value is not None:
+            target[...] = self.fill_value
+        for part, place in zip(self.parts, self.indices(), strict=True):
+            target[place] = part.array
+        return target
+
     def spans(self) -> list[Span] | None:
         """Return the tensor's bytes in the pool, if it has them all there."""
         spans: list[Span] = []

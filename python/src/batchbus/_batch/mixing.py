@@ -21,6 +21,14 @@ class BatchMixer:
         if not self._classes:
             raise OptionError("the stream has no class names to count. Pass num_classes")
 
+    def check(self, batch: Node, names: Sequence[str]) -> None:
+        """Call this while the labels are on the host. On a GPU it would synchronise."""
+        labels = _parts(batch, names)[1].array
+        if labels.ndim == 1 and bool(((labels < 0) | (labels >= self._classes)).any()):
+            raise OptionError(
+                f"mixup and cutmix need labels from 0 to {self._classes - 1}. Raise num_classes"
+            )
+
     def mix(self, batch: Node, names: Sequence[str], epoch: int, number: int) -> None:
         """Replace the inputs, and turn the labels into rows of probabilities."""
         inputs, labels, lengths = _parts(batch, names)
@@ -45,10 +53,6 @@ class BatchMixer:
 
     def _one_hot(self, labels: Any) -> Any:
         library = _library(labels)
-        if bool(((labels < 0) | (labels >= self._classes)).any()):
-            raise OptionError(
-                f"mixup and cutmix need labels from 0 to {self._classes - 1}. Raise num_classes"
-            )
         where = {} if library is np else {"device": labels.device}
         hits = labels[:, None] == library.arange(self._classes, **where)
         return hits.astype("float32") if library is np else hits.float()

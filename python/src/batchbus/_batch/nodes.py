@@ -1,6 +1,7 @@
 """A batch as a tree that both languages understand."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +82,16 @@ class Branch:
 
 
 Node = Value | Tensor | Stack | Branch
+
+
+def tensors_of(node: Node) -> Iterator[Tensor]:
+    if node.saved_class is not None and node.saved_class.state is not None:
+        yield from tensors_of(node.saved_class.state)
+    if isinstance(node, Tensor):
+        yield node
+    elif isinstance(node, Branch):
+        for child in node.children:
+            yield from tensors_of(child)
 
 
 def child_path(path: str, branch: Branch, number: int) -> str:

@@ -1,10 +1,10 @@
 """Walks through the rows of an epoch's offers, so that any batch size can be cut from them."""
 
 import collections
+import functools
 import itertools
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterable
 
 from batchbus._batch.assembly import BatchAssembly
@@ -13,8 +13,9 @@ from batchbus._batch.gather import TensorMemory
 from batchbus._batch.row_slice import RowSlice
 from batchbus._client import producer_output
 from batchbus._client.attachment import Attachment
+from batchbus._client.notices import Notices
 from batchbus._client.reader_state import ReaderState
-from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning, users_frame
+from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning
 from batchbus._protocol import batch_encoding, replies, requests
 from batchbus._protocol.leases import lock
 
@@ -24,7 +25,7 @@ _UNKNOWN = sys.maxsize // 2
 
 class RowCursor:
     def __init__(
-        self, attachment: Attachment, state: ReaderState, selection: FieldSelection, whole: bool
+        self, attachment: Attachment, selection: FieldSelection, whole: bool, notices: Notices
     ) -> None:
         self.whole = whole  # Whether each of the producer's batches counts as one row.
         self.rows_left = 0  # The most that this epoch can still give.
@@ -33,7 +34,7 @@ class RowCursor:
         self.skipped = attachment.welcome.skipped
         self.samples = attachment.welcome.epoch_info.samples  # Of a whole epoch, bad ones too.
         self._attachment = attachment
-        self._state = state
+        self._notices = notices
         self._selection = selection
         self._epoch_info = attachment.welcome.epoch_info
         self._is_numbered = not (self._epoch_info.sequential or self._epoch_info.takes_requests)
@@ -42,18 +43,21 @@ class RowCursor:
         self._rows_seen = 0
         self._is_sized = False
         self._open: collections.deque[RowSlice] = collections.deque()
+        self._bad: list[tuple[int, ...]] = []
+        self._highest_pass: int | None = None
 
     def rows_of(self, samples: int) -> int:
         """Return how many rows that many of a numbered stream's samples count as."""
         return -(-samples // self._epoch_info.batch_size) if self.whole else samples
 
-    def begin(self, memory: TensorMemory) -> None:
+    def begin(self, memory: TensorMemory, state: ReaderState) -> None:
         self._memory = memory
         self._epoch += 1
         self._rows_seen = 0
+        self.take_seen()
         self._attachment.reading = True
         self.rows_left = self.rows_of(self.samples or 0) if self._is_numbered else _UNKNOWN
-        had, least_pass = self._state.begin(self._attachment.welcome.info.shard is not None)
+        had, least_pass = state.begin(self._attachment.welcome.info.shard is not None)
         self._attachment.report(requests.samples(had) + requests.begin(self._epoch, least_pass))
         self._attachment.link.drain(lock)
         self._is_sized = not (had or self._epoch_info.grows)
@@ -68,6 +72,11 @@ class RowCursor:
             with lock:
                 self.release(rest)
                 self._attachment.report(requests.end(completed))
+
+    def take_seen(self) -> tuple[list[tuple[int, ...]], int | None]:
+        """Return the bad samples and the highest pass of the offers since the last call."""
+        seen, self._bad, self._highest_pass = (self._bad, self._highest_pass), [], None
+        return seen
 
     def is_at_its_end(self) -> bool:
         """Tell, without waiting, whether a sequential source's epoch has no more rows."""
@@ -116,7 +125,8 @@ class RowCursor:
             self._attachment.report()
             since_ns = time.monotonic_ns()
             reply = self._attachment.link.receive()
-            self._attachment.leases.waited_ns += time.monotonic_ns() - since_ns
+            if not self._notices.are_held:  # Otherwise the loop may not be waiting.
+                self._attachment.leases.waited_ns += time.monotonic_ns() - since_ns
         return reply
 
     def _handle(self, reply: replies.Reply) -> None:
@@ -130,11 +140,11 @@ class RowCursor:
         elif isinstance(reply, replies.Skipped):
             self.skipped = reply.total
             if reply.message:
-                warnings.warn(reply.message, SkippedSampleWarning, stacklevel=users_frame())
+                self._notices.warn(reply.message, SkippedSampleWarning)
         elif isinstance(reply, replies.Warned):
-            warnings.warn(reply.message, stacklevel=users_frame())
+            self._notices.warn(reply.message)
         elif isinstance(reply, replies.Output):
-            producer_output.show(reply)
+            self._notices.post(functools.partial(producer_output.show, reply))
         elif self.while_waiting is not None and not self._rows_seen:
             self.while_waiting()
 
@@ -152,9 +162,9 @@ class RowCursor:
         later = self.rows_of(offer.remaining) if self._is_numbered else offer.remaining and _UNKNOWN
         self.pass_number = offer.pass_number
         self.rows_left = later + sum(part.rows for part in self._open)
-        self._state.saw_pass(offer.pass_number)
+        self._highest_pass = max(self._highest_pass or 0, offer.pass_number)
         if bad := offer.samples[len(offer.picks) :]:
-            self._state.mark([bad])
+            self._bad.append(bad)
         self._rows_seen += offer.rows
         self._attachment.longest_epoch = max(self._attachment.longest_epoch, self._rows_seen)
 

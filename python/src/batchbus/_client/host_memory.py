@@ -25,10 +25,7 @@ class HostMemory:
         if batch and plan.scaling is None and (view := self._view(plan, batch)) is not None:
             return view
         target = allocate(plan.shape, plan.dtype if plan.scaling is None else "float32")
-        if plan.fill_value is not None:
-            target[...] = plan.fill_value
-        for part, place in zip(plan.parts, plan.indices(), strict=True):
-            target[place] = part.array
+        plan.copy_into(target)
         if plan.scaling is not None:
             scale, bias = plan.scaling.factors()
             target *= scale

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from batchbus._batch.assembly import PadValue
+from batchbus._batch.convert import choose_framework
 from batchbus._batch.fields import Fields
 from batchbus._cuda import devices
 from batchbus._errors import OptionError
@@ -23,6 +24,7 @@ class Options(TypedDict, total=False):
     fields: Fields | None
     batch_transform: Callable[[Any], Any] | None
     subset: Iterable[int] | Iterable[str] | None
+    pin_memory: bool | None
     device: object
     normalize: bool | tuple[Sequence[float], Sequence[float]] | None
     shared_view: bool
@@ -94,6 +96,10 @@ def _check_device(options: Options) -> None:
     on_gpu = devices.number_of(options.get("device")) is not None
     if on_gpu and options.get("framework") == "numpy":
         raise OptionError('numpy has no arrays on a GPU. Leave framework="numpy" or device out')
+    if options.get("pin_memory") and choose_framework(options.get("framework")) == "numpy":
+        raise OptionError(
+            "only PyTorch's tensors can be pinned. Use those, or leave pin_memory out"
+        )
     if options.get("shared_view") and (not on_gpu or options.get("normalize")):
         raise OptionError("shared_view needs a device, and excludes normalize, which makes a copy")
 

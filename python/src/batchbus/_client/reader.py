@@ -1,31 +1,26 @@
-"""Cuts a stream into epochs and batches."""
+"""Takes a consumer through its passes, and keeps its state in step with what the loop has had."""
 
 import collections
 import copy
 import itertools
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from batchbus._batch.assembly import BatchAssembly
-from batchbus._batch.fields import FieldSelection
-from batchbus._batch.gather import Scaling, TensorMemory
-from batchbus._batch.mixing import BatchMixer
-from batchbus._batch.nodes import ARRAY, TORCH, Branch, Node, Tensor
 from batchbus._client.attachment import Attachment
+from batchbus._client.batch_maker import END, BatchFormat, BatchMaker, ReadyBatch
 from batchbus._client.cursor import RowCursor
-from batchbus._client.host_memory import HostMemory
+from batchbus._client.notices import Notices
 from batchbus._client.options import Options
+from batchbus._client.prefetcher import BATCHES_AHEAD, Prefetcher
 from batchbus._client.reader_state import ReaderState
-from batchbus._client.slicer import BatchSlicer, BatchSlices, SlicingRules
-from batchbus._cuda import devices, shared_pool
-from batchbus._cuda.memory import DeviceMemory
+from batchbus._client.slicer import BatchSlicer, SlicingRules
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._protocol import replies, requests
 from batchbus._protocol.leases import lock
-from batchbus._protocol.replies import Role
+
+_CLOSE_PATIENCE_S = 2
 
 
 class Iteration:
@@ -58,22 +53,13 @@ class Reader:
         self.is_closed = False
         self._state = state
         self._attachment = attachment
-        self._name = name
-        self._options = options
-        self._scaling = _scaling_for(name, options.get("normalize"), welcome)
-        mixup, cutmix = options.get("mixup") or 0, options.get("cutmix") or 0
-        self._mixer = None
-        if mixup or cutmix:
-            widths = (shape[0] for field, _, shape in welcome.fields if field == "label" and shape)
-            classes = options.get("num_classes") or welcome.info.class_count or next(widths, 0)
-            self._mixer = BatchMixer(mixup, cutmix, classes, welcome.info.mix_seed)
-        self._memory: TensorMemory | None = None
+        self._notices = Notices()
+        self._maker = BatchMaker(name, attachment, options, self._notices)
+        self._prefetcher: Prefetcher | None = None
         batch_size = batch_size and int(batch_size)
         whole = _takes_whole_batches(name, welcome.epoch_info, batch_size)
         self.batch_size = batch_size or welcome.epoch_info.batch_size or None
-        usual = _usual_fields(welcome)
-        self._selection = FieldSelection(name, options.get("fields") or usual)
-        self._cursor = RowCursor(attachment, state, self._selection, whole)
+        self._cursor = RowCursor(attachment, self._maker.selection, whole, self._notices)
         shard = welcome.info.shard
         self.job_samples = None if shard is None else shard.job_samples  # Those of all nodes.
         rules = SlicingRules(1 if whole else self.batch_size or 1, group, slicing)
@@ -100,60 +86,77 @@ class Reader:
     def can_be_replaced(self) -> bool:
         """Whether its server has died, and another could go on with the epoch."""
         # What a view on a GPU showed after that death is unknown, so its loop must be told.
-        had_views = isinstance(self._memory, DeviceMemory) and self._memory.has_given_views
+        had_views = self._maker.has_given_gpu_views
         return self.is_lost and not (self.welcome.epoch_info.sequential or had_views)
 
-    def _open_memory(self, aligned: bool) -> TensorMemory:
-        """As late as the first batch, since a framework may choose the GPU after the loader."""
-        attachment, number = self._attachment, devices.number_of(self._options.get("device"))
-        if number is None:
-            shared_pool.complete_host(self._name, attachment.link, self.welcome)
-            return HostMemory(attachment.pool, aligned)
-        memory = DeviceMemory(
-            self._name,
-            attachment.link,
-            attachment.leases,
-            self.welcome,
-            number,
-            bool(self._options.get("shared_view")),
-        )
-        attachment.view_owners.append(memory)
-        return memory
-
-    def read(self, iteration: Iteration, aligned: bool) -> Node | None:
-        """Return the next batch of that pass, or None at its end."""
+    def read(self, iteration: Iteration, form: BatchFormat) -> Any:
+        """Return the next batch of that pass, or END."""
         if iteration.finished:
-            return None
+            return END
         if self._attachment.inherited:
             raise Error("this consumer belongs to the parent process. Make a new one after a fork")
         with self._read_lock:
             starts = self._enter(iteration)
             try:
-                memory = self._memory = self._memory or self._open_memory(aligned)
                 if starts:
-                    self._cursor.while_waiting = iteration.while_waiting
-                    self._slicer.begin(memory)
-                    if iteration.slicer is not None:
-                        self._slicer.continue_from(iteration.slicer, iteration.batches)
+                    self._begin(iteration, form)
                 if iteration.requests:
                     self._request(iteration, again=starts)
-                batch = None
-                if sliced := self._slicer.next():
-                    batch = self._assemble(sliced, memory)
-                    self._state.mark(sliced.samples)
-                    self._state.batches += 1
-                    iteration.batches, iteration.slicer = iteration.batches + 1, self._slicer
-                    if iteration.requests:
-                        iteration.requests.popleft()
-                        iteration.requests_sent -= 1
-                if self._slicer.is_exhausted:
+                ready = self._next(iteration)
+                self._record(ready, iteration)
+                if ready.is_last:
                     iteration.finished = True
                     self._end_epoch(completed=True)
                 self._attachment.report()
             except BaseException:
                 self._end_epoch(completed=False)  # Rows were lost, so this epoch cannot go on.
                 raise
-            return batch
+            return ready.batch
+
+    def _begin(self, iteration: Iteration, form: BatchFormat) -> None:
+        state = self._state
+        memory = self._maker.begin(form, state.epoch, state.batches if state.resumes else 0)
+        self._cursor.while_waiting = iteration.while_waiting
+        self._slicer.begin(memory, state)
+        if iteration.slicer is not None:
+            self._slicer.continue_from(iteration.slicer, iteration.batches)
+        if (enter_thread := self._maker.enter_thread) is not None:
+            self._notices.are_held = True
+            self._prefetcher = Prefetcher(self._attachment.link, self._make_ahead, enter_thread)
+            self._prefetcher.start()
+
+    def _make_ahead(self) -> ReadyBatch:
+        ready = self._maker.make(self._slicer, self._cursor)
+        self._attachment.report()
+        return ready
+
+    def _next(self, iteration: Iteration) -> ReadyBatch:
+        if self._prefetcher is None:
+            return self._maker.make(self._slicer, self._cursor)
+        ahead = BATCHES_AHEAD
+        if self.welcome.epoch_info.takes_requests:
+            ahead = min(ahead, len(iteration.requests) - 1)
+        since_ns = time.monotonic_ns()
+        try:
+            ready = self._prefetcher.take(ahead, self._notices.show)
+        finally:
+            self._attachment.leases.waited_ns += time.monotonic_ns() - since_ns
+            self._notices.show()
+        if not self._maker.hand_over(ready):
+            self._prefetcher.stop()
+            self._attachment.link.raise_ending()
+        return ready
+
+    def _record(self, ready: ReadyBatch, iteration: Iteration) -> None:
+        if ready.pass_number is not None:
+            self._state.saw_pass(ready.pass_number)
+        self._state.mark(ready.samples)
+        if ready.batch is not END:
+            self._state.batches += 1
+            iteration.batches, iteration.slicer = iteration.batches + 1, self._slicer
+            if iteration.requests:
+                iteration.requests.popleft()
+                iteration.requests_sent -= 1
 
     def _request(self, iteration: Iteration, again: bool) -> None:
         if unsent := [
@@ -169,34 +172,6 @@ class Reader:
             iteration.finished = True
             if iteration is self._current:
                 self._end_epoch(completed)
-
-    def _assemble(self, sliced: BatchSlices, memory: TensorMemory) -> Node:
-        whole = self._cursor.whole
-        assembly = BatchAssembly(memory, whole, self._options.get("pad_value"), self._scaling)
-
-        def tree() -> Node:
-            batch = assembly.join(sliced.slices)
-            for place in self._selection.padding_places:
-                assert isinstance(batch, Branch)
-                counts = [part.batch_rows if whole else part.rows for part in sliced.slices]
-                mask = np.repeat([part.is_padding for part in sliced.slices], counts)
-                batch.children[place] = Tensor(mask, "bool", TORCH if _has_torch(batch) else ARRAY)
-            memory.transfer(batch)
-            return batch
-
-        try:
-            batch = memory.make(tree)
-        finally:
-            self._cursor.release(sliced.slices)
-        if self._scaling is not None and not assembly.has_scaled:
-            raise OptionError(
-                f"normalize finds no uint8 tensor of {len(self._scaling.mean)} channels x height x "
-                "width in the batch. Serve with --dtype uint8, or leave normalize out"
-            )
-        if self._mixer is not None:
-            state = self._state
-            self._mixer.mix(batch, self._selection.names, state.epoch, state.batches)
-        return batch
 
     def _enter(self, iteration: Iteration) -> bool:
         """Return whether that pass starts here."""
@@ -244,7 +219,8 @@ class Reader:
     def close(self, retires: bool = False) -> None:
         if self._attachment.inherited:
             return
-        if self._read_lock.locked():
+        prefetcher = self._prefetcher  # A finalizer may call this while that thread needs its lock.
+        if self._read_lock.locked() or (prefetcher and not prefetcher.stop(_CLOSE_PATIENCE_S)):
             self._attachment.link.stop_receiving()
             self.close_later()  # This may be a signal handler that interrupted a read.
         else:
@@ -262,9 +238,12 @@ class Reader:
                 self._attachment.detach(retires)
 
     def _end_epoch(self, completed: bool | None = None) -> None:
-        iteration, self._current = self._current, None
+        iteration = self._current
+        if self._prefetcher is not None:
+            self._prefetcher.stop()
         if iteration is not None:
             completed = self._had_every_batch(iteration) if completed is None else completed
+            self._current, self._prefetcher, self._notices.are_held = None, None, False
             self._slicer.end(completed)
             if completed:
                 self.completed_epochs += 1
@@ -275,6 +254,8 @@ class Reader:
         count = self.batch_count()
         if count is not None:
             return iteration.batches >= count
+        if self._prefetcher is not None:
+            return self._prefetcher.has_given_all
         return self._cursor.is_at_its_end() and self._slicer.is_exhausted
 
 
@@ -285,28 +266,3 @@ def _takes_whole_batches(name: str, epoch_info: replies.EpochInfo, batch_size: i
             "rows. Leave batch_size out, or pass split_rows=True to its producer"
         )
     return not epoch_info.rows or (epoch_info.sequential and batch_size is None)
-
-
-def _usual_fields(welcome: replies.Welcome) -> list[str]:
-    inputs, labels = (Role.INPUT, Role.INPUT_CHANNELS_LAST), welcome.fields_in(Role.LABEL)
-    if labels and welcome.fields_in(*inputs):
-        return [*welcome.fields_in(*inputs), *labels]
-    left_out = welcome.fields_in(Role.KEY, Role.ON_REQUEST)
-    return [field.name for field in welcome.fields if field.name not in left_out]
-
-
-def _scaling_for(name: str, normalize: Any, welcome: replies.Welcome) -> Scaling | None:
-    if normalize is True:
-        if not welcome.info.mean:
-            raise OptionError(f'stream "{name}" has no recipe. Pass normalize=(mean, std)')
-        normalize = welcome.info.mean, welcome.info.deviation
-    elif normalize is None or normalize is False:
-        return None
-    mean, std = (tuple(map(float, values)) for values in normalize)
-    return Scaling(mean, std)
-
-
-def _has_torch(node: Node) -> bool:
-    if isinstance(node, Branch):
-        return any(map(_has_torch, node.children))
-    return isinstance(node, Tensor) and node.origin == TORCH

@@ -11,6 +11,7 @@ from batchbus._batch.row_slice import RowSlice
 from batchbus._batch.split_mix import SplitMix
 from batchbus._client.cursor import RowCursor
 from batchbus._client.offset_rows import OffsetRows
+from batchbus._client.reader_state import ReaderState
 from batchbus._protocol.replies import EpochInfo
 from batchbus._protocol.requests import Group, Slicing
 
@@ -59,8 +60,8 @@ class BatchSlicer:
     def _steps_for(self, rows: int) -> int:
         return (rows + self._step_rows - self._least_rows) // self._step_rows
 
-    def begin(self, memory: TensorMemory) -> None:
-        self._cursor.begin(memory)
+    def begin(self, memory: TensorMemory, state: ReaderState) -> None:
+        self._cursor.begin(memory, state)
         self._rows = OffsetRows(self._cursor, self._rules.slicing.offset)
         self._fixed_samples = self._cursor.rows_left if self._has_fixed_steps else 0
         self._steps = 0

@@ -1,9 +1,10 @@
 """A consumer's hold on one stream, which outlasts that stream's servers."""
 
 import weakref
+from typing import Any
 
-from batchbus._batch.nodes import Node
 from batchbus._client import rank_detection
+from batchbus._client.batch_maker import END, BatchFormat
 from batchbus._client.connector import Connector
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.reader_state import ReaderState
@@ -45,14 +46,16 @@ class Subscription:
                 self._replace_reader(self.connector.connect(self.state, group))
         return self.reader
 
-    def read(self, iteration: Iteration, aligned: bool) -> Node | None:
-        """Return the next batch of that pass, or None at its end."""
+    def read(self, iteration: Iteration, form: BatchFormat) -> Any:
+        """Return the next batch of that pass. Raise StopIteration at its end."""
         if not self._is_group_final:
             self._finalize_group()
-        tree = self._read_with_reconnects(iteration, aligned)
+        batch = self._read_with_reconnects(iteration, form)
         if self._history is not None:
             self._history.note(self.state.next_pass)
-        return tree
+        if batch is END:
+            raise StopIteration
+        return batch
 
     def _finalize_group(self) -> None:
         reader, seed = self.current_reader(is_final=True), self.seed
@@ -69,11 +72,11 @@ class Subscription:
         """That of the job that found the stream idle."""
         return self.reader.welcome.info.first_pass
 
-    def _read_with_reconnects(self, iteration: Iteration, aligned: bool) -> Node | None:
+    def _read_with_reconnects(self, iteration: Iteration, form: BatchFormat) -> Any:
         losses = 0
         while True:
             try:
-                return self.reader.read(iteration, aligned)
+                return self.reader.read(iteration, form)
             except StreamFailed as error:
                 losses += 1
                 if not self.reader.can_be_replaced or losses > _MAX_LOSSES_IN_A_ROW:

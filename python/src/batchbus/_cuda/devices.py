@@ -5,12 +5,18 @@ import importlib.util
 import re
 from typing import Any
 
+from batchbus._batch.nodes import STORAGE
 from batchbus._cuda import driver
 from batchbus._errors import Error, OptionError
 
 
 def torch() -> Any:
     return importlib.import_module("torch")
+
+
+def torch_dtype(name: str) -> Any:
+    """Return the type that holds such elements until the batch is converted."""
+    return getattr(torch(), STORAGE[name].name)
 
 
 def number_of(device: object) -> int | None:
@@ -30,8 +36,3 @@ def number_of(device: object) -> int | None:
             "Check CUDA_VISIBLE_DEVICES"
         )
     return number
-
-
-def id_of(device: object) -> str | None:
-    number = number_of(device)
-    return None if number is None else driver.id_of(number)

@@ -36,11 +36,8 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cuDevicePrimaryCtxRetain": [_POINTER, _INT],
     "cuCtxPushCurrent_v2": [_POINTER],
     "cuCtxPopCurrent_v2": [_POINTER],
-    "cuMemHostAlloc": [_POINTER, _WORD, _INT],
-    "cuMemFreeHost": [_POINTER],
     "cuIpcOpenMemHandle_v2": [_POINTER, _IpcHandle, _INT],
     "cuIpcCloseMemHandle": [_WORD],
-    "cuMemcpyHtoDAsync_v2": [_WORD, _POINTER, _WORD, _POINTER],
     "cuMemcpyDtoHAsync_v2": [_POINTER, _WORD, _WORD, _POINTER],
     "cuMemcpyDtoDAsync_v2": [_WORD, _WORD, _WORD, _POINTER],
     "cuThreadExchangeStreamCaptureMode": [_POINTER],
@@ -103,11 +100,19 @@ def id_of(number: int) -> str:
     return f"GPU-{uuid.UUID(bytes=raw.raw)}"
 
 
-@contextlib.contextmanager
-def relaxed_capture_mode() -> Iterator[None]:
-    """Otherwise asking about an event would spoil a CUDA graph that another thread is capturing."""
+def relax_capture_mode() -> ctypes.c_int:
+    """Keep this thread's calls from spoiling a CUDA graph that another is capturing.
+
+    Return the mode that it had.
+    """
     mode = _INT(_RELAXED_CAPTURE)
     _call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+    return mode
+
+
+@contextlib.contextmanager
+def relaxed_capture_mode() -> Iterator[None]:
+    mode = relax_capture_mode()
     try:
         yield
     finally:
@@ -136,6 +141,18 @@ class Context:
     def open(self, handle: bytes) -> int:
         by_value = _IpcHandle.from_buffer_copy(handle)
         return self.get("cuIpcOpenMemHandle_v2", by_value, _LAZY_PEER_ACCESS)
+
+    def gather(self, target: int, spans: list[tuple[int, int]], stream: int) -> None:
+        """Queue copies that put those spans, by address and size, one after another."""
+        for address, size in spans:
+            self.call("cuMemcpyDtoDAsync_v2", target, address, size, stream)
+            target += size
+
+    def download(self, target: Any, address: int, stream: int) -> None:
+        """Fill that writable buffer, after all that is in the stream now."""
+        data = (ctypes.c_char * memoryview(target).nbytes).from_buffer(target)
+        self.call("cuMemcpyDtoHAsync_v2", data, address, len(data), stream)
+        self.wait(stream)
 
     def record_event(self, stream: int) -> int:
         """Return an event that follows all that is in the stream now."""

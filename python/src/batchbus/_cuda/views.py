@@ -1,13 +1,15 @@
-"""Tensors that are the GPU's pool itself. Each leases its blocks until its kernels have run."""
+"""Tensors that are the server's memory. Each holds a lease until its kernels have run."""
 
 import collections
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from batchbus._cuda.devices import torch
 from batchbus._cuda.driver import Context, DriverError, relaxed_capture_mode
-from batchbus._os.views import MAX_LIVE_BATCHES
-from batchbus._protocol.leases import Leases
+
+# Three in the loop, and those that are made ahead.
+_MAX_LIVE_BATCHES = 6
 
 
 class CudaArrayExporter:
@@ -27,34 +29,37 @@ class CudaArrayExporter:
 
 
 class _GpuView(NamedTuple):
-    blocks: list[int]
+    address: int
     batch: object
-    stream: Any  # The consumer's, when it took the batch.
+    release: Callable[[], None]
+    events: list[int]  # Once it is dropped, those after its last kernels that have yet to complete.
 
 
 class SharedViews:
     """All methods need the attachment's lock."""
 
-    def __init__(self, context: Context, leases: Leases) -> None:
+    def __init__(self, context: Context) -> None:
+        self.streams: set[int] = set()  # Those whose kernels may read a view.
         self._context = context
-        self._leases = leases
         self._live: dict[weakref.ref[CudaArrayExporter], _GpuView] = {}
         self._dropped: collections.deque[weakref.ref[CudaArrayExporter]] = collections.deque()
-        self._draining: dict[int, _GpuView] = {}  # By the event after its last kernel.
+        self._draining: list[_GpuView] = []
 
     def __bool__(self) -> bool:
         return bool(self._live or self._draining)
 
-    def open(self, address: int, size: int, blocks: list[int], batch: object, stream: Any) -> Any:
+    def has(self, tensor: Any) -> bool:
+        return any(view.address == tensor.data_ptr() for view in self._live.values())
+
+    def open(self, address: int, size: int, batch: object, release: Callable[[], None]) -> Any:
         """Return those bytes as a tensor; None if the consumer holds too many batches."""
         self.collect()
-        views = [*self._live.values(), *self._draining.values()]
-        if len({view.batch for view in views} | {batch}) > MAX_LIVE_BATCHES:
+        views = [*self._live.values(), *self._draining]
+        if len({view.batch for view in views} | {batch}) > _MAX_LIVE_BATCHES:
             return None
         exporter = CudaArrayExporter(address, size)
-        for block in blocks:
-            self._leases.retain(block)
-        self._live[weakref.ref(exporter, self._dropped.append)] = _GpuView(blocks, batch, stream)
+        view = _GpuView(address, batch, release, [])
+        self._live[weakref.ref(exporter, self._dropped.append)] = view
         return exporter.tensor(self._context.number)
 
     def collect(self) -> None:
@@ -62,21 +67,24 @@ class SharedViews:
             return
         try:
             with relaxed_capture_mode():
-                while self._dropped:
-                    event = self._context.record_event(
-                        self._live[self._dropped[0]].stream.cuda_stream
-                    )
-                    self._draining[event] = self._live.pop(self._dropped.popleft())
-                for event in list(self._draining):
-                    if self._context.has_completed(event):
-                        self._release(self._draining.pop(event))
+                self._follow_kernels()
         except DriverError as error:
-            if not error.is_about_a_capture:  # No kernel runs in a context that has failed.
-                while self._dropped:
-                    self._release(self._live.pop(self._dropped.popleft()))
-                while self._draining:
-                    self._release(self._draining.popitem()[1])
+            if error.is_about_a_capture:
+                return
+            while self._dropped:  # No kernel runs in a context that has failed.
+                self._draining.append(self._live.pop(self._dropped.popleft()))
+            for view in self._draining:
+                view.events.clear()
+        for view in self._draining:
+            if not view.events:
+                view.release()
+        self._draining = [view for view in self._draining if view.events]
 
-    def _release(self, view: _GpuView) -> None:
-        for block in view.blocks:
-            self._leases.release(block)
+    def _follow_kernels(self) -> None:
+        while self._dropped:
+            events = list(map(self._context.record_event, self.streams))
+            self._draining.append(self._live.pop(self._dropped.popleft()))
+            self._draining[-1].events.extend(events)
+        for view in self._draining:
+            while view.events and self._context.has_completed(view.events[-1]):
+                view.events.pop()

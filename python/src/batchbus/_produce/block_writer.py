@@ -97,8 +97,9 @@ class BlockWriter:
             offset = grown.offset
         encoder.write(self._pool[offset : offset + encoder.size])
         if self._gpu is not None and encoder.on_device:
-            self._gpu.write(offset, encoder.on_device)
-        self.send(requests.filled(encoded.rows, False, encoder.host_bytes, encoder.device_bytes))
+            tensors = [(offset + start, tensor) for start, tensor in encoder.on_device]
+            self._gpu.write(request.block, self._pool, tensors)
+        self.send(requests.filled(encoded.rows, False))
 
     def can_write_on(self, gpu: int) -> bool:
         """Tell whether tensors on that GPU need no trip through the host, and warn once if not."""
@@ -109,7 +110,7 @@ class BlockWriter:
                     raise PoolNotShareable(
                         f'the stream is not on it. Pass device="cuda:{gpu}" to Producer'
                     )
-                self._gpu = GpuWriter(self._name, self._link, self._size, gpu)
+                self._gpu = GpuWriter(self._name, self._link, gpu)
                 self._stays_on[gpu] = True
             except PoolNotShareable as error:
                 message = f"batches on cuda:{gpu} go through the host: {error}"

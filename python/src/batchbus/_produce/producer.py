@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from batchbus._client.options import require_whole
-from batchbus._cuda import devices
+from batchbus._cuda import devices, driver
 from batchbus._errors import Error, OptionError, StreamClosed
 from batchbus._os import socket_folder
 from batchbus._produce import server
@@ -47,12 +47,9 @@ class Producer:
         self._name = name
         self._shown = {"source": server.source_text(batches)}
         self._source = source_for(batches, split_rows)
-        self._options = server.ServerOptions(
-            seed, pace, buffer, join_window, stall_timeout, memory, device=devices.id_of(device)
-        )
-        self._gpu = devices.number_of(device)
-        if self._gpu is not None:
-            self._options = self._options._replace(writes_on_gpu=True)
+        self._options = server.ServerOptions(seed, pace, buffer, join_window, stall_timeout, memory)
+        devices.number_of(device)  # Raises if there is no such GPU.
+        self._device = device
 
     def serve(self, epochs: int | None = None) -> None:
         """Block until every consumer has had that many epochs, or until the stream is stopped.
@@ -69,8 +66,10 @@ class Producer:
                 )
             epochs = 1
         options = self._options._replace(epochs=epochs)
+        if (gpu := devices.number_of(self._device)) is not None:
+            options = options._replace(device=driver.id_of(gpu), writes_on_gpu=True)
         writer = open_stream(self._name, self._source, options, self._shown)
-        writer.gpu_number = self._gpu
+        writer.gpu_number = gpu
         with (
             contextlib.closing(writer),
             contextlib.suppress(StreamClosed),

@@ -45,7 +45,6 @@ def start(name: str, source: Source, options: ServerOptions, shown: Mapping[str,
     }
     flags |= {"requested": epoch_info.takes_requests, "drop-last": source.drops_last}
     flags |= {"weighted": source.is_weighted, "on-demand": options.idle_timeout is not None}
-    flags["device-if-possible"] = True
     arguments += [f"--{flag}" for flag, is_set in flags.items() if is_set]
     # Not as arguments, which every user of the machine can read.
     texts = [text for pair in shown.items() for text in pair]

@@ -35,9 +35,7 @@ class BatchEncoder:
         self._slots: list[tuple[int, list[Tensor]]] = []  # Where the index has each one's offset.
         self._add(encoded.root)
         self._tensors = self._place(on_host=True)
-        self.host_bytes = self._end
         self.on_device = self._place(on_host=False)
-        self.device_bytes = self._end - self.host_bytes
         self.size = self._end + len(self._index)
 
     def write(self, extent: Bytes) -> None:

@@ -4,6 +4,7 @@ import array
 import os
 import select
 import socket
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NoReturn
 
@@ -19,15 +20,21 @@ _READ_BYTES = 4096
 private_links: set["ServerLink"] = set()
 
 
+class WaitCancelled(Exception):
+    """Another thread wants the link back."""
+
+
 class ServerLink:
     """One thread receives. Those that send hold a lock of their own."""
 
     def __init__(self, name: str, connection: socket.socket, pid: int, timeout_s: float) -> None:
         self.is_lost = False  # Whether the server or its producer has died.
+        self.is_silent = False  # Whether the latest wait has timed out.
+        self.cancels_waits = False
         self._name = name
         self._server = f'the server of stream "{name}" (pid {pid})'
         self._socket = connection
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
         self._received = bytearray()
@@ -55,7 +62,7 @@ class ServerLink:
         """Wait until all has been sent, or the server has stopped reading for the time-out."""
         poller = select.poll()
         poller.register(self._socket, select.POLLOUT)
-        while self._unsent and poller.poll(min(self._timeout_s, _MAX_WAIT_S) * 1000):
+        while self._unsent and poller.poll(min(self.timeout_s, _MAX_WAIT_S) * 1000):
             with lock:
                 self.send(b"")
 
@@ -86,14 +93,25 @@ class ServerLink:
             raise (StreamFailed if reply.failed else StreamClosed)(reply.message)
         return reply
 
-    def receive(self) -> replies.Reply:
-        """Wait for the next reply. A heartbeat is one, so silence means a frozen server."""
-        waited_ms = 0
+    def raise_if_cancelled(self) -> None:
+        if self.cancels_waits:
+            raise WaitCancelled
+
+    def receive(self, check: Callable[[], None] | None = None) -> replies.Reply:
+        """Wait for the next reply. A heartbeat is one, so silence means a frozen server.
+
+        Args:
+            check: Called now and then. It ends the wait by raising.
+        """
+        waited_ms, self.is_silent = 0, False
+        self.raise_if_cancelled()
         while (reply := self.poll(_SLICE_MS)) is None:
+            (check or self.raise_if_cancelled)()
             waited_ms += _SLICE_MS
-            if waited_ms >= self._timeout_s * 1000:
+            if waited_ms >= self.timeout_s * 1000:
+                self.is_silent = True
                 raise StreamFailed(
-                    f"{self._server} has not answered for {self._timeout_s:g} s: it or its "
+                    f"{self._server} has not answered for {self.timeout_s:g} s: it or its "
                     "producer is frozen. Resume it, restart it, or raise the timeout"
                 )
         return reply

@@ -119,9 +119,22 @@ class Sized(NamedTuple):
     owed: int
 
 
-class Exported(NamedTuple):
+class Imported(NamedTuple):
+    is_shared: bool
+    is_own: bool  # Whether that is the stream's own GPU, where its producer writes.
+    why_not: str
+
+
+class GpuBuffer(NamedTuple):
     handle: bytes
-    pattern: bytes
+    size: int
+    pattern: bytes  # It follows the buffer.
+
+
+class Fetched(NamedTuple):
+    number: int
+    added: list[GpuBuffer]
+    places: list[tuple[int, ...]]  # Each a buffer's number, an offset and a size.
     why_not: str
 
 
@@ -156,6 +169,7 @@ class FellBehindNotice(NamedTuple):
 class Fill(NamedTuple):
     pass_number: int
     samples: list[int]
+    block: int
     offset: int
     size: int
 
@@ -202,7 +216,8 @@ Reply = (
     | Grown
     | Sized
     | Orphaned
-    | Exported
+    | Imported
+    | Fetched
     | Status
     | Compared
     | Labels

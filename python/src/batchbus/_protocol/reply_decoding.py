@@ -106,10 +106,16 @@ def _status(body: BodyReader) -> replies.Status:
 _READERS: dict[int, Callable[[BodyReader], Reply]] = {
     framing.HEARTBEAT: lambda _: replies.Heartbeat(),
     framing.ORPHANED: lambda _: replies.Orphaned(),
-    framing.FILL: lambda b: replies.Fill(
-        b.number("Q"), b.numbers("Q"), b.number("Q"), b.number("Q")
+    framing.FILL: lambda b: replies.Fill(b.number("Q"), b.numbers("Q"), *map(b.number, "IQQ")),
+    framing.IMPORTED: lambda b: replies.Imported(
+        bool(b.number("B")), bool(b.number("B")), b.text()
     ),
-    framing.EXPORTED: lambda b: replies.Exported(b.bytes(), b.bytes(), b.text()),
+    framing.FETCHED: lambda b: replies.Fetched(
+        b.number("Q"),
+        [replies.GpuBuffer(b.bytes(), b.number("Q"), b.bytes()) for _ in range(b.number("I"))],
+        [tuple(map(b.number, "IQQ")) for _ in range(b.number("I"))],
+        b.text(),
+    ),
     framing.GROWN: lambda b: replies.Grown(b.number("Q")),
     framing.SIZED: lambda b: replies.Sized(*map(b.number, "IQQ")),
     framing.SKIPPED: lambda b: replies.Skipped(b.number("Q"), b.text()),

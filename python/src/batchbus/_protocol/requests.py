@@ -98,12 +98,23 @@ def grow(size: int) -> bytes:
     return frame(framing.GROW, struct.pack("<Q", size))
 
 
-def filled(rows: int, last: bool, host_bytes: int = 0, device_bytes: int = 0) -> bytes:
-    return frame(framing.FILLED, struct.pack("<I?QQ", rows, last, host_bytes, device_bytes))
+def filled(rows: int, last: bool) -> bytes:
+    return frame(framing.FILLED, struct.pack("<I?", rows, last))
 
 
-def import_pool(device: str) -> bytes:
-    return frame(framing.IMPORT, text(device))
+def import_gpu(device: str, even_alone: bool) -> bytes:
+    return frame(framing.IMPORT, text(device) + bytes([even_alone]))
+
+
+BlockRange = tuple[int, int, int]  # The block, an offset in the host's file, and a size.
+
+
+def fetch(
+    number: int, writes: bool, ranges: Sequence[BlockRange], released: Sequence[int]
+) -> bytes:
+    body = struct.pack("<Q?I", number, writes, len(ranges))
+    body += b"".join(struct.pack("<IQQ", *each) for each in ranges)
+    return frame(framing.FETCH, body + struct.pack(f"<I{len(released)}Q", len(released), *released))
 
 
 def seed(first_pass: int, origin: str) -> bytes:

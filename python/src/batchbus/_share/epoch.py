@@ -156,9 +156,8 @@ class SharedEpoch:
                     position.seeds = [seed, *generators.seeds_for(seed)]
             self._sampler_run = SamplerRun(loader, plan, position)
         if stream is None:
-            return epoch_readers.LocalReader(
-                position, self._sampler_run, loader, self._switcher.local_sampler
-            )
+            sampler, pins = self._switcher.local_sampler, self._switcher.settings.pins(loader)
+            return epoch_readers.LocalReader(position, self._sampler_run, loader, sampler, pins)
         return epoch_readers.SamplerOrderReader(
             position, stream, self._sampler_run, loader, position.seeds[0]
         )

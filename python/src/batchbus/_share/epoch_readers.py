@@ -8,10 +8,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from batchbus._batch.class_info import UnknownClass
 from batchbus._client.rank_detection import rank_and_size
 from batchbus._client.reader import Iteration
-from batchbus._client.reader_state import ReaderState
 from batchbus._errors import Error, users_frame
 from batchbus._produce import keys, loaders
 from batchbus._protocol import queries, requests
@@ -69,21 +67,13 @@ class StreamOrderReader(EpochReader):
         progress.source = reader.welcome.epoch_info.identity
         if progress.resumes:
             reader.restore(progress)
-        self._before_failed_batch: ReaderState | None = None
         self._epoch = stream.subscription.state.epoch = progress.epoch
 
     def next(self) -> Any:
-        before = (
-            self.stream.reader.snapshot() if self._iteration.started else self._position.progress
-        )
-        try:
-            return self.stream.read(self._iteration)
-        except UnknownClass:
-            self._before_failed_batch = before  # The job will make that batch itself.
-            raise
+        return self.stream.read(self._iteration)
 
     def position(self) -> EpochPosition:
-        return EpochPosition(copy.copy(self._before_failed_batch or self.stream.reader.snapshot()))
+        return EpochPosition(copy.copy(self.stream.reader.snapshot()))
 
     def is_exhausted(self) -> bool:
         return self._iteration.finished or self.stream.reader.snapshot().epoch > self._epoch
@@ -137,14 +127,21 @@ class LocalReader(EpochReader):
     """Runs a map-style loader in the job, on the batches that are left of the epoch."""
 
     def __init__(
-        self, position: EpochPosition, run: SamplerRun, loader: Any, sampler: LocalSampler
+        self,
+        position: EpochPosition,
+        run: SamplerRun,
+        loader: Any,
+        sampler: LocalSampler,
+        pins: bool,
     ) -> None:
         super().__init__(position)
         self._sampler_run = run
         draws = itertools.chain(list(run.drawn), iter(run.draw, None))
         sampler.keys = (draw.keys for draw in draws)
         name = "sampler" if loader.batch_sampler is None else "batch_sampler"
-        own = loaders.altered(loader, in_order=True, _iterator=sampler.workers, **{name: sampler})
+        own = loaders.altered(
+            loader, in_order=True, pin_memory=pins, _iterator=sampler.workers, **{name: sampler}
+        )
         self._batches = iter(own)
         sampler.workers = own._iterator
 

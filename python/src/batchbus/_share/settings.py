@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from batchbus._client.options import Options
+from batchbus._produce import loaders
 from batchbus._produce.server import ServerOptions
 
 # The options that only a stream can carry out.
@@ -21,6 +22,11 @@ class ShareSettings(NamedTuple):
     server_options: ServerOptions
     options: Options
     caller: tuple[str, int]  # The file and line of the call.
+
+    def pins(self, loader: object) -> bool:
+        given = self.options.get("pin_memory")
+        own = loaders.is_data_loader(loader) and getattr(loader, "pin_memory", False)
+        return bool(own if given is None else given)
 
     @property
     def asks_for_a_group(self) -> bool:

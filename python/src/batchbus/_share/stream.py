@@ -3,13 +3,13 @@
 import os
 from typing import Any
 
-from batchbus._batch.convert import AS_PRODUCED, choose_framework, to_python
+from batchbus._batch.convert import AS_PRODUCED, choose_framework
 from batchbus._client import rank_detection, seeding
+from batchbus._client.batch_maker import BatchFormat
 from batchbus._client.connector import Connector
 from batchbus._client.options import Options
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.subscription import Subscription
-from batchbus._cuda import devices
 from batchbus._errors import Error, OptionError
 from batchbus._identity import report
 from batchbus._launch import launcher
@@ -41,6 +41,8 @@ class SharedStream:
         is_asked_to = "join" in settings.options or settings.server_options.pace == "lockstep"
         self.waits_for_others = is_asked_to or snapshot.plan.is_grouped
         self.pid = os.getpid()
+        self._loader = loader
+        self._settings = settings
         self._framework = choose_framework(settings.options.get("framework") or AS_PRODUCED)
         plan = snapshot.plan
         starter = _HostStarter(
@@ -91,10 +93,8 @@ class SharedStream:
         return is_same and self.is_usable and not opened_files.changed(opened)
 
     def read(self, iteration: Iteration) -> Any:
-        tree = self.subscription.read(iteration, aligned=self._framework == "numpy")
-        if tree is None:
-            raise StopIteration
-        return to_python(tree, self._framework, self.classes)
+        form = BatchFormat(self._framework, self._settings.pins(self._loader), self.classes)
+        return self.subscription.read(iteration, form)
 
 
 def _options_for(plan: DeliveryPlan, settings: ShareSettings) -> Options:
@@ -165,7 +165,6 @@ class _HostStarter:
             seed=self._settings.server_options.seed or usual_seed,
             ranks=ranks or None,
             idle_timeout=launcher.IDLE_TIMEOUT_S,
-            device=devices.id_of(self._settings.options.get("device")),
         )
 
         is_fresh = has_fresh_workers(self._loader)

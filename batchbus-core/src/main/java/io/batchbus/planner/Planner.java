@@ -148,6 +148,11 @@ public final class Planner {
     pace.end(leases, completed);
   }
 
+  /** Returns the blocks that some consumer holds, or is about to be offered. */
+  public BitSet leasedBlocks() {
+    return blocks.leased();
+  }
+
   /** The consumer takes no more blocks. It keeps those that it holds. */
   public void leave(int consumer) {
     ConsumerLeases leases = heardFrom(consumer);

@@ -50,11 +50,11 @@ final class BlockWriter implements AutoCloseable {
       offset = link.answer(Frame.Grown.class).offset();
     }
     packing.write(pool.memory().asSlice(offset, packing.byteSize()));
-    link.send(new Frame.Filled(encoded.rows(), false, packing.byteSize(), 0));
+    link.send(new Frame.Filled(encoded.rows(), false));
   }
 
   void endPass() {
-    link.send(new Frame.Filled(0, true, 0, 0));
+    link.send(new Frame.Filled(0, true));
   }
 
   /** Ends the stream. A reason follows its name in a sentence. */

@@ -123,14 +123,50 @@ public sealed interface Frame {
    */
   record LabelSets(String identity, List<String> classes, ByteBuffer labels) implements Reply {}
 
-  /** Asks for the pool on the GPU with that name; with none, that the host's pool be complete. */
-  record Import(String device) implements Request {}
+  /**
+   * Says that this process reads on the GPU with that id. With none, it asks that the host's pool
+   * be complete.
+   *
+   * @param evenAlone whether it wants the server's copies though no other process is on that GPU
+   */
+  record Import(String device, boolean evenAlone) implements Request {}
 
   /**
-   * Answers {@link Import}: with a handle and the pattern after the pool, or with why there is
-   * none.
+   * Answers {@link Import}, and comes again if the server takes up that GPU later.
+   *
+   * @param isShared whether it may send {@link Fetch}
+   * @param isOwn whether that is the GPU that the stream was given, where its producer writes
    */
-  record Exported(ByteBuffer handle, ByteBuffer pattern, String whyNot) implements Reply {}
+  record Imported(boolean isShared, boolean isOwn, String whyNot) implements Reply {}
+
+  /** Some bytes of a block. The offset is that in the host's file. */
+  record BlockRange(int block, long offset, long bytes) {}
+
+  /** An allocation of the server on a GPU: its IPC handle, and the pattern that follows it. */
+  record GpuBuffer(ByteBuffer handle, long bytes, ByteBuffer pattern) {}
+
+  /** Some bytes of the {@link GpuBuffer} with that number. */
+  record GpuPlace(int buffer, long offset, long bytes) {}
+
+  /**
+   * Asks for those ranges on the GPU, until a later request releases this one's number.
+   *
+   * @param writes whether a producer wants room for them, and no upload
+   */
+  record Fetch(long number, boolean writes, List<BlockRange> ranges, List<Long> released)
+      implements Request {}
+
+  /**
+   * Answers {@link Fetch}. Without places, the client goes through the host this time.
+   *
+   * @param added the buffers that this connection has not been told of
+   */
+  record Fetched(long number, List<GpuBuffer> added, List<GpuPlace> places, String whyNot)
+      implements Reply {
+    public static Fetched refusal(Fetch request, String why) {
+      return new Fetched(request.number(), List.of(), List.of(), why);
+    }
+  }
 
   /** Ends the stream. */
   record Stop() implements Request {}
@@ -141,13 +177,8 @@ public sealed interface Frame {
   /** Asks for a larger extent for the block that is being filled. */
   record Grow(long bytes) implements FromProducer {}
 
-  /**
-   * Answers {@link Fill}. At the end of a sequential pass, the block is empty and the last.
-   *
-   * @param hostBytes the start of the block that holds tensors on the host
-   * @param deviceBytes what follows that, and was written on the GPU
-   */
-  record Filled(int rows, boolean last, long hostBytes, long deviceBytes) implements FromProducer {}
+  /** Answers {@link Fill}. At the end of a sequential pass, the block is empty and the last. */
+  record Filled(int rows, boolean last) implements FromProducer {}
 
   /** What the user's loader has printed or warned of. It is passed on to the consumers. */
   record Output(Channel channel, String text) implements FromProducer, Reply {
@@ -191,7 +222,7 @@ public sealed interface Frame {
    * Asks for those samples, that {@link Want}, or the pass's batch with that number, in that extent
    * of the file.
    */
-  record Fill(long pass, List<Long> samples, long offset, long bytes) implements Reply {}
+  record Fill(long pass, List<Long> samples, int block, long offset, long bytes) implements Reply {}
 
   /** Answers {@link Grow}. */
   record Grown(long offset) implements Reply {}

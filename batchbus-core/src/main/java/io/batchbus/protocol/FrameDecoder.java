@@ -84,10 +84,22 @@ final class FrameDecoder {
       case FrameType.CLOSED -> new Frame.Closed(bool(), text());
       case FrameType.PRODUCE -> new Frame.Produce(bool());
       case FrameType.GROW -> new Frame.Grow(u64());
-      case FrameType.FILLED -> new Frame.Filled(u32(), bool(), u64(), u64());
-      case FrameType.IMPORT -> new Frame.Import(text());
-      case FrameType.EXPORTED ->
-          new Frame.Exported(ByteBuffer.wrap(raw()), ByteBuffer.wrap(raw()), text());
+      case FrameType.FILLED -> new Frame.Filled(u32(), bool());
+      case FrameType.IMPORT -> new Frame.Import(text(), bool());
+      case FrameType.IMPORTED -> new Frame.Imported(bool(), bool(), text());
+      case FrameType.FETCH ->
+          new Frame.Fetch(
+              u64(),
+              bool(),
+              list(() -> new Frame.BlockRange(u32(), u64(), u64())),
+              list(this::u64));
+      case FrameType.FETCHED ->
+          new Frame.Fetched(
+              u64(),
+              list(
+                  () -> new Frame.GpuBuffer(ByteBuffer.wrap(raw()), u64(), ByteBuffer.wrap(raw()))),
+              list(() -> new Frame.GpuPlace(u32(), u64(), u64())),
+              text());
       case FrameType.SEED -> new Frame.Seed(u64(), text());
       case FrameType.WANT -> new Frame.Want(u64(), list(this::u64));
       case FrameType.RETIRE -> new Frame.Retire();
@@ -97,7 +109,7 @@ final class FrameDecoder {
       case FrameType.QUIT -> new Frame.Quit(bool(), text());
       case FrameType.WELCOME ->
           new Frame.Welcome(epochInfo(), u64(), u64(), layout(), info(), settings());
-      case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u64(), u64());
+      case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u32(), u64(), u64());
       case FrameType.GROWN -> new Frame.Grown(u64());
       case FrameType.FELL_BEHIND -> new Frame.FellBehind(u32(), text());
       case FrameType.OFFER ->

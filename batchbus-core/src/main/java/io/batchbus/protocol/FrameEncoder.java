@@ -43,8 +43,13 @@ final class FrameEncoder {
               .list(f.classes(), this::text)
               .u32(f.epochs());
       case Frame.Samples f -> u8(FrameType.SAMPLES).raw(f.bits());
-      case Frame.Import f -> u8(FrameType.IMPORT).text(f.device());
-
+      case Frame.Import f -> u8(FrameType.IMPORT).text(f.device()).bool(f.evenAlone());
+      case Frame.Fetch f ->
+          u8(FrameType.FETCH)
+              .u64(f.number())
+              .bool(f.writes())
+              .list(f.ranges(), each -> u32(each.block()).u64(each.offset()).u64(each.bytes()))
+              .list(f.released(), this::u64);
       case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch()).u64(f.leastPass());
       case Frame.Progress f ->
           u8(FrameType.PROGRESS)
@@ -60,8 +65,7 @@ final class FrameEncoder {
       case Frame.Stop _ -> u8(FrameType.STOP);
       case Frame.Produce f -> u8(FrameType.PRODUCE).bool(f.fills());
       case Frame.Grow f -> u8(FrameType.GROW).u64(f.bytes());
-      case Frame.Filled f ->
-          u8(FrameType.FILLED).u32(f.rows()).bool(f.last()).u64(f.hostBytes()).u64(f.deviceBytes());
+      case Frame.Filled f -> u8(FrameType.FILLED).u32(f.rows()).bool(f.last());
       case Frame.Seed f -> u8(FrameType.SEED).u64(f.firstPass()).text(f.origin());
       case Frame.Want f -> u8(FrameType.WANT).u64(f.pass()).list(f.batch(), this::u64);
       case Frame.Retire _ -> u8(FrameType.RETIRE);
@@ -75,8 +79,14 @@ final class FrameEncoder {
     return switch (frame) {
       case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).u64(f.samples()).u64(f.owed());
       case Frame.Orphaned _ -> u8(FrameType.ORPHANED);
-      case Frame.Exported f ->
-          u8(FrameType.EXPORTED).raw(f.handle()).raw(f.pattern()).text(f.whyNot());
+      case Frame.Imported f ->
+          u8(FrameType.IMPORTED).bool(f.isShared()).bool(f.isOwn()).text(f.whyNot());
+      case Frame.Fetched f ->
+          u8(FrameType.FETCHED)
+              .u64(f.number())
+              .list(f.added(), each -> raw(each.handle()).u64(each.bytes()).raw(each.pattern()))
+              .list(f.places(), each -> u32(each.buffer()).u64(each.offset()).u64(each.bytes()))
+              .text(f.whyNot());
       case Frame.Welcome f ->
           u8(FrameType.WELCOME)
               .epochInfo(f.epochInfo())
@@ -89,6 +99,7 @@ final class FrameEncoder {
           u8(FrameType.FILL)
               .u64(f.pass())
               .list(f.samples(), this::u64)
+              .u32(f.block())
               .u64(f.offset())
               .u64(f.bytes());
       case Frame.Compared f ->

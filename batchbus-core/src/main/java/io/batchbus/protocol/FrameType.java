@@ -27,6 +27,7 @@ final class FrameType {
   static final byte OUTPUT = 20;
   static final byte COMPARE = 21;
   static final byte LIST_LABELS = 22;
+  static final byte FETCH = 23;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;
@@ -39,11 +40,12 @@ final class FrameType {
   static final byte GROWN = 72;
   static final byte SIZED = 73;
   static final byte ORPHANED = 74;
-  static final byte EXPORTED = 75;
+  static final byte IMPORTED = 75;
   static final byte WARNING = 76;
   static final byte COMPARED = 77;
   static final byte LABELS = 78;
   static final byte LABEL_SETS = 79;
+  static final byte FETCHED = 80;
 
   private FrameType() {}
 }

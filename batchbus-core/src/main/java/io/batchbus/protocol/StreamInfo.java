@@ -20,7 +20,7 @@ public record StreamInfo(
   /** Where the blocks' tensors are. */
   public enum Device {
     HOST,
-    /** On the host, and copied to a GPU. */
+    /** On the host. The server uploads them for the consumers that share a GPU. */
     UPLOADED,
     /** A producer may write them on the GPU alone. A client on the host must ask for copies. */
     WRITTEN_ON_GPU

@@ -66,15 +66,14 @@ final class Attachment {
 
   /** A producer on a GPU leaves its tensors there, until somebody needs them. */
   private void askForHostCopies() {
-
     StreamDirectory directory = StreamDirectory.ofUser();
     UnixSocket socket =
         directory
             .connect(stream)
             .orElseThrow(() -> directory.notFound(stream, "It has just ended"));
     try (ServerLink line =
-        new ServerLink(stream, socket, options.silence(), new Frame.Import(""))) {
-      line.answer(Frame.Exported.class);
+        new ServerLink(stream, socket, options.silence(), new Frame.Import("", false))) {
+      line.answer(Frame.Imported.class);
     }
   }
 

@@ -6,7 +6,7 @@ import io.batchbus.protocol.StreamInfo;
 import io.batchbus.server.connection.ConnectionLoop;
 import io.batchbus.server.connection.QueryHandler;
 import io.batchbus.server.connection.Session;
-import io.batchbus.server.gpu.GpuUploader;
+import io.batchbus.server.gpu.GpuSharing;
 import io.batchbus.server.group.BlockDelivery;
 import io.batchbus.server.group.ConsumerGroup;
 import io.batchbus.server.group.ConsumerGroups;
@@ -24,7 +24,6 @@ import io.batchbus.source.IndexedSource;
 import io.batchbus.source.RowSchema;
 import io.batchbus.spec.SpecMatcher;
 import io.batchbus.spec.StreamSettings;
-import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.time.Duration;
 import java.util.BitSet;
@@ -42,7 +41,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
   private final BlockSource source;
   private final SampleOrder order;
   private final ConnectionLoop connections;
-  private final Optional<GpuUploader> uploader;
+  private final Optional<GpuSharing> gpus;
   private final BlockDelivery delivery;
   private final ConsumerGroups groups;
   private final StreamMetrics metrics;
@@ -72,11 +71,14 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
             ? new DirectOrder(source.plan(), samples)
             : new ShardedOrder(source.plan(), samples, source, settings);
     BlockPreparer onHost = order instanceof ShardedOrder sharded ? sharded : source;
-    uploader =
+    long gpuBytes = settings.memoryBytes().orElse(Long.MAX_VALUE);
+    gpus =
         settings
-            .device()
-            .map(gpu -> new GpuUploader(gpu, source, onHost, connections::wake, notices));
-    BlockPreparer preparer = uploader.isPresent() ? uploader.get() : onHost;
+            .gpus()
+            .map(
+                access ->
+                    new GpuSharing(access, source.pool(), gpuBytes, onHost, connections::wake));
+    BlockPreparer preparer = gpus.isPresent() ? gpus.get() : onHost;
     delivery = new BlockDelivery(name, settings, samples, source.pool(), order, preparer, notices);
     groups = delivery.groups;
     queries = new QueryHandler(samples.indexed, matcher, connections::wake);
@@ -166,7 +168,9 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
       case Frame.ListLabels from ->
           queries.listLabels(session, from, order.epochInfo(Optional.empty()).identity());
       case Frame.Stop _ -> stop();
-      case Frame.Import(String device) -> export(session, device);
+      case Frame.Import wanted -> gpusFor(session, Session.Stage.GREETED).admit(session, wanted);
+      case Frame.Fetch fetch ->
+          gpusFor(session, Session.Stage.IMPORTING).fetch(session, fetch, delivery.leasedBlocks());
       case Frame.Samples part -> session.addSamples(part, order.maxBits());
       case Frame.Seed wanted -> session.seed = Optional.of(wanted);
       case Frame.Attach attach -> attach(session, attach);
@@ -210,7 +214,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
             groups.firstPass(),
             mixSeed,
             samples.indexed.map(IndexedSource::schema).orElse(RowSchema.NONE),
-            settings.device().isEmpty()
+            gpus.isEmpty()
                 ? StreamInfo.Device.HOST
                 : source instanceof ProducerBlockSource producer && producer.writesOnGpu()
                     ? StreamInfo.Device.WRITTEN_ON_GPU
@@ -248,20 +252,13 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
     somebodyFinished |= group.hasHadItsEpochs();
   }
 
-  private void export(Session session, String device) {
-    if (session.stage != Session.Stage.GREETED || uploader.isEmpty()) {
-      throw new ProtocolException("it asks for a GPU's pool out of turn");
+  /** Throws unless the session is in that stage, on a stream that may use GPUs. */
+  private GpuSharing gpusFor(Session session, Session.Stage stage) {
+    if (session.stage != stage || gpus.isEmpty()) {
+      throw new ProtocolException("it asks for copies on a GPU out of turn");
     }
     session.stage = Session.Stage.IMPORTING;
-    uploader
-        .get()
-        .export(
-            Printable.of(device),
-            answer -> {
-              if (connections.sessions().contains(session)) {
-                session.connection.queue(answer);
-              }
-            });
+    return gpus.get();
   }
 
   @Override
@@ -274,6 +271,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
   @Override
   public void disconnected(Session session) {
     queries.forget(session);
+    gpus.ifPresent(sharing -> sharing.disconnected(session));
     Optional<GroupMember> member = groups.member(session.id);
     if (member.isPresent()) {
       departures.accept(metrics.statusOf(member.get()));
@@ -302,7 +300,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
   @Override
   public void close() {
     metrics.close();
-    uploader.ifPresent(GpuUploader::close);
+    gpus.ifPresent(GpuSharing::close);
     source.close();
   }
 }

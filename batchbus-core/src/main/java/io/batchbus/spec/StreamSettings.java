@@ -1,6 +1,6 @@
 package io.batchbus.spec;
 
-import io.batchbus.device.Accelerator;
+import io.batchbus.device.GpuAccess;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.protocol.Frame;
@@ -17,6 +17,7 @@ import java.util.OptionalLong;
  * @param epochs how many each consumer gets; 0 for no limit
  * @param memoryBytes the most that the blocks may take; half of what is free if empty
  * @param idleTimeout how long the stream goes on without a consumer; for ever if empty
+ * @param gpus empty if it must use none
  * @param ranks the ranks that it serves of a job on several nodes
  * @param shown the options as the user knows them, for display only
  */
@@ -30,7 +31,7 @@ public record StreamSettings(
     Duration stallTimeout,
     OptionalLong memoryBytes,
     Optional<Duration> idleTimeout,
-    Optional<Accelerator> device,
+    Optional<GpuAccess> gpus,
     Optional<NodeRanks> ranks,
     List<Frame.Setting> shown) {
   public static final int DEFAULT_BUFFER = 2;

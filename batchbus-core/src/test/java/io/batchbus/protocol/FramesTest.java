@@ -59,12 +59,23 @@ class FramesTest {
           Map.entry("closed", new Frame.Closed(true, "nö")),
           Map.entry("produce", new Frame.Produce(true)),
           Map.entry("grow", new Frame.Grow(1L << 32)),
-          Map.entry("filled", new Frame.Filled(15, false, 16, 256)),
-          Map.entry("import", new Frame.Import("GPU")),
+          Map.entry("filled", new Frame.Filled(15, false)),
+          Map.entry("import", new Frame.Import("GPU", true)),
+          Map.entry("imported", new Frame.Imported(true, false, "no")),
           Map.entry(
-              "exported",
-              new Frame.Exported(
-                  ByteBuffer.wrap(new byte[] {5}), ByteBuffer.wrap(new byte[] {1, 2}), "no")),
+              "fetch",
+              new Frame.Fetch(7, true, List.of(new Frame.BlockRange(2, 65536, 258)), List.of(5L))),
+          Map.entry(
+              "fetched",
+              new Frame.Fetched(
+                  7,
+                  List.of(
+                      new Frame.GpuBuffer(
+                          ByteBuffer.wrap(new byte[] {5}),
+                          4096,
+                          ByteBuffer.wrap(new byte[] {1, 2}))),
+                  List.of(new Frame.GpuPlace(2, 65536, 258)),
+                  "no")),
           Map.entry("samples", new Frame.Samples(ByteBuffer.wrap(new byte[] {5, 1}))),
           Map.entry("sized", new Frame.Sized(7, 200, 50)),
           Map.entry("orphaned", new Frame.Orphaned()),
@@ -76,7 +87,7 @@ class FramesTest {
           Map.entry("output", new Frame.Output(Frame.Output.Channel.STDOUT, "no")),
           Map.entry("quit", new Frame.Quit(true, "nö")),
           Map.entry("fell-behind", new Frame.FellBehind(7, "nö")),
-          Map.entry("fill", new Frame.Fill(3, List.of(5L, 258L), 65536, 4096)),
+          Map.entry("fill", new Frame.Fill(3, List.of(5L, 258L), 2, 65536, 4096)),
           Map.entry("grown", new Frame.Grown(65536)),
           Map.entry(
               "welcome",

@@ -3,12 +3,17 @@ package io.batchbus.cuda;
 import io.batchbus.device.Accelerator;
 import io.batchbus.device.AcceleratorProvider;
 
-/** Lets a stream of the built-in pipeline open a GPU. */
+/** Lets a server open NVIDIA's GPUs. */
 public final class CudaProvider implements AcceleratorProvider {
   public CudaProvider() {}
 
   @Override
-  public Accelerator open(String name) {
-    return Gpu.open(name);
+  public String idOf(String name) {
+    return Gpu.idOf(Gpu.find(name));
+  }
+
+  @Override
+  public Accelerator open(String id) {
+    return new CudaAccelerator(new Gpu(id));
   }
 }

@@ -34,24 +34,18 @@ enum Driver {
   DEVICE_COUNT("cuDeviceGetCount", "L"),
   DEVICE("cuDeviceGet", "LI"),
   DEVICE_UUID("cuDeviceGetUuid_v2", "LI"),
-  CAN_ACCESS_PEER("cuDeviceCanAccessPeer", "LII"),
   RETAIN_CONTEXT("cuDevicePrimaryCtxRetain", "LI"),
   RELEASE_CONTEXT("cuDevicePrimaryCtxRelease_v2", "I"),
   PUSH_CONTEXT("cuCtxPushCurrent_v2", "L"),
   POP_CONTEXT("cuCtxPopCurrent_v2", "L"),
-  ENABLE_PEER("cuCtxEnablePeerAccess", "LI"),
-  DISABLE_PEER("cuCtxDisablePeerAccess", "L"),
   MEMORY_INFO("cuMemGetInfo_v2", "LL"),
   ALLOCATE("cuMemAlloc_v2", "LL"),
   FREE("cuMemFree_v2", "L"),
   ALLOCATE_PINNED("cuMemHostAlloc", "LLI"),
   FREE_PINNED("cuMemFreeHost", "L"),
-  PIN("cuMemHostRegister_v2", "LLI"),
-  UNPIN("cuMemHostUnregister", "L"),
   EXPORT("cuIpcGetMemHandle", "LL"),
   UPLOAD("cuMemcpyHtoDAsync_v2", "LLLL"),
   DOWNLOAD("cuMemcpyDtoHAsync_v2", "LLLL"),
-  COPY_TO_PEER("cuMemcpyPeerAsync", "LLLLLL"),
   CREATE_STREAM("cuStreamCreate", "LI"),
   DESTROY_STREAM("cuStreamDestroy_v2", "L"),
   CREATE_EVENT("cuEventCreate", "LI"),
@@ -114,7 +108,7 @@ enum Driver {
   }
 
   /** Returns the driver's status, which is 0 for success. */
-  int attempt(long... arguments) {
+  private int attempt(long... arguments) {
     try {
       return (int) Objects.requireNonNull(HANDLES.get(this)).invokeExact(arguments);
     } catch (Throwable e) {

@@ -1,37 +1,35 @@
 package io.batchbus.cuda;
 
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import io.batchbus.BatchbusException;
-import io.batchbus.device.Accelerator;
-import io.batchbus.device.PoolMirror;
-import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.UUID;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 /** One GPU and its primary context, which PyTorch in the same process uses too. */
-public final class Gpu implements Accelerator, AutoCloseable {
+final class Gpu implements AutoCloseable {
   private static final int UUID_BYTES = 16;
 
-  final long device;
-  final long context;
+  private final long device;
+  private final long context;
 
-  private Gpu(long device) {
-    this.device = device;
-    context = Driver.RETAIN_CONTEXT.get(device);
+  Gpu(String name) {
+    device = find(name);
+    try {
+      context = Driver.RETAIN_CONTEXT.get(device);
+    } catch (BatchbusException e) {
+      throw new BatchbusException(
+          "the GPU is full, or takes one process at a time (%s)".formatted(e.getMessage()), e);
+    }
   }
 
-  /** Opens {@code cuda}, {@code cuda:N}, or the GPU with a name such as {@code GPU-8f2c...}. */
-  public static Gpu open(String name) {
+  /** Finds {@code cuda}, {@code cuda:N}, or the GPU with a name such as {@code GPU-8f2c...}. */
+  static long find(String name) {
     Driver.load();
     long count = Driver.DEVICE_COUNT.get();
     for (int number = 0; number < count; number++) {
       long device = Driver.DEVICE.get(number);
       if (name.equals("cuda") || name.equals("cuda:" + number) || name.equals(idOf(device))) {
-        return new Gpu(device);
+        return device;
       }
     }
     throw new BatchbusException(
@@ -40,26 +38,9 @@ public final class Gpu implements Accelerator, AutoCloseable {
   }
 
   /** Numbers differ between processes, by CUDA_VISIBLE_DEVICES. */
-  private static String idOf(long device) {
+  static String idOf(long device) {
     ByteBuffer bytes = ByteBuffer.wrap(Driver.DEVICE_UUID.getBytes(UUID_BYTES, device));
     return "GPU-" + new UUID(bytes.getLong(), bytes.getLong());
-  }
-
-  @Override
-  public String id() {
-    return idOf(device);
-  }
-
-  @Override
-  public long freeBytes() {
-    try (Arena arena = Arena.ofConfined()) {
-      return get(Driver.MEMORY_INFO, arena.allocate(JAVA_LONG).address());
-    }
-  }
-
-  @Override
-  public PoolMirror mirror(MemorySegment host, Consumer<String> warn) {
-    return new Pools(this, host, warn);
   }
 
   void call(Driver function, long... arguments) {

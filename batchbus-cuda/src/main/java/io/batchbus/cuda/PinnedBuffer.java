@@ -12,7 +12,7 @@ public final class PinnedBuffer implements AutoCloseable {
   private MemorySegment memory = MemorySegment.NULL;
 
   public PinnedBuffer(int gpuNumber) {
-    gpu = Gpu.open("cuda:" + gpuNumber);
+    gpu = new Gpu("cuda:" + gpuNumber);
   }
 
   /** Returns a copy that lasts until the next call. */

@@ -1,7 +1,7 @@
 package io.batchbus.pipeline;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.device.Accelerator;
+import io.batchbus.device.GpuAccess;
 import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.pipeline.source.SourceOpener;
@@ -45,7 +45,7 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
   }
 
   StreamServer serve(
-      StartupResponder responder, Optional<RemoteScheduler> remote, Optional<Accelerator> gpu) {
+      StartupResponder responder, Optional<RemoteScheduler> remote, Optional<GpuAccess> gpus) {
     StreamOptions options = spec.options();
     long defaultSkipped = Math.max(MIN_SKIPPED, source.size() / SAMPLES_PER_SKIPPED);
     PipelineSettings pipeline =
@@ -58,7 +58,7 @@ public record ListedStream(StreamSpec spec, CatalogSource source) implements Spe
             remote,
             Optional.of(this));
     return StreamServer.start(
-        responder, pipeline, options.settings(spec.shuffles(), spec.shown(), gpu));
+        responder, pipeline, options.settings(spec.shuffles(), spec.shown(), gpus));
   }
 
   /** Returns what must be equal for two machines to make the same rows. Their paths may differ. */

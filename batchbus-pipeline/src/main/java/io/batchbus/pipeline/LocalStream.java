@@ -38,7 +38,8 @@ public record LocalStream(CatalogSource source, StreamServer server, Optional<Ne
       ListedStream listed = ListedStream.list(spec, network.flatMap(Network::peers), warn);
       release = listed.source()::close;
       StreamServer server =
-          listed.serve(responder, network.flatMap(Network::remote), Devices.open(spec.options()));
+          listed.serve(
+              responder, network.flatMap(Network::remote), Devices.checked(spec.options()));
       release = server::close; // The server now owns the source.
       started.complete(server);
       network.ifPresent(endpoints -> endpoints.open(listed));

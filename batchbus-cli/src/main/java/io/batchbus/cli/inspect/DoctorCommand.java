@@ -1,7 +1,7 @@
 package io.batchbus.cli.inspect;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.cuda.Gpu;
+import io.batchbus.cuda.CudaProvider;
 import io.batchbus.device.NvidiaSmi;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.os.linux.MemoryFile;
@@ -184,8 +184,8 @@ public final class DoctorCommand implements Callable<Integer> {
   }
 
   private static String gpu() {
-    try (Gpu first = Gpu.open("cuda")) {
-      return "%s has %s free".formatted(first.id(), Units.bytes(first.freeBytes()));
+    try { // It opens none, since that may be another job's.
+      return "the driver works, and its first GPU is " + new CudaProvider().idOf("cuda");
     } catch (BatchbusException e) {
       if (NvidiaSmi.find().isPresent()) {
         throw e;

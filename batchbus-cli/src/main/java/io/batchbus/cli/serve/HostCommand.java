@@ -89,7 +89,8 @@ public final class HostCommand implements Runnable {
     }
     List<Frame.Setting> shown =
         Stream.concat(readSettings().stream(), options.delivery(shuffled).stream()).toList();
-    StreamSettings settings = options.settings(shuffled, shown, Devices.open(options));
+    StreamSettings settings =
+        options.settings(shuffled, shown, Devices.ofProducer(options, isOnDemand));
     EpochInfo epochInfo =
         new EpochInfo(
             sequential,

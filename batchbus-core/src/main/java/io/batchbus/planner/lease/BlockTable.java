@@ -3,6 +3,7 @@ package io.batchbus.planner.lease;
 import io.batchbus.planner.plan.Capacity;
 import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 import java.util.OptionalInt;
 import java.util.function.IntPredicate;
@@ -91,6 +92,14 @@ public final class BlockTable {
 
   public void prepared(int number) {
     blocks.get(number).preparing = false;
+  }
+
+  public BitSet leased() {
+    BitSet leased = new BitSet();
+    for (int number = 0; number < blocks.size(); number++) {
+      leased.set(number, blocks.get(number).leases > 0);
+    }
+    return leased;
   }
 
   public boolean isPreparing(int number) {

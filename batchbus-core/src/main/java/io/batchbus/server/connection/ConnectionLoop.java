@@ -32,7 +32,7 @@ public final class ConnectionLoop implements AutoCloseable {
   private static final int MAX_QUEUED_BYTES = 64 << 20;
   private static final long GREETING_TIMEOUT_NS = 10_000_000_000L;
 
-  /** The last batch's kernels may still be reading a GPU's pool when the stream ends. */
+  /** The last batch's kernels may still be reading the server's buffers when the stream ends. */
   private static final long IMPORTER_PATIENCE_NS = 3_000_000_000L;
 
   private static final int IMPORTER_POLL_MS = 50;
@@ -82,6 +82,7 @@ public final class ConnectionLoop implements AutoCloseable {
           || session.connection.peerGone()
           || session.connection.queuedBytes() > MAX_QUEUED_BYTES
           || (silent && nowNs - session.connectedAtNs > GREETING_TIMEOUT_NS)) {
+        session.gone = true;
         session.connection.flush();
         session.connection.close();
         sessions.remove(session.id);

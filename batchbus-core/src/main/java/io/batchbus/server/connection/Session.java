@@ -21,7 +21,7 @@ public final class Session {
     /** It asks about the stream, and may have to wait for the answer. */
     QUERYING,
     PRODUCING,
-    /** It has asked for a GPU's pool, and stays for as long as it has that mapped. */
+    /** It reads or writes on a GPU, and stays for as long as it has the server's buffers mapped. */
     IMPORTING,
     /** A consumer. It stays connected for as long as it reads or holds blocks. */
     ATTACHED,
@@ -37,7 +37,7 @@ public final class Session {
 
   public Optional<Frame.Seed> seed = Optional.empty();
 
-  /** Whether the connection is about to be closed. */
+  /** Whether the connection is closed, or about to be. */
   boolean gone;
 
   private final ByteArrayOutputStream sampleBits = new ByteArrayOutputStream();
@@ -47,6 +47,13 @@ public final class Session {
     connection = new Connection(socket);
     peer = socket.peer();
     connectedAtNs = nowNs;
+  }
+
+  /** Queues an answer, unless the peer has left while it was being made. */
+  public void send(Frame.Reply answer) {
+    if (!gone) {
+      connection.queue(answer);
+    }
   }
 
   public void addSamples(Frame.Samples part, long sourceSize) {

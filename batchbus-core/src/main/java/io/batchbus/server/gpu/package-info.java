@@ -1,2 +1,2 @@
-/** Copies finished blocks to GPUs before they are offered. */
+/** Uploads rows once for all the consumers on a GPU. */
 package io.batchbus.server.gpu;

@@ -143,6 +143,10 @@ public final class BlockDelivery {
     }
   }
 
+  public BitSet leasedBlocks() {
+    return planner.leasedBlocks();
+  }
+
   public boolean isPreparing() {
     return unprepared > 0;
   }

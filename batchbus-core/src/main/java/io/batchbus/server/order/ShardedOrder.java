@@ -17,17 +17,14 @@ import io.batchbus.source.IndexedSource;
 import io.batchbus.source.Pieces;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Units;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
-import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
-import java.util.stream.Stream;
 
 /**
  * One node's part of a job on several. The planner hands out the tickets of a {@link NodeSharding},
@@ -49,7 +46,6 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
   private static final long MAX_SAMPLES = Integer.MAX_VALUE / PLACES_PER_SAMPLE;
 
   private static final int MAX_GLOBAL_BATCH = 1 << 20;
-  private static final int MAX_RETIRED = 16;
   private static final long PASSES = 1L << 32;
 
   private record NumberedSharding(long number, NodeSharding sharding) {}
@@ -69,9 +65,6 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
   private final Optional<Pieces> windows;
   private final Map<Integer, NumberedSharding> byGroup = new HashMap<>();
   private final Map<Integer, ShardedBlock> byBlock = new HashMap<>();
-
-  /** An order may be held back for a GPU's copy, and come when its group has moved on. */
-  private final Deque<NumberedSharding> retired = new ArrayDeque<>();
 
   private final BitSet bad = new BitSet();
   private long nextNumber;
@@ -181,7 +174,6 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
                     new NumberedSharding(
                         nextNumber++,
                         new NodeSharding(whole.with(windows), node, key, this::holder)));
-    forget(request.group());
     byGroup.put(request.group(), numbered);
     BitSet tickets = new BitSet();
     tickets.set((int) numbered.sharding.ticketAfter(through), (int) numbered.sharding.tickets());
@@ -194,19 +186,13 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   @Override
   public void forget(int group) {
-    NumberedSharding old = byGroup.remove(group);
-    if (old != null && !retired.contains(old)) {
-      retired.add(old);
-    }
-    if (retired.size() > MAX_RETIRED) {
-      retired.remove();
-    }
+    byGroup.remove(group);
   }
 
   @Override
   public void submit(Action.Prepare order) {
     NodeSharding sharding =
-        Stream.concat(byGroup.values().stream(), retired.stream())
+        byGroup.values().stream()
             .filter(each -> each.number == order.pass() / PASSES)
             .findAny()
             .orElseThrow()

@@ -2,22 +2,19 @@ package io.batchbus.server.pool;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.Descriptor;
-import io.batchbus.os.linux.Mapping;
 import io.batchbus.os.linux.MemoryFile;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.text.Units;
-import java.lang.foreign.MemorySegment;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.function.LongSupplier;
-import org.jspecify.annotations.Nullable;
 
 /**
  * A pool whose blocks differ in size. Each block has an extent of one sparse file, and moves to a
- * larger one when a batch does not fit. The server maps the file only for a GPU.
+ * larger one when a batch does not fit.
  */
 public final class ExtentPool implements Pool {
   public static final int MAX_BLOCKS = 4096;
@@ -28,9 +25,6 @@ public final class ExtentPool implements Pool {
   /** The file is larger than the budget, so that the gaps between extents do not matter. */
   private static final int ADDRESSES_PER_BYTE = 3;
 
-  /** On a GPU the gaps take memory too. */
-  private static final int ADDRESSES_PER_FIXED_BYTE = 2;
-
   /** The part of the file that one block lies in. */
   public record Extent(long offset, long bytes) {}
 
@@ -40,17 +34,14 @@ public final class ExtentPool implements Pool {
   private final Descriptor readOnly;
   private final Map<Integer, Extent> extents = new HashMap<>();
   private final long fileBytes;
-  private @Nullable Mapping fixed;
   private long largest;
   private long reserved;
 
-  public ExtentPool(
-      String name, OptionalLong limitBytes, boolean willBeFixed, LongSupplier freeBytes) {
+  public ExtentPool(String name, OptionalLong limitBytes, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
     long free = spareBytes();
-    long limit = Math.min(free, limitBytes.orElse(Math.min(free / 2, MAX_DEFAULT_BYTES)));
-    budget = willBeFixed ? limit / ADDRESSES_PER_FIXED_BYTE : limit;
-    fileBytes = aligned(willBeFixed ? limit : ADDRESSES_PER_BYTE * budget + 1);
+    budget = Math.min(free, limitBytes.orElse(Math.min(free / 2, MAX_DEFAULT_BYTES)));
+    fileBytes = aligned(ADDRESSES_PER_BYTE * budget + 1);
     file = new MemoryFile("batchbus:" + name, fileBytes());
     readOnly = file.openReadOnly();
   }
@@ -65,30 +56,19 @@ public final class ExtentPool implements Pool {
     return fileBytes;
   }
 
-  /** No memory is given back afterwards: a pinned page would leave the file. */
-  @Override
-  public MemorySegment reserveAll() {
-    if (!file.reserve(0, fileBytes)) {
-      throw new BatchbusException(
-          "the pool's %s are not free. Lower the producer's memory"
-              .formatted(Units.bytes(fileBytes)));
-    }
-    fixed = Mapping.writable(file.descriptor(), fileBytes);
-    return fixed.memory();
-  }
-
   @Override
   public Descriptor readOnly() {
     return readOnly;
   }
 
+  @Override
   public Descriptor writable() {
     return file.descriptor();
   }
 
   @Override
   public long reservedBytes() {
-    return fixed == null ? reserved : fileBytes;
+    return reserved;
   }
 
   /** Counts every block as large as the largest so far. */
@@ -123,9 +103,7 @@ public final class ExtentPool implements Pool {
     }
     Extent old = extent(block);
     if (old.bytes() > 0) {
-      if (fixed == null) {
-        file.release(old.offset(), old.bytes());
-      }
+      file.release(old.offset(), old.bytes());
       reserved -= old.bytes();
       extents.remove(block);
     }
@@ -158,7 +136,7 @@ public final class ExtentPool implements Pool {
   }
 
   private long spareBytes() {
-    return fixed != null ? fileBytes : Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
+    return Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
   }
 
   private static long aligned(long bytes) {
@@ -167,9 +145,6 @@ public final class ExtentPool implements Pool {
 
   @Override
   public void close() {
-    if (fixed != null) {
-      fixed.close();
-    }
     readOnly.close();
     file.close();
   }

@@ -4,7 +4,6 @@ import io.batchbus.os.linux.Descriptor;
 import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.planner.plan.Capacity;
 import io.batchbus.protocol.PoolLayout;
-import java.lang.foreign.MemorySegment;
 
 /** The shared memory that a stream's blocks lie in. */
 public sealed interface Pool extends Capacity, AutoCloseable permits RowPool, ExtentPool {
@@ -23,10 +22,9 @@ public sealed interface Pool extends Capacity, AutoCloseable permits RowPool, Ex
   /** Returns the descriptor that consumers get. */
   Descriptor readOnly();
 
-  long reservedBytes();
+  Descriptor writable();
 
-  /** Backs the whole pool with memory for good, so that it can be pinned, and returns it. */
-  MemorySegment reserveAll();
+  long reservedBytes();
 
   @Override
   void close();

@@ -113,11 +113,8 @@ public final class RowPool implements Pool {
   }
 
   @Override
-  public MemorySegment reserveAll() {
-    if (!reserve(layout.blocks() - 1)) {
-      throw tooLittle(layout.fileBytes(), freeBytes.getAsLong());
-    }
-    return mapping.memory();
+  public Descriptor writable() {
+    return file.descriptor();
   }
 
   /** Returns the memory of one row, field by field. */

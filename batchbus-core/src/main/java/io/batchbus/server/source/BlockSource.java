@@ -1,6 +1,5 @@
 package io.batchbus.server.source;
 
-import io.batchbus.device.PoolMirror;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.protocol.Frame;
 import io.batchbus.server.pool.Pool;
@@ -14,9 +13,6 @@ public sealed interface BlockSource extends BlockPreparer, AutoCloseable
   Pool pool();
 
   SourceSamples samples();
-
-  /** Returns where the tensors of a block that has just been prepared lie. */
-  PoolMirror.Content contentOf(SourceEvent.Prepared block);
 
   /** Returns how many threads or processes prepare. */
   int threads();

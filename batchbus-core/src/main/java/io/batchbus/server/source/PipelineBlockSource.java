@@ -1,7 +1,6 @@
 package io.batchbus.server.source;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.device.PoolMirror;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
@@ -11,7 +10,6 @@ import io.batchbus.protocol.PoolLayout;
 import io.batchbus.server.pool.Pool;
 import io.batchbus.server.pool.RowPool;
 import io.batchbus.server.remote.RemoteScheduler;
-import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Printable;
@@ -118,19 +116,6 @@ public final class PipelineBlockSource implements BlockSource {
   @Override
   public int threads() {
     return pipeline.threads();
-  }
-
-  @Override
-  public PoolMirror.Content contentOf(SourceEvent.Prepared block) {
-    PoolLayout layout = pool.layout();
-    List<PoolMirror.Range> ranges = new ArrayList<>();
-    for (int field = 0; field < layout.fields().size(); field++) {
-      long bytes = block.rows() * layout.fields().get(field).rowBytes();
-      if (layout.fields().get(field).form() == Field.Form.TENSOR) {
-        ranges.add(new PoolMirror.Range(layout.offset(field, block.order().block(), 0), bytes));
-      }
-    }
-    return new PoolMirror.Content(ranges, List.of());
   }
 
   @Override

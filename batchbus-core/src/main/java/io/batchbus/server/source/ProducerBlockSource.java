@@ -1,7 +1,6 @@
 package io.batchbus.server.source;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.device.PoolMirror;
 import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
@@ -18,7 +17,6 @@ import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -64,7 +62,6 @@ public final class ProducerBlockSource implements BlockSource {
   /** The blocks that have been ordered, oldest first. */
   private final Set<Integer> unfinished = new LinkedHashSet<>();
 
-  private final Map<Integer, Frame.Filled> written = new HashMap<>();
   private final List<SourceEvent> events = new ArrayList<>();
   private @Nullable String failure;
   private boolean hasConnected;
@@ -80,9 +77,7 @@ public final class ProducerBlockSource implements BlockSource {
     epochInfo = producer.epochInfo();
     this.settings = settings;
     samples = new SourceSamples(epochInfo, producer.weighted(), Optional.empty());
-    pool =
-        new ExtentPool(
-            name, settings.memoryBytes(), settings.device().isPresent(), FreeMemory::bytes);
+    pool = new ExtentPool(name, settings.memoryBytes(), FreeMemory::bytes);
   }
 
   @Override
@@ -132,14 +127,6 @@ public final class ProducerBlockSource implements BlockSource {
   }
 
   @Override
-  public PoolMirror.Content contentOf(SourceEvent.Prepared block) {
-    Frame.Filled news = Objects.requireNonNull(written.get(block.order().block()));
-    return new PoolMirror.Content(
-        List.of(new PoolMirror.Range(block.offset(), news.hostBytes())),
-        List.of(new PoolMirror.Range(block.offset() + news.hostBytes(), news.deviceBytes())));
-  }
-
-  @Override
   public void submit(Action.Prepare order) {
     unfinished.add(order.block());
     unassigned.add(order);
@@ -154,7 +141,8 @@ public final class ProducerBlockSource implements BlockSource {
             writer.order = order;
             ExtentPool.Extent extent = pool.extent(order.block());
             session.connection.queue(
-                new Frame.Fill(order.pass(), order.samples(), extent.offset(), extent.bytes()));
+                new Frame.Fill(
+                    order.pass(), order.samples(), order.block(), extent.offset(), extent.bytes()));
           }
         });
   }
@@ -215,14 +203,10 @@ public final class ProducerBlockSource implements BlockSource {
     if (isNumbered && news.rows() != order.samples().size()) {
       throw new ProtocolException("it did not fill a row for each sample");
     }
-    if (news.hostBytes() > pool.extent(block).bytes() - news.deviceBytes()) {
-      throw new ProtocolException("it wrote past the end of its block");
-    }
     if (unfinished.iterator().next() == block) {
       oldestSinceNs = nowNs;
     }
     unfinished.remove(block);
-    written.put(block, news);
     events.add(
         new SourceEvent.Prepared(
             order,

@@ -167,14 +167,12 @@ public enum Option {
   MEMORY(
       DELIVERY,
       new OptionType.Bytes(),
-      "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G; on a GPU, a quarter, up to 1G."),
+      "The most that the shared blocks may take, such as 2G. Default: half of what is free, up to 16G."),
   DEVICE(
       DELIVERY,
       new OptionType.Device(),
       "cpu",
-      "Upload each batch once to this GPU, such as cuda:0. Default: {}."),
-  /** Serve without the GPU if it cannot be opened. Each job then uploads its own batches. */
-  DEVICE_IF_POSSIBLE(DELIVERY, new OptionType.Flag()),
+      "Upload each row once for all consumers on this GPU, such as cuda:0, and on any other that several share. Default: {}."),
   RANKS(
       DELIVERY,
       new OptionType.Ranks(),

@@ -1,6 +1,6 @@
 package io.batchbus.pipeline.spec;
 
-import io.batchbus.device.Accelerator;
+import io.batchbus.device.GpuAccess;
 import io.batchbus.planner.shard.NodeRanks;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.spec.StreamSettings;
@@ -20,7 +20,6 @@ import java.util.stream.Stream;
  * The values of all options, with the defaults filled in. It is immutable, and has been checked.
  */
 public final class StreamOptions {
-  private static final long MAX_DEFAULT_GPU_BYTES = 1 << 30;
   private static final int DEFAULT_REMOTE_THREADS = 16;
 
   private final Map<Option, String> given;
@@ -198,10 +197,10 @@ public final class StreamOptions {
         });
   }
 
-  /** Returns what the server needs, with the settings to show and the GPU that was opened. */
-  public StreamSettings settings(boolean shuffled, List<Setting> shown, Optional<Accelerator> gpu) {
+  /** Returns what the server needs, with the settings to show and the GPUs that it may use. */
+  public StreamSettings settings(boolean shuffled, List<Setting> shown, Optional<GpuAccess> gpus) {
     List<Setting> all = new ArrayList<>(shown);
-    gpu.ifPresent(found -> all.add(new Setting("device", found.id())));
+    gpus.flatMap(GpuAccess::own).ifPresent(id -> all.add(new Setting("device", id)));
     return new StreamSettings(
         shuffled,
         isLockstep(),
@@ -210,12 +209,9 @@ public final class StreamOptions {
         count(Option.BUFFER).orElseThrow(),
         get(Option.JOIN_WINDOW, Double.class).orElseThrow(),
         stallTimeout(),
-        number(Option.MEMORY)
-            .or(() -> gpu.map(found -> Math.min(MAX_DEFAULT_GPU_BYTES, found.freeBytes() / 4)))
-            .map(OptionalLong::of)
-            .orElse(OptionalLong.empty()),
+        number(Option.MEMORY).map(OptionalLong::of).orElse(OptionalLong.empty()),
         get(Option.IDLE_TIMEOUT, Duration.class),
-        gpu,
+        gpus,
         part(),
         all);
   }
