@@ -15,6 +15,7 @@ from PIL import Image
 from capped import MIB, capped
 from folders import SAMPLES, link_out
 from goals import Result
+from storing import slow_store
 
 _CAP = 2048 * MIB
 _WINDOW = 256 * MIB  # The default.
@@ -41,15 +42,23 @@ def parquet(photos: list[Path], scratch: Path) -> Iterator[Result]:
         plain, packed = _cost(folder), _cost(file)
         title = f"Parquet in row groups of {group:,}"
         allowed = 1.5 * plain.peak_bytes + _WINDOW
-        yield Result(f"{title}: peak MiB", [packed.peak_bytes / MIB])
-        yield Result("The same / (1.5 folders + the window)", [packed.peak_bytes / allowed], most=1)
+        yield from _peak(title, packed, allowed)
         ratio = packed.cpu_seconds / plain.cpu_seconds
         yield Result(f"{title}: CPU for an image / a folder's", [ratio], most=1.25)
         ratio = packed.first_cpu_seconds / plain.first_cpu_seconds
         yield Result("The same, for the start and the first epoch", [ratio])
+        with slow_store(file, 0) as url:
+            yield from _peak(f"{title}, on a web server", _cost(url), allowed)
+        pq.write_table(table, file, row_group_size=group, compression="zstd")
+        yield from _peak(f"{title}, under Zstandard", _cost(file), allowed)
 
 
-def _cost(source: Path) -> _Cost:
+def _peak(title: str, cost: _Cost, allowed_bytes: float) -> Iterator[Result]:
+    yield Result(f"{title}: peak MiB", [cost.peak_bytes / MIB])
+    yield Result("The same / (1.5 folders + the window)", [cost.peak_bytes / allowed_bytes], most=1)
+
+
+def _cost(source: Path | str) -> _Cost:
     with capped(source, _CAP) as server, server.consumer() as loader:
         seconds = []
         for _ in range(2):

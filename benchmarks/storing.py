@@ -112,13 +112,14 @@ def _remote(folder: Path, repeats: int) -> Iterator[Result]:
 
 
 @contextlib.contextmanager
-def slow_store(manifest: Path, delay_s: float = _DELAY_S) -> Iterator[str]:
+def slow_store(file: Path, delay_s: float = _DELAY_S) -> Iterator[str]:
+    """Serve that file's folder, and yield the file's URL."""
     program = Path(__file__).with_name("slow_store.py")
-    command = [sys.executable, str(program), str(manifest.parent), str(delay_s)]
+    command = [sys.executable, str(program), str(file.parent), str(delay_s)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as store:
         try:
             assert store.stdout is not None
-            yield f"http://127.0.0.1:{store.stdout.readline().strip()}/{manifest.name}"
+            yield f"http://127.0.0.1:{store.stdout.readline().strip()}/{file.name}"
         finally:
             store.terminate()
 

@@ -1,6 +1,9 @@
 """Parquet's columns of bytes, in each way that pyarrow can write them."""
 
+import contextlib
 import itertools
+import os
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import batchbus
-from processes import cli
+from processes import cli, eventually
 from sources import PLAIN, consumer, counters, png, read, rows_of
 
 ROWS = 12
@@ -72,10 +75,10 @@ def test_other_codecs_and_encodings_are_read_by_row_group(serve, store):
         {"use_dictionary": False, "column_encoding": {"extra": name, "image.bytes": name}}
         for name in ("DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY")
     ]
-    expected = write_all(store.folder, layouts_of("zstd", "snappy") + deltas)
-    serve(store.folder, *PLAIN)
+    expected = write_all(store.folder, layouts_of("zstd", "snappy", "none", "gzip", "lz4") + deltas)
+    serve(store.folder, *PLAIN, "--shuffle-window=100K")
     assert read("extra", "always") == expected
-    serve(store.url + "/{00..17}.parquet", *PLAIN, name="remote")
+    serve(store.url + "/{00..41}.parquet", *PLAIN, name="remote")
     store.requests.clear()
     assert read("extra", "always", name="remote") == expected
     sizes = {path.name: path.stat().st_size for path in store.folder.iterdir()}
@@ -83,15 +86,66 @@ def test_other_codecs_and_encodings_are_read_by_row_group(serve, store):
     assert len(ends) == len(set(ends)), "a footer was read twice"
 
 
-def test_a_damaged_page_is_named_and_not_served(tmp_path):
+def write_zstd(folder, count, weight, **options):
+    table = pa.table({"image": [png(n, weight) for n in range(count)]})
+    pq.write_table(table, folder / "all.parquet", compression="zstd", **options)
+    return folder / "all.parquet"
+
+
+def spilled_bytes(server):
+    """Return the size of its temporary file."""
+    for link in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if "/spill" in str(link.readlink()):
+                return link.stat().st_size
+    return 0
+
+
+@pytest.mark.parametrize("codec", ["zstd", "gzip", "snappy"])
+def test_a_page_may_be_larger_than_the_heap(serve, store, codec):
+    table = pa.table({"image": [png(n) + bytes(400_000) for n in range(200)]})
+    pq.write_table(table, store.folder / "all.parquet", compression=codec)
+    small_heap = os.environ | {"JDK_JAVA_OPTIONS": "-Xmx64m"}
+    options = "--shuffle", "--shuffle-window=1M"
+    server = serve(store.url + "/all.parquet", *PLAIN, *options, env=small_heap)
+    assert sorted(read()) == [*range(200)]
+    eventually(lambda: spilled_bytes(server) == 0)  # The raw cache has it all.
+
+
+def test_row_groups_give_their_space_to_later_ones(serve, tmp_path):
+    file = write_zstd(tmp_path, 600, 20_000, row_group_size=5)
+    server = serve(file, *PLAIN, "--shuffle", "--shuffle-window=1K", "--fetchers=4")
+    with consumer() as first, consumer(subset=range(0, 600, 7)) as second:
+        for _ in range(2):
+            assert sorted(rows_of(first)) == [*range(600)]
+            assert sorted(rows_of(second)) == [*range(0, 600, 7)]
+    assert 0 < spilled_bytes(server) < file.stat().st_size / 4
+    assert not list(tmp_path.rglob("spill*"))
+    assert "warning" not in server.output
+
+
+def test_row_groups_stay_in_memory_if_the_disk_refuses_them(serve, tmp_path):
+    file = write_zstd(tmp_path, 100, 20_000, row_group_size=5)
+    (tmp_path / "no folder").touch()
+    options = "--shuffle", "--shuffle-window=100K", "--cache-dir", tmp_path / "no folder"
+    server = serve(file, *PLAIN, *options)
+    assert sorted(read()) == [*range(100)]
+    assert server.output.count("being shuffled stay in memory") == 1
+
+
+@pytest.mark.parametrize("codec", ["snappy", "zstd"])
+def test_a_damaged_page_is_named_and_not_served(tmp_path, codec):
     table = pa.table({"image": [png(n, 30_000) for n in range(6)]})
-    for name, options in ("checked", {"write_page_checksum": True}), ("snappy", {}):
-        pq.write_table(table, path := tmp_path / f"{name}.parquet", row_group_size=3, **options)
+    # Only a checksum tells of a change inside a value.
+    for at, has_checksum in (20, False), (20, True), (9000, True):
+        options = {"compression": codec, "write_page_checksum": has_checksum}
+        path = tmp_path / f"{at}-{has_checksum}.parquet"
+        pq.write_table(table, path, row_group_size=3, **options)
         stored = bytearray(path.read_bytes())
         start = pq.read_metadata(path).row_group(1).column(0).dictionary_page_offset
-        stored[start + 20 : start + 40] = b"\xff" * 20
+        stored[start + at : start + at + 20] = b"\xff" * 20
         path.write_bytes(stored)
     result = cli("check", tmp_path, *PLAIN)
     output = result.stdout + result.stderr
     assert result.returncode == 1
-    assert output.count("cannot be read as Parquet") == 2, output
+    assert output.count("cannot be read as Parquet") == 3, output

@@ -6,9 +6,10 @@ import dev.hardwood.internal.reader.DictionaryParser;
 import dev.hardwood.internal.reader.HardwoodContextImpl;
 import dev.hardwood.internal.reader.Page;
 import dev.hardwood.internal.reader.PageDecoder;
-import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.parquet.ChunkIndex.Value;
+import io.batchbus.parquet.PageContent.Stored;
+import io.batchbus.pipeline.source.parquet.Spill;
 import io.batchbus.pipeline.storage.Scratch;
-import io.batchbus.pipeline.storage.Storage;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -16,8 +17,10 @@ import java.nio.ByteBuffer;
 import java.nio.channels.Channels;
 import java.nio.channels.ReadableByteChannel;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.WeakHashMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
@@ -27,26 +30,27 @@ import java.util.concurrent.FutureTask;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Decodes a whole chunk of any codec and encoding, one page at a time. Hardwood's public readers
- * are made for small values: they keep eight pages and several batches in flight, and copy each
- * value of a dictionary for each of its rows.
+ * Decodes a chunk that {@link ChunkUnpacker} cannot, a whole page at a time. Hardwood's public
+ * readers are made for small values: they keep eight pages and several batches in flight, and copy
+ * each value of a dictionary for each of its rows.
  */
-record ChunkDecoder(Storage storage, Blob file, HardwoodContextImpl context) {
+record ChunkDecoder(HardwoodContextImpl context) {
   /** Few, since Hardwood keeps buffers of a page's size in each thread that has decoded one. */
   private static final ExecutorService THREADS =
       Executors.newFixedThreadPool(
           Math.ceilDiv(Runtime.getRuntime().availableProcessors(), 4),
           Thread.ofPlatform().name("batchbus-parquet").daemon().factory());
 
-  /** Returns each row's value. */
-  List<byte @Nullable []> decode(Chunk chunk) throws IOException {
+  /** Takes the chunk's bytes, and returns where in the spill each row's value now lies. */
+  List<Optional<Value>> decode(Chunk chunk, InputStream stored, Spill spill) throws IOException {
     PageDecoder decoder =
         new PageDecoder(chunk.metadata(), chunk.column(), context.decompressorFactory());
-    List<byte @Nullable []> values = new ArrayList<>();
+    List<Optional<Value>> values = new ArrayList<>();
+    // Rows with the same entry of the dictionary have the same array, which is written once.
+    Map<byte[], Value> written = new WeakHashMap<>();
     @Nullable Dictionary[] dictionary = {null};
     // Unlike malloc's memory, a mapping goes back to the system when it is closed.
-    try (InputStream stored = storage.open(file, chunk.start(), chunk.end());
-        Scratch scratch = new Scratch()) {
+    try (Scratch scratch = new Scratch()) {
       chunk.forEachPage(
           stored,
           (page, input) -> {
@@ -59,11 +63,21 @@ record ChunkDecoder(Storage storage, Blob file, HardwoodContextImpl context) {
                           DictionaryParser.parse(bytes, chunk.column(), chunk.metadata(), context));
             } else if (page.rows() > 0) {
               Page decoded = run(() -> decoder.decodePage(bytes, dictionary[0]));
-              values.addAll(Arrays.asList(((Page.ByteArrayPage) decoded).values()));
+              for (byte[] value : ((Page.ByteArrayPage) decoded).values()) {
+                values.add(
+                    Optional.ofNullable(value)
+                        .map(found -> written.computeIfAbsent(found, _ -> write(found, spill))));
+              }
             }
           });
     }
     return values;
+  }
+
+  private static Value write(byte[] value, Spill spill) {
+    Stored place = new Stored(spill.size(), value.length);
+    spill.write(value, 0, value.length);
+    return new Value(place, 0, value.length);
   }
 
   private static ByteBuffer fill(ByteBuffer target, InputStream input) throws IOException {

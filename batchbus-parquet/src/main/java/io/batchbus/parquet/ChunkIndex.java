@@ -2,7 +2,6 @@ package io.batchbus.parquet;
 
 import dev.hardwood.internal.metadata.PageHeader.PageType;
 import dev.hardwood.metadata.CompressionCodec;
-import dev.hardwood.metadata.Encoding;
 import java.io.IOException;
 import java.nio.channels.Channels;
 import java.nio.channels.FileChannel;
@@ -21,15 +20,6 @@ final class ChunkIndex {
   private static final Set<CompressionCodec> CODECS =
       Set.of(CompressionCodec.UNCOMPRESSED, CompressionCodec.SNAPPY);
 
-  /** Writers name BIT_PACKED for levels that a column does not have. */
-  private static final Set<Encoding> ENCODINGS =
-      Set.of(
-          Encoding.PLAIN,
-          Encoding.PLAIN_DICTIONARY,
-          Encoding.RLE_DICTIONARY,
-          Encoding.RLE,
-          Encoding.BIT_PACKED);
-
   /** Where a value lies. */
   record Value(PageContent content, int offset, int size) {}
 
@@ -46,18 +36,17 @@ final class ChunkIndex {
   }
 
   boolean isSupported() {
-    return CODECS.contains(chunk.metadata().codec())
-        && ENCODINGS.containsAll(chunk.metadata().encodings());
+    return CODECS.contains(chunk.metadata().codec()) && PageIndex.supportsEncodings(chunk);
   }
 
   /** Returns nothing for a null. */
   Optional<Value> find(FileChannel file, int row) throws IOException {
     var page = pages(file).floorEntry(row);
-    return page.getValue().find(file, row - page.getKey());
+    return page.getValue().find(ByteSource.of(file), row - page.getKey());
   }
 
   boolean startsInSmallBlocks(FileChannel file) throws IOException {
-    return pages(file).firstEntry().getValue().hasSmallBlocks(file);
+    return pages(file).firstEntry().getValue().hasSmallBlocks(ByteSource.of(file));
   }
 
   private synchronized NavigableMap<Integer, PageIndex> pages(FileChannel file) throws IOException {
@@ -69,7 +58,7 @@ final class ChunkIndex {
           Channels.newInputStream(file.position(chunk.start())),
           (page, input) -> {
             input.skipNBytes(page.end() - page.start());
-            PageIndex index = new PageIndex(chunk, page, dictionary[0], mayKeep);
+            PageIndex index = PageIndex.inFile(chunk, page, dictionary[0], mayKeep);
             if (page.header().type() == PageType.DICTIONARY_PAGE) {
               dictionary[0] = index;
             } else if (page.rows() > 0) {

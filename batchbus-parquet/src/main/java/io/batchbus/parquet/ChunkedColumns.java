@@ -4,27 +4,29 @@ import dev.hardwood.metadata.PhysicalType;
 import dev.hardwood.reader.ParquetFileReader;
 import dev.hardwood.schema.ColumnSchema;
 import io.batchbus.pipeline.source.parquet.ParquetReader;
+import io.batchbus.pipeline.source.parquet.Spill;
 import io.batchbus.pipeline.source.table.RowGroup;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.ReadBuffer;
+import io.batchbus.pipeline.storage.Storage;
 import java.io.EOFException;
 import java.io.IOException;
+import java.io.InputStream;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.LongPredicate;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /** The chunks of a file's columns of bytes, from one reading of its footer. */
 final class ChunkedColumns implements ParquetReader.BinaryColumns {
+  private final Storage storage;
   private final Blob file;
   private final ChunkDecoder decoder;
 
@@ -34,10 +36,12 @@ final class ChunkedColumns implements ParquetReader.BinaryColumns {
   ChunkedColumns(
       ParquetFileReader reader,
       List<String> columns,
+      Storage storage,
       Blob file,
       ChunkDecoder decoder,
       LongPredicate mayKeep)
       throws IOException {
+    this.storage = storage;
     this.file = file;
     this.decoder = decoder;
     Map<String, ColumnSchema> leaves = new HashMap<>();
@@ -70,19 +74,23 @@ final class ChunkedColumns implements ParquetReader.BinaryColumns {
   }
 
   @Override
-  public List<Map<String, MemorySegment>> readGroup(RowGroup group) throws IOException {
-    List<Map<String, MemorySegment>> rows = new ArrayList<>();
-    Stream.generate(HashMap<String, MemorySegment>::new).limit(group.rows()).forEach(rows::add);
+  public ParquetReader.UnpackedRows unpack(RowGroup group, Spill spill) throws IOException {
+    Map<String, List<Optional<ChunkIndex.Value>>> columns = new HashMap<>();
     for (var column : Objects.requireNonNull(groups.get(group.firstRow())).entrySet()) {
-      List<byte @Nullable []> values = decoder.decode(column.getValue().chunk);
-      for (int row = 0; row < rows.size(); row++) {
-        byte[] bytes = values.get(row);
-        if (bytes != null) {
-          rows.get(row).put(column.getKey(), MemorySegment.ofArray(bytes));
-        }
+      Chunk chunk = column.getValue().chunk;
+      try (InputStream stored = storage.open(file, chunk.start(), chunk.end())) {
+        columns.put(
+            column.getKey(),
+            ChunkUnpacker.supports(chunk)
+                ? ChunkUnpacker.unpack(chunk, stored, spill)
+                : decoder.decode(chunk, stored, spill));
       }
     }
-    return rows;
+    return (row, buffer) -> {
+      Map<String, ChunkIndex.Value> values = new HashMap<>();
+      columns.forEach((name, all) -> all.get(row).ifPresent(value -> values.put(name, value)));
+      return read(spill::read, values, buffer);
+    };
   }
 
   @Override
@@ -117,17 +125,23 @@ final class ChunkedColumns implements ParquetReader.BinaryColumns {
             .find(channel, (int) (row - group.getKey()))
             .ifPresent(value -> values.put(column.getKey(), value));
       }
-      MemorySegment memory =
-          buffer.take(values.values().stream().mapToLong(ChunkIndex.Value::size).sum());
-      Map<String, MemorySegment> parts = new HashMap<>();
-      for (var column : values.entrySet()) {
-        ChunkIndex.Value value = column.getValue();
-        MemorySegment part = memory.asSlice(0, value.size());
-        value.content().read(channel, value.offset(), part);
-        parts.put(column.getKey(), part);
-        memory = memory.asSlice(value.size());
-      }
-      return parts;
+      return read(ByteSource.of(channel), values, buffer);
     }
+  }
+
+  private static Map<String, MemorySegment> read(
+      ByteSource source, Map<String, ChunkIndex.Value> values, ReadBuffer buffer)
+      throws IOException {
+    MemorySegment memory =
+        buffer.take(values.values().stream().mapToLong(ChunkIndex.Value::size).sum());
+    Map<String, MemorySegment> parts = new HashMap<>();
+    for (var column : values.entrySet()) {
+      ChunkIndex.Value value = column.getValue();
+      MemorySegment part = memory.asSlice(0, value.size());
+      value.content().read(source, value.offset(), part);
+      parts.put(column.getKey(), part);
+      memory = memory.asSlice(value.size());
+    }
+    return parts;
   }
 }

@@ -41,8 +41,8 @@ public final class HardwoodParquet implements ParquetReader {
   public BinaryColumns locate(
       Storage storage, Blob file, List<String> columns, LongPredicate mayKeep) throws IOException {
     try (ParquetFileReader reader = readerOf(storage, file)) {
-      ChunkDecoder decoder = new ChunkDecoder(storage, file, (HardwoodContextImpl) context);
-      return new ChunkedColumns(reader, columns, file, decoder, mayKeep);
+      ChunkDecoder decoder = new ChunkDecoder((HardwoodContextImpl) context);
+      return new ChunkedColumns(reader, columns, storage, file, decoder, mayKeep);
     }
   }
 }

@@ -1,12 +1,9 @@
 package io.batchbus.parquet;
 
-import io.batchbus.pipeline.storage.LocalFiles;
-import java.io.EOFException;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.ByteOrder;
-import java.nio.channels.FileChannel;
 import java.util.Objects;
 
 /** A page's content without compression, of which any part can be read. */
@@ -16,27 +13,25 @@ interface PageContent {
   int size();
 
   /** Fills the target. It throws if that reaches past the end. */
-  void read(FileChannel file, int offset, MemorySegment target) throws IOException;
+  void read(ByteSource file, int offset, MemorySegment target) throws IOException;
 
-  default byte[] bytesAt(FileChannel file, int offset, int count) throws IOException {
+  default byte[] bytesAt(ByteSource file, int offset, int count) throws IOException {
     Objects.checkFromIndexSize(offset, count, size());
     byte[] bytes = new byte[count];
     read(file, offset, MemorySegment.ofArray(bytes));
     return bytes;
   }
 
-  default int intAt(FileChannel file, int offset) throws IOException {
+  default int intAt(ByteSource file, int offset) throws IOException {
     return MemorySegment.ofArray(bytesAt(file, offset, Integer.BYTES)).get(INT, 0);
   }
 
   /** Bytes of the file, as they are. */
   record Stored(long start, int size) implements PageContent {
     @Override
-    public void read(FileChannel file, int offset, MemorySegment target) throws IOException {
+    public void read(ByteSource file, int offset, MemorySegment target) throws IOException {
       Objects.checkFromIndexSize(offset, target.byteSize(), size);
-      if (LocalFiles.read(file, start + offset, target).byteSize() < target.byteSize()) {
-        throw new EOFException("it is cut off");
-      }
+      file.read(start + offset, target);
     }
   }
 
@@ -48,7 +43,7 @@ interface PageContent {
     }
 
     @Override
-    public void read(FileChannel file, int offset, MemorySegment target) {
+    public void read(ByteSource file, int offset, MemorySegment target) {
       target.copyFrom(memory.asSlice(offset, target.byteSize()));
     }
   }

@@ -12,10 +12,10 @@ import io.batchbus.parquet.PageContent.Stored;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.nio.channels.FileChannel;
 import java.util.Arrays;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.LongPredicate;
 import java.util.stream.IntStream;
 import java.util.zip.CRC32;
@@ -32,6 +32,15 @@ import org.jspecify.annotations.Nullable;
  * </pre>
  */
 final class PageIndex {
+  /** Writers name BIT_PACKED for levels that a column does not have. */
+  private static final Set<Encoding> ENCODINGS =
+      Set.of(
+          Encoding.PLAIN,
+          Encoding.PLAIN_DICTIONARY,
+          Encoding.RLE_DICTIONARY,
+          Encoding.RLE,
+          Encoding.BIT_PACKED);
+
   /** Unpacking a whole block for a smaller value would cost a good part of decoding it. */
   private static final int SMALL_VALUE_BYTES = 16 << 10;
 
@@ -45,41 +54,69 @@ final class PageIndex {
 
   private final Chunk chunk;
   private final Chunk.Page page;
+  private final Stored stored;
+
+  /** Whether its content is as its writer left it, with the compression and the checksum. */
+  private final boolean isPacked;
+
   private final @Nullable PageIndex dictionary;
   private final LongPredicate mayKeep;
   private @Nullable Values values;
 
-  PageIndex(Chunk chunk, Chunk.Page page, @Nullable PageIndex dictionary, LongPredicate mayKeep) {
+  private PageIndex(
+      Chunk chunk,
+      Chunk.Page page,
+      Stored stored,
+      boolean isPacked,
+      @Nullable PageIndex dictionary,
+      LongPredicate mayKeep) {
     this.chunk = chunk;
     this.page = page;
+    this.stored = stored;
+    this.isPacked = isPacked;
     this.dictionary = dictionary;
     this.mayKeep = mayKeep;
   }
 
-  Optional<Value> find(FileChannel file, int row) throws IOException {
+  static PageIndex inFile(
+      Chunk chunk, Chunk.Page page, @Nullable PageIndex dictionary, LongPredicate mayKeep) {
+    Stored stored = new Stored(page.contentStart(), page.header().compressedPageSize());
+    return new PageIndex(chunk, page, stored, true, dictionary, mayKeep);
+  }
+
+  /** Takes a copy of the page's content that has been checked and unpacked. */
+  static PageIndex ofUnpacked(
+      Chunk chunk, Chunk.Page page, Stored copy, @Nullable PageIndex dictionary) {
+    return new PageIndex(chunk, page, copy, false, dictionary, _ -> false);
+  }
+
+  static boolean supportsEncodings(Chunk chunk) {
+    return ENCODINGS.containsAll(chunk.metadata().encodings());
+  }
+
+  Optional<Value> find(ByteSource file, int row) throws IOException {
     Values all = values(file);
     return all.sizes[row] == NULL
         ? Optional.empty()
         : Optional.of(new Value(all.content, all.offsets[row], all.sizes[row]));
   }
 
-  boolean hasSmallBlocks(FileChannel file) throws IOException {
+  boolean hasSmallBlocks(ByteSource file) throws IOException {
     return !(values(file).content instanceof SnappyContent snappy)
         || snappy.largestBlock() <= MAX_CHEAP_BLOCK_BYTES;
   }
 
-  private synchronized Values values(FileChannel file) throws IOException {
+  private synchronized Values values(ByteSource file) throws IOException {
     if (values == null) {
       values = index(file);
     }
     return values;
   }
 
-  private Values index(FileChannel file) throws IOException {
+  private Values index(ByteSource file) throws IOException {
     PageHeader header = page.header();
-    Stored stored = new Stored(page.contentStart(), header.compressedPageSize());
-    if (header.crc() != null && header.crc() != checksumOf(file, stored)) {
-      throw new IOException("a page does not match its checksum");
+    if (isPacked && header.crc() != null && header.crc() != checksumOf(file, stored)) {
+      throw wrongChecksum();
     }
     if (header.type() == PageType.DICTIONARY_PAGE) {
       PageContent content = unpacked(file, stored, header.uncompressedPageSize());
@@ -113,7 +150,11 @@ final class PageIndex {
     return decode(file, encoding, content, Integer.BYTES + levels.length, rowsWithValues(levels));
   }
 
-  private static int checksumOf(FileChannel file, Stored stored) throws IOException {
+  static IOException wrongChecksum() {
+    return new IOException("a page does not match its checksum");
+  }
+
+  private static int checksumOf(ByteSource file, Stored stored) throws IOException {
     CRC32 checksum = new CRC32();
     for (long at = 0; at < stored.size(); at += CHECKED_AT_ONCE) {
       checksum.update(
@@ -122,10 +163,10 @@ final class PageIndex {
     return (int) checksum.getValue();
   }
 
-  private PageContent unpacked(FileChannel file, Stored stored, int size) throws IOException {
-    return chunk.metadata().codec() == CompressionCodec.SNAPPY
-        ? new SnappyContent(file, stored, size)
-        : stored;
+  private PageContent unpacked(ByteSource file, Stored part, int size) throws IOException {
+    return isPacked && chunk.metadata().codec() == CompressionCodec.SNAPPY
+        ? new SnappyContent(file, part, size)
+        : part;
   }
 
   private int[] rowsWithValues(byte[] packedLevels) throws IOException {
@@ -148,7 +189,7 @@ final class PageIndex {
   }
 
   private Values decode(
-      FileChannel file, Encoding encoding, PageContent content, int start, int[] rows)
+      ByteSource file, Encoding encoding, PageContent content, int start, int[] rows)
       throws IOException {
     if (encoding == Encoding.PLAIN || rows.length == 0) {
       return plain(file, content, start, page.rows(), rows);
@@ -169,7 +210,7 @@ final class PageIndex {
     return found;
   }
 
-  private Values plain(FileChannel file, PageContent content, int start, int count, int[] rows)
+  private Values plain(ByteSource file, PageContent content, int start, int count, int[] rows)
       throws IOException {
     if (content.size() >= (long) SMALL_VALUE_BYTES * rows.length) {
       return followSizes(file, content, start, nulls(content, count), rows);
@@ -184,7 +225,7 @@ final class PageIndex {
   }
 
   private static Values followSizes(
-      FileChannel file, PageContent content, int start, Values found, int[] rows)
+      ByteSource file, PageContent content, int start, Values found, int[] rows)
       throws IOException {
     int position = start;
     for (int row : rows) {

@@ -1,10 +1,10 @@
 package io.batchbus.parquet;
 
 import java.io.IOException;
+import java.io.OutputStream;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -42,7 +42,7 @@ final class SnappyContent implements PageContent {
 
   private final int[] starts;
 
-  SnappyContent(FileChannel file, Stored stored, int size) throws IOException {
+  SnappyContent(ByteSource file, Stored stored, int size) throws IOException {
     this.stored = stored;
     List<Boundary> boundaries = findBoundaries(new Cursor(file, stored), size);
     packedStarts = boundaries.stream().mapToInt(Boundary::packed).toArray();
@@ -101,7 +101,7 @@ final class SnappyContent implements PageContent {
   }
 
   @Override
-  public void read(FileChannel file, int offset, MemorySegment target) throws IOException {
+  public void read(ByteSource file, int offset, MemorySegment target) throws IOException {
     Objects.checkFromIndexSize(offset, target.byteSize(), size());
     if (target.byteSize() == 0) {
       return;
@@ -124,6 +124,13 @@ final class SnappyContent implements PageContent {
     }
   }
 
+  /** Unpacks all of it, a block at a time. */
+  void writeTo(ByteSource file, OutputStream output) throws IOException {
+    for (int block = 1; block < starts.length; block++) {
+      output.write(bytesAt(file, starts[block - 1], starts[block] - starts[block - 1]));
+    }
+  }
+
   private int blockAt(int offset) {
     int found = Arrays.binarySearch(starts, offset);
     return found >= 0 ? found : -found - 2;
@@ -136,11 +143,11 @@ final class SnappyContent implements PageContent {
     final Stored stored;
     long position;
 
-    private final FileChannel file;
+    private final ByteSource file;
     private byte[] buffer = {};
     private long bufferStart;
 
-    Cursor(FileChannel file, Stored stored) {
+    Cursor(ByteSource file, Stored stored) {
       this.file = file;
       this.stored = stored;
     }

@@ -52,11 +52,12 @@ class SnappyContentTest {
   private static boolean compare(byte[] stream, Path file, SplittableRandom random)
       throws IOException {
     try (FileChannel channel = FileChannel.open(Files.write(file, stream))) {
+      ByteSource source = ByteSource.of(channel);
       SnappyContent content =
-          new SnappyContent(channel, new PageContent.Stored(0, stream.length), SIZE);
+          new SnappyContent(source, new PageContent.Stored(0, stream.length), SIZE);
       int offset = random.nextInt(SIZE);
       int count = random.nextInt(SIZE - offset + 1);
-      byte[] part = content.bytesAt(channel, offset, count);
+      byte[] part = content.bytesAt(source, offset, count);
       assertArrayEquals(
           Arrays.copyOfRange(Snappy.uncompress(stream), offset, offset + count), part);
       return content.largestBlock() < SIZE / 2;

@@ -59,7 +59,14 @@ final class CacheFiller {
               isFull.compareAndSet(false, !cache.has(catalog.key(sample), stored.version()));
               return !isFull.get();
             });
-    ListingContext.forEach(missing, piece -> isFull.get() ? 0 : reader.load(piece).size());
+    ListingContext.forEach(
+        missing,
+        piece -> {
+          if (!isFull.get()) {
+            reader.readThrough(piece);
+          }
+          return piece;
+        });
     return !isFull.get();
   }
 

@@ -23,6 +23,9 @@ final class PieceSizes {
   final long largest;
   final long window;
 
+  /** How much of those sizes is in the heap. */
+  final double heapShare;
+
   PieceSizes(Catalog.ByPiece catalog, long windowBytes) {
     this.catalog = catalog;
     int[] starts = catalog.pieceStarts();
@@ -36,6 +39,14 @@ final class PieceSizes {
     total = sizes.getSum();
     largest = sizes.getMax();
     window = Math.min(total, Math.max(largest, (long) (perWindow * sizes.getAverage())));
+    long most =
+        catalog instanceof SpillingCatalog spilling ? spilling.maxHeapBytes() : Long.MAX_VALUE;
+    long outside =
+        IntStream.range(0, pieces.count())
+            .mapToLong(
+                piece -> catalog.pieceBytes(piece) - Math.min(most, catalog.pieceBytes(piece)))
+            .sum();
+    heapShare = 1 - (double) outside / total;
   }
 
   long of(int piece) {

@@ -160,7 +160,9 @@ public final class SampleFetcher {
     Runnable read =
         () -> {
           if (isOwn(sample) && !mayHave(raw, sample) && !mayHave(decoded, sample)) {
-            window.ifPresent(held -> held.read(sample, () -> Optional.of(StoredSample.NOTHING)));
+            window.ifPresent(
+                held ->
+                    held.read(sample, ReadBuffer.HEAP, () -> Optional.of(StoredSample.NOTHING)));
           }
         };
     var _ = CompletableFuture.runAsync(read, prefetching);
@@ -231,6 +233,7 @@ public final class SampleFetcher {
               .get()
               .read(
                   sample,
+                  buffer,
                   () ->
                       wanted.flatMap(
                           each -> raw.orElseThrow().cache.get(catalog.key(sample), each, buffer)));

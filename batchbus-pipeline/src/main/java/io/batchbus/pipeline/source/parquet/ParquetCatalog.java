@@ -1,11 +1,12 @@
 package io.batchbus.pipeline.source.parquet;
 
 import io.batchbus.os.linux.FreeMemory;
-import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.fetch.SpillingCatalog;
 import io.batchbus.pipeline.source.catalog.DamagedFileException;
 import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.parquet.ParquetReader.BinaryColumns;
+import io.batchbus.pipeline.source.parquet.ParquetReader.UnpackedRows;
 import io.batchbus.pipeline.source.table.IndexedTable;
 import io.batchbus.pipeline.source.table.RowGroup;
 import io.batchbus.pipeline.source.table.TableCatalog;
@@ -14,7 +15,6 @@ import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
-import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -23,19 +23,29 @@ import java.util.Optional;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongPredicate;
 import java.util.function.Supplier;
-import java.util.stream.IntStream;
 
 /**
  * Reads the bytes of a table in Parquet files. A piece is a row group, and local files are read row
- * by row if their codec allows.
+ * by row if their codec allows. Other row groups are unpacked into a {@link SpillSpace}.
  */
-final class ParquetCatalog extends TableCatalog implements Catalog.ByPiece {
+final class ParquetCatalog extends TableCatalog implements SpillingCatalog {
   private final Map<Blob, Supplier<BinaryColumns>> columns = new LinkedHashMap<>();
   private final boolean readsRows;
+  private final Supplier<SpillSpace> space;
 
   ParquetCatalog(ParquetReader parquet, IndexedTable table, ListingContext context) {
     super(table);
-    AtomicLong spare = new AtomicLong(Math.min(context.windowBytes(), FreeMemory.bytes() / 4));
+    long memoryBytes = Math.min(context.windowBytes(), FreeMemory.bytes() / 4);
+    space =
+        Lazy.of(
+            () -> {
+              // The other half is for the samples on their way to a decoder.
+              SpillSpace made =
+                  new SpillSpace(memoryBytes / 2, context.disk().path(), context::warn);
+              context.storage().onClose(made::close);
+              return made;
+            });
+    AtomicLong spare = new AtomicLong(memoryBytes);
     LongPredicate mayKeep = bytes -> spare.addAndGet(-bytes) >= 0;
     for (RowGroup group : groups()) {
       columns.computeIfAbsent(
@@ -91,15 +101,55 @@ final class ParquetCatalog extends TableCatalog implements Catalog.ByPiece {
   }
 
   @Override
-  public List<StoredSample> readPiece(int piece) {
+  public long maxHeapBytes() {
+    return SpillSpace.BLOCK_BYTES;
+  }
+
+  @Override
+  public SpilledPiece readPiece(int piece) {
     RowGroup group = groups().get(piece);
-    List<Map<String, MemorySegment>> rows =
-        parts().isEmpty()
-            ? Collections.nCopies(group.rows(), Map.of())
-            : ParquetFormat.PARQUET.read(
-                group.file(), () -> columnsOf(group.file()).readGroup(group));
-    return IntStream.range(groupStarts()[piece], groupStarts()[piece + 1])
-        .mapToObj(sample -> stored(sample, rows.get((int) (rowOf(sample) - group.firstRow()))))
-        .toList();
+    Spill spill = new Spill(space.get());
+    try {
+      UnpackedRows rows =
+          parts().isEmpty()
+              ? (_, _) -> Map.of()
+              : ParquetFormat.PARQUET.read(
+                  group.file(), () -> columnsOf(group.file()).unpack(group, spill));
+      spill.finish();
+      return new SpilledGroup(piece, rows, spill);
+    } catch (RuntimeException e) {
+      spill.close();
+      throw e;
+    }
+  }
+
+  private final class SpilledGroup extends SpilledPiece {
+    private final int piece;
+    private final UnpackedRows rows;
+    private final Spill spill;
+
+    SpilledGroup(int piece, UnpackedRows rows, Spill spill) {
+      this.piece = piece;
+      this.rows = rows;
+      this.spill = spill;
+    }
+
+    @Override
+    public int size() {
+      return groupStarts()[piece + 1] - groupStarts()[piece];
+    }
+
+    @Override
+    public StoredSample read(int index, ReadBuffer buffer) {
+      RowGroup group = groups().get(piece);
+      int sample = groupStarts()[piece] + Objects.checkIndex(index, size());
+      int row = (int) (rowOf(sample) - group.firstRow());
+      return stored(sample, ParquetFormat.PARQUET.read(group.file(), () -> rows.read(row, buffer)));
+    }
+
+    @Override
+    public void close() {
+      spill.close();
+    }
   }
 }

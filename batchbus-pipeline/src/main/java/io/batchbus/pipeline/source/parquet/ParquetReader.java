@@ -29,7 +29,8 @@ public interface ParquetReader {
 
   /** Some columns of one file. A row is its values by column, without the nulls. */
   interface BinaryColumns {
-    List<Map<String, MemorySegment>> readGroup(RowGroup group) throws IOException;
+    /** Unpacks a row group into the spill, where its rows can be read until that is closed. */
+    UnpackedRows unpack(RowGroup group, Spill spill) throws IOException;
 
     /** Returns whether the footer's codecs and encodings allow {@link #readRow}. */
     boolean allowsSingleRows();
@@ -39,5 +40,10 @@ public interface ParquetReader {
 
     /** The file must be on this machine. */
     Map<String, MemorySegment> readRow(long row, ReadBuffer buffer) throws IOException;
+  }
+
+  /** The rows of one row group, numbered from 0. */
+  interface UnpackedRows {
+    Map<String, MemorySegment> read(int row, ReadBuffer buffer) throws IOException;
   }
 }
