@@ -80,14 +80,7 @@ final class JoinedLabels {
     if (texts.isEmpty() || pinned.filter(classes -> classes.containsAll(texts)).isPresent()) {
       return Optional.empty();
     }
-    for (Map.Entry<String, Integer> first : firstRows.entrySet()) {
-      if (SHORTENED.test(first.getKey())) {
-        throw Labels.error(
-            where.apply(first.getValue()),
-            "has \"...\" for most of its list in the column \"%s\", as numpy prints a long array. Write it with tolist()"
-                .formatted(name));
-      }
-    }
+    refuseShortened(where);
     if (texts.stream().anyMatch(OBJECT)) {
       throw notLabels(where);
     }
@@ -143,6 +136,17 @@ final class JoinedLabels {
                   .formatted(example, name)));
     }
     return verdict == Verdict.ONE ? Optional.empty() : Optional.of(splitAt(separator));
+  }
+
+  private void refuseShortened(IntFunction<String> where) {
+    for (Map.Entry<String, Integer> first : firstRows.entrySet()) {
+      if (SHORTENED.test(first.getKey())) {
+        throw Labels.error(
+            where.apply(first.getValue()),
+            "has \"...\" for most of its list in the column \"%s\", as numpy prints a long array. Write it with tolist()"
+                .formatted(name));
+      }
+    }
   }
 
   private Column.Lists splitAt(String separator) {
