@@ -87,18 +87,18 @@ def test_other_codecs_and_encodings_are_read_by_row_group(serve, store):
 
 
 def write_zstd(folder, count, weight, **options):
-    table = pa.table({"image": [png(n, weight) for n in range(count)]})
+    images = [png(n, weight) for n in range(count)]
+    table = pa.table({"image": images, "copy": images})
     pq.write_table(table, folder / "all.parquet", compression="zstd", **options)
     return folder / "all.parquet"
 
 
-def spilled_bytes(server):
-    """Return the size of its temporary file."""
+def temporary_file(server):
     for link in Path(f"/proc/{server.process.pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             if "/spill" in str(link.readlink()):
-                return link.stat().st_size
-    return 0
+                return link
+    return None
 
 
 @pytest.mark.parametrize("codec", ["zstd", "gzip", "snappy"])
@@ -109,19 +109,31 @@ def test_a_page_may_be_larger_than_the_heap(serve, store, codec):
     options = "--shuffle", "--shuffle-window=1M"
     server = serve(store.url + "/all.parquet", *PLAIN, *options, env=small_heap)
     assert sorted(read()) == [*range(200)]
-    eventually(lambda: spilled_bytes(server) == 0)  # The raw cache has it all.
+    eventually(lambda: not temporary_file(server))  # The raw cache has it all.
 
 
 def test_row_groups_give_their_space_to_later_ones(serve, tmp_path):
     file = write_zstd(tmp_path, 600, 20_000, row_group_size=5)
     server = serve(file, *PLAIN, "--shuffle", "--shuffle-window=1K", "--fetchers=4")
-    with consumer() as first, consumer(subset=range(0, 600, 7)) as second:
+    expected = [(n, png(n, 20_000)) for n in range(600)]
+    with consumer("copy") as first, consumer("copy", subset=range(0, 600, 7)) as second:
         for _ in range(2):
-            assert sorted(rows_of(first)) == [*range(600)]
-            assert sorted(rows_of(second)) == [*range(0, 600, 7)]
-    assert 0 < spilled_bytes(server) < file.stat().st_size / 4
+            assert sorted(rows_of(first)) == expected
+            assert sorted(rows_of(second)) == expected[::7]
+    assert 0 < temporary_file(server).stat().st_size < file.stat().st_size / 4
     assert not list(tmp_path.rglob("spill*"))
     assert "warning" not in server.output
+
+
+def test_a_temporary_file_that_loses_its_content_is_not_served(serve, tmp_path):
+    server = serve(write_zstd(tmp_path, 300, 20_000), *PLAIN, "--shuffle", "--shuffle-window=1K")
+    with consumer("copy") as loader:
+        rows_of(loader)
+        file = temporary_file(server)
+        with file.open("r+b") as lost:
+            lost.write(bytes(file.stat().st_size))
+        with pytest.raises(batchbus.StreamFailed, match="does not hold what was written"):
+            [rows_of(loader) for _ in range(9)]
 
 
 def test_row_groups_stay_in_memory_if_the_disk_refuses_them(serve, tmp_path):

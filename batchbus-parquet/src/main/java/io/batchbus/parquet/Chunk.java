@@ -72,7 +72,10 @@ record Chunk(ColumnSchema column, ColumnMetaData metadata, long start, int rows)
     long position = start;
     for (int left = rows; left > 0; ) {
       Page page = peek(input, position);
-      if (page.end() > end() || page.rows() > left) {
+      if (page.end() < page.contentStart()
+          || page.end() > end()
+          || page.rows() < 0
+          || page.rows() > left) {
         throw new IOException("a row group has other pages than its footer says");
       }
       visitor.visit(page, input);

@@ -47,6 +47,7 @@ record ChunkDecoder(HardwoodContextImpl context) {
         new PageDecoder(chunk.metadata(), chunk.column(), context.decompressorFactory());
     List<Optional<Value>> values = new ArrayList<>();
     // Rows with the same entry of the dictionary have the same array, which is written once.
+    @SuppressWarnings("UndefinedEquals")
     Map<byte[], Value> written = new WeakHashMap<>();
     @Nullable Dictionary[] dictionary = {null};
     // Unlike malloc's memory, a mapping goes back to the system when it is closed.

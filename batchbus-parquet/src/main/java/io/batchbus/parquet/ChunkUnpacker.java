@@ -22,8 +22,9 @@ import org.apache.commons.io.input.BoundedInputStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Streams a chunk's pages into a spill without their compression, and finds the values there. No
- * page is ever whole in memory: pyarrow puts 1,024 values into one, which for photos is 100 MB.
+ * Streams a chunk's pages into a spill without their compression, and finds the values there. A
+ * page of large values is never whole in memory: pyarrow puts 1,024 into one, which for photos is
+ * 100 MB.
  */
 final class ChunkUnpacker {
   private static final Set<CompressionCodec> CODECS =

@@ -15,7 +15,7 @@ import java.util.Objects;
  */
 public final class Spill extends OutputStream {
   private final SpillSpace space;
-  private final List<Integer> blocks = new ArrayList<>();
+  private final List<SpillSpace.Block> blocks = new ArrayList<>();
   private byte[] tail = new byte[BLOCK_BYTES];
   private int tailBytes;
 

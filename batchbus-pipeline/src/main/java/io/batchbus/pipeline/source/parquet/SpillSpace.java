@@ -10,11 +10,11 @@ import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
-import java.io.EOFException;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
+import java.nio.channels.ClosedChannelException;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -25,6 +25,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
+import java.util.zip.CRC32C;
 import org.apache.commons.io.IOUtils;
 import org.jspecify.annotations.Nullable;
 
@@ -33,12 +34,17 @@ import org.jspecify.annotations.Nullable;
  * memory, and the others in a file without a name, which the kernel caches as far as memory is
  * spare. A block that the file refuses stays in the heap.
  *
- * <p>The file is read and not mapped, so that its pages never count as the server's own.
+ * <p>The file is read and not mapped, so that its pages never count as the server's own. A network
+ * file system may lose a write after it has accepted it, and the place would then show an earlier
+ * block. So the file's blocks have checksums.
  */
 final class SpillSpace implements AutoCloseable {
   static final int BLOCK_BYTES = 16 << 10;
 
   private static final double MAX_HEAP_SHARE = 0.8;
+
+  /** One in memory has no checksum. */
+  record Block(int number, int checksum) {}
 
   private final int blocksInMemory;
   private final Mapping mapping;
@@ -46,7 +52,7 @@ final class SpillSpace implements AutoCloseable {
   private final Path folder;
   private final Consumer<String> warn;
   private final BitSet used = new BitSet();
-  private final Map<Integer, byte[]> refused = new ConcurrentHashMap<>();
+  private final Map<Block, byte[]> refused = new ConcurrentHashMap<>();
   private final AtomicBoolean hasWarned = new AtomicBoolean();
   private @Nullable FileChannel file;
   private long maxFileBytes;
@@ -61,25 +67,28 @@ final class SpillSpace implements AutoCloseable {
     this.warn = warn;
   }
 
-  /** Copies a whole block, and returns its number. */
-  int store(byte[] content) {
-    int block = allocate();
-    if (block < blocksInMemory) {
-      memory.asSlice((long) block * BLOCK_BYTES).copyFrom(MemorySegment.ofArray(content));
-      return block;
+  /** Copies a whole block. */
+  Block store(byte[] content) {
+    int number = allocate();
+    if (number < blocksInMemory) {
+      memory.asSlice((long) number * BLOCK_BYTES).copyFrom(MemorySegment.ofArray(content));
+      return new Block(number, 0);
     }
+    Block block = new Block(number, checksumOf(MemorySegment.ofArray(content)));
     try {
       FileChannel channel = fileFor(block);
       for (ByteBuffer rest = ByteBuffer.wrap(content); rest.hasRemaining(); ) {
         channel.write(rest, startInFile(block) + rest.position());
       }
+    } catch (ClosedChannelException e) {
+      throw ended();
     } catch (IOException e) {
       keepInHeap(block, content, e);
     }
     return block;
   }
 
-  private void keepInHeap(int block, byte[] content, IOException cause) {
+  private void keepInHeap(Block block, byte[] content, IOException cause) {
     ProcessLimits.throwIfReached(cause);
     String fault =
         Printable.of("%s takes no more of them (%s)".formatted(folder, cause.getMessage()));
@@ -100,21 +109,30 @@ final class SpillSpace implements AutoCloseable {
   }
 
   /** Fills the target from that place in a block. */
-  void read(int block, int offset, MemorySegment target) {
-    if (block < blocksInMemory) {
-      target.copyFrom(memory.asSlice((long) block * BLOCK_BYTES + offset, target.byteSize()));
+  void read(Block block, int offset, MemorySegment target) {
+    MemorySegment whole;
+    if (block.number < blocksInMemory) {
+      whole = memory.asSlice((long) block.number * BLOCK_BYTES, BLOCK_BYTES);
+    } else if (refused.containsKey(block)) {
+      whole = MemorySegment.ofArray(refused.get(block));
+    } else if (target.byteSize() == BLOCK_BYTES) {
+      readFromFile(block, target);
       return;
+    } else {
+      whole = MemorySegment.ofArray(new byte[BLOCK_BYTES]);
+      readFromFile(block, whole);
     }
-    byte[] inHeap = refused.get(block);
-    if (inHeap != null) {
-      target.copyFrom(MemorySegment.ofArray(inHeap).asSlice(offset, target.byteSize()));
-      return;
-    }
+    target.copyFrom(whole.asSlice(offset, target.byteSize()));
+  }
+
+  private void readFromFile(Block block, MemorySegment whole) {
     try {
-      MemorySegment found = LocalFiles.read(fileFor(block), startInFile(block) + offset, target);
-      if (found.byteSize() < target.byteSize()) {
-        throw new EOFException("it is cut off");
+      MemorySegment found = LocalFiles.read(fileFor(block), startInFile(block), whole);
+      if (found.byteSize() < BLOCK_BYTES || checksumOf(found) != block.checksum) {
+        throw new IOException("it does not hold what was written");
       }
+    } catch (ClosedChannelException e) {
+      throw ended();
     } catch (IOException e) {
       throw new BatchbusException(
           Printable.of(
@@ -124,8 +142,19 @@ final class SpillSpace implements AutoCloseable {
     }
   }
 
-  private long startInFile(int block) {
-    return (long) (block - blocksInMemory) * BLOCK_BYTES;
+  private static int checksumOf(MemorySegment content) {
+    CRC32C checksum = new CRC32C();
+    checksum.update(content.asByteBuffer());
+    return (int) checksum.getValue();
+  }
+
+  /** The end of a stream closes the file, or interrupts a thread that uses it, which does too. */
+  private static BatchbusException ended() {
+    return new BatchbusException("the stream has ended");
+  }
+
+  private long startInFile(Block block) {
+    return (long) (block.number - blocksInMemory) * BLOCK_BYTES;
   }
 
   private synchronized int allocate() {
@@ -135,10 +164,10 @@ final class SpillSpace implements AutoCloseable {
   }
 
   /** Once no block is in use, as when a cache holds the source, the memory and the file go. */
-  synchronized void free(List<Integer> blocks) {
-    for (int block : blocks) {
+  synchronized void free(List<Block> blocks) {
+    for (Block block : blocks) {
       refused.remove(block);
-      used.clear(block);
+      used.clear(block.number);
     }
     if (used.isEmpty() && !blocks.isEmpty()) {
       mapping.discard(0, memory.byteSize());
@@ -146,9 +175,9 @@ final class SpillSpace implements AutoCloseable {
     }
   }
 
-  private synchronized FileChannel fileFor(int block) throws IOException {
+  private synchronized FileChannel fileFor(Block block) throws IOException {
     if (isClosed) {
-      throw new BatchbusException("the stream has ended");
+      throw ended();
     }
     if (file == null) {
       Files.createDirectories(
