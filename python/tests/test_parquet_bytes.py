@@ -136,6 +136,7 @@ def test_a_temporary_file_that_loses_its_content_is_not_served(serve, tmp_path):
             [rows_of(loader) for _ in range(9)]
 
 
+@pytest.mark.filterwarnings("ignore:the row groups that are being shuffled")
 def test_row_groups_stay_in_memory_if_the_disk_refuses_them(serve, tmp_path):
     file = write_zstd(tmp_path, 100, 20_000, row_group_size=5)
     (tmp_path / "no folder").touch()
