@@ -190,7 +190,7 @@ class LayoutsTest {
     UnaryOperator<BatchServer.Builder> plain = UnaryOperator.identity();
     Path pets =
         SourceFiles.write(
-            folder.resolve("a/pets"), SourceFiles.of("ant/1.png bee/1.png cat/1.png"));
+            folder.resolve("dev/shm/pets"), SourceFiles.of("ant/1.png bee/1.png cat/1.png"));
     Path val = SourceFiles.write(folder.resolve("b/val"), SourceFiles.of("ant/1.png cat/1.png"));
     assertEquals("0:0 1:1", SourceFiles.read(val, plain));
     SourceFiles.read(pets, plain);
@@ -200,7 +200,8 @@ class LayoutsTest {
     assertEquals("0:0 1:2", SourceFiles.read(val, builder -> builder.classes(pets)));
     assertEquals("0:0 1:1", SourceFiles.read(val, builder -> builder.layout("classes")));
     SourceFiles.read(
-        SourceFiles.write(folder.resolve("c/few"), SourceFiles.of("ant/1.png cat/1.png")), plain);
+        SourceFiles.write(folder.resolve("dev/shm/few"), SourceFiles.of("ant/1.png cat/1.png")),
+        plain);
     assertEquals("0:0 1:1", SourceFiles.read(val, plain));
   }
 

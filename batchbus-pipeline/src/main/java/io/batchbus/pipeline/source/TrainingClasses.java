@@ -37,6 +37,9 @@ import java.util.stream.Stream;
 final class TrainingClasses {
   private static final int LEVELS = 3;
 
+  /** Without training data beside it, a word further up says little, as in /dev/shm/pets. */
+  private static final int TELLING_LEVELS = 2;
+
   /** What tells the shards of one split apart: a number, a range, or a hash after them. */
   private static final Pattern SHARD_NUMBER =
       Pattern.compile("(?i)((?:.*train(?:ing)?)?[^\\d{*]*)[\\d{*].*?(\\.tar\\.gz|\\.\\w+)");
@@ -84,9 +87,9 @@ final class TrainingClasses {
         .and(_ -> find(classes).equals(training));
   }
 
-  /** Returns whether the source's name says that it is validation or test data. */
+  /** Returns whether its name or its folder's says that it is validation or test data. */
   boolean isHeldOut() {
-    return candidates().stream().anyMatch(candidate -> candidate.use().isPresent());
+    return candidates(TELLING_LEVELS).stream().anyMatch(candidate -> candidate.use().isPresent());
   }
 
   private ListedSource checkedAgainstServed(ListedSource own, List<String> classes) {
@@ -180,12 +183,12 @@ final class TrainingClasses {
   }
 
   /** Returns what the training data may be called, the likeliest first. */
-  private List<Candidate> candidates() {
+  private List<Candidate> candidates(int levels) {
     String first = Blob.shown(Patterns.parts(source).getFirst()).replaceFirst("/+$", "");
     List<Candidate> found = new ArrayList<>();
     List<Candidate> unrelated = new ArrayList<>();
     int from = first.length();
-    for (int level = 0; level < LEVELS && from > 1; level++) {
+    for (int level = 0; level < levels && from > 1; level++) {
       int to = from;
       from = first.lastIndexOf('/', from - 2) + 1;
       String start = first.substring(0, from);
@@ -224,7 +227,7 @@ final class TrainingClasses {
   }
 
   private Optional<Training> find(List<String> own) {
-    for (Candidate candidate : candidates()) {
+    for (Candidate candidate : candidates(LEVELS)) {
       String name = candidate.source();
       ListingContext other = contexts.apply(name);
       Optional<Training> found =
