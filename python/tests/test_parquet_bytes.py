@@ -162,3 +162,12 @@ def test_a_damaged_page_is_named_and_not_served(tmp_path, codec):
     output = result.stdout + result.stderr
     assert result.returncode == 1
     assert output.count("cannot be read as Parquet") == 3, output
+
+
+def test_a_page_of_the_wrong_type_is_named(tmp_path):
+    file = write_zstd(tmp_path, 3, 0)
+    stored = bytearray(file.read_bytes())
+    stored[pq.read_metadata(file).row_group(0).column(0).dictionary_page_offset + 1] = 0
+    file.write_bytes(stored)
+    result = cli("check", file, *PLAIN)
+    assert "a page's header does not fit its type" in result.stdout + result.stderr

@@ -26,6 +26,15 @@ record Chunk(ColumnSchema column, ColumnMetaData metadata, long start, int rows)
       return contentStart + header.compressedPageSize();
     }
 
+    private boolean hasWholeHeader() {
+      return switch (header.type()) {
+        case DATA_PAGE -> header.dataPageHeader() != null;
+        case DATA_PAGE_V2 -> header.dataPageHeaderV2() != null;
+        case DICTIONARY_PAGE -> header.dictionaryPageHeader() != null;
+        case INDEX_PAGE -> true;
+      };
+    }
+
     int rows() {
       return switch (header.type()) {
         case DATA_PAGE -> header.dataPageHeader().numValues();
@@ -72,10 +81,10 @@ record Chunk(ColumnSchema column, ColumnMetaData metadata, long start, int rows)
     long position = start;
     for (int left = rows; left > 0; ) {
       Page page = peek(input, position);
-      if (page.end() < page.contentStart()
-          || page.end() > end()
-          || page.rows() < 0
-          || page.rows() > left) {
+      if (!page.hasWholeHeader()) {
+        throw new IOException("a page's header does not fit its type");
+      }
+      if (page.end() > end() || page.rows() > left) {
         throw new IOException("a row group has other pages than its footer says");
       }
       visitor.visit(page, input);
