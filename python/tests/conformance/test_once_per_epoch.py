@@ -8,6 +8,12 @@ import pytest
 from processes import ALL, ClientError, eventually, indices, together
 
 
+@pytest.fixture
+def ahead(request, on_gpu):
+    """The batches that the client takes before its loop asks for them."""
+    return 2 if on_gpu and request.node.callspec.params["client"] == "python" else 0
+
+
 def test_each_batch_size_gets_every_sample_once_and_a_short_last_batch(common_stream, client):
     reader = client()
     for batch_size in (1, 5, 16, 29, 64, 203, 1000):
@@ -43,21 +49,23 @@ def test_both_languages_share_one_preparation_at_different_batch_sizes(stream, c
     assert server.status()["prepared"] == 3 * 203
 
 
-def test_nothing_is_prepared_until_a_batch_is_asked_for_and_then_only_a_buffer(stream, client):
+def test_nothing_is_prepared_until_a_batch_is_asked_for_and_then_only_a_buffer(
+    stream, client, ahead
+):
     server, reader = stream("--buffer", 3, "--threads", 2), client().open("s", 16)
     reader.ask("begin")
     assert server.status()["prepared"] == 0
     reader.ask("take", 1)
-    eventually(lambda: server.status()["prepared"] == 4 * 16)
+    eventually(lambda: server.status()["prepared"] == (4 + ahead) * 16)
     time.sleep(0.3)
-    assert server.status()["prepared"] == 4 * 16
+    assert server.status()["prepared"] == (4 + ahead) * 16
 
 
-def test_a_fast_consumer_stays_within_the_buffer_of_a_slow_one(stream, client):
+def test_a_fast_consumer_stays_within_the_buffer_of_a_slow_one(stream, client, ahead):
     stream("--pace", "lockstep", "--buffer", 3, "--threads", 2)
     fast, slow = client().open("s", 16), client().open("s", 16)
     slow.epoch(1)
-    assert len(fast.epoch(4)) == 4
+    assert len(fast.epoch(4 + ahead)) == 4 + ahead
     fast.send("take", 1)
     assert not fast.answers_within(1)
     slow.ask("take", 1)
@@ -90,16 +98,19 @@ def test_a_late_consumer_waits_for_the_next_epoch(stream, client):
     assert server.status()["prepared"] == 2 * 203
 
 
-def test_a_consumer_that_joins_now_starts_mid_epoch_and_still_gets_everything(stream, client):
+def test_a_consumer_that_joins_now_starts_mid_epoch_and_still_gets_everything(
+    stream, client, ahead
+):
     server = stream(
         "--pace",
         "lockstep",
     )
     first, late = client().open("s", 16), client()
     first.epoch(5)
+    eventually(lambda: server.status()["consumers"][0]["samples_this_epoch"] == (5 + ahead) * 16)
     start = late.open("s", 16, join="now").epoch(1)
     late.send("take", ALL)
-    assert first.ask("take", ALL)[0] == start[0]
+    assert first.ask("take", ALL)[ahead] == start[0]
     assert server.is_whole_epoch(start + late.answer())
 
 
