@@ -123,6 +123,14 @@ public interface IndexedSource {
     void write(long sample, StoredSample fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException;
 
+    /** Fills a row for each of several recipes over the same samples, as each would alone. */
+    default void writeAll(long sample, StoredSample fetched, List<RowTarget> targets)
+        throws BadSampleException {
+      for (RowTarget target : targets) {
+        target.writer().write(sample, fetched, target.random(), target.row());
+      }
+    }
+
     /** Decodes all of a sample, of which a row may need only a part. */
     default void verify(long sample, StoredSample fetched) throws BadSampleException {}
 

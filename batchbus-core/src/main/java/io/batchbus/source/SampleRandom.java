@@ -23,6 +23,12 @@ public final class SampleRandom {
     return state;
   }
 
+  public SampleRandom copy() {
+    SampleRandom copy = new SampleRandom(state);
+    copy.spareNormal = spareNormal;
+    return copy;
+  }
+
   /** Returns other numbers, whose use has no effect on these. */
   public SampleRandom fork() {
     return new SampleRandom(nextLong());

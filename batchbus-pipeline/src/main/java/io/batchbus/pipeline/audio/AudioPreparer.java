@@ -12,17 +12,16 @@ import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
-import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.function.Function;
 
 /** Decodes the parts of a recording that its views need. Views that overlap share the work. */
 final class AudioPreparer implements SamplePreparer {
@@ -81,6 +80,8 @@ final class AudioPreparer implements SamplePreparer {
 
   private record OutputView(Output<AudioChain> output, int number, AudioView view) {}
 
+  private record Request(OutputView view, Target target) {}
+
   private final class AudioWorker implements Worker {
     private final Codecs.Decoders decoders = codecs.newDecoders();
     private final FileOpener files = new FileOpener(fetcher);
@@ -96,36 +97,56 @@ final class AudioPreparer implements SamplePreparer {
     }
 
     @Override
-    public StoredSample write(
-        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
+    public StoredSample write(int sample, StoredSample fetched, List<Target> targets)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           Codecs.AudioFile sound = open(sample, opened)) {
         DecodedAudio.check(sound);
-        for (OutputView each : views) {
-          if (!each.view.fits(sound)) {
-            throw mismatch(sample, sound);
-          }
-          each.view.draw(sound, random.fork());
+        // Recipes share only equal spans: a lossy codec's values depend on where it starts.
+        Map<SampleSpan, List<Request>> bySpan = new LinkedHashMap<>();
+        for (Target target : targets) {
+          ((AudioWorker) target.worker()).draw(sample, sound, target, bySpan);
         }
-        List<OutputView> sorted = new ArrayList<>(views);
-        sorted.sort(Comparator.comparingLong(each -> each.view.span.from()));
-        for (int first = 0, next = 0; first < sorted.size(); ) {
-          long end = sorted.get(next++).view.span.to();
-          while (next < sorted.size() && sorted.get(next).view.span.from() <= end) {
-            end = Math.max(end, sorted.get(next++).view.span.to());
-          }
-          decodedAudio.decode(sound, new SampleSpan(sorted.get(first).view.span.from(), end));
+        for (Map.Entry<SampleSpan, List<Request>> wanted : bySpan.entrySet()) {
+          decodedAudio.decode(sound, wanted.getKey());
           StageTimer.end("decode");
-          while (first < next) {
-            OutputView each = sorted.get(first++);
-            MemorySegment tensor = each.output.tensor(row, each.number);
-            int length = each.view.render(decodedAudio, decoders, tensor);
-            row.apply(each.output.lengthName()).setAtIndex(JAVA_LONG, each.number, length);
-          }
+          wanted.getValue().forEach(request -> render(request.view(), request.target()));
         }
         return opened.parts();
       }
+    }
+
+    /** Adds the spans that this recipe needs. Its views that overlap have one span. */
+    private void draw(
+        int sample, Codecs.AudioFile sound, Target target, Map<SampleSpan, List<Request>> bySpan)
+        throws BadSampleException {
+      for (OutputView each : views) {
+        if (!each.view.fits(sound)) {
+          throw mismatch(sample, sound);
+        }
+        each.view.draw(sound, target.random().fork());
+      }
+      List<OutputView> sorted = new ArrayList<>(views);
+      sorted.sort(Comparator.comparingLong(each -> each.view.span.from()));
+      for (int first = 0, next = 0; first < sorted.size(); ) {
+        long end = sorted.get(next++).view.span.to();
+        while (next < sorted.size() && sorted.get(next).view.span.from() <= end) {
+          end = Math.max(end, sorted.get(next++).view.span.to());
+        }
+        SampleSpan span = new SampleSpan(sorted.get(first).view.span.from(), end);
+        List<Request> requests = bySpan.computeIfAbsent(span, _ -> new ArrayList<>());
+        while (first < next) {
+          requests.add(new Request(sorted.get(first++), target));
+        }
+      }
+    }
+
+    private void render(OutputView each, Target target) {
+      long startNs = System.nanoTime();
+      MemorySegment tensor = each.output.tensor(target.row(), each.number);
+      int length = each.view.render(decodedAudio, decoders, tensor);
+      target.row().apply(each.output.lengthName()).setAtIndex(JAVA_LONG, each.number, length);
+      target.spentNs().accept(System.nanoTime() - startNs);
     }
 
     @Override

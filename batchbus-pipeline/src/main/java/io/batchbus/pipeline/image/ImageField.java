@@ -11,8 +11,10 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Printable;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Function;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -58,6 +60,11 @@ public record ImageField(Output<ImageChain> output, Size size, Catalog catalog) 
         throw mismatch(field.catalog.describe(sample), last, "the first image " + field.size);
       }
       return view.prepare();
+    }
+
+    /** Returns where the view that has just been drawn is to be rendered. */
+    public MemorySegment tensor(Function<String, MemorySegment> row) {
+      return field.output.tensor(row, number);
     }
   }
 

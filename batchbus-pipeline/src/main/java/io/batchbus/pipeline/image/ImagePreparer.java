@@ -11,11 +11,10 @@ import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
-import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.function.Function;
 
 /** Decodes the part of an image that any view needs, once, and renders each view from that. */
 final class ImagePreparer implements SamplePreparer {
@@ -50,25 +49,22 @@ final class ImagePreparer implements SamplePreparer {
         fields.stream().flatMap(ImageField::newViews).toList();
 
     @Override
-    public StoredSample write(
-        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
+    public StoredSample write(int sample, StoredSample fetched, List<Target> targets)
         throws BadSampleException {
       ImageLoader.LoadedImage image = loader.read(sample, fetched);
-      Region[] needed = new Region[views.size()];
-      for (int i = 0; i < needed.length; i++) {
-        needed[i] = views.get(i).draw(sample, image.size(), random);
+      List<Renderer.Request> requests = new ArrayList<>();
+      for (Target target : targets) {
+        for (ImageField.OutputView each : ((ImageWorker) target.worker()).views) {
+          Region needed = each.draw(sample, image.size(), target.random());
+          MemorySegment tensor = each.tensor(target.row());
+          requests.add(new Renderer.Request(each.view(), needed, tensor, target.spentNs()));
+        }
       }
-      Region all = needed[0];
-      for (Region region : needed) {
-        all = all.with(region);
-      }
+      Region all =
+          requests.stream().map(Renderer.Request::region).reduce(Region::with).orElseThrow();
       Pixels pixels = image.picture().crop(all);
       StageTimer.end("decode");
-      for (int i = 0; i < needed.length; i++) {
-        ImageField.OutputView each = views.get(i);
-        MemorySegment tensor = each.field().output().tensor(row, each.number());
-        renderer.render(each.view(), pixels.part(needed[i].within(all)), tensor);
-      }
+      renderer.render(requests, region -> pixels.part(region.within(all)));
       return image.stored();
     }
 

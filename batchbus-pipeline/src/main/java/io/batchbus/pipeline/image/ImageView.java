@@ -41,6 +41,9 @@ public final class ImageView {
   long pixelOpSeed;
   private final ImageChain chain;
 
+  /** As they are written, the steps that change the pixels of the first pass. */
+  private final List<String> firstSteps = new ArrayList<>();
+
   public ImageView(ImageChain chain) {
     this.chain = chain;
     output = chain.scaling();
@@ -51,6 +54,7 @@ public final class ImageView {
   public Geometry draw(Size picture, SampleRandom random) throws BadSampleException {
     passes.clear();
     erasedBoxes.clear();
+    firstSteps.clear();
     Geometry geometry = Geometry.whole(picture.width(), picture.height());
     List<PixelOp> pixelOps = new ArrayList<>();
     boolean isNormalized = false;
@@ -76,6 +80,9 @@ public final class ImageView {
           }
         }
         case ImageStep.External _ -> {}
+      }
+      if (passes.isEmpty() && pixelOps.size() > firstSteps.size()) {
+        firstSteps.add(step.text());
       }
     }
     passes.add(new Pass(geometry, pixelOps));
@@ -104,6 +111,22 @@ public final class ImageView {
   /** Gets ready to be rendered, and returns the part of the picture that that needs. */
   public Region prepare() {
     return firstPlan.prepare(passes.getFirst().geometry(), isDirect(0) ? output : Normalize.LEVELS);
+  }
+
+  /** Counts the first pass's resampling, and each change of pixels, that both views begin with. */
+  int commonStages(ImageView other) {
+    if (isDirect(0)
+        || other.isDirect(0)
+        || !passes.getFirst().geometry().equals(other.passes.getFirst().geometry())) {
+      return 0;
+    }
+    int steps = 0;
+    while (pixelOpSeed == other.pixelOpSeed
+        && steps < Math.min(firstSteps.size(), other.firstSteps.size())
+        && firstSteps.get(steps).equals(other.firstSteps.get(steps))) {
+      steps++;
+    }
+    return 1 + steps;
   }
 
   /** Returns whether that pass goes straight into the tensor. */

@@ -12,6 +12,7 @@ import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
+import io.batchbus.source.RowTarget;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Units;
@@ -170,17 +171,43 @@ public final class RowLayout implements AutoCloseable {
     public void write(
         long number, StoredSample fetched, SampleRandom random, List<MemorySegment> row)
         throws BadSampleException {
+      writeAll(number, fetched, List.of(new RowTarget(this, random, row, _ -> {})));
+    }
+
+    @Override
+    public void writeAll(long number, StoredSample fetched, List<RowTarget> targets)
+        throws BadSampleException {
       int sample = (int) number;
       try {
         StoredSample stored =
             media.isPresent()
-                ? media.get().write(sample, fetched, random, byName(row))
+                ? media.get().write(sample, fetched, targets.stream().map(this::ofMedia).toList())
                 : fetcher.readUnlessFetched(sample, fetched, scratch);
-        for (int i = 0; i < sourceFields.size(); i++) {
-          sourceFields.get(i).valueWriter().fill(sample, stored, row.get(firstSourceField + i));
+        for (RowTarget target : targets) {
+          ((LayoutWriter) target.writer()).fillFromSource(sample, stored, target.row());
         }
       } finally {
         media.ifPresent(SamplePreparer.Worker::release);
+      }
+    }
+
+    private SamplePreparer.Target ofMedia(RowTarget target) {
+      LayoutWriter writer = (LayoutWriter) target.writer();
+      return new SamplePreparer.Target(
+          writer.media.orElseThrow(),
+          target.random(),
+          writer.layout().byName(target.row()),
+          target.spentNs());
+    }
+
+    private RowLayout layout() {
+      return RowLayout.this;
+    }
+
+    private void fillFromSource(int sample, StoredSample stored, List<MemorySegment> row)
+        throws BadSampleException {
+      for (int i = 0; i < sourceFields.size(); i++) {
+        sourceFields.get(i).valueWriter().fill(sample, stored, row.get(firstSourceField + i));
       }
     }
 

@@ -11,6 +11,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
+import java.util.function.LongConsumer;
 
 /** Decodes samples of one kind, and fills a recipe's fields from them. */
 public interface SamplePreparer {
@@ -23,11 +24,25 @@ public interface SamplePreparer {
     return Map.of();
   }
 
+  /**
+   * One recipe's row, whose fields are found by name.
+   *
+   * @param worker that recipe's, for the calling thread
+   * @param spentNs is told the time that the row took apart from the decoding
+   */
+  record Target(
+      Worker worker,
+      SampleRandom random,
+      Function<String, MemorySegment> row,
+      LongConsumer spentNs) {}
+
   /** One thread's decoders and memory. */
   interface Worker extends AutoCloseable {
-    /** Fills the fields, which are found by name, and returns the sample's stored parts. */
-    StoredSample write(
-        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
+    /**
+     * Decodes the sample once, fills the rows of recipes of its own kind, and returns the sample's
+     * stored parts. No row depends on which others are filled with it.
+     */
+    StoredSample write(int sample, StoredSample fetched, List<Target> targets)
         throws BadSampleException;
 
     /** Decodes all of a sample, of which a row may need only a part. */

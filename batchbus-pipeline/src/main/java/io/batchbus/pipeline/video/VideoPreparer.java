@@ -7,7 +7,6 @@ import io.batchbus.pipeline.codec.Codecs.VideoFile;
 import io.batchbus.pipeline.codec.FileOpener;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.ImageField;
-import io.batchbus.pipeline.image.ImageView;
 import io.batchbus.pipeline.image.Renderer;
 import io.batchbus.pipeline.image.decode.Orientation;
 import io.batchbus.pipeline.image.decode.Pixels;
@@ -26,7 +25,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
-import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** Decodes the frames that any clip needs, once and in order. A clip's frames share one view. */
@@ -86,8 +84,6 @@ final class VideoPreparer implements SamplePreparer {
     return new VideoWorker();
   }
 
-  private record FrameTarget(ImageView view, Region region, MemorySegment tensor) {}
-
   private final class VideoWorker implements Worker {
     private final Codecs.Decoders decoders = codecs.newDecoders();
     private final FileOpener files = new FileOpener(fetcher);
@@ -97,21 +93,24 @@ final class VideoPreparer implements SamplePreparer {
         fields.stream().flatMap(ImageField::newViews).toList();
 
     @Override
-    public StoredSample write(
-        int sample, StoredSample fetched, SampleRandom random, Function<String, MemorySegment> row)
+    public StoredSample write(int sample, StoredSample fetched, List<Target> targets)
         throws BadSampleException {
       try (FileOpener.Opened opened = files.open(sample, fetched);
           VideoFile video = decoders.openVideo(opened.file())) {
         Orientation orientation = orientationOf(video);
-        for (Map.Entry<Integer, List<FrameTarget>> wanted :
-            draw(sample, video, random, row).entrySet()) {
+        Map<Integer, List<Renderer.Request>> byFrame = new TreeMap<>();
+        for (Target target : targets) {
+          ((VideoWorker) target.worker()).draw(sample, video, target, byFrame);
+        }
+        for (Map.Entry<Integer, List<Renderer.Request>> wanted : byFrame.entrySet()) {
           Pixels frame = video.frame(wanted.getKey());
           StageTimer.end("decode");
-          for (FrameTarget target : wanted.getValue()) {
-            Region stored = orientation.toStored(target.region, video.width(), video.height());
-            renderer.render(
-                target.view, orientation.turnUpright(frame.part(stored), turned), target.tensor);
-          }
+          renderer.render(
+              wanted.getValue(),
+              region ->
+                  orientation.turnUpright(
+                      frame.part(orientation.toStored(region, video.width(), video.height())),
+                      turned));
         }
         return opened.parts();
       }
@@ -127,28 +126,28 @@ final class VideoPreparer implements SamplePreparer {
       }
     }
 
-    /** Returns what each frame is needed for, in the order of the frames. */
-    private Map<Integer, List<FrameTarget>> draw(
-        int sample, VideoFile video, SampleRandom random, Function<String, MemorySegment> row)
+    /** Adds what this recipe needs each frame for. */
+    private void draw(
+        int sample, VideoFile video, Target target, Map<Integer, List<Renderer.Request>> byFrame)
         throws BadSampleException {
-      Map<Integer, List<FrameTarget>> targets = new TreeMap<>();
+      SampleRandom random = target.random();
       for (ImageField.OutputView each : views) {
         Output<?> output = each.field().output();
         Clip clip = clipOf(each.field());
         Region region = each.draw(sample, sizeOf(video), random);
         int start = clip.start(video.length(), random);
         int length = clip.trueFrames(video.length());
-        row.apply(output.lengthName()).setAtIndex(JAVA_LONG, each.number(), length);
-        MemorySegment tensor = output.tensor(row, each.number());
+        target.row().apply(output.lengthName()).setAtIndex(JAVA_LONG, each.number(), length);
+        MemorySegment tensor = each.tensor(target.row());
         long bytes = tensor.byteSize() / clip.frames();
         for (int i = 0; i < clip.frames(); i++) {
           int frame = start + Math.min(i, length - 1) * clip.stride();
-          FrameTarget target =
-              new FrameTarget(each.view(), region, tensor.asSlice(i * bytes, bytes));
-          targets.computeIfAbsent(frame, _ -> new ArrayList<>()).add(target);
+          MemorySegment part = tensor.asSlice(i * bytes, bytes);
+          byFrame
+              .computeIfAbsent(frame, _ -> new ArrayList<>())
+              .add(new Renderer.Request(each.view(), region, part, target.spentNs()));
         }
       }
-      return targets;
     }
 
     @Override

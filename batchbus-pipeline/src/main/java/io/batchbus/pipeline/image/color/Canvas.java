@@ -30,6 +30,11 @@ public final class Canvas implements RowSink {
     return this;
   }
 
+  public void copyFrom(Canvas other) {
+    resize(other.width, other.height);
+    System.arraycopy(other.pixels, 0, pixels, 0, area());
+  }
+
   int area() {
     return width * height;
   }

@@ -78,7 +78,7 @@ public record StepRegistry<T>(
         enter(Math.clamp(stage, 1, lastCustomStage), name, step);
         isRandom = true;
         double chance = StepOptions.ofStep(step, List.of("p")).number("p", 0, 1, 1);
-        return maybe(chance, List.of(named(custom.apply(own), name)));
+        return maybe(chance, List.of(named(custom.apply(own), name, step)));
       }
       if (name.equals(APPLY) || name.equals(CHOICE)) {
         StepOptions options = StepOptions.ofStep(step, List.of("steps", "p"));
@@ -122,11 +122,11 @@ public record StepRegistry<T>(
       isRandom |= type.isRandom();
       return maybe(
           options.number("p", 0, 1, type.chance().orElse(1)),
-          List.of(named(type.factory().apply(options), type.name())));
+          List.of(named(type.factory().apply(options), type.name(), step)));
     }
 
-    private Node<T> named(T step, String name) {
-      parsed.add(new StepSequence.Step<>(parsed.size(), name, step));
+    private Node<T> named(T step, String name, RecipeValue written) {
+      parsed.add(new StepSequence.Step<>(parsed.size(), name, written.toString(), step));
       return parsed.getLast();
     }
 

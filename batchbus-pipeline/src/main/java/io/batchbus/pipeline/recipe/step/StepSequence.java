@@ -13,8 +13,8 @@ public record StepSequence<T>(List<Node<T>> nodes, List<Step<T>> all, boolean is
   /** A step, or a choice between some. */
   public sealed interface Node<T> {}
 
-  /** A step, with its place among the field's steps and its name in the recipe. */
-  public record Step<T>(int place, String name, T op) implements Node<T> {}
+  /** A step, with its place among the field's steps, its name, and all of its text. */
+  public record Step<T>(int place, String name, String text, T op) implements Node<T> {}
 
   /** If the odds add up to less than 1, the rest is the chance that no branch is taken. */
   record Choice<T>(List<Double> odds, List<List<Node<T>>> branches) implements Node<T> {}
