@@ -21,7 +21,7 @@ def test_requests_have_their_golden_bytes():
     assert requests.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
     assert requests.end(True) == GOLDEN["end"]
     assert requests.describe() == GOLDEN["describe"]
-    assert requests.compare(b"{}") == GOLDEN["compare"]
+    assert requests.compare(b"{}", False) == GOLDEN["compare"]
     assert requests.list_labels(3, 258) == GOLDEN["list-labels"]
     assert requests.detach() == GOLDEN["detach"]
     assert requests.produce(True) == GOLDEN["produce"]
@@ -81,7 +81,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
 
 
 def test_the_golden_answers_to_inquiries_are_understood():
-    assert reply_decoding.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")],)
+    assert reply_decoding.take_reply(bytearray(GOLDEN["compared"])) == ([("n", "1", "2")], "s")
     labels, sets = (
         reply_decoding.take_reply(bytearray(GOLDEN[n])) for n in ("labels", "label-sets")
     )

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from batchbus._api.placeholders import DatasetPlaceholder, SamplerPlaceholder
+from batchbus._api.recipe_change import RecipeChange
 from batchbus._batch.convert import choose_framework
 from batchbus._client import seeding
 from batchbus._client.batch_maker import BatchFormat
@@ -75,6 +76,7 @@ class Consumer:
         self._connector = connector
         self._format = BatchFormat(framework, bool(connector.options.get("pin_memory")))
         self._dataset: Any = None
+        self._recipe_change: RecipeChange | None = None
         self._subscription = Subscription(connector)
 
     @property
@@ -82,11 +84,25 @@ class Consumer:
         return self._subscription.reader
 
     def _read(self, iteration: Iteration) -> Any:
+        if not iteration.started and self._recipe_change and self._recipe_change.apply():
+            self._subscription.move()
         if not iteration.started and self._connector.draws_each_epoch:
             seeding.draw()
         batch = self._subscription.read(iteration, self._format)
         transform = self._connector.options.get("batch_transform")
         return batch if transform is None else transform(batch)
+
+    def set_recipe(self, recipe: object, *, size: int | None = None) -> None:
+        """Use that recipe from this loader's next pass on. Other jobs keep theirs.
+
+        It takes what `load` takes. The order stays shuffled or not, and the checkpoint stays valid.
+        """
+        if (change := getattr(self, "_recipe_change", None)) is None:
+            raise Error(
+                "only a loader from load() has a recipe of its own. Under share(), change the "
+                "dataset's transform"
+            )
+        change.prepare(recipe, size, self._reader.group.node_ranks)
 
     def stats(self) -> dict[str, Any]:
         """Return its stream's entry in `batchbus ls --json`: rates, waits and the bottleneck."""
@@ -189,9 +205,14 @@ def warn_if_lightning_ends_early(restored: ReaderState, step_rows: int) -> None:
         )
 
 
-def open_consumer(connector: Connector, framework: str, dataset: object = None) -> Consumer:
+def open_consumer(
+    connector: Connector,
+    framework: str,
+    dataset: object = None,
+    recipe_change: RecipeChange | None = None,
+) -> Consumer:
     """Return a consumer whose connector may start its stream."""
     consumer = Consumer.__new__(Consumer)
     consumer._open(connector, framework)
-    consumer._dataset = dataset
+    consumer._dataset, consumer._recipe_change = dataset, recipe_change
     return consumer

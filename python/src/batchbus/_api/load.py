@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from batchbus._api import split_labels
 from batchbus._api.consumer import Consumer, open_consumer
 from batchbus._api.dataset import StreamDataset
+from batchbus._api.recipe_change import RecipeChange
 from batchbus._batch.convert import choose_framework
 from batchbus._client import seeding
 from batchbus._client.connector import Connector
@@ -85,7 +86,7 @@ def load(
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
     translated = translate.translate_recipe(recipe)
-    options = cast(Options, translated.consumer_options | dict(options))
+    own_options, options = options, cast(Options, translated.consumer_options | dict(options))
     check_options(batch_size, options)
     dtype = dtype or ("uint8" if options.get("normalize") else None)
     source = "::".join(map(_absolute, [path] if isinstance(path, str | os.PathLike) else path))
@@ -139,7 +140,9 @@ def load(
     framework = choose_framework(options.get("framework"))
     connector.seed = seeding.of_torch() if seed is None else seeding.EXPLICIT
     dataset = StreamDataset(connector)
-    consumer = open_consumer(connector, framework, dataset)
+    finder.keeps_apart = seed is not None or bool(connector.seed.origin)
+    change = RecipeChange(connector, finder, own_options)
+    consumer = open_consumer(connector, framework, dataset, change)
     dataset.bind(consumer)
     try:
         split_labels.require_alike(dataset, finder.label, bool(classes or layout))

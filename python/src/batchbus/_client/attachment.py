@@ -138,6 +138,12 @@ class Attachment:
             owner.close()
 
 
+def server_pids() -> set[int]:
+    """Return the servers that this process reads from."""
+    with lock:
+        return {each.link.pid for each in _open if not each._detached}
+
+
 def _before_fork() -> None:
     lock.acquire()
     for attachment in _open:

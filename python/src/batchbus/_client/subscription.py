@@ -1,5 +1,6 @@
 """A consumer's hold on one stream, which outlasts that stream's servers."""
 
+import contextlib
 import weakref
 from typing import Any
 
@@ -9,7 +10,8 @@ from batchbus._client.connector import Connector
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.reader_state import ReaderState
 from batchbus._client.seeding import PassHistory, PendingSeeds
-from batchbus._errors import StreamFailed
+from batchbus._errors import Error, StreamFailed
+from batchbus._protocol import queries
 
 _MAX_LOSSES_IN_A_ROW = 3
 
@@ -37,6 +39,18 @@ class Subscription:
         self._finalizer.detach()
         self.reader.close()
         self._use(reader)
+
+    def move(self) -> None:
+        """Leave its stream between two passes, for the one that the connector now locates."""
+        old = self.reader
+        if not old.is_closed:
+            old.close()
+            with contextlib.suppress(Error):  # Once it answers, it has seen this consumer leave.
+                queries.stats(self.connector.name)
+            self.state.avoid_passes_before(self.state.next_pass)
+            self._replace_reader(
+                self.connector.connect(self.state, old.group, old.completed_epochs)
+            )
 
     def current_reader(self, is_final: bool = False) -> Reader:
         """A framework may start the other ranks only after the loader was made."""

@@ -1,16 +1,19 @@
 """Finds the running stream that serves what load() was asked for, or starts it.
 
 Only Java knows the options' defaults and the source's version, so the running servers of the
-source are asked, and a new server names itself.
+source are asked, and a new stream names itself. A server takes a further recipe if it can.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import re
 import warnings
 from collections.abc import Mapping
+from typing import NamedTuple
 
+from batchbus._client import attachment
 from batchbus._errors import Error, users_frame
 from batchbus._launch import launcher
 from batchbus._os import socket_folder
@@ -18,6 +21,7 @@ from batchbus._protocol import queries, replies
 
 # What a file says. A server that takes a dead one's place reads that file again.
 _FROM_FILES = ("recipe", "model", "weights")
+_OF_RECIPE = ("recipe", "recipe-json", "size")
 _DIFFERENCES_SHOWN = 3
 _FIXED = ", in the fixed order"  # Follows the source in the identity of one node's stream.
 # They decide which server a remote name means. Endpoints.java has the same list.
@@ -31,16 +35,24 @@ _ENDPOINTS = (
 )
 
 
+class _Other(NamedTuple):
+    pid: int
+    differences: list[replies.Difference]
+
+
 class StreamFinder:
     def __init__(
         self, spec: Mapping[str, object], token: str | None, locality: bool, batch_size: int
     ) -> None:
         self.spec = {key: _as_utf8(value) for key, value in spec.items()}
         self.token = token
+        # A seeded job's own loaders of two recipes would change each other's order between runs.
+        self.keeps_apart = False
         variables = launcher.environment(None)
         self._endpoints = {name: variables.get(name) for name in _ENDPOINTS}
         self._locality = locality
         self._batch_size = batch_size
+        self._beside: str | None = None  # The stream of the recipe that this one replaces.
         self._first: replies.Welcome | None = None
         self._names: dict[str, str] = {}  # The latest stream for each node's ranks.
         source = "::".join(map(_without_secrets, parts_of(str(self.spec["source"]))))
@@ -62,17 +74,20 @@ class StreamFinder:
     def _find_or_start(self, node_ranks: str) -> str:
         ranks = {"ranks": node_ranks, "locality": self._locality} if node_ranks else {}
         endpoints = "\n".join(f"{name}={value or ''}" for name, value in self._endpoints.items())
-        request = json.dumps({**self.spec, **ranks, "endpoints": endpoints}).encode()
-        others: dict[str, list[replies.Difference] | None] = {}
+        spec = {**self.spec, **ranks, "endpoints": endpoints}
+        if name := self._add_beside(spec):
+            return name
+        request = json.dumps(spec).encode()
+        others: dict[str, _Other | None] = {}
         if name := self._find(request, others):
             return name
         with socket_folder.start_lock(self._prefix):
-            if name := self._find(request, others):
+            if name := self._find(request, others) or self._add(request, others):
                 return name
             command = ["serve", "--spec-from-input", "-"]
             name = launcher.start(command, request, self._server_variables())
-        if self._first is None:
-            self._warn_of_differences([found for found in others.values() if found])
+        if self._first is None and self._beside is None:
+            self._warn_of_differences([other.differences for other in others.values() if other])
         return name
 
     def _server_variables(self) -> dict[str, str]:
@@ -80,18 +95,48 @@ class StreamFinder:
         variables = {**launcher.environment(self.token), **self._endpoints}
         return {name: value for name, value in variables.items() if value is not None}
 
-    def _find(
-        self, request: bytes, others: dict[str, list[replies.Difference] | None]
-    ) -> str | None:
+    def _find(self, request: bytes, others: dict[str, _Other | None]) -> str | None:
         for name in socket_folder.with_label(self.label):
             if name.startswith(self._prefix) and name not in others:
                 try:
-                    others[name] = queries.differences(name, request)
+                    answer, pid = queries.compare(name, request)
                 except Error:
                     others[name] = None  # It is frozen or going away.
-                if others[name] == []:
+                    continue
+                if not answer.differences:
                     return name
+                others[name] = _Other(pid, answer.differences)
         return None
+
+    def _add(self, request: bytes, others: dict[str, _Other | None]) -> str | None:
+        """Have a server of the same source with another recipe serve this one too."""
+        asked = attachment.server_pids() if self.keeps_apart else set()
+        for name, other in others.items():
+            if other is not None and other.pid not in asked:
+                asked.add(other.pid)
+                with contextlib.suppress(Error):
+                    if added := queries.compare(name, request, adds=True)[0].added:
+                        return added
+        return None
+
+    def _add_beside(self, spec: Mapping[str, object]) -> str | None:
+        if self._beside is None or self._first is not None:
+            return None
+        request = json.dumps({**spec, "same-listing": True}).encode()
+        for name in *self._names.values(), self._beside:
+            with contextlib.suppress(Error):
+                answer = queries.compare(name, request, adds=True)[0]
+                return answer.added if answer.differences else name
+        return None
+
+    def with_recipe(self, options: Mapping[str, object], beside: str) -> "StreamFinder":
+        """Return one for the same source in the same order, with those options of a recipe."""
+        assert self._first is not None
+        spec = {key: value for key, value in self.spec.items() if key not in _OF_RECIPE}
+        spec |= {**options, "shuffle": self._first.epoch_info.shuffled}
+        finder = StreamFinder(spec, self.token, self._locality, self._batch_size)
+        finder._endpoints, finder._beside = self._endpoints, beside
+        return finder
 
     def _warn_of_differences(self, others: list[list[replies.Difference]]) -> None:
         if not others:

@@ -31,6 +31,7 @@ class ServerLink:
         self.is_lost = False  # Whether the server or its producer has died.
         self.is_silent = False  # Whether the latest wait has timed out.
         self.cancels_waits = False
+        self.pid = pid  # That of the server.
         self._name = name
         self._server = f'the server of stream "{name}" (pid {pid})'
         self._socket = connection

@@ -46,10 +46,14 @@ def stats(name: str) -> dict[str, Any]:
     return {"name": name, "pid": pid, **reply.figures}
 
 
-def differences(name: str, spec: bytes) -> list[replies.Difference]:
-    """Return how the stream differs from that spec, with its source as it is now."""
-    with connect(name, _COMPARING_TIMEOUT_S) as (link, _):
-        return ask(link, requests.compare(spec), replies.Compared).differences
+def compare(name: str, spec: bytes, adds: bool = False) -> tuple[replies.Compared, int]:
+    """Return how the stream differs from that spec as its source is now, and its server's pid.
+
+    Args:
+        adds: Have the server start that spec too, if only its recipe differs.
+    """
+    with connect(name, _COMPARING_TIMEOUT_S) as (link, pid):
+        return ask(link, requests.compare(spec, adds), replies.Compared), pid
 
 
 def labels(name: str) -> tuple[str, list[str], list[Any]]:

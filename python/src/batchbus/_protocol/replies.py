@@ -190,6 +190,7 @@ class Difference(NamedTuple):
 
 class Compared(NamedTuple):
     differences: list[Difference]
+    added: str  # The stream that now serves that spec in the same server, if one does.
 
 
 class Labels(NamedTuple):

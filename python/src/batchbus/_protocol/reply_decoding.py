@@ -124,7 +124,7 @@ _READERS: dict[int, Callable[[BodyReader], Reply]] = {
     framing.FELL_BEHIND: lambda b: replies.FellBehindNotice(b.number("I"), b.text()),
     framing.CLOSED: lambda b: replies.Closed(bool(b.number("B")), b.text()),
     framing.COMPARED: lambda b: replies.Compared(
-        [replies.Difference(b.text(), b.text(), b.text()) for _ in range(b.number("I"))]
+        [replies.Difference(b.text(), b.text(), b.text()) for _ in range(b.number("I"))], b.text()
     ),
     framing.LABELS: lambda b: replies.Labels(
         b.text(), [b.text() for _ in range(b.number("I"))], b.bytes()

@@ -69,12 +69,12 @@ def describe() -> bytes:
     return frame(framing.DESCRIBE)
 
 
-def compare(spec: bytes) -> bytes:
+def compare(spec: bytes, adds: bool) -> bytes:
     frames = []
     for start in range(0, len(spec), _BYTES_PER_PART):
         part = spec[start : start + _BYTES_PER_PART]
         is_last = start + len(part) == len(spec)
-        frames.append(frame(framing.COMPARE, struct.pack("<?I", is_last, len(part)) + part))
+        frames.append(frame(framing.COMPARE, struct.pack("<??I", is_last, adds, len(part)) + part))
     return b"".join(frames)
 
 

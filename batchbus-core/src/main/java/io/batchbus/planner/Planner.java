@@ -13,9 +13,11 @@ import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.Deque;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 
 /**
@@ -31,6 +33,7 @@ public final class Planner {
   private final BlockTable blocks;
   private final Pace pace;
   private final Map<Integer, ConsumerLeases> consumers = new LinkedHashMap<>();
+  private final Map<Integer, Action.Prepare> contents = new HashMap<>();
   private int size;
   private long nowNs;
 
@@ -63,11 +66,12 @@ public final class Planner {
   }
 
   /** The subset is what it is likely to ask for, so that blocks can be kept for it. */
-  public void attach(int consumer, int batchSize, boolean joinsNow, Optional<BitSet> subset) {
+  public void attach(
+      int consumer, int recipe, int batchSize, boolean joinsNow, Optional<BitSet> subset) {
     require(batchSize > 0, "the batch size must be at least 1");
     require(!consumers.containsKey(consumer), "it attached twice");
     int rows = plan.passes() == Plan.Passes.REQUESTED ? 1 : batchSize; // A block is a batch.
-    ConsumerLeases leases = new ConsumerLeases(consumer, rows, joinsNow, nowNs);
+    ConsumerLeases leases = new ConsumerLeases(consumer, recipe, rows, joinsNow, nowNs);
     leases.subset = intern(subset);
     leases.want(leases.subset, ConsumerLeases.NONE);
     consumers.put(consumer, leases);
@@ -171,16 +175,44 @@ public final class Planner {
   }
 
   /** A block is ready. {@code last} marks the empty one that ends a sequential pass. */
-  public void prepared(int block, int rows, boolean last) {
-    blocks.prepared(block);
-    pace.prepared(block, rows, last);
+  public void prepared(Action.Prepare order, int rows, boolean last) {
+    blocks.prepared(order.block(), order.recipe());
+    pace.prepared(order.block(), rows, last);
+  }
+
+  /** No consumer of that recipe is left, and none of its blocks will be reported. */
+  public void forgetRecipe(int recipe) {
+    blocks.forgetRecipe(recipe);
+  }
+
+  public int recipeOf(int consumer) {
+    return Objects.requireNonNull(consumers.get(consumer)).recipe;
+  }
+
+  /** Returns how many blocks have been in use. */
+  public int blocks() {
+    return blocks.size();
   }
 
   /** Returns all that there is to do now. */
   public List<Action> plan() {
+    List<Action> scheduled = new ArrayList<>();
+    pace.schedule(nowNs, scheduled);
     List<Action> actions = new ArrayList<>();
-    pace.schedule(nowNs, actions);
+    for (Action action : scheduled) {
+      if (action instanceof Action.Prepare order) {
+        contents.put(order.block(), order);
+        blocks.recipesOf(order.block()).forEach(each -> actions.add(orderOf(order.block(), each)));
+      } else {
+        actions.add(action);
+      }
+    }
     for (ConsumerLeases leases : consumers.values()) {
+      for (ConsumerLeases.Lease lease : leases.pending) {
+        if (blocks.add(lease.block(), leases.recipe)) { // It was made before this one needed it.
+          actions.add(orderOf(lease.block(), leases.recipe));
+        }
+      }
       for (int ready = readyToOffer(leases); ready > 0; ready--) {
         ConsumerLeases.Lease lease = leases.pending.remove();
         if (leases.offered.isEmpty()) {
@@ -199,13 +231,18 @@ public final class Planner {
     return actions;
   }
 
+  private Action.Prepare orderOf(int block, int recipe) {
+    Action.Prepare content = Objects.requireNonNull(contents.get(block));
+    return new Action.Prepare(block, content.pass(), content.samples(), recipe);
+  }
+
   /**
    * Offers go out a batch at a time, because waking a consumer costs more than all else it does.
    */
   private int readyToOffer(ConsumerLeases leases) {
     int ready = 0;
     for (ConsumerLeases.Lease lease : leases.pending) {
-      if (blocks.isPreparing(lease.block())) {
+      if (blocks.isPreparing(lease.block(), leases.recipe)) {
         return (long) (ready + leases.offered.size()) * plan.rowsPerBlock() < leases.batchSize
             ? 0
             : ready;

@@ -97,11 +97,19 @@ public sealed interface Frame {
   /** Asks for the {@link Status}. */
   record Describe() implements Request {}
 
-  /** The next bytes of a spec's JSON. After the last, it asks whether the stream serves that. */
-  record Compare(boolean last, ByteBuffer spec) implements Request {}
+  /**
+   * The next bytes of a spec's JSON. After the last, it asks whether the stream serves that.
+   *
+   * @param adds whether a spec that differs only in its recipe is to be started in the same server
+   */
+  record Compare(boolean last, boolean adds, ByteBuffer spec) implements Request {}
 
-  /** Answers {@link Compare}. Without differences, the stream is the one that was asked for. */
-  record Compared(List<Difference> differences) implements Reply {}
+  /**
+   * Answers {@link Compare}. Without differences, the stream is the one that was asked for.
+   *
+   * @param added the name of the stream that now serves that spec beside it; empty if none does
+   */
+  record Compared(List<Difference> differences, String added) implements Reply {}
 
   /** A setting as the stream has it, and as the caller does. */
   record Difference(String name, String there, String here) {}

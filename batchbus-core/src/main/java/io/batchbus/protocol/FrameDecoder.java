@@ -73,9 +73,9 @@ final class FrameDecoder {
       case FrameType.END -> new Frame.End(bool());
       case FrameType.DETACH -> new Frame.Detach();
       case FrameType.DESCRIBE -> new Frame.Describe();
-      case FrameType.COMPARE -> new Frame.Compare(bool(), ByteBuffer.wrap(raw()));
+      case FrameType.COMPARE -> new Frame.Compare(bool(), bool(), ByteBuffer.wrap(raw()));
       case FrameType.COMPARED ->
-          new Frame.Compared(list(() -> new Frame.Difference(text(), text(), text())));
+          new Frame.Compared(list(() -> new Frame.Difference(text(), text(), text())), text());
       case FrameType.LIST_LABELS -> new Frame.ListLabels(u32(), u32());
       case FrameType.LABELS -> new Frame.Labels(text(), list(this::text), ByteBuffer.wrap(raw()));
       case FrameType.LABEL_SETS ->

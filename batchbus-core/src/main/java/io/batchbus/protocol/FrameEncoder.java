@@ -60,7 +60,7 @@ final class FrameEncoder {
       case Frame.End f -> u8(FrameType.END).bool(f.completed());
       case Frame.Detach _ -> u8(FrameType.DETACH);
       case Frame.Describe _ -> u8(FrameType.DESCRIBE);
-      case Frame.Compare f -> u8(FrameType.COMPARE).bool(f.last()).raw(f.spec());
+      case Frame.Compare f -> u8(FrameType.COMPARE).bool(f.last()).bool(f.adds()).raw(f.spec());
       case Frame.ListLabels f -> u8(FrameType.LIST_LABELS).u32(f.firstClass()).u32(f.firstSample());
       case Frame.Stop _ -> u8(FrameType.STOP);
       case Frame.Produce f -> u8(FrameType.PRODUCE).bool(f.fills());
@@ -104,8 +104,8 @@ final class FrameEncoder {
               .u64(f.bytes());
       case Frame.Compared f ->
           u8(FrameType.COMPARED)
-              .list(
-                  f.differences(), each -> text(each.name()).text(each.there()).text(each.here()));
+              .list(f.differences(), each -> text(each.name()).text(each.there()).text(each.here()))
+              .text(f.added());
       case Frame.Labels f ->
           u8(FrameType.LABELS).text(f.identity()).list(f.classes(), this::text).raw(f.labels());
       case Frame.LabelSets f ->

@@ -30,7 +30,7 @@ public final class StreamControl {
   }
 
   /** How a stream differs from a spec, if it does. */
-  public record Comparison(int pid, List<Frame.Difference> differences) {}
+  public record Comparison(int pid, List<Frame.Difference> differences, String added) {}
 
   private static final int SPEC_BYTES_PER_FRAME = 1 << 19;
 
@@ -59,15 +59,16 @@ public final class StreamControl {
   }
 
   /** Asks whether a stream serves the spec with that JSON. It waits for one that is listing. */
-  public Comparison compare(String name, byte[] spec) {
+  public Comparison compare(String name, byte[] spec, boolean adds) {
     int last = (spec.length - 1) / SPEC_BYTES_PER_FRAME * SPEC_BYTES_PER_FRAME;
     List<Frame.Request> parts = new ArrayList<>();
     for (int at = 0; at <= last; at += SPEC_BYTES_PER_FRAME) {
       int bytes = Math.min(SPEC_BYTES_PER_FRAME, spec.length - at);
-      parts.add(new Frame.Compare(at == last, ByteBuffer.wrap(spec, at, bytes)));
+      parts.add(new Frame.Compare(at == last, adds, ByteBuffer.wrap(spec, at, bytes)));
     }
     try (ServerLink link = call(name, parts.toArray(Frame.Request[]::new))) {
-      return new Comparison(link.serverPid(), link.answer(Frame.Compared.class).differences());
+      Frame.Compared answer = link.answer(Frame.Compared.class);
+      return new Comparison(link.serverPid(), answer.differences(), answer.added());
     }
   }
 

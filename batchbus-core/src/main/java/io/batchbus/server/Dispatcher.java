@@ -11,6 +11,7 @@ import io.batchbus.server.group.BlockDelivery;
 import io.batchbus.server.group.ConsumerGroup;
 import io.batchbus.server.group.ConsumerGroups;
 import io.batchbus.server.group.GroupMember;
+import io.batchbus.server.group.SharedPlanner;
 import io.batchbus.server.metrics.StreamMetrics;
 import io.batchbus.server.order.DirectOrder;
 import io.batchbus.server.order.SampleOrder;
@@ -36,13 +37,14 @@ import org.jspecify.annotations.Nullable;
 
 /** Puts a stream's parts together, passes each request to one of them, and knows when to end. */
 final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
+  final BlockSource source;
+  final BlockDelivery delivery;
+
   private final String name;
   private final StreamSettings settings;
-  private final BlockSource source;
   private final SampleOrder order;
   private final ConnectionLoop connections;
   private final Optional<GpuSharing> gpus;
-  private final BlockDelivery delivery;
   private final ConsumerGroups groups;
   private final StreamMetrics metrics;
   private final QueryHandler queries;
@@ -59,7 +61,8 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
       Optional<SpecMatcher> matcher,
       ConnectionLoop connections,
       Consumer<String> notices,
-      Consumer<Frame.ConsumerStatus> departures) {
+      Consumer<Frame.ConsumerStatus> departures,
+      Optional<SharedPlanner> planner) {
     this.name = name;
     this.settings = settings;
     this.source = source;
@@ -79,10 +82,21 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
                 access ->
                     new GpuSharing(access, source.pool(), gpuBytes, onHost, connections::wake));
     BlockPreparer preparer = gpus.isPresent() ? gpus.get() : onHost;
-    delivery = new BlockDelivery(name, settings, samples, source.pool(), order, preparer, notices);
+    delivery =
+        new BlockDelivery(
+            name,
+            settings,
+            new BlockDelivery.Parts(
+                samples, source.pool(), order, preparer, notices, connections::wake),
+            planner.orElseGet(() -> new SharedPlanner(order.plan())));
     groups = delivery.groups;
     queries = new QueryHandler(samples.indexed, matcher, connections::wake);
     metrics = new StreamMetrics(source, settings.lockstep() || samples.epochInfo().sequential());
+  }
+
+  /** Its time without a consumer counts from now. */
+  void begin(long nowNs) {
+    lastAttendedNs = nowNs;
   }
 
   /** Handles everything that has happened. Throws if the stream must fail. */
@@ -92,6 +106,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
     if (delivery.step(nowNs)) {
       connections.wake();
     }
+    source.startOrders();
     queries.poll((session, match) -> compared(session, match, nowNs));
     endIfUnattended(nowNs);
     if (metrics.step(nowNs, delivery.isPreparing())) {
@@ -142,7 +157,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
     if (match.differences().isEmpty()) {
       lastAttendedNs = nowNs; // The caller is about to attach.
     }
-    caller.connection.queue(new Frame.Compared(match.differences()));
+    caller.connection.queue(new Frame.Compared(match.differences(), match.added()));
   }
 
   private void endIfUnattended(long nowNs) {

@@ -2,6 +2,7 @@ package io.batchbus.server;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.ProcessLimits;
+import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.NameReservation;
 import io.batchbus.server.connection.ConnectionLoop;
@@ -24,16 +25,16 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.Function;
 
 /**
- * Serves one stream. A single thread owns the sockets and the planner, and never waits for a
- * consumer, a worker or a terminal; other threads see it only through snapshots and a queue.
+ * Serves one stream. A single thread owns its sockets, and never waits for a consumer, a worker or
+ * a terminal; other threads see it only through snapshots and a queue.
+ *
+ * <p>Streams that were started beside each other have one planner. Their threads take turns under
+ * the lock of their {@link Siblings}.
  */
 public final class StreamServer implements AutoCloseable {
   private static final int TICK_MS = 100;
   private static final long TICK_NS = Duration.ofMillis(TICK_MS).toNanos();
   private static final long HEARTBEAT_NS = Duration.ofMillis(250).toNanos();
-
-  /** A longer step of the clock means that this process was frozen, which is nobody's stall. */
-  private static final long MAX_CLOCK_STEP_NS = Duration.ofMillis(500).toNanos();
 
   private static final Duration STOP_PATIENCE = Duration.ofSeconds(4);
   private static final int MAX_NOTICES = 10_000;
@@ -41,6 +42,7 @@ public final class StreamServer implements AutoCloseable {
   private static final int MAX_DEPARTURES = 1000;
 
   private final NameReservation reservation;
+  private final Siblings siblings;
   private final ConnectionLoop connections;
   private final Dispatcher dispatcher;
   private final BlockingQueue<String> notices = new ArrayBlockingQueue<>(MAX_NOTICES);
@@ -52,16 +54,27 @@ public final class StreamServer implements AutoCloseable {
   private volatile boolean stopRequested;
   private volatile boolean isAbandoned;
   private volatile Optional<Frame.Closed> ending = Optional.empty();
+  private long lastTickNs;
+  private long lastHeartbeatNs;
+
+  /** The running streams of one planner. */
+  private static final class Siblings {
+    final ServerClock clock = new ServerClock();
+    final List<StreamServer> running = new ArrayList<>();
+  }
 
   private StreamServer(
       NameReservation reservation,
       StreamSettings settings,
       Optional<SpecMatcher> matcher,
-      Function<Runnable, BlockSource> supplier) {
+      Function<Runnable, BlockSource> supplier,
+      Siblings siblings) {
     this.reservation = reservation;
+    this.siblings = siblings;
     connections = new ConnectionLoop(reservation.listener());
-    BlockSource source = supplier.apply(connections::wake);
+    BlockSource source = null;
     try {
+      source = supplier.apply(connections::wake);
       dispatcher =
           new Dispatcher(
               reservation.name(),
@@ -70,9 +83,11 @@ public final class StreamServer implements AutoCloseable {
               matcher,
               connections,
               notices::offer,
-              departures::offer);
+              departures::offer,
+              siblings.running.stream().findFirst().map(first -> first.dispatcher.delivery.shared));
     } catch (RuntimeException e) {
-      source.close();
+      connections.close();
+      Optional.ofNullable(source).ifPresent(BlockSource::close);
       throw e;
     }
     status = dispatcher.status();
@@ -87,10 +102,9 @@ public final class StreamServer implements AutoCloseable {
             reservation,
             settings,
             pipeline.matcher(),
-            wake -> new PipelineBlockSource(reservation.name(), pipeline, settings, wake));
-    responder.admit().forEach(socket -> server.connections.adopt(socket, 0));
-    server.thread.start();
-    return server;
+            wake -> new PipelineBlockSource(reservation.name(), pipeline, settings, wake),
+            new Siblings());
+    return server.launch(responder.admit());
   }
 
   /** Starts serving what a producer fills in. */
@@ -101,9 +115,49 @@ public final class StreamServer implements AutoCloseable {
             reservation,
             settings,
             Optional.empty(),
-            _ -> new ProducerBlockSource(reservation.name(), producer, settings));
-    server.thread.start();
-    return server;
+            _ -> new ProducerBlockSource(reservation.name(), producer, settings),
+            new Siblings());
+    return server.launch(List.of());
+  }
+
+  /**
+   * Starts a stream of another recipe over the same samples, in the same order under the free pace.
+   * Throws if its rows do not fit, or if no stream is left to stand beside.
+   */
+  public StreamServer startBeside(
+      StartupResponder responder, PipelineSettings pipeline, StreamSettings settings) {
+    NameReservation name = responder.reservation;
+    synchronized (siblings) {
+      if (siblings.running.isEmpty()) {
+        throw new BatchbusException("the server is ending");
+      }
+      Dispatcher first = siblings.running.getFirst().dispatcher;
+      int blocks = first.delivery.shared.blocks();
+      Function<Runnable, BlockSource> supplier =
+          wake ->
+              ((PipelineBlockSource) first.source)
+                  .beside(name.name(), pipeline, settings, blocks, wake);
+      return new StreamServer(name, settings, pipeline.matcher(), supplier, siblings)
+          .launch(responder.admit());
+    }
+  }
+
+  private StreamServer launch(List<UnixSocket> waiting) {
+    synchronized (siblings) {
+      long nowNs = siblings.clock.read();
+      dispatcher.begin(nowNs);
+      waiting.forEach(socket -> connections.adopt(socket, nowNs));
+      siblings.running.add(this);
+    }
+    thread.start();
+    return this;
+  }
+
+  /** Returns the running streams that have its planner, which include itself until it ends. */
+  public List<StreamServer> siblings() {
+    synchronized (siblings) {
+      return List.copyOf(siblings.running);
+    }
   }
 
   /** Returns the stream's figures as of a moment ago. */
@@ -182,39 +236,46 @@ public final class StreamServer implements AutoCloseable {
   }
 
   private String serve() {
-    long nowNs = 0;
-    long lastReadingNs = System.nanoTime();
-    long lastTickNs = 0;
-    long lastHeartbeatNs = 0;
-    while (dispatcher.ending().isEmpty()) {
+    while (true) {
       connections.await(TICK_MS);
-      long readingNs = System.nanoTime();
-      nowNs += Math.min(readingNs - lastReadingNs, MAX_CLOCK_STEP_NS);
-      lastReadingNs = readingNs;
-      while (!forConsumers.isEmpty()) {
-        dispatcher.tellConsumers(new Frame.Warning(forConsumers.remove()));
-      }
-      dispatcher.step(nowNs);
-      if (nowNs - lastTickNs >= TICK_NS) {
-        lastTickNs = nowNs;
-        status = dispatcher.status();
-      }
-      if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS) {
-        lastHeartbeatNs = nowNs;
-        dispatcher.sendHeartbeats(nowNs);
-      }
-      connections.flush();
-      if (stopRequested) {
-        dispatcher.stop();
+      synchronized (siblings) {
+        step(siblings.clock.read());
+        if (dispatcher.ending().isPresent()) {
+          return dispatcher.ending().orElseThrow();
+        }
       }
     }
-    return dispatcher.ending().orElseThrow();
+  }
+
+  private void step(long nowNs) {
+    while (!forConsumers.isEmpty()) {
+      dispatcher.tellConsumers(new Frame.Warning(forConsumers.remove()));
+    }
+    dispatcher.step(nowNs);
+    if (nowNs - lastTickNs >= TICK_NS) {
+      lastTickNs = nowNs;
+      status = dispatcher.status();
+    }
+    if (nowNs - lastHeartbeatNs >= HEARTBEAT_NS) {
+      lastHeartbeatNs = nowNs;
+      dispatcher.sendHeartbeats(nowNs);
+    }
+    connections.flush();
+    if (stopRequested) {
+      dispatcher.stop();
+    }
   }
 
   private void finish(Frame.Closed last) {
-    ending = Optional.of(last);
-    status = dispatcher.status();
-    reservation.close(); // First, so that whoever hears of the end finds the name free.
+    synchronized (siblings) {
+      ending = Optional.of(last);
+      status = dispatcher.status();
+      reservation.close(); // First, so that whoever hears of the end finds the name free.
+      siblings.running.remove(this);
+      if (!siblings.running.isEmpty()) {
+        dispatcher.delivery.leavePlanner();
+      }
+    }
     if (isAbandoned || dispatcher.isOrphaned()) {
       dispatcher.tellConsumers(new Frame.Orphaned());
     }

@@ -28,7 +28,7 @@ final class PlannerCost {
             new Simulation.Memory(1024, 26));
     for (int consumer = 0; consumer < TAKES_IN_TEN.size(); consumer++) {
       offers.add(new ArrayDeque<>());
-      planner.attach(consumer, 64, false, Optional.empty());
+      planner.attach(consumer, 0, 64, false, Optional.empty());
       planner.begin(consumer, Demand.ALL);
     }
   }
@@ -51,7 +51,7 @@ final class PlannerCost {
       for (Action action : planner.plan()) {
         if (action instanceof Action.Prepare order) {
           blocks++;
-          planner.prepared(order.block(), order.samples().size(), false);
+          planner.prepared(order, order.samples().size(), false);
         } else if (action instanceof Action.Offer offer) {
           offers.get(offer.consumer()).add(offer);
         }

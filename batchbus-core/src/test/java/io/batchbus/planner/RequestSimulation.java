@@ -101,7 +101,7 @@ final class RequestSimulation {
   Job attach(int batchSize) {
     Job job = new Job();
     jobs.put(job.id, job);
-    planner.attach(job.id, batchSize, false, Optional.empty());
+    planner.attach(job.id, 0, batchSize, false, Optional.empty());
     return job;
   }
 
@@ -110,7 +110,7 @@ final class RequestSimulation {
   }
 
   void finishPreparing(int which) {
-    planner.prepared(preparing.remove(which).block(), 1, false);
+    planner.prepared(preparing.remove(which), 1, false);
     settle();
   }
 

@@ -177,7 +177,7 @@ class RequestsTest {
   void otherStreamsTakeNoRequests() {
     Plan plan = FreePaceTest.plan(10, 2, Plan.Passes.SHUFFLED, 1);
     Planner planner = new Planner(plan, new Simulation.Memory(8, 0));
-    planner.attach(0, 2, false, Optional.empty());
+    planner.attach(0, 0, 2, false, Optional.empty());
     planner.begin(0, Demand.ALL);
     assertThrows(IllegalArgumentException.class, () -> planner.request(0, 0, List.of(1L)));
   }

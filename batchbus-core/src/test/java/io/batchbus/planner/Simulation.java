@@ -105,7 +105,7 @@ final class Simulation {
       held.clear();
       starved = false;
       nextForeignPass = nextPass;
-      planner.attach(id, batchSize, joinsNow, subset);
+      planner.attach(id, 0, batchSize, joinsNow, subset);
       if (reading) {
         BitSet owed = new BitSet();
         expected.forEach(sample -> owed.set(sample.intValue()));
@@ -217,7 +217,7 @@ final class Simulation {
     readers.put(reader.id, reader);
     reader.batchSize = batchSize;
     reader.subset = subset;
-    planner.attach(reader.id, batchSize, joinsNow, subset);
+    planner.attach(reader.id, 0, batchSize, joinsNow, subset);
     settle();
     return reader;
   }
@@ -232,7 +232,7 @@ final class Simulation {
 
   void finishPreparing(int which) {
     Action.Prepare order = preparing.remove(which);
-    planner.prepared(order.block(), order.samples().size(), order.samples().isEmpty());
+    planner.prepared(order, order.samples().size(), order.samples().isEmpty());
     settle();
   }
 

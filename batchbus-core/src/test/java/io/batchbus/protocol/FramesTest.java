@@ -46,8 +46,10 @@ class FramesTest {
           Map.entry("end", new Frame.End(true)),
           Map.entry("detach", new Frame.Detach()),
           Map.entry("describe", new Frame.Describe()),
-          Map.entry("compare", new Frame.Compare(true, ByteBuffer.wrap(new byte[] {'{', '}'}))),
-          Map.entry("compared", new Frame.Compared(List.of(new Frame.Difference("n", "1", "2")))),
+          Map.entry(
+              "compare", new Frame.Compare(true, false, ByteBuffer.wrap(new byte[] {'{', '}'}))),
+          Map.entry(
+              "compared", new Frame.Compared(List.of(new Frame.Difference("n", "1", "2")), "s")),
           Map.entry("list-labels", new Frame.ListLabels(3, 258)),
           Map.entry(
               "labels",

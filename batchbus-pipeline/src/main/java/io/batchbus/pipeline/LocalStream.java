@@ -1,19 +1,23 @@
 package io.batchbus.pipeline;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.CatalogSource;
+import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.NameReservation;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.connection.StartupResponder;
+import java.time.temporal.ChronoUnit;
+import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /**
- * A stream of the built-in pipeline that runs in this process. The command line, Python's {@code
- * load} and the Java API all start theirs here.
+ * A stream of the built-in pipeline that runs in this process, and the streams of other recipes
+ * that are added to it. The command line, Python's {@code load} and the Java API all start here.
  */
-public record LocalStream(CatalogSource source, StreamServer server, Optional<Network> network)
+public record LocalStream(ListedStream listed, StreamServer server, Optional<Network> network)
     implements AutoCloseable {
   /**
    * Lists the source, and starts serving. The name is released when the stream ends or fails to
@@ -21,11 +25,11 @@ public record LocalStream(CatalogSource source, StreamServer server, Optional<Ne
    */
   public static LocalStream start(
       NameReservation reservation, StreamSpec spec, Consumer<String> show) {
-    CompletableFuture<StreamServer> started = new CompletableFuture<>();
+    CompletableFuture<LocalStream> started = new CompletableFuture<>();
     Consumer<String> warn =
         message -> {
           if (started.isDone()) {
-            started.resultNow().warnConsumers(message);
+            started.resultNow().server.siblings().forEach(each -> each.warnConsumers(message));
           }
           show.accept(message);
         };
@@ -38,12 +42,15 @@ public record LocalStream(CatalogSource source, StreamServer server, Optional<Ne
       ListedStream listed = ListedStream.list(spec, network.flatMap(Network::peers), warn);
       release = listed.source()::close;
       StreamServer server =
-          listed.serve(
-              responder, network.flatMap(Network::remote), Devices.checked(spec.options()));
+          StreamServer.start(
+              responder,
+              listed.pipeline(
+                  network.flatMap(Network::remote), other -> started.join().addForLoad(other)),
+              listed.settings());
       release = server::close; // The server now owns the source.
-      started.complete(server);
+      started.complete(new LocalStream(listed, server, network));
       network.ifPresent(endpoints -> endpoints.open(listed));
-      return new LocalStream(listed.source(), server, network);
+      return started.resultNow();
     } catch (RuntimeException | Error e) {
       network.ifPresent(Network::close);
       reservation.close();
@@ -52,9 +59,65 @@ public record LocalStream(CatalogSource source, StreamServer server, Optional<Ne
     }
   }
 
+  public CatalogSource source() {
+    return listed.source();
+  }
+
+  /** Returns whether {@link #add} takes that spec. */
+  public boolean canShareWith(StreamSpec other) {
+    return listed.canShareWith(other);
+  }
+
+  /** Starts a stream of another recipe, which shares the listing, the caches and the decoding. */
+  public StreamServer add(NameReservation reservation, StreamSpec spec) {
+    Runnable release = () -> {};
+    try (StartupResponder responder = StartupResponder.open(reservation)) {
+      ListedStream other = new ListedStream(spec, source().with(spec.recipe()));
+      release = other.source()::close;
+      return server.startBeside(
+          responder, other.pipeline(Optional.empty(), this::addForLoad), other.settings());
+    } catch (RuntimeException | Error e) {
+      reservation.close();
+      release.run();
+      throw e;
+    }
+  }
+
+  /** Returns the new stream's name, or nothing if the caller must start a server of its own. */
+  private String addForLoad(StreamSpec spec) {
+    if (!listed.spec().options().isSet(Option.ON_DEMAND)
+        || !(spec.options().isSet(Option.SAME_LISTING) || source().isCurrent())) {
+      return "";
+    }
+    try {
+      return switch (StreamNames.claimFirst(StreamNames.forLoad(spec), spec)) {
+        case StreamNames.Taken taken -> taken.name();
+        case StreamNames.Reserved(NameReservation reservation) -> {
+          add(reservation, spec);
+          yield reservation.name();
+        }
+      };
+    } catch (BatchbusException e) {
+      return ""; // If the recipe is at fault, that server will say so.
+    }
+  }
+
+  /** Waits until this stream and all that were added have ended. */
+  public void awaitAll() {
+    for (List<StreamServer> left = List.of(server); !left.isEmpty(); left = server.siblings()) {
+      left.forEach(each -> each.awaitEnd(ChronoUnit.MILLENNIA.getDuration()));
+    }
+  }
+
+  /** Stops all as if this process had died: their consumers look for another server. */
+  public void abandon() {
+    server.siblings().forEach(StreamServer::abandon);
+  }
+
   @Override
   public void close() {
     server.close();
+    server.siblings().forEach(StreamServer::close);
     network.ifPresent(Network::close);
   }
 }

@@ -18,6 +18,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -76,13 +77,43 @@ public final class StreamNames {
    * client computes the first two as well, to find running streams without a JVM.
    */
   public static Stream<String> forLoad(StreamSpec spec) {
-    String prefix = label(spec.source()) + "@" + digest(Locations.shown(spec.source()));
+    String prefix = prefixOf(spec);
     return IntStream.range(0, MAX_VERSIONS)
         .mapToObj(version -> prefix + digest(spec.canonical().toString(), "" + version));
   }
 
   private static String digest(String... texts) {
     return Digest.of(List.of(texts)).substring(0, DIGITS);
+  }
+
+  /**
+   * Asks the running servers of the spec's source to serve its recipe too, and returns the name of
+   * the new stream if one does.
+   *
+   * @param mayJoin takes a server's pid
+   */
+  public static Optional<String> addToRunning(StreamSpec spec, IntPredicate mayJoin) {
+    StreamDirectory directory = StreamDirectory.ofUser();
+    StreamControl control = new StreamControl(directory, LOAD_TIMEOUT);
+    byte[] json = SpecJson.write(spec);
+    for (String name : directory.running()) {
+      try {
+        if (name.startsWith(prefixOf(spec))
+            && mayJoin.test(control.compare(name, json, false).pid())) {
+          String added = control.compare(name, json, true).added();
+          if (!added.isEmpty()) {
+            return Optional.of(added);
+          }
+        }
+      } catch (BatchbusException _) {
+        // It is frozen or going away.
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static String prefixOf(StreamSpec spec) {
+    return label(spec.source()) + "@" + digest(Locations.shown(spec.source()));
   }
 
   /** Reserves a name that must be free. */
@@ -124,7 +155,7 @@ public final class StreamNames {
       }
       try {
         return new Taken(
-            name, new StreamControl(directory, timeout).compare(name, SpecJson.write(spec)));
+            name, new StreamControl(directory, timeout).compare(name, SpecJson.write(spec), false));
       } catch (StreamNotFoundException | StreamClosedException | StreamFailedException e) {
         // A server that was just ending has left the name free, so try again.
         if (attempt > 1 && directory.isRunning(name)) {

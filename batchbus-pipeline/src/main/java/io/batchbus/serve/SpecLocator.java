@@ -14,10 +14,10 @@ import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.reader.StreamLocator;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.temporal.ChronoUnit;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
@@ -74,6 +74,17 @@ final class SpecLocator implements StreamLocator {
           "the file of the stream's %s has changed since load() was called. Put it back, or call load() again"
               .formatted(changes.getFirst().name()));
     }
+    // A seeded job's own readers of two recipes would change each other's order from run to run.
+    boolean isSeeded = spec.options().isGiven(Option.SEED);
+    long own = ProcessHandle.current().pid();
+    Optional<String> added =
+        isShared
+            ? StreamNames.addToRunning(spec, pid -> !isSeeded || pid != own)
+            : Optional.empty();
+    return added.orElseGet(() -> findOrStart(spec));
+  }
+
+  private String findOrStart(StreamSpec spec) {
     return switch (StreamNames.claimFirst(names(spec), spec)) {
       case StreamNames.Taken taken -> taken.name();
       case StreamNames.Reserved(NameReservation reservation) -> start(reservation, spec);
@@ -131,11 +142,11 @@ final class SpecLocator implements StreamLocator {
                 BatchServer.warn(warning);
               }
             })) {
-      Thread hook = new Thread(stream.server()::abandon);
+      Thread hook = new Thread(stream::abandon);
       // Stopping between two steps of the server leaves all ranks of a group with the same blocks.
       unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
       started.complete(reservation.name());
-      stream.server().awaitEnd(ChronoUnit.MILLENNIA.getDuration());
+      stream.awaitAll();
       unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
     } catch (RuntimeException | Error e) {
       started.completeExceptionally(e);

@@ -103,6 +103,15 @@ public final class TopCommand implements Runnable {
             Units.count(status.skipped()))
         .lines()
         .forEach(line -> lines.add("  " + line));
+    long others = report.counters().getOrDefault("recipes", 1L) - 1;
+    if (others > 0) {
+      long shared = report.counters().getOrDefault("shared_samples", 0L);
+      lines.add(
+          "  Shares its server with %s: %d%% of its samples were decoded for several."
+              .formatted(
+                  Units.count(others, "other recipe"),
+                  Math.min(100, 100 * shared / Math.max(1, status.prepared()))));
+    }
     if (!status.consumers().isEmpty()) {
       boolean hasGpu =
           status.consumers().stream().anyMatch(each -> !shown(each.figures(), "gpu").equals("-"));

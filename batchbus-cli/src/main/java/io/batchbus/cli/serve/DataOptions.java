@@ -9,7 +9,9 @@ import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
@@ -45,6 +47,23 @@ public final class DataOptions {
     spec = readsInput ? SpecJson.read(System.in) : StreamSpec.of(source, flags.given(), errors);
     errors.throwIfAny();
     return spec;
+  }
+
+  /** Returns what was typed for the recipe; nothing if it was left out. */
+  public String recipe() {
+    return flags.given().getOrDefault(Option.RECIPE, "");
+  }
+
+  /** Makes the spec with that recipe in its place. Later ones get the seed of the first. */
+  public StreamSpec withRecipe(String recipe) {
+    Map<Option, String> given = new HashMap<>(flags.given());
+    given.computeIfPresent(Option.RECIPE, (_, _) -> recipe);
+    if (spec != null) {
+      given.put(Option.SEED, String.valueOf(spec.options().seed()));
+    }
+    StreamSpec made = StreamSpec.of(source, given, new OptionErrors());
+    spec = Objects.requireNonNullElse(spec, made);
+    return made;
   }
 
   public StreamSpec spec() {

@@ -76,7 +76,7 @@ public final class ServeCommand implements Runnable {
       StreamServer server = serving.server();
       CatalogSource source = serving.source();
       // A scheduler that ends one job signals this process too. Other jobs then start it again.
-      Runnable end = isForLoad ? server::abandon : server::close;
+      Runnable end = isForLoad ? serving::abandon : server::close;
       Runtime.getRuntime().addShutdownHook(new Thread(() -> stopOnSignal(end, reported)));
       if (isForLoad) {
         display.println(reservation.name());
@@ -98,6 +98,7 @@ public final class ServeCommand implements Runnable {
         progress.show(server.status());
       } while (ending.isEmpty());
       display.clear();
+      serving.awaitAll();
       if (ending.get().failed()) {
         throw new BatchbusException(ending.get().message());
       }

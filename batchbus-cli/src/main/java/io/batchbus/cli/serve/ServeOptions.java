@@ -24,10 +24,14 @@ public final class ServeOptions {
 
   public StreamSpec check() {
     OptionErrors errors = new OptionErrors();
+    checkName(errors);
+    return data.check(errors);
+  }
+
+  public void checkName(OptionErrors errors) {
     if (name != null && !StreamDirectory.isValidName(name)) {
       errors.add(StreamDirectory.whyNotAName(name));
     }
-    return data.check(errors);
   }
 
   public String name() {

@@ -21,9 +21,9 @@ final class ParameterGrid {
 
   /**
    * Takes texts such as {@code lr=0.1,0.01}. A comma that belongs to a value has a backslash before
-   * it.
+   * it. A name may stand in the command, or in the recipe's name.
    */
-  ParameterGrid(List<String> typed, List<String> command, OptionErrors errors) {
+  ParameterGrid(List<String> typed, List<String> command, String recipe, OptionErrors errors) {
     this.command = command;
     for (String text : typed) {
       Matcher axis = AXIS.matcher(text);
@@ -37,7 +37,8 @@ final class ParameterGrid {
         errors.add("--each must be like lr=0.1,0.01, not \"%s\"".formatted(text));
       } else if (axis.group(1).equals(STREAM) || axes.put(axis.group(1), values) != null) {
         errors.add("--each names %s, which is taken. Choose another name".formatted(axis.group(1)));
-      } else if (command.stream().noneMatch(word -> word.contains("{" + axis.group(1) + "}"))) {
+      } else if (Stream.concat(command.stream(), Stream.of(recipe))
+          .noneMatch(word -> word.contains("{" + axis.group(1) + "}"))) {
         errors.add(
             "the command does not use --each %s. Put {%1$s} where its value goes"
                 .formatted(axis.group(1)));
@@ -69,23 +70,18 @@ final class ParameterGrid {
     return points;
   }
 
-  /**
-   * Fills in the placeholders. A value never splits an argument. Other braces are left as they are.
-   */
+  /** A value never splits an argument. */
   List<String> commandFor(Map<String, String> point, String stream) {
-    return command.stream()
-        .map(
-            word ->
-                PLACEHOLDER
-                    .matcher(word)
-                    .replaceAll(
-                        placeholder ->
-                            Matcher.quoteReplacement(
-                                point.getOrDefault(
-                                    placeholder.group(1),
-                                    placeholder.group(1).equals(STREAM)
-                                        ? stream
-                                        : placeholder.group()))))
-        .toList();
+    Map<String, String> values = new LinkedHashMap<>(point);
+    values.put(STREAM, stream);
+    return command.stream().map(word -> fill(word, values)).toList();
+  }
+
+  /** Fills in the placeholders. Other braces are left as they are. */
+  static String fill(String text, Map<String, String> values) {
+    return PLACEHOLDER
+        .matcher(text)
+        .replaceAll(
+            found -> Matcher.quoteReplacement(values.getOrDefault(found.group(1), found.group())));
   }
 }

@@ -5,10 +5,9 @@ import io.batchbus.cli.output.StatusLine;
 import io.batchbus.cli.serve.ServeOptions;
 import io.batchbus.device.NvidiaSmi;
 import io.batchbus.os.linux.ProcessUsage;
-import io.batchbus.pipeline.LocalStream;
-import io.batchbus.pipeline.StreamNames;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.StreamSpec;
+import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -17,8 +16,11 @@ import java.time.LocalDateTime;
 import java.time.ZoneId;
 import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
@@ -33,7 +35,7 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 import picocli.CommandLine.Spec;
 
-/** {@code batchbus run}: one stream, and a sweep of jobs on it. */
+/** {@code batchbus run}: a sweep of jobs, and the streams that they read. */
 @Command(
     name = "run",
     description = "Serve a source, and run a command on it for each combination of values.",
@@ -48,7 +50,8 @@ public final class RunCommand implements Callable<Integer> {
   @Option(
       names = "--each",
       paramLabel = "NAME=A,B",
-      description = "Put each value in place of {NAME}. Several make a grid.")
+      description =
+          "Put each value in place of {NAME}, in the command or in --recipe. Several make a grid.")
   private List<String> each = new ArrayList<>();
 
   @Option(
@@ -86,31 +89,40 @@ public final class RunCommand implements Callable<Integer> {
           "the stream ends with the jobs. Leave --epochs and --idle-timeout out, or put them after -- if they are the job's");
     }
     errors.range("--jobs", maxRunning, MAX_CONCURRENT);
-    ParameterGrid grid = new ParameterGrid(each, command, errors);
+    options.checkName(errors);
+    ParameterGrid grid = new ParameterGrid(each, command, options.data.recipe(), errors);
     errors.throwIfAny();
-    StreamSpec stream = options.check();
-    String name = options.name();
+    Map<String, String> streamOfRecipe = new HashMap<>();
+    Map<String, StreamSpec> specs = new LinkedHashMap<>();
+    for (String recipe : grid.points().stream().map(this::recipeAt).distinct().toList()) {
+      StreamSpec stream = options.data.withRecipe(recipe);
+      String name = options.name() + (specs.isEmpty() ? "" : "-" + (specs.size() + 1));
+      streamOfRecipe.put(recipe, StreamDirectory.checkName(name));
+      specs.put(name, stream);
+    }
     StatusLine line = new StatusLine();
-    try (LocalStream serving = LocalStream.start(StreamNames.reserve(name), stream, line::warn)) {
-      line.println(options.announcement(name, serving.source()));
+    try (SweepStreams streams = new SweepStreams(specs, line::warn)) {
+      line.println(options.announcement(options.name(), streams.first.source()));
       Path folder = makeLogs();
       line.println("the logs are in " + Printable.of(folder));
       List<SweepJob> jobs = new ArrayList<>();
-      grid.points()
-          .forEach(
-              point ->
-                  jobs.add(
-                      new SweepJob(jobs.size() + 1, point, grid.commandFor(point, name), folder)));
+      for (Map<String, String> point : grid.points()) {
+        String name = Objects.requireNonNull(streamOfRecipe.get(recipeAt(point)));
+        jobs.add(new SweepJob(jobs.size() + 1, point, name, grid.commandFor(point, name), folder));
+      }
       List<String> gpus = gpus();
       sweep(
-          new Sweep(jobs, gpus, serving.server(), line),
-          name,
+          new Sweep(jobs, gpus, streams, line),
           Objects.requireNonNullElse(maxRunning, Math.max(DEFAULT_AT_ONCE, gpus.size())));
       return jobs.stream().allMatch(SweepJob::succeeded) ? 0 : 1;
     }
   }
 
-  private static void sweep(Sweep sweep, String name, int maxRunning) {
+  private String recipeAt(Map<String, String> point) {
+    return ParameterGrid.fill(options.data.recipe(), point);
+  }
+
+  private static void sweep(Sweep sweep, int maxRunning) {
     CountDownLatch reported = new CountDownLatch(1);
     Runtime.getRuntime()
         .addShutdownHook(
@@ -124,7 +136,7 @@ public final class RunCommand implements Callable<Integer> {
                   }
                 }));
     try {
-      sweep.run(name, maxRunning);
+      sweep.run(maxRunning);
     } finally {
       sweep.report(ProcessUsage.of(ProcessHandle.current().pid()).cpuSeconds());
       reported.countDown();

@@ -14,6 +14,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** Runs jobs on a stream, some at a time, and reports the CPU time that sharing saved. */
@@ -23,16 +25,16 @@ final class Sweep {
 
   private final List<SweepJob> jobs;
   private final List<String> gpus;
-  private final StreamServer server;
+  private final SweepStreams streams;
   private final StatusLine line;
   private final Map<Integer, Optional<SweepJob>> byPid = new HashMap<>();
   private volatile boolean isInterrupted;
   private int started;
 
-  Sweep(List<SweepJob> jobs, List<String> gpus, StreamServer server, StatusLine line) {
+  Sweep(List<SweepJob> jobs, List<String> gpus, SweepStreams streams, StatusLine line) {
     this.jobs = jobs;
     this.gpus = gpus;
-    this.server = server;
+    this.streams = streams;
     this.line = line;
   }
 
@@ -41,20 +43,18 @@ final class Sweep {
     isInterrupted = true;
   }
 
-  void run(String stream, int maxRunning) {
+  void run(int maxRunning) {
     ChildProcesses.keep();
     try {
       while (!isInterrupted && (started < jobs.size() || running() > 0)) {
         while (started < jobs.size() && running() < maxRunning && !isInterrupted) {
-          start(jobs.get(started++), stream);
+          start(jobs.get(started++));
         }
-        Optional<Frame.Closed> ending = server.awaitEnd(POLL);
+        streams.await(POLL);
         poll();
         ChildProcesses.reap(
             pid -> jobs.stream().anyMatch(job -> job.isRunning() && job.hasPid(pid)));
-        if (ending.isPresent()) {
-          throw new BatchbusException(ending.get().message());
-        }
+        streams.endAllBut(neededStreams());
         line.show(this::progress);
       }
     } finally {
@@ -62,17 +62,27 @@ final class Sweep {
         isInterrupted = true;
         ChildProcesses.end(GRACE);
       }
-      server.awaitEnd(POLL.multipliedBy(2)); // Lets the server see the last job leave.
+      streams
+          .first
+          .server()
+          .awaitEnd(POLL.multipliedBy(2)); // Lets the server see the last job leave.
       poll();
       line.clear();
     }
+  }
+
+  private Set<String> neededStreams() {
+    return Stream.concat(
+            jobs.stream().filter(SweepJob::isRunning), jobs.stream().skip(started).limit(1))
+        .map(job -> job.stream)
+        .collect(Collectors.toSet());
   }
 
   private long running() {
     return jobs.stream().filter(SweepJob::isRunning).count();
   }
 
-  private void start(SweepJob job, String stream) {
+  private void start(SweepJob job) {
     job.gpu =
         gpus.stream()
             .min(
@@ -82,7 +92,8 @@ final class Sweep {
                             .filter(each -> each.isRunning() && each.gpu.equals(Optional.of(gpu)))
                             .count()));
     try {
-      job.start(stream);
+      streams.require(job.stream);
+      job.start();
       line.println("started " + job + job.gpu.map(gpu -> " on GPU " + numberOf(gpu)).orElse(""));
     } catch (BatchbusException e) {
       if (started == 1) { // Nothing is lost yet, and the others would most likely fail alike.
@@ -96,7 +107,7 @@ final class Sweep {
     return gpu.matches("\\d+") ? gpu : String.valueOf(gpus.indexOf(gpu));
   }
 
-  private void poll() {
+  private void poll(StreamServer server) {
     server.takeNotices().forEach(line::warn);
     server
         .status()
@@ -107,6 +118,10 @@ final class Sweep {
           .computeIfAbsent(gone.pid(), this::jobOf)
           .ifPresent(job -> job.samples += Frame.Figure.of(gone.figures(), "samples_taken"));
     }
+  }
+
+  private void poll() {
+    streams.all().forEach(this::poll);
     for (SweepJob job : jobs) {
       if (job.poll(isInterrupted) && !isInterrupted) {
         line.println(
@@ -131,13 +146,18 @@ final class Sweep {
   }
 
   private String progress() {
-    Frame.Status status = server.status();
+    Frame.Status status = streams.running().toList().getLast();
     return "%d running, %d of %d done; %s samples/s%s"
         .formatted(
             running(),
             started - running(),
             jobs.size(),
-            Units.count(Math.round(Frame.Figure.of(status.figures(), "samples_per_second"))),
+            Units.count(
+                Math.round(
+                    streams
+                        .running()
+                        .mapToDouble(each -> Frame.Figure.of(each.figures(), "samples_per_second"))
+                        .sum())),
             status.bottleneck().startsWith("none") ? "" : "; limited by " + status.bottleneck());
   }
 
@@ -147,7 +167,7 @@ final class Sweep {
    */
   void report(double cpuSeconds) {
     double taken = jobs.stream().mapToDouble(job -> job.samples).sum();
-    long prepared = server.status().prepared();
+    long prepared = streams.all().mapToLong(server -> server.status().prepared()).sum();
     double savedEach =
         taken > (double) prepared && prepared > 0
             ? cpuSeconds / (double) prepared - cpuSeconds / taken

@@ -19,6 +19,7 @@ final class SweepJob {
   private static final int BY_SIGNAL = 128;
 
   final int number;
+  final String stream;
   final String values;
   final Path log;
   Optional<String> gpu = Optional.empty();
@@ -33,7 +34,8 @@ final class SweepJob {
   private long endNs;
   private boolean hasEnded;
 
-  SweepJob(int number, Map<String, String> point, List<String> command, Path logs) {
+  SweepJob(int number, Map<String, String> point, String stream, List<String> command, Path logs) {
+    this.stream = stream;
     this.number = number;
     this.command = command;
     values =
@@ -44,7 +46,7 @@ final class SweepJob {
     log = logs.resolve(name.substring(0, Math.min(name.length(), MAX_LOG_NAME)) + ".log");
   }
 
-  void start(String stream) {
+  void start() {
     ProcessBuilder builder =
         new ProcessBuilder(command)
             .redirectInput(new File("/dev/null"))

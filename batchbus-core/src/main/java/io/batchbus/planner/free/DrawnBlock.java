@@ -26,7 +26,7 @@ final class DrawnBlock {
   final int block;
   final List<Part> parts = new ArrayList<>();
 
-  /** Their next epochs need other augmentations. */
+  /** Those that have had it, whose next epochs need other augmentations, or that were left out. */
   final BitSet takenBy = new BitSet();
 
   long pass;

@@ -12,6 +12,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -148,7 +149,12 @@ final class InOrderSelector implements BlockSelector {
       old.samples().forEach(sample -> bySample.remove(sample, old));
     }
     samples.forEach(sample -> bySample.put(sample, held));
-    blocks.prepare(held.block());
+    blocks.prepare(
+        held.block(),
+        cursors.values().stream()
+            .filter(each -> each.equals(asking) || isAboutToTake(each, held))
+            .map(each -> each.leases.recipe)
+            .collect(Collectors.toSet()));
     actions.add(new Action.Prepare(held.block(), held.pass(), samples));
     return held;
   }
@@ -172,6 +178,12 @@ final class InOrderSelector implements BlockSelector {
       next = cursor.leases.nextWanted(next + 1);
     }
     return held.samples().size() == plan.wholeRows(cursor.leases.owed);
+  }
+
+  private boolean isAboutToTake(Cursor cursor, KeptBlock held) {
+    return isJustBehind(cursor, held.samples().getLast())
+        && isFresh(held, cursor)
+        && !cursor.leases.wantedOf(held.samples()).isEmpty();
   }
 
   private boolean isAwaited(@Nullable KeptBlock held) {

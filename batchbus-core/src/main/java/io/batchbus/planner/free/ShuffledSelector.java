@@ -9,6 +9,7 @@ import io.batchbus.planner.plan.Plan;
 import io.batchbus.source.SampleRandom;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -33,6 +34,10 @@ import org.jspecify.annotations.Nullable;
  * <p>No choice looks at a sample's number, which is why every order is uniform. Subsets only filter
  * the draws: a consumer gets rows of a block only if all its samples among those draws went in.
  * Where blocks are whole batches, it takes only a block that is its next batch in full.
+ *
+ * <p>A block is prepared for the asker's recipe, and for those whose consumers will soon take it.
+ * The others are left out of it. So a slow consumer gets a share of a fast one's blocks, and
+ * nothing is prepared for it in vain.
  */
 final class ShuffledSelector implements BlockSelector {
   /** Bounds the time of one step, where subsets want few of the samples. */
@@ -162,7 +167,8 @@ final class ShuffledSelector implements BlockSelector {
     }
     retire(inMemory.get(block.getAsInt()));
     DrawnBlock drawn = new DrawnBlock(block.getAsInt());
-    List<Long> samples = fill(drawn, asking);
+    BitSet leftOut = leftOutBy(asking);
+    List<Long> samples = fill(drawn, asking, leftOut);
     if (samples.isEmpty()) {
       drawn.parts.forEach(part -> part.owed().andNot(part.allowed()));
       drawn.putBack();
@@ -172,7 +178,10 @@ final class ShuffledSelector implements BlockSelector {
     made++;
     drawn.pass = passes.next();
     inMemory.put(drawn.block, drawn);
-    blocks.prepare(drawn.block);
+    Set<Integer> recipes = new LinkedHashSet<>(Set.of(asking.leases.recipe));
+    drawn.takenBy.or(leftOut);
+    slots.values().stream().filter(drawn::isFor).forEach(slot -> recipes.add(slot.leases.recipe));
+    blocks.prepare(drawn.block, recipes);
     actions.add(new Action.Prepare(drawn.block, drawn.pass, samples));
     owedByWindow.foresee(actions);
     slots.values().forEach(slot -> queue(drawn, slot));
@@ -182,7 +191,26 @@ final class ShuffledSelector implements BlockSelector {
     return true;
   }
 
-  private List<Long> fill(DrawnBlock drawn, ConsumerSlot asking) {
+  /** Returns the consumers of the other recipes that nobody has room for a further block of. */
+  private BitSet leftOutBy(ConsumerSlot asking) {
+    int kept = keptBlocks();
+    int room = kept / recipeCount();
+    Set<Integer> wanted = new HashSet<>(Set.of(asking.leases.recipe));
+    for (ConsumerSlot slot : slots.values()) {
+      if (made - slot.servedAt <= kept && slot.backlog.size() < room) {
+        wanted.add(slot.leases.recipe);
+      }
+    }
+    BitSet leftOut = new BitSet();
+    slots.values().forEach(slot -> leftOut.set(slot.number, !wanted.contains(slot.leases.recipe)));
+    return leftOut;
+  }
+
+  private int recipeCount() {
+    return (int) slots.keySet().stream().mapToInt(leases -> leases.recipe).distinct().count();
+  }
+
+  private List<Long> fill(DrawnBlock drawn, ConsumerSlot asking, BitSet leftOut) {
     BitSet close = new BitSet();
     BitSet moving = new BitSet();
     int kept = keptBlocks();
@@ -191,6 +219,8 @@ final class ShuffledSelector implements BlockSelector {
       close.set(slot.number, moving.get(slot.number) && 4 * slot.backlog.size() <= 3 * kept);
     }
     close.set(asking.number);
+    close.andNot(leftOut);
+    moving.andNot(leftOut);
     List<Long> rows = new ArrayList<>();
     int[] draws = {0};
     int maxDraws = plan.hasWholeBlocks() ? Integer.MAX_VALUE : MAX_DRAWS;
@@ -198,7 +228,13 @@ final class ShuffledSelector implements BlockSelector {
       OwedSamples owedSamples = owedByWindow.current();
       Optional<BitSet> bag =
           owedSamples.best(
-              asking.number, owed -> common(owed, close) * slots.size() + common(owed, moving));
+              asking.number, // Samples that are owed to those left out are better kept for a later
+              // block.
+              owed ->
+                  common(owed, close) * slots.size()
+                      + common(owed, moving)
+                      + leftOut.cardinality()
+                      - common(owed, leftOut));
       if (bag.isEmpty() && owedByWindow.moveOnFor(asking.number)) {
         continue;
       }
@@ -279,7 +315,7 @@ final class ShuffledSelector implements BlockSelector {
     for (ConsumerLeases leases : slots.keySet()) {
       reach = Math.max(reach, plan.blocksAhead(leases.batchSize));
     }
-    return Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + reach;
+    return Math.min(blocks.replayBlocks(), MAX_KEPT_BLOCKS) + reach * recipeCount();
   }
 
   /**

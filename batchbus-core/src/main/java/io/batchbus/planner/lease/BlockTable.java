@@ -4,8 +4,11 @@ import io.batchbus.planner.plan.Capacity;
 import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.OptionalInt;
+import java.util.Set;
 import java.util.function.IntPredicate;
 
 /**
@@ -22,8 +25,11 @@ public final class BlockTable {
 
   private static final class Block {
 
+    /** The recipes that it is meant for, and those among them that are not ready. */
+    final Set<Integer> recipes = new LinkedHashSet<>();
+
+    final Set<Integer> preparing = new HashSet<>();
     int leases;
-    boolean preparing;
     boolean viewable;
   }
 
@@ -54,9 +60,37 @@ public final class BlockTable {
     return number < 0 ? OptionalInt.empty() : OptionalInt.of(number);
   }
 
+  public int size() {
+    return blocks.size();
+  }
+
+  /** Gives a block new content, on a server with a single recipe. */
   public void prepare(int number) {
-    blocks.get(number).preparing = true;
+    prepare(number, Set.of(0));
+  }
+
+  /** Gives a block new content, for those recipes. */
+  public void prepare(int number, Set<Integer> recipes) {
+    blocks.get(number).recipes.clear();
+    recipes.forEach(recipe -> add(number, recipe));
     last = number;
+  }
+
+  /** Returns whether the block's content is new to that recipe, and must now be prepared for it. */
+  public boolean add(int number, int recipe) {
+    Block block = blocks.get(number);
+    return block.recipes.add(recipe) && block.preparing.add(recipe);
+  }
+
+  public Set<Integer> recipesOf(int number) {
+    return blocks.get(number).recipes;
+  }
+
+  public void forgetRecipe(int recipe) {
+    for (Block block : blocks) {
+      block.recipes.remove(recipe);
+      block.preparing.remove(recipe);
+    }
   }
 
   private int nextFree(IntPredicate replaceable) {
@@ -64,7 +98,7 @@ public final class BlockTable {
       int number = (last + step) % blocks.size();
       Block block = blocks.get(number);
       if (block.leases == 0
-          && !block.preparing
+          && block.preparing.isEmpty()
           && replaceable.test(number)
           && capacity.reserve(number)) {
         return number;
@@ -90,8 +124,8 @@ public final class BlockTable {
     }
   }
 
-  public void prepared(int number) {
-    blocks.get(number).preparing = false;
+  public void prepared(int number, int recipe) {
+    blocks.get(number).preparing.remove(recipe);
   }
 
   public BitSet leased() {
@@ -102,8 +136,8 @@ public final class BlockTable {
     return leased;
   }
 
-  public boolean isPreparing(int number) {
-    return blocks.get(number).preparing;
+  public boolean isPreparing(int number, int recipe) {
+    return blocks.get(number).preparing.contains(recipe);
   }
 
   public boolean isViewable(int number) {

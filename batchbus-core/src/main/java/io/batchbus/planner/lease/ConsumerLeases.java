@@ -21,6 +21,7 @@ public final class ConsumerLeases {
   public static final int NONE = Integer.MAX_VALUE;
 
   public final int id;
+  public final int recipe;
   public final int batchSize;
   public final boolean joinsNow;
   public final Deque<Lease> pending = new ArrayDeque<>();
@@ -62,8 +63,9 @@ public final class ConsumerLeases {
   /** Since when it could have moved, and has not. */
   public long idleSinceNs;
 
-  public ConsumerLeases(int id, int batchSize, boolean joinsNow, long nowNs) {
+  public ConsumerLeases(int id, int recipe, int batchSize, boolean joinsNow, long nowNs) {
     this.id = id;
+    this.recipe = recipe;
     this.batchSize = batchSize;
     this.joinsNow = joinsNow;
     lastHeardNs = nowNs;

@@ -8,13 +8,23 @@ public sealed interface Action {
    * Fill the block with these samples, or else with the next batch, then call {@link
    * Planner#prepared}.
    */
-  record Prepare(int block, long pass, List<Long> samples) implements Action {}
+  record Prepare(int block, long pass, List<Long> samples, int recipe) implements Action {
+    /** A pace names no recipe. The planner repeats its order for each that needs the block. */
+    public Prepare(int block, long pass, List<Long> samples) {
+      this(block, pass, samples, 0);
+    }
+  }
+
+  /** An action that concerns one consumer. */
+  sealed interface ForConsumer extends Action {
+    int consumer();
+  }
 
   /**
    * Hand those samples of a prepared block to a consumer that has {@code remaining} more to come.
    */
   record Offer(int consumer, int block, List<Long> samples, long remaining, boolean viewable)
-      implements Action {}
+      implements ForConsumer {}
 
   /** The pieces that start with these samples come next. */
   record Foresee(List<Long> samples) implements Action {}
@@ -23,13 +33,13 @@ public sealed interface Action {
   record Continue() implements Action {}
 
   /** The others no longer wait for this consumer. It loses nothing. */
-  record LeftBehind(int consumer, boolean frozen) implements Action {}
+  record LeftBehind(int consumer, boolean frozen) implements ForConsumer {}
 
   /** This consumer held a sequential source up, and gets no more blocks in this epoch. */
-  record FellBehind(int consumer) implements Action {}
+  record FellBehind(int consumer) implements ForConsumer {}
 
   /**
    * This consumer has waited too long for a free block: fail it, and call {@code Planner#leave}.
    */
-  record Starved(int consumer) implements Action {}
+  record Starved(int consumer) implements ForConsumer {}
 }

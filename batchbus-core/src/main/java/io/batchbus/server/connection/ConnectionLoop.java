@@ -11,6 +11,7 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * Accepts, greets, reads and writes the server's connections. It waits for no peer, and one that
@@ -38,11 +39,13 @@ public final class ConnectionLoop implements AutoCloseable {
   private static final int IMPORTER_POLL_MS = 50;
   private static final int FIRST_SESSION_ENTRY = 2;
 
+  /** Streams that share a planner must not give two consumers one number. */
+  private static final AtomicInteger NEXT_ID = new AtomicInteger();
+
   private final UnixSocket listener;
   private final EventFd wakeUp = new EventFd();
   private final Poller poller = new Poller(FIRST_SESSION_ENTRY + MAX_CONNECTIONS);
   private final Map<Integer, Session> sessions = new LinkedHashMap<>();
-  private int nextId;
 
   public ConnectionLoop(UnixSocket listener) {
     this.listener = listener;
@@ -144,7 +147,7 @@ public final class ConnectionLoop implements AutoCloseable {
   }
 
   public void adopt(UnixSocket socket, long nowNs) {
-    Session session = new Session(nextId++, socket, nowNs);
+    Session session = new Session(NEXT_ID.getAndIncrement(), socket, nowNs);
     if (session.peer.userId() != Platform.userId()) {
       refuse(session, "this stream belongs to another user. Serve one of your own");
     } else if (sessions.size() >= MAX_CONNECTIONS) {

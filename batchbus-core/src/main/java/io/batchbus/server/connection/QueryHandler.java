@@ -29,7 +29,8 @@ public final class QueryHandler {
   private static final int LABELS_PER_FRAME = 1 << 16;
   private static final int NAME_CHARACTERS_PER_FRAME = 1 << 16;
   private static final SpecMatcher.Match NO_SPEC =
-      new SpecMatcher.Match(List.of(new Frame.Difference("source", "a producer", "files")), false);
+      new SpecMatcher.Match(
+          List.of(new Frame.Difference("source", "a producer", "files")), false, "");
 
   private final Optional<IndexedSource> labelled;
   private final Optional<SpecMatcher> matcher;
@@ -55,7 +56,7 @@ public final class QueryHandler {
       specs.remove(session);
       CompletableFuture<SpecMatcher.Match> match =
           CompletableFuture.supplyAsync(
-              () -> matcher.map(own -> own.match(spec.toByteArray())).orElse(NO_SPEC),
+              () -> matcher.map(own -> own.match(spec.toByteArray(), part.adds())).orElse(NO_SPEC),
               task -> Thread.ofPlatform().name("batchbus-compare").daemon().start(task));
       pending.put(session, match);
       var _ = match.whenComplete((_, _) -> wakeServer.run());

@@ -24,10 +24,13 @@ import java.util.function.Consumer;
  */
 public final class BlockDelivery {
   public final ConsumerGroups groups;
+  public final SharedPlanner shared;
+  final Pool pool;
+  final Runnable wake;
 
   private final String name;
   private final Planner planner;
-  private final Pool pool;
+  private final int recipe;
   private final SampleOrder order;
   private final BlockPreparer preparer;
   private final Consumer<String> notices;
@@ -36,24 +39,35 @@ public final class BlockDelivery {
   private long preparedRows;
   private Optional<String> ending = Optional.empty();
 
-  public BlockDelivery(
-      String name,
-      StreamSettings settings,
+  /** What a stream is made of. {@code wake} has it send what another stream's thread has queued. */
+  public record Parts(
       SourceSamples samples,
       Pool pool,
       SampleOrder order,
       BlockPreparer preparer,
-      Consumer<String> notices) {
+      Consumer<String> notices,
+      Runnable wake) {}
+
+  public BlockDelivery(String name, StreamSettings settings, Parts parts, SharedPlanner shared) {
     this.name = name;
-    this.pool = pool;
-    this.order = order;
-    this.preparer = preparer;
-    this.notices = notices;
-    planner = new Planner(order.plan(), pool);
+    this.shared = shared;
+    pool = parts.pool();
+    order = parts.order();
+    preparer = parts.preparer();
+    notices = parts.notices();
+    wake = parts.wake();
+    planner = shared.planner;
+    recipe = shared.add(this);
     groups =
         new ConsumerGroups(
             new ConsumerGroup.Context(
-                name, settings, planner, samples, order, preparer, new SeenPasses()));
+                name, settings, shared, recipe, parts.samples(), order, preparer));
+  }
+
+  /** The stream has ended. The others go on, and may use its blocks' numbers. */
+  public void leavePlanner() {
+    groups.all().forEach(group -> planner.disconnect(group.id));
+    shared.remove(recipe);
   }
 
   /** Comes before the clients' frames of a step. */
@@ -64,10 +78,9 @@ public final class BlockDelivery {
   /** Returns whether the next step should follow at once. Throws if the stream must fail. */
   public boolean step(long nowNs) {
     preparer.poll(nowNs).forEach(this::record);
-    List<Action> actions = planner.plan();
-    actions.forEach(this::carryOut);
+    boolean goesOn = shared.step(this);
     groups.all().forEach(group -> group.checkRanks(nowNs));
-    return actions.contains(new Action.Continue());
+    return goesOn;
   }
 
   private void record(SourceEvent event) {
@@ -76,7 +89,7 @@ public final class BlockDelivery {
         unprepared--;
         preparedRows += content.rows();
         contents.put(content.order().block(), content);
-        planner.prepared(content.order().block(), content.rows(), content.last());
+        planner.prepared(content.order(), content.rows(), content.last());
       }
       case SourceEvent.Skipped bad -> {
         notices.accept(bad.warning());
@@ -107,14 +120,17 @@ public final class BlockDelivery {
     }
   }
 
-  private void carryOut(Action action) {
+  void foresee(List<Long> samples) {
+    preparer.foresee(samples);
+  }
+
+  void prepare(Action.Prepare block) {
+    unprepared++;
+    preparer.submit(block);
+  }
+
+  void carryOut(Action.ForConsumer action) {
     switch (action) {
-      case Action.Continue _ -> {}
-      case Action.Foresee(List<Long> samples) -> preparer.foresee(samples);
-      case Action.Prepare block -> {
-        unprepared++;
-        preparer.submit(block);
-      }
       case Action.Offer offer ->
           groups
               .group(offer.consumer())

@@ -33,11 +33,11 @@ public final class ConsumerGroup {
   record Context(
       String stream,
       StreamSettings settings,
-      Planner planner,
+      SharedPlanner shared,
+      int recipe,
       SourceSamples source,
       SampleOrder order,
-      BlockPreparer preparer,
-      SeenPasses seen) {}
+      BlockPreparer preparer) {}
 
   final int id;
   final Frame.Attach request;
@@ -73,7 +73,7 @@ public final class ConsumerGroup {
     this.request = request;
     this.subset = subset;
     this.context = context;
-    planner = context.planner;
+    planner = context.shared.planner;
     settings = context.settings;
     samples = context.source.resolve(subset);
     watchdog = new RankWatchdog(context, request.group().size(), members);
@@ -83,7 +83,8 @@ public final class ConsumerGroup {
 
   private void attach() {
     long rows = (long) Math.max(1, request.batchSize()) * request.group().size();
-    planner.attach(id, (int) Math.min(rows, Integer.MAX_VALUE), request.joinsNow(), samples);
+    planner.attach(
+        id, context.recipe, (int) Math.min(rows, Integer.MAX_VALUE), request.joinsNow(), samples);
   }
 
   /** Before its first pass: starts the stream at that one, and returns true, if it is alone. */
@@ -92,7 +93,7 @@ public final class ConsumerGroup {
     boolean isAlone = planner.rewind(pass);
     attach();
     if (isAlone) {
-      context.seen.clear();
+      context.shared.seen.clear();
       firstNewPass = 0;
     }
     return isAlone;
@@ -118,7 +119,7 @@ public final class ConsumerGroup {
     connections++;
     // In lockstep, or on several nodes, it must read the same pass as the others.
     if (!settings.lockstep() && settings.ranks().isEmpty()) {
-      firstNewPass = Math.max(firstNewPass, context.seen.firstNew(client.pid()));
+      firstNewPass = Math.max(firstNewPass, context.shared.seen.firstNew(client.pid()));
     }
     return member;
   }
@@ -308,7 +309,7 @@ public final class ConsumerGroup {
 
   private void endTurn(GroupMember member) {
     if (member.turn != GroupMember.Turn.DONE) {
-      context.seen.record(member.client.pid(), member.nextPass);
+      context.shared.seen.record(member.client.pid(), member.nextPass);
     }
     watchdog.moved = true;
     List<GroupOffer> declined = member.decline();

@@ -23,9 +23,6 @@ public final class ConsumerGroups {
   private final Map<Integer, ConsumerGroup> groups = new LinkedHashMap<>();
   private final Map<Integer, GroupMember> members = new LinkedHashMap<>();
 
-  /** That of the latest consumer to find nobody else. */
-  private Frame.Seed seed = new Frame.Seed(0, "");
-
   ConsumerGroups(ConsumerGroup.Context context) {
     this.context = context;
   }
@@ -43,11 +40,11 @@ public final class ConsumerGroups {
     members.put(client.id(), member);
     Optional<Frame.Seed> own = wanted.filter(_ -> request.group().rank() == 0);
     if (own.isPresent() && group.rewind(own.get().firstPass())) {
-      seed = own.get();
+      context.shared().seed = own.get();
     }
     welcome.accept(member);
     own.map(Frame.Seed::origin)
-        .filter(origin -> !origin.isEmpty() && !origin.equals(seed.origin()))
+        .filter(origin -> !origin.isEmpty() && !origin.equals(context.shared().seed.origin()))
         .ifPresent(origin -> member.send(seedNotice(origin)));
     group.advance();
     return member;
@@ -113,7 +110,7 @@ public final class ConsumerGroups {
 
   /** Returns the pass at which the stream last started. */
   public long firstPass() {
-    return seed.firstPass();
+    return context.shared().seed.firstPass();
   }
 
   /** Returns the member on that connection, if it has attached. */

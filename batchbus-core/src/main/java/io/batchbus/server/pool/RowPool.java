@@ -23,6 +23,11 @@ public final class RowPool implements Pool {
   private static final int MAX_BLOCKS = 1 << 16;
   private static final int COMFORTABLE_BLOCKS = 16;
 
+  /** How much larger its blocks, and its whole memory, may be for fitting another pool. */
+  private static final int MAX_STRETCH = 8;
+
+  private static final long MAX_EXTRA_BYTES = 1 << 30;
+
   private final PoolLayout layout;
   private final LongSupplier freeBytes;
   private final MemoryFile file;
@@ -31,18 +36,41 @@ public final class RowPool implements Pool {
   private int reserved;
 
   public RowPool(String name, List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
+    this(name, layout(fields, limitBytes, freeBytes), Plan.MIN_BLOCKS, freeBytes);
+  }
+
+  private RowPool(String name, PoolLayout layout, int blocks, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
-    layout = layout(fields, limitBytes, Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES));
+    this.layout = layout;
     file = new MemoryFile("batchbus:" + name, layout.fileBytes());
     readOnly = file.openReadOnly();
     mapping = Mapping.writable(file.descriptor(), layout.fileBytes());
-    if (!reserve(Plan.MIN_BLOCKS - 1)) {
+    if (!reserve(blocks - 1)) {
       close();
-      throw tooLittle(Plan.MIN_BLOCKS * layout.blockBytes(), freeBytes.getAsLong());
+      throw tooLittle(blocks * layout.blockBytes(), freeBytes.getAsLong());
     }
   }
 
-  private static PoolLayout layout(List<Field> fields, OptionalLong limitBytes, long free) {
+  /**
+   * Returns a pool for other fields whose blocks have as many rows as these, and memory for that
+   * many blocks. Throws if those would be too large for it.
+   */
+  public RowPool beside(String name, List<Field> fields, OptionalLong limitBytes, int blocks) {
+    PoolLayout alone = layout(fields, limitBytes, freeBytes);
+    long rows = (long) alone.blocks() * alone.rowsPerBlock();
+    PoolLayout fitted =
+        new PoolLayout(fields, layout.rowsPerBlock(), (int) (rows / layout.rowsPerBlock()));
+    if (fitted.blocks() < Math.max(blocks, COMFORTABLE_BLOCKS)
+        || fitted.rowsPerBlock() > MAX_STRETCH * alone.rowsPerBlock()
+        || blocks * fitted.blockBytes() > reservedBytes() + MAX_EXTRA_BYTES) {
+      throw new BatchbusException("its rows are too large for the blocks of the running stream");
+    }
+    return new RowPool(name, fitted, Math.max(blocks, Plan.MIN_BLOCKS), freeBytes);
+  }
+
+  private static PoolLayout layout(
+      List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
+    long free = Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
     long rowBytes = new PoolLayout(fields, 1, 1).blockBytes();
     long needed = Plan.MIN_BLOCKS * rowBytes;
     if (needed > free) {
@@ -100,7 +128,8 @@ public final class RowPool implements Pool {
   @Override
   public boolean reserve(int block) {
     for (; reserved <= block; reserved++) {
-      if (freeBytes.getAsLong() < layout.blockBytes() + HEADROOM_BYTES) {
+      if (reserved == layout.blocks()
+          || freeBytes.getAsLong() < layout.blockBytes() + HEADROOM_BYTES) {
         return false;
       }
       for (int field = 0; field < layout.fields().size(); field++) {

@@ -14,6 +14,9 @@ public sealed interface BlockSource extends BlockPreparer, AutoCloseable
 
   SourceSamples samples();
 
+  /** Comes when all recipes have had their orders of one step. */
+  default void startOrders() {}
+
   /** Returns how many threads or processes prepare. */
   int threads();
 

@@ -25,7 +25,6 @@ import java.util.OptionalLong;
 /** Blocks of equal rows, which the server's own threads prepare from an indexed source. */
 public final class PipelineBlockSource implements BlockSource {
   private static final long MIN_SAMPLE_TIMEOUT_NS = Duration.ofSeconds(20).toNanos();
-  private static final Duration STOP_PATIENCE = Duration.ofSeconds(2);
 
   private final IndexedSource source;
   private final StreamSettings settings;
@@ -33,10 +32,32 @@ public final class PipelineBlockSource implements BlockSource {
   private final Rescanner rescans;
   private final SourceSamples samples;
   private final RowPool pool;
-  private final WorkerPool workers;
+  private final RecipeWork work;
 
   public PipelineBlockSource(
       String name, PipelineSettings pipeline, StreamSettings settings, Runnable wakeServer) {
+    this(
+        pipeline,
+        settings,
+        new RowPool(name, pipeline.source().fields(), settings.memoryBytes(), FreeMemory::bytes),
+        new WorkerPool(pipeline.threads(), settings.seed()),
+        wakeServer);
+  }
+
+  /** Returns the blocks of another recipe over the same samples, of which that many are in use. */
+  public PipelineBlockSource beside(
+      String name, PipelineSettings other, StreamSettings its, int blocks, Runnable wakeServer) {
+    RowPool own = pool.beside(name, other.source().fields(), its.memoryBytes(), blocks);
+    return new PipelineBlockSource(other, its, own, work.workers, wakeServer);
+  }
+
+  private PipelineBlockSource(
+      PipelineSettings pipeline,
+      StreamSettings settings,
+      RowPool pool,
+      WorkerPool workers,
+      Runnable wakeServer) {
+    this.pool = pool;
     this.settings = settings;
     this.pipeline = pipeline;
     source = pipeline.source();
@@ -53,10 +74,9 @@ public final class PipelineBlockSource implements BlockSource {
             source.identity() + (isWeighted ? ", weighted" : ""));
     samples = new SourceSamples(epochInfo, isWeighted, Optional.of(source));
     rescans = new Rescanner(source, wakeServer);
-    pool = new RowPool(name, source.fields(), settings.memoryBytes(), FreeMemory::bytes);
-    workers = new WorkerPool(pipeline, pool, settings.seed(), wakeServer);
-    workers.start(pipeline.threads());
-    pipeline.remote().ifPresent(remote -> remote.start(workers, pool, busyBlocks()));
+    work = new RecipeWork(pipeline, pool, workers, wakeServer);
+    workers.add(work);
+    pipeline.remote().ifPresent(remote -> remote.start(work, pool, busyBlocks()));
   }
 
   /**
@@ -103,6 +123,10 @@ public final class PipelineBlockSource implements BlockSource {
   public List<Frame.Counter> counters() {
     Map<String, Long> all = new HashMap<>(source.counters());
     pipeline.remote().ifPresent(remote -> all.putAll(remote.counters()));
+    if (work.workers.recipes() > 1 || work.sharedRows.sum() > 0) {
+      all.put("recipes", (long) work.workers.recipes());
+      all.put("shared_samples", work.sharedRows.sum());
+    }
     return all.entrySet().stream()
         .map(entry -> new Frame.Counter(entry.getKey(), entry.getValue()))
         .toList();
@@ -120,7 +144,15 @@ public final class PipelineBlockSource implements BlockSource {
 
   @Override
   public void submit(Action.Prepare order) {
-    pipeline.remote().ifPresentOrElse(remote -> remote.submit(order), () -> workers.submit(order));
+    pipeline
+        .remote()
+        .ifPresentOrElse(
+            remote -> remote.submit(order), () -> work.workers.order(new BlockTask(work, order)));
+  }
+
+  @Override
+  public void startOrders() {
+    work.workers.flush();
   }
 
   @Override
@@ -135,17 +167,17 @@ public final class PipelineBlockSource implements BlockSource {
               samples.grow(news.size());
               events.add(news);
             });
-    for (WorkerPool.Outcome outcome; (outcome = workers.nextOutcome()) != null; ) {
+    for (RecipeWork.Outcome outcome; (outcome = work.nextOutcome()) != null; ) {
       events.add(
           switch (outcome) {
-            case WorkerPool.Outcome.Prepared(Action.Prepare order, List<Long> good) -> {
+            case RecipeWork.Outcome.Prepared(Action.Prepare order, List<Long> good) -> {
               pipeline.remote().ifPresent(remote -> remote.finished(order.block()));
               yield new SourceEvent.Prepared(order, good, 0, good.size(), false);
             }
-            case WorkerPool.Outcome.Bad(long sample, String reason) ->
+            case RecipeWork.Outcome.Bad(long sample, String reason) ->
                 samples.skipped.add(source, sample, reason, pipeline.maxSkipped());
-            case WorkerPool.Outcome.Recovered(long sample) -> samples.skipped.remove(sample);
-            case WorkerPool.Outcome.Crashed(Throwable cause) ->
+            case RecipeWork.Outcome.Recovered(long sample) -> samples.skipped.remove(sample);
+            case RecipeWork.Outcome.Crashed(Throwable cause) ->
                 throw cause instanceof BatchbusException known
                     ? known
                     : new IllegalStateException("a worker crashed: " + cause, cause);
@@ -156,7 +188,7 @@ public final class PipelineBlockSource implements BlockSource {
 
   private void checkWorkers(long nowNs) {
     long limitNs = Math.max(settings.stallTimeout().toNanos(), MIN_SAMPLE_TIMEOUT_NS);
-    OptionalLong stuck = workers.stuckSample(nowNs, limitNs);
+    OptionalLong stuck = work.stuckSample(nowNs, limitNs);
     if (stuck.isPresent()) {
       throw new BatchbusException(
           "%s has not loaded in %s. Check its storage, or raise --stall-timeout"
@@ -168,9 +200,6 @@ public final class PipelineBlockSource implements BlockSource {
 
   @Override
   public void close() {
-    if (workers.stop(STOP_PATIENCE)) {
-      pool.close();
-      source.close();
-    }
+    work.end();
   }
 }

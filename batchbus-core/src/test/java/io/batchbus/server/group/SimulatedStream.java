@@ -82,7 +82,12 @@ final class SimulatedStream implements BlockPreparer, AutoCloseable {
             ? new DirectOrder(plan, samples)
             : new ShardedOrder(plan, samples, this, settings);
     BlockPreparer preparer = order instanceof ShardedOrder sharded ? sharded : this;
-    delivery = new BlockDelivery("s", settings, samples, pool, order, preparer, _ -> {});
+    delivery =
+        new BlockDelivery(
+            "s",
+            settings,
+            new BlockDelivery.Parts(samples, pool, order, preparer, _ -> {}, () -> {}),
+            new SharedPlanner(order.plan()));
   }
 
   @Override

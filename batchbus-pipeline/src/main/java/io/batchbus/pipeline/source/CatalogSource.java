@@ -30,17 +30,25 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** What the server reads: the samples of a catalog, fetched and then prepared by a recipe. */
 public final class CatalogSource implements IndexedSource {
   private final SampleFetcher fetcher;
   private final Storage storage;
-  private final SourceReport report;
+  private final Listing listing;
   private final CheckedRecipe recipe;
   private final RowLayout layout;
-  private final SourceVersion version;
-  private final String contents;
   private final boolean hasPaths;
+
+  /** What all recipes over one listing have in common. The last of them closes the storage. */
+  private record Listing(
+      SampleFetcher fetcher,
+      SourceVersion version,
+      ListingContext context,
+      DecodeOptions decoding,
+      String contents,
+      AtomicInteger recipes) {}
 
   CatalogSource(
       SampleFetcher fetcher,
@@ -48,12 +56,22 @@ public final class CatalogSource implements IndexedSource {
       ListingContext context,
       DecodeOptions decoding,
       CheckedRecipe recipe) {
-    this.fetcher = fetcher;
-    this.version = version;
+    this(
+        new Listing(
+            fetcher,
+            version,
+            context,
+            decoding,
+            ContentChecksums.of(fetcher.catalog()),
+            new AtomicInteger()),
+        recipe);
+  }
+
+  private CatalogSource(Listing listing, CheckedRecipe recipe) {
+    this.listing = listing;
+    fetcher = listing.fetcher();
     Catalog catalog = fetcher.catalog();
-    contents = ContentChecksums.of(catalog);
-    storage = context.storage();
-    report = context.report();
+    storage = listing.context().storage();
     this.recipe = recipe;
     List<SourceField> sourceFields = new ArrayList<>();
     // A rescan replaces the catalog, so these ask for the current one.
@@ -70,7 +88,13 @@ public final class CatalogSource implements IndexedSource {
     pathBytes.ifPresent(
         bytes -> sourceFields.add(SourceField.text("path", bytes, n -> fetcher.catalog().path(n))));
     hasPaths = pathBytes.isPresent();
-    layout = new RowLayout(fetcher, decoding, recipe, sourceFields);
+    layout = new RowLayout(fetcher, listing.decoding(), recipe, sourceFields);
+    listing.recipes().incrementAndGet();
+  }
+
+  /** Returns the same listing, fetching and caches under another recipe of the same kind. */
+  public CatalogSource with(CheckedRecipe other) {
+    return new CatalogSource(listing, other);
   }
 
   /** Returns the fields that the recipe makes; none if the source has no files for it. */
@@ -86,7 +110,7 @@ public final class CatalogSource implements IndexedSource {
   }
 
   public SourceReport report() {
-    return report;
+    return listing.context().report();
   }
 
   /** Returns what one sample is called. */
@@ -138,7 +162,7 @@ public final class CatalogSource implements IndexedSource {
   /** Returns whether a new listing would be this one. It reads storage. In doubt, it is not. */
   public boolean isCurrent() {
     try {
-      return storage.isCurrent() && version.isCurrent(fetcher.catalog());
+      return storage.isCurrent() && listing.version().isCurrent(fetcher.catalog());
     } catch (BatchbusException e) {
       return false; // Whoever lists it again will name the cause.
     }
@@ -151,7 +175,7 @@ public final class CatalogSource implements IndexedSource {
 
   /** Returns a checksum of the labels, and of whatever else the numbering leaves out. */
   public String contents() {
-    return contents;
+    return listing.contents();
   }
 
   @Override
@@ -181,7 +205,7 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public String identity() {
-    return numbering() + "/" + contents;
+    return numbering() + "/" + contents();
   }
 
   @Override
@@ -277,7 +301,9 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public void close() {
-    storage.close();
+    if (listing.recipes().decrementAndGet() == 0) {
+      storage.close();
+    }
     layout.close();
   }
 }

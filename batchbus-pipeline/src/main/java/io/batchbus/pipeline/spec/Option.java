@@ -119,6 +119,10 @@ public enum Option {
   RESCAN(SERVING, new OptionType.Flag(), "Look for new files before each epoch."),
   /** Set by {@code load}: the spec names the stream, and its jobs start it again if it dies. */
   ON_DEMAND(SERVING, new OptionType.Flag()),
+  /**
+   * A job that changes its recipe keeps its server's listing, whatever has become of the source.
+   */
+  SAME_LISTING(SERVING, new OptionType.Flag()),
   /** The caller's variables that name the servers of remote storage, one on each line. */
   ENDPOINTS(SERVING, new OptionType.Text("LINES")),
   LISTEN(

@@ -21,7 +21,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
+import java.util.Set;
 import java.util.function.Function;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
@@ -34,6 +36,16 @@ import java.util.stream.Stream;
  * made. It holds no password or signature.
  */
 public final class StreamSpec {
+  /** A job must not lose the cache or the threads that it asked for to another recipe's server. */
+  private static final List<Option> SERVER_OPTIONS =
+      List.of(
+          Option.CACHE,
+          Option.CACHE_SIZE,
+          Option.CACHE_IN,
+          Option.CACHE_DIR,
+          Option.THREADS,
+          Option.FETCHERS);
+
   private final String source;
   private final StreamOptions options;
   private final CheckedRecipe recipe;
@@ -194,6 +206,26 @@ public final class StreamSpec {
       form.put("seed", "none");
     }
     return form;
+  }
+
+  /**
+   * Returns whether one server can serve both. They may differ only in their recipes. In lockstep,
+   * one recipe would hold the other up, and a growing or networked stream has one recipe by design.
+   */
+  public boolean canShareServerWith(StreamSpec other) {
+    Set<String> ofRecipes =
+        Stream.concat(recipe.settings().stream(), other.recipe.settings().stream())
+            .map(Setting::name)
+            .collect(Collectors.toSet());
+    return differencesFrom(other).stream().allMatch(each -> ofRecipes.contains(each.name()))
+        && recipe.kind().equals(other.recipe.kind())
+        && (shuffles() || recipe.augments() == other.recipe.augments())
+        && SERVER_OPTIONS.stream()
+            .allMatch(each -> options.setting(each, "").equals(other.options.setting(each, "")))
+        && !(options.isLockstep()
+            || options.isSet(Option.RESCAN)
+            || options.isGiven(Option.RANKS)
+            || options.listens());
   }
 
   /** Returns how a caller's spec differs from this one. An omitted seed that is random fits any. */

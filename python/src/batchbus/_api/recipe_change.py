@@ -1,0 +1,40 @@
+"""What set_recipe() does for a loader from load(): it moves to the stream of another recipe."""
+
+from typing import cast
+
+from batchbus._client.connector import Connector
+from batchbus._client.options import Options, check_options
+from batchbus._launch.finder import StreamFinder
+from batchbus._recipe import translate
+
+
+class RecipeChange:
+    """Takes the options that were passed to load() itself, which outrank a recipe's own."""
+
+    def __init__(self, connector: Connector, finder: StreamFinder, options: Options) -> None:
+        self._connector = connector
+        self._finder = finder
+        self._options = options
+        self._next: tuple[StreamFinder, Options] | None = None
+
+    def prepare(self, recipe: object, size: int | None, node_ranks: str) -> None:
+        """Start the stream now, so that a mistake is raised where it was made."""
+        translated = translate.translate_recipe(recipe)
+        options = cast(Options, translated.consumer_options | dict(self._options))
+        check_options(None, options)
+        if size is None and (
+            recipe is None or (isinstance(recipe, str) and recipe in translate.BUILT_IN)
+        ):
+            size = cast(int | None, self._finder.spec.get("size"))
+        given = translated.server_options | ({} if size is None else {"size": str(size)})
+        finder = self._finder.with_recipe(given, beside=self._connector.name)
+        finder(node_ranks)
+        self._next = finder, options
+
+    def apply(self) -> bool:
+        """Point the connector at the new recipe, and return whether there was one."""
+        if self._next is None:
+            return False
+        (self._finder, self._connector.options), self._next = self._next, None
+        self._connector.locate, self._connector.adapt = self._finder, self._finder.adapt
+        return True
