@@ -12,6 +12,7 @@ import comparing
 import first_batch
 import goals
 import identifying
+import many_recipes
 import memory
 import pacing
 import sharing
@@ -32,6 +33,8 @@ _PARTS = {
     "pace": 3,
     "storage": 3,
     "memory": 2,
+    "recipes": 2,
+    "clips": 2,
     "randaugment": 3,
     "audio": 3,
     "model": 3,
@@ -61,6 +64,8 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         "pace": lambda: pacing.measure(full, SAMPLES),
         "storage": lambda: storing.measure(photos, full, repeats),
         "memory": lambda: memory.measure(photos),
+        "recipes": lambda: many_recipes.images(full, repeats),
+        "clips": lambda: many_recipes.videos(photos, scratch, repeats),
         "randaugment": lambda: workloads.randaugment(full, repeats),
         "audio": lambda: workloads.audio(options.flac, scratch, repeats),
         "model": lambda: workloads.frozen_model(photos, scratch, repeats),

@@ -4,6 +4,7 @@ Each line of input starts an epoch; the answer is the batches and the images tha
 """
 
 import importlib
+import json
 import mmap
 import sys
 from collections.abc import Iterable, Iterator
@@ -37,7 +38,7 @@ class Encoding:
             yield torch.cat([self._model(part) for part in parts]), labels
 
 
-def open_dataset(kind: str, source: str, size: int) -> Any:
+def open_dataset(kind: str, source: str, size: int, magnitude: int = 9) -> Any:
     if kind in sounds.ROUTES:
         return sounds.Spectrograms(Path(source), kind)
     on_tensors = kind.endswith("-v2")
@@ -46,7 +47,7 @@ def open_dataset(kind: str, source: str, size: int) -> Any:
         [
             steps.RandomResizedCrop(size),
             steps.RandomHorizontalFlip(),
-            *[steps.RandAugment()] * kind.startswith("randaugment"),
+            *[steps.RandAugment(magnitude=magnitude)] * kind.startswith("randaugment"),
             v2.ToDtype(torch.float32, scale=True) if on_tensors else transforms.ToTensor(),
             steps.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225], inplace=on_tensors),
         ]
@@ -68,12 +69,17 @@ def collate(samples: list[tuple[torch.Tensor, int]]) -> Any:
     return default_collate(samples)
 
 
-def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int) -> Loader:
+def open_loader(
+    kind: str, source: str, batch_size: int, size: int, workers: int, variant: str = "{}"
+) -> Loader:
+    special = json.loads(variant)
+    if kind == "load":
+        return batchbus.load(source, special["recipe"], batch_size, timeout=120)
     if kind.startswith("batchbus"):
         consumer = batchbus.Consumer(source, batch_size, timeout=120)
         return Encoding(consumer) if kind == "batchbus-encoding" else consumer
     own = DataLoader(
-        open_dataset(kind, source, size),
+        open_dataset(kind, source, **{"size": size, **special}),
         batch_size,
         shuffle=kind != "webdataset",
         num_workers=workers,
@@ -84,9 +90,9 @@ def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int
 
 
 def main() -> None:
-    kind, source, *numbers = sys.argv[1:]
+    kind, source, batch_size, size, workers, *variant = sys.argv[1:]
     torch.set_num_threads(1)  # Idle threads of the touching would spin, on either side.
-    loader = open_loader(kind, source, *map(int, numbers))
+    loader = open_loader(kind, source, int(batch_size), int(size), int(workers), *variant)
     print(0, 0, flush=True)
     for _ in sys.stdin:
         batches = images_read = 0

@@ -30,6 +30,8 @@ class Setup:
     size: int = 224
     workers: int = 2  # Of each DataLoader.
     options: tuple[str, ...] = ()  # Of the server.
+    variants: tuple[str, ...] = ()  # For each job, as JSON, what it does unlike the others.
+    is_apart: bool = False  # Whether each job has a folder of sockets, and so a server, of its own.
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,19 @@ class Trial:
             self._servers = [stack.enter_context(serving(folder, sockets, *size, *setup.options))]
         command = [sys.executable, _HERE / "job.py", setup.kind, source]
         command += [setup.batch_size, setup.size, setup.workers]
+        folders = [
+            stack.enter_context(tempfile.TemporaryDirectory()) if setup.is_apart else sockets
+            for _ in range(setup.jobs)
+        ]
         self._jobs = [
-            stack.enter_context(_running(command, environment)) for _ in range(setup.jobs)
+            stack.enter_context(_running([*command, variant], environment | {"BATCHBUS_DIR": own}))
+            for own, variant in zip(folders, setup.variants or ["{}"] * setup.jobs, strict=True)
         ]
         self._answers()
         self._hosts = []
-        if setup.kind.startswith("share"):
-            stack.callback(stop_all, sockets)
-            self._hosts = server_pids(sockets)
+        for own in set(folders) if setup.kind.startswith(("share", "load")) else ():
+            stack.callback(stop_all, own)
+            self._hosts += server_pids(own)
         self._private_at_start = memory([job.pid for job in self._jobs], "Pss_Anon")
         self.epoch()
 
@@ -105,17 +112,22 @@ def serving(
     return _running(command, {**os.environ, "BATCHBUS_DIR": sockets}, Path(sockets, "log"))
 
 
+def statuses(sockets: str) -> Any:
+    return json.loads(_batchbus({**os.environ, "BATCHBUS_DIR": sockets}, "ls", "--json"))
+
+
 def status(sockets: str) -> Any:
-    (stream,) = json.loads(_batchbus({**os.environ, "BATCHBUS_DIR": sockets}, "ls", "--json"))
+    (stream,) = statuses(sockets)
     return stream
 
 
 def server_pids(sockets: str) -> list[int]:
     """Return those of the streams in that folder, and of the hosts of shared loaders."""
-    if not any(Path(sockets).glob("*.sock")):
-        return []
-    stream = status(sockets)
-    return [stream["pid"], *map(int, re.findall(r" in pid (\d+)$", stream["settings"]["source"]))]
+    pids: set[int] = set()
+    for stream in statuses(sockets) if any(Path(sockets).glob("*.sock")) else ():
+        hosts = re.findall(r" in pid (\d+)$", stream["settings"]["source"])
+        pids |= {stream["pid"], *map(int, hosts)}
+    return list(pids)
 
 
 def stop_all(sockets: str) -> None:

@@ -1,4 +1,5 @@
 import itertools
+import re
 import subprocess
 import sys
 
@@ -43,6 +44,15 @@ def test_several_models_learn_from_one_recipe(data, cifar, example, options, job
     folder = data / "spoken-digits" if example == "spoken_digits" else cifar
     lines = run(f"pytorch/{example}.py", folder, *options.split())
     assert [float(line.split()[-1]) > least for line in lines] == [True] * jobs
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.usefixtures("stops_streams")
+def test_the_trials_of_a_study_learn_and_share_their_decoding(cifar):
+    lines = run("pytorch/optuna_study.py", cifar, "--trials=1", "--epochs=3", "--sizes", "24", "32")
+    shares = [int(re.findall(r"(\d+)% decoded", x)[0]) for x in lines if x.startswith("trial")]
+    assert (len(shares), max(shares) > 50) == (4, True)
+    assert float(lines[-1].split()[-1]) > 0.75
 
 
 def test_the_example_recipes_run(data, stops_streams):

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 import batchbus
-from pictures import save
+from pictures import film, save
 from processes import cli, eventually, stop, streams
 
 COUNT = 96
@@ -86,6 +86,7 @@ def test_each_recipe_gives_what_it_gives_alone_from_one_decode(photos, shuffle):
     assert [(each["prepared"], each["counters"]["shared_samples"]) for each in stats] == [
         (COUNT, COUNT)
     ] * 4
+    assert stats[0]["counters"]["decoded_samples"] == COUNT
     assert "3 other recipes: 100% of its samples" in cli("top", "--once").stdout
 
 
@@ -98,6 +99,16 @@ def test_recipes_of_audio_share_too(tmp_path):
     steps = [[second], [second, {"step": "Gain", "db": [-6, 6]}], [second | {"seconds": 0.25}]]
     stats = together_and_alone(tmp_path, [{"audio": each} for each in steps], field="audio")
     assert {each["counters"]["shared_samples"] for each in stats} == {20}
+
+
+@pytest.mark.usefixtures("unseeded")
+def test_recipes_of_video_share_too(tmp_path):
+    for number in range(6):
+        film(tmp_path / f"{number}.mp4", 20 + number)
+    clip = {"step": "RandomClip", "frames": 4, "stride": 2}
+    steps = [[clip, crop(16), JITTER], [clip, crop(16), JITTER, augment(9)], [clip | {"stride": 3}]]
+    stats = together_and_alone(tmp_path, [{"video": each} for each in steps], field="video")
+    assert {each["counters"]["decoded_samples"] for each in stats} == {6}
 
 
 @pytest.mark.usefixtures("unseeded")
@@ -171,6 +182,18 @@ def test_after_a_kill_each_job_finishes_its_epoch_on_one_new_server(photos):
         assert sorted(n for n, _ in rows(batches)) == [*range(COUNT)]
         assert {batch[1].shape[-1] for batch in batches} == {size}
     assert len({loader.stats()["pid"] for loader in loaders}) == 1
+
+
+@pytest.mark.usefixtures("unseeded")
+def test_training_and_validation_share_the_listing_and_the_cache(photos):
+    train = load(photos, "imagenet-train", size=16, cache="decoded")
+    assert len(rows(train)) == COUNT
+    tests = [load(photos, "imagenet-eval", size=size, cache="decoded") for size in (16, 24)]
+    stop(train.stats()["name"])
+    for epoch in zip(*zip(*tests, strict=True), strict=True):
+        assert [n for n, _ in rows(epoch)] == [*range(COUNT)]
+    counters = tests[0].stats()["counters"]
+    assert (counters["decoded_misses"], counters["shared_samples"]) == (COUNT, COUNT)
 
 
 def test_a_seeded_jobs_own_loaders_keep_their_orders_to_themselves(photos):

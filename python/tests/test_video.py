@@ -1,36 +1,15 @@
 """Clips against PyAV's frames."""
 
-from fractions import Fraction
-
 import av
 import numpy as np
 import pytest
 
 import batchbus
-from pictures import scene
+from pictures import film
 from recipes import epoch, link_copies, only_stream, step
 from sources import write_tar
 
 pytestmark = pytest.mark.usefixtures("stops_streams")
-
-
-def film(path, frames, codec="libx264", *, uneven=False, turn=(), muxing=None, **options):
-    """Write a pan across a scene, in which no two frames are alike."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    wide = (
-        scene(48, 66 + 2 * frames) // 2 + scene(48, 3).mean(1, keepdims=True).astype("uint8") // 2
-    )
-    with av.open(path, "w", options=muxing or {}) as file:
-        stream = file.add_stream(codec, 25, {"g": "12", "bf": "2", "b": "900k", **options})
-        stream.width, stream.height = 66, 48
-        if turn:
-            stream.set_display_rotation(*turn)
-        for number in range(frames):
-            frame = av.VideoFrame.from_ndarray(wide[:, 2 * number : 2 * number + 66].copy())
-            frame.pts, frame.time_base = number + uneven * (number // 7) ** 2, Fraction(1, 25)
-            file.mux(stream.encode(frame))
-        file.mux(stream.encode())
-    return path
 
 
 def copy_packets(source, target, *, skipped=0, restamp=False):

@@ -107,6 +107,17 @@ class FreePaceTest {
   }
 
   @Test
+  void recipesOfAnySpeedShareTheDecodingAndLittleIsMadeInVain() {
+    for (double[] speeds : new double[][] {{1, 1, 1, 1}, {1, 0.5}, {1, 0.8, 0.5, 0.2}, {1, 0.01}}) {
+      Race race = new Race(10_000);
+      race.stream.recipes = speeds.length;
+      IntStream.range(0, speeds.length).forEach(n -> race.add(speeds[n], 100L * n, ALL));
+      assertAtMost(1.1, race.run(6000));
+      assertAtMost(1.03, (double) race.stream.preparedSamples / race.rowsTaken());
+    }
+  }
+
+  @Test
   void slowerConsumersRideOnTheFastest() {
     Race race = new Race(10_000).add(1, 0, ALL).add(0.8, 100, ALL).add(0.6, 250, ALL);
     assertAtMost(1.15, race.add(0.3, 400, ALL).run(4000));

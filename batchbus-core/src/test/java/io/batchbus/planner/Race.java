@@ -43,7 +43,7 @@ final class Race {
     return this;
   }
 
-  /** Returns the samples prepared, over those that the fastest took. */
+  /** Returns the samples decoded, over those that the fastest took. */
   double run(long ticks) {
     for (long tick = 0; tick < ticks; tick++) {
       for (Runner runner : runners) {
@@ -55,8 +55,15 @@ final class Race {
         }
       }
     }
-    return (double) stream.preparedSamples
-        / runners.stream().mapToLong(r -> r.rows).max().orElse(1);
+    return (double) stream.decodedSamples / rowsOfFastest();
+  }
+
+  long rowsTaken() {
+    return runners.stream().mapToLong(runner -> runner.rows).sum();
+  }
+
+  private long rowsOfFastest() {
+    return runners.stream().mapToLong(runner -> runner.rows).max().orElse(1);
   }
 
   private void step(Runner runner) {

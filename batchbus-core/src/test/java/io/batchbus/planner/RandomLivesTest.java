@@ -64,6 +64,12 @@ class RandomLivesTest {
             .toArray();
     Optional<Pieces> pieces = Optional.of(new Pieces(starts, 3)).filter(_ -> random.nextBoolean());
     Simulation stream = new Simulation(plan.with(pieces), random.nextInt(4));
+    boolean mayHaveRecipes =
+        !lockstep
+            && !plan.hasWholeBlocks()
+            && !stream.isSequential()
+            && passes != Plan.Passes.FIXED;
+    stream.recipes = mayHaveRecipes ? random.nextInt(1, 4) : 1;
     for (int event = 0; event < 600; event++) {
       happen(stream, random);
     }

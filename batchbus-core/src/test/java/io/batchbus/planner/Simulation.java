@@ -31,9 +31,17 @@ final class Simulation {
   final List<Action.Prepare> preparing = new ArrayList<>();
   final List<Action> warnings = new ArrayList<>();
   long preparedSamples;
+
+  /** Recipes that are ordered a block in the same step share its decoding. */
+  long decodedSamples;
+
+  /** Consumers get the recipes in turn. */
+  int recipes = 1;
+
   long nowNs;
 
   private final Map<Integer, Action.Prepare> contents = new HashMap<>();
+  private final Map<Integer, Set<Integer>> readyRecipes = new HashMap<>();
   private final Map<Long, Long> batchesMade = new HashMap<>();
   private final Memory memory;
   private int size;
@@ -60,6 +68,7 @@ final class Simulation {
   /** A consumer that takes whole blocks. */
   final class Reader {
     final int id = nextId++;
+    final int recipe = id % recipes;
     final Deque<Action.Offer> offers = new ArrayDeque<>();
     final List<Integer> held = new ArrayList<>();
     final List<Long> samples = new ArrayList<>();
@@ -105,7 +114,7 @@ final class Simulation {
       held.clear();
       starved = false;
       nextForeignPass = nextPass;
-      planner.attach(id, 0, batchSize, joinsNow, subset);
+      planner.attach(id, recipe, batchSize, joinsNow, subset);
       if (reading) {
         BitSet owed = new BitSet();
         expected.forEach(sample -> owed.set(sample.intValue()));
@@ -203,6 +212,7 @@ final class Simulation {
     planner = new Planner(plan, memory);
     planner.setTime(nowNs);
     preparing.clear();
+    contents.clear();
     readers.values().forEach(Reader::reconnect);
     settle();
   }
@@ -217,7 +227,7 @@ final class Simulation {
     readers.put(reader.id, reader);
     reader.batchSize = batchSize;
     reader.subset = subset;
-    planner.attach(reader.id, 0, batchSize, joinsNow, subset);
+    planner.attach(reader.id, reader.recipe, batchSize, joinsNow, subset);
     settle();
     return reader;
   }
@@ -232,6 +242,7 @@ final class Simulation {
 
   void finishPreparing(int which) {
     Action.Prepare order = preparing.remove(which);
+    readyRecipes.get(order.block()).add(order.recipe());
     planner.prepared(order, order.samples().size(), order.samples().isEmpty());
     settle();
   }
@@ -263,20 +274,32 @@ final class Simulation {
 
   private boolean step() {
     List<Action> actions = planner.plan();
+    Set<Integer> decoded = new HashSet<>();
     for (Action action : actions) {
       switch (action) {
         case Action.Continue _, Action.Foresee _ -> {}
         case Action.Prepare asked -> {
           Action.Prepare order = isSequential() ? nextBatch(asked) : asked;
           assertTrue(order.block() < plan.maxBlocks(), "the pool is over its limit");
-          assertFalse(inUse().get(order.block()), "a block was reused while in use");
+          Action.Prepare old = contents.get(order.block());
+          if (old == null
+              || old.pass() != order.pass()
+              || !old.samples().equals(order.samples())
+              || readyRecipes.get(order.block()).contains(order.recipe())
+              || preparing.contains(order)) {
+            assertFalse(inUse().get(order.block()), "a block was reused while in use");
+            readyRecipes.put(order.block(), new HashSet<>());
+          }
+          decodedSamples += decoded.add(order.block()) ? order.samples().size() : 0;
           assertTrue(order.samples().stream().allMatch(sample -> sample < size), "no such sample");
           contents.put(order.block(), order);
           preparing.add(order);
           preparedSamples += order.samples().size();
         }
         case Action.Offer offer -> {
-          assertFalse(preparing.contains(contents.get(offer.block())), "offered unfinished");
+          assertTrue(
+              readyRecipes.get(offer.block()).contains(readers.get(offer.consumer()).recipe),
+              "offered unfinished");
           assertTrue(readers.get(offer.consumer()).reading, "offered between epochs");
           readers.get(offer.consumer()).offers.add(offer);
         }

@@ -61,9 +61,14 @@ public record ListedStream(StreamSpec spec, CatalogSource source) {
     return spec.options().settings(spec.shuffles(), spec.shown(), Devices.checked(spec.options()));
   }
 
-  /** Returns whether that spec's recipe can be served from this listing. */
+  /**
+   * Returns whether that spec's recipe can be served from this listing. How pieces are read depends
+   * on the order.
+   */
   boolean canShareWith(StreamSpec other) {
-    return !source.recipeFields().isEmpty() && spec.canShareServerWith(other);
+    return !source.recipeFields().isEmpty()
+        && spec.canShareListingWith(other)
+        && (source.pieces().isEmpty() || spec.shuffles() == other.shuffles());
   }
 
   /** Returns what must be equal for two machines to make the same rows. Their paths may differ. */

@@ -7,8 +7,11 @@ import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.NameReservation;
 import io.batchbus.server.StreamServer;
 import io.batchbus.server.connection.StartupResponder;
+import io.batchbus.server.source.PipelineSettings;
 import java.time.temporal.ChronoUnit;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
@@ -17,8 +20,23 @@ import java.util.function.Consumer;
  * A stream of the built-in pipeline that runs in this process, and the streams of other recipes
  * that are added to it. The command line, Python's {@code load} and the Java API all start here.
  */
-public record LocalStream(ListedStream listed, StreamServer server, Optional<Network> network)
-    implements AutoCloseable {
+public final class LocalStream implements AutoCloseable {
+  private final ListedStream listed;
+  private final StreamServer server;
+  private final Optional<Network> network;
+
+  /** The first stream of each planner, and its spec. */
+  private final Map<StreamServer, StreamSpec> planners = new LinkedHashMap<>();
+
+  private boolean hasEnded;
+
+  private LocalStream(ListedStream listed, StreamServer server, Optional<Network> network) {
+    this.listed = listed;
+    this.server = server;
+    this.network = network;
+    planners.put(server, listed.spec());
+  }
+
   /**
    * Lists the source, and starts serving. The name is released when the stream ends or fails to
    * start. Warnings that come after the start go to the consumers too.
@@ -29,7 +47,7 @@ public record LocalStream(ListedStream listed, StreamServer server, Optional<Net
     Consumer<String> warn =
         message -> {
           if (started.isDone()) {
-            started.resultNow().server.siblings().forEach(each -> each.warnConsumers(message));
+            started.resultNow().running().forEach(each -> each.warnConsumers(message));
           }
           show.accept(message);
         };
@@ -59,28 +77,66 @@ public record LocalStream(ListedStream listed, StreamServer server, Optional<Net
     }
   }
 
+  /** Returns the first stream. */
+  public StreamServer server() {
+    return server;
+  }
+
+  public Optional<Network> network() {
+    return network;
+  }
+
   public CatalogSource source() {
     return listed.source();
   }
 
-  /** Returns whether {@link #add} takes that spec. */
+  /** Returns whether {@link #add} takes that spec now. */
   public boolean canShareWith(StreamSpec other) {
-    return listed.canShareWith(other);
+    return listed.canShareWith(other) && !running().isEmpty();
   }
 
-  /** Starts a stream of another recipe, which shares the listing, the caches and the decoding. */
+  /** Starts a stream of another recipe, which shares the listing and the caches. */
   public StreamServer add(NameReservation reservation, StreamSpec spec) {
     Runnable release = () -> {};
     try (StartupResponder responder = StartupResponder.open(reservation)) {
       ListedStream other = new ListedStream(spec, source().with(spec.recipe()));
       release = other.source()::close;
-      return server.startBeside(
-          responder, other.pipeline(Optional.empty(), this::addForLoad), other.settings());
+      return serve(responder, other);
     } catch (RuntimeException | Error e) {
       reservation.close();
       release.run();
       throw e;
     }
+  }
+
+  /** It shares the decoding too, with the first streams that have its order and room for it. */
+  private synchronized StreamServer serve(StartupResponder responder, ListedStream other) {
+    PipelineSettings pipeline = other.pipeline(Optional.empty(), this::addForLoad);
+    if (hasEnded || running().isEmpty()) {
+      throw new BatchbusException("the server is ending");
+    }
+    for (Map.Entry<StreamServer, StreamSpec> planner : planners.entrySet()) {
+      try {
+        if (planner.getValue().canShareBlocksWith(other.spec())) {
+          return planner.getKey().startBeside(responder, pipeline, other.settings());
+        }
+      } catch (BatchbusException _) {
+        // Its rows do not fit there, or those streams have just ended.
+      }
+    }
+    StreamServer own = StreamServer.start(responder, pipeline, other.settings());
+    planners.put(own, other.spec());
+    return own;
+  }
+
+  private synchronized List<StreamServer> running() {
+    planners.keySet().removeIf(first -> first.siblings().isEmpty());
+    return planners.keySet().stream().flatMap(first -> first.siblings().stream()).toList();
+  }
+
+  private synchronized List<StreamServer> refuseMore() {
+    hasEnded = true;
+    return running();
   }
 
   /** Returns the new stream's name, or nothing if the caller must start a server of its own. */
@@ -104,20 +160,20 @@ public record LocalStream(ListedStream listed, StreamServer server, Optional<Net
 
   /** Waits until this stream and all that were added have ended. */
   public void awaitAll() {
-    for (List<StreamServer> left = List.of(server); !left.isEmpty(); left = server.siblings()) {
+    for (List<StreamServer> left = List.of(server); !left.isEmpty(); left = running()) {
       left.forEach(each -> each.awaitEnd(ChronoUnit.MILLENNIA.getDuration()));
     }
   }
 
   /** Stops all as if this process had died: their consumers look for another server. */
   public void abandon() {
-    server.siblings().forEach(StreamServer::abandon);
+    refuseMore().forEach(StreamServer::abandon);
   }
 
   @Override
   public void close() {
+    refuseMore().forEach(StreamServer::close);
     server.close();
-    server.siblings().forEach(StreamServer::close);
     network.ifPresent(Network::close);
   }
 }

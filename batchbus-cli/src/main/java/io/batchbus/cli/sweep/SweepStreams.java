@@ -5,6 +5,7 @@ import io.batchbus.pipeline.LocalStream;
 import io.batchbus.pipeline.StreamNames;
 import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.NameReservation;
 import io.batchbus.server.StreamServer;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -49,14 +50,10 @@ final class SweepStreams implements AutoCloseable {
 
   private StreamServer start(String name) {
     StreamSpec spec = specOf(name);
-    if (first.canShareWith(spec)) {
-      try {
-        return first.add(StreamNames.reserve(name), spec);
-      } catch (BatchbusException _) {
-        // Its rows may not fit beside the others. Any other fault comes again below.
-      }
-    }
-    return LocalStream.start(StreamNames.reserve(name), spec, warn).server();
+    NameReservation reservation = StreamNames.reserve(name);
+    return first.canShareWith(spec)
+        ? first.add(reservation, spec)
+        : LocalStream.start(reservation, spec, warn).server();
   }
 
   private StreamSpec specOf(String name) {

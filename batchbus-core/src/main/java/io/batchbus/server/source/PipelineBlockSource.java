@@ -125,6 +125,7 @@ public final class PipelineBlockSource implements BlockSource {
     pipeline.remote().ifPresent(remote -> all.putAll(remote.counters()));
     if (work.workers.recipes() > 1 || work.sharedRows.sum() > 0) {
       all.put("recipes", (long) work.workers.recipes());
+      all.put("decoded_samples", work.workers.decodes.sum());
       all.put("shared_samples", work.sharedRows.sum());
     }
     return all.entrySet().stream()

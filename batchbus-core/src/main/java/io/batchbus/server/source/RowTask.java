@@ -130,5 +130,6 @@ final class RowTask implements WorkerThreads.Task {
       restNs -= spentNs[i];
     }
     pool.decoding.add(restNs);
+    pool.decodes.increment();
   }
 }

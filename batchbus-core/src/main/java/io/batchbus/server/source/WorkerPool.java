@@ -9,6 +9,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.stream.Collectors;
 
 /**
@@ -26,6 +27,7 @@ final class WorkerPool {
 
   final WorkerThreads shared;
   final RowCost decoding = new RowCost();
+  final LongAdder decodes = new LongAdder();
 
   private final long seed;
   private final List<RecipeWork> recipes = new ArrayList<>();

@@ -16,6 +16,7 @@ import io.batchbus.text.Units;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -23,7 +24,6 @@ import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.Set;
 import java.util.function.Function;
-import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
@@ -209,23 +209,28 @@ public final class StreamSpec {
   }
 
   /**
-   * Returns whether one server can serve both. They may differ only in their recipes. In lockstep,
-   * one recipe would hold the other up, and a growing or networked stream has one recipe by design.
+   * Returns whether one listing, with its caches, serves both. They may differ in their recipes and
+   * in whether they shuffle. A growing or networked stream has its listing to itself.
    */
-  public boolean canShareServerWith(StreamSpec other) {
-    Set<String> ofRecipes =
-        Stream.concat(recipe.settings().stream(), other.recipe.settings().stream())
-            .map(Setting::name)
-            .collect(Collectors.toSet());
-    return differencesFrom(other).stream().allMatch(each -> ofRecipes.contains(each.name()))
+  public boolean canShareListingWith(StreamSpec other) {
+    Set<String> mayDiffer = new HashSet<>(Set.of("shuffle"));
+    Stream.concat(recipe.settings().stream(), other.recipe.settings().stream())
+        .forEach(setting -> mayDiffer.add(setting.name()));
+    return differencesFrom(other).stream().allMatch(each -> mayDiffer.contains(each.name()))
         && recipe.kind().equals(other.recipe.kind())
-        && (shuffles() || recipe.augments() == other.recipe.augments())
         && SERVER_OPTIONS.stream()
             .allMatch(each -> options.setting(each, "").equals(other.options.setting(each, "")))
-        && !(options.isLockstep()
-            || options.isSet(Option.RESCAN)
-            || options.isGiven(Option.RANKS)
-            || options.listens());
+        && !(options.isSet(Option.RESCAN) || options.isGiven(Option.RANKS) || options.listens());
+  }
+
+  /**
+   * Returns whether two specs of one listing can also have their blocks planned together. In
+   * lockstep, one recipe would hold the other up.
+   */
+  public boolean canShareBlocksWith(StreamSpec other) {
+    return shuffles() == other.shuffles()
+        && (shuffles() || recipe.augments() == other.recipe.augments())
+        && !options.isLockstep();
   }
 
   /** Returns how a caller's spec differs from this one. An omitted seed that is random fits any. */
