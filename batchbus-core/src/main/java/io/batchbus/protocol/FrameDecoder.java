@@ -87,19 +87,8 @@ final class FrameDecoder {
       case FrameType.FILLED -> new Frame.Filled(u32(), bool());
       case FrameType.IMPORT -> new Frame.Import(text(), bool());
       case FrameType.IMPORTED -> new Frame.Imported(bool(), bool(), text());
-      case FrameType.FETCH ->
-          new Frame.Fetch(
-              u64(),
-              bool(),
-              list(() -> new Frame.BlockRange(u32(), u64(), u64())),
-              list(this::u64));
-      case FrameType.FETCHED ->
-          new Frame.Fetched(
-              u64(),
-              list(
-                  () -> new Frame.GpuBuffer(ByteBuffer.wrap(raw()), u64(), ByteBuffer.wrap(raw()))),
-              list(() -> new Frame.GpuPlace(u32(), u64(), u64())),
-              text());
+      case FrameType.FETCH -> fetch();
+      case FrameType.FETCHED -> fetched();
       case FrameType.SEED -> new Frame.Seed(u64(), text());
       case FrameType.WANT -> new Frame.Want(u64(), list(this::u64));
       case FrameType.RETIRE -> new Frame.Retire();
@@ -130,6 +119,19 @@ final class FrameDecoder {
       case FrameType.STATUS -> status();
       default -> throw new ProtocolException("no frame has the type " + Byte.toUnsignedInt(type));
     };
+  }
+
+  private Frame fetch() {
+    return new Frame.Fetch(
+        u64(), bool(), list(() -> new Frame.BlockRange(u32(), u64(), u64())), list(this::u64));
+  }
+
+  private Frame fetched() {
+    return new Frame.Fetched(
+        u64(),
+        list(() -> new Frame.GpuBuffer(ByteBuffer.wrap(raw()), u64(), ByteBuffer.wrap(raw()))),
+        list(() -> new Frame.GpuPlace(u32(), u64(), u64())),
+        text());
   }
 
   private Frame status() {

@@ -2,7 +2,7 @@ package io.batchbus.server.source;
 
 /** The usual time that something takes for a row. A thread that was descheduled hardly moves it. */
 final class RowCost {
-  private static final int FIRST_ROWS = 4;
+  private static final int FIRST_ROWS = 16;
   private static final int SMOOTHING = 8;
 
   private long ns = Long.MAX_VALUE;
