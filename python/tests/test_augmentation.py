@@ -126,6 +126,49 @@ def test_a_policy_gives_each_of_torchvisions_outcomes_as_often(tmp_path, policy)
     assert stats.chisquare(seen, np.array(list(odds.values())) * 3000).pvalue > 0.001
 
 
+@pytest.mark.parametrize("name", ["imagenet", "cifar10", "svhn"])
+def test_auto_augment_gives_each_of_torchvisions_outcomes_as_often(tmp_path, name):
+    picture = Image.fromarray(scene(19, 23) // 4 * 3 + 20)
+    policy = transforms.AutoAugment(transforms.AutoAugmentPolicy(name), BILINEAR, [9, 80, 200])
+    space = policy._augmentation_space(10, (19, 23))
+
+    def branches(image, op, chance, magnitude):
+        sizes, is_signed = space[op]
+        size = 0 if magnitude is None else sizes[magnitude].item()
+        yield image, 1 - chance
+        for signed in (size, -size if is_signed else size):
+            yield autoaugment._apply_op(image, op, signed, BILINEAR, policy.fill), chance / 2
+
+    odds = collections.Counter()
+    for first, second in policy.policies:
+        for between, chance in branches(picture, *first):
+            for outcome, then in branches(between, *second):
+                odds[levels_of(outcome).tobytes()] += chance * then / len(policy.policies)
+    odds = +odds
+    outcomes = np.stack([np.frombuffer(outcome, int) for outcome in odds])
+
+    folder = link_copies(save(picture, tmp_path / "images/0.png"), 200)
+    newer = v2.AutoAugment(policy.policy, BILINEAR, policy.fill)
+    recipe = {
+        field: {"from": "image", "views": 50, "steps": [each], "dtype": "uint8"}
+        for field, each in {"older": policy, "newer": newer}.items()
+    }
+    served = np.concatenate(list(epoch(folder, recipe).values())).reshape(20_000, -1)
+    seen = np.zeros(len(outcomes))
+    for data, count in collections.Counter(map(bytes, served)).items():
+        errors = np.abs(outcomes - np.frombuffer(data, "uint8"))
+        nearest = errors.sum(1).argmin()
+        # A warp may be off by one level, which the second change can enlarge.
+        assert (errors[nearest] > 1).mean() < 0.02
+        seen[nearest] += count
+    assert seen.all()
+    assert stats.chisquare(seen, np.array(list(odds.values())) * 20_000).pvalue > 0.001
+
+    policy.policies = policy.policies[:3]
+    with pytest.raises(batchbus.Error, match="AutoAugment has policies of its own"):
+        batchbus.load(folder, [policy])
+
+
 def test_random_parameters_follow_torchvisions_distributions(tmp_path):
     array = np.full((33, 41, 3), (90, 60, 30), "uint8")
     array[4:9, 26:31] = 250

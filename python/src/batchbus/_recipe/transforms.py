@@ -1,17 +1,20 @@
 """Translates torchvision's transforms into the steps of a recipe."""
 
+import copy
 import importlib
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from batchbus._errors import OptionError
+from batchbus._recipe import timm_transforms
+from batchbus._recipe.classes import is_exactly
 
 # The options of each transform that are passed on under their own names.
 _PASSED = {
     "Resize": "size interpolation",
     "CenterCrop": "size",
-    "RandomCrop": "size padding",
+    "RandomCrop": "size padding pad_if_needed fill padding_mode",
+    "Pad": "padding fill padding_mode",
     "RandomResizedCrop": "size scale ratio interpolation",
     "RandomHorizontalFlip": "p",
     "RandomVerticalFlip": "p",
@@ -29,6 +32,7 @@ _PASSED = {
     "RandomAffine": "degrees translate scale shear interpolation fill",
     "RandAugment": "num_ops magnitude num_magnitude_bins interpolation fill",
     "TrivialAugmentWide": "num_magnitude_bins interpolation fill",
+    "AutoAugment": "policy interpolation fill",
     "Normalize": "mean std",
     "RandomErasing": "p scale ratio value",
     "RandomApply": "p",
@@ -38,11 +42,11 @@ _PASSED = {
 _FIXED = {
     "antialias": True,
     "max_size": None,
-    "pad_if_needed": False,
-    "padding_mode": "constant",
     "expand": False,
     "center": None,
 }
+# These are left out, so that a list of steps that does not name them means the same stream.
+_PADDING_DEFAULTS = {"pad_if_needed": False, "fill": [0], "padding_mode": "constant"}
 _FILTERS = {0: "nearest", "nearest-exact": "nearest", 2: "bilinear", 3: "bicubic"}
 _TO_TENSOR = {
     "ToTensor": "float32",
@@ -88,6 +92,8 @@ class TransformTranslator:
                 self._take_mixes(step)
             elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
+            elif _pads_twice(step):
+                translated += self._pad_then_crop(step)
             elif name not in _WITHOUT_EFFECT:
                 translated.append(self._step(step))
                 self._is_normalized |= "Normalize" in (
@@ -106,6 +112,8 @@ class TransformTranslator:
             return {**step, "steps": self._inner(inner)} if _is_list(inner) else step
         if _is_list(step) or is_compose(step):
             return self._inner(_flatten(step))
+        if timm_transforms.is_known(step):
+            return timm_transforms.translate(step, "float32" if self._is_normalized else self.dtype)
         name = _name(step)
         if isinstance(step, type):
             raise OptionError(f"the recipe has the class {step.__name__}. Call it to make a step")
@@ -129,6 +137,12 @@ class TransformTranslator:
             }  # Unlike Grayscale, it may be left to chance.
         return {"step": name, **{key: value for key, value in options.items() if value is not None}}
 
+    def _pad_then_crop(self, step: Any) -> list[object]:
+        pad = importlib.import_module("torchvision.transforms").Pad
+        crop = copy.copy(step)
+        crop.padding = None
+        return self._inner([pad(step.padding, step.fill, step.padding_mode), crop])
+
     def _inner(self, steps: Any) -> list[object]:
         return [self._step(step) for step in steps]
 
@@ -141,7 +155,9 @@ class TransformTranslator:
         if isinstance(options.get("fill"), Mapping):
             raise OptionError(f"the recipe's {name} has a fill for each type. Give it one colour")
         if options.get("fill") is not None:
-            options["fill"] = [round(levels * value) for value in _listed(step.fill)]
+            options["fill"] = [
+                int(value) if levels == 1 else round(levels * value) for value in _listed(step.fill)
+            ]
         if name == "RandomSolarize":
             if levels == 1 and 0 < step.threshold < 1:
                 raise OptionError(
@@ -151,8 +167,13 @@ class TransformTranslator:
             options["threshold"] *= levels
         elif name == "RandomErasing":
             options["value"] = _erasing_value(step.value, levels)
-        elif name == "RandomCrop":
+        elif name in ("RandomCrop", "Pad"):
             options["padding"] = _padding(step)
+            for option, default in _PADDING_DEFAULTS.items():
+                if options.get(option) == default:
+                    del options[option]
+        elif name == "AutoAugment":
+            options["policy"] = _policy(step)
         elif name in ("RandomApply", "RandomChoice"):
             options["steps"] = self._inner(
                 _flatten(list(step.transforms)) if name == "RandomApply" else step.transforms
@@ -197,18 +218,14 @@ def _name(transform: object) -> str | None:
     """Only the libraries' own classes are known: a subclass or a namesake may do anything."""
     name = type(transform).__name__
     is_known = (name in _TIMMS and _is_timms(transform, name)) or any(
-        _is_exactly(transform, f"torchvision.transforms{module}", name)
+        is_exactly(transform, f"torchvision.transforms{module}", name)
         for module in ("", ".v2", "._presets")
     )
     return name if is_known else None
 
 
 def _is_timms(transform: object, name: str) -> bool:
-    return _is_exactly(transform, "timm.data.transforms", name)
-
-
-def _is_exactly(transform: object, module: str, name: str) -> bool:
-    return type(transform) is getattr(sys.modules.get(module), name, None)
+    return is_exactly(transform, "timm.data.transforms", name)
 
 
 def _is_list(thing: object) -> bool:
@@ -241,15 +258,37 @@ def _listed(value: Any) -> list[float]:
     return list(map(float, value if isinstance(value, Iterable) else [value]))
 
 
-def _padding(transform: Any) -> float:
-    _require(transform, "fill", 0)
-    padding = set(_listed(transform.padding or 0))
-    if len(padding) > 1:
-        raise OptionError(
-            f"the recipe's RandomCrop has padding={transform.padding!r}, "
-            "and the built-in pipeline pads all sides alike"
-        )
-    return padding.pop()
+def _padding(transform: Any) -> float | list[float]:
+    sides = _listed(transform.padding or 0)
+    if _name(transform) == "RandomCrop" and min(sides) < 0:
+        raise OptionError("the recipe's RandomCrop has negative padding. Put a Pad before it")
+    if len(set(sides)) == 1:
+        return sides[0]
+    if is_exactly(transform, "torchvision.transforms.v2", "RandomCrop"):
+        left, right, top, bottom = sides  # It keeps them in another order than it takes them.
+        return [left, top, right, bottom]
+    return sides
+
+
+def _pads_twice(transform: Any) -> bool:
+    """Where v2's RandomCrop adds all at once, the older one mirrors its own padding again."""
+    return bool(
+        is_exactly(transform, "torchvision.transforms", "RandomCrop")
+        and transform.padding
+        and transform.pad_if_needed
+        and transform.padding_mode in ("reflect", "symmetric")
+    )
+
+
+def _policy(transform: Any) -> str:
+    stock = type(transform)(transform.policy)
+    for table in ("policies", "_policies"):
+        if getattr(transform, table, None) != getattr(stock, table, None):
+            raise OptionError(
+                "the recipe's AutoAugment has policies of its own, "
+                "and the built-in pipeline has only torchvision's three"
+            )
+    return str(transform.policy.value)
 
 
 def _erasing_value(value: Any, levels: int) -> object:

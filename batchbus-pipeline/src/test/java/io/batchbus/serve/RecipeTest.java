@@ -173,6 +173,15 @@ class RecipeTest {
           image = [{ step = 'RandomInvert', p = nan }] | 1 | a number from 0 to 1
           image = ['RandomErasing',;'RandAugment'] | 2 | RandAugment comes after RandomErasing
           image = [{ step = 'RandomApply', steps = ['Grayscale'] }] | 1 | cannot be left to chance
+          image = [{ step = 'RandomErasing', count = 1.5 }] | 1 | a whole number
+          image = [{ step = 'RandomErasing', value = 'rand' }] | 1 | "random_color"
+          image = [{ step = 'Pad', padding = [1, 2, 3] }] | 1 | a list of 4 whole numbers
+          image = [{ step = 'AutoAugment', policy = 'cifar' }] | 1 | Did you mean "cifar10"?
+          image = [{ step = 'TimmRandAugment', ops = ['Rotat'] }] | 1 | Did you mean "Rotate"?
+          image = [{ step = 'TimmRandAugment', ops = [] }] | 1 | one or more names
+          image = [{ step = 'TimmRandAugment', ops = 'Invert', increasing = true }] | 1 | Drop one
+          image = [{ step = 'TimmRandAugment', ops = 'Invert', weights = 1 }] | 1 | at least num_ops
+          image = [{ step = 'TimmRandAugment', magnitude_std = 'inf' }] | 1 | a number or "uniform"
           image = ['Mono'] | 1 | Mono is a step for audio
           image = ['MixUp'] | 1 | Give it the option mixup
           image = [{ step = 'Onnx', model = 'm' }, 'Grayscale'] | 1 | must be its field's last step

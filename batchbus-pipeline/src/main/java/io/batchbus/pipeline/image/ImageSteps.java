@@ -4,26 +4,37 @@ import io.batchbus.pipeline.image.ImageStep.Geometric;
 import io.batchbus.pipeline.image.ImageStep.Grayscale;
 import io.batchbus.pipeline.image.ImageStep.Normalization;
 import io.batchbus.pipeline.image.ImageStep.Pixelwise;
+import io.batchbus.pipeline.image.color.AugmentOp;
 import io.batchbus.pipeline.image.color.AugmentPolicy;
+import io.batchbus.pipeline.image.color.AutoAugment;
 import io.batchbus.pipeline.image.color.ColorJitter;
 import io.batchbus.pipeline.image.color.ColorOps;
 import io.batchbus.pipeline.image.color.GaussianBlur;
 import io.batchbus.pipeline.image.color.PixelOp;
 import io.batchbus.pipeline.image.color.RandomAffine;
 import io.batchbus.pipeline.image.color.Sharpness;
+import io.batchbus.pipeline.image.color.TimmOp;
+import io.batchbus.pipeline.image.color.TimmRandAugment;
 import io.batchbus.pipeline.image.color.ToneOps;
 import io.batchbus.pipeline.image.color.Warp;
+import io.batchbus.pipeline.image.geometry.Border;
 import io.batchbus.pipeline.image.geometry.CenterCrop;
 import io.batchbus.pipeline.image.geometry.Filter;
 import io.batchbus.pipeline.image.geometry.Flip;
 import io.batchbus.pipeline.image.geometry.GeometryOp;
+import io.batchbus.pipeline.image.geometry.Interpolation;
+import io.batchbus.pipeline.image.geometry.Margins;
+import io.batchbus.pipeline.image.geometry.Pad;
 import io.batchbus.pipeline.image.geometry.RandomCrop;
 import io.batchbus.pipeline.image.geometry.RandomResizedCrop;
 import io.batchbus.pipeline.image.geometry.Resize;
 import io.batchbus.pipeline.image.geometry.ResizeExact;
+import io.batchbus.pipeline.image.geometry.ResizeKeepRatio;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Normalize;
+import io.batchbus.pipeline.recipe.step.NearestName;
 import io.batchbus.pipeline.recipe.step.Range;
+import io.batchbus.pipeline.recipe.step.RecipeValue;
 import io.batchbus.pipeline.recipe.step.StepOptions;
 import io.batchbus.pipeline.recipe.step.StepRegistry;
 import io.batchbus.pipeline.recipe.step.StepType;
@@ -32,12 +43,15 @@ import java.util.OptionalInt;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
-/** The steps of image and video fields, with torchvision's names, options and defaults. */
+/**
+ * The steps of image and video fields, with torchvision's or timm's names, options and defaults.
+ */
 public final class ImageSteps {
   static final StepRegistry<ImageStep> ALL = after(List.of());
 
   private static final int MAX_KERNEL = 255;
   private static final int MAX_BINS = 1000;
+  private static final int MAX_CHANGES = 100;
   private static final double LARGE = 1e6;
 
   private ImageSteps() {}
@@ -50,7 +64,7 @@ public final class ImageSteps {
             Stream.of(geometricSteps(), colorSteps(), warpSteps()).flatMap(List::stream).toList(),
             List.of(
                 step("Normalize", "mean std", ImageSteps::normalize).once("Normalize"),
-                step("RandomErasing", "scale ratio value", ImageSteps::erasing)
+                step("RandomErasing", "scale ratio value count", ImageSteps::erasing)
                     .random()
                     .byChance(0.5))),
         own -> new Pixelwise((image, random) -> image.applyCustom(own, random)),
@@ -80,11 +94,16 @@ public final class ImageSteps {
   private static List<StepType<ImageStep>> geometricSteps() {
     return List.of(
         geometric("Resize", "size interpolation", ImageSteps::resize),
-        geometric("CenterCrop", "size", o -> new CenterCrop(size(o))),
+        geometric("ResizeKeepRatio", "size longest interpolation", ImageSteps::resizeKeepRatio),
+        geometric(
+            "Pad",
+            "padding fill padding_mode",
+            o -> new Pad(margins(o, -Size.MAX_SIDE), border(o))),
+        geometric("CenterCrop", "size fill padding_mode", o -> new CenterCrop(size(o), border(o))),
         geometric(
                 "RandomCrop",
-                "size padding",
-                o -> new RandomCrop(size(o), o.integer("padding", 0, Size.MAX_SIDE, 0)))
+                "size padding pad_if_needed fill padding_mode",
+                ImageSteps::randomCrop)
             .random(),
         geometric("RandomResizedCrop", "size scale ratio interpolation", ImageSteps::resizedCrop)
             .random(),
@@ -116,7 +135,12 @@ public final class ImageSteps {
         warping("RandomRotation", "degrees", o -> RandomAffine.rotation(degrees(o), warp(o))),
         warping("RandomAffine", "degrees translate scale shear", ImageSteps::affine),
         warping("RandAugment", "num_ops magnitude num_magnitude_bins", ImageSteps::randAugment),
-        warping("TrivialAugmentWide", "num_magnitude_bins", ImageSteps::trivialAugment));
+        warping("TrivialAugmentWide", "num_magnitude_bins", ImageSteps::trivialAugment),
+        warping("AutoAugment", "policy", ImageSteps::autoAugment),
+        warping(
+            "TimmRandAugment",
+            "num_ops op_p magnitude magnitude_std magnitude_max increasing ops weights translate_pct",
+            ImageSteps::timmRandAugment));
   }
 
   private static Size size(StepOptions o) {
@@ -135,11 +159,49 @@ public final class ImageSteps {
         : new ResizeExact(size(o), filter);
   }
 
+  private static Interpolation interpolation(StepOptions o, Interpolation fallback) {
+    return o.choice("interpolation", List.of(Interpolation.values()), fallback);
+  }
+
+  private static GeometryOp resizeKeepRatio(StepOptions o) {
+    return new ResizeKeepRatio(size(o), o.number("longest", 0, 1, 0), filter(o, Filter.BILINEAR));
+  }
+
+  /** Returns a pixel with red in the lowest byte. */
+  private static int fill(StepOptions o, int fallbackLevel) {
+    List<Integer> fill = o.has("fill") ? o.integers("fill", 0, 255, 1, 3) : List.of(fallbackLevel);
+    return fill.getFirst() | (fill.get(fill.size() / 2) << 8) | (fill.getLast() << 16);
+  }
+
+  private static Border border(StepOptions o) {
+    Border.Mode mode =
+        o.choice("padding_mode", List.of(Border.Mode.values()), Border.Mode.CONSTANT);
+    int fill = fill(o, 0);
+    return new Border(mode, mode == Border.Mode.CONSTANT ? fill : 0);
+  }
+
+  private static Margins margins(StepOptions o, int least) {
+    List<Integer> sides = o.integers("padding", least, Size.MAX_SIDE, 1, 2, 4);
+    int count = sides.size();
+    return new Margins(
+        sides.getFirst(), sides.get(1 % count), sides.get(2 % count), sides.getLast());
+  }
+
+  private static GeometryOp randomCrop(StepOptions o) {
+    Margins padding = o.has("padding") ? margins(o, 0) : Margins.NONE;
+    return new RandomCrop(size(o), padding, o.isOn("pad_if_needed"), border(o));
+  }
+
   private static GeometryOp resizedCrop(StepOptions o) {
     Range area = o.range("scale", 0, 1000, new Range(0.08, 1));
     Range ratio = o.range("ratio", 0.001, 1000, new Range(3.0 / 4, 4.0 / 3));
     return new RandomResizedCrop(
-        size(o), area.low(), area.high(), ratio.low(), ratio.high(), filter(o, Filter.BILINEAR));
+        size(o),
+        area.low(),
+        area.high(),
+        ratio.low(),
+        ratio.high(),
+        interpolation(o, Interpolation.BILINEAR));
   }
 
   private static PixelOp jitter(StepOptions o) {
@@ -181,9 +243,7 @@ public final class ImageSteps {
   }
 
   private static Warp warp(StepOptions o) {
-    List<Integer> fill = o.has("fill") ? o.integers("fill", 0, 255, 1, 3) : List.of(0);
-    int pixel = fill.getFirst() | (fill.get(fill.size() / 2) << 8) | (fill.getLast() << 16);
-    return new Warp(filter(o, Filter.NEAREST), pixel);
+    return new Warp(filter(o, Filter.NEAREST), fill(o, 0));
   }
 
   private static PixelOp affine(StepOptions o) {
@@ -211,15 +271,77 @@ public final class ImageSteps {
       throw o.mistake("has too few bins for the usual magnitude of 9. Set magnitude");
     }
     return new AugmentPolicy(
-        o.integer("num_ops", 0, 100, 2),
+        o.integer("num_ops", 0, MAX_CHANGES, 2),
         OptionalInt.of(magnitude),
         bins(o),
-        AugmentPolicy.Limits.RAND_AUGMENT,
+        AugmentOp.Limits.USUAL,
         warp(o));
   }
 
   private static PixelOp trivialAugment(StepOptions o) {
-    return new AugmentPolicy(1, OptionalInt.empty(), bins(o), AugmentPolicy.Limits.WIDE, warp(o));
+    return new AugmentPolicy(1, OptionalInt.empty(), bins(o), AugmentOp.Limits.WIDE, warp(o));
+  }
+
+  private static PixelOp autoAugment(StepOptions o) {
+    List<AutoAugment.Policy> all = List.of(AutoAugment.Policy.values());
+    return new AutoAugment(o.choice("policy", all, AutoAugment.Policy.IMAGENET), warp(o));
+  }
+
+  private static PixelOp timmRandAugment(StepOptions o) {
+    List<TimmOp> ops = timmOps(o);
+    int changes = o.integer("num_ops", 0, MAX_CHANGES, 2);
+    List<Double> weights =
+        o.has("weights") ? o.numbers("weights", 0, LARGE, ops.size()) : List.of();
+    if (o.has("weights") && weights.stream().filter(weight -> weight > 0).count() < changes) {
+      throw o.mustBe("weights", "above 0 for at least num_ops of the ops");
+    }
+    return new TimmRandAugment(
+        ops,
+        weights,
+        changes,
+        o.number("op_p", 0, 1, 0.5),
+        timmMagnitude(o),
+        o.number("translate_pct", 0, 1, 0.45),
+        interpolation(o, Interpolation.RANDOM),
+        fill(o, 128));
+  }
+
+  private static List<TimmOp> timmOps(StepOptions o) {
+    if (!o.has("ops")) {
+      return TimmOp.usual(o.isOn("increasing"));
+    }
+    if (o.has("increasing")) {
+      throw o.mistake("has both ops and increasing, which chooses the ops. Drop one");
+    }
+    if (o.get("ops").items().isEmpty()) {
+      throw o.mustBe("ops", "a list of one or more names");
+    }
+    return o.get("ops").items().stream().map(ImageSteps::timmOp).toList();
+  }
+
+  private static TimmOp timmOp(RecipeValue written) {
+    String name = written.content().toString();
+    List<String> names = Stream.of(TimmOp.values()).map(TimmOp::toString).toList();
+    if (!names.contains(name)) {
+      throw written.mistake(
+          "TimmRandAugment has no op \"%s\". %s".formatted(name, NearestName.hint(name, names)));
+    }
+    return TimmOp.values()[names.indexOf(name)];
+  }
+
+  private static TimmRandAugment.Magnitude timmMagnitude(StepOptions o) {
+    boolean isUniform = isText(o, "magnitude_std");
+    if (isUniform && !o.text("magnitude_std").equals("uniform")) {
+      throw o.mustBe("magnitude_std", "a number or \"uniform\"");
+    }
+    return new TimmRandAugment.Magnitude(
+        o.number("magnitude", 0, MAX_BINS, 10),
+        isUniform ? Double.POSITIVE_INFINITY : o.number("magnitude_std", 0, LARGE, 0),
+        o.number("magnitude_max", 0, MAX_BINS, 10));
+  }
+
+  private static boolean isText(StepOptions o, String name) {
+    return o.has(name) && o.get(name).content() instanceof String;
   }
 
   private static ImageStep normalize(StepOptions o) {
@@ -229,17 +351,23 @@ public final class ImageSteps {
   }
 
   private static ImageStep erasing(StepOptions o) {
+    String noise = isText(o, "value") ? o.text("value") : "";
+    if (!List.of("", "random", "random_color").contains(noise)) {
+      throw o.mustBe("value", "a number, three numbers, \"random\" or \"random_color\"");
+    }
     List<Double> value = List.of(0.0);
     if (o.has("value")) {
-      boolean isNoise = o.get("value").content() instanceof String;
-      if (isNoise && !o.text("value").equals("random")) {
-        throw o.mustBe("value", "a number, three numbers, or \"random\"");
-      }
-      value = isNoise ? List.of() : o.numbers("value", -LARGE, LARGE, 1, 3);
+      value = noise.isEmpty() ? o.numbers("value", -LARGE, LARGE, 1, 3) : List.of();
+    }
+    Range count = o.range("count", 0, MAX_CHANGES, Range.of(1));
+    if (count.low() % 1 != 0 || count.high() % 1 != 0) {
+      throw o.mustBe("count", "a whole number, or two of them");
     }
     return new RandomErasing(
         o.range("scale", 0, 1, new Range(0.02, 0.33)),
         o.range("ratio", 0.001, 1000, new Range(0.3, 3.3)),
-        value);
+        count,
+        value,
+        noise.equals("random_color"));
   }
 }

@@ -15,7 +15,6 @@ import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Optional;
 
 /**
  * The random choices of a chain for one picture. It is drawn before decoding, so that only what it
@@ -30,11 +29,8 @@ public final class ImageView {
   /** A resampling, and what is done to its result. */
   record Pass(Geometry geometry, List<PixelOp> pixelOps) {}
 
-  /** A rectangle to cover, with a value that is before or after Normalize. */
-  record ErasedBox(Region region, RandomErasing step, boolean isNormalized) {}
-
   final List<Pass> passes = new ArrayList<>();
-  final List<ErasedBox> erasedBoxes = new ArrayList<>();
+  final List<RandomErasing.Box> erasedBoxes = new ArrayList<>();
   final ResamplePlan firstPlan = new ResamplePlan();
   final Normalize output;
   final TensorWriter writer;
@@ -61,7 +57,7 @@ public final class ImageView {
     for (StepSequence.Step<ImageStep> step : chain.steps().draw(random)) {
       switch (step.op()) {
         case ImageStep.Geometric(GeometryOp op) -> {
-          if (!pixelOps.isEmpty() || (op.resizes() && !geometry.canResize())) {
+          if (!pixelOps.isEmpty() || !op.foldsInto(geometry)) {
             passes.add(new Pass(requireSane(geometry), pixelOps));
             geometry = Geometry.whole((int) geometry.width(), (int) geometry.height());
             pixelOps = new ArrayList<>();
@@ -72,13 +68,10 @@ public final class ImageView {
         case ImageStep.Grayscale _ ->
             pixelOps.add(timed((image, _) -> ColorOps.grey(image), step.name()));
         case ImageStep.Normalization _ -> isNormalized = true;
-        case RandomErasing erasing -> {
-          Optional<Region> box =
-              erasing.draw((int) geometry.width(), (int) geometry.height(), random);
-          if (box.isPresent()) {
-            erasedBoxes.add(new ErasedBox(box.get(), erasing, isNormalized));
-          }
-        }
+        case RandomErasing erasing ->
+            erasedBoxes.addAll(
+                erasing.draw(
+                    (int) geometry.width(), (int) geometry.height(), isNormalized, random));
         case ImageStep.External _ -> {}
       }
       if (passes.isEmpty() && pixelOps.size() > firstSteps.size()) {

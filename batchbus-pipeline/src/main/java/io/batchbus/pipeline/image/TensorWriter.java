@@ -7,6 +7,7 @@ import io.batchbus.pipeline.image.resample.RowSink;
 import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 import java.util.List;
 
 /** Stores an image's finished rows in a tensor, and erases on the way. */
@@ -18,7 +19,7 @@ final class TensorWriter implements RowSink {
   private final int channels;
   private float[] interleaved = new float[0];
   private MemorySegment tensor = MemorySegment.NULL;
-  private List<ImageView.ErasedBox> erasedBoxes = List.of();
+  private List<RandomErasing.Box> erasedBoxes = List.of();
   private SampleRandom noise = new SampleRandom(0);
   private int width;
   private int height;
@@ -35,7 +36,7 @@ final class TensorWriter implements RowSink {
       MemorySegment target,
       int newWidth,
       int newHeight,
-      List<ImageView.ErasedBox> toErase,
+      List<RandomErasing.Box> toErase,
       SampleRandom random) {
     tensor = target;
     width = newWidth;
@@ -67,24 +68,33 @@ final class TensorWriter implements RowSink {
     }
   }
 
-  private void erase(ImageView.ErasedBox erased, float[] values, int stride, int y) {
+  private void erase(RandomErasing.Box erased, float[] values, int stride, int y) {
     Region box = erased.region();
     if (y < box.top() || y >= box.top() + box.height()) {
       return;
     }
+    List<Double> value = erased.value();
     for (int channel = 0; channel < channels; channel++) {
       double mean = normalize.mean().get(channel);
       double deviation = normalize.deviation().get(channel);
-      for (int x = box.left(); x < box.left() + box.width(); x++) {
-        double value = erased.step().valueOf(channel, noise);
-        if (keepsLevels) {
-          value =
-              Math.clamp(255 * (erased.isNormalized() ? value * deviation + mean : value), 0, 255);
-        } else if (!erased.isNormalized()) {
-          value = (value - mean) / deviation;
+      int from = channel * stride + box.left();
+      if (value.isEmpty()) {
+        for (int at = from; at < from + box.width(); at++) {
+          values[at] = stored(noise.normal(), erased.isNormalized(), mean, deviation);
         }
-        values[channel * stride + x] = (float) value;
+      } else {
+        double flat = value.get(Math.min(channel, value.size() - 1));
+        Arrays.fill(
+            values, from, from + box.width(), stored(flat, erased.isNormalized(), mean, deviation));
       }
     }
+  }
+
+  /** Returns a value in the units of the tensor. */
+  private float stored(double value, boolean isNormalized, double mean, double deviation) {
+    if (keepsLevels) {
+      return (float) Math.clamp(255 * (isNormalized ? value * deviation + mean : value), 0, 255);
+    }
+    return (float) (isNormalized ? value : (value - mean) / deviation);
   }
 }

@@ -35,6 +35,10 @@ public final class ToneOps {
     mapAll(image, level -> level < threshold ? level : 0xff - level);
   }
 
+  static void raiseLowerHalf(Canvas image, int amount) {
+    mapAll(image, level -> level < LEVELS / 2 ? Canvas.clamp(level + amount) : level);
+  }
+
   /** Stretches each channel over all levels. */
   public static void autocontrast(Canvas image) {
     mapByHistogram(

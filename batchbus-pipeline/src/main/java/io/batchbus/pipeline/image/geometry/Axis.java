@@ -5,7 +5,7 @@ package io.batchbus.pipeline.image.geometry;
  * mapping so that the pixels are touched once. A stretch of the source is scaled to a new length,
  * and output pixel {@code i} is pixel {@code first + step * i} of that, or padding.
  *
- * @param shownFrom with {@code shownTo}, the scaled pixels that no crop has removed
+ * @param shownFrom with {@code shownTo}, the scaled pixels that the padding surrounds
  */
 public record Axis(
     int sourceStart,
@@ -17,24 +17,35 @@ public record Axis(
     int step,
     long length) {
 
-  /** The result of {@link #scaledPixel} for padding. */
+  /** The result of {@link #scaledPixel} for padding of one colour. */
   public static final long PADDING = -1;
 
   static Axis whole(int length) {
     return new Axis(0, length, length, 0, length, 0, 1, length);
   }
 
-  public long scaledPixel(int output) {
+  public long scaledPixel(int output, Border.Mode mode) {
     long pixel = first + (long) step * output;
-    return pixel >= shownFrom && pixel < shownTo ? pixel : PADDING;
+    if (pixel >= shownFrom && pixel < shownTo) {
+      return pixel;
+    }
+    long within = mode.pixelAt(pixel - shownFrom, shownTo - shownFrom);
+    return within == PADDING ? PADDING : shownFrom + within;
   }
 
-  /** Keeps a stretch of the output. What lies outside the present output becomes padding. */
+  /** Keeps a stretch that lies within the output. */
   Axis crop(long offset, long newLength) {
+    long start = first + step * offset;
+    return new Axis(
+        sourceStart, sourceLength, scaledLength, shownFrom, shownTo, start, step, newLength);
+  }
+
+  Axis pad(long before, long after) {
     long from = Math.max(shownFrom, lowest());
     long to = Math.min(shownTo, lowest() + length);
-    long start = first + step * offset;
-    return new Axis(sourceStart, sourceLength, scaledLength, from, to, start, step, newLength);
+    long start = first - step * before;
+    return new Axis(
+        sourceStart, sourceLength, scaledLength, from, to, start, step, before + length + after);
   }
 
   Axis flip() {
@@ -43,8 +54,12 @@ public record Axis(
         sourceStart, sourceLength, scaledLength, shownFrom, shownTo, last, -step, length);
   }
 
+  boolean showsPadding() {
+    return lowest() < shownFrom || lowest() + length > shownTo;
+  }
+
   boolean canResize() {
-    return scaledLength == sourceLength && lowest() >= shownFrom && lowest() + length <= shownTo;
+    return scaledLength == sourceLength && !showsPadding();
   }
 
   Axis resize(long newLength) {

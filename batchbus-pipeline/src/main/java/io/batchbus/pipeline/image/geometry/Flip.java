@@ -8,8 +8,8 @@ public record Flip(boolean isVertical) implements GeometryOp {
   @Override
   public Geometry apply(Geometry image, SampleRandom random) {
     return isVertical
-        ? new Geometry(image.x(), image.y().flip(), image.filter())
-        : new Geometry(image.x().flip(), image.y(), image.filter());
+        ? new Geometry(image.x(), image.y().flip(), image.filter(), image.border())
+        : new Geometry(image.x().flip(), image.y(), image.filter(), image.border());
   }
 
   @Override

@@ -1,10 +1,10 @@
 package io.batchbus.pipeline.image.geometry;
 
 /** Where each output pixel comes from. */
-public record Geometry(Axis x, Axis y, Filter filter) {
+public record Geometry(Axis x, Axis y, Filter filter, Border border) {
   /** Returns that of an image as it is. */
   public static Geometry whole(int width, int height) {
-    return new Geometry(Axis.whole(width), Axis.whole(height), Filter.NEAREST);
+    return new Geometry(Axis.whole(width), Axis.whole(height), Filter.NEAREST, Border.BLACK);
   }
 
   public long width() {
@@ -20,11 +20,24 @@ public record Geometry(Axis x, Axis y, Filter filter) {
     return x.canResize() && y.canResize();
   }
 
+  /** Returns whether such padding folds into it. Otherwise its pixels must be made first. */
+  boolean canPad(Border with) {
+    return (!x.showsPadding() && !y.showsPadding())
+        || (with.mode() == Border.Mode.CONSTANT && with.equals(border));
+  }
+
+  /** Keeps a rectangle that lies within it. */
   Geometry crop(long left, long top, long width, long height) {
-    return new Geometry(x.crop(left, width), y.crop(top, height), filter);
+    return new Geometry(x.crop(left, width), y.crop(top, height), filter, border);
+  }
+
+  Geometry pad(Margins by, Border with) {
+    return by.equals(Margins.NONE)
+        ? this
+        : new Geometry(x.pad(by.left(), by.right()), y.pad(by.top(), by.bottom()), filter, with);
   }
 
   public Geometry resize(long width, long height, Filter with) {
-    return new Geometry(x.resize(width), y.resize(height), with);
+    return new Geometry(x.resize(width), y.resize(height), with, Border.BLACK);
   }
 }

@@ -6,14 +6,23 @@ import java.util.Optional;
 
 /** A change of geometry. Each does what the torchvision transform of the same name does. */
 public interface GeometryOp {
-  /** If it {@link #resizes}, the image is one that {@link Geometry#canResize}. */
+  /** Takes an image that it {@link #foldsInto}. */
   Geometry apply(Geometry image, SampleRandom random) throws BadSampleException;
 
   /** Returns the size that it gives, unless that depends on the image. */
   Optional<Size> sizeAfter(Optional<Size> before);
 
-  default boolean resizes() {
-    return false;
+  /** If it does not, the image's pixels must be made first, and it starts from those. */
+  default boolean foldsInto(Geometry image) {
+    return true;
+  }
+
+  /** One that scales. */
+  interface Resizing extends GeometryOp {
+    @Override
+    default boolean foldsInto(Geometry image) {
+      return image.canResize();
+    }
   }
 
   /** One that always gives the same size. */

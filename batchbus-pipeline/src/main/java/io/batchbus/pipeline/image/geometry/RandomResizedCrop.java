@@ -4,12 +4,18 @@ import io.batchbus.source.SampleRandom;
 
 /** Scales a rectangle of random area and proportions to a size. */
 public record RandomResizedCrop(
-    Size size, double minArea, double maxArea, double minRatio, double maxRatio, Filter filter)
-    implements GeometryOp.ToSize {
+    Size size,
+    double minArea,
+    double maxArea,
+    double minRatio,
+    double maxRatio,
+    Interpolation interpolation)
+    implements GeometryOp.ToSize, GeometryOp.Resizing {
   private static final int ATTEMPTS = 10;
 
   @Override
   public Geometry apply(Geometry image, SampleRandom random) {
+    Filter filter = interpolation.draw(random);
     long fullWidth = image.width();
     long fullHeight = image.height();
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -31,10 +37,5 @@ public record RandomResizedCrop(
     return image
         .crop((fullWidth - width) / 2, (fullHeight - height) / 2, width, height)
         .resize(size.width(), size.height(), filter);
-  }
-
-  @Override
-  public boolean resizes() {
-    return true;
   }
 }

@@ -4,7 +4,7 @@ import io.batchbus.source.SampleRandom;
 import java.util.Optional;
 
 /** Scales the shorter side to a length, and keeps the proportions. */
-public record Resize(int shorterSide, Filter filter) implements GeometryOp {
+public record Resize(int shorterSide, Filter filter) implements GeometryOp.Resizing {
 
   @Override
   public Geometry apply(Geometry image, SampleRandom random) {
@@ -16,10 +16,5 @@ public record Resize(int shorterSide, Filter filter) implements GeometryOp {
   @Override
   public Optional<Size> sizeAfter(Optional<Size> before) {
     return Optional.empty();
-  }
-
-  @Override
-  public boolean resizes() {
-    return true;
   }
 }

@@ -1,2 +1,2 @@
-/** Crops, resizes and flips, as mappings that touch no pixel. */
+/** Crops, resizes, padding and flips, as mappings that touch no pixel. */
 package io.batchbus.pipeline.image.geometry;

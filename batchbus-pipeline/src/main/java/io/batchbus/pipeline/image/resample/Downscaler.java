@@ -2,6 +2,7 @@ package io.batchbus.pipeline.image.resample;
 
 import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.image.geometry.Axis;
+import io.batchbus.pipeline.image.geometry.Border;
 import io.batchbus.pipeline.image.geometry.Filter;
 import java.util.Arrays;
 
@@ -43,7 +44,7 @@ public final class Downscaler {
 
   private static Taps taps(int from, int to) {
     Taps taps = new Taps(to);
-    taps.compute(new Axis(0, from, to, 0, to, 0, 1, to), Filter.BILINEAR);
+    taps.compute(new Axis(0, from, to, 0, to, 0, 1, to), Filter.BILINEAR, Border.Mode.CONSTANT);
     return taps;
   }
 }

@@ -31,6 +31,8 @@ public final class ResamplePlan {
 
   final float[] scale = new float[3];
   final float[] bias = new float[3];
+  private final float[] fill = new float[3];
+  private boolean hasFill;
   int width;
   int height;
   int capacity;
@@ -54,14 +56,28 @@ public final class ResamplePlan {
       double unit = STEPS_PER_LEVEL * (1 << (BITS * channel));
       scale[channel] = (float) (normalize.scale(channel) / unit);
       bias[channel] = (float) normalize.bias(channel);
+      int level = (geometry.border().fill() >> (8 * channel)) & 0xff;
+      fill[channel] = (float) (level * unit) * scale[channel] + bias[channel];
     }
-    across.compute(geometry.x(), geometry.filter());
-    down.compute(geometry.y(), geometry.filter());
+    hasFill = geometry.border().fill() != 0;
+    across.compute(geometry.x(), geometry.filter(), geometry.border().mode());
+    down.compute(geometry.y(), geometry.filter(), geometry.border().mode());
     int columns = across.sourceTo - across.sourceFrom;
     int needed = columns + across.maxCount + 2 * MAX_LANES;
     if (line.length < needed) {
       line = new int[needed];
     }
     return new Region(across.sourceFrom, down.sourceFrom, columns, down.sourceTo - down.sourceFrom);
+  }
+
+  /** Colours the output row's padding, which the kernels leave black. */
+  void fillPadding(int y) {
+    for (int x = 0; hasFill && x < width; x++) {
+      if (down.count[y] == 0 || across.count[x] == 0) {
+        outputRow[x] = fill[0];
+        outputRow[capacity + x] = fill[1];
+        outputRow[2 * capacity + x] = fill[2];
+      }
+    }
   }
 }

@@ -32,6 +32,7 @@ public final class Resampler {
       } else {
         warmUp(plan, source, y);
       }
+      plan.fillPadding(y);
       sink.accept(plan.outputRow, plan.capacity, y);
     }
   }

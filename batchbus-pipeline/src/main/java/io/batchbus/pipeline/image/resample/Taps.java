@@ -1,13 +1,14 @@
 package io.batchbus.pipeline.image.resample;
 
 import io.batchbus.pipeline.image.geometry.Axis;
+import io.batchbus.pipeline.image.geometry.Border;
 import io.batchbus.pipeline.image.geometry.Filter;
 import java.util.Arrays;
 
 /**
  * For each output pixel of one axis, the source pixels that it averages and their weights: a filter
- * that widens when shrinking, which is Pillow's antialiased resize. Padding has no taps. It is
- * reused from image to image.
+ * that widens when shrinking, which is Pillow's antialiased resize. Padding of one colour has no
+ * taps. It is reused from image to image.
  */
 final class Taps {
   /** Each output's first source pixel, counted from {@link #sourceFrom}. */
@@ -35,7 +36,7 @@ final class Taps {
     windowStarts = new int[capacity];
   }
 
-  void compute(Axis axis, Filter filter) {
+  void compute(Axis axis, Filter filter, Border.Mode padding) {
     double scale = (double) axis.sourceLength() / (double) axis.scaledLength();
     double radius = Math.max(1, scale) * (filter == Filter.BICUBIC ? 2 : 1);
     int needed = (2 * (int) Math.ceil(radius) + 1) * first.length;
@@ -48,7 +49,7 @@ final class Taps {
     int from = Integer.MAX_VALUE;
     int to = 0;
     for (int i = 0; i < first.length; i++) {
-      long pixel = i < axis.length() ? axis.scaledPixel(i) : Axis.PADDING;
+      long pixel = i < axis.length() ? axis.scaledPixel(i, padding) : Axis.PADDING;
       count[i] = 0;
       if (pixel != Axis.PADDING) {
         weigh(i, ((double) pixel + 0.5) * scale, radius, axis.sourceLength(), filter);

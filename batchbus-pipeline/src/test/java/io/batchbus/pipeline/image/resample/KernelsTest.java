@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 
 import io.batchbus.pipeline.image.decode.Pixels;
 import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.geometry.Border;
 import io.batchbus.pipeline.image.geometry.CenterCrop;
 import io.batchbus.pipeline.image.geometry.Filter;
 import io.batchbus.pipeline.image.geometry.Geometry;
@@ -29,7 +30,9 @@ class KernelsTest {
       ResamplePlan plan = new ResamplePlan();
       Region region =
           plan.prepare(
-              new CenterCrop(new Size(side + 2, side)).apply(geometry, new SampleRandom(round)),
+              new CenterCrop(
+                      new Size(side + 9, side), new Border(Border.Mode.values()[round % 4], 0))
+                  .apply(geometry, new SampleRandom(round)),
               Normalize.of(List.of(0.4, 0.5, 0.6), List.of(0.2)));
       Pixels source =
           new Pixels(
