@@ -19,6 +19,7 @@ from torchvision.transforms import v2
 
 import batchbus
 import sounds
+import timm_recipe
 from workloads import ENCODER
 
 Loader = Iterable[tuple[torch.Tensor, torch.Tensor]]
@@ -78,6 +79,8 @@ def open_loader(
     if kind.startswith("batchbus"):
         consumer = batchbus.Consumer(source, batch_size, timeout=120)
         return Encoding(consumer) if kind == "batchbus-encoding" else consumer
+    if kind.startswith("timm"):
+        return timm_recipe.open_loader(kind, source, batch_size, size, workers)
     own = DataLoader(
         open_dataset(kind, source, **{"size": size, **special}),
         batch_size,

@@ -22,7 +22,7 @@ _SOUNDS = 4000
 _ENCODED = 1000
 
 
-def _cpu_ms(setups: dict[str, Setup], folder: Path, repeats: int) -> dict[str, list[float]]:
+def cpu_ms(setups: dict[str, Setup], folder: Path, repeats: int) -> dict[str, list[float]]:
     """Return the CPU for each sample. The setups take turns."""
     with contextlib.ExitStack() as stack:
         trials = {name: Trial(setup, folder, stack) for name, setup in setups.items()}
@@ -53,7 +53,7 @@ def randaugment(full: Path, repeats: int) -> Iterator[Result]:
         "torchvision v2 on tensors": Setup("randaugment-v2", 1),
         "Batchbus": Setup("batchbus", 1, options=("--recipe", str(RANDAUGMENT))),
     }
-    return _against_the_fastest("RandAugment", _cpu_ms(setups, full, repeats), 2.5)
+    return _against_the_fastest("RandAugment", cpu_ms(setups, full, repeats), 2.5)
 
 
 @functools.cache
@@ -76,7 +76,7 @@ def audio(flac: Path | None, scratch: Path, repeats: int) -> Iterator[Result]:
     folder, recipe = sounds_and_recipe(flac, scratch)
     setups = {route: Setup(route, 1) for route in sounds.ROUTES if _runs(route, folder)}
     setups["Batchbus"] = Setup("batchbus", 1, options=("--recipe", str(recipe)))
-    return _against_the_fastest("FLAC to log-mel", _cpu_ms(setups, folder, repeats), 2)
+    return _against_the_fastest("FLAC to log-mel", cpu_ms(setups, folder, repeats), 2)
 
 
 def _runs(route: str, folder: Path) -> bool:

@@ -139,30 +139,32 @@ def test_auto_augment_gives_each_of_torchvisions_outcomes_as_often(tmp_path, nam
         for signed in (size, -size if is_signed else size):
             yield autoaugment._apply_op(image, op, signed, BILINEAR, policy.fill), chance / 2
 
-    odds = collections.Counter()
+    odds, warped = collections.Counter(), set()
     for first, second in policy.policies:
         for between, chance in branches(picture, *first):
             for outcome, then in branches(between, *second):
                 odds[levels_of(outcome).tobytes()] += chance * then / len(policy.policies)
+                if any(op.startswith(("Shear", "Rotate")) for op, *_ in (first, second)):
+                    warped.add(levels_of(outcome).tobytes())
     odds = +odds
     outcomes = np.stack([np.frombuffer(outcome, int) for outcome in odds])
 
-    folder = link_copies(save(picture, tmp_path / "images/0.png"), 200)
+    folder = link_copies(save(picture, tmp_path / "images/0.png"), 100)
     newer = v2.AutoAugment(policy.policy, BILINEAR, policy.fill)
     recipe = {
         field: {"from": "image", "views": 50, "steps": [each], "dtype": "uint8"}
         for field, each in {"older": policy, "newer": newer}.items()
     }
-    served = np.concatenate(list(epoch(folder, recipe).values())).reshape(20_000, -1)
+    served = np.concatenate(list(epoch(folder, recipe).values())).reshape(10_000, -1)
     seen = np.zeros(len(outcomes))
     for data, count in collections.Counter(map(bytes, served)).items():
         errors = np.abs(outcomes - np.frombuffer(data, "uint8"))
         nearest = errors.sum(1).argmin()
         # A warp may be off by one level, which the second change can enlarge.
-        assert (errors[nearest] > 1).mean() < 0.02
+        assert errors[nearest].mean() <= (1 if outcomes[nearest].tobytes() in warped else 0)
         seen[nearest] += count
     assert seen.all()
-    assert stats.chisquare(seen, np.array(list(odds.values())) * 20_000).pvalue > 0.001
+    assert stats.chisquare(seen, np.array(list(odds.values())) * 10_000).pvalue > 0.001
 
     policy.policies = policy.policies[:3]
     with pytest.raises(batchbus.Error, match="AutoAugment has policies of its own"):

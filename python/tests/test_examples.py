@@ -59,6 +59,7 @@ def test_the_example_recipes_run(data, stops_streams):
     for name, folder, shape in [
         ("clmr", "formats/speech", (2, 1, 59049)),
         ("randaugment", "photos", (3, 224, 224)),
+        ("timm", "photos", (3, 224, 224)),
     ]:
         with batchbus.load(data / folder, ROOT / f"examples/recipes/{name}.toml", 4) as loader:
             assert next(iter(loader))[0].shape == (4, *shape)

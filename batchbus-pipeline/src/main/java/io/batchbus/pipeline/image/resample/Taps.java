@@ -117,6 +117,13 @@ final class Taps {
   }
 
   private static double weight(Filter filter, double distance, double radius) {
-    return filter == Filter.BICUBIC ? Filter.cubic(2 * distance / radius, -0.5) : radius - distance;
+    return filter == Filter.BICUBIC ? cubic(2 * distance / radius) : radius - distance;
+  }
+
+  /** Returns the cubic convolution kernel of Keys, with a = -0.5, at a distance of up to 2. */
+  private static double cubic(double distance) {
+    return distance < 1
+        ? (1.5 * distance - 2.5) * distance * distance + 1
+        : (((distance - 5) * distance + 8) * distance - 4) * -0.5;
   }
 }
