@@ -13,7 +13,9 @@ from trial import Setup
 _RECIPE = Path(__file__).resolve().parent.parent / "examples/recipes/timm.toml"
 
 
-def open_loader(kind: str, source: str, batch_size: int, size: int, workers: int) -> Iterable[tuple[torch.Tensor, torch.Tensor]]:
+def open_loader(
+    kind: str, source: str, batch_size: int, size: int, workers: int
+) -> Iterable[tuple[torch.Tensor, torch.Tensor]]:
     """With its prefetcher, timm makes bytes on the CPU, and normalises and erases on a GPU."""
     data = importlib.import_module("timm.data")
     makes_bytes = kind == "timm-bytes"
