@@ -29,7 +29,7 @@ WARPS = ["Rotate", "ShearX", "ShearY", "TranslateXRel", "TranslateYRel"]
 @pytest.fixture(autouse=True)
 def seeded():
     random.seed(1)
-    np.random.seed(1)  # noqa: NPY002 - timm draws from it.
+    np.random.seed(1)
     torch.manual_seed(1)
 
 

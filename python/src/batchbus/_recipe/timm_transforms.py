@@ -128,7 +128,7 @@ def _erasing(erasing: Any, dtype: str | None) -> Step:
 def _interpolation(transform: object, given: Any) -> str:
     """Take one of Pillow's or torchvision's filters, or several to choose from."""
     choices = given if isinstance(given, list | tuple) else [given]
-    values = [getattr(each, "value", each) for each in choices]
+    values: list[Any] = [getattr(each, "value", each) for each in choices]
     names = sorted(str(_PIL_FILTERS.get(value, value)) for value in values)
     if names == ["bicubic", "bilinear"]:
         return "random"

@@ -1,6 +1,5 @@
 """Translates torchvision's transforms into the steps of a recipe."""
 
-import copy
 import importlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -92,8 +91,6 @@ class TransformTranslator:
                 self._take_mixes(step)
             elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
-            elif _pads_twice(step):
-                translated += self._pad_then_crop(step)
             elif name not in _WITHOUT_EFFECT:
                 translated.append(self._step(step))
                 self._is_normalized |= "Normalize" in (
@@ -137,12 +134,6 @@ class TransformTranslator:
             }  # Unlike Grayscale, it may be left to chance.
         return {"step": name, **{key: value for key, value in options.items() if value is not None}}
 
-    def _pad_then_crop(self, step: Any) -> list[object]:
-        pad = importlib.import_module("torchvision.transforms").Pad
-        crop = copy.copy(step)
-        crop.padding = None
-        return self._inner([pad(step.padding, step.fill, step.padding_mode), crop])
-
     def _inner(self, steps: Any) -> list[object]:
         return [self._step(step) for step in steps]
 
@@ -152,12 +143,8 @@ class TransformTranslator:
         if "interpolation" in options:
             given = getattr(step.interpolation, "value", step.interpolation)
             options["interpolation"] = _FILTERS.get(given, given)
-        if isinstance(options.get("fill"), Mapping):
-            raise OptionError(f"the recipe's {name} has a fill for each type. Give it one colour")
         if options.get("fill") is not None:
-            options["fill"] = [
-                int(value) if levels == 1 else round(levels * value) for value in _listed(step.fill)
-            ]
+            options["fill"] = _fill(step, levels)
         if name == "RandomSolarize":
             if levels == 1 and 0 < step.threshold < 1:
                 raise OptionError(
@@ -169,9 +156,9 @@ class TransformTranslator:
             options["value"] = _erasing_value(step.value, levels)
         elif name in ("RandomCrop", "Pad"):
             options["padding"] = _padding(step)
-            for option, default in _PADDING_DEFAULTS.items():
-                if options.get(option) == default:
-                    del options[option]
+            options |= {
+                key: None for key, usual in _PADDING_DEFAULTS.items() if options.get(key) == usual
+            }
         elif name == "AutoAugment":
             options["policy"] = _policy(step)
         elif name in ("RandomApply", "RandomChoice"):
@@ -242,6 +229,10 @@ def _flatten(steps: Any) -> Iterator[Any]:
     for step in steps.transforms if is_compose(steps) else steps:
         if is_compose(step):
             yield from _flatten(step)
+        elif _pads_twice(step):
+            stock = importlib.import_module("torchvision.transforms")
+            yield stock.Pad(step.padding, step.fill, step.padding_mode)
+            yield stock.RandomCrop(step.size, None, True, step.fill, step.padding_mode)
         else:
             yield step
 
@@ -256,6 +247,14 @@ def _require(transform: Any, option: str, only: object) -> None:
 
 def _listed(value: Any) -> list[float]:
     return list(map(float, value if isinstance(value, Iterable) else [value]))
+
+
+def _fill(transform: Any, levels: int) -> list[int]:
+    if isinstance(transform.fill, Mapping):
+        raise OptionError(
+            f"the recipe's {_name(transform)} has a fill for each type. Give it one colour"
+        )
+    return [int(each) if levels == 1 else round(levels * each) for each in _listed(transform.fill)]
 
 
 def _padding(transform: Any) -> float | list[float]:
