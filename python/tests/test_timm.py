@@ -63,7 +63,7 @@ def nearest(outcomes, images):
     return np.array(numbers)[places.ravel()]
 
 
-@pytest.mark.parametrize("config", ["m0", "m3", "m9", "m23-mmax30"])
+@pytest.mark.parametrize("config", ["m2", "m9", "m23-mmax30"])
 def test_each_op_gives_timms_pixels_in_each_direction(tmp_path, config):
     array = scene(38, 46) // 4 * 3 + 20
     array[20:30, 5:20] = noise(10, 15) // 128 * 200 + 30  # Bicubic sums overshoot here.

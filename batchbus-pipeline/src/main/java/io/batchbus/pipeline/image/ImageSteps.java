@@ -321,12 +321,13 @@ public final class ImageSteps {
 
   private static TimmOp timmOp(RecipeValue written) {
     String name = written.content().toString();
-    List<String> names = Stream.of(TimmOp.values()).map(TimmOp::toString).toList();
+    List<TimmOp> all = List.of(TimmOp.values());
+    List<String> names = all.stream().map(TimmOp::toString).toList();
     if (!names.contains(name)) {
       throw written.mistake(
           "TimmRandAugment has no op \"%s\". %s".formatted(name, NearestName.hint(name, names)));
     }
-    return TimmOp.values()[names.indexOf(name)];
+    return all.get(names.indexOf(name));
   }
 
   private static TimmRandAugment.Magnitude timmMagnitude(StepOptions o) {

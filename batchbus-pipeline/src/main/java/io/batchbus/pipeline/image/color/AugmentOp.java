@@ -20,7 +20,7 @@ public enum AugmentOp {
   EQUALIZE,
   INVERT;
 
-  /** What a strength of 1 does. A shift is some pixels and a share of the image. */
+  /** What the last bin does. A shift is some pixels and a share of the image. */
   public record Limits(
       double shear,
       double shiftPixels,
@@ -31,15 +31,25 @@ public enum AugmentOp {
     public static final Limits USUAL = new Limits(0.3, 0, 150.0 / 331, 30, 0.9, 4);
     public static final Limits WIDE = new Limits(0.99, 32, 0, 135, 0.99, 6);
 
+    /** Rounds as torch.linspace does, since a factor's last bit can decide a pixel's level. */
+    private double colourAt(int bin, int bins) {
+      float step = (float) colour / (bins - 1);
+      return bin < bins / 2
+          ? step * bin
+          : (float) ((float) colour - (double) step * (bins - 1 - bin));
+    }
+
     private int shift(double signed, int length) {
       return (int) (float) (signed * (shiftPixels + shiftShare * length));
     }
   }
 
-  /** Takes a strength from 0 to 1, and draws its direction. */
-  void apply(Canvas image, double strength, Limits limits, Warp warp, SampleRandom random) {
-    double signed = random.upTo(1) == 0 ? strength : -strength;
-    double factor = 1 + signed * limits.colour;
+  /** Takes one of the bins of magnitudes, and draws the direction. */
+  void apply(Canvas image, int bin, int bins, Limits limits, Warp warp, SampleRandom random) {
+    double strength = (double) bin / (bins - 1);
+    int sign = random.upTo(1) == 0 ? 1 : -1;
+    double signed = sign * strength;
+    double factor = 1 + sign * limits.colourAt(bin, bins);
     switch (this) {
       case IDENTITY -> {}
       case SHEAR_X -> warp.apply(image, Affine.shearX(signed * limits.shear));

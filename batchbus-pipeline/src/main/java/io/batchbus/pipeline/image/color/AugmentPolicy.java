@@ -20,8 +20,8 @@ public record AugmentPolicy(
   public void apply(Canvas image, SampleRandom random) {
     for (int i = 0; i < changes; i++) {
       AugmentOp change = ALL.get((int) random.upTo(ALL.size() - 1));
-      double bin = magnitude.isPresent() ? magnitude.getAsInt() : (int) random.upTo(bins - 1);
-      change.apply(image, bin / (bins - 1), limits, warp, random);
+      int bin = magnitude.isPresent() ? magnitude.getAsInt() : (int) random.upTo(bins - 1);
+      change.apply(image, bin, bins, limits, warp, random);
     }
   }
 }

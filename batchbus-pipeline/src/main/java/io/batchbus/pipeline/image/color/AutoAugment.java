@@ -7,6 +7,8 @@ import java.util.stream.Stream;
 
 /** One of a policy's 25 pairs of changes, chosen evenly. Each change has its own chance. */
 public record AutoAugment(Policy policy, Warp warp) implements PixelOp {
+  private static final int BINS = 10;
+
   /**
    * The policies that Cubuk et al. found for three data sets (AutoAugment, 2019). A change is
    * written as {@code op:chance:magnitude}, with the chance in tenths and a magnitude from 0 to 9.
@@ -57,13 +59,13 @@ public record AutoAugment(Policy policy, Warp warp) implements PixelOp {
     }
   }
 
-  private record Change(AugmentOp op, double chance, double strength) {
+  private record Change(AugmentOp op, double chance, int bin) {
     static Change parse(String text) {
       String[] parts = text.split(":", -1);
       return new Change(
           AugmentOp.valueOf(parts[0].toUpperCase(Locale.ROOT)),
           Integer.parseInt(parts[1]) / 10.0,
-          parts.length > 2 ? Integer.parseInt(parts[2]) / 9.0 : 0);
+          parts.length > 2 ? Integer.parseInt(parts[2]) : 0);
     }
   }
 
@@ -71,7 +73,7 @@ public record AutoAugment(Policy policy, Warp warp) implements PixelOp {
   public void apply(Canvas image, SampleRandom random) {
     for (Change change : policy.pairs.get((int) random.upTo(policy.pairs.size() - 1))) {
       if (random.between(0, 1) < change.chance) {
-        change.op.apply(image, change.strength, AugmentOp.Limits.USUAL, warp, random);
+        change.op.apply(image, change.bin, BINS, AugmentOp.Limits.USUAL, warp, random);
       }
     }
   }
