@@ -8,8 +8,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "src/batchbus"
 # From the bottom up. A module may import from its own layer and from those before it.
 LAYERS = [
-    *("_errors", "_os", "_batch", "_protocol", "_cuda", "_client", "_launch", "_recipe"),
-    *("_identity", "_produce", "_api", "_share"),
+    *("_errors", "_os", "_batch", "_protocol", "_cuda", "_client", "_launch"),
+    *("_identity", "_produce", "_steps", "_recipe", "_api", "_share"),
     *("huggingface", "ray", "tensorsocket", "__main__", "__init__"),
 ]
 MODULES = {

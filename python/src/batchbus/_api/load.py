@@ -79,13 +79,13 @@ def load(
         path: A folder of images, audio or videos, a manifest, tar shards, Parquet or Arrow: a path,
             a URL, a pattern, or a list of them.
         recipe: A built-in name, a recipe file, the steps of the field "image" as a list or a
-            torchvision Compose, or a dict of fields that is shaped like a recipe file. By default
-            that of `batchbus serve`.
+            torchvision Compose, or a dict of fields that is shaped like a recipe file. A step may
+            be any callable. By default that of `batchbus serve`.
         token: The secret for `peers` and `listen`, if it is not in BATCHBUS_TOKEN.
 
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
-    translated = translate.translate_recipe(recipe)
+    translated = translate.translate_recipe(recipe, options)
     own_options, options = options, cast(Options, translated.consumer_options | dict(options))
     check_options(batch_size, options)
     dtype = dtype or ("uint8" if options.get("normalize") else None)
@@ -136,7 +136,7 @@ def load(
     }
     finder = StreamFinder(spec, token, bool(locality), batch_size)
     connector = Connector(finder.label, batch_size, options)
-    connector.locate, connector.adapt = finder, finder.adapt
+    connector.locate, connector.adapt = translated.locating(finder), finder.adapt
     framework = choose_framework(options.get("framework"))
     connector.seed = seeding.of_torch() if seed is None else seeding.EXPLICIT
     dataset = StreamDataset(connector)

@@ -84,7 +84,8 @@ def _start_once(arguments: list[str], stdin: bytes, variables: dict[str, str]) -
 
 
 def failure(output: str, is_misuse: bool) -> Error:
-    reason = re.search(r"^error: (.*)", output, re.MULTILINE)
+    # The indented lines are a traceback.
+    reason = re.search(r"^error: (.*(?:\n  .*)*)", output, re.MULTILINE)
     kind = OptionError if is_misuse else Error
     return kind(reason[1] if reason else f"the server has ended: {output}")
 

@@ -9,6 +9,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from batchbus._errors import Error, OptionError, StreamNotFound
 
@@ -17,6 +18,11 @@ _FULL_NAME = re.compile(_NAME.pattern + r"(@[0-9a-f]{12})?")
 _SUFFIX = ".sock"
 _RETRY_S = 0.02
 _START_LOCK_TIMEOUT_S = 5
+
+
+class Peer(NamedTuple):
+    pid: int
+    user: int
 
 
 def check_name(name: str, in_full: bool = False) -> None:
@@ -43,12 +49,54 @@ def connect(name: str, timeout_s: float) -> tuple[socket.socket, int]:
         raise Error(f'cannot reach stream "{name}": {cause}') from error
     finally:
         os.close(folder)
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    pid, user, _ = struct.unpack("iII", credentials)
+    pid, user = peer_of(connection)
     if user != os.geteuid():
         connection.close()
         raise Error(f'stream "{name}" is served by another user. Choose another name')
     return connection, pid
+
+
+def peer_of(connection: socket.socket) -> Peer:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return Peer(*struct.unpack("iII", credentials)[:2])
+
+
+def try_connect(name: str, suffix: str) -> socket.socket | None:
+    """Return a non-blocking connection to a socket that is no stream's, if anybody listens."""
+    folder = _open_folder()
+    try:
+        return _try_connect(folder, name, suffix)
+    finally:
+        os.close(folder)
+
+
+def is_listening(name: str, suffix: str) -> bool:
+    folder = _open_folder()
+    try:
+        return _listens(folder, name, suffix)
+    finally:
+        os.close(folder)
+
+
+@contextlib.contextmanager
+def listening(name: str, suffix: str) -> Iterator[socket.socket]:
+    """Listen on a socket that is no stream's. It takes the place of any earlier one."""
+    with contextlib.ExitStack() as stack:
+        folder = _open_folder()
+        stack.callback(os.close, folder)
+        path = f"/proc/self/fd/{folder}/{name}{suffix}"
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM))
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        listener.bind(path)
+        listener.listen(socket.SOMAXCONN)
+        own = os.stat(path)
+        try:
+            yield listener
+        finally:
+            with contextlib.suppress(OSError):
+                if os.path.samestat(own, os.stat(path)):
+                    os.unlink(path)
 
 
 def is_running(name: str) -> bool:
@@ -130,12 +178,12 @@ def _open_folder() -> int:
         raise Error(f"cannot use the socket folder {path!r}: {error.strerror}. {remedy}") from error
 
 
-def _try_connect(folder: int, name: str) -> socket.socket | None:
+def _try_connect(folder: int, name: str, suffix: str = _SUFFIX) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
     connection.setblocking(False)
     try:
         # Going through the descriptor keeps the address within the 108 bytes that it may have.
-        connection.connect(f"/proc/self/fd/{folder}/{name}{_SUFFIX}")
+        connection.connect(f"/proc/self/fd/{folder}/{name}{suffix}")
     except OSError as error:
         connection.close()
         if isinstance(error, FileNotFoundError | ConnectionRefusedError):
@@ -161,9 +209,9 @@ def _not_found(folder: int, name: str) -> StreamNotFound:
     )
 
 
-def _listens(folder: int, name: str) -> bool:
+def _listens(folder: int, name: str, suffix: str = _SUFFIX) -> bool:
     try:
-        connection = _try_connect(folder, name)
+        connection = _try_connect(folder, name, suffix)
     except OSError:
         return True  # Something is there, though it will not talk to us.
     if connection is not None:

@@ -4,6 +4,7 @@ import contextlib
 import random
 import sys
 from collections.abc import Callable, Hashable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -52,3 +53,14 @@ def seed_globals(number: int) -> None:
     np.random.seed([random.getrandbits(32) for _ in range(2)])  # Each library gets another seed.
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(random.getrandbits(63))
+
+
+def seed_generator(generator: Any, number: int) -> None:
+    bits = getattr(generator, "bit_generator", generator)
+    if isinstance(bits, np.random.BitGenerator):
+        kind: Any = type(bits)
+        bits.state = kind(number).state
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(number)
+    else:
+        generator.seed(number % 2**32 if isinstance(generator, np.random.RandomState) else number)

@@ -23,7 +23,7 @@ from batchbus._os import mappings
 from batchbus._produce import child_workers
 from batchbus._produce.block_writer import BlockWriter
 from batchbus._produce.capture import UnshareableBatch, capture
-from batchbus._produce.context import ProducerContext, SamplesOf, seed_globals
+from batchbus._produce.context import ProducerContext, SamplesOf, seed_generator, seed_globals
 from batchbus._produce.indexed import IndexedSource
 from batchbus._produce.loaders import Source
 from batchbus._produce.opened_files import OpenedFileRecorder
@@ -77,7 +77,7 @@ class _HostContext(ProducerContext):
         """Workers must not repeat each other's draws, nor a new host those of a dead one."""
         seed_globals(hash(numbers))
         for generator, salt in self._generators:
-            _seed(generator, random.getrandbits(63) ^ salt)
+            seed_generator(generator, random.getrandbits(63) ^ salt)
 
     def set_activity(self, activity: str) -> None:
         self._activity.text = activity.encode(errors="replace")[:120]
@@ -113,17 +113,6 @@ def _draw(generator: Any) -> int:
     if hasattr(generator, "initial_seed"):
         return int(generator.initial_seed()) >> 1
     return int(generator.random() * 2**53)
-
-
-def _seed(generator: Any, number: int) -> None:
-    bits = getattr(generator, "bit_generator", generator)
-    if isinstance(bits, np.random.BitGenerator):
-        kind: Any = type(bits)
-        bits.state = kind(number).state
-    elif hasattr(generator, "manual_seed"):
-        generator.manual_seed(number)
-    else:
-        generator.seed(number % 2**32 if isinstance(generator, np.random.RandomState) else number)
 
 
 def run(

@@ -7,6 +7,7 @@ import select
 import socket
 import sys
 import warnings
+from collections.abc import Iterator
 
 from batchbus._client import producer_output
 from batchbus._produce.block_writer import STOPPED_AT_A_BREAKPOINT, BlockWriter
@@ -50,14 +51,25 @@ class OutputRelay:
 
     def forward(self, writer: BlockWriter) -> None:
         sys.stdout.flush()
-        poller = select.poll()
-        for descriptor in self._channels:
-            poller.register(descriptor, select.POLLIN)
-        while ready := [number for number, events in poller.poll(0) if events & select.POLLIN]:
+        for channel, text in self.take():
+            writer.send(requests.output(channel, text))
+
+    def take(self) -> Iterator[tuple[str, str]]:
+        """Yield each text that is waiting, after its channel."""
+        while ready := self._ready(0):
             for descriptor in ready:
                 with contextlib.suppress(BlockingIOError):  # Another process has taken it.
                     text = os.read(descriptor, _CHUNK_BYTES).decode(errors="replace")
-                    writer.send(requests.output(self._channels[descriptor], text))
+                    yield self._channels[descriptor], text
+
+    def wait(self) -> None:
+        self._ready(None)
+
+    def _ready(self, timeout_ms: int | None) -> list[int]:
+        poller = select.poll()
+        for descriptor in self._channels:
+            poller.register(descriptor, select.POLLIN)
+        return [number for number, events in poller.poll(timeout_ms) if events & select.POLLIN]
 
 
 def _refuse_breakpoint(*_: object, **__: object) -> None:

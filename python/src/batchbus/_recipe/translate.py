@@ -1,12 +1,16 @@
 """Turns the recipe that load() was given into the server's options."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from batchbus._client import rank_detection
+from batchbus._client.options import Options
 from batchbus._errors import OptionError
-from batchbus._recipe import transforms
+from batchbus._recipe import splitting, transforms
+from batchbus._steps.starter import HostStarter
 
 BUILT_IN = ("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval")
 
@@ -16,22 +20,46 @@ _MAX_CHARACTERS = 16 << 10
 class TranslatedRecipe(NamedTuple):
     server_options: dict[str, object]
     consumer_options: dict[str, Any]
+    # A server of the recipe must start within this, so that it finds the Python steps' host.
+    running_steps: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+
+    def locating(self, locate: Callable[[str], str]) -> Callable[[str], str]:
+        """Wrap what finds or starts the recipe's stream."""
+
+        def with_steps(node_ranks: str) -> str:
+            with self.running_steps():
+                return locate(node_ranks)
+
+        return with_steps
 
 
-def translate_recipe(recipe: object) -> TranslatedRecipe:
+def translate_recipe(recipe: object, options: Options | None = None) -> TranslatedRecipe:
+    """The consumer's options tell whether it is one of several ranks."""
     if recipe is None:
         return TranslatedRecipe({}, {})
     if isinstance(recipe, str | os.PathLike):
         return _name_or_file(os.fspath(recipe))
     consumer_options: dict[str, Any] = {}
+    in_python: list[splitting.SplitField] = []
     fields = {
-        name: given if name == "version" else _field(given, consumer_options)
+        name: given if name == "version" else _field(name, given, consumer_options, in_python)
         for name, given in (recipe if isinstance(recipe, Mapping) else {"image": recipe}).items()
     }
+    calls = [each.call for each in in_python]
+    host = HostStarter(calls, _group(options or {})) if calls else None
+    for number, each in enumerate(in_python):
+        each.python_step.update(host=host and host.name, call=number)
     text = json.dumps(_plain(fields), ensure_ascii=False)
     if len(text) > _MAX_CHARACTERS:
         raise OptionError(f"the recipe has over {_MAX_CHARACTERS} characters. Shorten it")
-    return TranslatedRecipe({"recipe-json": text}, consumer_options)
+    translated = TranslatedRecipe({"recipe-json": text}, consumer_options)
+    return translated._replace(running_steps=host.running) if host else translated
+
+
+def _group(options: Options) -> str:
+    if (name := options.get("group")) is not None:
+        return name
+    return "" if options.get("distributed") is False else rank_detection.detect(True).name
 
 
 def _name_or_file(name: str) -> TranslatedRecipe:
@@ -42,17 +70,26 @@ def _name_or_file(name: str) -> TranslatedRecipe:
     )
 
 
-def _field(given: object, consumer_options: dict[str, Any]) -> dict[str, object]:
+def _field(
+    name: str,
+    given: object,
+    consumer_options: dict[str, Any],
+    in_python: list[splitting.SplitField],
+) -> dict[str, object]:
     field = dict(given) if isinstance(given, Mapping) else {"steps": given}
     steps = field.get("steps")
+    if callable(steps) and not transforms.is_compose(steps):
+        steps = field["steps"] = [steps]
     if not isinstance(steps, list | tuple) and not transforms.is_compose(steps):
         raise OptionError(
             "the recipe must be a name such as 'imagenet-train', a file, a list of steps, a "
-            f"torchvision Compose, or a dict of fields with such steps, not {given!r}"
+            f"torchvision Compose, a function, or a dict of fields with such steps, not {given!r}"
         )
     translator = transforms.TransformTranslator()
-    field["steps"] = translator.translate(steps)
-    consumer_options |= translator.consumer_options
+    if split := splitting.split(name, field):
+        in_python.append(split)
+    field["steps"] = split.steps if split else translator.translate(steps)
+    consumer_options |= (split or translator).consumer_options
     if dtype := field.pop("dtype", translator.dtype):
         field["dtype"] = dtype_name(dtype)
     return field

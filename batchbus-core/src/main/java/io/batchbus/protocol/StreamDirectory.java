@@ -35,6 +35,7 @@ public final class StreamDirectory {
   private static final Pattern NAME =
       Pattern.compile("[A-Za-z0-9_][A-Za-z0-9._-]{0,63}(@[0-9a-f]{12})?");
   private static final String SUFFIX = ".sock";
+  private static final String STEPS_SUFFIX = ".steps";
   private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(10);
   private static final int FILE_TYPE = 0170000;
   private static final int SOCKET_TYPE = 0140000;
@@ -115,11 +116,20 @@ public final class StreamDirectory {
     return name.replaceFirst("@.*", "");
   }
 
+  /** Connects to the process that holds a recipe's Python steps, if it is running. */
+  public Optional<UnixSocket> connectToSteps(String digest) {
+    return connectExactly(digest, STEPS_SUFFIX);
+  }
+
   private Optional<UnixSocket> connectExactly(String name) {
+    return connectExactly(name, SUFFIX);
+  }
+
+  private Optional<UnixSocket> connectExactly(String name, String suffix) {
     UnixSocket socket;
     // Going through the descriptor keeps the address within the 108 bytes that a socket's may have.
     try (Descriptor folder = Descriptor.open(path)) {
-      socket = UnixSocket.connect(folder.path().resolve(checkName(name) + SUFFIX));
+      socket = UnixSocket.connect(folder.path().resolve(checkName(name) + suffix));
     } catch (SystemCallException e) {
       if (e.nobodyListens()) {
         return Optional.empty();

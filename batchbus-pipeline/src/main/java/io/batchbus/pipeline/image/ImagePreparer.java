@@ -9,12 +9,15 @@ import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.sample.StageTimer;
+import io.batchbus.pipeline.sample.VaryingTensors;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /** Decodes the part of an image that any view needs, once, and renders each view from that. */
 final class ImagePreparer implements SamplePreparer {
@@ -28,13 +31,22 @@ final class ImagePreparer implements SamplePreparer {
     ImageDecoder.loadLibraries();
     try (ImageLoader loader = new ImageLoader(fetcher, options)) {
       Probe<Size> size = sample -> loader.read(sample, StoredSample.NOTHING).size();
-      fields = outputs.stream().map(each -> ImageField.of(each, fetcher.catalog(), size)).toList();
+      fields =
+          outputs.stream().map(each -> ImageField.ofStill(each, fetcher.catalog(), size)).toList();
     }
   }
 
   @Override
   public List<Field> fields() {
     return fields.stream().map(each -> each.field(List.of())).toList();
+  }
+
+  @Override
+  public Map<String, VaryingTensors> varying() {
+    Map<String, VaryingTensors> varying = new HashMap<>();
+    fields.forEach(
+        field -> field.varying().ifPresent(each -> varying.put(field.output().name(), each)));
+    return varying;
   }
 
   @Override

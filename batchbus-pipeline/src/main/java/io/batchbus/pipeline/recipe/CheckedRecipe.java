@@ -9,13 +9,19 @@ import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SampleKind;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.stage.ModelCall;
+import io.batchbus.pipeline.stage.PythonCall;
+import io.batchbus.pipeline.stage.StageCall;
 import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.pipeline.video.VideoKind;
 import io.batchbus.protocol.Frame;
+import io.batchbus.spec.StreamSettings;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
@@ -33,26 +39,45 @@ public final class CheckedRecipe {
   private static final int MAX_TEXT = 2000;
 
   final List<Output<?>> outputs = new ArrayList<>();
-  final List<ModelCall> models = new ArrayList<>();
+  final List<StageCall> calls = new ArrayList<>();
+
+  /** What makes each field that is not a model's, in the recipe's order. */
+  final List<Chain> chains = new ArrayList<>();
+
+  /** For each output that Python steps read, the field that they make. */
+  final Map<String, String> pythonFields = new HashMap<>();
 
   /** The fields that consumers get, in the recipe's order. */
   final List<String> names = new ArrayList<>();
 
   SampleKind<?> kind = KINDS.getFirst();
   boolean augments;
+  Duration stallTimeout = StreamSettings.DEFAULT_STALL_TIMEOUT;
   private final RecipeValue written;
   private final Optional<String> builtInName;
 
   private CheckedRecipe(
-      RecipeValue written, Optional<String> builtInName, Path folder, Optional<ElementType> type) {
+      RecipeValue written,
+      Optional<String> builtInName,
+      Path folder,
+      Optional<ElementType> type,
+      boolean allowsPython) {
     this.written = written;
     this.builtInName = builtInName;
-    new RecipeReader(this, folder, type).read(written);
+    new RecipeReader(this, folder, type, allowsPython).read(written);
   }
 
   /** Checks a recipe. Its paths start from the folder, and a type overrides its own. */
   public static CheckedRecipe of(RecipeValue written, Path folder, Optional<ElementType> type) {
-    return new CheckedRecipe(written, Optional.empty(), folder, type);
+    return new CheckedRecipe(written, Optional.empty(), folder, type, false);
+  }
+
+  /** Checks a recipe from {@code load}, which alone may have Python steps. */
+  public static CheckedRecipe ofLoad(
+      RecipeValue written, Path folder, Optional<ElementType> type, Duration stallTimeout) {
+    CheckedRecipe recipe = new CheckedRecipe(written, Optional.empty(), folder, type, true);
+    recipe.stallTimeout = stallTimeout;
+    return recipe;
   }
 
   public static CheckedRecipe read(Path file, Optional<ElementType> type) {
@@ -62,7 +87,7 @@ public final class CheckedRecipe {
   /** Returns one of {@link BuiltInRecipes#NAMES}. */
   public static CheckedRecipe named(String name, OptionalInt side, Optional<ElementType> type) {
     return new CheckedRecipe(
-        BuiltInRecipes.named(name, side), Optional.of(name), Path.of(""), type);
+        BuiltInRecipes.named(name, side), Optional.of(name), Path.of(""), type, false);
   }
 
   public SampleKind<?> kind() {
@@ -80,7 +105,20 @@ public final class CheckedRecipe {
   }
 
   public Chain firstChain() {
-    return outputs.getFirst().chain();
+    return chains.getFirst();
+  }
+
+  /** Returns whether a field is made of a sample's file, and not only of its columns. */
+  public boolean readsMedia() {
+    return !outputs.isEmpty();
+  }
+
+  public boolean hasPython() {
+    return calls(PythonCall.class).findAny().isPresent();
+  }
+
+  <T extends StageCall> Stream<T> calls(Class<T> type) {
+    return calls.stream().filter(type::isInstance).map(type::cast);
   }
 
   /** Returns what must be equal for two recipes to give the same. */
@@ -93,9 +131,15 @@ public final class CheckedRecipe {
             text.length() > MAX_TEXT
                 ? "%s... #%s".formatted(text.substring(0, MAX_TEXT), Digest.of(List.of(text)))
                 : text));
-    Stream<ElementType> types = outputs.stream().map(each -> each.chain().type());
+    Stream<ElementType> types = chains.stream().map(Chain::type);
     settings.add(new Frame.Setting("dtype", joined(types.distinct())));
     settings.addAll(firstChain().settings());
+    if (hasPython()) {
+      Stream<String> wanted =
+          calls(PythonCall.class).map(call -> call.wanted().map(String::valueOf).orElse("own"));
+      settings.add(new Frame.Setting("python dtype", joined(wanted)));
+    }
+    List<ModelCall> models = calls(ModelCall.class).toList();
     if (!models.isEmpty()) {
       settings.add(
           new Frame.Setting("model", joined(models.stream().map(ModelCall::version).distinct())));

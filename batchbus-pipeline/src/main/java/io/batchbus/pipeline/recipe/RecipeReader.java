@@ -15,6 +15,7 @@ import io.batchbus.pipeline.sample.SampleKind;
 import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.stage.ModelCall;
+import io.batchbus.pipeline.stage.PythonCall;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -23,6 +24,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /** Parses the fields of a recipe, and reports the first mistake with its place. */
 final class RecipeReader {
@@ -38,11 +40,18 @@ final class RecipeReader {
   private final CheckedRecipe recipe;
   private final Path folder;
   private final Optional<ElementType> chosenType;
+  private final boolean allowsPython;
 
-  RecipeReader(CheckedRecipe recipe, Path folder, Optional<ElementType> chosenType) {
+  RecipeReader(
+      CheckedRecipe recipe, Path folder, Optional<ElementType> chosenType, boolean allowsPython) {
     this.recipe = recipe;
     this.folder = folder;
     this.chosenType = chosenType;
+    this.allowsPython = allowsPython;
+  }
+
+  static boolean canName(String field) {
+    return NAME.matcher(field).matches() && !TAKEN.contains(field);
   }
 
   void read(RecipeValue written) {
@@ -75,7 +84,7 @@ final class RecipeReader {
           "%s stands outside any field. Start a field with a line such as [image]%s"
               .formatted(name, OPTIONS.contains(name) ? "" : ". Only version = 1 may come before"));
     }
-    if (!NAME.matcher(name).matches() || TAKEN.contains(name)) {
+    if (!canName(name)) {
       throw given.mistake(
           "\"%s\" cannot name a field. Use letters, digits and _, and none of: %s"
               .formatted(name, String.join(", ", TAKEN)));
@@ -90,16 +99,57 @@ final class RecipeReader {
     }
     List<RecipeValue> steps = new ArrayList<>(field.get("steps").items());
     recipe.names.add(name);
-    if (steps.isEmpty() || !StepRegistry.nameOf(steps.getLast()).equals(ModelCall.STEP)) {
-      readChain(name, name, field, steps);
+    if (!endsWith(steps, ModelCall.STEP)) {
+      readSteps(name, name, field, steps);
       return;
     }
     RecipeValue model = steps.removeLast();
     String source = steps.isEmpty() ? earlierField(field) : "the input of " + name;
     if (!steps.isEmpty()) {
-      readChain(name, source, field, steps);
+      readSteps(name, source, field, steps);
     }
-    recipe.models.add(ModelCall.of(name, source, model, folder));
+    recipe.calls.add(ModelCall.of(name, source, model, folder));
+  }
+
+  private static boolean endsWith(List<RecipeValue> steps, String step) {
+    return !steps.isEmpty() && StepRegistry.nameOf(steps.getLast()).equals(step);
+  }
+
+  private void readSteps(String name, String output, StepOptions field, List<RecipeValue> steps) {
+    if (allowsPython
+        && endsWith(steps, PythonCall.STEP)
+        && steps.getLast().entries().containsKey("host")) {
+      readPython(name, output, field, steps);
+      return;
+    }
+    recipe.kind = kindOf(name, field);
+    Chain chain = chainOf(recipe.kind, steps, chosenType.orElse(typeOf(field)), field);
+    Output.Reader reader = name.equals(output) ? Output.Reader.CONSUMER : Output.Reader.MODEL;
+    recipe.outputs.add(new Output<>(output, viewsOf(field), reader, chain));
+    recipe.chains.add(chain);
+  }
+
+  private void readPython(String name, String output, StepOptions field, List<RecipeValue> steps) {
+    StepOptions step = PythonCall.optionsOf(steps.removeLast());
+    String source = field.has("from") ? field.text("from") : name;
+    Optional<ElementType> wanted = Optional.empty();
+    if (!steps.isEmpty() || MEDIA_TYPES.stream().map(MediaType::name).anyMatch(source::equals)) {
+      recipe.kind = kindOf(name, field);
+      StepOptions input = new StepOptions("the field " + name, PythonCall.inputOf(step), OPTIONS);
+      Chain chain = chainOf(recipe.kind, steps, typeOf(input), input);
+      source = "the Python input of " + name;
+      recipe.outputs.add(new Output<>(source, viewsOf(field), Output.Reader.PYTHON, chain));
+      recipe.pythonFields.put(source, name);
+      wanted = chosenType.or(() -> Optional.of(typeOf(field)).filter(_ -> field.has("dtype")));
+    } else if (Stream.of("views", "dtype", "channels_last").anyMatch(field::has)) {
+      throw field.mistake(
+          "is what its function makes of %s. Leave views, dtype and channels_last out"
+              .formatted(source));
+    }
+    PythonCall call = new PythonCall(output, source, step, wanted, field.isOn("channels_last"));
+    recipe.augments |= call.isRandom();
+    recipe.calls.add(call);
+    recipe.chains.add(call);
   }
 
   private String earlierField(StepOptions field) {
@@ -120,15 +170,14 @@ final class RecipeReader {
     return field.text("from");
   }
 
-  private void readChain(String name, String output, StepOptions field, List<RecipeValue> steps) {
-    recipe.kind = kindOf(name, field);
-    OptionalInt views =
-        field.has("views")
-            ? OptionalInt.of(field.integer("views", 1, MAX_VIEWS))
-            : OptionalInt.empty();
-    ElementType own = field.choice("dtype", TensorElements.TYPES, ElementType.FLOAT32);
-    Chain chain = chainOf(recipe.kind, steps, chosenType.orElse(own), field);
-    recipe.outputs.add(new Output<>(output, views, name.equals(output), chain));
+  private static OptionalInt viewsOf(StepOptions field) {
+    return field.has("views")
+        ? OptionalInt.of(field.integer("views", 1, MAX_VIEWS))
+        : OptionalInt.empty();
+  }
+
+  private static ElementType typeOf(StepOptions field) {
+    return field.choice("dtype", TensorElements.TYPES, ElementType.FLOAT32);
   }
 
   private SampleKind<?> kindOf(String name, StepOptions field) {
@@ -159,6 +208,9 @@ final class RecipeReader {
   private Optional<String> advice(String step) {
     return switch (step) {
       case ModelCall.STEP -> Optional.of("Onnx must be its field's last step");
+      case PythonCall.STEP ->
+          Optional.of(
+              "only batchbus.load has Python steps, and not a recipe file, serve or Java. Pass it the function itself as a step");
       case "MixUp", "CutMix" ->
           Optional.of(
               "%s is each consumer's own. Give it the option %s"

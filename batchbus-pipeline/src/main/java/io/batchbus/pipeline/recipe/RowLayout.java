@@ -1,46 +1,46 @@
 package io.batchbus.pipeline.recipe;
 
-import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.source.catalog.SourceField;
-import io.batchbus.pipeline.stage.FrozenModel;
-import io.batchbus.pipeline.stage.ModelCall;
+import io.batchbus.pipeline.stage.PythonStage;
+import io.batchbus.pipeline.stage.StageContext;
 import io.batchbus.pipeline.storage.Scratch;
+import io.batchbus.protocol.Frame;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.RowTarget;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
-import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.OptionalInt;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
-/** Lays out and writes rows: the recipe's fields, the source's, and those only a model reads. */
+/** Lays out and writes rows: the recipe's fields, the source's, and those only a stage reads. */
 public final class RowLayout implements AutoCloseable {
-  private static final long MAX_FIELD_BYTES = 1 << 30;
-
   private final SampleFetcher fetcher;
   private final CheckedRecipe recipe;
   private final Optional<SamplePreparer> preparer;
-  private final List<FrozenModel> models = new ArrayList<>();
+  private final RecipeStages stages;
   private final List<SourceField> sourceFields;
   private final List<Field> shared = new ArrayList<>();
   private final List<Field> hidden = new ArrayList<>();
   private final Map<String, Integer> places = new HashMap<>();
+
+  /** Other names by which writers and stages know shared fields. */
+  private final Map<String, Integer> aliases = new HashMap<>();
+
   private final int firstSourceField;
+  private int recipeFieldCount;
 
   public RowLayout(
       SampleFetcher fetcher,
@@ -51,14 +51,17 @@ public final class RowLayout implements AutoCloseable {
     this.recipe = recipe;
     this.sourceFields = sourceFields;
     preparer =
-        fetcher.catalog().hasMedia()
+        fetcher.catalog().hasMedia() && recipe.readsMedia()
             ? Optional.of(recipe.kind.newPreparer(fetcher, decoding, recipe.outputs))
             : Optional.empty();
-    if (preparer.isPresent()) {
+    stages = new RecipeStages(recipe, fetcher.catalog());
+    if (preparer.isPresent() || !recipe.readsMedia()) {
       try {
-        addRecipe(preparer.get());
+        stages.open(
+            preparer, sourceFields.stream().map(SourceField::field).toList(), this::writeTrial);
+        addRecipe();
       } catch (RuntimeException e) {
-        models.forEach(FrozenModel::close);
+        stages.close();
         throw e;
       }
     }
@@ -69,48 +72,50 @@ public final class RowLayout implements AutoCloseable {
       while (shared.stream().map(Field::name).toList().contains(name)) {
         name += "_column";
       }
+      aliases.putIfAbsent(RecipeStages.columnName(own.name()), shared.size());
       shared.add(new Field(name, own.type(), own.shape(), own.form()));
     }
     Stream.concat(shared.stream(), hidden.stream())
         .forEach(field -> places.put(field.name(), places.size()));
+    places.putAll(aliases);
   }
 
-  private void addRecipe(SamplePreparer media) {
-    Map<String, Field> made = new LinkedHashMap<>();
-    Map<String, OptionalInt> views = new HashMap<>();
-    media.fields().forEach(field -> made.put(field.name(), requireSane(field)));
-    recipe.outputs.forEach(output -> views.put(output.name(), output.views()));
-    Map<List<Object>, List<ModelCall>> runs = new LinkedHashMap<>();
-    for (ModelCall call : recipe.models) {
-      runs.computeIfAbsent(List.of(call.file(), call.source()), _ -> new ArrayList<>()).add(call);
-    }
-    for (List<ModelCall> calls : runs.values()) {
-      String source = calls.getFirst().source();
-      OptionalInt count = Objects.requireNonNull(views.get(source));
-      models.add(new FrozenModel(calls, Objects.requireNonNull(made.get(source)), count));
-      for (Field field : models.getLast().fields()) {
-        made.put(field.name(), requireSane(field));
-        views.put(field.name(), count);
-      }
-    }
-    recipe.names.forEach(name -> shared.add(Objects.requireNonNull(made.remove(name))));
+  private void addRecipe() {
+    Map<String, Field> made = stages.fields();
+    recipe.names.stream()
+        .flatMap(name -> stages.namesOf(name).stream())
+        .forEach(name -> shared.add(Objects.requireNonNull(made.remove(name))));
+    recipeFieldCount = shared.size();
     for (Output<?> output : recipe.outputs) {
-      if (output.isShared() && made.containsKey(output.lengthName())) {
-        shared.add(Objects.requireNonNull(made.remove(output.lengthName())));
+      String name = recipe.pythonFields.getOrDefault(output.name(), output.name()) + "_length";
+      boolean isFree = shared.stream().noneMatch(field -> field.name().equals(name));
+      if (output.reader() != Output.Reader.MODEL
+          && isFree
+          && made.containsKey(output.lengthName())) {
+        Field length = made.remove(output.lengthName());
+        aliases.put(length.name(), shared.size());
+        shared.add(new Field(name, length.type(), length.shape()));
       }
     }
     hidden.addAll(made.values());
   }
 
-  private static Field requireSane(Field field) {
-    double bytes =
-        field.shape().stream().mapToDouble(n -> n).reduce(field.type().byteSize(), (a, b) -> a * b);
-    if (bytes > MAX_FIELD_BYTES) {
-      throw new BatchbusException(
-          "%s would be %s for each sample, and the limit is %s. Make it smaller"
-              .formatted(field.name(), field.shape(), Units.bytes(MAX_FIELD_BYTES)));
+  /** Writes a row before there is a layout. Its fields have the names that stages know. */
+  private void writeTrial(int sample, Function<String, MemorySegment> row)
+      throws BadSampleException {
+    try (LayoutWriter writer = new LayoutWriter()) {
+      SampleRandom random = new SampleRandom(0);
+      List<SamplePreparer.Target> targets =
+          writer.media.stream()
+              .map(own -> new SamplePreparer.Target(own, random, row, _ -> {}))
+              .toList();
+      StoredSample stored = writer.read(sample, StoredSample.NOTHING, targets);
+      for (SourceField each : sourceFields) {
+        each.valueWriter()
+            .fill(sample, stored, row.apply(RecipeStages.columnName(each.field().name())));
+      }
+      PythonStage.writeOrigin(row.apply(PythonStage.ORIGIN.name()), sample, random);
     }
-    return field;
   }
 
   public List<Field> sharedFields() {
@@ -123,14 +128,15 @@ public final class RowLayout implements AutoCloseable {
 
   /** Returns the fields that the recipe names, if the source has files for it. */
   public List<Field> recipeFields() {
-    return shared.subList(0, preparer.isPresent() ? recipe.names.size() : 0);
+    return shared.subList(0, recipeFieldCount);
   }
 
   public List<String> channelsLast() {
-    return recipe.outputs.stream()
-        .filter(each -> each.isShared() && each.chain().isChannelsLast())
-        .map(Output::name)
-        .toList();
+    Stream<String> decoded =
+        recipe.outputs.stream()
+            .filter(each -> each.isShared() && each.chain().isChannelsLast())
+            .map(Output::name);
+    return Stream.concat(decoded, stages.channelsLast().stream()).toList();
   }
 
   /** Returns the fields that are decoded from a sample's file. Some may be hidden ones. */
@@ -139,14 +145,18 @@ public final class RowLayout implements AutoCloseable {
   }
 
   public boolean hasModels() {
-    return !models.isEmpty();
+    return !stages.isEmpty();
+  }
+
+  /** Returns what Python steps have printed or warned of since the last call. */
+  public List<Frame.Output> takeOutput() {
+    return stages.takeOutput();
   }
 
   public Map<String, Long> counters() {
     Map<String, Long> counters =
         new HashMap<>(preparer.map(SamplePreparer::counters).orElse(Map.of()));
-    models.forEach(
-        model -> model.counters().forEach((name, count) -> counters.merge(name, count, Long::sum)));
+    stages.addCounters(counters);
     return counters;
   }
 
@@ -156,7 +166,7 @@ public final class RowLayout implements AutoCloseable {
 
   @Override
   public void close() {
-    models.forEach(FrozenModel::close);
+    stages.close();
   }
 
   private Function<String, MemorySegment> byName(List<MemorySegment> row) {
@@ -166,6 +176,7 @@ public final class RowLayout implements AutoCloseable {
   private final class LayoutWriter implements IndexedSource.RowWriter {
     private final Optional<SamplePreparer.Worker> media = preparer.map(SamplePreparer::newWorker);
     private final Scratch scratch = new Scratch();
+    private final StageContext context = new StageContext();
 
     @Override
     public void write(
@@ -178,36 +189,45 @@ public final class RowLayout implements AutoCloseable {
     public void writeAll(long number, StoredSample fetched, List<RowTarget> targets)
         throws BadSampleException {
       int sample = (int) number;
+      List<SamplePreparer.Target> decoded = targets.stream().flatMap(this::ofMedia).toList();
       try {
-        StoredSample stored =
-            media.isPresent()
-                ? media.get().write(sample, fetched, targets.stream().map(this::ofMedia).toList())
-                : fetcher.readUnlessFetched(sample, fetched, scratch);
+        StoredSample stored = read(sample, fetched, decoded);
         for (RowTarget target : targets) {
-          ((LayoutWriter) target.writer()).fillFromSource(sample, stored, target.row());
+          ((LayoutWriter) target.writer()).complete(sample, stored, target);
         }
       } finally {
-        media.ifPresent(SamplePreparer.Worker::release);
+        decoded.stream().findFirst().ifPresent(first -> first.worker().release());
       }
     }
 
-    private SamplePreparer.Target ofMedia(RowTarget target) {
+    /** A recipe that reads only columns has no target, and no decoder. */
+    private StoredSample read(int sample, StoredSample fetched, List<SamplePreparer.Target> targets)
+        throws BadSampleException {
+      return targets.isEmpty()
+          ? fetcher.readUnlessFetched(sample, fetched, scratch)
+          : targets.getFirst().worker().write(sample, fetched, targets);
+    }
+
+    private Stream<SamplePreparer.Target> ofMedia(RowTarget target) {
       LayoutWriter writer = (LayoutWriter) target.writer();
-      return new SamplePreparer.Target(
-          writer.media.orElseThrow(),
-          target.random(),
-          writer.layout().byName(target.row()),
-          target.spentNs());
+      Function<String, MemorySegment> row = writer.layout().byName(target.row());
+      return writer.media.stream()
+          .map(own -> new SamplePreparer.Target(own, target.random(), row, target.spentNs()));
     }
 
     private RowLayout layout() {
       return RowLayout.this;
     }
 
-    private void fillFromSource(int sample, StoredSample stored, List<MemorySegment> row)
+    private void complete(int sample, StoredSample stored, RowTarget target)
         throws BadSampleException {
+      List<MemorySegment> row = target.row();
       for (int i = 0; i < sourceFields.size(); i++) {
         sourceFields.get(i).valueWriter().fill(sample, stored, row.get(firstSourceField + i));
+      }
+      if (stages.hasPython()) {
+        PythonStage.writeOrigin(
+            byName(row).apply(PythonStage.ORIGIN.name()), sample, target.random());
       }
     }
 
@@ -220,14 +240,14 @@ public final class RowLayout implements AutoCloseable {
 
     @Override
     public void finish(List<List<MemorySegment>> rows) {
-      models.forEach(
-          model -> model.fill(rows.stream().map(RowLayout.this::byName).toList(), scratch));
+      stages.fill(rows.stream().map(RowLayout.this::byName).toList(), context);
     }
 
     @Override
     public void close() {
       media.ifPresent(SamplePreparer.Worker::close);
       scratch.close();
+      context.close();
     }
   }
 }

@@ -12,12 +12,22 @@ import java.util.stream.Stream;
  * A field that a recipe makes of a sample's file.
  *
  * @param views if present, the length of the field's first axis
- * @param isShared false if only a model reads it
  */
-public record Output<C extends Chain>(String name, OptionalInt views, boolean isShared, C chain) {
+public record Output<C extends Chain>(String name, OptionalInt views, Reader reader, C chain) {
+  /** Who reads the field. Python steps take pictures of any size. */
+  public enum Reader {
+    CONSUMER,
+    MODEL,
+    PYTHON
+  }
+
+  public boolean isShared() {
+    return reader == Reader.CONSUMER;
+  }
+
   /** Returns it with the class of chain that its kind of sample has made. */
   public <T extends Chain> Output<T> as(Class<T> type) {
-    return new Output<>(name, views, isShared, type.cast(chain));
+    return new Output<>(name, views, reader, type.cast(chain));
   }
 
   public int count() {

@@ -18,6 +18,11 @@ public interface SamplePreparer {
   /** Returns the recipe's outputs, and the true lengths of those that have any. */
   List<Field> fields();
 
+  /** Returns where the values are of those fields that have no fixed shape, by their names. */
+  default Map<String, VaryingTensors> varying() {
+    return Map.of();
+  }
+
   Worker newWorker();
 
   default Map<String, Long> counters() {

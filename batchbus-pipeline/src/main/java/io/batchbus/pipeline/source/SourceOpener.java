@@ -94,7 +94,7 @@ public final class SourceOpener {
     if (isServed && !classes.isEmpty() && !training.isHeldOut()) {
       ServedClasses.save(source, classes, disk);
     }
-    if (!catalog.hasMedia() && !recipe.isBuiltIn()) {
+    if (!catalog.hasMedia() && !recipe.isBuiltIn() && recipe.readsMedia()) {
       List<String> names =
           catalog.sourceFields().stream().map(each -> each.field().name()).toList();
       throw new BatchbusException(

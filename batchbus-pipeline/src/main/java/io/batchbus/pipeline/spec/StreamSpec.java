@@ -132,7 +132,13 @@ public final class StreamSpec {
     try {
       if (text.isPresent()) {
         Path folder = options.path(Option.RECIPE_FOLDER).orElse(Path.of(""));
-        return CheckedRecipe.of(RecipeJson.read(text.get()), folder, type);
+        CheckedRecipe recipe =
+            CheckedRecipe.ofLoad(RecipeJson.read(text.get()), folder, type, options.stallTimeout());
+        if (recipe.hasPython() && options.remoteThreads() > 0) {
+          throw new BatchbusException(
+              "remote workers cannot run the recipe's Python steps. Leave listen and remote_threads out");
+        }
+        return recipe;
       }
       if (isBuiltIn) {
         return CheckedRecipe.named(

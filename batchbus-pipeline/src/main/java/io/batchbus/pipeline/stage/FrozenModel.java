@@ -19,7 +19,7 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /** An ONNX model, checked against its input field. It runs once on each block for all outputs. */
-public final class FrozenModel implements AutoCloseable {
+public final class FrozenModel implements Stage {
   private final StepOptions step;
   private final Models.Model model;
   private final String inputName;
@@ -171,17 +171,18 @@ public final class FrozenModel implements AutoCloseable {
     return results;
   }
 
+  @Override
   public List<Field> fields() {
     return fields;
   }
 
-  /** Fills its fields in the rows of a block, which are found by a field's name. */
-  public void fill(List<Function<String, MemorySegment>> rows, Scratch scratch) {
+  @Override
+  public void fill(List<Function<String, MemorySegment>> rows, StageContext context) {
     int total = rows.size() * views;
     int batch = fixedBatch > 0 ? (int) fixedBatch : total;
     for (int first = 0; first < total; first += batch) {
       int count = Math.min(batch, total - first);
-      MemorySegment memory = scratch.take(batch * itemBytes());
+      MemorySegment memory = context.scratch().take(batch * itemBytes());
       for (int i = 0; i < count; i++) {
         memory.asSlice(i * itemBytes()).copyFrom(item(rows, first + i, input));
       }
@@ -204,6 +205,7 @@ public final class FrozenModel implements AutoCloseable {
     return rows.get(number / views).apply(field.name()).asSlice(number % views * bytes, bytes);
   }
 
+  @Override
   public Map<String, Long> counters() {
     return Map.of("model_runs", runs.sum(), "model_samples", items.sum());
   }

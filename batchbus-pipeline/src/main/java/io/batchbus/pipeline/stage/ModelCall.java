@@ -19,7 +19,8 @@ import java.util.zip.CheckedInputStream;
  * @param step the options of the step, to point at in a message
  */
 public record ModelCall(
-    String field, String source, Path file, Optional<String> output, StepOptions step) {
+    String field, String source, Path file, Optional<String> output, StepOptions step)
+    implements StageCall {
   public static final String STEP = "Onnx";
 
   /** Reads the step. A relative path starts from the folder. */

@@ -1,0 +1,78 @@
+package io.batchbus.pipeline.stage;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.UnixSocket;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.StreamDirectory;
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.ArrayBlockingQueue;
+import java.util.concurrent.BlockingQueue;
+
+/**
+ * The process that a job has forked to hold a recipe's Python functions. It lives while anybody is
+ * connected to it, and forks a worker for each connection that asks for one.
+ */
+public final class PythonHost implements AutoCloseable {
+  private static final byte HOLD = 'H';
+  private static final byte WORK = 'W';
+  private static final int MAX_QUEUED_OUTPUTS = 256;
+
+  /** The server gives a stuck sample the stall timeout, and at least this. */
+  private static final Duration MIN_STUCK_TIMEOUT = Duration.ofSeconds(20);
+
+  private static final Duration MARGIN = Duration.ofSeconds(3);
+
+  private final String name;
+  private final Duration limit;
+  private final UnixSocket hold;
+  private final BlockingQueue<Frame.Output> output = new ArrayBlockingQueue<>(MAX_QUEUED_OUTPUTS);
+
+  public PythonHost(String name, Duration stallTimeout) {
+    this.name = name;
+    limit =
+        (stallTimeout.compareTo(MIN_STUCK_TIMEOUT) > 0 ? stallTimeout : MIN_STUCK_TIMEOUT)
+            .minus(MARGIN);
+    hold = connect(HOLD);
+  }
+
+  private UnixSocket connect(byte purpose) {
+    UnixSocket socket =
+        StreamDirectory.ofUser()
+            .connectToSteps(name)
+            .orElseThrow(
+                () ->
+                    new BatchbusException(
+                        "the process that holds the recipe's Python steps has ended. Call batchbus.load again"));
+    socket.send(ByteBuffer.allocateDirect(1).put(0, purpose), null);
+    return socket;
+  }
+
+  PythonWorker newWorker() {
+    return new PythonWorker(connect(WORK), this::show);
+  }
+
+  /** Returns how long the steps may take for a block, so that a hang is reported as theirs. */
+  Duration limit() {
+    return limit;
+  }
+
+  /** If the functions print faster than the server passes it on, some is dropped. */
+  private void show(Frame.Output printed) {
+    boolean _ = output.offer(printed);
+  }
+
+  /** Returns what the functions have printed or warned of since the last call. */
+  public List<Frame.Output> takeOutput() {
+    List<Frame.Output> taken = new ArrayList<>();
+    output.drainTo(taken);
+    return taken;
+  }
+
+  @Override
+  public void close() {
+    hold.close();
+  }
+}

@@ -1,0 +1,1 @@
+"""Runs the Python steps of load()'s recipe: a forked host, and a worker for each server thread."""

@@ -1,0 +1,107 @@
+"""Turns what a field's last step returns into arrays."""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchbus._errors import Error
+
+NO_KEY = "-"
+
+_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,49}")
+_MAX_KEYS = 32
+_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)")
+
+
+class UnfitResult(Error):
+    """Its message goes on after the step's name and the sample's."""
+
+
+class Result(NamedTuple):
+    key: str
+    dtype: str  # The array has the bits of a bfloat16 as an int16.
+    array: NDArray[Any]
+
+    @property
+    def layout(self) -> str:
+        return " ".join((self.key, self.dtype, *map(str, self.array.shape)))
+
+
+def is_picture(value: object) -> bool:
+    module = sys.modules.get("PIL.Image")
+    return module is not None and isinstance(value, module.Image)
+
+
+def is_rgb(value: Any) -> bool:
+    """Tell whether it is a PIL image or an array with three bytes for each pixel."""
+    if type(value) is np.ndarray:
+        return value.dtype == np.uint8 and value.ndim == 3 and value.shape[2] == 3
+    return is_picture(value) and value.mode == "RGB"
+
+
+def planes_of(picture: Any) -> NDArray[Any]:
+    return np.moveaxis(np.atleast_3d(np.asarray(picture)), 2, 0)
+
+
+def of(value: object, wanted: str, is_channels_last: bool) -> list[Result]:
+    """`wanted` is the dtype that the job has asked for, if any."""
+    if not isinstance(value, Mapping):
+        return [_result(NO_KEY, value, wanted, is_channels_last)]
+    if not 0 < len(value) <= _MAX_KEYS or not all(
+        isinstance(key, str) and _KEY.fullmatch(key) for key in value
+    ):
+        raise UnfitResult(
+            f"it returned a dict with the keys {list(value)[: _MAX_KEYS + 1]}. Each becomes a "
+            f"field, so return 1 to {_MAX_KEYS}, named with letters, digits and _"
+        )
+    return [_result(key, each, wanted, is_channels_last) for key, each in value.items()]
+
+
+def _result(key: str, value: Any, wanted: str, is_channels_last: bool) -> Result:
+    is_bfloat = str(getattr(value, "dtype", "")) == "torch.bfloat16"
+    if is_bfloat:
+        value = value.float() if wanted else value.view(sys.modules["torch"].int16)
+    array = _array(value, "it returned" if key == NO_KEY else f"its {key!r} is")
+    if wanted:
+        array = _converted(array, wanted)
+    if is_channels_last and array.ndim >= 3:
+        array = np.moveaxis(array, -3, -1)
+    return Result(key, "bfloat16" if is_bfloat and not wanted else array.dtype.name, array)
+
+
+def _array(value: Any, subject: str) -> NDArray[Any]:
+    if is_picture(value):
+        raise UnfitResult(f"{subject} a PIL image. End the recipe with ToTensor()")
+    if isinstance(value, list | tuple) and any(
+        is_picture(each) or getattr(each, "ndim", 0) for each in value
+    ):
+        raise UnfitResult(
+            f"{subject} a {type(value).__name__} of pictures or arrays. "
+            "Stack them into one, or return a dict, whose entries become fields"
+        )
+    try:
+        array = np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    if not array.size or not _TYPES.fullmatch(array.dtype.name):
+        raise UnfitResult(
+            f"{subject} {value!r:.80}. Return a tensor, an array, a number, a list of numbers, "
+            "or a dict of those. None may be empty"
+        )
+    return array
+
+
+def _converted(array: NDArray[Any], wanted: str) -> NDArray[Any]:
+    """Integers that are no picture, such as a mask's classes, stay as they are."""
+    if array.dtype.kind == "f" and wanted == "uint8":
+        raise UnfitResult(
+            "it returned floats, and the dtype is uint8. Leave dtype and normalize out, "
+            "or put ToTensor() after your own steps"
+        )
+    if array.dtype == np.uint8 and array.ndim >= 3 and wanted != "uint8":
+        array = array / np.float32(255)
+    return array.astype(wanted, copy=False) if array.dtype.kind == "f" else array
