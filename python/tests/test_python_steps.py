@@ -290,6 +290,35 @@ def test_a_killed_server_starts_again_but_not_with_changed_steps(swatches, socke
             list(loader)
 
 
+def test_what_a_step_prints_and_warns_of_reaches_the_job(photos, capsys):
+    def chatty(picture):
+        if picture.height == 46:
+            print("the last one")
+            print("x" * 2_000_000, file=sys.stderr)  # More than a pipe holds.
+            warnings.warn("it is tall", RuntimeWarning, stacklevel=1)
+        return picture.height
+
+    with pytest.warns(RuntimeWarning, match="it is tall"):
+        assert epoch(photos, {"image": chatty})["image"][-1] == 46
+    printed = capsys.readouterr()
+    assert printed.out.startswith("the last one\n")
+    assert "xxx" in printed.err
+
+
+def test_a_failing_step_spares_the_other_recipes_of_its_server(photos):
+    with (
+        batchbus.load(photos, [CROP], COUNT, shuffle=True) as plain,
+        batchbus.load(photos, misbehave(sys.exit)) as failing,
+    ):
+        assert len({stream["pid"] for stream in streams()}) == 1
+        with pytest.raises(batchbus.StreamFailed, match="unruly failed"):
+            list(failing)
+        for level in (1, 2):
+            plain.set_recipe([CROP, lambda picture, level=level: picture.width * level])
+            ((widths, _),) = plain
+            assert widths.tolist() == [8 * level] * COUNT
+
+
 def misbehave(how):
     def unruly(picture):
         return how() if picture.height == 15 else np.zeros(2)

@@ -130,6 +130,15 @@ def test_a_clip_has_one_crop_and_flip_and_a_short_one_repeats_its_end(tmp_path):
     assert {possible[clip.tobytes()] for row in served["video"] for clip in row} == {1, -1}
 
 
+@pytest.mark.filterwarnings("ignore:these steps of the recipe run in Python")
+def test_a_python_step_gets_a_clip_as_a_tensor_of_floats(tmp_path):
+    film(tmp_path / "videos/0.mp4", 8)
+    clip = step("CenterClip", frames=3)
+    recipe = {"video": [clip], "back": {"from": "video", "steps": [clip, lambda x: x.flip(0)]}}
+    served = epoch(tmp_path / "videos", recipe)
+    np.testing.assert_array_equal(served["back"], served["video"][:, ::-1], strict=True)
+
+
 def test_a_phones_rotation_and_mirroring_are_applied(tmp_path):
     turns = [(quarters, mirrors) for quarters in (-1, 0, 1, 2) for mirrors in (False, True)]
     for number, (quarters, mirrors) in enumerate(turns):

@@ -1,5 +1,6 @@
 """What set_recipe() does for a loader from load(): it moves to the stream of another recipe."""
 
+from collections.abc import Callable
 from typing import cast
 
 from batchbus._client.connector import Connector
@@ -15,11 +16,11 @@ class RecipeChange:
         self._connector = connector
         self._finder = finder
         self._options = options
-        self._next: tuple[StreamFinder, Options] | None = None
+        self._next: tuple[StreamFinder, Callable[[str], str], Options] | None = None
 
     def prepare(self, recipe: object, size: int | None, node_ranks: str) -> None:
         """Start the stream now, so that a mistake is raised where it was made."""
-        translated = translate.translate_recipe(recipe)
+        translated = translate.translate_recipe(recipe, self._options)
         options = cast(Options, translated.consumer_options | dict(self._options))
         check_options(None, options)
         if size is None and (
@@ -28,13 +29,14 @@ class RecipeChange:
             size = cast(int | None, self._finder.spec.get("size"))
         given = translated.server_options | ({} if size is None else {"size": str(size)})
         finder = self._finder.with_recipe(given, beside=self._connector.name)
-        finder(node_ranks)
-        self._next = finder, options
+        locate = translated.locating(finder)
+        locate(node_ranks)
+        self._next = finder, locate, options
 
     def apply(self) -> bool:
         """Point the connector at the new recipe, and return whether there was one."""
         if self._next is None:
             return False
-        (self._finder, self._connector.options), self._next = self._next, None
-        self._connector.locate, self._connector.adapt = self._finder, self._finder.adapt
+        (self._finder, locate, self._connector.options), self._next = self._next, None
+        self._connector.locate, self._connector.adapt = locate, self._finder.adapt
         return True

@@ -26,6 +26,11 @@ public interface IndexedSource {
     return false;
   }
 
+  /** Returns what the user's own steps have printed since the last call. */
+  default List<StepOutput> takeOutput() {
+    return List.of();
+  }
+
   /** Returns whether a row may depend on its random numbers. */
   default boolean augments() {
     return true;

@@ -11,6 +11,7 @@ import io.batchbus.server.pool.Pool;
 import io.batchbus.server.pool.RowPool;
 import io.batchbus.server.remote.RemoteScheduler;
 import io.batchbus.source.IndexedSource;
+import io.batchbus.source.StepOutput;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -184,7 +185,14 @@ public final class PipelineBlockSource implements BlockSource {
                     : new IllegalStateException("a worker crashed: " + cause, cause);
           });
     }
+    // It comes before its block, while the consumers are still reading.
+    events.addAll(0, source.takeOutput().stream().map(PipelineBlockSource::printed).toList());
     return events;
+  }
+
+  private static SourceEvent printed(StepOutput output) {
+    return new SourceEvent.Printed(
+        new Frame.Output(Frame.Output.Channel.valueOf(output.channel()), output.text()));
   }
 
   private void checkWorkers(long nowNs) {

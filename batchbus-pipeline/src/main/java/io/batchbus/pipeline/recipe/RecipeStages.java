@@ -14,9 +14,9 @@ import io.batchbus.pipeline.stage.PythonStage;
 import io.batchbus.pipeline.stage.Stage;
 import io.batchbus.pipeline.stage.StageCall;
 import io.batchbus.pipeline.stage.StageContext;
-import io.batchbus.protocol.Frame;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
+import io.batchbus.source.StepOutput;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.lang.foreign.Arena;
@@ -223,7 +223,7 @@ final class RecipeStages implements AutoCloseable {
         stage -> stage.counters().forEach((name, count) -> counters.merge(name, count, Long::sum)));
   }
 
-  List<Frame.Output> takeOutput() {
+  List<StepOutput> takeOutput() {
     return host.map(PythonHost::takeOutput).orElse(List.of());
   }
 

@@ -1,20 +1,23 @@
 package io.batchbus.pipeline.recipe;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.stage.PythonStage;
 import io.batchbus.pipeline.stage.StageContext;
 import io.batchbus.pipeline.storage.Scratch;
-import io.batchbus.protocol.Frame;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.RowTarget;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.StepOutput;
 import io.batchbus.source.StoredSample;
+import io.batchbus.text.Printable;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -50,6 +53,7 @@ public final class RowLayout implements AutoCloseable {
     this.fetcher = fetcher;
     this.recipe = recipe;
     this.sourceFields = sourceFields;
+    requireMedia(fetcher.catalog(), recipe);
     preparer =
         fetcher.catalog().hasMedia() && recipe.readsMedia()
             ? Optional.of(recipe.kind.newPreparer(fetcher, decoding, recipe.outputs))
@@ -78,6 +82,17 @@ public final class RowLayout implements AutoCloseable {
     Stream.concat(shared.stream(), hidden.stream())
         .forEach(field -> places.put(field.name(), places.size()));
     places.putAll(aliases);
+  }
+
+  private static void requireMedia(Catalog catalog, CheckedRecipe recipe) {
+    if (!catalog.hasMedia() && !recipe.isBuiltIn() && recipe.readsMedia()) {
+      List<String> names =
+          catalog.sourceFields().stream().map(each -> each.field().name()).toList();
+      throw new BatchbusException(
+          Printable.of(
+              "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
+                  .formatted(recipe.kind.mediaType(), String.join(", ", names))));
+    }
   }
 
   private void addRecipe() {
@@ -144,12 +159,12 @@ public final class RowLayout implements AutoCloseable {
     return preparer.isPresent() ? recipe.outputs : List.of();
   }
 
-  public boolean hasModels() {
+  public boolean hasStages() {
     return !stages.isEmpty();
   }
 
   /** Returns what Python steps have printed or warned of since the last call. */
-  public List<Frame.Output> takeOutput() {
+  public List<StepOutput> takeOutput() {
     return stages.takeOutput();
   }
 

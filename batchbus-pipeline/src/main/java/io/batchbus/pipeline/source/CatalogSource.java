@@ -22,6 +22,7 @@ import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.RowSchema;
+import io.batchbus.source.StepOutput;
 import io.batchbus.source.StoredSample;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -200,7 +201,12 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public boolean finishesBlocks() {
-    return layout.hasModels();
+    return layout.hasStages();
+  }
+
+  @Override
+  public List<StepOutput> takeOutput() {
+    return layout.takeOutput();
   }
 
   @Override

@@ -26,7 +26,6 @@ import io.batchbus.pipeline.storage.Endpoints;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.text.Printable;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
@@ -93,14 +92,6 @@ public final class SourceOpener {
     }
     if (isServed && !classes.isEmpty() && !training.isHeldOut()) {
       ServedClasses.save(source, classes, disk);
-    }
-    if (!catalog.hasMedia() && !recipe.isBuiltIn() && recipe.readsMedia()) {
-      List<String> names =
-          catalog.sourceFields().stream().map(each -> each.field().name()).toList();
-      throw new BatchbusException(
-          Printable.of(
-              "the recipe reads %s, and the source has only: %s. Name the one to decode with --media-column"
-                  .formatted(context.mediaType(), String.join(", ", names))));
     }
     Access access =
         new ShufflePolicy(

@@ -2,8 +2,8 @@ package io.batchbus.pipeline.stage;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.UnixSocket;
-import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamDirectory;
+import io.batchbus.source.StepOutput;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -28,7 +28,7 @@ public final class PythonHost implements AutoCloseable {
   private final String name;
   private final Duration limit;
   private final UnixSocket hold;
-  private final BlockingQueue<Frame.Output> output = new ArrayBlockingQueue<>(MAX_QUEUED_OUTPUTS);
+  private final BlockingQueue<StepOutput> output = new ArrayBlockingQueue<>(MAX_QUEUED_OUTPUTS);
 
   public PythonHost(String name, Duration stallTimeout) {
     this.name = name;
@@ -60,13 +60,13 @@ public final class PythonHost implements AutoCloseable {
   }
 
   /** If the functions print faster than the server passes it on, some is dropped. */
-  private void show(Frame.Output printed) {
+  private void show(StepOutput printed) {
     boolean _ = output.offer(printed);
   }
 
   /** Returns what the functions have printed or warned of since the last call. */
-  public List<Frame.Output> takeOutput() {
-    List<Frame.Output> taken = new ArrayList<>();
+  public List<StepOutput> takeOutput() {
+    List<StepOutput> taken = new ArrayList<>();
     output.drainTo(taken);
     return taken;
   }

@@ -9,7 +9,7 @@ import io.batchbus.os.linux.Mapping;
 import io.batchbus.os.linux.MemoryFile;
 import io.batchbus.os.linux.Poller;
 import io.batchbus.os.linux.UnixSocket;
-import io.batchbus.protocol.Frame;
+import io.batchbus.source.StepOutput;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -45,14 +45,15 @@ final class PythonWorker implements AutoCloseable {
       new Reply(Outcome.DIED, "along with its host. Call batchbus.load again");
 
   private final UnixSocket socket;
-  private final Consumer<Frame.Output> show;
+  private final Consumer<StepOutput> show;
   private final Poller poller = new Poller(1);
   private final ByteBuffer outgoing = newBuffer();
   private final ByteBuffer incoming = newBuffer();
   private @Nullable Mapping mapping;
   private @Nullable MemoryFile unsent;
+  private @Nullable Reply last;
 
-  PythonWorker(UnixSocket socket, Consumer<Frame.Output> show) {
+  PythonWorker(UnixSocket socket, Consumer<StepOutput> show) {
     this.socket = socket;
     this.show = show;
   }
@@ -80,6 +81,14 @@ final class PythonWorker implements AutoCloseable {
 
   /** Sends a request, and passes on what is printed until it ends. */
   Reply ask(String json, long deadlineNs) {
+    // After a timeout, the next reply would be that to the earlier request.
+    if (last == null || last.outcome() == Outcome.DONE) {
+      last = exchange(json, deadlineNs);
+    }
+    return last;
+  }
+
+  private Reply exchange(String json, long deadlineNs) {
     byte[] bytes = json.getBytes(UTF_8);
     outgoing.clear().putInt(bytes.length).put(bytes).flip();
     while (true) {
@@ -126,8 +135,7 @@ final class PythonWorker implements AutoCloseable {
       incoming.flip().position(Integer.BYTES).get(bytes).compact();
       String[] parts = new String(bytes, UTF_8).split("\n", 2);
       switch (parts[0]) {
-        case "STDOUT", "STDERR", "WARNING" ->
-            show.accept(new Frame.Output(Frame.Output.Channel.valueOf(parts[0]), parts[1]));
+        case "STDOUT", "STDERR", "WARNING" -> show.accept(new StepOutput(parts[0], parts[1]));
         case "DONE", "FAILED", "DIED" -> {
           return new Reply(Outcome.valueOf(parts[0]), parts[1]);
         }
