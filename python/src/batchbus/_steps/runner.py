@@ -89,5 +89,6 @@ class StepRunner:
             value = np.frombuffer(value.tobytes(), np.uint8).reshape(value.height, value.width, 3)
         elif not self._takes_arrays:
             return None
-        shaped = value if self._call.is_channels_last else value.transpose(2, 0, 1)
-        return table._replace(array=shaped).layout, value
+        height, width, _ = value.shape
+        shape = f"{height} {width} 3" if self._call.is_channels_last else f"3 {height} {width}"
+        return f"{table.key} {table.dtype} {shape}", value

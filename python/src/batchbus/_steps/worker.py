@@ -91,6 +91,9 @@ class StepWorker:
             if not request.layout:
                 return "\n".join(each.layout for each in runner.run_tail(value))
             self._store(runner, value, request.layout, item.output_at)
+        if (table := runner.table) is not None:
+            bits = table.array.view(f"u{table.array.itemsize}")
+            self._view(_TABLE_AT, np.uint32, bits.shape)[...] = bits
         return ""
 
     def _enter_step(self, place: int) -> None:
@@ -119,10 +122,8 @@ class StepWorker:
         levels = runner.levels_of(value)
         self._set(at, levels is not None)
         at += _ALIGNMENT
-        if levels is not None and (table := runner.table) is not None:
+        if levels is not None:
             _require_layout(levels[0], expected)
-            bits = table.array.view(f"u{table.array.itemsize}")
-            self._view(_TABLE_AT, np.uint32, bits.shape)[...] = bits
             self._view(at, np.uint8, levels[1].shape)[...] = levels[1]
             return
         made = runner.run_tail(value)

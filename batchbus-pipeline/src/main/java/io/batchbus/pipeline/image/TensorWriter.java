@@ -53,6 +53,10 @@ final class TensorWriter implements RowSink {
     for (int i = 0; i < erasedBoxes.size(); i++) {
       erase(erasedBoxes.get(i), values, stride, y);
     }
+    if (isChannelsLast && keepsLevels) {
+      elements.storePixels(values, stride, width, tensor, 3L * y * width);
+      return;
+    }
     if (isChannelsLast) {
       for (int x = 0; x < width; x++) {
         interleaved[3 * x] = values[x];

@@ -6,6 +6,9 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 
 import io.batchbus.ElementType;
 import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteOrder;
 import java.util.List;
 
 /** Stores floats as a tensor's elements, for one thread. */
@@ -13,7 +16,11 @@ public final class TensorElements {
   public static final List<ElementType> TYPES =
       List.of(ElementType.FLOAT32, ElementType.FLOAT16, ElementType.UINT8);
 
+  private static final VarHandle FOUR_BYTES =
+      MethodHandles.byteArrayViewVarHandle(int[].class, ByteOrder.LITTLE_ENDIAN);
+
   private final ElementType type;
+  private int[] pixels = new int[0];
   private short[] halves = new short[0];
   private byte[] bytes = new byte[0];
 
@@ -42,6 +49,26 @@ public final class TensorElements {
       }
       default -> throw new IllegalArgumentException("a recipe cannot give " + type);
     }
+  }
+
+  /** Stores three channels of levels, which lie that far apart, as three bytes for each pixel. */
+  public void storePixels(float[] values, int stride, int count, MemorySegment tensor, long at) {
+    if (pixels.length < count) {
+      pixels = new int[count];
+      bytes = new byte[Math.max(bytes.length, 3 * count + 1)];
+    }
+    int[] packed = pixels;
+    for (int x = 0; x < count; x++) {
+      packed[x] =
+          ((int) (values[x] + 0.5f) & 0xff)
+              | (((int) (values[stride + x] + 0.5f) & 0xff) << 8)
+              | ((int) (values[2 * stride + x] + 0.5f) << 16);
+    }
+    byte[] row = bytes;
+    for (int x = 0; x < count; x++) {
+      FOUR_BYTES.set(row, 3 * x, packed[x]); // The next pixel replaces the fourth.
+    }
+    MemorySegment.copy(row, 0, tensor, JAVA_BYTE, at, 3 * count);
   }
 
   /** Reads a tensor back. */

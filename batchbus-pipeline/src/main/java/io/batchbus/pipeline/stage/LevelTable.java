@@ -13,11 +13,14 @@ import java.lang.foreign.MemorySegment;
 final class LevelTable {
   private static final int LEVELS = 256;
   private static final int CHANNELS = 3;
+  private static final int RUN = 1000;
   static final int MAX_BYTES = CHANNELS * LEVELS * Integer.BYTES;
 
   /** The bits of each element. */
   private final int[] values;
 
+  private final byte[] levels = new byte[CHANNELS * RUN];
+  private final int[] run = new int[CHANNELS * RUN];
   private final int elementBytes;
   private final boolean isChannelsLast;
 
@@ -30,19 +33,32 @@ final class LevelTable {
   /** Takes three bytes for each pixel. */
   void convert(MemorySegment picture, MemorySegment tensor) {
     long pixels = tensor.byteSize() / elementBytes / CHANNELS;
-    for (int channel = 0; channel < CHANNELS; channel++) {
-      if (elementBytes == Integer.BYTES && !isChannelsLast) {
-        MemorySegment plane = tensor.asSlice(channel * pixels * Integer.BYTES);
-        toPlane(picture.asSlice(channel), channel * LEVELS, plane, (int) pixels);
-      } else {
-        toAnyLayout(picture, channel, tensor, pixels);
+    if (elementBytes == Integer.BYTES && !isChannelsLast) {
+      for (long first = 0; first < pixels; first += RUN) {
+        toPlanes(picture, first, (int) Math.min(RUN, pixels - first), tensor, pixels);
       }
+      return;
+    }
+    for (int channel = 0; channel < CHANNELS; channel++) {
+      toAnyLayout(picture, channel, tensor, pixels);
     }
   }
 
-  private void toPlane(MemorySegment levels, int first, MemorySegment plane, int pixels) {
-    for (int i = 0; i < pixels; i++) {
-      plane.setAtIndex(JAVA_INT, i, values[first + (levels.get(JAVA_BYTE, 3L * i) & 0xff)]);
+  /** The usual case works on arrays that stay in the nearest cache. */
+  private void toPlanes(
+      MemorySegment picture, long first, int count, MemorySegment tensor, long pixels) {
+    byte[] from = levels;
+    int[] to = run;
+    int[] table = values;
+    MemorySegment.copy(picture, JAVA_BYTE, CHANNELS * first, from, 0, CHANNELS * count);
+    for (int i = 0; i < count; i++) {
+      to[i] = table[from[CHANNELS * i] & 0xff];
+      to[RUN + i] = table[LEVELS + (from[CHANNELS * i + 1] & 0xff)];
+      to[2 * RUN + i] = table[2 * LEVELS + (from[CHANNELS * i + 2] & 0xff)];
+    }
+    for (int channel = 0; channel < CHANNELS; channel++) {
+      long at = (channel * pixels + first) * Integer.BYTES;
+      MemorySegment.copy(to, channel * RUN, tensor, JAVA_INT, at, count);
     }
   }
 
