@@ -1,5 +1,6 @@
 """batchbus.load: the built-in pipeline with no server to start by hand."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from torchvision import datasets, transforms
 from torchvision.transforms import v2
 
 import batchbus
+from batchbus._recipe.translate import translate_recipe
 from pictures import noise, save, scene
 from processes import Child, cli, eventually, streams
 
@@ -213,23 +215,35 @@ NAMESAKE = type("Resize", (transforms.Resize,), {"__module__": transforms.Resize
 
 
 @pytest.mark.parametrize(
-    ("steps", "message"),
+    ("steps", "name"),
     [
-        ([transforms.RandomPerspective()], "the recipe has RandomPerspective"),
-        ([MyResize(8)], "the recipe has MyResize"),
-        ([NAMESAKE(8)], "the recipe has Resize"),
-        ([lambda image: image], "the recipe has <lambda>"),
-        ([v2.Resize(8, v2.InterpolationMode.HAMMING)], 'Resize has no interpolation "hamming"'),
-        ([transforms.RandomCrop(8, (1, -2))], "RandomCrop has negative padding"),
-        ([v2.Pad(2, {"others": 7})], "Pad has a fill for each type"),
-        ([v2.ToImage(), v2.ToDtype(torch.float32)], "ToDtype has scale=False"),
-        ([transforms.Normalize([0], [1])], "Put ToTensor"),
-        ([transforms.RandomRotation(9, expand=True)], "RandomRotation has expand=True"),
-        ([transforms.CenterCrop(5000)], r"CenterCrop has size = \[5000, 5000\]"),
-        ([*FLOATS, v2.Normalize([0], [1]), v2.RandomCrop(8, 2)], "comes after Normalize"),
+        ([transforms.RandomPerspective()], "RandomPerspective"),
+        ([MyResize(8)], "MyResize"),
+        ([NAMESAKE(8)], "Resize"),
+        ([lambda image: image], "<lambda>"),
+        ([v2.Resize(8, v2.InterpolationMode.HAMMING)], "Resize"),
+        ([transforms.RandomCrop(8, (1, -2))], "RandomCrop"),
+        ([v2.Pad(2, {"others": 7})], "Pad"),
+        ([v2.ToImage(), v2.ToDtype(torch.float32)], "ToDtype"),
+        ([transforms.RandomRotation(9, expand=True)], "RandomRotation"),
+        ([*FLOATS, v2.Normalize([0], [1]), v2.RandomCrop(8, 2)], "RandomCrop"),
     ],
 )
-def test_what_the_pipeline_cannot_do_is_refused_by_name(photos, steps, message):
+def test_what_the_pipeline_cannot_do_is_left_to_python(steps, name):
+    """test_python_steps.py has the results."""
+    translated = translate_recipe(transforms.Compose([*steps, v2.ToImage()]))
+    last = json.loads(translated.server_options["recipe-json"])["image"]["steps"][-1]
+    assert (last["step"], last["names"]) == ("Python", [name, "ToImage"])
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([transforms.Normalize([0], [1])], "Put ToTensor"),
+        ([transforms.CenterCrop(5000)], r"CenterCrop has size = \[5000, 5000\]"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(photos, steps, message):
     with pytest.raises(batchbus.Error, match=message):
         batchbus.load(photos, transforms.Compose([*steps, transforms.ToTensor()]))
 

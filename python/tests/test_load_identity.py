@@ -82,7 +82,9 @@ def test_defaults_that_are_spelled_out_share_with_those_that_are_not(pets, start
 
 def test_a_job_that_differs_gets_its_own_stream_and_one_warning(pets):
     with batchbus.load(pets, size=160, buffer=3) as first:
-        with pytest.warns(UserWarning, match=r"\(size: 160 there, 224 here; buffer: 3 there, 2 h") as caught:
+        with pytest.warns(
+            UserWarning, match=r"\(size: 160 there, 224 here; buffer: 3 there, 2 h"
+        ) as caught:
             second = batchbus.load(pets)
         assert [each.filename for each in caught] == [__file__]
         assert [next(iter(each))[0].shape[-1] for each in (first, second)] == [160, 224]
