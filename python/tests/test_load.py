@@ -169,18 +169,18 @@ def test_a_compose_gives_what_torchvision_gives(photos, steps):
         assert (image.float() - expected.float()).abs().max() < 1.5 * level
 
 
-def test_timms_transforms_give_what_timm_gives_or_are_refused(photos):
+@pytest.mark.filterwarnings("ignore:these steps of the recipe run in Python")
+def test_timms_transforms_give_what_timm_gives(photos):
     from timm.data import transforms as timms
 
     crop = transforms.CenterCrop(16)
-    for last in (timms.MaybeToTensor(), timms.MaybePILToTensor(), timms.ToTensor(torch.uint8)):
+    native = timms.MaybeToTensor(), timms.MaybePILToTensor(), timms.ToTensor(torch.uint8)
+    for last in (*native, timms.ToTensor()):  # The last one's floats go from 0 to 255.
         recipe = transforms.Compose([crop, last])
         expected = torch.stack([image for image, _ in datasets.ImageFolder(photos, recipe)])
         with batchbus.load(photos, recipe, 5) as loader:
             ((images, _),) = loader
         torch.testing.assert_close(images, expected)
-    with pytest.raises(ValueError, match=r"timm's ToTensor, which gives torch\.float32 from 0 to"):
-        batchbus.load(photos, transforms.Compose([crop, timms.ToTensor()]))
 
 
 def test_a_compose_without_a_size_takes_images_as_they_are_if_they_agree(photos, tmp_path):

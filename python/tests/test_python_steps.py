@@ -271,6 +271,34 @@ def test_steps_that_cannot_be_compared_get_a_stream_of_their_own(photos):
         loader.close()
 
 
+RANK = """
+    import json, sys
+    import batchbus
+
+    ones = iter(lambda: 1, 0)  # It cannot be compared.
+    with batchbus.load(sys.argv[1], [lambda picture: picture.height * next(ones)], 1) as loader:
+        print(json.dumps([int(height) for height, _ in loader]))
+"""
+
+
+def test_the_ranks_of_a_job_divide_even_a_stream_of_their_own(photos, script):
+    job = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "1"}
+    ranks = [script(RANK, photos, env=job | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
+    first, second = (rank.result() for rank in ranks)
+    assert len(first) == len(second) == (COUNT + 1) // 2
+    assert {*first, *second} == {*range(10, 10 + COUNT), 300} - {30}
+
+
+def test_a_file_that_a_step_has_read_counts(photos, tmp_path):
+    stem = str(tmp_path / "level")
+    recipe = [CROP, lambda _: int(Path(stem + ".txt").read_text())]
+    Path(stem + ".txt").write_text("1")
+    with batchbus.load(photos, recipe):
+        Path(stem + ".txt").write_text("22")
+        with batchbus.load(photos, recipe):
+            assert [len(stream["consumers"]) for stream in streams()] == [1, 1]
+
+
 def test_a_killed_server_starts_again_but_not_with_changed_steps(swatches, sockets):
     def kill_server():
         os.kill(only_stream()["pid"], signal.SIGKILL)
