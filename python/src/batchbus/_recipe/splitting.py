@@ -1,5 +1,6 @@
 """Splits a field's steps into those that the server runs, and the rest, which run in Python."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ _CERTAIN = (
     *(*_TO_TENSOR, *_BY_LEVEL, "Resize", "CenterCrop", "Pad", "Grayscale", "RGB", "Identity"),
     "LinearTransformation",
 )
+_CERTAIN_OF_TIMM = ("ToTensor", "ToNumpy", "CenterCropOrPad", "TrimBorder")
 
 
 class SplitField(NamedTuple):
@@ -55,7 +57,7 @@ def split(name: str, field: Mapping[str, Any]) -> SplitField | None:
     python_step: dict[str, object] = {
         "step": "Python",
         "names": call.names,
-        "random": any(_name(step) not in _CERTAIN for step in rest),
+        "random": not all(map(_is_certain, rest)),
         "input": options,
         **(_scaling(call) if has_pictures else {}),
     }
@@ -74,6 +76,12 @@ def _input(
     wrappers = [name for name in map(_name, steps) if name in ("ToImage", "ToPureTensor")]
     form = Form.TV_IMAGE if wrappers[-1:] == ["ToImage"] else Form.TENSOR
     return form, {"dtype": dtype or "float32"}
+
+
+def _is_certain(step: object) -> bool:
+    timm = sys.modules.get("timm.data.transforms")
+    is_timms = any(type(step) is getattr(timm, name, None) for name in _CERTAIN_OF_TIMM)
+    return is_timms or _name(step) in _CERTAIN
 
 
 def _is_mix(step: Any) -> bool:
