@@ -15,7 +15,7 @@ from timm.data.random_erasing import RandomErasing
 from torchvision import transforms
 
 from batchbus._errors import OptionError
-from batchbus._recipe.translate import translate_recipe
+from batchbus._recipe.transforms import TransformTranslator
 from pictures import noise, save, scene
 from recipes import epoch, fields_from, link_copies, step
 
@@ -237,4 +237,4 @@ class MyErasing(RandomErasing):
 )
 def test_what_would_differ_from_timm_is_not_translated(transform, message):
     with pytest.raises(OptionError, match=message):
-        translate_recipe(transforms.Compose([transform, transforms.ToTensor()]))
+        TransformTranslator().translate(transforms.Compose([transform, transforms.ToTensor()]))
