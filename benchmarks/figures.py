@@ -15,8 +15,10 @@ import identifying
 import many_recipes
 import memory
 import pacing
+import python_step
 import sharing
 import storing
+import timm_recipe
 import workloads
 from folders import SAMPLES, find_photos, link_out
 from goals import Result
@@ -35,6 +37,8 @@ _PARTS = {
     "memory": 2,
     "recipes": 2,
     "clips": 2,
+    "steps": 2,
+    "timm": 2,
     "randaugment": 3,
     "audio": 3,
     "model": 3,
@@ -66,6 +70,8 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         "memory": lambda: memory.measure(photos),
         "recipes": lambda: many_recipes.images(full, repeats),
         "clips": lambda: many_recipes.videos(photos, scratch, repeats),
+        "steps": lambda: python_step.measure(full, repeats),
+        "timm": lambda: timm_recipe.measure(full, repeats),
         "randaugment": lambda: workloads.randaugment(full, repeats),
         "audio": lambda: workloads.audio(options.flac, scratch, repeats),
         "model": lambda: workloads.frozen_model(photos, scratch, repeats),

@@ -46,7 +46,8 @@ def translate_recipe(recipe: object, options: Options | None = None) -> Translat
         for name, given in (recipe if isinstance(recipe, Mapping) else {"image": recipe}).items()
     }
     calls = [each.call for each in in_python]
-    host = HostStarter(calls, _group(options or {})) if calls else None
+    may_draw = any(each.python_step["random"] for each in in_python)
+    host = HostStarter(calls, _group(options or {}), may_draw) if calls else None
     for number, each in enumerate(in_python):
         each.python_step.update(host=host and host.name, call=number)
     text = json.dumps(_plain(fields), ensure_ascii=False)

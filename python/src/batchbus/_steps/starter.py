@@ -28,8 +28,9 @@ _private_recipes = collections.Counter[str]()
 class HostStarter:
     """`group` names the job, if it has several ranks. They share even steps that are in doubt."""
 
-    def __init__(self, calls: Sequence[StepCall], group: str) -> None:
+    def __init__(self, calls: Sequence[StepCall], group: str, may_draw: bool) -> None:
         self._calls = calls
+        self._may_draw = may_draw
         for call in calls:
             _import(call)
         identity = _identify(calls)
@@ -82,6 +83,8 @@ class HostStarter:
     def _announce(self) -> None:
         steps = "; ".join(f"{', '.join(call.names)} (in {call.field})" for call in self._calls)
         notices = [f"these steps of the recipe run in Python: {steps}"]
+        if self._may_draw:
+            notices[0] += ". They count as random, so pass shuffle=False for the source's order"
         if self._doubt:
             notices.append(f"this recipe gets a stream of its own, since {self._doubt}")
         for notice in notices:
