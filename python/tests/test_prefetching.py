@@ -162,3 +162,31 @@ def test_without_a_gpu_pin_memory_only_warns(swatches):
     ):
         with loader, pytest.warns(UserWarning, match="'pin_memory' argument is set as true"):
             assert len(list(loader)) == count
+
+
+def test_a_prefetching_consumer_survives_ctrl_c_at_any_moment(stream, script, gpu):
+    stream(size=8)
+    job = """
+    import json, random, signal, batchbus, fake_torch_cuda
+    loader = batchbus.Consumer("s", 50, fields=["index"], pin_memory=True)
+    list(loader)
+    def interrupt(*_):
+        global armed
+        armed = False
+        raise KeyboardInterrupt
+    signal.signal(signal.SIGALRM, interrupt)
+    random.seed(1)
+    for _ in range(1500):
+        try:
+            armed = True
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 6e-3))
+            while armed:
+                for _ in zip(range(random.randrange(1, 7)), loader):
+                    pass
+        except KeyboardInterrupt:
+            pass
+        except RuntimeError as error:  # Thread.start can turn it into one.
+            assert isinstance(error.__context__, KeyboardInterrupt)
+    print(json.dumps(sorted(n for index, in loader for n in index.tolist())))
+    """
+    assert script(job).result() == [*range(203)]

@@ -2,8 +2,11 @@
 
 import atexit
 import contextlib
+import math
+import os
 import queue
 import threading
+import time
 import weakref
 from collections.abc import Callable
 
@@ -21,6 +24,9 @@ _running: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
 class Prefetcher:
     """Until it has stopped, its thread alone reads from the link.
 
+    It tracks that thread itself. A KeyboardInterrupt in Thread's start, is_alive or join can make a
+    running thread look ended.
+
     Args:
         enter_thread: Runs first on that thread.
     """
@@ -33,6 +39,9 @@ class Prefetcher:
         self._orders: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._ordered = self._taken = 0
         self._ends_after: int | None = None
+        self._is_stopped = False
+        self._works_in: int | None = None  # The process, since a fork has no such thread.
+        self._has_ended: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._thread = threading.Thread(
             target=self._run, args=(make, enter_thread), name="batchbus-prefetch", daemon=True
         )
@@ -47,11 +56,10 @@ class Prefetcher:
             self._ordered += 1
             self._orders.put(None)
         while True:
-            is_running = self._thread.is_alive()
             with contextlib.suppress(queue.Empty):
                 ready = self._ready.get(timeout=_NOTICE_INTERVAL_S)
                 break
-            if not is_running:
+            if self._is_stopped:
                 raise StreamClosed("this consumer is closed. Make a new one")
             while_waiting()
         self._taken += 1
@@ -63,21 +71,28 @@ class Prefetcher:
     def has_given_all(self) -> bool:
         return self._ends_after is not None and self._taken >= self._ends_after
 
-    def stop(self, patience_s: float | None = None) -> bool:
+    def stop(self, patience_s: float = math.inf) -> bool:
         """Drop the batches that were not taken. Return whether the thread has ended."""
-        self._link.cancels_waits = True
+        self._is_stopped = self._link.cancels_waits = True
         self._orders.put(None)
+        deadline = time.monotonic() + patience_s
+        while self._works_in == os.getpid():
+            if self._thread is threading.current_thread() or time.monotonic() > deadline:
+                return False
+            with contextlib.suppress(queue.Empty):
+                self._has_ended.get(timeout=_NOTICE_INTERVAL_S)
         if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join(patience_s)
-        if self._thread.is_alive():
-            return False
+            self._thread.join(_NOTICE_INTERVAL_S)  # It has only to exit.
         self._link.cancels_waits = False
         self._ready = queue.SimpleQueue()
         _running.discard(self)
         return True
 
     def _run(self, make: Callable[[], ReadyBatch], enter_thread: Callable[[], None]) -> None:
+        self._works_in = os.getpid()
         try:
+            if self._is_stopped:  # Before it could see this thread.
+                return
             enter_thread()
             count = 0
             while self._ends_after is None:
@@ -89,9 +104,12 @@ class Prefetcher:
                 self._ready.put(ready)
                 del ready  # The loop decides how long its memory lives.
         except WaitCancelled:
-            pass
+            self._is_stopped = True
         except BaseException as error:
             self._ready.put(error)
+        finally:
+            self._works_in = None
+            self._has_ended.put(None)
 
 
 @atexit.register
