@@ -190,3 +190,28 @@ def test_a_prefetching_consumer_survives_ctrl_c_at_any_moment(stream, script, gp
     print(json.dumps(sorted(n for index, in loader for n in index.tolist())))
     """
     assert script(job).result() == [*range(203)]
+
+
+def test_pinning_leaves_the_loop_its_threads(stream, script, gpu):
+    stream()
+    job = """
+    import batchbus, fake_torch_cuda, torch
+    next(iter(batchbus.Consumer("s", 16, pin_memory=True)))
+    print(torch.get_num_threads())
+    """
+    threads = {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2", "MKL_DYNAMIC": "false"}
+    assert script(job, env=threads).result() == 2
+
+
+@watches_the_driver
+@each_way
+def test_batches_that_are_made_ahead_do_not_spoil_a_graph_capture(stream, script, gpu, options):
+    stream()
+    job = """
+    import json, sys, batchbus, fake_torch_cuda
+    batches = iter(batchbus.Consumer("s", 16, **json.loads(sys.argv[1])))
+    kept = [next(batches)]
+    fake_torch_cuda.call(0, "fakeBeginCapture")
+    print(len([*kept, *batches]))
+    """
+    assert script(job, json.dumps(options)).result() == 13

@@ -77,6 +77,8 @@ static struct user *all_users;
 static size_t pinned_bytes;
 static __thread CUcontext stack[16];
 static __thread int depth;
+static __thread CUstreamCaptureMode capture_mode;
+static int is_capturing;
 
 static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
 
@@ -87,6 +89,7 @@ static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
   __attribute__((unused)) CUcontext current = stack[depth - 1]
 #define IN_STREAM IN_CONTEXT; stream = stream ? stream : &current->default_stream; \
   CHECK(stream->context == current, INVALID_HANDLE)
+#define CHECK_CAPTURE CHECK(!is_capturing || capture_mode != CU_STREAM_CAPTURE_MODE_GLOBAL, STREAM_CAPTURE_UNSUPPORTED)
 #define CHECK_DEVICE(device) CHECK(device >= 0 && device < visible_count, INVALID_DEVICE)
 
 static int is_set(const char *name, const char *value) {
@@ -290,10 +293,9 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  static __thread CUstreamCaptureMode own;
   CHECK(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED, INVALID_VALUE);
-  CUstreamCaptureMode old = own;
-  own = *mode;
+  CUstreamCaptureMode old = capture_mode;
+  capture_mode = *mode;
   *mode = old;
   return CUDA_SUCCESS;
 }
@@ -319,7 +321,7 @@ static CUresult forget(struct range *range) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
-  IN_CONTEXT; CHECK(bytes, INVALID_VALUE);
+  IN_CONTEXT; CHECK_CAPTURE; CHECK(bytes, INVALID_VALUE);
   CHECK(bytes <= free_on(current), OUT_OF_MEMORY);
   int file = bytes < 2 << 20 ? -1 : memfd_create("fake-gpu", MFD_CLOEXEC);
   CHECK(file < 0 || !ftruncate(file, bytes), OUT_OF_MEMORY);
@@ -340,7 +342,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags) {
-  IN_CONTEXT; CHECK(bytes && flags <= CU_MEMHOSTALLOC_PORTABLE, INVALID_VALUE);
+  IN_CONTEXT; CHECK_CAPTURE; CHECK(bytes && flags <= CU_MEMHOSTALLOC_PORTABLE, INVALID_VALUE);
   CHECK(pinned_bytes + bytes <= mebibytes("FAKE_CUDA_PINNED_MIB", 4096), OUT_OF_MEMORY);
   pinned_bytes += bytes;
   *start = map(-1, bytes);
@@ -447,7 +449,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 
 static CUresult reach(CUevent event, int waits) {
-  IN_CONTEXT; CHECK(event->context == current && event->stream, INVALID_HANDLE);
+  IN_CONTEXT; CHECK_CAPTURE; CHECK(event->context == current && event->stream, INVALID_HANDLE);
   return waits ? await(event->stream, event->after) : run(event->stream, event->after, 0);
 }
 
@@ -467,6 +469,9 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult fakeRun(CUstream stream) { IN_STREAM; return run(stream, stream->queued, 1); }
 
 CUresult fakeKernel(long us, CUstream stream) { IN_STREAM; return enqueue(stream, NULL, NULL, 0, us); }
+
+/* From now on, threads in the global capture mode may not allocate or ask about an event. */
+CUresult fakeBeginCapture(void) { ENTER; is_capturing = 1; return CUDA_SUCCESS; }
 
 int fakeIsPinned(const void *start) {
   __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&mutex);
