@@ -215,3 +215,19 @@ def test_batches_that_are_made_ahead_do_not_spoil_a_graph_capture(stream, script
     print(len([*kept, *batches]))
     """
     assert script(job, json.dumps(options)).result() == 13
+
+
+@watches_the_driver
+def test_a_new_consumer_uses_the_gpu_memory_that_earlier_ones_have_freed(stream, script, gpu):
+    stream()
+    job = """
+    import batchbus, fake_torch_cuda
+    for _ in range(8):
+        with batchbus.Consumer("s", 203, fields=["image"], device="cuda") as loader:
+            list(loader)
+        fake_torch_cuda.call(0, "fakeRun", None)
+    print(0)
+    """
+    trainer = script(job)
+    trainer.result()
+    assert events(gpu, trainer.pid)["allocate", 0] < 3 * 203 * ROW

@@ -29,6 +29,12 @@ _HIGH_PRIORITY = -1
 _MIN_SHARED_BYTES = 64 << 10  # A smaller tensor is not worth a request to the server.
 
 
+@functools.cache
+def _stream_on(number: int) -> Any:
+    """All consumers share it, since PyTorch gives freed memory only to the stream that had it."""
+    return torch().cuda.Stream(number, priority=_HIGH_PRIORITY)
+
+
 class DeviceMemory:
     def __init__(
         self,
@@ -46,7 +52,7 @@ class DeviceMemory:
         self._warn = warn
         self._device = f"cuda:{number}"
         self._context = Context(number)  # Before the server's: the GPU may take only one.
-        self._stream = torch().cuda.Stream(number, priority=_HIGH_PRIORITY)
+        self._stream = _stream_on(number)
         self._uploader = Uploader(self._device, warn)
         self._views = SharedViews(self._context)
         self._views.streams.add(self._stream.cuda_stream)
