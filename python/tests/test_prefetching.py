@@ -231,3 +231,20 @@ def test_a_new_consumer_uses_the_gpu_memory_that_earlier_ones_have_freed(stream,
     trainer = script(job)
     trainer.result()
     assert events(gpu, trainer.pid)["allocate", 0] < 3 * 203 * ROW
+
+
+def test_a_job_that_exits_in_the_middle_of_an_epoch_prints_no_error(script, gpu):
+    job = """
+    import batchbus, fake_torch_cuda
+    from torch.utils import data
+    class Numbers(data.Dataset):
+        def __len__(self):
+            return 48
+        def __getitem__(self, index):
+            return index
+    batches = iter(batchbus.share(data.DataLoader(Numbers(), 8, pin_memory=True)))
+    print(len(next(batches)))
+    """
+    trainer = script(job)
+    assert trainer.process.wait(100) == 0
+    assert trainer.output == "8\n"

@@ -1,8 +1,10 @@
 """One loop over a shared loader. If its reader cannot go on, it continues with another."""
 
 import math
+import sys
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from batchbus._batch.class_info import UnknownClass
@@ -222,8 +224,10 @@ class SharedEpoch:
         self._is_finished, self._reader, self._snapshot = True, None, None
         stale_state.guard(switcher.loader, False)
 
-    def __del__(self) -> None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         """The tracker's weak reference to this epoch may be dead already."""
+        if is_exiting():  # The modules' globals may be gone.
+            return
         epochs, reader = self._switcher.epochs, self._reader
         if reader and epochs.running is not None and epochs.current() in (None, self):
             epochs.end_at(reader.position())
