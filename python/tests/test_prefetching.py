@@ -15,6 +15,12 @@ MIXING = {"device": "cuda", "normalize": True, "mixup": 0.2, "cutmix": 1.0}
 each_way = pytest.mark.parametrize("options", WAYS, ids=["pinned", "device"])
 
 
+@pytest.fixture
+def on_gpu():
+    """These trainers upload for themselves, also under BATCHBUS_TEST_GPU."""
+    return False
+
+
 @watches_the_driver
 @pytest.mark.parametrize("options", [*WAYS, MIXING, {}], ids=["pinned", "device", "mixed", "plain"])
 def test_the_training_thread_never_waits_for_the_gpu(stream, script, gpu, options):
