@@ -121,7 +121,7 @@ class TransformTranslator:
             raise OptionError(
                 f"the recipe has {shown}, and of torchvision's transforms the built-in pipeline "
                 f"has only {', '.join(_PASSED)}, MixUp, CutMix, and those that make tensors. "
-                "Apply it to each batch with batch_transform"
+                "To run it in Python, make it a step of its own, or use torchvision's RandomApply"
             )
         for option, only in _FIXED.items():
             _require(step, option, only)
