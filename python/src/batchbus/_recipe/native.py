@@ -8,7 +8,7 @@ from batchbus._recipe.transforms import TransformTranslator, _name
 
 # The translator refuses these only where they would fail or do harm in torchvision too.
 _ALWAYS_NATIVE = ("Normalize", "RandomSolarize", "RandomErasing", "MixUp", "CutMix")
-# The server's own rules: see ImageSteps.java.
+# The server's own rules: see ImageSteps.java and GeometrySteps.java.
 _LAST = ("Normalize", "RandomErasing")
 _NOT_BY_CHANCE = ("Resize", "ResizeKeepRatio", "Pad", "Grayscale", "Normalize")
 _NOT_BY_CHANCE_SUFFIX = "Crop"

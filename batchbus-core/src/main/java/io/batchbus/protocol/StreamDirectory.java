@@ -192,6 +192,11 @@ public final class StreamDirectory {
         .toList();
   }
 
+  /** Returns the full names of the running streams that start so. */
+  public List<String> startingWith(String prefix) {
+    return sockets().filter(name -> name.startsWith(prefix) && isRunning(name)).toList();
+  }
+
   private Stream<String> sockets() {
     try (Stream<Path> files = Files.list(path)) {
       return files

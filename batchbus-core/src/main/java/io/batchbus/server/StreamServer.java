@@ -153,11 +153,9 @@ public final class StreamServer implements AutoCloseable {
     return this;
   }
 
-  /** Returns the running streams that have its planner, which include itself until it ends. */
-  public List<StreamServer> siblings() {
-    synchronized (siblings) {
-      return List.copyOf(siblings.running);
-    }
+  /** Returns whether it has told its consumers of its end, and freed what it held. */
+  public boolean hasEnded() {
+    return !thread.isAlive();
   }
 
   /** Returns the stream's figures as of a moment ago. */

@@ -9,11 +9,11 @@ import io.batchbus.server.StreamServer;
 import io.batchbus.server.connection.StartupResponder;
 import io.batchbus.server.source.PipelineSettings;
 import java.time.temporal.ChronoUnit;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 
 /**
@@ -25,8 +25,8 @@ public final class LocalStream implements AutoCloseable {
   private final StreamServer server;
   private final Optional<Network> network;
 
-  /** The first stream of each planner, and its spec. */
-  private final Map<StreamServer, StreamSpec> planners = new LinkedHashMap<>();
+  /** It is read without a lock, since a thread that warns may hold one that a server needs. */
+  private final Map<StreamServer, StreamSpec> streams = new ConcurrentHashMap<>();
 
   private boolean hasEnded;
 
@@ -34,7 +34,7 @@ public final class LocalStream implements AutoCloseable {
     this.listed = listed;
     this.server = server;
     this.network = network;
-    planners.put(server, listed.spec());
+    streams.put(server, listed.spec());
   }
 
   /**
@@ -109,29 +109,33 @@ public final class LocalStream implements AutoCloseable {
     }
   }
 
-  /** It shares the decoding too, with the first streams that have its order and room for it. */
   private synchronized StreamServer serve(StartupResponder responder, ListedStream other) {
-    PipelineSettings pipeline = other.pipeline(Optional.empty(), this::addForLoad);
     if (hasEnded || running().isEmpty()) {
       throw new BatchbusException("the server is ending");
     }
-    for (Map.Entry<StreamServer, StreamSpec> planner : planners.entrySet()) {
-      try {
-        if (planner.getValue().canShareBlocksWith(other.spec())) {
-          return planner.getKey().startBeside(responder, pipeline, other.settings());
-        }
-      } catch (BatchbusException _) {
-        // Its rows do not fit there, or those streams have just ended.
-      }
-    }
-    StreamServer own = StreamServer.start(responder, pipeline, other.settings());
-    planners.put(own, other.spec());
-    return own;
+    StreamServer added = startSharing(responder, other);
+    streams.put(added, other.spec());
+    return added;
   }
 
-  private synchronized List<StreamServer> running() {
-    planners.keySet().removeIf(first -> first.siblings().isEmpty());
-    return planners.keySet().stream().flatMap(first -> first.siblings().stream()).toList();
+  /** It shares the decoding too, if some stream has its order and room for its rows. */
+  private StreamServer startSharing(StartupResponder responder, ListedStream other) {
+    PipelineSettings pipeline = other.pipeline(Optional.empty(), this::addForLoad);
+    for (Map.Entry<StreamServer, StreamSpec> stream : streams.entrySet()) {
+      try {
+        if (stream.getValue().canShareBlocksWith(other.spec())) {
+          return stream.getKey().startBeside(responder, pipeline, other.settings());
+        }
+      } catch (BatchbusException _) {
+        // Its rows do not fit there, or that stream has just ended.
+      }
+    }
+    return StreamServer.start(responder, pipeline, other.settings());
+  }
+
+  private List<StreamServer> running() {
+    streams.keySet().removeIf(StreamServer::hasEnded);
+    return List.copyOf(streams.keySet());
   }
 
   private synchronized List<StreamServer> refuseMore() {
@@ -160,9 +164,14 @@ public final class LocalStream implements AutoCloseable {
 
   /** Waits until this stream and all that were added have ended. */
   public void awaitAll() {
-    for (List<StreamServer> left = List.of(server); !left.isEmpty(); left = running()) {
-      left.forEach(each -> each.awaitEnd(ChronoUnit.MILLENNIA.getDuration()));
+    while (!endIfIdle()) {
+      running().forEach(each -> each.awaitEnd(ChronoUnit.MILLENNIA.getDuration()));
     }
+  }
+
+  private synchronized boolean endIfIdle() {
+    hasEnded |= running().isEmpty();
+    return running().isEmpty();
   }
 
   /** Stops all as if this process had died: their consumers look for another server. */

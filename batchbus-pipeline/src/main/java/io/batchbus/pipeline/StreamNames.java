@@ -96,10 +96,9 @@ public final class StreamNames {
     StreamDirectory directory = StreamDirectory.ofUser();
     StreamControl control = new StreamControl(directory, LOAD_TIMEOUT);
     byte[] json = SpecJson.write(spec);
-    for (String name : directory.running()) {
+    for (String name : directory.startingWith(prefixOf(spec))) {
       try {
-        if (name.startsWith(prefixOf(spec))
-            && mayJoin.test(control.compare(name, json, false).pid())) {
+        if (mayJoin.test(control.compare(name, json, false).pid())) {
           String added = control.compare(name, json, true).added();
           if (!added.isEmpty()) {
             return Optional.of(added);

@@ -194,6 +194,15 @@ class BatchServerTest {
   }
 
   @Test
+  void readersWithDifferentRecipesShareOneDecode() {
+    List<BatchReader> readers = List.of(load(pets().size(8)), load(pets().size(12)));
+    for (BatchReader reader : readers) {
+      assertEquals(SAMPLES, epoch(reader).stream().distinct().count());
+    }
+    assertEquals(SAMPLES, readers.getLast().stats().counters().get("decoded_samples"));
+  }
+
+  @Test
   void statsStartALoadedStreamAgainUnlessTheReaderIsClosed() {
     BatchReader reader = load(pets());
     String name = reader.stats().name();
