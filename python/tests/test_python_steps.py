@@ -101,6 +101,31 @@ def test_a_compose_with_python_steps_gives_what_torchvision_gives(photos):
         np.testing.assert_allclose(ours[name], plainly(photos, recipe), atol=1e-5, err_msg=name)
 
 
+def test_a_grey_picture_gets_three_channels_where_torchvision_gives_it_those(photos):
+    grey = [CROP, v2.Grayscale()]
+    recipes = {
+        "rgb": compose(*grey, v2.RGB(), TENSOR),
+        "again": compose(*grey, v2.Grayscale(3), TENSOR),
+        "broadcast": compose(*grey, *FLOATS, v2.Normalize([0.1, 0.2, 0.3], [1, 1, 1])),
+    }
+    ours = epoch(photos, fields_from("image", **recipes))
+    for name, recipe in recipes.items():
+        expected = plainly(photos, recipe)
+        np.testing.assert_allclose(ours[name], expected, atol=0.005, err_msg=name, strict=True)
+
+
+def test_a_transform_with_a_hook_or_its_own_forward_runs_in_python(photos):
+    before, after, replaced = (transforms.CenterCrop(8) for _ in range(3))
+    before.register_forward_pre_hook(lambda _, inputs: ImageOps.invert(*inputs))
+    after.register_forward_hook(lambda _, __, picture: ImageOps.flip(picture))
+    replaced.forward = squeeze
+    crops = {"before": before, "after": after, "replaced": replaced}
+    recipes = {name: compose(crop, TENSOR) for name, crop in crops.items()}
+    ours = epoch(photos, fields_from("image", **recipes), shuffle=False)
+    for name, recipe in recipes.items():
+        np.testing.assert_array_equal(ours[name], plainly(photos, recipe), name, strict=True)
+
+
 def test_a_list_of_steps_needs_no_to_tensor_and_has_the_options_of_a_field(photos, tmp_path):
     crop, normalize = step("CenterCrop", size=8), step("Normalize", mean=0.5, std=[1, 2, 4])
     model = step("Onnx", model=write_model(tmp_path / "m.onnx"), output="embedding")

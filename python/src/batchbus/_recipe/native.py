@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from batchbus._errors import OptionError
+from batchbus._recipe.classes import is_exactly
 from batchbus._recipe.transforms import TransformTranslator, _name
 
 # The translator refuses these only where they would fail or do harm in torchvision too.
@@ -22,6 +25,8 @@ def count_native(steps: Sequence[Any], is_compose: bool) -> int:
     for count, step in enumerate(steps):
         if is_compose and _name(step) == "Normalize" and not has_tensor:
             return len(steps)  # The translation of the whole Compose names that mistake.
+        if _makes_three_channels(step) and "Grayscale" in map(name_of, translated):
+            return count  # The server keeps the one channel.
         translator = TransformTranslator()
         try:
             earlier, translated = translated, translator.translate(list(steps[: count + 1]))
@@ -33,6 +38,12 @@ def count_native(steps: Sequence[Any], is_compose: bool) -> int:
         if callable(step) and not all(_fits(earlier, new) for new in translated[len(earlier) :]):
             return count
     return len(steps)
+
+
+def _makes_three_channels(step: Any) -> bool:
+    if is_exactly(step, "torchvision.transforms.v2", "Normalize"):  # It broadcasts.
+        return 3 in (np.size(step.mean), np.size(step.std))
+    return _name(step) == "RGB" or (_name(step) == "Grayscale" and step.num_output_channels == 3)
 
 
 def _is_mistake(before: Sequence[Any], step: Any, has_tensor: bool) -> bool:
