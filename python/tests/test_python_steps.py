@@ -343,6 +343,23 @@ def test_a_killed_server_starts_again_but_not_with_changed_steps(swatches, socke
             list(loader)
 
 
+def test_set_recipe_keeps_its_steps_as_they_were_until_the_next_pass(photos, sockets):
+    level = [1]
+    recipe = [CROP, lambda _: level[0]]
+    with batchbus.load(photos, [CROP], 64) as loader:
+        loader.set_recipe(recipe)
+        level[0] = 2
+        eventually(lambda: len(streams()) == 1)  # As during a long validation.
+        time.sleep(1)  # A host that nobody holds has ended by then.
+        assert [values.tolist() for values, _ in loader] == [[1] * COUNT]
+        loader.set_recipe(recipe)
+        assert [values.tolist() for values, _ in loader] == [[2] * COUNT]
+        loader.set_recipe([CROP, lambda _: 3])
+    with pytest.raises(batchbus.StreamClosed, match="is closed"):
+        loader.set_recipe(recipe)
+    eventually(lambda: not hosts(sockets))
+
+
 def test_what_a_step_prints_and_warns_of_reaches_the_job(photos, capsys):
     def chatty(picture):
         if picture.height == 46:

@@ -18,7 +18,14 @@ from batchbus._client.options import Options, check_options
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.reader_state import ReaderState
 from batchbus._client.subscription import Subscription
-from batchbus._errors import Error, OptionError, StreamFailed, StreamNotFound, users_frame
+from batchbus._errors import (
+    Error,
+    OptionError,
+    StreamClosed,
+    StreamFailed,
+    StreamNotFound,
+    users_frame,
+)
 from batchbus._protocol import queries
 
 if TYPE_CHECKING:
@@ -84,8 +91,8 @@ class Consumer:
         return self._subscription.reader
 
     def _read(self, iteration: Iteration) -> Any:
-        if not iteration.started and self._recipe_change and self._recipe_change.apply():
-            self._subscription.move()
+        if not iteration.started and self._recipe_change:
+            self._recipe_change.apply(self._subscription.move)
         if not iteration.started and self._connector.draws_each_epoch:
             seeding.draw()
         batch = self._subscription.read(iteration, self._format)
@@ -102,6 +109,8 @@ class Consumer:
                 "only a loader from load() has a recipe of its own. Under share(), change the "
                 "dataset's transform"
             )
+        if self._reader.is_closed:
+            raise StreamClosed("this consumer is closed. Make a new one")
         change.prepare(recipe, size, self._reader.group.node_ranks)
 
     def stats(self) -> dict[str, Any]:
@@ -162,6 +171,8 @@ class Consumer:
 
     def close(self) -> None:
         """Leave the stream. Batches that you still hold stay valid."""
+        if change := getattr(self, "_recipe_change", None):
+            change.discard()
         self._subscription.close()
 
     def __enter__(self) -> Self:

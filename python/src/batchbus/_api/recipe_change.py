@@ -1,5 +1,7 @@
 """What set_recipe() does for a loader from load(): it moves to the stream of another recipe."""
 
+import contextlib
+import weakref
 from collections.abc import Callable
 from typing import cast
 
@@ -17,6 +19,7 @@ class RecipeChange:
         self._finder = finder
         self._options = options
         self._next: tuple[StreamFinder, Callable[[str], str], Options] | None = None
+        self._release_steps: Callable[[], object] = lambda: None
 
     def prepare(self, recipe: object, size: int | None, node_ranks: str) -> None:
         """Start the stream now, so that a mistake is raised where it was made."""
@@ -30,13 +33,26 @@ class RecipeChange:
         given = translated.server_options | ({} if size is None else {"size": str(size)})
         finder = self._finder.with_recipe(given, beside=self._connector.name)
         locate = translated.locating(finder)
-        locate(node_ranks)
+        with contextlib.ExitStack() as held:
+            # The stream may end before the next pass. Their host keeps the steps as they are now.
+            held.enter_context(translated.running_steps())
+            locate(node_ranks)
+            self.discard()
+            self._release_steps = weakref.finalize(self, held.pop_all().close)
         self._next = finder, locate, options
 
-    def apply(self) -> bool:
-        """Point the connector at the new recipe, and return whether there was one."""
+    def apply(self, move: Callable[[], None]) -> None:
+        """If there is a new recipe, point the connector at it, and then call `move`."""
         if self._next is None:
-            return False
-        (self._finder, locate, self._connector.options), self._next = self._next, None
+            return
+        self._finder, locate, self._connector.options = self._next
         self._connector.locate, self._connector.adapt = locate, self._finder.adapt
-        return True
+        try:
+            move()
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        """Forget the recipe that is waiting for the next pass."""
+        self._next = None
+        self._release_steps()
