@@ -167,9 +167,9 @@ def test_auto_augment_gives_each_of_torchvisions_outcomes_as_often(tmp_path, nam
     assert seen.all()
     assert stats.chisquare(seen, np.array(list(odds.values())) * 10_000).pvalue > 0.001
 
-    policy.policies = policy.policies[:3]
-    with pytest.raises(batchbus.Error, match="AutoAugment has policies of its own"):
-        batchbus.load(folder, [policy])
+    policy.policies = [(("Invert", 1.0, None),)]  # Policies of its own run in Python.
+    own = epoch(folder, {"image": {"steps": [policy], "dtype": "uint8"}})["image"]
+    assert (own.reshape(100, -1) == 255 - levels_of(picture).ravel()).all()
 
 
 def test_random_parameters_follow_torchvisions_distributions(tmp_path):
