@@ -250,6 +250,28 @@ def test_a_seed_fixes_every_draw_and_no_two_are_equal(photos):
     assert not torch.isin(two_epochs(seed=2)[1], draws).any()
 
 
+class LateDraws:
+    generator = None
+
+    def __call__(self, _):
+        self.generator = self.generator or np.random.default_rng(0)
+        return self.generator.random(1)
+
+
+@pytest.mark.filterwarnings("ignore:this recipe gets a stream of its own")
+def test_a_generator_that_a_step_makes_in_its_first_call_is_seeded_too(photos):
+    def draws(threads):
+        recipe = {"draw": {"from": "image", "steps": [CROP, LateDraws()]}}
+        with batchbus.load(photos, recipe, COUNT, shuffle=False, seed=1, threads=threads) as loader:
+            values = [value for _ in range(2) for batch in loader for value in batch[0].tolist()]
+            stop(loader.stats()["name"])
+        return values
+
+    values = draws(3)
+    assert len({value for (value,) in values}) == 2 * COUNT
+    assert values == draws(1)
+
+
 JOB = """
     import json, pathlib, sys, time, types
     import batchbus

@@ -136,7 +136,8 @@ def load(
     }
     finder = StreamFinder(spec, token, bool(locality), batch_size)
     connector = Connector(finder.label, batch_size, options)
-    connector.locate, connector.adapt = translated.locating(finder), finder.adapt
+    finder.running_steps = translated.running_steps
+    connector.locate, connector.adapt = finder, finder.adapt
     framework = choose_framework(options.get("framework"))
     connector.seed = seeding.of_torch() if seed is None else seeding.EXPLICIT
     dataset = StreamDataset(connector)

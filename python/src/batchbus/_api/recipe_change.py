@@ -18,7 +18,7 @@ class RecipeChange:
         self._connector = connector
         self._finder = finder
         self._options = options
-        self._next: tuple[StreamFinder, Callable[[str], str], Options] | None = None
+        self._next: tuple[StreamFinder, Options] | None = None
         self._release_steps: Callable[[], object] = lambda: None
 
     def prepare(self, recipe: object, size: int | None, node_ranks: str) -> None:
@@ -32,21 +32,21 @@ class RecipeChange:
             size = cast(int | None, self._finder.spec.get("size"))
         given = translated.server_options | ({} if size is None else {"size": str(size)})
         finder = self._finder.with_recipe(given, beside=self._connector.name)
-        locate = translated.locating(finder)
+        finder.running_steps = translated.running_steps
         with contextlib.ExitStack() as held:
             # The stream may end before the next pass. Their host keeps the steps as they are now.
             held.enter_context(translated.running_steps())
-            locate(node_ranks)
+            finder(node_ranks)
             self.discard()
             self._release_steps = weakref.finalize(self, held.pop_all().close)
-        self._next = finder, locate, options
+        self._next = finder, options
 
     def apply(self, move: Callable[[], None]) -> None:
         """If there is a new recipe, point the connector at it, and then call `move`."""
         if self._next is None:
             return
-        self._finder, locate, self._connector.options = self._next
-        self._connector.locate, self._connector.adapt = locate, self._finder.adapt
+        self._finder, self._connector.options = self._next
+        self._connector.locate, self._connector.adapt = self._finder, self._finder.adapt
         try:
             move()
         finally:

@@ -10,7 +10,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from batchbus._client import attachment
@@ -48,6 +48,9 @@ class StreamFinder:
         self.token = token
         # A seeded job's own loaders of two recipes would change each other's order between runs.
         self.keeps_apart = False
+        # A stream must start within this, so that it finds the host of its Python steps.
+        self.running_steps: Callable[[], contextlib.AbstractContextManager[object]]
+        self.running_steps = contextlib.nullcontext
         variables = launcher.environment(None)
         self._endpoints = {name: variables.get(name) for name in _ENDPOINTS}
         self._locality = locality
@@ -68,7 +71,8 @@ class StreamFinder:
         # A loader stays with its stream, whatever has become of the source.
         name = self._names.get(node_ranks)
         if self._first is None or name is None or not socket_folder.is_running(name):
-            name = self._names[node_ranks] = self._find_or_start(node_ranks)
+            with self.running_steps():
+                name = self._names[node_ranks] = self._find_or_start(node_ranks)
         return name
 
     def _find_or_start(self, node_ranks: str) -> str:

@@ -23,15 +23,6 @@ class TranslatedRecipe(NamedTuple):
     # A server of the recipe must start within this, so that it finds the Python steps' host.
     running_steps: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
-    def locating(self, locate: Callable[[str], str]) -> Callable[[str], str]:
-        """Wrap what finds or starts the recipe's stream."""
-
-        def with_steps(node_ranks: str) -> str:
-            with self.running_steps():
-                return locate(node_ranks)
-
-        return with_steps
-
 
 def translate_recipe(recipe: object, options: Options | None = None) -> TranslatedRecipe:
     """The consumer's options tell whether it is one of several ranks."""

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batchbus._identity import walker
 from batchbus._produce.context import seed_generator, seed_globals
 from batchbus._produce.opened_files import OpenedFileRecorder
 from batchbus._produce.relay import Breakpoint, OutputRelay
@@ -39,7 +40,8 @@ class StepWorker:
     ) -> None:
         self._connection = connection
         self._calls = calls
-        self._generators = generators
+        self._generators = list(generators)
+        self._has_run: set[int] = set()  # The calls that it has made.
         self._opened = opened
         self._requests = channel.RequestReader(connection)
         self._runners: dict[tuple[int, str], StepRunner] = {}
@@ -86,8 +88,11 @@ class StepWorker:
         runner = self._runners[key]
         for number, item in enumerate(request.items):
             self._set(_ITEM_AT, number)
-            self._seed(item.seed)
-            value = runner.run_head(self._input(request.dtype, item, call.form))
+            value = self._run_head(runner, request, item)
+            if request.call not in self._has_run:
+                self._has_run.add(request.call)
+                if self._add_generators(call):
+                    value = self._run_head(runner, request, item)
             if not request.layout:
                 return "\n".join(each.layout for each in runner.run_tail(value))
             self._store(runner, value, request.layout, item.output_at)
@@ -95,6 +100,20 @@ class StepWorker:
             bits = table.array.view(f"u{table.array.itemsize}")
             self._view(_TABLE_AT, np.uint32, bits.shape)[...] = bits
         return ""
+
+    def _run_head(self, runner: StepRunner, request: Request, item: Item) -> Any:
+        self._seed(item.seed)
+        return runner.run_head(self._input(request.dtype, item, self._calls[request.call].form))
+
+    def _add_generators(self, call: StepCall) -> bool:
+        """A step may make its generator in its first call, and then alike in every worker."""
+        try:
+            found = walker.identify({call.field: call.steps}, False, "").generators
+        except (walker.WalkTimeout, walker.TensorOnGpu):
+            return False
+        known = {id(generator) for generator in self._generators}
+        self._generators += [generator for generator in found if id(generator) not in known]
+        return len(self._generators) > len(known)
 
     def _enter_step(self, place: int) -> None:
         self._set(_STEP_AT, place)

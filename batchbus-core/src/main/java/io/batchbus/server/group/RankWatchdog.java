@@ -55,7 +55,7 @@ final class RankWatchdog {
     return Optional.of(
         failure(
             late,
-            "did not %s within %s. Every rank must make the same passes. To read on one rank alone,"
+            "did not %s within %s. Every rank must have the same recipe, and make the same passes. To read on one rank alone,"
                     .formatted(started ? "read" : "attach", Units.seconds(limit))
                 + " pass distributed=False; if it is only slow, raise the timeout"));
   }
