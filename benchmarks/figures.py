@@ -118,7 +118,7 @@ def main() -> None:
         for part in options.part or [each for each in _PARTS if options.flac or each != "audio"]:
             results = list(parts[part]())
             verdicts.append(goals.report(results, _PARTS[part]))
-            is_once = part in ("pace", "memory", "locality")
+            is_once = part in ("pace", "memory", "locality") or options.repeats == 1
             repeats = "one run" if is_once else f"{options.repeats} repeats"
             conditions = f"{goals.machine(_PEERS if part == 'peers' else ())}; {repeats}"
             print(f"{conditions}\n", flush=True)
