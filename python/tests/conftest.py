@@ -2,7 +2,9 @@ import fcntl
 import gc
 import importlib.metadata
 import os
+import secrets
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -139,6 +141,14 @@ def on_gpu(request):
     if wanted:
         request.getfixturevalue("gpu")
     return wanted
+
+
+@pytest.fixture(autouse=True)
+def _forgets_torchs_seed():
+    """A seeded job shares differently, so one test's seed must not reach the next."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(secrets.randbits(62) | 1 << 62)
 
 
 @pytest.fixture
