@@ -1,6 +1,5 @@
 """Splits a field's steps into those that the server runs, and the rest, which run in Python."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from batchbus._errors import OptionError
 from batchbus._recipe import native
-from batchbus._recipe.transforms import TransformTranslator, _flatten, _name, is_compose
+from batchbus._recipe.transforms import TransformTranslator, _flatten, _is_timms, _name, is_compose
 from batchbus._steps.call import Form, StepCall
 
 _TO_TENSOR = ("ToTensor", "MaybeToTensor", "PILToTensor", "MaybePILToTensor", "ToImage")
@@ -79,9 +78,7 @@ def _input(
 
 
 def _is_certain(step: object) -> bool:
-    timm = sys.modules.get("timm.data.transforms")
-    is_timms = any(type(step) is getattr(timm, name, None) for name in _CERTAIN_OF_TIMM)
-    return is_timms or _name(step) in _CERTAIN
+    return any(_is_timms(step, name) for name in _CERTAIN_OF_TIMM) or _name(step) in _CERTAIN
 
 
 def _is_mix(step: Any) -> bool:
