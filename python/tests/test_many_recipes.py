@@ -4,7 +4,9 @@ import collections
 import json
 import os
 import sys
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -88,6 +90,91 @@ def test_each_recipe_gives_what_it_gives_alone_from_one_decode(photos, shuffle):
     ] * 4
     assert stats[0]["counters"]["decoded_samples"] == COUNT
     assert "3 other recipes: 100% of its samples" in cli("top", "--once").stdout
+
+
+def test_recipes_that_begin_alike_draw_alike_whatever_follows(photos):
+    """The later steps change nothing here, but draw numbers."""
+    begin = [crop(16), FLIP, augment(9)]
+    idle = {"step": "ColorJitter", "brightness": [1, 1], "p": 0.5}
+    epochs = []
+    for rest in [], [idle, idle], [{"step": "RandomCrop", "size": 16}, idle]:
+        with load(photos, {"image": {"views": 2, "steps": begin + rest}}, seed=1) as loader:
+            epochs.append(sorted(rows(loader)))
+            stop(loader.stats()["name"])
+    assert epochs[0] == epochs[1] == epochs[2]
+
+
+def noisy(picture):
+    return np.asarray(picture) + np.random.normal(size=(16, 16, 3)).astype("float32")
+
+
+def shifted(by):
+    return lambda array: array + by * np.random.random(3).astype("float32")
+
+
+@pytest.mark.usefixtures("unseeded")
+@pytest.mark.filterwarnings("ignore:these steps of the recipe run in Python")
+def test_python_steps_that_recipes_begin_with_run_once(photos):
+    recipes = [
+        [crop(16), noisy],
+        [crop(16), noisy, shifted(1)],
+        [crop(16), noisy, shifted(1), shifted(2)],
+        [crop(16), FLIP, noisy],
+    ]
+    stats = together_and_alone(photos, recipes)
+    taken = [each["counters"]["python_shared"] for each in stats]
+    assert (sum(taken), taken[-1]) == (2 * COUNT + COUNT, 0)
+
+
+class Remembers:
+    def draw(self, picture):
+        self.last = np.random.random()
+        return np.full(2, self.last)
+
+    def recall(self, array):
+        return array - self.last
+
+
+class Odd:
+    def __init__(self, picture):
+        self.array = np.asarray(picture, "float32")
+
+
+def to_odd(picture):
+    return Odd(picture)
+
+
+@pytest.mark.usefixtures("unseeded")
+@pytest.mark.filterwarnings("ignore:these steps of the recipe run in Python")
+def test_steps_that_pass_on_more_than_arrays_run_for_each_recipe(photos):
+    one, two = Remembers(), Remembers()
+    recipes = [
+        [crop(16), one.draw],
+        [crop(16), two.draw, two.recall],
+        [crop(16), to_odd, lambda odd: odd.array],
+        [crop(16), to_odd, lambda odd: -odd.array],
+    ]
+    stats = together_and_alone(photos, recipes)
+    assert [each["counters"]["python_shared"] for each in stats] == [0] * 4
+
+
+@pytest.mark.usefixtures("unseeded")
+@pytest.mark.filterwarnings("ignore:these steps of the recipe run in Python")
+def test_a_step_that_hangs_after_common_ones_costs_only_its_own_job(photos):
+    def hang(array):
+        time.sleep(0 if array.shape == (70, 90, 3) else 1000)
+        return 0
+
+    with (
+        load(photos, [np.asarray, hang]) as stuck,
+        load(photos, [np.asarray, lambda array: len(array)], shuffle=True) as other,
+        ThreadPoolExecutor() as threads,
+    ):
+        waiting = threads.submit(list, stuck)
+        assert sorted(height for _, heights in other for height in heights) == [*range(70, 166)]
+        assert waiting.running()
+        stop(stuck.stats()["name"])
+        assert isinstance(waiting.exception(), batchbus.Error)
 
 
 @pytest.mark.usefixtures("unseeded")

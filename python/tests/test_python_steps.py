@@ -101,6 +101,38 @@ def test_a_compose_with_python_steps_gives_what_torchvision_gives(photos):
         np.testing.assert_allclose(ours[name], plainly(photos, recipe), atol=1e-5, err_msg=name)
 
 
+class TwoCrops:
+    def __init__(self, first, second):
+        self.first, self.second = first, second
+
+    def __call__(self, picture):
+        return [self.first(picture), self.second(picture)]
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        compose(TENSOR, transforms.FiveCrop(4)),
+        compose(v2.TenCrop(6), *FLOATS, v2.Normalize([0.5], [0.2])),
+        TwoCrops(compose(CROP, TENSOR), compose(squeeze, TENSOR, transforms.FiveCrop(3))),
+    ],
+    ids=["five", "ten", "nested"],
+)
+def test_a_list_of_tensors_comes_as_from_a_dataloader(photos, recipe):
+    theirs = torch.utils.data.DataLoader(datasets.ImageFolder(photos, recipe), 24)
+    with batchbus.load(photos, recipe, 24, shuffle=False) as ours:
+        for batch, (crops, labels) in zip(ours, theirs, strict=True):
+            assert isinstance(batch[0], list)
+            torch.testing.assert_close(batch, (crops, labels), atol=1e-6, rtol=0)
+
+
+def test_a_function_gets_whole_levels_after_a_native_resize(photos):
+    recipe = compose(transforms.Resize((9, 7)), TENSOR, lambda tensor: tensor * 255)
+    ours = epoch(photos, {"image": recipe})["image"]
+    np.testing.assert_allclose(ours, ours.round(), atol=1e-4)
+    np.testing.assert_allclose(ours, plainly(photos, recipe), atol=1.001)
+
+
 def test_a_grey_picture_gets_three_channels_where_torchvision_gives_it_those(photos):
     grey = [CROP, v2.Grayscale()]
     recipes = {
@@ -444,7 +476,8 @@ def test_a_failure_names_the_step_and_the_sample(photos, sockets, how, message):
     [
         ([lambda picture: picture.nothing], {}, r"00.png: AttributeError(?s:.*)steps.py.*<lambda>"),
         (compose(CROP, ImageOps.invert), {}, r"a PIL image. End the recipe with ToTensor"),
-        (compose(TENSOR, transforms.FiveCrop(4)), {}, "a tuple of pictures or arrays. Stack"),
+        (compose(transforms.FiveCrop(4)), {}, r"a PIL image. End the recipe with ToTensor"),
+        ([lambda _: [np.zeros(1)] * 65], {}, "65 arrays, and the limit is 64. Stack"),
         ([lambda _: {"label": 1}], {}, 'the key "label", and another field has that name'),
         (compose(CROP, TENSOR, abs), {"dtype": "uint8"}, "floats, and the dtype is uint8"),
         ([squeeze, "RandomHorizontalFlip"], {}, "RandomHorizontalFlip after a step that runs in"),

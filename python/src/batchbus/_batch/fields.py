@@ -1,8 +1,9 @@
 """Picks a consumer's fields from a batch."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
-from batchbus._batch.nodes import DICT, TUPLE, Branch, Node, Value
+from batchbus._batch.nodes import DICT, LIST, TUPLE, Branch, Node, Value
 from batchbus._errors import OptionError
 
 _PADDING = "padding"
@@ -48,4 +49,13 @@ def _find(node: Node, name: str) -> Node | None:
     for label, child in children.items():
         if name.startswith(label + ".") and (found := _find(child, name[len(label) + 1 :])):
             return found
-    return None
+    return _list_of(name, children)
+
+
+def _list_of(name: str, fields: Mapping[str, Node]) -> Node | None:
+    """A recipe's list comes as the fields name.0, name.1 and so on."""
+    if not any(f"{label}.".startswith(f"{name}.0.") for label in fields):
+        return None
+    names = (f"{name}.{place}" for place in itertools.count())
+    items = (fields.get(each) or _list_of(each, fields) for each in names)
+    return Branch(LIST, list(filter(None, itertools.takewhile(bool, items))), ())

@@ -149,11 +149,12 @@ class BatchMaker:
 
 
 def _usual_fields(welcome: replies.Welcome) -> list[str]:
-    inputs, labels = (Role.INPUT, Role.INPUT_CHANNELS_LAST), welcome.fields_in(Role.LABEL)
-    if labels and welcome.fields_in(*inputs):
-        return [*welcome.fields_in(*inputs), *labels]
-    left_out = welcome.fields_in(Role.KEY, Role.ON_REQUEST)
-    return [field.name for field in welcome.fields if field.name not in left_out]
+    inputs = welcome.fields_in(Role.INPUT, Role.INPUT_CHANNELS_LAST)
+    wholes = dict.fromkeys(name.partition(".")[0] for name in inputs)  # A list is one of them.
+    if (labels := welcome.fields_in(Role.LABEL)) and inputs:
+        return [*wholes, *labels]
+    left_out = [*inputs, *welcome.fields_in(Role.KEY, Role.ON_REQUEST)]
+    return [*wholes, *(field.name for field in welcome.fields if field.name not in left_out)]
 
 
 def _scaling_for(name: str, normalize: Any, welcome: replies.Welcome) -> Scaling | None:

@@ -70,6 +70,10 @@ class Identity:
         self.counters: list[str] = []  # Variables that make a sample depend on earlier ones.
         self.write_only: list[str] = []  # Written by the loader, perhaps for the script to read.
         self.has_caches = False
+        self.has_own_code = False  # It has code that is not from an installed library.
+        self.stores = False  # That code sets an attribute, or an item or a variable outside it.
+        self.objects: set[int] = set()  # The ids of all that it reaches and that could change.
+        self.open_objects: set[int] = set()  # Those of which it does more than read some entries.
         self.generators: list[Any] = []  # Augmentations' generators. Their states are ignored.
         self.shared_memory: list[tuple[int, int]] = []  # Address ranges that a fork would share.
         self.classes: dict[str, type] = {}  # The user's, by their qualified names.

@@ -8,7 +8,7 @@ import types
 from batchbus._identity import bytecode
 from batchbus._identity.bytecode import Reads
 from batchbus._identity.changes import Changes, changes_of
-from batchbus._identity.instructions import local
+from batchbus._identity.instructions import instructions_of, local, nested
 
 
 def self_of(kind: type) -> str:
@@ -81,6 +81,19 @@ class CodeUsage:
     def computes_names(self) -> bool:
         """Whether the user's code reads an attribute by a name that it computes at run time."""
         return bytecode.ANYTHING in self.own.reflected
+
+    @property
+    def has_own_code(self) -> bool:
+        return bool(self._own_code)
+
+    @property
+    def sets_attributes(self) -> bool:
+        return any(
+            op.kind == "STORE_ATTR"
+            for code, _ in self._own_code
+            for inner in nested(code)
+            for op in instructions_of(inner)
+        )
 
     def is_reflected(self, holder: str | None) -> bool:
         holders = {holder, *self._aliases.get(holder or "", ())}

@@ -78,6 +78,8 @@ class ObjectWalker:
     def finish(self, rank: str) -> None:
         environment.describe(self.found, self._texts, self._usage.own, rank)
         state.describe(self.found, self._usage, list(self._code.kinds_in_use))
+        self.found.objects = {id(value) for _, value in self._seen.values()}
+        self.found.open_objects = {key for key in self._seen if isinstance(key, int)}
 
     def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline:

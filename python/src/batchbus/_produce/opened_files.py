@@ -29,6 +29,10 @@ class OpenedFileRecorder:
         self._scans = 0
         path.write_bytes(b"")
 
+    @property
+    def has_seen_any(self) -> bool:
+        return bool(self._seen)
+
     def start(self) -> None:
         """Call this in a worker."""
         self._list = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

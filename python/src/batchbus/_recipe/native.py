@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from batchbus._errors import OptionError
-from batchbus._recipe.classes import is_exactly
-from batchbus._recipe.transforms import TransformTranslator, _name
+from batchbus._recipe.classes import is_exactly, known_name
+from batchbus._recipe.transforms import TransformTranslator
 
 # The translator refuses these only where they would fail or do harm in torchvision too.
 _ALWAYS_NATIVE = ("Normalize", "RandomSolarize", "RandomErasing", "MixUp", "CutMix")
@@ -23,7 +23,7 @@ def count_native(steps: Sequence[Any], is_compose: bool) -> int:
     translated: list[Any] = []
     has_tensor = False
     for count, step in enumerate(steps):
-        if is_compose and _name(step) == "Normalize" and not has_tensor:
+        if is_compose and known_name(step) == "Normalize" and not has_tensor:
             return len(steps)  # The translation of the whole Compose names that mistake.
         if _makes_three_channels(step) and "Grayscale" in map(name_of, translated):
             return count  # The server keeps the one channel.
@@ -43,15 +43,17 @@ def count_native(steps: Sequence[Any], is_compose: bool) -> int:
 def _makes_three_channels(step: Any) -> bool:
     if is_exactly(step, "torchvision.transforms.v2", "Normalize"):  # It broadcasts.
         return 3 in (np.size(step.mean), np.size(step.std))
-    return _name(step) == "RGB" or (_name(step) == "Grayscale" and step.num_output_channels == 3)
+    return known_name(step) == "RGB" or (
+        known_name(step) == "Grayscale" and step.num_output_channels == 3
+    )
 
 
 def _is_mistake(before: Sequence[Any], step: Any, has_tensor: bool) -> bool:
     """Take a step that the translator refuses."""
-    name = _name(step)
+    name = known_name(step)
     if name in ("RandomApply", "RandomChoice"):
         refused = (each for each in step.transforms if _is_refused([*before, each]))
-        are_mixes = any(_name(each) in ("MixUp", "CutMix") for each in step.transforms)
+        are_mixes = any(known_name(each) in ("MixUp", "CutMix") for each in step.transforms)
         return are_mixes or any(_is_mistake(before, each, has_tensor) for each in refused)
     if name == "ToDtype":
         return not has_tensor

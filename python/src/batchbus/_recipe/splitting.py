@@ -7,7 +7,8 @@ import numpy as np
 
 from batchbus._errors import OptionError
 from batchbus._recipe import native
-from batchbus._recipe.transforms import TransformTranslator, _flatten, _is_timms, _name, is_compose
+from batchbus._recipe.classes import flatten, is_compose, is_timms, known_name
+from batchbus._recipe.transforms import TransformTranslator
 from batchbus._steps.call import Form, StepCall
 
 _TO_TENSOR = ("ToTensor", "MaybeToTensor", "PILToTensor", "MaybePILToTensor", "ToImage")
@@ -32,11 +33,11 @@ def split(name: str, field: Mapping[str, Any]) -> SplitField | None:
     given, source = field["steps"], field.get("from", name)
     if not is_compose(given) and len(given) > 1 and all(map(is_compose, given)):
         return None  # The translator names that mistake.
-    steps = list(_flatten(given))
+    steps = list(flatten(given))
     has_pictures = source in ("image", "video")
     if has_pictures or source == "audio":
         count = native.count_native(steps, is_compose(given))
-    elif "from" in field or not steps or _name(steps[0]) in (None, "Lambda"):
+    elif "from" in field or not steps or known_name(steps[0]) in (None, "Lambda"):
         count = next((place for place, step in enumerate(steps) if callable(step)), len(steps))
     else:
         return None  # The server says that a field of pictures needs from.
@@ -71,24 +72,24 @@ def _input(
         return Form.ARRAY if source == "audio" else Form.VALUE, {}
     names = {native.name_of(step) for step in native.with_inner(translated)}
     if source == "image" and dtype is None and not names & {"Normalize", "RandomErasing"}:
-        return Form.PICTURE, {"dtype": "uint8", "channels_last": True}
-    wrappers = [name for name in map(_name, steps) if name in ("ToImage", "ToPureTensor")]
+        return Form.PICTURE, {"dtype": "uint8", "channels_last": True, "pillow": True}
+    wrappers = [name for name in map(known_name, steps) if name in ("ToImage", "ToPureTensor")]
     form = Form.TV_IMAGE if wrappers[-1:] == ["ToImage"] else Form.TENSOR
-    return form, {"dtype": dtype or "float32"}
+    return form, {"dtype": dtype or "float32", "pillow": True}
 
 
 def _is_certain(step: object) -> bool:
-    return any(_is_timms(step, name) for name in _CERTAIN_OF_TIMM) or _name(step) in _CERTAIN
+    return any(is_timms(step, name) for name in _CERTAIN_OF_TIMM) or known_name(step) in _CERTAIN
 
 
 def _is_mix(step: Any) -> bool:
-    inner = step.transforms[0] if _name(step) == "RandomChoice" else step
-    return _name(inner) in ("MixUp", "CutMix")
+    inner = step.transforms[0] if known_name(step) == "RandomChoice" else step
+    return known_name(inner) in ("MixUp", "CutMix")
 
 
 def _statistics(step: Any) -> tuple[list[float], list[float]] | None:
     """Return the mean and std of a Normalize."""
-    if _name(step) == "Normalize":
+    if known_name(step) == "Normalize":
         pair = step.mean, step.std
     elif native.name_of(step) == "Normalize" and set(step) == {"step", "mean", "std"}:
         pair = step["mean"], step["std"]
@@ -125,9 +126,9 @@ def _require_callables(steps: list[Any]) -> None:
 
 def _tail(steps: list[Any]) -> int:
     start = len(steps)
-    while start and _name(steps[start - 1]) in _BY_LEVEL:
+    while start and known_name(steps[start - 1]) in _BY_LEVEL:
         start -= 1
-    return start - 1 if start and _name(steps[start - 1]) in _TO_TENSOR else len(steps)
+    return start - 1 if start and known_name(steps[start - 1]) in _TO_TENSOR else len(steps)
 
 
 def _scaling(call: StepCall) -> dict[str, list[float]]:

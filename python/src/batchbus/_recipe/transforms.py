@@ -1,12 +1,11 @@
 """Translates torchvision's transforms into the steps of a recipe."""
 
-import importlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from batchbus._errors import OptionError
 from batchbus._recipe import timm_transforms
-from batchbus._recipe.classes import is_exactly
+from batchbus._recipe.classes import flatten, is_compose, is_exactly, is_timms, known_name
 
 # The options of each transform that are passed on under their own names.
 _PASSED = {
@@ -54,14 +53,8 @@ _TO_TENSOR = {
     "MaybePILToTensor": "uint8",
     "ToImage": "uint8",
 }
-# Those of timm that do what torchvision's would. Its ToTensor does not: it leaves out the scaling.
-_TIMMS = ("MaybeToTensor", "MaybePILToTensor")
 _WITHOUT_EFFECT = ("ToPureTensor", "RGB", "Identity")
 _MIXES = ("MixUp", "CutMix")
-
-
-def is_compose(thing: object) -> bool:
-    return _name(thing) in ("Compose", "ImageClassification")
 
 
 class TransformTranslator:
@@ -79,15 +72,17 @@ class TransformTranslator:
                 "the recipe is a list of Composes. For a view from each, give a dict of fields "
                 "with one each. To run them in turn, put them in one Compose"
             )
-        for step in _flatten(steps):
-            name = _name(step)
-            if _is_timms(step, "ToTensor"):
+        for step in flatten(steps):
+            name = known_name(step)
+            if is_timms(step, "ToTensor"):
                 self._convert_unscaled(step)
             elif name in _TO_TENSOR:
                 self.dtype = self.dtype or _TO_TENSOR[name]
             elif name in ("ToDtype", "ConvertImageDtype"):
                 self._convert(step)
-            elif name in _MIXES or (name == "RandomChoice" and _name(step.transforms[0]) in _MIXES):
+            elif name in _MIXES or (
+                name == "RandomChoice" and known_name(step.transforms[0]) in _MIXES
+            ):
                 self._take_mixes(step)
             elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
@@ -108,10 +103,10 @@ class TransformTranslator:
             inner = step.get("steps")
             return {**step, "steps": self._inner(inner)} if _is_list(inner) else step
         if _is_list(step) or is_compose(step):
-            return self._inner(_flatten(step))
+            return self._inner(flatten(step))
         if timm_transforms.is_known(step):
             return timm_transforms.translate(step, "float32" if self._is_normalized else self.dtype)
-        name = _name(step)
+        name = known_name(step)
         if isinstance(step, type):
             raise OptionError(f"the recipe has the class {step.__name__}. Call it to make a step")
         if name in (*_MIXES, *_TO_TENSOR, *_WITHOUT_EFFECT):
@@ -163,7 +158,7 @@ class TransformTranslator:
             options["policy"] = _policy(step)
         elif name in ("RandomApply", "RandomChoice"):
             options["steps"] = self._inner(
-                _flatten(list(step.transforms)) if name == "RandomApply" else step.transforms
+                flatten(list(step.transforms)) if name == "RandomApply" else step.transforms
             )
 
     def _convert_unscaled(self, step: Any) -> None:
@@ -191,7 +186,7 @@ class TransformTranslator:
     def _take_mixes(self, step: Any) -> None:
         """They are this consumer's own, so jobs that differ in them still share the stream."""
         mixes = list(getattr(step, "transforms", [step]))
-        names = [str(_name(mix)) for mix in mixes]
+        names = [str(known_name(mix)) for mix in mixes]
         is_even = len(set(getattr(step, "p", None) or [1])) == 1
         if self.consumer_options or not is_even or len(set(names) & set(_MIXES)) < len(mixes):
             raise OptionError(
@@ -201,46 +196,14 @@ class TransformTranslator:
             self.consumer_options |= {name.lower(): mix.alpha, "num_classes": mix.num_classes}
 
 
-def _name(transform: object) -> str | None:
-    """Only the libraries' own classes are known: a subclass or a namesake may do anything."""
-    name = type(transform).__name__
-    is_known = (name in _TIMMS and _is_timms(transform, name)) or any(
-        is_exactly(transform, f"torchvision.transforms{module}", name)
-        for module in ("", ".v2", "._presets")
-    )
-    return name if is_known else None
-
-
-def _is_timms(transform: object, name: str) -> bool:
-    return is_exactly(transform, "timm.data.transforms", name)
-
-
 def _is_list(thing: object) -> bool:
     return isinstance(thing, list | tuple)
-
-
-def _flatten(steps: Any) -> Iterator[Any]:
-    if _name(steps) == "ImageClassification":  # What a model's weights.transforms() returns.
-        stock = importlib.import_module("torchvision.transforms")
-        yield stock.Resize(steps.resize_size, steps.interpolation, antialias=steps.antialias)
-        yield stock.CenterCrop(steps.crop_size)
-        yield from (stock.ToTensor(), stock.Normalize(steps.mean, steps.std))
-        return
-    for step in steps.transforms if is_compose(steps) else steps:
-        if is_compose(step):
-            yield from _flatten(step)
-        elif _pads_twice(step):
-            stock = importlib.import_module("torchvision.transforms")
-            yield stock.Pad(step.padding, step.fill, step.padding_mode)
-            yield stock.RandomCrop(step.size, None, True, step.fill, step.padding_mode)
-        else:
-            yield step
 
 
 def _require(transform: Any, option: str, only: object) -> None:
     if (value := getattr(transform, option, only)) != only:
         raise OptionError(
-            f"the recipe's {_name(transform)} has {option}={value!r}, "
+            f"the recipe's {known_name(transform)} has {option}={value!r}, "
             f"and the built-in pipeline has only {option}={only!r}"
         )
 
@@ -252,14 +215,14 @@ def _listed(value: Any) -> list[float]:
 def _fill(transform: Any, levels: int) -> list[int]:
     if isinstance(transform.fill, Mapping):
         raise OptionError(
-            f"the recipe's {_name(transform)} has a fill for each type. Give it one colour"
+            f"the recipe's {known_name(transform)} has a fill for each type. Give it one colour"
         )
     return [int(each) if levels == 1 else round(levels * each) for each in _listed(transform.fill)]
 
 
 def _padding(transform: Any) -> float | list[float]:
     sides = _listed(transform.padding or 0)
-    if _name(transform) == "RandomCrop" and min(sides) < 0:
+    if known_name(transform) == "RandomCrop" and min(sides) < 0:
         raise OptionError("the recipe's RandomCrop has negative padding. Put a Pad before it")
     if len(set(sides)) == 1:
         return sides[0]
@@ -267,16 +230,6 @@ def _padding(transform: Any) -> float | list[float]:
         left, right, top, bottom = sides  # It keeps them in another order than it takes them.
         return [left, top, right, bottom]
     return sides
-
-
-def _pads_twice(transform: Any) -> bool:
-    """Where v2's RandomCrop adds all at once, the older one mirrors its own padding again."""
-    return bool(
-        is_exactly(transform, "torchvision.transforms", "RandomCrop")
-        and transform.padding
-        and transform.pad_if_needed
-        and transform.padding_mode in ("reflect", "symmetric")
-    )
 
 
 def _policy(transform: Any) -> str:

@@ -10,6 +10,7 @@ from batchbus._client import rank_detection
 from batchbus._client.options import Options
 from batchbus._errors import OptionError
 from batchbus._recipe import splitting, transforms
+from batchbus._recipe.classes import is_compose
 from batchbus._steps.starter import HostStarter
 
 BUILT_IN = ("imagenet-train", "imagenet-eval", "cifar-train", "cifar-eval")
@@ -39,8 +40,9 @@ def translate_recipe(recipe: object, options: Options | None = None) -> Translat
     calls = [each.call for each in in_python]
     may_draw = any(each.python_step["random"] for each in in_python)
     host = HostStarter(calls, _group(options or {}), may_draw) if calls else None
-    for number, each in enumerate(in_python):
-        each.python_step.update(host=host and host.name, call=number)
+    if host:
+        for number, each in enumerate(in_python):
+            each.python_step.update(host=host.name, call=number, groups=host.groups[number])
     text = json.dumps(_plain(fields), ensure_ascii=False)
     if len(text) > _MAX_CHARACTERS:
         raise OptionError(f"the recipe has over {_MAX_CHARACTERS} characters. Shorten it")
@@ -70,9 +72,9 @@ def _field(
 ) -> dict[str, object]:
     field = dict(given) if isinstance(given, Mapping) else {"steps": given}
     steps = field.get("steps")
-    if callable(steps) and not transforms.is_compose(steps):
+    if callable(steps) and not is_compose(steps):
         steps = field["steps"] = [steps]
-    if not isinstance(steps, list | tuple) and not transforms.is_compose(steps):
+    if not isinstance(steps, list | tuple) and not is_compose(steps):
         raise OptionError(
             "the recipe must be a name such as 'imagenet-train', a file, a list of steps, a "
             f"torchvision Compose, a function, or a dict of fields with such steps, not {given!r}"

@@ -28,7 +28,8 @@ class Form(enum.Enum):
         module = importlib.import_module(self.module)
         if self is Form.PICTURE:
             height, width, channels = shared.shape
-            return module.frombytes("L" if channels == 1 else "RGB", (width, height), shared.data)
+            mode, stored = ("L", "L") if channels == 1 else ("RGB", "RGBX")
+            return module.frombytes(mode, (width, height), shared.data, "raw", stored)
         if self is Form.TENSOR:
             return module.from_numpy(shared.copy())
         if self is Form.TV_IMAGE:

@@ -18,14 +18,17 @@ class Item(NamedTuple):
     seed: int
     shape: list[int]
     input_at: int
-    output_at: int
 
 
 class Request(NamedTuple):
     call: int
-    dtype: str  # That of the input, or "text" or "bytes".
+    first_group: int
+    end_group: int | None  # If it is given, the results are to be saved after that many groups.
+    dtype: str  # That of the input, or "text", "bytes" or "saved".
     wanted: str
     layout: str  # A line for each result. It is empty in the request that asks for it.
+    output_at: int
+    output_bytes: int
     items: list[Item]
 
 
@@ -42,8 +45,8 @@ class RequestReader:
     def read(self) -> Request:
         """Raise EOFError once the server has gone."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
-        call, dtype, wanted, layout, items = json.loads(self._read(length))
-        return Request(call, dtype, wanted, layout, [Item(*each) for each in items])
+        *head, items = json.loads(self._read(length))
+        return Request._make([*head, [Item(*each) for each in items]])
 
     def _read(self, count: int) -> bytes:
         data = b""

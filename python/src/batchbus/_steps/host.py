@@ -16,6 +16,7 @@ from batchbus._os import mappings, socket_folder
 from batchbus._produce.opened_files import OpenedFileRecorder
 from batchbus._steps import channel
 from batchbus._steps.call import StepCall
+from batchbus._steps.groups import StepGroup
 from batchbus._steps.worker import StepWorker
 
 SUFFIX = ".steps"
@@ -31,7 +32,11 @@ def opened_path(name: str) -> Path:
 
 
 def run(
-    name: str, calls: Sequence[StepCall], identity: Identity, when_ready: Callable[[], None]
+    name: str,
+    calls: Sequence[StepCall],
+    identity: Identity,
+    groups: Sequence[Sequence[StepGroup]],
+    when_ready: Callable[[], None],
 ) -> None:
     for start, end in identity.shared_memory:  # It must not see the first job's later writes.
         mappings.detach_shared(start, end)
@@ -43,7 +48,7 @@ def run(
         opened = OpenedFileRecorder(opened_path(name), identity.has_caches)
         try:
             when_ready()
-            _Host(listener, lambda own: StepWorker(own, calls, identity.generators, opened)).serve()
+            _Host(listener, lambda own: StepWorker(own, calls, groups, opened)).serve()
         finally:
             opened_path(name).unlink(missing_ok=True)
 

@@ -22,27 +22,28 @@ class StepRunner:
         self._wanted = wanted
         self._enter_step = enter_step
 
-    def run_head(self, value: object) -> Any:
-        """Run the steps before the tail."""
-        return self._run(value, range(self._call.tail))
-
     def run_tail(self, value: Any) -> list[Result]:
+        return results.of(self._after_tail(value), self._wanted, self._call.is_channels_last)
+
+    def _after_tail(self, value: Any) -> Any:
         call = self._call
+        if call.tail == len(call.steps) and results.is_list_of_arrays(value):
+            return [self._after_tail(each) for each in value]
         has_tail = call.tail < len(call.steps) or call.normalize is not None
         is_picture = results.is_picture(value) or (has_tail and results.is_rgb(value))
         if is_picture and has_tail and self._wanted == "uint8":
             value = results.planes_of(value)  # As natively, bytes skip Normalize.
         elif call.tail < len(call.steps):
-            value = self._normalized(self._run(value, range(call.tail, len(call.steps))))
+            value = self._normalized(self.run(value, range(call.tail, len(call.steps))))
         elif is_picture and call.is_implicit:
             value = results.planes_of(value)
             if value.dtype == np.uint8 and self._wanted != "uint8":
                 value = self._normalized(value / np.float32(255))
         else:
             value = self._normalized(value)
-        return results.of(value, self._wanted, call.is_channels_last)
+        return value
 
-    def _run(self, value: object, places: range) -> Any:
+    def run(self, value: object, places: range) -> Any:
         for place in places:
             self._enter_step(place)
             value = self._call.steps[place](value)
@@ -86,7 +87,8 @@ class StepRunner:
         if not results.is_rgb(value) or (table := self.table) is None:
             return None
         if results.is_picture(value):
-            value = np.frombuffer(value.tobytes(), np.uint8).reshape(value.height, value.width, 3)
+            rows = value.tobytes("raw", "RGBX")  # Pillow's own layout, so it is a plain copy.
+            value = np.frombuffer(rows, np.uint8).reshape(value.height, value.width, 4)
         elif not self._takes_arrays:
             return None
         height, width, _ = value.shape

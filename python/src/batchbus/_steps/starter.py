@@ -14,8 +14,11 @@ from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
 from batchbus._os import socket_folder
 from batchbus._produce import forking, opened_files
-from batchbus._steps import channel, host
+from batchbus._steps import channel, groups, host
 from batchbus._steps.call import StepCall
+from batchbus._steps.groups import StepGroup
+
+_Inspection = tuple[Identity, list[list[StepGroup]]]
 
 _DIGITS = 24
 _ATTEMPTS = 4
@@ -33,10 +36,12 @@ class HostStarter:
         self._may_draw = may_draw
         for call in calls:
             _import(call)
-        identity = _identify(calls)
-        self._fresh: Identity | None = identity  # Until the steps may have changed.
+        identity, found = _inspect(calls)
+        self._fresh: _Inspection | None = identity, found  # Until the steps may have changed.
         self._digest = report.digest(identity.parts)
         self._doubt = _doubt(identity)
+        # For each call, what the server compares with the first steps of other recipes.
+        self.groups = [[each.digest for each in own if not self._doubt] for own in found]
         parts = {"steps": self._digest}
         if self._doubt:
             _private_recipes[self._digest] += 1
@@ -50,9 +55,9 @@ class HostStarter:
 
     def running(self) -> socket.socket:
         """Return a connection that keeps the host alive, for a server that is about to start."""
-        identity, self._fresh = self._fresh, None
+        fresh, self._fresh = self._fresh, None
         self._announce()
-        return self._hold() or self._start(identity)
+        return self._hold() or self._start(fresh)
 
     def _hold(self) -> socket.socket | None:
         connection = socket_folder.try_connect(self.name, host.SUFFIX)
@@ -66,8 +71,8 @@ class HostStarter:
         connection.close()  # It was just ending.
         return None
 
-    def _start(self, fresh: Identity | None) -> socket.socket:
-        identity = fresh or _identify(self._calls)
+    def _start(self, fresh: _Inspection | None) -> socket.socket:
+        identity, found = fresh or _inspect(self._calls)
         if not self._doubt and report.digest(identity.parts) != self._digest:
             raise Error(
                 "the recipe's Python steps had to start again, and they, or what they read, have "
@@ -77,7 +82,9 @@ class HostStarter:
             for _ in range(_ATTEMPTS):
                 if connection := self._hold():
                     return connection
-                forking.detach(lambda ready: host.run(self.name, self._calls, identity, ready))
+                forking.detach(
+                    lambda ready: host.run(self.name, self._calls, identity, found, ready)
+                )
         raise Error("the process for the recipe's Python steps ends as it starts. Check the memory")
 
     def _announce(self) -> None:
@@ -103,11 +110,13 @@ def _import(call: StepCall) -> None:
         ) from None
 
 
-def _identify(calls: Sequence[StepCall]) -> Identity:
+def _inspect(calls: Sequence[StepCall]) -> _Inspection:
     roots = {call.field: call.steps for call in calls}
     try:
         identity = walker.identify(roots, False, "{} of {}".format(*rank_and_size()))
+        found = [groups.cut(call.steps[: call.tail], call.form.name) for call in calls]
     except walker.WalkTimeout:
+        found = [[StepGroup(range(call.tail), "", [])] for call in calls]
         identity = Identity()
         identity.doubts.append(f"its steps take over {walker.TIMEOUT_S} s to compare")
     except walker.TensorOnGpu as path:
@@ -116,7 +125,8 @@ def _identify(calls: Sequence[StepCall]) -> Identity:
             "Apply that step to each batch with batch_transform"
         ) from None
     identity.put("the calls", ascii([call._replace(steps=[]) for call in calls]))
-    return identity
+    identity.put("the groups", ascii([[each.places for each in own] for own in found]))
+    return identity, found
 
 
 def _doubt(identity: Identity) -> str | None:

@@ -1,14 +1,15 @@
-"""A process that runs Python steps for one thread of the server. PythonStage.java lays out its
+"""A process that runs Python steps for one thread of the server. PythonRequest.java lays out its
 shared memory."""
 
 import math
+import pickle
 import random
 import socket
 import struct
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from batchbus._identity import walker
 from batchbus._produce.context import seed_generator, seed_globals
 from batchbus._produce.opened_files import OpenedFileRecorder
 from batchbus._produce.relay import Breakpoint, OutputRelay
-from batchbus._steps import channel
+from batchbus._steps import channel, groups, saving
 from batchbus._steps.call import Form, StepCall
 from batchbus._steps.channel import Item, Request
+from batchbus._steps.groups import StepGroup
 from batchbus._steps.results import NO_KEY, UnfitResult
 from batchbus._steps.runner import StepRunner
 
@@ -35,13 +37,13 @@ class StepWorker:
         self,
         connection: socket.socket,
         calls: Sequence[StepCall],
-        generators: Sequence[Any],
+        step_groups: Sequence[Sequence[StepGroup]],
         opened: OpenedFileRecorder,
     ) -> None:
         self._connection = connection
         self._calls = calls
-        self._generators = list(generators)
-        self._has_run: set[int] = set()  # The calls that it has made.
+        self._groups = step_groups
+        self._has_run: set[tuple[int, range]] = set()  # Groups, each with the number of its call.
         self._opened = opened
         self._requests = channel.RequestReader(connection)
         self._runners: dict[tuple[int, str], StepRunner] = {}
@@ -82,38 +84,64 @@ class StepWorker:
             return channel.FAILED, _describe(error)
 
     def _run(self, request: Request) -> str:
-        call, key = self._calls[request.call], (request.call, request.wanted)
+        key = (request.call, request.wanted)
         if key not in self._runners:
+            call = self._calls[request.call]
             self._runners[key] = StepRunner(call, request.wanted, self._enter_step)
         runner = self._runners[key]
-        for number, item in enumerate(request.items):
-            self._set(_ITEM_AT, number)
-            value = self._run_head(runner, request, item)
-            if request.call not in self._has_run:
-                self._has_run.add(request.call)
-                if self._add_generators(call):
-                    value = self._run_head(runner, request, item)
-            if not request.layout:
-                return "\n".join(each.layout for each in runner.run_tail(value))
-            self._store(runner, value, request.layout, item.output_at)
+        values = (self._value(runner, request, number) for number in range(len(request.items)))
+        if request.end_group is not None:
+            return self._save(values, request)
+        if not request.layout:
+            return "\n".join(each.layout for each in runner.run_tail(next(values)))
+        for number, value in enumerate(values):
+            at = request.output_at + number * request.output_bytes // len(request.items)
+            self._store(runner, value, request.layout, at)
         if (table := runner.table) is not None:
             bits = table.array.view(f"u{table.array.itemsize}")
             self._view(_TABLE_AT, np.uint32, bits.shape)[...] = bits
         return ""
 
-    def _run_head(self, runner: StepRunner, request: Request, item: Item) -> Any:
-        self._seed(item.seed)
-        return runner.run_head(self._input(request.dtype, item, self._calls[request.call].form))
+    def _value(self, runner: StepRunner, request: Request, number: int) -> Any:
+        """Return what the request's groups make of an item."""
+        self._set(_ITEM_AT, number)
+        item, call = request.items[number], self._calls[request.call]
+        chosen = self._groups[request.call][request.first_group : request.end_group]
+        while True:
+            value = self._input(request.dtype, item, call.form)
+            for group in chosen:
+                _seed(group.places.start << 64 | item.seed, group.generators)
+                value = runner.run(value, group.places)
+            if not sum(self._add_generators(request.call, group) for group in chosen):
+                return value
 
-    def _add_generators(self, call: StepCall) -> bool:
+    def _add_generators(self, call: int, group: StepGroup) -> bool:
         """A step may make its generator in its first call, and then alike in every worker."""
+        if (call, group.places) in self._has_run:
+            return False
+        self._has_run.add((call, group.places))
         try:
-            found = walker.identify({call.field: call.steps}, False, "").generators
+            found = groups.identify([self._calls[call].steps[n] for n in group.places]).generators
         except (walker.WalkTimeout, walker.TensorOnGpu):
             return False
-        known = {id(generator) for generator in self._generators}
-        self._generators += [generator for generator in found if id(generator) not in known]
-        return len(self._generators) > len(known)
+        known = {id(generator) for generator in group.generators}
+        group.generators.extend(generator for generator in found if id(generator) not in known)
+        return len(group.generators) > len(known)
+
+    def _save(self, values: Iterable[object], request: Request) -> str:
+        """Return a line with the length of each, or nothing if no other recipe may have them."""
+        room = self._requests.memory[request.output_at :][: request.output_bytes]
+        lengths = []
+        for value in values:
+            saved = saving.save(value)
+            if saved is None or len(saved) > len(room):
+                return ""
+            room[: len(saved)] = saved
+            room = room[len(saved) :]
+            lengths.append(str(len(saved)))
+        self._opened.scan()
+        # The steps may have kept what a file said, and a later job may see another file there.
+        return "" if self._opened.has_seen_any else "\n".join(lengths)
 
     def _enter_step(self, place: int) -> None:
         self._set(_STEP_AT, place)
@@ -124,12 +152,9 @@ class StepWorker:
     def _view(self, at: int, dtype: Any, shape: Sequence[int]) -> NDArray[Any]:
         return np.frombuffer(self._requests.memory, dtype, math.prod(shape), at).reshape(shape)
 
-    def _seed(self, seed: int) -> None:
-        seed_globals(seed)
-        for generator in self._generators:
-            seed_generator(generator, random.getrandbits(63))
-
     def _input(self, dtype: str, item: Item, form: Form) -> object:
+        if dtype == "saved":
+            return pickle.loads(self._requests.memory[item.input_at :][: item.shape[0]])
         if dtype not in ("text", "bytes"):
             return form.of(self._view(item.input_at, dtype, item.shape))
         if item.shape[0] < 0:
@@ -139,7 +164,7 @@ class StepWorker:
 
     def _store(self, runner: StepRunner, value: object, expected: str, at: int) -> None:
         levels = runner.levels_of(value)
-        self._set(at, levels is not None)
+        self._set(at, levels[1].shape[2] if levels else 0)
         at += _ALIGNMENT
         if levels is not None:
             _require_layout(levels[0], expected)
@@ -152,6 +177,12 @@ class StepWorker:
         for _, _, array in made:
             self._view(at, array.dtype.newbyteorder("="), array.shape)[...] = array
             at += array.nbytes + -array.nbytes % _ALIGNMENT
+
+
+def _seed(seed: int, generators: list[Any]) -> None:
+    seed_globals(seed)
+    for generator in generators:
+        seed_generator(generator, random.getrandbits(63))
 
 
 def _require_layout(layout: str, expected: str) -> None:
@@ -167,7 +198,7 @@ def _shown(layout: str) -> str:
     return ", ".join(
         f"{'' if key == NO_KEY else key + ' as '}{dtype} [{', '.join(shape)}]"
         for key, dtype, *shape in lines
-    )
+    ).replace(f"{NO_KEY}.", "item ")
 
 
 def _describe(error: BaseException) -> str:

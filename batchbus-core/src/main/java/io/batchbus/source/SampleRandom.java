@@ -34,6 +34,14 @@ public final class SampleRandom {
     return new SampleRandom(nextLong());
   }
 
+  /**
+   * Returns the numbers from that many times 2^32 further on, and leaves these as they are. Whoever
+   * has a place of its own gets the same numbers, however many the others draw.
+   */
+  public SampleRandom at(int place) {
+    return new SampleRandom(state + ((long) place << 32) * GOLDEN_GAMMA);
+  }
+
   /** Returns a well-mixed function of both numbers. */
   public static long hash(long key, long value) {
     long z = key + (value + 1) * GOLDEN_GAMMA;
@@ -49,7 +57,12 @@ public final class SampleRandom {
 
   /** Returns a number from {@code low} up to, but without, {@code high}. */
   public double between(double low, double high) {
-    return low + (nextLong() >>> 11) * 0x1p-53 * (high - low);
+    return low + fractionOf(nextLong()) * (high - low);
+  }
+
+  /** Turns random bits into a number from 0 up to, but without, 1. */
+  public static double fractionOf(long bits) {
+    return (bits >>> 11) * 0x1p-53;
   }
 
   /** Returns a whole number from 0 to {@code most}, both included. */

@@ -112,6 +112,11 @@ public final class TopCommand implements Runnable {
                   Units.count(others, "other recipe"),
                   Math.min(100, 100 * shared / Math.max(1, status.prepared()))));
     }
+    long taken = report.counters().getOrDefault("python_shared", 0L);
+    if (taken > 0) {
+      lines.add(
+          "  Took %s of Python steps from other recipes.".formatted(Units.count(taken, "result")));
+    }
     if (!status.consumers().isEmpty()) {
       boolean hasGpu =
           status.consumers().stream().anyMatch(each -> !shown(each.figures(), "gpu").equals("-"));

@@ -12,6 +12,7 @@ import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
+import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -120,11 +121,12 @@ final class AudioPreparer implements SamplePreparer {
     private void draw(
         int sample, Codecs.AudioFile sound, Target target, Map<SampleSpan, List<Request>> bySpan)
         throws BadSampleException {
+      SampleRandom random = target.random().copy();
       for (OutputView each : views) {
         if (!each.view.fits(sound)) {
           throw mismatch(sample, sound);
         }
-        each.view.draw(sound, target.random().fork());
+        each.view.draw(sound, random.fork());
       }
       List<OutputView> sorted = new ArrayList<>(views);
       sorted.sort(Comparator.comparingLong(each -> each.view.span.from()));

@@ -13,8 +13,13 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** The steps, element type and layout of one image or video field. */
-public record ImageChain(StepSequence<ImageStep> steps, ElementType type, boolean isChannelsLast)
+/**
+ * The steps, element type and layout of one image or video field.
+ *
+ * @param isFromLevels whether it is rounded to whole levels before it is scaled, as in Pillow
+ */
+public record ImageChain(
+    StepSequence<ImageStep> steps, ElementType type, boolean isChannelsLast, boolean isFromLevels)
     implements Chain {
   private static final int PREVIEW_SIDE = 160;
   private static final int PREVIEW_FRAMES = 4;
@@ -31,6 +36,11 @@ public record ImageChain(StepSequence<ImageStep> steps, ElementType type, boolea
   public int channels() {
     List<ImageStep.Grayscale> found = steps.certain(ImageStep.Grayscale.class);
     return found.isEmpty() ? 3 : found.getLast().channels();
+  }
+
+  /** Returns whether a pixel has a fourth byte, as in Pillow's memory, which is quick to copy. */
+  boolean isRgbx() {
+    return isFromLevels && isChannelsLast && type == ElementType.UINT8 && channels() == 3;
   }
 
   /** Returns what floats get. Bytes keep their levels, for a consumer to normalise. */

@@ -68,7 +68,8 @@ public record ImageField(
 
   private List<Integer> shapeOf(int width, int height) {
     List<Integer> shape = new ArrayList<>(List.of(height, width));
-    shape.add(output.chain().isChannelsLast() ? 2 : 0, output.chain().channels());
+    ImageChain chain = output.chain();
+    shape.add(chain.isChannelsLast() ? 2 : 0, chain.isRgbx() ? 4 : chain.channels());
     return shape;
   }
 

@@ -30,7 +30,7 @@ public final class ImageKind implements SampleKind<ImageStep> {
 
   @Override
   public Chain chain(StepSequence<ImageStep> steps, ElementType type, StepOptions field) {
-    return new ImageChain(steps, type, field.isOn("channels_last"));
+    return new ImageChain(steps, type, field.isOn("channels_last"), field.isOn("pillow"));
   }
 
   @Override

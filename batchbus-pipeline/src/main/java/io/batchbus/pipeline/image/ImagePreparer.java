@@ -66,8 +66,9 @@ final class ImagePreparer implements SamplePreparer {
       ImageLoader.LoadedImage image = loader.read(sample, fetched);
       List<Renderer.Request> requests = new ArrayList<>();
       for (Target target : targets) {
+        int place = 0;
         for (ImageField.OutputView each : ((ImageWorker) target.worker()).views) {
-          Region needed = each.draw(sample, image.size(), target.random());
+          Region needed = each.draw(sample, image.size(), target.random().at(place++));
           MemorySegment tensor = each.tensor(target.row());
           requests.add(new Renderer.Request(each.view(), needed, tensor, target.spentNs()));
         }

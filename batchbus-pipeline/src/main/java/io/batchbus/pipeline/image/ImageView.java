@@ -26,6 +26,9 @@ import java.util.List;
 public final class ImageView {
   private static final long MAX_PIXELS = 1 << 26;
 
+  /** Added to a view's place among the random numbers, it is beyond those of all views. */
+  private static final int PIXEL_OPS_PLACE = 1 << 16;
+
   /** A resampling, and what is done to its result. */
   record Pass(Geometry geometry, List<PixelOp> pixelOps) {}
 
@@ -42,7 +45,7 @@ public final class ImageView {
 
   public ImageView(ImageChain chain) {
     this.chain = chain;
-    output = chain.scaling();
+    output = chain.isFromLevels() ? Normalize.LEVELS : chain.scaling();
     writer = new TensorWriter(chain);
   }
 
@@ -51,6 +54,7 @@ public final class ImageView {
     passes.clear();
     erasedBoxes.clear();
     firstSteps.clear();
+    pixelOpSeed = random.at(PIXEL_OPS_PLACE).nextLong();
     Geometry geometry = Geometry.whole(picture.width(), picture.height());
     List<PixelOp> pixelOps = new ArrayList<>();
     boolean isNormalized = false;
@@ -79,7 +83,6 @@ public final class ImageView {
       }
     }
     passes.add(new Pass(geometry, pixelOps));
-    pixelOpSeed = random.nextLong();
     return geometry;
   }
 

@@ -16,7 +16,9 @@ final class TensorWriter implements RowSink {
   private final Normalize normalize;
   private final boolean keepsLevels;
   private final boolean isChannelsLast;
+  private final boolean scalesLevels;
   private final int channels;
+  private final int pixelBytes;
   private float[] interleaved = new float[0];
   private MemorySegment tensor = MemorySegment.NULL;
   private List<RandomErasing.Box> erasedBoxes = List.of();
@@ -28,7 +30,9 @@ final class TensorWriter implements RowSink {
     elements = new TensorElements(chain.type());
     normalize = chain.normalize();
     keepsLevels = chain.type() == ElementType.UINT8;
+    scalesLevels = chain.isFromLevels() && !keepsLevels;
     channels = chain.channels();
+    pixelBytes = chain.isRgbx() ? 4 : 3;
     isChannelsLast = chain.isChannelsLast() && channels > 1;
   }
 
@@ -50,11 +54,14 @@ final class TensorWriter implements RowSink {
 
   @Override
   public void accept(float[] values, int stride, int y) {
+    for (int channel = 0; scalesLevels && channel < channels; channel++) {
+      roundAndScale(values, channel * stride, channel);
+    }
     for (int i = 0; i < erasedBoxes.size(); i++) {
       erase(erasedBoxes.get(i), values, stride, y);
     }
     if (isChannelsLast && keepsLevels) {
-      elements.storePixels(values, stride, width, tensor, 3L * y * width);
+      elements.storePixels(values, stride, width, pixelBytes, tensor, (long) y * width);
       return;
     }
     if (isChannelsLast) {
@@ -69,6 +76,14 @@ final class TensorWriter implements RowSink {
     for (int channel = 0; channel < channels; channel++) {
       elements.store(
           values, channel * stride, width, tensor, ((long) channel * height + y) * width);
+    }
+  }
+
+  private void roundAndScale(float[] values, int from, int channel) {
+    float scale = (float) normalize.scale(channel);
+    float bias = (float) normalize.bias(channel);
+    for (int at = from; at < from + width; at++) {
+      values[at] = (float) (int) (values[at] + 0.5f) * scale + bias;
     }
   }
 

@@ -47,6 +47,9 @@ public final class CheckedRecipe {
   /** For each output that Python steps read, the field that they make. */
   final Map<String, String> pythonFields = new HashMap<>();
 
+  /** For each output, a text that is equal in the recipes whose outputs have the same values. */
+  final Map<String, String> identities = new HashMap<>();
+
   /** The fields that consumers get, in the recipe's order. */
   final List<String> names = new ArrayList<>();
 

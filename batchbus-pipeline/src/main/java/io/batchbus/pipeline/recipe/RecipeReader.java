@@ -36,6 +36,7 @@ final class RecipeReader {
   private static final List<String> TAKEN = List.of("label", "index", "padding", "path", "__key__");
   private static final List<String> OPTIONS =
       List.of("steps", "from", "views", "dtype", "channels_last");
+  private static final List<String> PYTHON_INPUT = List.of("dtype", "channels_last", "pillow");
 
   private final CheckedRecipe recipe;
   private final Path folder;
@@ -125,7 +126,7 @@ final class RecipeReader {
     recipe.kind = kindOf(name, field);
     Chain chain = chainOf(recipe.kind, steps, chosenType.orElse(typeOf(field)), field);
     Output.Reader reader = name.equals(output) ? Output.Reader.CONSUMER : Output.Reader.MODEL;
-    recipe.outputs.add(new Output<>(output, viewsOf(field), reader, chain));
+    add(new Output<>(output, viewsOf(field), reader, chain), steps);
     recipe.chains.add(chain);
   }
 
@@ -135,10 +136,11 @@ final class RecipeReader {
     Optional<ElementType> wanted = Optional.empty();
     if (!steps.isEmpty() || MEDIA_TYPES.stream().map(MediaType::name).anyMatch(source::equals)) {
       recipe.kind = kindOf(name, field);
-      StepOptions input = new StepOptions("the field " + name, PythonCall.inputOf(step), OPTIONS);
+      StepOptions input =
+          new StepOptions("the field " + name, PythonCall.inputOf(step), PYTHON_INPUT);
       Chain chain = chainOf(recipe.kind, steps, typeOf(input), input);
       source = "the Python input of " + name;
-      recipe.outputs.add(new Output<>(source, viewsOf(field), Output.Reader.PYTHON, chain));
+      add(new Output<>(source, viewsOf(field), Output.Reader.PYTHON, chain), steps);
       recipe.pythonFields.put(source, name);
       wanted = chosenType.or(() -> Optional.of(typeOf(field)).filter(_ -> field.has("dtype")));
     } else if (Stream.of("views", "dtype", "channels_last").anyMatch(field::has)) {
@@ -150,6 +152,14 @@ final class RecipeReader {
     recipe.augments |= call.isRandom();
     recipe.calls.add(call);
     recipe.chains.add(call);
+  }
+
+  private void add(Output<?> output, List<RecipeValue> steps) {
+    int place = recipe.outputs.stream().mapToInt(Output::count).sum();
+    Chain chain = output.chain();
+    List<?> parts = List.of(place, output.reader(), chain.type(), chain.isChannelsLast(), steps);
+    recipe.identities.put(output.name(), parts.toString());
+    recipe.outputs.add(output);
   }
 
   private String earlierField(StepOptions field) {

@@ -11,6 +11,7 @@ import io.batchbus.pipeline.stage.PythonCall;
 import io.batchbus.pipeline.stage.PythonHost;
 import io.batchbus.pipeline.stage.PythonInput;
 import io.batchbus.pipeline.stage.PythonStage;
+import io.batchbus.pipeline.stage.SharedResults;
 import io.batchbus.pipeline.stage.Stage;
 import io.batchbus.pipeline.stage.StageCall;
 import io.batchbus.pipeline.stage.StageContext;
@@ -47,19 +48,21 @@ final class RecipeStages implements AutoCloseable {
 
   private final CheckedRecipe recipe;
   private final Catalog catalog;
+  private final SharedResults shared;
   private final List<Stage> stages = new ArrayList<>();
   private final Map<String, Field> made = new LinkedHashMap<>();
   private final Map<String, Field> columns = new LinkedHashMap<>();
   private final Map<String, OptionalInt> views = new HashMap<>();
   private final Map<String, VaryingTensors> varying = new HashMap<>();
 
-  /** For a field whose function returns a dict, the fields that take its place. */
+  /** For a field whose function returns a dict or a list, the fields that take its place. */
   private final Map<String, List<String>> keys = new HashMap<>();
 
   private final List<String> channelsLast = new ArrayList<>();
   private Optional<PythonHost> host = Optional.empty();
 
-  RecipeStages(CheckedRecipe recipe, Catalog catalog) {
+  RecipeStages(CheckedRecipe recipe, Catalog catalog, SharedResults shared) {
+    this.shared = shared;
     this.recipe = recipe;
     this.catalog = catalog;
   }
@@ -132,10 +135,12 @@ final class RecipeStages implements AutoCloseable {
     }
     Field input = made.get(call.source());
     if (input == null) {
-      throw call.step().mistake("follows a function that returns a dict. Return one array");
+      throw call.step()
+          .mistake("follows a function that returns a dict or a list. Return one array");
     }
     OptionalInt count = Objects.requireNonNull(views.get(call.source()));
-    add(new FrozenModel(alike, input, count), count);
+    stages.add(new FrozenModel(alike, input, count));
+    addFields(stages.getLast(), count);
   }
 
   private void openPython(
@@ -155,12 +160,19 @@ final class RecipeStages implements AutoCloseable {
                   .formatted(call.field(), source, NearestName.hint(source, names))));
     }
     OptionalInt count = views.getOrDefault(source, OptionalInt.empty());
-    PythonInput input = new PythonInput(field, count, Optional.ofNullable(varying.get(source)));
+    Optional<String> identity =
+        Optional.ofNullable(
+            made.containsKey(source) ? recipe.identities.get(source) : field.name());
+    PythonInput input =
+        new PythonInput(field, count, Optional.ofNullable(varying.get(source)), identity);
     PythonStage stage =
-        new PythonStage(call, host.orElseThrow(), input, catalog::describe, row, context);
+        new PythonStage(call, host.orElseThrow(), input, shared, catalog::describe, row, context);
+    stages.add(stage);
     List<String> names = stage.fields().stream().map(Field::name).toList();
-    for (String name : names) {
-      boolean isTaken = made.containsKey(name) || recipe.names.contains(name);
+    for (String name : names.stream().map(RecipeStages::withoutPlaces).toList()) {
+      boolean isTaken =
+          made.keySet().stream().map(RecipeStages::withoutPlaces).anyMatch(name::equals)
+              || recipe.names.contains(name);
       if (!name.equals(call.field()) && (isTaken || !RecipeReader.canName(name))) {
         throw new BatchbusException(
             "the function of %s returns a dict with the key \"%s\", and another field has that name. Rename the key"
@@ -169,11 +181,15 @@ final class RecipeStages implements AutoCloseable {
     }
     keys.put(call.field(), names);
     stage.channelsLast().forEach(channelsLast::add);
-    add(stage, count);
+    addFields(stage, count);
   }
 
-  private void add(Stage stage, OptionalInt count) {
-    stages.add(stage);
+  /** The items of a list are the fields {@code name.0}, {@code name.1} and so on. */
+  private static String withoutPlaces(String field) {
+    return field.split("\\.", 2)[0];
+  }
+
+  private void addFields(Stage stage, OptionalInt count) {
     for (Field field : stage.fields()) {
       add(field);
       views.put(field.name(), count);

@@ -8,6 +8,7 @@ import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.stage.PythonStage;
+import io.batchbus.pipeline.stage.SharedResults;
 import io.batchbus.pipeline.stage.StageContext;
 import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
@@ -48,6 +49,7 @@ public final class RowLayout implements AutoCloseable {
   public RowLayout(
       SampleFetcher fetcher,
       DecodeOptions decoding,
+      SharedResults sharedResults,
       CheckedRecipe recipe,
       List<SourceField> sourceFields) {
     this.fetcher = fetcher;
@@ -58,7 +60,7 @@ public final class RowLayout implements AutoCloseable {
         fetcher.catalog().hasMedia() && recipe.readsMedia()
             ? Optional.of(recipe.kind.newPreparer(fetcher, decoding, recipe.outputs))
             : Optional.empty();
-    stages = new RecipeStages(recipe, fetcher.catalog());
+    stages = new RecipeStages(recipe, fetcher.catalog(), sharedResults);
     if (preparer.isPresent() || !recipe.readsMedia()) {
       try {
         stages.open(

@@ -2,6 +2,7 @@ package io.batchbus.pipeline.sample;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 
 import io.batchbus.ElementType;
@@ -51,8 +52,13 @@ public final class TensorElements {
     }
   }
 
-  /** Stores three channels of levels, which lie that far apart, as three bytes for each pixel. */
-  public void storePixels(float[] values, int stride, int count, MemorySegment tensor, long at) {
+  /**
+   * Stores three channels of levels, which lie that far apart, from that pixel on. A pixel has
+   * three bytes, or four of which the last is 255.
+   */
+  public void storePixels(
+      float[] values, int stride, int count, int pixelBytes, MemorySegment tensor, long pixel) {
+    long at = pixel * pixelBytes;
     if (pixels.length < count) {
       pixels = new int[count];
       bytes = new byte[Math.max(bytes.length, 3 * count + 1)];
@@ -62,7 +68,12 @@ public final class TensorElements {
       packed[x] =
           ((int) (values[x] + 0.5f) & 0xff)
               | (((int) (values[stride + x] + 0.5f) & 0xff) << 8)
-              | ((int) (values[2 * stride + x] + 0.5f) << 16);
+              | ((int) (values[2 * stride + x] + 0.5f) << 16)
+              | 0xff000000;
+    }
+    if (pixelBytes == Integer.BYTES) {
+      MemorySegment.copy(packed, 0, tensor, JAVA_INT, at, count);
+      return;
     }
     byte[] row = bytes;
     for (int x = 0; x < count; x++) {

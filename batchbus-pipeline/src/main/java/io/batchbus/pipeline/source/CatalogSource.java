@@ -15,6 +15,7 @@ import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.stage.SharedResults;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
@@ -48,6 +49,7 @@ public final class CatalogSource implements IndexedSource {
       SourceVersion version,
       ListingContext context,
       DecodeOptions decoding,
+      SharedResults sharedResults,
       String contents,
       AtomicInteger recipes) {}
 
@@ -63,6 +65,7 @@ public final class CatalogSource implements IndexedSource {
             version,
             context,
             decoding,
+            new SharedResults(),
             ContentChecksums.of(fetcher.catalog()),
             new AtomicInteger()),
         recipe);
@@ -89,7 +92,8 @@ public final class CatalogSource implements IndexedSource {
     pathBytes.ifPresent(
         bytes -> sourceFields.add(SourceField.text("path", bytes, n -> fetcher.catalog().path(n))));
     hasPaths = pathBytes.isPresent();
-    layout = new RowLayout(fetcher, listing.decoding(), recipe, sourceFields);
+    layout =
+        new RowLayout(fetcher, listing.decoding(), listing.sharedResults(), recipe, sourceFields);
     listing.recipes().incrementAndGet();
   }
 

@@ -19,7 +19,8 @@ final class LevelTable {
   /** The bits of each element. */
   private final int[] values;
 
-  private final byte[] levels = new byte[CHANNELS * RUN];
+  private final byte[] triples = new byte[CHANNELS * RUN];
+  private final int[] pixels = new int[RUN];
   private final int[] run = new int[CHANNELS * RUN];
   private final int elementBytes;
   private final boolean isChannelsLast;
@@ -30,47 +31,57 @@ final class LevelTable {
     this.isChannelsLast = isChannelsLast;
   }
 
-  /** Takes three bytes for each pixel. */
-  void convert(MemorySegment picture, MemorySegment tensor) {
-    long pixels = tensor.byteSize() / elementBytes / CHANNELS;
-    if (elementBytes == Integer.BYTES && !isChannelsLast) {
-      for (long first = 0; first < pixels; first += RUN) {
-        toPlanes(picture, first, (int) Math.min(RUN, pixels - first), tensor, pixels);
+  /** Takes three or four bytes for each pixel. It works in runs that stay in the nearest cache. */
+  void convert(MemorySegment picture, int pixelBytes, MemorySegment tensor) {
+    long area = tensor.byteSize() / elementBytes / CHANNELS;
+    for (long first = 0; first < area; first += RUN) {
+      int count = (int) Math.min(RUN, area - first);
+      read(picture, pixelBytes, first, count);
+      lookUp(count);
+      for (int channel = 0; channel < CHANNELS; channel++) {
+        long to = isChannelsLast ? CHANNELS * first + channel : channel * area + first;
+        write(channel * RUN, count, tensor, to);
       }
+    }
+  }
+
+  private void read(MemorySegment picture, int pixelBytes, long first, int count) {
+    int[] to = pixels;
+    if (pixelBytes == Integer.BYTES) {
+      MemorySegment.copy(picture, JAVA_INT, first * pixelBytes, to, 0, count);
       return;
     }
-    for (int channel = 0; channel < CHANNELS; channel++) {
-      toAnyLayout(picture, channel, tensor, pixels);
-    }
-  }
-
-  /** The usual case works on arrays that stay in the nearest cache. */
-  private void toPlanes(
-      MemorySegment picture, long first, int count, MemorySegment tensor, long pixels) {
-    byte[] from = levels;
-    int[] to = run;
-    int[] table = values;
+    byte[] from = triples;
     MemorySegment.copy(picture, JAVA_BYTE, CHANNELS * first, from, 0, CHANNELS * count);
     for (int i = 0; i < count; i++) {
-      to[i] = table[from[CHANNELS * i] & 0xff];
-      to[RUN + i] = table[LEVELS + (from[CHANNELS * i + 1] & 0xff)];
-      to[2 * RUN + i] = table[2 * LEVELS + (from[CHANNELS * i + 2] & 0xff)];
-    }
-    for (int channel = 0; channel < CHANNELS; channel++) {
-      long at = (channel * pixels + first) * Integer.BYTES;
-      MemorySegment.copy(to, channel * RUN, tensor, JAVA_INT, at, count);
+      to[i] = (from[3 * i] & 0xff) | ((from[3 * i + 1] & 0xff) << 8) | (from[3 * i + 2] << 16);
     }
   }
 
-  private void toAnyLayout(MemorySegment picture, int channel, MemorySegment tensor, long pixels) {
-    for (long i = 0; i < pixels; i++) {
-      long from = CHANNELS * i + channel;
-      long to = isChannelsLast ? from : channel * pixels + i;
-      int value = values[channel * LEVELS + (picture.get(JAVA_BYTE, from) & 0xff)];
+  private void lookUp(int count) {
+    int[] from = pixels;
+    int[] to = run;
+    int[] table = values;
+    for (int i = 0; i < count; i++) {
+      int pixel = from[i];
+      to[i] = table[pixel & 0xff];
+      to[RUN + i] = table[LEVELS + ((pixel >> 8) & 0xff)];
+      to[2 * RUN + i] = table[2 * LEVELS + ((pixel >> 16) & 0xff)];
+    }
+  }
+
+  private void write(int from, int count, MemorySegment tensor, long element) {
+    if (elementBytes == Integer.BYTES && !isChannelsLast) {
+      MemorySegment.copy(run, from, tensor, JAVA_INT, element * Integer.BYTES, count);
+      return;
+    }
+    long step = isChannelsLast ? CHANNELS : 1;
+    for (int i = 0; i < count; i++) {
+      long to = element + i * step;
       switch (elementBytes) {
-        case Byte.BYTES -> tensor.set(JAVA_BYTE, to, (byte) value);
-        case Short.BYTES -> tensor.setAtIndex(JAVA_SHORT, to, (short) value);
-        default -> tensor.setAtIndex(JAVA_INT, to, value);
+        case Byte.BYTES -> tensor.set(JAVA_BYTE, to, (byte) run[from + i]);
+        case Short.BYTES -> tensor.setAtIndex(JAVA_SHORT, to, (short) run[from + i]);
+        default -> tensor.setAtIndex(JAVA_INT, to, run[from + i]);
       }
     }
   }

@@ -14,8 +14,9 @@ import java.util.Optional;
  * The part of a field's steps that runs in Python. The Python client writes it as one step.
  *
  * @param step has the {@code host} that holds the functions, the number of this {@code call} there,
- *     the {@code names} of the functions, whether they may be {@code random}, the options of the
- *     {@code input} that they take, and the {@code mean} and {@code std} that they end with
+ *     the {@code names} of the functions, the digests of their {@code groups}, whether they may be
+ *     {@code random}, the options of the {@code input} that they take, and the {@code mean} and
+ *     {@code std} that they end with
  * @param wanted the element type that the job has asked for
  */
 public record PythonCall(
@@ -28,7 +29,7 @@ public record PythonCall(
   public static final String STEP = "Python";
 
   private static final List<String> OPTIONS =
-      List.of("host", "call", "names", "random", "input", "mean", "std");
+      List.of("host", "call", "names", "groups", "random", "input", "mean", "std");
 
   public static StepOptions optionsOf(RecipeValue step) {
     return StepOptions.ofStep(step, OPTIONS);
@@ -53,6 +54,11 @@ public record PythonCall(
 
   int number() {
     return step.integer("call", 0, Integer.MAX_VALUE);
+  }
+
+  /** Returns, for each group of functions, a digest of it and of all earlier ones. */
+  List<String> groups() {
+    return step.get("groups").items().stream().map(each -> "" + each.content()).toList();
   }
 
   /** Names the function at that place, or all of them if there is none. */

@@ -18,7 +18,7 @@ import java.util.concurrent.BlockingQueue;
 public final class PythonHost implements AutoCloseable {
   private static final byte HOLD = 'H';
   private static final byte WORK = 'W';
-  private static final int MAX_QUEUED_OUTPUTS = 256;
+  static final int MAX_QUEUED_OUTPUTS = 256;
 
   /** The server gives a stuck sample the stall timeout, and at least this. */
   private static final Duration MIN_STUCK_TIMEOUT = Duration.ofSeconds(20);
@@ -60,7 +60,7 @@ public final class PythonHost implements AutoCloseable {
   }
 
   /** If the functions print faster than the server passes it on, some is dropped. */
-  private void show(StepOutput printed) {
+  void show(StepOutput printed) {
     boolean _ = output.offer(printed);
   }
 

@@ -14,8 +14,10 @@ import java.util.function.Function;
  * The field that Python steps read.
  *
  * @param varying holds the values, if they have no fixed shape
+ * @param identity is equal in recipes whose input has the same values; absent if that is unknown
  */
-public record PythonInput(Field field, OptionalInt views, Optional<VaryingTensors> varying) {
+public record PythonInput(
+    Field field, OptionalInt views, Optional<VaryingTensors> varying, Optional<String> identity) {
   String typeName() {
     return varying.map(each -> each.type().toString()).orElseGet(field::typeName);
   }

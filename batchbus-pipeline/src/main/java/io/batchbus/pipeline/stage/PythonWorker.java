@@ -13,6 +13,8 @@ import io.batchbus.source.StepOutput;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Objects;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -39,7 +41,11 @@ final class PythonWorker implements AutoCloseable {
     TIMED_OUT
   }
 
-  record Reply(Outcome outcome, String text) {}
+  record Reply(Outcome outcome, String text, List<StepOutput> printed) {
+    Reply(Outcome outcome, String text) {
+      this(outcome, text, List.of());
+    }
+  }
 
   private static final Reply GONE =
       new Reply(Outcome.DIED, "along with its host. Call batchbus.load again");
@@ -49,6 +55,7 @@ final class PythonWorker implements AutoCloseable {
   private final Poller poller = new Poller(1);
   private final ByteBuffer outgoing = newBuffer();
   private final ByteBuffer incoming = newBuffer();
+  private final List<StepOutput> printed = new ArrayList<>();
   private @Nullable Mapping mapping;
   private @Nullable MemoryFile unsent;
   private @Nullable Reply last;
@@ -89,6 +96,7 @@ final class PythonWorker implements AutoCloseable {
   }
 
   private Reply exchange(String json, long deadlineNs) {
+    printed.clear();
     byte[] bytes = json.getBytes(UTF_8);
     outgoing.clear().putInt(bytes.length).put(bytes).flip();
     while (true) {
@@ -135,9 +143,15 @@ final class PythonWorker implements AutoCloseable {
       incoming.flip().position(Integer.BYTES).get(bytes).compact();
       String[] parts = new String(bytes, UTF_8).split("\n", 2);
       switch (parts[0]) {
-        case "STDOUT", "STDERR", "WARNING" -> show.accept(new StepOutput(parts[0], parts[1]));
+        case "STDOUT", "STDERR", "WARNING" -> {
+          StepOutput output = new StepOutput(parts[0], parts[1]);
+          show.accept(output);
+          if (printed.size() < PythonHost.MAX_QUEUED_OUTPUTS) {
+            printed.add(output);
+          }
+        }
         case "DONE", "FAILED", "DIED" -> {
-          return new Reply(Outcome.valueOf(parts[0]), parts[1]);
+          return new Reply(Outcome.valueOf(parts[0]), parts[1], List.copyOf(printed));
         }
         default -> {
           return GONE;

@@ -14,8 +14,9 @@ public final class StageContext implements AutoCloseable {
     blockStartNs = System.nanoTime();
   }
 
-  long blockStartNs() {
-    return blockStartNs;
+  /** Returns how long that host's steps may still take for the block. */
+  long leftNs(PythonHost of) {
+    return blockStartNs + of.limit().toNanos() - System.nanoTime();
   }
 
   Scratch scratch() {

@@ -130,12 +130,13 @@ final class VideoPreparer implements SamplePreparer {
     private void draw(
         int sample, VideoFile video, Target target, Map<Integer, List<Renderer.Request>> byFrame)
         throws BadSampleException {
-      SampleRandom random = target.random();
+      int place = 0;
       for (ImageField.OutputView each : views) {
+        SampleRandom random = target.random().at(place++);
         Output<?> output = each.field().output();
         Clip clip = clipOf(each.field());
+        int start = clip.start(video.length(), random.fork());
         Region region = each.draw(sample, sizeOf(video), random);
-        int start = clip.start(video.length(), random);
         int length = clip.trueFrames(video.length());
         target.row().apply(output.lengthName()).setAtIndex(JAVA_LONG, each.number(), length);
         MemorySegment tensor = each.tensor(target.row());

@@ -30,25 +30,30 @@ public record StepSequence<T>(List<Node<T>> nodes, List<Step<T>> all, boolean is
     return steps;
   }
 
-  /** Returns the steps that one sample takes. */
+  /**
+   * Returns the steps that one sample takes. It draws one number, however many choices there are,
+   * so that sequences which begin alike take the same steps there, with the same later numbers.
+   */
   public List<Step<T>> draw(SampleRandom random) {
     List<Step<T>> steps = new ArrayList<>();
-    draw(nodes, random, steps);
+    draw(nodes, random.nextLong(), steps);
     return steps;
   }
 
-  private static <T> void draw(List<Node<T>> nodes, SampleRandom random, List<Step<T>> steps) {
+  private static <T> void draw(List<Node<T>> nodes, long firstBits, List<Step<T>> steps) {
+    long bits = firstBits;
     for (Node<T> node : nodes) {
       switch (node) {
         case Step<T> step -> steps.add(step);
         case Choice<T>(List<Double> odds, List<List<Node<T>>> branches) -> {
-          double left = random.between(0, 1);
+          double left = SampleRandom.fractionOf(bits);
           for (int branch = 0; branch < odds.size() && left >= 0; branch++) {
             left -= odds.get(branch);
             if (left < 0) {
-              draw(branches.get(branch), random, steps);
+              draw(branches.get(branch), SampleRandom.hash(bits, 1), steps);
             }
           }
+          bits = SampleRandom.hash(bits, 0);
         }
       }
     }
