@@ -1,10 +1,15 @@
 package io.batchbus.pipeline.stage;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 
 import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Turns an RGB picture into a tensor, by looking up each channel's level. Python fills the table by
@@ -13,7 +18,7 @@ import java.lang.foreign.MemorySegment;
 final class LevelTable {
   private static final int LEVELS = 256;
   private static final int CHANNELS = 3;
-  private static final int RUN = 1000;
+  private static final int RUN = 2048;
   static final int MAX_BYTES = CHANNELS * LEVELS * Integer.BYTES;
 
   /** The bits of each element. */
@@ -21,14 +26,52 @@ final class LevelTable {
 
   private final byte[] triples = new byte[CHANNELS * RUN];
   private final int[] pixels = new int[RUN];
-  private final int[] run = new int[CHANNELS * RUN];
   private final int elementBytes;
   private final boolean isChannelsLast;
 
-  LevelTable(MemorySegment table, int elementBytes, boolean isChannelsLast) {
+  private final float[] computed = new float[RUN];
+  private final @Nullable Formula formula;
+
+  /** Torchvision's arithmetic, in which v1 divides by 255 and v2 multiplies by its inverse. */
+  private record Formula(float factor, float divisor, List<Double> mean, List<Double> deviation) {
+    void apply(int[] pixels, int count, int channel, float[] to) {
+      float times = factor;
+      float over = divisor;
+      float centre = mean.get(channel).floatValue();
+      float spread = deviation.get(channel).floatValue();
+      int shift = Byte.SIZE * channel;
+      for (int i = 0; i < count; i++) {
+        to[i] = ((float) ((pixels[i] >> shift) & 0xff) * times / over - centre) / spread;
+      }
+    }
+  }
+
+  LevelTable(MemorySegment table, int elementBytes, PythonCall call) {
     values = table.asSlice(0, MAX_BYTES).toArray(JAVA_INT);
     this.elementBytes = elementBytes;
-    this.isChannelsLast = isChannelsLast;
+    isChannelsLast = call.isChannelsLast();
+    boolean hasPlainFloats = elementBytes == Float.BYTES && !isChannelsLast;
+    formula =
+        Stream.of(
+                new Formula(1, 255, call.mean(), call.deviation()),
+                new Formula(1f / 255, 1, call.mean(), call.deviation()))
+            .filter(each -> hasPlainFloats && each.mean.size() == CHANNELS && gives(each))
+            .findFirst()
+            .orElse(null);
+  }
+
+  /** A formula runs on vectors, at a third of the cost. It counts only if it gives every bit. */
+  private boolean gives(Formula candidate) {
+    Arrays.setAll(pixels, level -> level * 0x010101);
+    for (int channel = 0; channel < CHANNELS; channel++) {
+      candidate.apply(pixels, LEVELS, channel, computed);
+      for (int level = 0; level < LEVELS; level++) {
+        if (Float.floatToRawIntBits(computed[level]) != values[channel * LEVELS + level]) {
+          return false;
+        }
+      }
+    }
+    return true;
   }
 
   /** Takes three or four bytes for each pixel. It works in runs that stay in the nearest cache. */
@@ -37,10 +80,14 @@ final class LevelTable {
     for (long first = 0; first < area; first += RUN) {
       int count = (int) Math.min(RUN, area - first);
       read(picture, pixelBytes, first, count);
-      lookUp(count);
       for (int channel = 0; channel < CHANNELS; channel++) {
         long to = isChannelsLast ? CHANNELS * first + channel : channel * area + first;
-        write(channel * RUN, count, tensor, to);
+        if (formula == null) {
+          lookUp(count, channel, tensor, to);
+        } else {
+          formula.apply(pixels, count, channel, computed);
+          MemorySegment.copy(computed, 0, tensor, JAVA_FLOAT, to * Float.BYTES, count);
+        }
       }
     }
   }
@@ -58,30 +105,15 @@ final class LevelTable {
     }
   }
 
-  private void lookUp(int count) {
-    int[] from = pixels;
-    int[] to = run;
-    int[] table = values;
-    for (int i = 0; i < count; i++) {
-      int pixel = from[i];
-      to[i] = table[pixel & 0xff];
-      to[RUN + i] = table[LEVELS + ((pixel >> 8) & 0xff)];
-      to[2 * RUN + i] = table[2 * LEVELS + ((pixel >> 16) & 0xff)];
-    }
-  }
-
-  private void write(int from, int count, MemorySegment tensor, long element) {
-    if (elementBytes == Integer.BYTES && !isChannelsLast) {
-      MemorySegment.copy(run, from, tensor, JAVA_INT, element * Integer.BYTES, count);
-      return;
-    }
+  private void lookUp(int count, int channel, MemorySegment tensor, long element) {
     long step = isChannelsLast ? CHANNELS : 1;
     for (int i = 0; i < count; i++) {
+      int value = values[channel * LEVELS + ((pixels[i] >> (Byte.SIZE * channel)) & 0xff)];
       long to = element + i * step;
       switch (elementBytes) {
-        case Byte.BYTES -> tensor.set(JAVA_BYTE, to, (byte) run[from + i]);
-        case Short.BYTES -> tensor.setAtIndex(JAVA_SHORT, to, (short) run[from + i]);
-        default -> tensor.setAtIndex(JAVA_INT, to, run[from + i]);
+        case Byte.BYTES -> tensor.set(JAVA_BYTE, to, (byte) value);
+        case Short.BYTES -> tensor.setAtIndex(JAVA_SHORT, to, (short) value);
+        default -> tensor.setAtIndex(JAVA_INT, to, value);
       }
     }
   }

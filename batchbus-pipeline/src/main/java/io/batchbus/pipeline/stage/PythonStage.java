@@ -117,8 +117,7 @@ public final class PythonStage implements Stage {
         new PythonRequest(target, done.items(), items.size() * itemBytes, context);
     items.forEach(item -> input.release(item.row(), item.view()));
     request.finish(done.groups(), layout);
-    LevelTable table =
-        new LevelTable(request.table(), fields.getFirst().type().byteSize(), call.isChannelsLast());
+    LevelTable table = new LevelTable(request.table(), fields.getFirst().type().byteSize(), call);
     for (int i = 0; i < items.size(); i++) {
       store(request.output().asSlice(i * itemBytes, itemBytes), table, items.get(i));
     }
