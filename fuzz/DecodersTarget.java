@@ -3,11 +3,13 @@ package io.batchbus.fuzz;
 import io.batchbus.pipeline.codec.Codecs;
 import io.batchbus.pipeline.codec.SampleFile;
 import io.batchbus.pipeline.image.decode.ImageDecoder;
+import io.batchbus.pipeline.image.decode.Picture;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.MemorySegment;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.Optional;
 
 /**
  * Fuzzes the way from a file's bytes to its pixels or sound, as a worker takes it. A decoder may
@@ -44,7 +46,7 @@ public final class DecodersTarget {
   }
 
   private static void image(MemorySegment file) throws BadSampleException {
-    ImageDecoder.Image image = IMAGES.open(file);
+    Picture image = IMAGES.open(file, Optional.empty());
     int width = image.width();
     int height = image.height();
     if (width * height <= MAX_VALUES) {

@@ -1,10 +1,10 @@
 /*
  * The fuzz target for the C in batchbus-pipeline/src/main/c. An input is an image file. It fails if
- * a guard leaves its memory or leaves a pixel unwritten, if huffman.c and libjpeg's own decoder
+ * a guard leaves its memory or leaves a pixel unwritten, if the planes and libjpeg's own pixels
  * disagree, if a crop is not that part of the whole picture, or if a cut-off JPEG passes as whole.
  */
 #define _GNU_SOURCE
-#include "huffman.h"
+#include "request.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,21 +12,13 @@
 
 #include <zlib.h>
 
-/* The oracle: the JPEG guard once more, without huffman.c. */
-#define batchbus_jpeg libjpeg_alone
-#define shortcut_huffman(jpeg, request)
-#include "jpeg.c"
-#undef batchbus_jpeg
-
 typedef int guard_function(struct request *request);
-guard_function batchbus_jpeg, batchbus_png, batchbus_tiff, batchbus_webp;
+guard_function batchbus_jpeg, batchbus_jpeg_planes, batchbus_planes, batchbus_png, batchbus_tiff, batchbus_webp;
 
 enum {
   MAX_PIXELS = 1 << 16,
-  MARGIN = 4,           /* These two are as in Jpeg.java. */
-  MAX_BLOCK_WIDTH = 32,
   TRAILER_BYTES = 4096, /* huffman.c takes only files with that much after their header. */
-  ROOM_BYTES = 4 * MAX_PIXELS * (1 + MAX_BLOCK_WIDTH),
+  ROOM_BYTES = 64 * MAX_PIXELS,
   FENCE_BYTES = 1 << 20
 };
 
@@ -39,13 +31,13 @@ static void require(int holds, const char *fault, const char *detail) {
 
 /* Returns memory that ends at a fence, since AddressSanitizer does not see the libraries' writes. */
 static uint8_t *fenced(int number, size_t bytes) {
-  static uint8_t *ends[3];
+  static uint8_t *ends[5];
   if (ends[number] == NULL) {
     uint8_t *all = mmap(NULL, ROOM_BYTES + FENCE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(mprotect(all, ROOM_BYTES, PROT_READ | PROT_WRITE) == 0, "no memory", "");
     ends[number] = all + ROOM_BYTES;
   }
-  return memset(ends[number] - bytes, 0x55 * number, bytes);
+  return memset(ends[number] - bytes, 0x33 * number, bytes);
 }
 
 static uint32_t big_endian(const uint8_t *bytes, int count) {
@@ -62,10 +54,13 @@ static const uint8_t *pixel(const struct request *request, int x, int y) {
   return request->pixels + 4 * ((size_t)(y - request->top) * request->width + x - request->left);
 }
 
-static int agree(const struct request *a, const struct request *b, int left, int width) {
+/* Compares those bytes of each pixel of `a` with the same pixel of `b`. */
+static int agree(const struct request *a, const struct request *b, int bytes) {
   for (int y = a->top; y < a->top + a->height; y++) {
-    if (memcmp(pixel(a, left, y), pixel(b, left, y), 4 * (size_t)width) != 0) {
-      return 0;
+    for (int x = a->left; x < a->left + a->width; x++) {
+      if (memcmp(pixel(a, x, y), pixel(b, x, y), bytes) != 0) {
+        return 0;
+      }
     }
   }
   return 1;
@@ -78,32 +73,8 @@ static void decode_twice(guard_function *guard, struct request first) {
   first.pixels = fenced(0, bytes);
   second.pixels = fenced(1, bytes);
   if (guard(&first)) {
-    require(guard(&second) && agree(&first, &second, 0, first.width), "a pixel is not written", "");
+    require(guard(&second) && agree(&first, &second, 4), "a pixel is not written", "");
   }
-}
-
-static int decode_jpeg(guard_function *guard, struct request *request, int target) {
-  request->pixels = fenced(target, 4 * (size_t)(request->width + MAX_BLOCK_WIDTH) * request->height);
-  return guard(request);
-}
-
-/* Returns whether huffman.c decodes it. It alone notices a bad code wherever that is. */
-static int decode_both_ways(struct request *ours, int target) {
-  struct request theirs = *ours;
-  int ours_decodes = decode_jpeg(batchbus_jpeg, ours, target);
-  /* The standard forbids this, and libjpeg's fast and slow loops give different pixels for it. */
-  if (memmem(ours->file, ours->file_bytes, "\xff\xff\0", 3) != NULL) {
-    return 0;
-  }
-  int theirs_decodes = decode_jpeg(libjpeg_alone, &theirs, 2);
-  if (ours_decodes) {
-    require(theirs_decodes, "only libjpeg refuses it:", theirs.message);
-    require(agree(ours, &theirs, ours->left, ours->width), "libjpeg has other pixels", "");
-  } else {
-    require(!theirs_decodes || strstr(ours->message, "bad Huffman code"), "only huffman.c refuses it:",
-            ours->message);
-  }
-  return ours_decodes;
 }
 
 static int draw(uint64_t *state, int bound) {
@@ -111,37 +82,98 @@ static int draw(uint64_t *state, int bound) {
   return (*state >> 33) % bound;
 }
 
+/* Returns a part of a picture that is reduced by a factor, in its reduced pixels. */
+static struct request any_part(struct request whole, int factor, uint64_t *state) {
+  int width = whole.image_width / factor, height = whole.image_height / factor;
+  whole.reduction = factor;
+  whole.left = draw(state, width);
+  whole.top = draw(state, height);
+  whole.width = 1 + draw(state, width - whole.left);
+  whole.height = 1 + draw(state, height - whole.top);
+  return whole;
+}
+
+/* Goes the way of Picture.java and Planes.java, with memory of exactly the size that they take. */
+static int decode_by_planes(struct request *part, int target) {
+  struct request full = *part;
+  int factor = part->reduction, end = (part->top + part->height) * factor + 2;
+  full.left *= factor, full.top *= factor, full.width *= factor, full.height *= factor;
+  full.planes_top = (full.top > 2 ? full.top - 2 : 0) / 16 * 16;
+  full.planes_rows = ((end < full.image_height ? end : full.image_height) + 15) / 16 * 16 - full.planes_top;
+  size_t luma = (full.image_width + 15) / 16 * 16 * (size_t)full.planes_rows;
+  full.planes = fenced(3 + target, luma + (full.across == 0 ? 0 : 2 * luma / (full.across * full.down)));
+  int decodes = batchbus_jpeg_planes(&full);
+  full.left = part->left, full.top = part->top, full.width = part->width, full.height = part->height;
+  *part = full;
+  part->pixels = fenced(target, 4 * (size_t)part->width * part->height);
+  return decodes && batchbus_planes(part);
+}
+
 /* Without its end marker and maybe more, a file must be refused or have the same pixels. */
 static void decode_cut(const struct request *whole, size_t bytes) {
   struct request cut = *whole;
   cut.file_bytes = bytes;
   cut.unended = 1;
-  if (decode_jpeg(batchbus_jpeg, &cut, 0)) {
-    require(agree(&cut, whole, 0, cut.width), "a cut goes unnoticed", "");
+  if (whole->has_planes ? decode_by_planes(&cut, 0) : (cut.pixels = fenced(0, 4 * MAX_PIXELS), batchbus_jpeg(&cut))) {
+    require(agree(&cut, whole, 3), "a cut goes unnoticed", "");
   }
 }
 
-static void fuzz_jpeg(struct request whole) {
-  const uint8_t *at = whole.file, *end = at + whole.file_bytes - 9;
+/* The first crop makes the index, and the others use it. A false one must do no harm to memory. */
+static void decode_crops(struct request whole, int is_good, uint64_t *state) {
+  whole.point_count = draw(state, 64);
+  whole.points = malloc(whole.point_count * sizeof *whole.points);
+  whole.has_points = 0;
+  struct request rest = whole;
+  for (int i = 0; i < 2; i++) {
+    struct request crop = any_part(rest, 1, state);
+    require(decode_by_planes(&crop, 0) == is_good, "the crop changes whether it is bad:", crop.message);
+    require(!is_good || agree(&crop, &whole, 3), "the crop differs from the whole", "");
+    rest.has_points = is_good && crop.has_points;
+  }
+  int factor = 2 << draw(state, 3);
+  if (is_good && whole.width >= factor && whole.height >= factor) {
+    struct request first = any_part(rest, factor, state), second = first;
+    require(decode_by_planes(&first, 0) && decode_by_planes(&second, 1) && agree(&first, &second, 3),
+            "a reduced pixel is made of unwritten samples", "");
+  }
+  for (size_t i = 0; i < whole.point_count; i++) {
+    whole.points[i] = *state >> draw(state, 24);
+  }
+  struct request misled = any_part(rest, 1, state);
+  decode_by_planes(&misled, 0);
+  free(whole.points);
+}
+
+static void fuzz_jpeg(struct request theirs) {
+  const uint8_t *at = theirs.file, *end = at + theirs.file_bytes - 9;
   while (at < end && (at[0] != 0xff || (at[1] & 0xf4) != 0xc0)) {
     at++;
   }
-  if (!sized(&whole, big_endian(at + 7, 2), big_endian(at + 5, 2))) {
+  if (!sized(&theirs, big_endian(at + 7, 2), big_endian(at + 5, 2)) || !batchbus_jpeg_planes(&theirs)) {
     return;
   }
-  struct request crop = whole;
-  uint64_t state = crc32(0, whole.file, whole.file_bytes);
-  int left = draw(&state, whole.width), right = left + 1 + draw(&state, whole.width - left);
-  crop.left = left > MARGIN ? left - MARGIN : 0;
-  crop.width = (right + MARGIN < whole.width ? right + MARGIN : whole.width) - crop.left;
-  crop.top = draw(&state, whole.height);
-  crop.height = 1 + draw(&state, whole.height - crop.top);
-  int crop_decodes = decode_both_ways(&crop, 0);
-  if (decode_both_ways(&whole, 1)) {
-    require(crop_decodes, "only the crop is refused:", crop.message);
-    require(agree(&crop, &whole, left, right - left), "the crop differs from the whole", "");
-    size_t bytes = whole.file_bytes - TRAILER_BYTES;
-    decode_cut(&whole, bytes - draw(&state, state >> 63 ? 8 : bytes));
+  uint64_t state = crc32(0, theirs.file, theirs.file_bytes);
+  theirs.reduction = 1;
+  struct request ours = theirs;
+  theirs.pixels = fenced(2, 4 * (size_t)theirs.width * theirs.height);
+  int theirs_decodes = batchbus_jpeg(&theirs);
+  /* The standard forbids this, and libjpeg's fast and slow loops give different pixels for it. */
+  int is_defined = memmem(ours.file, ours.file_bytes, "\xff\xff\0", 3) == NULL;
+  if (ours.has_planes) {
+    int ours_decodes = decode_by_planes(&ours, 1);
+    if (ours_decodes && is_defined) {
+      require(theirs_decodes, "only libjpeg refuses it:", theirs.message);
+      require(agree(&ours, &theirs, 3), "libjpeg has other pixels", "");
+    } else if (is_defined) { /* huffman.c alone notices a bad code wherever that is. */
+      require(!theirs_decodes || strstr(ours.message, "bad Huffman code"), "only huffman.c refuses it:",
+              ours.message);
+    }
+    decode_crops(ours, ours_decodes, &state);
+  }
+  if (theirs_decodes && is_defined) {
+    size_t bytes = theirs.file_bytes - TRAILER_BYTES;
+    decode_cut(&theirs, bytes - draw(&state, state >> 63 ? 8 : bytes));
   }
 }
 

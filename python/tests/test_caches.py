@@ -149,7 +149,7 @@ def test_decoded_pixels_are_augmented_afresh_to_the_same_bytes(tmp_path, place):
         )
 
     # Half of them fit. The buffer makes it another stream.
-    plain, cached = loader(), loader(cache="decoded", cache_in=place, cache_size=760_000, buffer=3)
+    plain, cached = loader(), loader(cache="decoded", cache_in=place, cache_size=330_000, buffer=3)
     epochs = []
     for epoch in range(3):
         if epoch == 2:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from torch.utils.data import DistributedSampler
 
+import batchbus
 from processes import ALL, eventually, indices
 from released import cases
 from sources import PLAIN, counters, crc32c, png, read
@@ -58,8 +59,9 @@ def test_a_recipe_file_gives_what_it_gave(medium, tmp_path):
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(cases.HERE / "caches.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for name in ("caches", "large-photo"):
+        with tarfile.open(cases.HERE / f"{name}.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
     return folder
 
 
@@ -100,6 +102,24 @@ def test_entries_are_served_in_place_of_their_files(name, serve, source, install
     serve(location, *PLAIN, *options)
     assert read() == [0, 1, 2, 3]
     eventually(lambda: counters()[name.partition("-")[0] + "_hits"] == 4)
+
+
+def test_the_pixels_of_a_large_photo_are_replaced_by_its_planes(
+    serve, unpacked, install, monkeypatch, tmp_path
+):
+    """A resize now starts from the planes, and must give the same whatever is cached."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("large.csv", "large.jpg"):
+        shutil.copy2(unpacked / name, name)
+    (entry,) = install("cache", tmp_path / "large.csv").glob("decoded*/??/*")
+    assert entry.stat().st_size > 4_400_000
+    images = []
+    for name, options in {"plain": (), "first": cases.DECODED, "second": cases.DECODED}.items():
+        serve("large.csv", "--recipe", "imagenet-eval", "--size", 32, *options, name=name)
+        images += [image for image, *_ in batchbus.Consumer(name, framework="numpy")]
+    np.testing.assert_array_equal(images, images[:1] * 3)
+    assert entry.stat().st_size < 1_700_000
+    eventually(lambda: counters("second")["decoded_hits"] == 1)
 
 
 @pytest.mark.parametrize("name", [name for name in cases.CACHES if "index" in name])

@@ -170,6 +170,14 @@ CACHES = {
 }
 
 
+def write_large_photo():
+    """Write a JPEG of over a million pixels and its manifest into the working folder."""
+    stripes = np.repeat(np.arange(1100 * 3).reshape(1, 1100, 3) * 37 % 256, 1000, 0)
+    save(stripes.astype(np.uint8), Path("large.jpg"))
+    Path("large.csv").write_text(f"path\n{CWD}/large.jpg\n")
+    os.utime("large.jpg", (1, 1))
+
+
 def enter_bucket(store, monkeypatch):
     """Return the folder that is both the working folder and the bucket `data`."""
     (folder := store.folder / "data").mkdir()

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import batchbus
 from nodes import Job, flat, start_nodes
 from processes import ALL
 from released import cases
@@ -72,6 +73,16 @@ def test_write_the_caches_of_files(serve, store, monkeypatch, tmp_path, keep):
         assert read(name=name) == [*range(4)]
         time.sleep(1)  # An entry may be written after its sample is served.
         keep(tmp_path / name, name)
+
+
+def test_write_the_decoded_cache_of_a_large_photo(serve, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    cases.write_large_photo()
+    serve("large.csv", *PLAIN, *cases.DECODED, "--cache-dir", tmp_path / "cache")
+    assert len(list(batchbus.Consumer("s"))) == 1
+    with tarfile.open(cases.HERE / "large-photo.tar.xz", "w:xz") as archive:
+        for name in ("cache", "large.csv", "large.jpg"):
+            archive.add(name)
 
 
 def test_write_the_listing_of_a_large_folder(serve, tmp_path, keep):

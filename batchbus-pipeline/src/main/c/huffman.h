@@ -6,9 +6,9 @@
 #include <jpeglib.h>
 
 /*
- * If the file is an ordinary one, replaces libjpeg's entropy decoder with a faster one that is
- * exact for the requested part. Call it right after jpeg_start_decompress.
+ * Fills the requested part of the planes, if the file is an ordinary one, and returns whether it is.
+ * Call it right after jpeg_start_decompress.
  */
-void shortcut_huffman(j_decompress_ptr jpeg, const struct request *request);
+int read_ordinary_scan(j_decompress_ptr jpeg, struct request *request);
 
 #endif

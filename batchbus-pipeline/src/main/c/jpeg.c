@@ -7,8 +7,10 @@
 
 #include <jerror.h>
 
+#include "planes.h"
+
 /* Each scan costs a pass over the image, and real files have about ten. */
-enum { MAX_SCANS = 500, ROWS_PER_CALL = 16 };
+enum { MAX_SCANS = 500 };
 
 struct guard {
   struct jpeg_error_mgr errors;
@@ -54,8 +56,22 @@ static int has_all_scans(j_decompress_ptr jpeg) {
   return has_all;
 }
 
+static int start(j_decompress_ptr jpeg, struct request *request) {
+  jpeg_start_decompress(jpeg);
+  /* A cut between two scans raises no warning, nor does any cut in arithmetic codes. */
+  if (request->unended && (!has_all_scans(jpeg) || jpeg->arith_code)) {
+    return refuse(request, "it ends early");
+  }
+  return 1;
+}
+
 /* Decodes all of the image, a row at a time, and keeps the requested part. */
-static int read_all(j_decompress_ptr jpeg, struct request *request) {
+static int read_pixels(j_decompress_ptr jpeg, struct request *request) {
+  request->cmyk = jpeg->num_components == 4;
+  jpeg->out_color_space = request->cmyk ? JCS_CMYK : JCS_EXT_RGBX;
+  if (!start(jpeg, request)) {
+    return 0;
+  }
   JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->output_width * 4, 1);
   size_t row_bytes = (size_t)request->width * 4;
   for (int y = -request->top; jpeg_read_scanlines(jpeg, row, 1) == 1; y++) {
@@ -63,57 +79,65 @@ static int read_all(j_decompress_ptr jpeg, struct request *request) {
       memcpy(request->pixels + y * row_bytes, row[0] + request->left * 4, row_bytes);
     }
     if (jpeg->output_scanline == jpeg->output_height) {
-      return jpeg_finish_decompress(jpeg);
+      return !request->unended || jpeg_finish_decompress(jpeg);
     }
   }
   return refuse(request, "it ends early");
 }
 
-static int read_part(j_decompress_ptr jpeg, struct request *request) {
-  shortcut_huffman(jpeg, request);
-  JDIMENSION left = request->left, width = request->width;
-  jpeg_crop_scanline(jpeg, &left, &width);
-  request->left = left;
-  request->width = width;
-  if (request->top > 0) {
-    jpeg_skip_scanlines(jpeg, request->top);
+/* Planes are grey, 4:4:4, 4:2:2 or 4:2:0. libjpeg does not smooth chroma that is 2 samples wide. */
+static int fits_planes(j_decompress_ptr jpeg, struct request *request) {
+  const jpeg_component_info *all = jpeg->comp_info;
+  int across = all[0].h_samp_factor, down = all[0].v_samp_factor;
+  int is_grey = jpeg->jpeg_color_space == JCS_GRAYSCALE;
+  int fits = jpeg->data_precision == 8 && across <= 2 && down <= across && jpeg->image_width > 4 &&
+             jpeg->min_DCT_scaled_size == DCTSIZE && (is_grey || jpeg->jpeg_color_space == JCS_YCbCr);
+  for (int i = 1; i < jpeg->num_components; i++) {
+    fits &= all[i].h_samp_factor == 1 && all[i].v_samp_factor == 1;
   }
-  for (int done = 0; done < request->height;) {
-    JSAMPROW rows[ROWS_PER_CALL];
-    int count = 0;
-    for (; count < ROWS_PER_CALL && done + count < request->height; count++) {
-      rows[count] = request->pixels + (size_t)(done + count) * width * 4;
+  request->across = is_grey ? 0 : across;
+  request->down = is_grey ? 0 : down;
+  return fits;
+}
+
+/* Decodes all rows, and keeps those that the planes have. */
+static int read_all_planes(j_decompress_ptr jpeg, struct request *request) {
+  JSAMPROW unwanted = jpeg->mem->alloc_small((j_common_ptr)jpeg, JPOOL_IMAGE, plane_of(request, 0).stride);
+  JSAMPROW rows[3][2 * DCTSIZE];
+  JSAMPARRAY planes[] = {rows[0], rows[1], rows[2]};
+  for (int band = 0; jpeg->output_scanline < jpeg->output_height; band++) {
+    for (int i = 0; i < jpeg->num_components; i++) {
+      struct plane plane = plane_of(request, i);
+      int count = jpeg->comp_info[i].v_samp_factor * DCTSIZE;
+      for (int y = band * count; y < (band + 1) * count; y++) {
+        rows[i][y % count] = y >= plane.top && y < plane.top + plane.rows ? row_of(plane, y) : unwanted;
+      }
     }
-    count = jpeg_read_scanlines(jpeg, rows, count);
-    if (count == 0) {
+    if (jpeg_read_raw_data(jpeg, planes, 2 * DCTSIZE) == 0) {
       return refuse(request, "it ends early");
     }
-    done += count;
   }
-  return 1;
+  return !request->unended || jpeg_finish_decompress(jpeg);
 }
 
-static int decode(j_decompress_ptr jpeg, struct request *request) {
-  jpeg_mem_src(jpeg, request->file, request->file_bytes);
-  jpeg_read_header(jpeg, TRUE);
-  if (jpeg->image_width != (JDIMENSION)request->image_width ||
-      jpeg->image_height != (JDIMENSION)request->image_height) {
-    return refuse(request, "its headers disagree about its size");
+static int read_planes(j_decompress_ptr jpeg, struct request *request) {
+  jpeg->raw_data_out = TRUE;
+  jpeg_calc_output_dimensions(jpeg);
+  request->has_planes = fits_planes(jpeg, request);
+  if (!request->has_planes || request->planes == NULL) {
+    return 1;
   }
-  request->cmyk = jpeg->num_components == 4;
-  jpeg->out_color_space = request->cmyk ? JCS_CMYK : JCS_EXT_RGBX;
-  jpeg_start_decompress(jpeg);
-  int is_complete = has_all_scans(jpeg);
-  /* A cut between two scans raises no warning, nor does any cut in arithmetic codes. */
-  if (request->unended && (!is_complete || jpeg->arith_code)) {
-    return refuse(request, "it ends early");
+  if (!start(jpeg, request)) {
+    return 0;
   }
-  /* libjpeg guesses what a missing scan held from the blocks around, which a crop would change. */
-  return is_complete && !request->unended ? read_part(jpeg, request) : read_all(jpeg, request);
+  if (!request->unended && read_ordinary_scan(jpeg, request)) {
+    return 1;
+  }
+  request->has_points = 0;
+  return read_all_planes(jpeg, request);
 }
 
-/* `pixels` must have room for rows that start up to 31 pixels further left. */
-int batchbus_jpeg(struct request *request) {
+static int guarded(int (*read)(j_decompress_ptr, struct request *), struct request *request) {
   /* A new decompressor each time: an old one would lend its tables to a file that lacks them. */
   struct jpeg_decompress_struct jpeg = {0};
   struct jpeg_progress_mgr progress = {.progress_monitor = count_scans};
@@ -125,8 +149,22 @@ int batchbus_jpeg(struct request *request) {
   if (setjmp(guard.exit) == 0) {
     jpeg_create_decompress(&jpeg);
     jpeg.progress = &progress;
-    decoded = decode(&jpeg, request);
+    jpeg_mem_src(&jpeg, request->file, request->file_bytes);
+    jpeg_read_header(&jpeg, TRUE);
+    int agrees = jpeg.image_width == (JDIMENSION)request->image_width &&
+                 jpeg.image_height == (JDIMENSION)request->image_height;
+    decoded = agrees ? read(&jpeg, request) : refuse(request, "its headers disagree about its size");
   }
   jpeg_destroy_decompress(&jpeg);
   return decoded;
+}
+
+/* Tells which planes the file has. If there is memory, fills them for the part and 2 pixels around it. */
+int batchbus_jpeg_planes(struct request *request) {
+  return guarded(read_planes, request);
+}
+
+/* Takes any JPEG, and fills the pixels. */
+int batchbus_jpeg(struct request *request) {
+  return guarded(read_pixels, request);
 }

@@ -14,7 +14,7 @@ import java.util.concurrent.ConcurrentHashMap;
 /** A cache outside the heap, which takes memory as it fills. A hit is not copied. */
 public final class MemoryCache implements Cache {
   /** It stops short of the last free memory, where the kernel starts to kill. */
-  private static final long HEADROOM_BYTES = 512 << 20;
+  static final long HEADROOM_BYTES = 512 << 20;
 
   private static final long BYTES_BETWEEN_CHECKS = 32 << 20;
 

@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CountingCache;
 import io.batchbus.pipeline.cache.Peers;
+import io.batchbus.pipeline.cache.SeekIndexes;
 import io.batchbus.pipeline.fetch.ShufflePolicy.Access;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.storage.ReadBuffer;
@@ -30,6 +31,8 @@ public final class SampleFetcher {
 
   /** A kind of sample fills and reads it. Nothing that it holds is fetched. */
   public final Optional<CountingCache> decoded;
+
+  public final SeekIndexes seekIndexes = new SeekIndexes(() -> catalog().size());
 
   private final BufferPool buffers = new BufferPool();
 
@@ -100,7 +103,7 @@ public final class SampleFetcher {
   }
 
   public Map<String, Long> counters() {
-    Map<String, Long> counters = new HashMap<>();
+    Map<String, Long> counters = new HashMap<>(seekIndexes.counters());
     partition.ifPresent(part -> counters.putAll(part.peers.counters()));
     raw.ifPresent(cache -> counters.putAll(cache.counters()));
     decoded.ifPresent(cache -> counters.putAll(cache.counters()));

@@ -1,7 +1,6 @@
 package io.batchbus.pipeline.image;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.sample.Output;
@@ -81,8 +80,8 @@ public record ImageField(
 
   /** One of a field's views. */
   public record OutputView(ImageField field, int number, ImageView view) {
-    /** Draws the view of a sample's picture, and returns the region that it needs. */
-    public Region draw(int sample, Size picture, SampleRandom random) throws BadSampleException {
+    /** Draws the view of a sample's picture. */
+    public ImageView draw(int sample, Size picture, SampleRandom random) throws BadSampleException {
       Geometry last = view.draw(picture, random);
       if (field.varying.isPresent()) {
         if (last.width() * last.height() > MAX_VARYING_PIXELS) {
@@ -93,7 +92,7 @@ public record ImageField(
       } else if (last.width() != field.size.width() || last.height() != field.size.height()) {
         throw mismatch(field.catalog.describe(sample), last, "the first image " + field.size);
       }
-      return view.prepare();
+      return view;
     }
 
     /** Returns where the view that has just been drawn is to be rendered. */

@@ -2,7 +2,9 @@ package io.batchbus.pipeline.image;
 
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.image.decode.ImageDecoder;
+import io.batchbus.pipeline.image.decode.Picture;
 import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.sample.DecodeOptions;
@@ -13,11 +15,12 @@ import io.batchbus.pipeline.sample.VaryingTensors;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.StoredSample;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
 
 /** Decodes the part of an image that any view needs, once, and renders each view from that. */
 final class ImagePreparer implements SamplePreparer {
@@ -64,21 +67,35 @@ final class ImagePreparer implements SamplePreparer {
     public StoredSample write(int sample, StoredSample fetched, List<Target> targets)
         throws BadSampleException {
       ImageLoader.LoadedImage image = loader.read(sample, fetched);
-      List<Renderer.Request> requests = new ArrayList<>();
+      Picture picture = image.picture();
+      Map<Integer, List<Renderer.Request>> byFactor = new TreeMap<>();
+      Region all = null;
       for (Target target : targets) {
         int place = 0;
         for (ImageField.OutputView each : ((ImageWorker) target.worker()).views) {
-          Region needed = each.draw(sample, image.size(), target.random().at(place++));
-          MemorySegment tensor = each.tensor(target.row());
-          requests.add(new Renderer.Request(each.view(), needed, tensor, target.spentNs()));
+          ImageView view = each.draw(sample, image.size(), target.random().at(place++));
+          Reduction reduction = picture.reduction(view.maxReduction());
+          Region needed = view.prepare(reduction);
+          all = all == null ? reduction.toFull(needed) : all.with(reduction.toFull(needed));
+          byFactor
+              .computeIfAbsent(reduction.factor(), _ -> new ArrayList<>())
+              .add(new Renderer.Request(view, needed, each.tensor(target.row()), target.spentNs()));
         }
       }
+      picture.load(Objects.requireNonNull(all));
+      for (Map.Entry<Integer, List<Renderer.Request>> alike : byFactor.entrySet()) {
+        render(picture, alike.getKey(), alike.getValue());
+      }
+      return image.stored();
+    }
+
+    private void render(Picture picture, int factor, List<Renderer.Request> requests)
+        throws BadSampleException {
       Region all =
           requests.stream().map(Renderer.Request::region).reduce(Region::with).orElseThrow();
-      Pixels pixels = image.picture().crop(all);
+      Pixels pixels = picture.pixels(all, factor);
       StageTimer.end("decode");
       renderer.render(requests, region -> pixels.part(region.within(all)));
-      return image.stored();
     }
 
     @Override

@@ -2,7 +2,9 @@ package io.batchbus.pipeline.image;
 
 import io.batchbus.pipeline.image.color.ColorOps;
 import io.batchbus.pipeline.image.color.PixelOp;
+import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.geometry.Filter;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.GeometryOp;
 import io.batchbus.pipeline.image.geometry.Size;
@@ -25,6 +27,9 @@ import java.util.List;
  */
 public final class ImageView {
   private static final long MAX_PIXELS = 1 << 26;
+
+  /** A reduced picture keeps at least this many pixels for each of the view's, on each side. */
+  private static final double MIN_SHRINKAGE = 3;
 
   /** Added to a view's place among the random numbers, it is beyond those of all views. */
   private static final int PIXEL_OPS_PLACE = 1 << 16;
@@ -104,9 +109,20 @@ public final class ImageView {
     return geometry;
   }
 
-  /** Gets ready to be rendered, and returns the part of the picture that that needs. */
-  public Region prepare() {
-    return firstPlan.prepare(passes.getFirst().geometry(), isDirect(0) ? output : Normalize.LEVELS);
+  /** Returns how many times smaller the picture may be, with hardly any effect on the view. */
+  double maxReduction() {
+    Geometry first = passes.getFirst().geometry();
+    return first.filter() == Filter.NEAREST
+        ? 1
+        : Math.min(first.x().shrinkage(), first.y().shrinkage()) / MIN_SHRINKAGE;
+  }
+
+  /**
+   * Gets ready to be rendered from that size of the picture, and returns the part that it needs.
+   */
+  public Region prepare(Reduction reduction) {
+    return firstPlan.prepare(
+        passes.getFirst().geometry(), reduction, isDirect(0) ? output : Normalize.LEVELS);
   }
 
   /** Counts the first pass's resampling, and each change of pixels, that both views begin with. */

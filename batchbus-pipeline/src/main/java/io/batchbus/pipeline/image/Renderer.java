@@ -3,6 +3,7 @@ package io.batchbus.pipeline.image;
 import io.batchbus.pipeline.image.color.Canvas;
 import io.batchbus.pipeline.image.color.PixelOp;
 import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.resample.Normalize;
@@ -60,7 +61,8 @@ public final class Renderer implements AutoCloseable {
     for (int number = 1; number < view.passes.size(); number++) {
       ImageView.Pass pass = view.passes.get(number);
       Normalize scale = view.isDirect(number) ? view.output : Normalize.LEVELS;
-      Pixels source = canvas.copyTo(between).part(laterPlan.prepare(pass.geometry(), scale));
+      Pixels source =
+          canvas.copyTo(between).part(laterPlan.prepare(pass.geometry(), Reduction.NONE, scale));
       if (view.isDirect(number)) {
         writeDirectly(laterPlan, source, view);
         return;

@@ -10,6 +10,7 @@ import io.batchbus.pipeline.image.ImageField;
 import io.batchbus.pipeline.image.Renderer;
 import io.batchbus.pipeline.image.decode.Orientation;
 import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.sample.Output;
@@ -136,7 +137,7 @@ final class VideoPreparer implements SamplePreparer {
         Output<?> output = each.field().output();
         Clip clip = clipOf(each.field());
         int start = clip.start(video.length(), random.fork());
-        Region region = each.draw(sample, sizeOf(video), random);
+        Region region = each.draw(sample, sizeOf(video), random).prepare(Reduction.NONE);
         int length = clip.trueFrames(video.length());
         target.row().apply(output.lengthName()).setAtIndex(JAVA_LONG, each.number(), length);
         MemorySegment tensor = each.tensor(target.row());

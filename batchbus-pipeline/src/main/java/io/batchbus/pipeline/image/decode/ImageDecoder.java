@@ -1,27 +1,27 @@
 package io.batchbus.pipeline.image.decode;
 
-import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.ScratchPool;
 import io.batchbus.pipeline.storage.PooledScratch;
+import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
+import java.util.Optional;
 
 /** Decodes image files to RGB, for one thread. A file's first bytes choose the decoder. */
 public final class ImageDecoder implements AutoCloseable {
 
-  private static final long MAX_PIXELS = 200_000_000;
+  static final long MAX_PIXELS = 200_000_000;
   private static final long MAX_SIDE = 1_000_000;
 
-  /** For a picture with more, what the C library keeps of the libraries' memory is worth saving. */
-  private static final long MAX_USUAL_PIXELS = 1 << 24;
-
   private static final ScratchPool COPIES = new ScratchPool(0.0625);
-  private static final ScratchPool PIXELS = new ScratchPool(0.5);
+  private static final ScratchPool PLANES = new ScratchPool(0.25);
+  private static final ScratchPool PIXELS = new ScratchPool(0.3125);
 
   private final boolean appliesOrientation;
   private final NativeCodecs codecs = new NativeCodecs();
   private final PooledScratch encoded = new PooledScratch(COPIES);
+  private final PooledScratch planes = new PooledScratch(PLANES);
   private final PooledScratch decoded = new PooledScratch(PIXELS);
 
   public ImageDecoder(boolean appliesOrientation) {
@@ -33,63 +33,44 @@ public final class ImageDecoder implements AutoCloseable {
     NativeCodecs.load();
   }
 
-  /** An upright picture that is not decoded yet. It is valid until the next {@link #open}. */
-  public final class Image {
-    private final StoredImage stored;
-    private final Orientation orientation;
-    private MemorySegment turned = MemorySegment.NULL;
+  /** Takes planes that were decoded earlier. */
+  public Picture open(Planes all, Orientation orientation) {
+    StoredImage.PlaneDecoder ready =
+        new StoredImage.PlaneDecoder() {
+          @Override
+          public Planes.Sampling sampling() {
+            return all.sampling();
+          }
 
-    private Image(StoredImage stored) {
-      this.stored = stored;
-      orientation = appliesOrientation ? stored.orientation() : Orientation.UPRIGHT;
-    }
+          @Override
+          public Planes decode(Region region, ReadBuffer scratch) {
+            return all;
+          }
+        };
+    return pictureOf(
+        new StoredImage(all.width(), all.height(), orientation, 0, ready), orientation);
+  }
 
-    public int width() {
-      return (int) (orientation.transposed() ? stored.height() : stored.width());
-    }
+  /** Takes upright pixels that were decoded earlier. */
+  public Picture open(Pixels all) {
+    StoredImage.RegionDecoder ready = (region, _) -> all.part(region);
+    Orientation upright = Orientation.UPRIGHT;
+    return pictureOf(new StoredImage(all.width(), all.height(), upright, 0, ready), upright);
+  }
 
-    public int height() {
-      return (int) (orientation.transposed() ? stored.width() : stored.height());
-    }
-
-    /** It may wait until other threads have released their pictures. */
-    public Pixels decode(Region region) throws BadSampleException {
-      Region asStored = orientation.toStored(region, (int) stored.width(), (int) stored.height());
-      long turnedBytes =
-          orientation.equals(Orientation.UPRIGHT)
-              ? 0
-              : Pixels.bytesOf(region.width(), region.height());
-      if (stored.width() * stored.height() > MAX_USUAL_PIXELS) {
-        ScratchPool.stopMallocKeeping();
-      }
-      try {
-        Pixels pixels = stored.decoding().decode(asStored, bytes -> takeAll(bytes, turnedBytes));
-        return orientation.turnUpright(pixels, _ -> turned);
-      } catch (BatchbusException tooLittleMemory) {
-        throw new BadSampleException(
-            "it is too large: " + tooLittleMemory.getMessage(), tooLittleMemory);
-      }
-    }
-
-    /**
-     * Takes all memory at once, since threads that waited for a second part could block each other.
-     */
-    private MemorySegment takeAll(long bytes, long turnedBytes) {
-      MemorySegment all = decoded.take(bytes + turnedBytes, stored.libraryBytes());
-      turned = all.asSlice(bytes);
-      return all;
-    }
+  private Picture pictureOf(StoredImage stored, Orientation orientation) {
+    return new Picture(stored, orientation, codecs, planes, decoded);
   }
 
   /** Reads a file's header. The file must stay as it is for as long as the image is used. */
-  public Image open(MemorySegment file) throws BadSampleException {
+  public Picture open(MemorySegment file, Optional<SeekIndex> index) throws BadSampleException {
     release();
     long size = file.byteSize();
     FileBytes bytes =
         new FileBytes(file.isNative() ? file : encoded.take(size).asSlice(0, size).copyFrom(file));
     StoredImage stored;
     try {
-      stored = recognise(bytes);
+      stored = recognise(bytes, index);
     } catch (IndexOutOfBoundsException e) {
       throw new BadSampleException("the file is cut off within its header", e);
     }
@@ -102,12 +83,13 @@ public final class ImageDecoder implements AutoCloseable {
           "its header claims %d x %d pixels, and the limits are 1 to %s a side and %s in all"
               .formatted(width, height, Units.count(MAX_SIDE), Units.count(MAX_PIXELS)));
     }
-    return new Image(stored);
+    return pictureOf(stored, appliesOrientation ? stored.orientation() : Orientation.UPRIGHT);
   }
 
-  private StoredImage recognise(FileBytes file) throws BadSampleException {
+  private StoredImage recognise(FileBytes file, Optional<SeekIndex> index)
+      throws BadSampleException {
     if (file.has(0, "\377\330\377")) {
-      return Jpeg.open(file, codecs);
+      return Jpeg.open(file, index, codecs);
     } else if (file.has(0, "\211PNG\r\n\032\n")) {
       return Png.open(file, codecs);
     } else if (file.has(0, "RIFF") && file.has(8, "WEBP")) {
@@ -131,12 +113,14 @@ public final class ImageDecoder implements AutoCloseable {
   /** Invalidates the last image and its pixels, and lets other threads have their memory. */
   public void release() {
     decoded.release();
+    planes.release();
     encoded.release();
   }
 
   @Override
   public void close() {
     encoded.close();
+    planes.close();
     decoded.close();
   }
 }

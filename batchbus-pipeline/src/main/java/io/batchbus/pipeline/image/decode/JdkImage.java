@@ -60,7 +60,7 @@ final class JdkImage {
   }
 
   private static StoredImage onCanvas(ImageReader reader, int width, int height, Region place) {
-    return new StoredImage(
+    return StoredImage.ofPixels(
         width,
         height,
         Orientation.UPRIGHT,

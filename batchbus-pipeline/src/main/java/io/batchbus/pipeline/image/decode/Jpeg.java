@@ -1,23 +1,40 @@
 package io.batchbus.pipeline.image.decode;
 
+import io.batchbus.pipeline.cache.SeekIndexes;
+import io.batchbus.pipeline.cache.SeekIndexes.Fingerprint;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
+import java.lang.foreign.MemorySegment;
+import java.util.Optional;
+import java.util.zip.CRC32C;
 
-/** JPEG, through libjpeg-turbo. Only the wanted region is transformed and converted. */
-final class Jpeg {
+/** JPEG. The usual kinds are decoded to planes, and only as far as a region needs. */
+final class Jpeg implements StoredImage.PlaneDecoder {
   private static final int APP1 = 0xe1;
   private static final int START_OF_SCAN = 0xda;
   private static final int END_OF_IMAGE = 0xd9;
 
-  /** libjpeg smooths chroma as if the image ended at the region, so the region is made wider. */
-  private static final int MARGIN = 4;
+  /** Closer points of a seek index gain nothing. */
+  private static final int MIN_PIXELS_FOR_A_POINT = 256;
 
-  /** libjpeg moves a region's left edge back to a multiple of at most this. */
-  private static final int MAX_BLOCK_WIDTH = 32;
+  private final NativeCodecs.JpegFile file;
+  private final Planes.Sampling sampling;
+  private final Optional<SeekIndex> index;
+  private final NativeCodecs codecs;
 
-  private Jpeg() {}
+  private Jpeg(
+      NativeCodecs.JpegFile file,
+      Planes.Sampling sampling,
+      Optional<SeekIndex> index,
+      NativeCodecs codecs) {
+    this.file = file;
+    this.sampling = sampling;
+    this.index = index;
+    this.codecs = codecs;
+  }
 
-  static StoredImage open(FileBytes file, NativeCodecs codecs) throws BadSampleException {
+  static StoredImage open(FileBytes file, Optional<SeekIndex> index, NativeCodecs codecs)
+      throws BadSampleException {
     long frame = -1;
     FileBytes exif = null;
     long at = nextMarker(file, 2);
@@ -36,12 +53,19 @@ final class Jpeg {
     boolean hasEnd = hasEndMarker(file, at);
     int height = (int) file.bigEndian(frame + 5, 2);
     int width = (int) file.bigEndian(frame + 7, 2);
+    NativeCodecs.JpegFile whole =
+        new NativeCodecs.JpegFile(hasEnd ? file : withoutPadding(file), hasEnd, width, height);
+    boolean isSane =
+        Math.min(width, height) > 0 && (long) width * height <= ImageDecoder.MAX_PIXELS;
+    Optional<Planes.Sampling> sampling = isSane ? codecs.samplingOf(whole) : Optional.empty();
     return new StoredImage(
         width,
         height,
         exif == null ? Orientation.UPRIGHT : Orientation.fromExif(exif),
         libraryBytes(file, frame, at, (long) width * height),
-        (region, scratch) -> decode(file, hasEnd, width, height, region, scratch, codecs));
+        sampling.isPresent()
+            ? new Jpeg(whole, sampling.get(), index, codecs)
+            : anyKind(whole, codecs));
   }
 
   /** Returns the next marker that has a length. Like libjpeg, it passes over stray bytes. */
@@ -97,39 +121,49 @@ final class Jpeg {
     return file.slice(0, end);
   }
 
-  private static Pixels decode(
-      FileBytes file,
-      boolean hasEnd,
-      int width,
-      int height,
-      Region region,
-      ReadBuffer scratch,
-      NativeCodecs codecs)
-      throws BadSampleException {
-    int left = Math.max(0, region.left() - MARGIN);
-    int right = Math.min(width, region.left() + region.width() + MARGIN);
-    Region wider = new Region(left, region.top(), right - left, region.height());
-    Pixels target = Pixels.in(scratch, wider.width() + MAX_BLOCK_WIDTH, wider.height());
-    if (hasEnd) {
-      codecs.decode(NativeCodecs.Guard.JPEG, file, width, height, wider, target);
-    } else {
-      try {
-        codecs.decodeUnendedJpeg(withoutPadding(file), width, height, wider, target);
-      } catch (BadSampleException e) {
-        throw new BadSampleException("the JPEG is cut off", e);
+  @Override
+  public Planes.Sampling sampling() {
+    return sampling;
+  }
+
+  @Override
+  public Planes decode(Region region, ReadBuffer scratch) throws BadSampleException {
+    Planes planes = Planes.around(region, file.width(), file.height(), sampling);
+    planes = planes.in(scratch.take(planes.bytes()));
+    boolean isWhole = region.width() == file.width() && region.height() == file.height();
+    if (index.isEmpty() || isWhole || !file.hasEnd()) {
+      codecs.decodePlanes(file, region, planes, MemorySegment.NULL, false);
+      return planes;
+    }
+    SeekIndexes all = index.get().all();
+    CRC32C checksum = new CRC32C();
+    checksum.update(file.bytes().memory().asByteBuffer());
+    Fingerprint version = new Fingerprint((int) file.bytes().size(), (int) checksum.getValue());
+    Optional<MemorySegment> known = all.find(index.get().sample(), version);
+    MemorySegment points = known.orElseGet(() -> codecs.newPoints(pointBytes(all)));
+    if (codecs.decodePlanes(file, region, planes, points, known.isPresent())
+        && known.isEmpty()
+        && points.byteSize() > 0) {
+      all.put(index.get().sample(), version, points);
+    }
+    return planes;
+  }
+
+  private long pointBytes(SeekIndexes all) {
+    long useful = (long) file.width() * file.height() / MIN_PIXELS_FOR_A_POINT * Long.BYTES;
+    return Math.min(useful, all.roomFor(file.bytes().size()));
+  }
+
+  private static StoredImage.RegionDecoder anyKind(
+      NativeCodecs.JpegFile file, NativeCodecs codecs) {
+    return (region, scratch) -> {
+      Pixels pixels = Pixels.in(scratch, region.width(), region.height());
+      codecs.decodeJpeg(file, region, pixels);
+      if (codecs.decodedCmyk()) {
+        inksToRgb(pixels);
       }
-    }
-    Pixels pixels =
-        new Pixels(
-            target.memory(),
-            target.offset(region.left() - codecs.decodedLeft(), 0),
-            (long) codecs.decodedWidth() * Pixels.PIXEL_BYTES,
-            region.width(),
-            region.height());
-    if (codecs.decodedCmyk()) {
-      inksToRgb(pixels);
-    }
-    return pixels;
+      return pixels;
+    };
   }
 
   /** JPEG files hold inks inverted, as Photoshop writes them: 255 is no ink. */

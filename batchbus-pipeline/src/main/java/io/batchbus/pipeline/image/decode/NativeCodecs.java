@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.os.linux.MemoryFile;
+import io.batchbus.pipeline.cache.SeekIndexes;
 import io.batchbus.source.BadSampleException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -14,10 +15,12 @@ import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
+import java.lang.ref.Reference;
 import java.util.EnumMap;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,16 +30,22 @@ import org.jspecify.annotations.Nullable;
  * struct request:
  *   0 file   8 file_bytes   16 pixels   24 image_width   28 image_height
  *  32 left  36 top  40 width  44 height   48 orientation   52 cmyk   56 unended
- *  64 library_bytes   72 message[256]
+ *  64 library_bytes   72 planes   80 planes_top   84 planes_rows   88 across   92 down
+ *  96 has_planes   100 reduction   104 has_points   112 points   120 point_count
+ * 128 message[256]
  * </pre>
  */
 final class NativeCodecs {
   enum Guard {
     JPEG,
+    JPEG_PLANES,
+    PLANES,
     PNG,
     TIFF,
     WEBP
   }
+
+  record JpegFile(FileBytes bytes, boolean hasEnd, int width, int height) {}
 
   private static final int FILE = 0;
   private static final int FILE_BYTES = 8;
@@ -51,7 +60,17 @@ final class NativeCodecs {
   private static final int CMYK = 52;
   private static final int UNENDED = 56;
   private static final int LIBRARY_BYTES = 64;
-  private static final int MESSAGE = 72;
+  private static final int PLANES = 72;
+  private static final int PLANES_TOP = 80;
+  private static final int PLANES_ROWS = 84;
+  private static final int ACROSS = 88;
+  private static final int DOWN = 92;
+  private static final int HAS_PLANES = 96;
+  private static final int REDUCTION = 100;
+  private static final int HAS_POINTS = 104;
+  private static final int POINTS = 112;
+  private static final int POINT_COUNT = 120;
+  private static final int MESSAGE = 128;
   private static final int REQUEST_BYTES = MESSAGE + 256;
 
   private static final MethodHandle CALL =
@@ -60,6 +79,8 @@ final class NativeCodecs {
   private static @Nullable SymbolLookup guards;
 
   private final MemorySegment request = Arena.ofAuto().allocate(REQUEST_BYTES, Long.BYTES);
+  private final MemorySegment points =
+      Arena.ofAuto().allocate(SeekIndexes.MAX_INDEX_BYTES, Long.BYTES);
   private final Map<Guard, MemorySegment> functions = new EnumMap<>(Guard.class);
 
   NativeCodecs() {
@@ -110,21 +131,62 @@ final class NativeCodecs {
   /** Has a guard decode a region of an image of that size into the target. */
   void decode(Guard guard, FileBytes file, int width, int height, Region region, Pixels target)
       throws BadSampleException {
-    prepare(width, height, region, target);
+    prepare(width, height, region, target.address());
     call(guard, file);
   }
 
-  /** The same for a JPEG without an end marker. It is refused unless it holds the whole picture. */
-  void decodeUnendedJpeg(FileBytes file, int width, int height, Region region, Pixels target)
-      throws BadSampleException {
-    prepare(width, height, region, target);
-    request.set(JAVA_INT, UNENDED, 1);
+  /** Returns which planes it has, unless it is of a kind that is decoded straight to pixels. */
+  Optional<Planes.Sampling> samplingOf(JpegFile file) throws BadSampleException {
+    prepare(file.width, file.height, new Region(0, 0, 0, 0), 0);
+    call(Guard.JPEG_PLANES, file);
+    return request.get(JAVA_INT, HAS_PLANES) == 0
+        ? Optional.empty()
+        : Optional.of(
+            new Planes.Sampling(request.get(JAVA_INT, ACROSS), request.get(JAVA_INT, DOWN)));
+  }
+
+  void decodeJpeg(JpegFile file, Region region, Pixels target) throws BadSampleException {
+    prepare(file.width, file.height, region, target.address());
     call(Guard.JPEG, file);
   }
 
-  private void prepare(int width, int height, Region region, Pixels target) {
+  /** Returns memory for a seek index, which lasts until the next call. */
+  MemorySegment newPoints(long bytes) {
+    return points.asSlice(0, bytes);
+  }
+
+  /** Returns whether the points are now the file's seek index. */
+  boolean decodePlanes(
+      JpegFile file, Region region, Planes target, MemorySegment index, boolean isKnown)
+      throws BadSampleException {
+    prepare(region, target, 0);
+    request.set(JAVA_LONG, HAS_POINTS, isKnown ? 1 : 0);
+    request.set(JAVA_LONG, POINTS, index.address());
+    request.set(JAVA_LONG, POINT_COUNT, index.byteSize() / Long.BYTES);
+    call(Guard.JPEG_PLANES, file);
+    Reference.reachabilityFence(index);
+    return request.get(JAVA_LONG, HAS_POINTS) != 0;
+  }
+
+  /** The region counts in reduced pixels. */
+  void convert(Planes planes, Region region, int reduction, Pixels target) {
+    prepare(region, planes, target.address());
+    request.set(JAVA_INT, REDUCTION, reduction);
+    var _ = run(Guard.PLANES);
+  }
+
+  private void prepare(Region region, Planes planes, long pixels) {
+    prepare(planes.width(), planes.height(), region, pixels);
+    request.set(JAVA_LONG, PLANES, planes.memory().address());
+    request.set(JAVA_INT, PLANES_TOP, planes.top());
+    request.set(JAVA_INT, PLANES_ROWS, planes.rows());
+    request.set(JAVA_INT, ACROSS, planes.sampling().across());
+    request.set(JAVA_INT, DOWN, planes.sampling().down());
+  }
+
+  private void prepare(int width, int height, Region region, long pixels) {
     request.fill((byte) 0);
-    request.set(JAVA_LONG, PIXELS, target.address());
+    request.set(JAVA_LONG, PIXELS, pixels);
     request.set(JAVA_INT, IMAGE_WIDTH, width);
     request.set(JAVA_INT, IMAGE_HEIGHT, height);
     request.set(JAVA_INT, LEFT, region.left());
@@ -151,20 +213,34 @@ final class NativeCodecs {
     return new StoredImage(width, height, orientation, libraryBytes, decoder);
   }
 
+  /** One without an end marker is refused unless it holds the whole picture. */
+  private void call(Guard guard, JpegFile file) throws BadSampleException {
+    request.set(JAVA_INT, UNENDED, file.hasEnd ? 0 : 1);
+    try {
+      call(guard, file.bytes);
+    } catch (BadSampleException e) {
+      throw file.hasEnd ? e : new BadSampleException("the JPEG is cut off", e);
+    }
+  }
+
   private void call(Guard guard, FileBytes file) throws BadSampleException {
     request.set(JAVA_LONG, FILE, file.memory().address());
     request.set(JAVA_LONG, FILE_BYTES, file.size());
-    int decoded;
-    try {
-      decoded = (int) CALL.invokeExact(functions.get(guard), request.address());
-    } catch (Throwable e) {
-      throw new AssertionError(e);
-    }
-    if (decoded == 0) {
+    if (!run(guard)) {
       String message = request.getString(MESSAGE);
       throw new BadSampleException(
           "cannot decode the %s: %s"
-              .formatted(guard, message.isEmpty() ? "it is damaged" : message));
+              .formatted(
+                  guard == Guard.JPEG_PLANES ? Guard.JPEG : guard,
+                  message.isEmpty() ? "it is damaged" : message));
+    }
+  }
+
+  private boolean run(Guard guard) {
+    try {
+      return (int) CALL.invokeExact(functions.get(guard), request.address()) != 0;
+    } catch (Throwable e) {
+      throw new AssertionError(e);
     }
   }
 
@@ -182,14 +258,6 @@ final class NativeCodecs {
 
   long libraryBytes() {
     return request.get(JAVA_LONG, LIBRARY_BYTES);
-  }
-
-  int decodedLeft() {
-    return request.get(JAVA_INT, LEFT);
-  }
-
-  int decodedWidth() {
-    return request.get(JAVA_INT, WIDTH);
   }
 
   boolean decodedCmyk() {

@@ -38,7 +38,7 @@ final class Webp {
         || (!covers && frame.isEmpty())) {
       throw new BadSampleException("the WebP's headers disagree about its size");
     }
-    return new StoredImage(
+    return StoredImage.ofPixels(
         width,
         height,
         chunk(file, FIRST_CHUNK, "EXIF").map(Orientation::fromExif).orElse(Orientation.UPRIGHT),

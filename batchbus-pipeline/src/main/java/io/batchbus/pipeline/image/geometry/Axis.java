@@ -24,6 +24,11 @@ public record Axis(
     return new Axis(0, length, length, 0, length, 0, 1, length);
   }
 
+  /** Returns how many source pixels there are for each scaled one. */
+  public double shrinkage() {
+    return (double) sourceLength / (double) scaledLength;
+  }
+
   public long scaledPixel(int output, Border.Mode mode) {
     long pixel = first + (long) step * output;
     if (pixel >= shownFrom && pixel < shownTo) {

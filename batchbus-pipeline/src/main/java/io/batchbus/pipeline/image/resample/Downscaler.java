@@ -44,7 +44,11 @@ public final class Downscaler {
 
   private static Taps taps(int from, int to) {
     Taps taps = new Taps(to);
-    taps.compute(new Axis(0, from, to, 0, to, 0, 1, to), Filter.BILINEAR, Border.Mode.CONSTANT);
+    taps.compute(
+        new Axis(0, from, to, 0, to, 0, 1, to),
+        new Taps.Cells(1, 0, from),
+        Filter.BILINEAR,
+        Border.Mode.CONSTANT);
     return taps;
   }
 }

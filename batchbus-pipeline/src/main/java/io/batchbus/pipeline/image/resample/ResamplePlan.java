@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.image.resample;
 
+import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Geometry;
 
@@ -42,7 +43,7 @@ public final class ResamplePlan {
   int[] line = new int[0];
 
   /** Gets ready for one geometry, and returns the part of the source that it needs. */
-  public Region prepare(Geometry geometry, Normalize normalize) {
+  public Region prepare(Geometry geometry, Reduction reduction, Normalize normalize) {
     if (width != geometry.width() || height != geometry.height()) {
       width = Math.toIntExact(geometry.width());
       height = Math.toIntExact(geometry.height());
@@ -60,8 +61,11 @@ public final class ResamplePlan {
       fill[channel] = (float) (level * unit) * scale[channel] + bias[channel];
     }
     hasFill = geometry.border().fill() != 0;
-    across.compute(geometry.x(), geometry.filter(), geometry.border().mode());
-    down.compute(geometry.y(), geometry.filter(), geometry.border().mode());
+    Region squares = reduction.squares();
+    Taps.Cells columnCells = new Taps.Cells(reduction.factor(), squares.left(), squares.width());
+    Taps.Cells rowCells = new Taps.Cells(reduction.factor(), squares.top(), squares.height());
+    across.compute(geometry.x(), columnCells, geometry.filter(), geometry.border().mode());
+    down.compute(geometry.y(), rowCells, geometry.filter(), geometry.border().mode());
     int columns = across.sourceTo - across.sourceFrom;
     int needed = columns + across.maxCount + 2 * MAX_LANES;
     if (line.length < needed) {

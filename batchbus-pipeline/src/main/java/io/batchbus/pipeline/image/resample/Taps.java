@@ -11,6 +11,11 @@ import java.util.Arrays;
  * taps. It is reused from image to image.
  */
 final class Taps {
+  /**
+   * The source's pixels, each of which is the mean of that many of the picture's, in that stretch.
+   */
+  record Cells(int size, int start, int length) {}
+
   /** Each output's first source pixel, counted from {@link #sourceFrom}. */
   final int[] first;
 
@@ -36,9 +41,13 @@ final class Taps {
     windowStarts = new int[capacity];
   }
 
-  void compute(Axis axis, Filter filter, Border.Mode padding) {
-    double scale = (double) axis.sourceLength() / (double) axis.scaledLength();
-    double radius = Math.max(1, scale) * (filter == Filter.BICUBIC ? 2 : 1);
+  void compute(Axis axis, Cells cells, Filter filter, Border.Mode padding) {
+    double scale = axis.shrinkage() / cells.size;
+    double start = (double) (axis.sourceStart() - cells.start) / cells.size;
+    double end = start + (double) axis.sourceLength() / cells.size;
+    int firstCell = (int) Math.max(0, Math.round(start));
+    int cellCount = (int) Math.min(cells.length / cells.size, Math.round(end)) - firstCell;
+    double radius = filter == Filter.BICUBIC ? 2 * Math.max(1, scale) : Math.max(1, scale);
     int needed = (2 * (int) Math.ceil(radius) + 1) * first.length;
     if (weights.length < needed) {
       weights = new float[needed];
@@ -52,7 +61,7 @@ final class Taps {
       long pixel = i < axis.length() ? axis.scaledPixel(i, padding) : Axis.PADDING;
       count[i] = 0;
       if (pixel != Axis.PADDING) {
-        weigh(i, ((double) pixel + 0.5) * scale, radius, axis.sourceLength(), filter);
+        weigh(i, start - firstCell + ((double) pixel + 0.5) * scale, radius, cellCount, filter);
         maxCount = Math.max(maxCount, count[i]);
         from = Math.min(from, first[i]);
         to = Math.max(to, first[i] + count[i]);
@@ -66,8 +75,8 @@ final class Taps {
       // Padding points at its neighbour's pixels, so that nearby outputs always read nearby.
       first[i] = count[i] > 0 ? first[i] - from : i > 0 ? first[i - 1] : 0;
     }
-    sourceFrom = axis.sourceStart() + from;
-    sourceTo = axis.sourceStart() + to;
+    sourceFrom = firstCell + from;
+    sourceTo = firstCell + to;
   }
 
   /** Returns whether each output vector's first pixels lie within two vectors of the source. */

@@ -4,14 +4,17 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.batchbus.pipeline.cache.SeekIndexes;
 import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
 import java.awt.image.BufferedImage;
 import java.io.IOException;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 import java.util.SplittableRandom;
 import java.util.stream.Stream;
 import javax.imageio.ImageIO;
@@ -21,6 +24,9 @@ import org.junit.jupiter.api.io.TempDir;
 /** The Python tests compare whole images with Pillow. These tie every crop to the whole image. */
 class RegionsTest {
   private final SplittableRandom random = new SplittableRandom(1);
+
+  /** All files count as versions of one sample, so each finds the index of the one before. */
+  private final SeekIndexes indexes = new SeekIndexes(() -> 1);
 
   @Test
   void aCropOfNoiseIsExactlyThatPartOfTheWhole(@TempDir Path folder) throws Exception {
@@ -36,6 +42,7 @@ class RegionsTest {
         }
       }
     }
+    assertTrue(indexes.counters().getOrDefault("seek_index_hits", 0L) > 700);
   }
 
   @Test
@@ -58,7 +65,9 @@ class RegionsTest {
   private void compareCrops(Path file, int crops) throws BadSampleException {
     try (ImageDecoder whole = new ImageDecoder(true);
         ImageDecoder part = new ImageDecoder(true)) {
-      ImageDecoder.Image image = whole.open(LocalFiles.read(file, ReadBuffer.HEAP));
+      MemorySegment bytes = LocalFiles.read(file, ReadBuffer.HEAP);
+      Optional<SeekIndex> index = Optional.of(new SeekIndex(indexes, 0));
+      Picture image = whole.open(bytes, Optional.empty());
       Pixels all = image.decode(new Region(0, 0, image.width(), image.height()));
       for (int i = 0; i < crops; i++) {
         int left = random.nextInt(image.width());
@@ -71,7 +80,7 @@ class RegionsTest {
                 1 + random.nextInt(image.height() - top));
         assertArrayEquals(
             colours(all.part(crop)),
-            colours(part.open(LocalFiles.read(file, ReadBuffer.HEAP)).decode(crop)),
+            colours(part.open(bytes, index).decode(crop)),
             file + " " + crop);
       }
     }

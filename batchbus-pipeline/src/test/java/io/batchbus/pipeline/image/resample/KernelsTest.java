@@ -3,6 +3,7 @@ package io.batchbus.pipeline.image.resample;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 
 import io.batchbus.pipeline.image.decode.Pixels;
+import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
 import io.batchbus.pipeline.image.geometry.Border;
 import io.batchbus.pipeline.image.geometry.CenterCrop;
@@ -33,6 +34,7 @@ class KernelsTest {
               new CenterCrop(
                       new Size(side + 9, side), new Border(Border.Mode.values()[round % 4], 0))
                   .apply(geometry, new SampleRandom(round)),
+              Reduction.NONE,
               Normalize.of(List.of(0.4, 0.5, 0.6), List.of(0.2)));
       Pixels source =
           new Pixels(
