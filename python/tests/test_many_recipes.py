@@ -3,6 +3,7 @@
 import collections
 import json
 import os
+import random
 import sys
 import time
 import zlib
@@ -11,8 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import soundfile
+from PIL import Image
 
 import batchbus
+from batchbus._produce.context import seed_globals
+from batchbus._steps import saving
 from pictures import film, save
 from processes import cli, eventually, stop, streams
 
@@ -124,6 +128,33 @@ def test_python_steps_that_recipes_begin_with_run_once(photos):
     stats = together_and_alone(photos, recipes)
     taken = [each["counters"]["python_shared"] for each in stats]
     assert (sum(taken), taken[-1]) == (2 * COUNT + COUNT, 0)
+
+
+@pytest.mark.usefixtures("unseeded")
+@pytest.mark.filterwarnings("ignore:these steps of the recipe run in Python")
+def test_a_columns_steps_run_once_whatever_the_other_fields_are(photos):
+    text = {"from": "label", "steps": [lambda label: label + np.random.random(2)]}
+    recipes = [{"image": [crop(16), *more], "a": text, "b": text} for more in ([], [noisy])]
+    loaders = [load(photos, recipe, seed=1, fields=("index", "a", "b")) for recipe in recipes]
+    for ours, theirs in zip(*loaders, strict=True):
+        np.testing.assert_equal(ours, theirs)
+        assert (ours[1] != ours[2]).all()
+    assert sum(each.stats()["counters"]["python_shared"] for each in loaders) == 2 * COUNT
+
+
+def test_a_palette_with_alpha_is_not_passed_on():
+    picture = Image.new("RGBA", (2, 2), (1, 2, 3, 4))
+    assert saving.save(picture.quantize()) is None
+    assert saving.save(picture.convert("RGB").quantize()) is not None
+
+
+def test_a_step_draws_alike_in_jobs_with_and_without_torch(monkeypatch):
+    pytest.importorskip("torch")
+    seed_globals(1)
+    expected = random.random()
+    monkeypatch.delitem(sys.modules, "torch")
+    seed_globals(1)
+    assert random.random() == expected
 
 
 class Remembers:

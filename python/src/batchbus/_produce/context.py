@@ -51,8 +51,9 @@ class ProducerContext:
 def seed_globals(number: int) -> None:
     random.seed(number)
     np.random.seed([random.getrandbits(32) for _ in range(2)])  # Each library gets another seed.
+    for_torch = random.getrandbits(63)  # Later numbers must not depend on what is imported.
     if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(random.getrandbits(63))
+        torch.default_generator.manual_seed(for_torch)
 
 
 def seed_generator(generator: Any, number: int) -> None:

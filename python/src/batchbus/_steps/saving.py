@@ -30,9 +30,10 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
     def _survives(self, value: Any) -> bool:
-        """A copy may lack attributes, or have other strides, or memory of its own."""
+        """A copy may lack attributes or a palette's alpha, or have other strides or own memory."""
         if is_picture(value):
-            return set(vars(value)) <= set(vars(sys.modules["PIL.Image"].new("L", (1, 1))))
+            usual = vars(sys.modules["PIL.Image"].new("L", (1, 1)))
+            return set(vars(value)) <= set(usual) and getattr(value.palette, "mode", "RGB") == "RGB"
         if is_tensor(value):
             return self._is_apart(value.numpy())
         return not isinstance(value, np.ndarray) or (value.flags.forc and self._is_apart(value))

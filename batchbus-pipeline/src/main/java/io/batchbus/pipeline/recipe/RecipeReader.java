@@ -16,8 +16,10 @@ import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.stage.ModelCall;
 import io.batchbus.pipeline.stage.PythonCall;
+import io.batchbus.source.SampleRandom;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -42,6 +44,9 @@ final class RecipeReader {
   private final Path folder;
   private final Optional<ElementType> chosenType;
   private final boolean allowsPython;
+
+  /** For each input, how many fields with Python steps are from it so far. */
+  private final Map<String, Integer> pythonReaders = new HashMap<>();
 
   RecipeReader(
       CheckedRecipe recipe, Path folder, Optional<ElementType> chosenType, boolean allowsPython) {
@@ -133,6 +138,7 @@ final class RecipeReader {
   private void readPython(String name, String output, StepOptions field, List<RecipeValue> steps) {
     StepOptions step = PythonCall.optionsOf(steps.removeLast());
     String source = field.has("from") ? field.text("from") : name;
+    long draws = nextDraws(source);
     Optional<ElementType> wanted = Optional.empty();
     if (!steps.isEmpty() || MEDIA_TYPES.stream().map(MediaType::name).anyMatch(source::equals)) {
       recipe.kind = kindOf(name, field);
@@ -148,10 +154,17 @@ final class RecipeReader {
           "is what its function makes of %s. Leave views, dtype and channels_last out"
               .formatted(source));
     }
-    PythonCall call = new PythonCall(output, source, step, wanted, field.isOn("channels_last"));
+    PythonCall call =
+        new PythonCall(output, source, step, draws, wanted, field.isOn("channels_last"));
     recipe.augments |= call.isRandom();
     recipe.calls.add(call);
     recipe.chains.add(call);
+  }
+
+  /** Fields from other inputs do not count, so recipes that differ in those draw alike here. */
+  private long nextDraws(String source) {
+    long place = pythonReaders.merge(source, 1, Integer::sum);
+    return source.chars().asLongStream().reduce(place, SampleRandom::hash);
   }
 
   private void add(Output<?> output, List<RecipeValue> steps) {

@@ -49,7 +49,7 @@ final class CommonSteps implements AutoCloseable {
     PythonCall call = target.call();
     keys =
         input.stream()
-            .flatMap(text -> call.groups().stream().map(digest -> digest + call.number() + text))
+            .flatMap(text -> call.groups().stream().map(digest -> digest + call.draws() + text))
             .toList();
     joined.addAll(keys);
     shared.join(keys);
@@ -90,7 +90,7 @@ final class CommonSteps implements AutoCloseable {
 
   private Optional<List<PythonItem>> advance(Progress from, int end, StageContext context) {
     List<PythonItem> items = new ArrayList<>(from.items);
-    int call = target.call().number();
+    PythonCall call = target.call();
     List<Claim> claims =
         shared.claim(
             items.stream()

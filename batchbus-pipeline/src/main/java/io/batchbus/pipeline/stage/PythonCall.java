@@ -17,12 +17,14 @@ import java.util.Optional;
  *     the {@code names} of the functions, the digests of their {@code groups}, whether they may be
  *     {@code random}, the options of the {@code input} that they take, and the {@code mean} and
  *     {@code std} that they end with
+ * @param draws chooses its random numbers. No other call of the recipe has the same
  * @param wanted the element type that the job has asked for
  */
 public record PythonCall(
     String field,
     String source,
     StepOptions step,
+    long draws,
     Optional<ElementType> wanted,
     boolean isChannelsLast)
     implements StageCall, Chain {

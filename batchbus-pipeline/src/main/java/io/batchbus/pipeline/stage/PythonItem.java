@@ -14,10 +14,10 @@ record PythonItem(Function<String, MemorySegment> row, int view, VaryingTensors.
     return (int) row.apply(PythonStage.ORIGIN.name()).get(JAVA_LONG, 0);
   }
 
-  /** Returns a seed that is not negative, for the Python call with that number. */
-  long seed(int call) {
+  /** Returns a seed that is not negative, for that call. */
+  long seed(PythonCall call) {
     long ofRow = row.apply(PythonStage.ORIGIN.name()).getAtIndex(JAVA_LONG, 1);
-    return SampleRandom.hash(SampleRandom.hash(ofRow, call), view) >>> 1;
+    return SampleRandom.hash(SampleRandom.hash(ofRow, call.draws()), view) >>> 1;
   }
 
   /** Returns it with the result of some steps, as a worker has saved that. */

@@ -54,7 +54,7 @@ final class PythonRequest {
     memory.set(JAVA_LONG, STEP_AT, -1);
     for (PythonItem item : items) {
       memory.asSlice(at).copyFrom(item.value().memory());
-      described.add(List.of(item.seed(target.call.number()), item.value().shape(), at));
+      described.add(List.of(item.seed(target.call), item.value().shape(), at));
       at += aligned(item.value().memory().byteSize());
     }
   }
