@@ -191,6 +191,43 @@ def test_the_consumer_still_normalizes_and_mixes(photos):
     np.testing.assert_allclose(images.mean(0), expected.mean(0), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        [v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize([123, 116, 103], [58, 57, 56])],
+        [*FLOATS, NORMALIZE, v2.Normalize([0.5], [2])],
+    ],
+    ids=["unscaled", "twice"],
+)
+def test_the_consumer_normalizes_as_the_last_steps_would(photos, tail):
+    recipe = compose(CROP, ImageOps.invert, *tail)
+    ours = epoch(photos, {"image": recipe}, normalize=True)["image"]
+    np.testing.assert_allclose(ours, plainly(photos, recipe), atol=1e-5)
+
+
+@pytest.mark.parametrize("between", [[], [ImageOps.invert]], ids=["native", "python"])
+def test_the_consumer_gives_no_field_the_normalize_of_another(photos, between):
+    usual = compose(CROP, *between, TENSOR, NORMALIZE)
+    other = compose(CROP, *between, TENSOR, transforms.Normalize([0.5], [0.5]))
+    with pytest.raises(batchbus.Error, match="one Normalize for all of its pictures"):
+        epoch(photos, fields_from("image", a=usual, b=other), normalize=True)
+    recipe = fields_from("image", size=[lambda picture: picture.size], a=usual, b=usual)
+    ours = epoch(photos, recipe, normalize=True)
+    np.testing.assert_allclose(ours["b"], plainly(photos, usual), atol=1e-5)
+
+
+def test_masks_and_boxes_beside_a_picture_keep_their_values(photos):
+    def annotate(picture):
+        boxes = tv_tensors.BoundingBoxes([[1.0, 2, 3, 4]], format="xyxy", canvas_size=(8, 8))
+        return picture, tv_tensors.Mask(torch.full((1, 8, 8), 7, dtype=torch.uint8)), boxes
+
+    with batchbus.load(photos, [CROP, annotate, NORMALIZE], 1, dtype="float16") as loader:
+        (_, mask, boxes), _ = next(iter(loader))
+    assert (mask.unique().tolist(), boxes.tolist()) == ([7], [[[1, 2, 3, 4]]])
+    with pytest.raises(batchbus.Error, match="channels x height x width"):
+        batchbus.load(photos, [CROP, lambda picture: (picture, np.ones(4)), NORMALIZE])
+
+
 def test_load_says_once_which_steps_run_in_python_and_keeps_an_eval_order(photos):
     resize = transforms.Resize((5, 5), transforms.InterpolationMode.LANCZOS)
     recipe = compose(CROP, resize, transforms.PILToTensor())

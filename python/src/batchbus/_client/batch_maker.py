@@ -160,7 +160,10 @@ def _usual_fields(welcome: replies.Welcome) -> list[str]:
 def _scaling_for(name: str, normalize: Any, welcome: replies.Welcome) -> Scaling | None:
     if normalize is True:
         if not welcome.info.mean:
-            raise OptionError(f'stream "{name}" has no recipe. Pass normalize=(mean, std)')
+            raise OptionError(
+                f'stream "{name}" has no recipe with one Normalize for all of its pictures. '
+                "Pass normalize=(mean, std), or leave normalize out"
+            )
         normalize = welcome.info.mean, welcome.info.deviation
     elif normalize is None or normalize is False:
         return None

@@ -133,9 +133,22 @@ def _tail(steps: list[Any]) -> int:
 
 def _scaling(call: StepCall) -> dict[str, list[float]]:
     """Return what a consumer that has asked for bytes normalises them with."""
-    found = [*filter(None, map(_statistics, call.steps[call.tail :])), call.normalize]
-    mean, std = found[0] or ([0.0], [1.0])
-    if len(found) > 2:
-        return {}
+    tail = call.steps[call.tail :]
+    mean, std = np.zeros(1), np.array([1 / 255 if _keeps_levels(tail) else 1.0])
+    for then_mean, then_std in filter(None, [*map(_statistics, tail), call.normalize]):
+        if len({1, len(mean), len(then_mean)}) > 2:
+            return {}  # The first sample reports that mistake.
+        mean, std = mean + std * then_mean, std * then_std
     channels = 3 if len(mean) == 1 else 1
-    return {"mean": mean * channels, "std": std * channels}
+    return {"mean": mean.tolist() * channels, "std": std.tolist() * channels}
+
+
+def _keeps_levels(tail: list[Any]) -> bool:
+    """Tell whether it makes floats from 0 to 255 of a picture."""
+    for step in tail:
+        name = known_name(step)
+        if name in ("ToTensor", "MaybeToTensor", "ConvertImageDtype"):
+            return False
+        if name == "ToDtype" and str(step.dtype) != "torch.uint8":
+            return not step.scale
+    return False

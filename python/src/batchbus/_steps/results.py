@@ -36,6 +36,16 @@ def is_picture(value: object) -> bool:
     return module is not None and isinstance(value, module.Image)
 
 
+def is_annotation(value: object) -> bool:
+    """Tell whether torchvision knows it as a mask, boxes or the like, which it never scales."""
+    module = sys.modules.get("torchvision.tv_tensors")
+    return (
+        module is not None
+        and isinstance(value, module.TVTensor)
+        and not isinstance(value, module.Image | module.Video)
+    )
+
+
 def is_rgb(value: Any) -> bool:
     """Tell whether it is a PIL image or an array with three bytes for each pixel."""
     if type(value) is np.ndarray:
@@ -89,7 +99,7 @@ def _result(key: str, value: Any, wanted: str, is_channels_last: bool) -> Result
     if is_bfloat:
         value = value.float() if wanted else value.view(sys.modules["torch"].int16)
     array = _array(value, "it returned" if key.startswith(NO_KEY) else f"its {key!r} is")
-    if wanted:
+    if wanted and not (is_annotation(value) and array.dtype.kind != "f"):
         array = _converted(array, wanted)
     if is_channels_last and array.ndim >= 3:
         array = np.moveaxis(array, -3, -1)

@@ -50,11 +50,14 @@ class StepRunner:
         return value
 
     def _normalized(self, value: Any) -> Any:
-        if self._call.normalize is None:
+        if self._call.normalize is None or results.is_annotation(value):
             return value
         array = np.asarray(value)
-        if array.dtype.kind != "f":
-            raise results.UnfitResult("Normalize needs a picture or floats. Return one of those")
+        if array.dtype.kind != "f" or array.ndim < 3:
+            raise results.UnfitResult(
+                "Normalize needs a picture or floats of channels x height x width. "
+                "Return one of those"
+            )
         mean, std = (np.array(each, array.dtype)[:, None, None] for each in self._call.normalize)
         return (array - mean) / std
 

@@ -107,7 +107,7 @@ public final class CheckedRecipe {
     return builtInName.isPresent();
   }
 
-  public Chain firstChain() {
+  Chain firstChain() {
     return chains.getFirst();
   }
 

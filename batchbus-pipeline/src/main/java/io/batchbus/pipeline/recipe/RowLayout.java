@@ -1,12 +1,15 @@
 package io.batchbus.pipeline.recipe;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.ElementType;
 import io.batchbus.pipeline.fetch.SampleFetcher;
+import io.batchbus.pipeline.sample.Chain;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.SamplePreparer;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.SourceField;
+import io.batchbus.pipeline.stage.PythonCall;
 import io.batchbus.pipeline.stage.PythonStage;
 import io.batchbus.pipeline.stage.SharedResults;
 import io.batchbus.pipeline.stage.StageContext;
@@ -154,6 +157,36 @@ public final class RowLayout implements AutoCloseable {
             .filter(each -> each.isShared() && each.chain().isChannelsLast())
             .map(Output::name);
     return Stream.concat(decoded, stages.channelsLast().stream()).toList();
+  }
+
+  /** Returns the chain whose mean and deviation suit all pictures of bytes, if there is one. */
+  public Optional<Chain> commonScaling() {
+    List<Chain> chains = recipeFields().stream().flatMap(this::scalingOf).toList();
+    Chain first = chains.isEmpty() ? recipe.firstChain() : chains.getFirst();
+    boolean isCommon =
+        chains.stream()
+            .filter(each -> each.mean().size() == first.mean().size())
+            .allMatch(
+                each ->
+                    each.mean().equals(first.mean()) && each.deviation().equals(first.deviation()));
+    return Optional.of(first).filter(_ -> isCommon);
+  }
+
+  /** Returns the field's chain, if a consumer could normalise the field by it. */
+  private Stream<Chain> scalingOf(Field field) {
+    List<Integer> shape = field.shape();
+    if (field.type() != ElementType.UINT8 || shape.size() < 3) {
+      return Stream.empty();
+    }
+    int channels = shape.get(shape.size() - (channelsLast().contains(field.name()) ? 1 : 3));
+    return Stream.<Chain>concat(
+            recipe.outputs.stream()
+                .filter(each -> each.name().equals(field.name()))
+                .map(Output::chain),
+            recipe
+                .calls(PythonCall.class)
+                .filter(call -> stages.namesOf(call.field()).contains(field.name())))
+        .filter(chain -> chain.mean().size() == channels);
   }
 
   /** Returns the fields that are decoded from a sample's file. Some may be hidden ones. */

@@ -126,8 +126,12 @@ public final class CatalogSource implements IndexedSource {
   @Override
   public RowSchema schema() {
     List<RowSchema.Role> roles = fields().stream().map(this::roleOf).toList();
-    Chain first = recipe.firstChain();
-    return new RowSchema(roles, classes().size(), first.mean(), first.deviation());
+    Optional<Chain> scaling = layout.commonScaling();
+    return new RowSchema(
+        roles,
+        classes().size(),
+        scaling.map(Chain::mean).orElse(List.of()),
+        scaling.map(Chain::deviation).orElse(List.of()));
   }
 
   private RowSchema.Role roleOf(Field field) {
