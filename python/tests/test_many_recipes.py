@@ -6,6 +6,7 @@ import os
 import random
 import sys
 import time
+import types
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ from PIL import Image
 
 import batchbus
 from batchbus._produce.context import seed_globals
-from batchbus._steps import saving
+from batchbus._steps import groups, saving
 from pictures import film, save
 from processes import cli, eventually, stop, streams
 
@@ -164,6 +165,21 @@ class Remembers:
 
     def recall(self, array):
         return array - self.last
+
+
+def test_a_step_is_not_shared_if_a_later_one_changes_what_it_reads():
+    config = types.SimpleNamespace(gain=1, last=0)
+
+    def scale(value):
+        return value * config.gain
+
+    def adjust(value):
+        config.gain = value.std()
+        return value
+
+    assert [each.places for each in groups.cut([scale, adjust], "")] == [range(2)]
+    assert len(groups.cut([scale, lambda value: value + config.gain], "")) == 2
+    assert len(groups.cut([scale, Remembers().draw], "")) == 2
 
 
 class Odd:

@@ -71,7 +71,8 @@ class Identity:
         self.write_only: list[str] = []  # Written by the loader, perhaps for the script to read.
         self.has_caches = False
         self.has_own_code = False  # It has code that is not from an installed library.
-        self.stores = False  # That code sets an attribute, or an item or a variable outside it.
+        self.stores: set[str] = set()  # The variables and .attributes that this code sets or fills.
+        self.reads: set[str] = set()  # Those that it names.
         self.objects: set[int] = set()  # The ids of all that it reaches and that could change.
         self.open_objects: set[int] = set()  # Those of which it does more than read some entries.
         self.generators: list[Any] = []  # Augmentations' generators. Their states are ignored.

@@ -7,12 +7,13 @@ from batchbus._identity.usage import CodeUsage
 
 def describe(found: Identity, usage: CodeUsage, kinds: list[type]) -> None:
     """Record counters, caches and write-only variables, in globals and in those classes."""
-    found.has_own_code, found.stores = usage.has_own_code, usage.sets_attributes
+    found.has_own_code, found.stores = usage.has_own_code, usage.attributes_set
+    found.reads = usage.own.variables | {f".{name}" for name in usage.own.attributes}
     for kind in (None, *kinds):
         changes = usage.own_changes(kind, set() if kind is None else code.library_names(kind))
         prefix = "" if kind is None else kind.__name__
         stored = changes.assigned | changes.filled
-        found.stores |= bool(stored)
+        found.stores |= stored
         counters = (changes.advanced & changes.consulted) - changes.rewound
         found.counters += [prefix + name for name in sorted(counters)]
         found.has_caches |= bool(stored & changes.consulted)

@@ -87,13 +87,14 @@ class CodeUsage:
         return bool(self._own_code)
 
     @property
-    def sets_attributes(self) -> bool:
-        return any(
-            op.kind == "STORE_ATTR"
+    def attributes_set(self) -> set[str]:
+        return {
+            f".{op.value}"
             for code, _ in self._own_code
             for inner in nested(code)
             for op in instructions_of(inner)
-        )
+            if op.kind == "STORE_ATTR"
+        }
 
     def is_reflected(self, holder: str | None) -> bool:
         holders = {holder, *self._aliases.get(holder or "", ())}

@@ -46,6 +46,10 @@ def cut(steps: Sequence[Step], digest: str) -> list[StepGroup]:
 
 
 def _may_tell(earlier: Identity, later: Identity, everywhere: set[int]) -> bool:
-    return bool(earlier.open_objects & later.objects - everywhere) or (
-        earlier.stores and later.has_own_code
+    """The later step may also leave something for the earlier one, at the next sample."""
+    return bool(
+        earlier.open_objects & later.objects - everywhere
+        or (earlier.stores and later.has_own_code)
+        or later.stores & earlier.reads
+        or (later.stores and later.open_objects & earlier.objects - everywhere)
     )
