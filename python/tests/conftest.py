@@ -79,6 +79,8 @@ def class_cache(swatches, tmp_path_factory):
             finally:
                 server.clean_up()
             part.rename(cache)
+        # Or the first test with the users' JVM would start this in the background.
+        (cache.parent / "precompiling").touch()
     return cache
 
 

@@ -107,7 +107,7 @@ class _Actor:
         for line in self._process.stdout:
             if line.startswith("working for"):
                 self._is_known.set()
-            elif not line.startswith("WARNING: Using incubator"):
+            else:
                 print(line, end="", flush=True)
                 self._failure = line[7:].strip() if line.startswith("error: ") else self._failure
         if self._process.wait() < 0 or self._is_known.is_set():

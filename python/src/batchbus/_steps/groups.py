@@ -18,7 +18,7 @@ _DIGITS = 24
 
 class StepGroup(NamedTuple):
     places: range
-    digest: str  # Of its steps and all earlier ones.
+    digest: str  # Of its steps and all earlier ones. Without one, no other recipe shares it.
     generators: list[Any]
 
 
@@ -43,6 +43,12 @@ def cut(steps: Sequence[Step], digest: str) -> list[StepGroup]:
         digest = report.digest(identity.parts | {"": digest})[:_DIGITS]
         groups.append(StepGroup(range(start, end), digest, identity.generators))
     return groups
+
+
+def are_apart(fields: Sequence[Sequence[Step]]) -> bool:
+    """Tell whether no field's steps can leave anything for those of another."""
+    pairs = itertools.permutations(map(identify, fields), 2) if len(fields) > 1 else ()
+    return not any(_may_tell(*pair, identify([]).objects) for pair in pairs)
 
 
 def _may_tell(earlier: Identity, later: Identity, everywhere: set[int]) -> bool:

@@ -41,7 +41,7 @@ class HostStarter:
         self._digest = report.digest(identity.parts)
         self._doubt = _doubt(identity)
         # For each call, what the server compares with the first steps of other recipes.
-        self.groups = [[each.digest for each in own if not self._doubt] for own in found]
+        self.groups = [[each.digest for each in own if each.digest and not self._doubt] for own in found]
         parts = {"steps": self._digest}
         if self._doubt:
             _private_recipes[self._digest] += 1
@@ -115,6 +115,8 @@ def _inspect(calls: Sequence[StepCall]) -> _Inspection:
     try:
         identity = walker.identify(roots, False, "{} of {}".format(*rank_and_size()))
         found = [groups.cut(call.steps[: call.tail], call.form.name) for call in calls]
+        if not groups.are_apart([call.steps[: call.tail] for call in calls]):
+            found = [[each._replace(digest="") for each in own] for own in found]
     except walker.WalkTimeout:
         found = [[StepGroup(range(call.tail), "", [])] for call in calls]
         identity = Identity()

@@ -1,123 +1,45 @@
 package io.batchbus.cli;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.cli.demo.DemoCommand;
-import io.batchbus.cli.inspect.CheckCommand;
-import io.batchbus.cli.inspect.DoctorCommand;
-import io.batchbus.cli.inspect.PreviewCommand;
-import io.batchbus.cli.inspect.ProfileCommand;
-import io.batchbus.cli.monitor.LsCommand;
-import io.batchbus.cli.monitor.MetricsCommand;
-import io.batchbus.cli.monitor.StopCommand;
-import io.batchbus.cli.monitor.TopCommand;
-import io.batchbus.cli.serve.HostCommand;
-import io.batchbus.cli.serve.ServeCommand;
-import io.batchbus.cli.serve.WorkCommand;
-import io.batchbus.cli.sweep.RunCommand;
+import io.batchbus.cli.serve.LoadServer;
 import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.spec.MisuseException;
-import io.batchbus.pipeline.spec.OptionException;
-import io.batchbus.text.Printable;
 import java.util.List;
-import java.util.Objects;
 import java.util.Optional;
-import picocli.CommandLine;
-import picocli.CommandLine.Command;
-import picocli.CommandLine.ParameterException;
-import picocli.CommandLine.ScopeType;
-import picocli.CommandLine.UnmatchedArgumentException;
+import java.util.OptionalInt;
 
-/** Parses the command line. It exits with 0, with 1 after a failure, or with 2 after a misuse. */
-@Command(
-    name = "batchbus",
-    description = "Prepares each training batch once, for every training job on the machine.",
-    mixinStandardHelpOptions = true,
-    versionProvider = Main.Version.class,
-    scope = ScopeType.INHERIT,
-    sortOptions = false,
-    abbreviateSynopsis = true)
+/** It exits with 0, with 1 after a failure, or with 2 after a misuse. */
 final class Main {
-  private static final List<Class<?>> COMMANDS =
-      List.of(
-          ServeCommand.class,
-          RunCommand.class,
-          LsCommand.class,
-          TopCommand.class,
-          StopCommand.class,
-          CheckCommand.class,
-          PreviewCommand.class,
-          ProfileCommand.class,
-          DoctorCommand.class,
-          MetricsCommand.class,
-          WorkCommand.class,
-          DemoCommand.class,
-          HostCommand.class);
-
   private Main() {}
 
   static void main(String[] arguments) {
     ProcessLimits.load();
     try {
       OldGarbage.collectInBackground();
-      System.exit(execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
-    } catch (Error e) {
-      System.err.println("error: " + ProcessLimits.explain(e).orElseThrow(() -> e));
-      System.exit(1);
+      if (!LoadServer.ARGUMENTS.equals(List.of(arguments))) {
+        System.exit(
+            CommandParser.execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
+      }
+      LoadServer.run();
+      System.exit(0);
+    } catch (RuntimeException | Error e) {
+      System.exit(report(e).orElseGet(() -> reportCrash(e)));
     }
   }
 
-  private static int execute(String[] words) {
-    // Each command that picocli has to inspect costs start-up time.
-    List<Class<?>> named =
-        COMMANDS.stream()
-            .filter(each -> (words[0] + "Command").equalsIgnoreCase(each.getSimpleName()))
-            .toList();
-    CommandLine line = new CommandLine(new Main());
-    (named.isEmpty() ? COMMANDS : named).forEach(line::addSubcommand);
-    line.setExpandAtFiles(false)
-        .setCaseInsensitiveEnumValuesAllowed(true)
-        .setUsageHelpLongOptionsMaxWidth(26)
-        .setParameterExceptionHandler((e, _) -> misuse(e))
-        .setExecutionExceptionHandler(
-            (e, command, _) -> {
-              if (e instanceof OptionException) {
-                return misuse(new ParameterException(command, e.getMessage()));
-              }
-              Optional<String> limit = ProcessLimits.explain(e);
-              if (limit.isEmpty() && !(e instanceof BatchbusException)) {
-                throw e;
-              }
-              System.err.println("error: " + limit.orElse(e.getMessage()));
-              return e instanceof MisuseException ? 2 : 1;
-            });
-    return line.execute(words);
+  /** Prints a failure that needs no stack trace, and returns the exit status for it. */
+  static OptionalInt report(Throwable failure) {
+    Optional<String> limit = ProcessLimits.explain(failure);
+    if (limit.isEmpty() && !(failure instanceof BatchbusException)) {
+      return OptionalInt.empty();
+    }
+    System.err.println("error: " + limit.orElse(failure.getMessage()));
+    return OptionalInt.of(failure instanceof MisuseException ? 2 : 1);
   }
 
-  private static int misuse(ParameterException e) {
-    System.err.println("error: " + Printable.of(String.valueOf(e.getMessage())));
-    if (e instanceof UnmatchedArgumentException unknown
-        && e.getCommandLine().getCommand() instanceof RunCommand) {
-      unknown.printSuggestions(e.getCommandLine().getErr());
-      System.err.println("The jobs' command and its options go after --");
-    } else if (String.valueOf(e.getMessage()).contains("--batch")) {
-      System.err.println("Each consumer chooses its own batch size.");
-    } else if (e instanceof UnmatchedArgumentException unknown
-        && !unknown.isUnknownOption()
-        && e.getCommandLine().getCommandSpec().positionalParameters().stream()
-            .anyMatch(each -> each.paramLabel().equals("SOURCE"))) {
-      System.err.println("There is one SOURCE. Put a pattern in quotes, or join several with ::");
-    } else {
-      UnmatchedArgumentException.printSuggestions(e, e.getCommandLine().getErr());
-    }
-    System.err.println("See: " + e.getCommandLine().getCommandSpec().qualifiedName() + " --help");
-    return 2;
-  }
-
-  static final class Version implements CommandLine.IVersionProvider {
-    @Override
-    public String[] getVersion() {
-      String version = Main.class.getPackage().getImplementationVersion();
-      return new String[] {"batchbus " + Objects.requireNonNullElse(version, "(unpackaged)")};
-    }
+  private static int reportCrash(Throwable failure) {
+    Thread thread = Thread.currentThread();
+    thread.getUncaughtExceptionHandler().uncaughtException(thread, failure);
+    return 1;
   }
 }

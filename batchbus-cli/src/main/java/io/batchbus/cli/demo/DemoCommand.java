@@ -7,14 +7,11 @@ import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.Callable;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -43,8 +40,7 @@ public final class DemoCommand implements Callable<Integer> {
       return 0;
     }
     try {
-      Path folder = Files.createTempDirectory("batchbus-demo-");
-      Runtime.getRuntime().addShutdownHook(new Thread(() -> delete(folder)));
+      Path folder = DemoFolder.create("batchbus-demo-");
       IO.println(
           "Drawing %d JPEGs of %d x %d in %d classes ..."
               .formatted(IMAGES, DemoImages.WIDTH, DemoImages.HEIGHT, DemoImages.CLASSES.size()));
@@ -95,13 +91,5 @@ public final class DemoCommand implements Callable<Integer> {
 
   private static double rate(DemoRun.Result result) {
     return 1e9 * (double) result.delivered() / (double) result.elapsed().toNanos();
-  }
-
-  private static void delete(Path folder) {
-    try (Stream<Path> paths = Files.walk(folder)) {
-      paths.sorted(Comparator.reverseOrder()).forEach(path -> path.toFile().delete());
-    } catch (IOException | UncheckedIOException e) {
-      System.err.println("warning: could not delete " + Printable.of(folder));
-    }
   }
 }

@@ -1,16 +1,23 @@
 package io.batchbus.cli.demo;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.cli.serve.LoadServer;
+import io.batchbus.pipeline.spec.Option;
+import io.batchbus.pipeline.spec.OptionErrors;
+import io.batchbus.pipeline.spec.SpecJson;
+import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.StreamControl;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.text.Printable;
 import java.io.IOException;
+import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.ToLongFunction;
 
@@ -59,13 +66,34 @@ final class DemoRun implements AutoCloseable {
         total(Frame.Status::poolBytes));
   }
 
-  /** Runs a command of Batchbus as a user would, so that it has the same JVM options. */
+  /** Has a server like that of {@code load} feed a job, and then write its JVM's AOT cache. */
+  void train(Path cache, int epochs) throws IOException {
+    Process server = start(Map.of("BATCHBUS_AOT_OUTPUT", cache.toString()), LoadServer.ARGUMENTS);
+    Map<Option, String> options =
+        Map.of(Option.ON_DEMAND, "true", Option.IDLE_TIMEOUT, "30", Option.THREADS, "2");
+    try (OutputStream input = server.getOutputStream()) {
+      input.write(SpecJson.write(StreamSpec.of(folder + "/images", options, new OptionErrors())));
+    }
+    String name = answerOf(server);
+    jobs.add(start("demo", "--job-of", name));
+    answers();
+    read(epochs);
+    new StreamControl(StreamDirectory.at(folder), TIMEOUT).stop(name);
+    server.onExit().join();
+  }
+
   private Process start(String... arguments) throws IOException {
+    return start(Map.of(), List.of(arguments));
+  }
+
+  /** Runs a command of Batchbus as a user would, so that it has the same JVM options. */
+  private Process start(Map<String, String> variables, List<String> arguments) throws IOException {
     List<String> command = new ArrayList<>(List.of("/bin/sh"));
     command.addAll(launcher);
-    command.addAll(List.of(arguments));
+    command.addAll(arguments);
     ProcessBuilder builder =
         new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.appendTo(log.toFile()));
+    builder.environment().putAll(variables);
     builder.environment().put("BATCHBUS_DIR", folder.toString());
     Process process = builder.start();
     processes.add(process);
@@ -82,15 +110,18 @@ final class DemoRun implements AutoCloseable {
   private long answers() throws IOException {
     long samples = 0;
     for (Process job : jobs) {
-      String answer = job.inputReader().readLine();
-      if (answer == null) {
-        List<String> output = Files.readAllLines(log).stream().map(Printable::of).toList();
-        throw new BatchbusException(
-            "a job of the demo failed. The processes said:\n" + String.join("\n", output));
-      }
-      samples += Long.parseLong(answer);
+      samples += Long.parseLong(answerOf(job));
     }
     return samples;
+  }
+
+  private String answerOf(Process process) throws IOException {
+    String answer = process.inputReader().readLine();
+    if (answer == null) {
+      List<String> output = Files.readAllLines(log).stream().map(Printable::of).toList();
+      throw new BatchbusException("a process failed. They said:\n" + String.join("\n", output));
+    }
+    return answer;
   }
 
   private long total(ToLongFunction<Frame.Status> figure) {

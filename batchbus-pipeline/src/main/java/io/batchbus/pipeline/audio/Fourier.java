@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.audio;
 
+import io.batchbus.pipeline.sample.VectorApi;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -15,8 +16,6 @@ final class Fourier {
   static final int MAX_RADIX = 61;
 
   private static final int POINTS_IN_CACHE = 128;
-  private static final boolean HAS_VECTORS =
-      ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
 
   /** The loops that take the time. */
   interface Kernels {
@@ -53,7 +52,7 @@ final class Fourier {
   private Points spare;
 
   Fourier(int size) {
-    this(size, HAS_VECTORS ? VectorFourier.create() : new PlainFourier());
+    this(size, VectorApi.isLoaded() ? VectorFourier.create() : new PlainFourier());
   }
 
   Fourier(int size, Kernels kernels) {

@@ -124,6 +124,7 @@ public final class Renderer implements AutoCloseable {
 
   @Override
   public void close() {
+    resampler.close();
     between.close();
   }
 }

@@ -9,6 +9,7 @@ import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Optional;
 
 /** Stores an image's finished rows in a tensor, and erases on the way. */
 final class TensorWriter implements RowSink {
@@ -50,6 +51,17 @@ final class TensorWriter implements RowSink {
     if (isChannelsLast && interleaved.length < 3 * width) {
       interleaved = new float[3 * width];
     }
+  }
+
+  @Override
+  public Optional<MemorySegment> plainFloats() {
+    boolean isPlain =
+        tensor.byteSize() == 3L * width * height * Float.BYTES
+            && tensor.isNative()
+            && !isChannelsLast
+            && !scalesLevels
+            && erasedBoxes.isEmpty();
+    return isPlain ? Optional.of(tensor) : Optional.empty();
   }
 
   @Override

@@ -30,7 +30,7 @@ public final class ImageDecoder implements AutoCloseable {
 
   /** Loads the native libraries now, so that a platform which cannot run them is told at once. */
   public static void loadLibraries() {
-    NativeCodecs.load();
+    NativeLibrary.load();
   }
 
   /** Takes planes that were decoded earlier. */

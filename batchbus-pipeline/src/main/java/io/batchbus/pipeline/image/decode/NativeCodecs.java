@@ -3,25 +3,16 @@ package io.batchbus.pipeline.image.decode;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-import io.batchbus.BatchbusException;
-import io.batchbus.os.linux.MemoryFile;
 import io.batchbus.pipeline.cache.SeekIndexes;
 import io.batchbus.source.BadSampleException;
-import java.io.IOException;
-import java.io.InputStream;
 import java.lang.foreign.Arena;
-import java.lang.foreign.FunctionDescriptor;
-import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
-import java.lang.foreign.SymbolLookup;
-import java.lang.invoke.MethodHandle;
 import java.lang.ref.Reference;
 import java.util.EnumMap;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import org.jspecify.annotations.Nullable;
 
 /**
  * One thread's calls to the C wrappers (guards) of {@code src/main/c}.
@@ -73,11 +64,6 @@ final class NativeCodecs {
   private static final int MESSAGE = 128;
   private static final int REQUEST_BYTES = MESSAGE + 256;
 
-  private static final MethodHandle CALL =
-      Linker.nativeLinker().downcallHandle(FunctionDescriptor.of(JAVA_INT, JAVA_LONG));
-  private static @Nullable SymbolLookup leptonica;
-  private static @Nullable SymbolLookup guards;
-
   private final MemorySegment request = Arena.ofAuto().allocate(REQUEST_BYTES, Long.BYTES);
   private final MemorySegment points =
       Arena.ofAuto().allocate(SeekIndexes.MAX_INDEX_BYTES, Long.BYTES);
@@ -85,40 +71,7 @@ final class NativeCodecs {
 
   NativeCodecs() {
     for (Guard guard : Guard.values()) {
-      functions.put(guard, load().findOrThrow("batchbus_" + guard.name().toLowerCase(Locale.ROOT)));
-    }
-  }
-
-  static synchronized SymbolLookup load() {
-    if (guards == null) {
-      // The guards find it by its name, among the loaded libraries.
-      leptonica = load("libleptonica.so.6");
-      guards = load("libguards.so");
-    }
-    return guards;
-  }
-
-  static synchronized SymbolLookup leptonica() {
-    load();
-    return Objects.requireNonNull(leptonica);
-  }
-
-  /** Loads from memory, which leaves no file behind and works where /tmp forbids execution. */
-  private static SymbolLookup load(String library) {
-    String resource = "/batchbus-native/" + System.getProperty("os.arch") + "/" + library;
-    try (InputStream bytes = NativeCodecs.class.getResourceAsStream(resource)) {
-      if (bytes == null) {
-        throw new BatchbusException(
-            "this build lacks %s. Build Batchbus on this kind of machine".formatted(resource));
-      }
-      // Never closed: the loader would take a later library with the same path for this one.
-      MemoryFile file = MemoryFile.holding(library, bytes.readAllBytes());
-      return SymbolLookup.libraryLookup(file.descriptor().path().toString(), Arena.global());
-    } catch (IOException | IllegalArgumentException e) {
-      throw new BatchbusException(
-          "cannot load the image decoders (%s). They need a Linux with glibc 2.34 or later"
-              .formatted(library),
-          e);
+      functions.put(guard, NativeLibrary.function(guard.name().toLowerCase(Locale.ROOT)));
     }
   }
 
@@ -237,11 +190,7 @@ final class NativeCodecs {
   }
 
   private boolean run(Guard guard) {
-    try {
-      return (int) CALL.invokeExact(functions.get(guard), request.address()) != 0;
-    } catch (Throwable e) {
-      throw new AssertionError(e);
-    }
+    return NativeLibrary.call(Objects.requireNonNull(functions.get(guard)), request) != 0;
   }
 
   long imageWidth() {

@@ -48,7 +48,7 @@ public record Pixels(MemorySegment memory, long start, long rowBytes, int width,
     }
   }
 
-  long address() {
+  public long address() {
     return memory.address() + start;
   }
 

@@ -57,7 +57,7 @@ public final class TextRenderer {
   }
 
   private static long call(String function, long... arguments) {
-    MemorySegment address = NativeCodecs.leptonica().findOrThrow(function);
+    MemorySegment address = NativeLibrary.leptonica().findOrThrow(function);
     try {
       return (long) CALL.invokeExact(address, Arrays.copyOf(arguments, ARGUMENTS));
     } catch (Throwable e) {

@@ -24,12 +24,6 @@ final class Taps {
   /** Tap {@code t} of output {@code i} is at {@code t * first.length + i}. Unused ones are 0. */
   float[] weights = new float[0];
 
-  /** At the first output of each vector, the lowest of that vector's first pixels. */
-  final int[] windowStarts;
-
-  private int windowLanes;
-  private boolean fitsWindows;
-
   int maxCount;
   int sourceFrom;
   int sourceTo;
@@ -38,7 +32,6 @@ final class Taps {
   Taps(int capacity) {
     first = new int[capacity];
     count = new int[capacity];
-    windowStarts = new int[capacity];
   }
 
   void compute(Axis axis, Cells cells, Filter filter, Border.Mode padding) {
@@ -54,7 +47,6 @@ final class Taps {
     }
     Arrays.fill(weights, 0, needed, 0);
     maxCount = 0;
-    windowLanes = 0;
     int from = Integer.MAX_VALUE;
     int to = 0;
     for (int i = 0; i < first.length; i++) {
@@ -77,29 +69,6 @@ final class Taps {
     }
     sourceFrom = firstCell + from;
     sourceTo = firstCell + to;
-  }
-
-  /** Returns whether each output vector's first pixels lie within two vectors of the source. */
-  boolean fitsWindows(int lanes) {
-    if (windowLanes != lanes) {
-      findWindows(lanes);
-    }
-    return fitsWindows;
-  }
-
-  private void findWindows(int lanes) {
-    windowLanes = lanes;
-    fitsWindows = true;
-    for (int x = 0; x < first.length; x += lanes) {
-      int lowest = first[x];
-      int highest = lowest;
-      for (int i = x; i < x + lanes; i++) {
-        lowest = Math.min(lowest, first[i]);
-        highest = Math.max(highest, first[i]);
-      }
-      windowStarts[x] = lowest;
-      fitsWindows &= highest - lowest < 2 * lanes;
-    }
   }
 
   private void weigh(int output, double centre, double radius, int sourceLength, Filter filter) {

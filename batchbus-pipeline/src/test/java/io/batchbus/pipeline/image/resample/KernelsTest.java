@@ -11,18 +11,20 @@ import io.batchbus.pipeline.image.geometry.Filter;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.source.SampleRandom;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.Arrays;
+import java.lang.foreign.ValueLayout;
 import java.util.List;
 import java.util.SplittableRandom;
 import org.junit.jupiter.api.Test;
 
 class KernelsTest {
-  /** A stream switches between them when it likes, and a seed must still fix every byte. */
+  /** A seed must fix every byte on any processor. A width that this one lacks falls back. */
   @Test
-  void vectorsAndPlainLoopsGiveTheSameBits() {
+  void allWidthsOfVectorGiveTheSameBits() {
     SplittableRandom random = new SplittableRandom(1);
-    int[] noise = random.ints(300 * 300 + 64).toArray();
+    MemorySegment noise =
+        Arena.ofAuto().allocateFrom(ValueLayout.JAVA_INT, random.ints(300 * 300 + 64).toArray());
     for (int round = 0; round < 60; round++) {
       int side = random.nextInt(1, 70);
       Geometry geometry =
@@ -37,32 +39,26 @@ class KernelsTest {
               Reduction.NONE,
               Normalize.of(List.of(0.4, 0.5, 0.6), List.of(0.2)));
       Pixels source =
-          new Pixels(
-              MemorySegment.ofArray(noise),
-              0,
-              300 * Pixels.PIXEL_BYTES,
-              region.width(),
-              region.height());
-      PlainKernels plain = new PlainKernels();
-      for (int y = 0; y < side; y++) {
-        plain.blendRows(plan, source, y);
-        plain.blendColumns(plan);
-        float[] expected = visible(plan);
-        Arrays.fill(plan.line, 0);
-        Arrays.fill(plan.outputRow, 0);
-        VectorKernels.blendRows(plan, source, y);
-        VectorKernels.blendColumns(plan);
-        assertArrayEquals(expected, visible(plan), "round " + round);
+          new Pixels(noise, 0, 300 * Pixels.PIXEL_BYTES, region.width(), region.height());
+      for (int lanes : List.of(8, 16)) {
+        assertArrayEquals(rows(plan, source, 4), rows(plan, source, lanes), "round " + round);
       }
     }
   }
 
-  private static float[] visible(ResamplePlan plan) {
-    float[] values = new float[3 * plan.width];
-    for (int channel = 0; channel < 3; channel++) {
-      System.arraycopy(
-          plan.outputRow, channel * plan.capacity, values, channel * plan.width, plan.width);
+  private static float[] rows(ResamplePlan plan, Pixels source, int maxLanes) {
+    float[] all = new float[3 * plan.width * plan.height];
+    try (Resampler resampler = new Resampler(maxLanes)) {
+      resampler.write(
+          plan,
+          source,
+          (values, stride, y) -> {
+            for (int channel = 0; channel < 3; channel++) {
+              System.arraycopy(
+                  values, channel * stride, all, (3 * y + channel) * plan.width, plan.width);
+            }
+          });
     }
-    return values;
+    return all;
   }
 }
