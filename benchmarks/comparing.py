@@ -23,19 +23,24 @@ from folders import SAMPLES
 from goals import Result, spread
 
 JOB_COUNTS = (1, 2, 4, 8)
-_ONE_JOB = "CPU for an image, one job: "
+ONE_JOB = "CPU for an image, one job: "
 _CORES = len(os.sched_getaffinity(0))
 _ONE_LOADER = ("Batchbus share", "tensorsocket")  # For all jobs, so it gets all cores.
 
 Outcomes = dict[str, dict[int, Outcome]]
 
 
-def _cell(loader: str, source: Path, jobs: int, batch_size: int = 64, **more: Any) -> Cell:
+def cell_of(loader: str, source: Path, jobs: int, batch_size: int = 64, **more: Any) -> Cell:
     workers = _CORES if loader in _ONE_LOADER else max(1, _CORES // jobs)
     return Cell(loader, [Order(source, batch_size, workers, **more)] * jobs)
 
 
-def _measure(cell: Cell, repeats: int) -> Outcome:
+def warm(cell: Cell) -> Cell:
+    """Batchbus indexes each JPEG in its first epoch. No peer is quicker in a later one."""
+    return cell._replace(warm_up_samples=SAMPLES) if cell.loader == "Batchbus" else cell
+
+
+def measure(cell: Cell, repeats: int) -> Outcome:
     outcome = crowd.measure(cell, repeats)
     news = f"{spread(outcome.rates, 0)} a second, {spread(outcome.cpu_ms, 2)} ms"
     news += f", {outcome.memory_mib:,.0f} MiB, first batch in {outcome.first_batch_s:.1f} s"
@@ -59,7 +64,7 @@ def _prepare(loader: str, full: Path) -> dict[str, Any]:
     )
 
 
-def _ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
+def ratios_of(over: Sequence[float], under: Sequence[float]) -> list[float]:
     """The windows are not pairs, so return the medians' ratio, between the two extreme ones."""
     middle = statistics.median(over) / statistics.median(under)
     return [min(over) / max(under), middle, max(over) / min(under)]
@@ -75,7 +80,7 @@ def peers(full: Path, repeats: int, only: str) -> Outcomes:
         if loader in failed:
             continue
         try:
-            outcome = _measure(_cell(loader, full, jobs, options=options(loader)), repeats)
+            outcome = measure(warm(cell_of(loader, full, jobs, options=options(loader))), repeats)
             outcomes.setdefault(loader, {})[jobs] = outcome
         except (ImportError, crowd.Failure) as error:
             failed.add(loader)
@@ -106,35 +111,8 @@ def table(outcomes: Outcomes) -> str:
 def against_the_best(outcomes: Outcomes) -> Result:
     others = {name: row[1].cpu_ms for name, row in outcomes.items() if "Batchbus" not in name}
     best = min(others, key=lambda name: statistics.median(others[name]))
-    ratios = _ratios(others[best], outcomes["Batchbus"][1].cpu_ms)
-    return Result(f"{_ONE_JOB}the best peer ({best}) / Batchbus", ratios, 1)
-
-
-def against_the_standard(full: Path, repeats: int) -> Iterator[Result]:
-    """The two sides take turns, so that a machine whose speed drifts treats them alike."""
-
-    def turns(ours: Cell, rounds: int, windows: int) -> list[tuple[Outcome, Outcome]]:
-        theirs = _cell("DataLoader", full, len(ours.orders))
-        return [(_measure(ours, windows), _measure(theirs, windows)) for _ in range(rounds)]
-
-    one, eight = (turns(_cell("Batchbus", full, jobs), repeats, 1) for jobs in (1, 8))
-    yield Result(
-        f"{_ONE_JOB}DataLoader / Batchbus", [b.cpu_ms[0] / a.cpu_ms[0] for a, b in one], 3.5
-    )
-    ratios = [a.rates[0] / b.rates[0] for a, b in eight]
-    yield Result("Images a second, eight jobs: Batchbus / DataLoader", ratios, 24)
-    caches: dict[str, dict[str, Any]] = {
-        "at full resolution": {"cache_size": "1T"},
-        "shrunk to 256 pixels": {"cache_size": "1T", "cache_max_side": 256},
-        "limited to 2 GiB": {"cache_size": "2G"},
-    }
-    for number, (name, options) in enumerate(caches.items()):
-        cell = _cell("Batchbus", full, 1, options={"cache": "decoded", **options})
-        ((ours, theirs),) = turns(cell._replace(warm_up_samples=2 * SAMPLES), 1, repeats)
-        ratios = _ratios(theirs.cpu_ms, ours.cpu_ms)
-        yield Result(
-            f"{_ONE_JOB}DataLoader / a decoded cache {name}", ratios, None if number else 12
-        )
+    ratios = ratios_of(others[best], outcomes["Batchbus"][1].cpu_ms)
+    return Result(f"{ONE_JOB}the best peer ({best}) / Batchbus", ratios, 1)
 
 
 def _plot(outcomes: Outcomes, file: Path) -> None:
@@ -172,12 +150,12 @@ def _plot(outcomes: Outcomes, file: Path) -> None:
 
 def situations(full: Path, flac: Path | None, repeats: int) -> Iterator[Result]:
     def compare(title: str, theirs: Cell, ours: Cell) -> Result:
-        peer, own = (_measure(cell, repeats).rates for cell in (theirs, ours))
+        peer, own = (measure(cell, repeats).rates for cell in (theirs, ours))
         name = theirs.orders[0].options.get("route", theirs.loader)
-        return Result(f"{title} ({name})", _ratios(own, peer))
+        return Result(f"{title} ({name})", ratios_of(own, peer))
 
     def both(jobs: int, batch_size: int = 64, peer: str = "DataLoader v2") -> list[Cell]:
-        return [_cell(loader, full, jobs, batch_size) for loader in (peer, "Batchbus")]
+        return [cell_of(loader, full, jobs, batch_size) for loader in (peer, "Batchbus")]
 
     for title, is_in in {"four folds of 75%": False, "four disjoint quarters": True}.items():
         subsets = [[n for n in range(SAMPLES) if (n % 4 == part) == is_in] for part in range(4)]
@@ -190,10 +168,10 @@ def situations(full: Path, flac: Path | None, repeats: int) -> Iterator[Result]:
         yield compare(f"Subsets: {title}", *cells)
     with storing.slow_store(storing.write_manifest(full)) as url:
         for jobs in (1, 4):
-            ours = _cell("Batchbus", full, jobs, url=url, options={"cache": "off"})
+            ours = cell_of("Batchbus", full, jobs, url=url, options={"cache": "off"})
             yield compare(
                 f"A store 30 ms away, no cache, {jobs} job{'s' * (jobs > 1)}",
-                _cell("DataLoader v2", full, jobs, url=url),
+                cell_of("DataLoader v2", full, jobs, url=url),
                 ours,
             )
     trainings = {
@@ -208,8 +186,8 @@ def situations(full: Path, flac: Path | None, repeats: int) -> Iterator[Result]:
         )
     if flac:
         folder, recipe = workloads.sounds_and_recipe(flac, full.parent)
-        theirs = _cell("DataLoader", folder, 4, 32, options={"route": sounds.ROUTES[1]})
-        ours = _cell("Batchbus", folder, 4, 32, options={"recipe": recipe})
+        theirs = cell_of("DataLoader", folder, 4, 32, options={"route": sounds.ROUTES[1]})
+        ours = cell_of("Batchbus", folder, 4, 32, options={"recipe": recipe})
         yield compare(
             "Training four small CNNs on FLAC",
             theirs._replace(models=["audio"]),

@@ -6,6 +6,7 @@ import importlib
 import itertools
 import mmap
 import multiprocessing
+import operator
 import os
 import signal
 import socket
@@ -47,6 +48,15 @@ class Outcome(NamedTuple):
     cpu_ms: list[float]  # For each of those samples.
     memory_mib: float
     first_batch_s: float  # Of the slowest job.
+    warm_up_cpu_ms: float  # For each sample from the very start to the end of the warm-up.
+    server_thread_ms: list[float]  # As cpu_ms, but only that of the thread that feeds the jobs.
+
+
+class _Mark(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    server_thread_seconds: float
+    samples: float
 
 
 def measure(cell: Cell, repeats: int) -> Outcome:
@@ -76,19 +86,24 @@ def measure(cell: Cell, repeats: int) -> Outcome:
 
         batch_size = cell.orders[0].batch_size
         wait(0, 1)
+        started = time.monotonic()
         roots = [job.pid for job in jobs] + trial.server_pids(sockets)
-        wait(_WARM_UP_S, max(cell.warm_up_samples, 2 * batch_size))
+        wait(0, max(cell.warm_up_samples - int(min(counts)), 2 * batch_size))
+        warm = _mark(roots, counts)
+        wait(max(0, _WARM_UP_S - (warm.seconds - started)), 0)
         marks = [_mark(roots, counts)]
         for _ in range(repeats):
             wait(_WINDOW_S, _BATCHES_PER_WINDOW * batch_size)
             marks.append(_mark(roots, counts))
-        spans = [[b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(marks)]
+        spans = [_Mark(*map(operator.sub, b, a)) for a, b in itertools.pairwise(marks)]
         memory = trial.memory([each.pid for each in _family(roots)], "Pss")
         return Outcome(
-            [samples / s for s, _, samples in spans],
-            [1000 * cpu / samples for _, cpu, samples in spans],
+            [each.samples / each.seconds for each in spans],
+            [1000 * each.cpu_seconds / each.samples for each in spans],
             memory / 2**20,
             max(firsts),
+            1000 * warm.cpu_seconds / warm.samples,
+            [1000 * each.server_thread_seconds / each.samples for each in spans],
         )
 
 
@@ -106,9 +121,18 @@ def _family(roots: list[int]) -> set[psutil.Process]:
     return parents.union(*(each.children(recursive=True) for each in parents))
 
 
-def _mark(roots: list[int], counts: Any) -> tuple[float, float, float]:
-    """Return the time, the CPU and the samples so far."""
-    return time.monotonic(), sum(sum(each.cpu_times()[:4]) for each in _family(roots)), sum(counts)
+def _mark(roots: list[int], counts: Any) -> _Mark:
+    cpu_seconds = sum(sum(each.cpu_times()[:4]) for each in _family(roots))
+    return _Mark(time.monotonic(), cpu_seconds, sum(map(_server_thread_seconds, roots)), sum(counts))
+
+
+def _server_thread_seconds(pid: int) -> float:
+    nanoseconds = 0
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            if (thread / "comm").read_text() == "batchbus-server\n":
+                nanoseconds += int((thread / "schedstat").read_text().split()[0])
+    return nanoseconds / 1e9
 
 
 def _start(stack: contextlib.ExitStack, sockets: str, *call: Any) -> Any:

@@ -17,8 +17,10 @@ import memory
 import pacing
 import python_step
 import sharing
+import standard
 import storing
 import timm_recipe
+import trial
 import workloads
 from folders import SAMPLES, find_photos, link_out
 from goals import Result
@@ -27,6 +29,8 @@ _PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
 # Each part, and the decimal places of its figures.
 _PARTS = {
     "standard": 2,
+    "caches": 2,
+    "sizes": 2,
     "peers": 2,
     "situations": 2,
     "sharing": 2,
@@ -59,7 +63,9 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         return [] if options.only else [comparing.against_the_best(outcomes)]
 
     return {
-        "standard": lambda: comparing.against_the_standard(full, repeats),
+        "standard": lambda: standard.photos(full, repeats),
+        "caches": lambda: standard.caches(full, repeats),
+        "sizes": lambda: standard.sizes(photos, scratch, repeats),
         "peers": peers,
         "situations": lambda: comparing.situations(full, options.flac, repeats),
         "sharing": lambda: sharing.measure(photos, full, repeats),
@@ -111,6 +117,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
+    trial.precompile()
     verdicts = []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["BATCHBUS_CACHE_DIR"] = f"{scratch}/cache"

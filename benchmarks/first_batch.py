@@ -1,5 +1,6 @@
 """Times the wait for a first batch, in a process that has imported PyTorch."""
 
+import operator
 import os
 import tempfile
 import time
@@ -8,21 +9,22 @@ from pathlib import Path
 
 import batchbus
 from goals import Result
-from job import Loader
+from job import Loader, open_loader
 from trial import stop_all
 
 _BATCH_SIZE = 64
 
 
 def measure(photos: Path, repeats: int) -> list[Result]:
-    cold, attaching = zip(*(_measure_once(photos) for _ in range(repeats)), strict=True)
+    cold, attaching, theirs = zip(*(_measure_once(photos) for _ in range(repeats)), strict=True)
     return [
         Result("Seconds to the first batch: load(), from cold", cold, most=1.5),
+        Result("The same / the standard DataLoader's", list(map(operator.truediv, cold, theirs)), most=1.5),
         Result("Seconds to the first batch: load(), attaching", attaching, most=0.1),
     ]
 
 
-def _measure_once(photos: Path) -> tuple[float, float]:
+def _measure_once(photos: Path) -> tuple[float, float, float]:
     def load() -> batchbus.Consumer:
         return batchbus.load(photos, "imagenet-train", _BATCH_SIZE)
 
@@ -37,7 +39,8 @@ def _measure_once(photos: Path) -> tuple[float, float]:
             attaching = _seconds(load)
         finally:
             stop_all(sockets)
-    return cold, attaching
+    theirs = _seconds(lambda: open_loader("standard", str(photos), _BATCH_SIZE, 224, 2))
+    return cold, attaching, theirs
 
 
 def _seconds(open_one: Callable[[], Loader]) -> float:

@@ -27,18 +27,23 @@ def measure(photos: list[Path], scratch: Path) -> Iterator[Result]:
         yield Result(f"{title}: MiB once idle", [server.resident_bytes() / MIB], most=400)
 
 
-def _write(photos: list[Path], folder: Path) -> Path:
-    """Tile the photos into one. A third of its copies are turned, and a sixth progressive."""
-    mosaic = Image.new("RGB", _SIZE)
-    corners = [(x, y) for x in range(0, _SIZE[0], 500) for y in range(0, _SIZE[1], 375)]
+def mosaic(photos: list[Path], size: tuple[int, int]) -> Image.Image:
+    tiled = Image.new("RGB", size)
+    corners = [(x, y) for x in range(0, size[0], 500) for y in range(0, size[1], 375)]
     for number, corner in enumerate(corners):
         with Image.open(photos[number % len(photos)]) as photo:
-            mosaic.paste(photo.resize((500, 375)), corner)
+            tiled.paste(photo.resize((500, 375)), corner)
+    return tiled
+
+
+def _write(photos: list[Path], folder: Path) -> Path:
+    """Tile the photos into one. A third of its copies are turned, and a sixth progressive."""
+    tiled = mosaic(photos, _SIZE)
     turned = Image.Exif()
     turned[_ORIENTATION] = 6
-    mosaic.save(folder / "0.jpg", quality=90)
-    mosaic.save(folder / "1.jpg", quality=90, exif=turned)
-    mosaic.save(folder / "2.jpg", quality=90, progressive=True)
+    tiled.save(folder / "0.jpg", quality=90)
+    tiled.save(folder / "1.jpg", quality=90, exif=turned)
+    tiled.save(folder / "2.jpg", quality=90, progressive=True)
     for number in range(3, _COUNT):
         (folder / f"{number}.jpg").hardlink_to(folder / f"{'012010'[number % 6]}.jpg")
     return folder

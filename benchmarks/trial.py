@@ -112,6 +112,11 @@ def serving(
     return _running(command, {**os.environ, "BATCHBUS_DIR": sockets}, Path(sockets, "log"))
 
 
+def precompile() -> None:
+    """Otherwise the first server would do this beside a measurement."""
+    _batchbus(dict(os.environ), "precompile")
+
+
 def statuses(sockets: str) -> Any:
     return json.loads(_batchbus({**os.environ, "BATCHBUS_DIR": sockets}, "ls", "--json"))
 
