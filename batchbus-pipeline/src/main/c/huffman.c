@@ -5,7 +5,8 @@
  *    one branch that is hard to predict: its end.
  *  - One look-up mostly gives two symbols.
  *  - The first call for a file goes through all of it, and leaves a seek index. Later calls start
- *    each row of the crop from the nearest point before it.
+ *    each row of the crop from the nearest point before it, and read two rows at once, since each
+ *    look-up must wait for the one before.
  * The points are evenly spaced over the units (MCUs). Each holds the position in bits, and then 11
  * bits for each component's last DC value. Damage is raised as the warning that libjpeg would give,
  * and the guard does not return from it.
@@ -27,7 +28,8 @@ enum {
   DC_BITS = 11,
   MAX_BLOCKS = 6,            /* In a unit. */
   BATCH = 8,                 /* The units that are read before any is transformed. */
-  SLACK_BYTES = 512,         /* More than one block can read: 64 symbols of 31 bits, and a refill. */
+  BATCH_BLOCKS = BATCH * MAX_BLOCKS,
+  SLACK_BYTES = 2 << 10,     /* More than a unit can read, whose blocks have 65 symbols of 31 bits. */
   MIN_DATA_BYTES = 4 << 10,  /* Under this, building the tables costs more than they save. */
   MAX_DATA_BYTES = 64 << 20, /* libjpeg by itself needs no copy of the data. */
 };
@@ -56,26 +58,60 @@ struct pair {
 
 struct table {
   struct pair lookup[1 << LOOKUP_BITS];
-  const uint8_t *values;
+  struct pair by_number[256]; /* For the long codes. */
   int32_t end_of_length[MAX_CODE_BITS + 1], offset_of_length[MAX_CODE_BITS + 1];
 };
 
 struct decoder {
+  j_decompress_ptr jpeg;
   struct table dc[NUM_HUFF_TBLS], ac[NUM_HUFF_TBLS];
-  uint8_t places[4 * DCTSIZE2];
+  const struct table *dc_of[MAX_BLOCKS], *ac_of[MAX_BLOCKS];
   uint8_t *plain;
   uint32_t *interval_starts; /* In bits. The last one is where the data ends. */
   unsigned intervals, interval_units;
+  uint64_t *points;
+  unsigned spacing; /* Point i lies before unit (i + 1) * spacing. */
+  int has_points, points_fit;
+};
+
+/* A place between two units. */
+struct cursor {
   size_t bit_at, end_bit;
   unsigned unit, next_restart, last_dc[COMPONENTS];
-  const struct table *dc_of[MAX_BLOCKS], *ac_of[MAX_BLOCKS];
+  int is_bad;
+};
+
+/* A place within a block. The top bits are the next ones. */
+struct reader {
+  uint64_t bits;
+  size_t bit_at, at;
+  const struct pair *pair;
 };
 
 #define INLINE __attribute__((always_inline)) static inline
 
-INLINE int value_of(unsigned bits, unsigned mask) {
-  bits &= mask;
-  return bits - (mask & (int)(bits - (mask + 1) / 2) >> 31);
+/* It ends its block. */
+static const struct pair BAD_CODE = {1, 1, TO_THE_END, 0, 0, 0};
+
+/* Where each step of the zigzag leads. */
+static uint8_t PLACES[4 * DCTSIZE2];
+
+/* What the bits of a value mean, from the index that is their mask on. */
+static int16_t VALUES[1 << 16];
+
+__attribute__((constructor)) static void fill_tables(void) {
+  for (size_t at = 0; at < sizeof PLACES; at++) {
+    PLACES[at] = at < LAST ? jpeg_natural_order[at] : LAST;
+  }
+  for (int mask = 1; mask <= INT16_MAX; mask = 2 * mask + 1) {
+    for (int bits = 0; bits <= mask; bits++) {
+      VALUES[mask + bits] = 2 * bits > mask ? bits : bits - mask;
+    }
+  }
+}
+
+INLINE int value_of(uint64_t bits, size_t mask) {
+  return VALUES[mask + (bits & mask)];
 }
 
 static struct pair alone(int symbol, int code_bits) {
@@ -85,12 +121,11 @@ static struct pair alone(int symbol, int code_bits) {
 
 /* libjpeg has checked the definition: at most 256 codes, and each fits its length. */
 static void load(struct table *table, const JHUFF_TBL *definition) {
-  table->values = definition->huffval;
   int code = 0, number = 0, filled = 0;
   for (int length = 1; length <= MAX_CODE_BITS; length++, code <<= 1) {
     table->offset_of_length[length] = number - code;
     for (int count = definition->bits[length]; count > 0; count--, code++, number++) {
-      struct pair pair = alone(table->values[number], length);
+      struct pair pair = table->by_number[number] = alone(definition->huffval[number], length);
       while (length <= LOOKUP_BITS && filled < (code + 1) << (LOOKUP_BITS - length)) {
         table->lookup[filled++] = pair;
       }
@@ -118,18 +153,6 @@ static void pair_up(struct table *table) {
   }
 }
 
-__attribute__((noinline)) static const struct pair *long_code(j_decompress_ptr jpeg, const struct table *table,
-                                                              uint64_t bits, struct pair *found) {
-  int length = LOOKUP_BITS + 1;
-  while ((int32_t)(bits >> (64 - length)) >= table->end_of_length[length]) {
-    if (++length > MAX_CODE_BITS) {
-      ERREXIT(jpeg, JWRN_HUFF_BAD_CODE);
-    }
-  }
-  *found = alone(table->values[(int32_t)(bits >> (64 - length)) + table->offset_of_length[length]], length);
-  return found;
-}
-
 /* Copies the scan without its escapes and restart markers, as far as those come in their order. */
 static void unescape(j_decompress_ptr jpeg, struct decoder *decoder, unsigned most_intervals) {
   const uint8_t *from = jpeg->src->next_input_byte, *end = from + jpeg->src->bytes_in_buffer;
@@ -155,146 +178,167 @@ static void unescape(j_decompress_ptr jpeg, struct decoder *decoder, unsigned mo
   decoder->interval_starts[decoder->intervals] = 8 * (to - decoder->plain);
 }
 
-static void enter_interval(j_decompress_ptr jpeg, struct decoder *decoder) {
-  unsigned number = decoder->unit / decoder->interval_units;
+static void enter_interval(const struct decoder *decoder, struct cursor *cursor) {
+  unsigned number = cursor->unit / decoder->interval_units;
   if (number >= decoder->intervals) {
-    ERREXIT(jpeg, JWRN_HIT_MARKER);
+    ERREXIT(decoder->jpeg, JWRN_HIT_MARKER);
   }
-  if (decoder->unit % decoder->interval_units == 0) {
-    decoder->bit_at = decoder->interval_starts[number];
-    memset(decoder->last_dc, 0, sizeof decoder->last_dc);
+  if (cursor->unit % decoder->interval_units == 0) {
+    cursor->bit_at = decoder->interval_starts[number];
+    memset(cursor->last_dc, 0, sizeof cursor->last_dc);
   }
-  decoder->end_bit = decoder->interval_starts[number + 1];
-  decoder->next_restart = (number + 1) * decoder->interval_units;
-  if (decoder->bit_at > decoder->end_bit) {
-    ERREXIT(jpeg, JWRN_HIT_MARKER);
+  cursor->end_bit = decoder->interval_starts[number + 1];
+  cursor->next_restart = (number + 1) * decoder->interval_units;
+  if (cursor->bit_at > cursor->end_bit) {
+    ERREXIT(decoder->jpeg, JWRN_HIT_MARKER);
   }
 }
 
-INLINE uint64_t big_endian(const uint8_t *bytes) {
+/* Returns at least 57 bits from that position on, at the top. */
+INLINE uint64_t peek(const uint8_t *plain, size_t bit_at) {
   uint64_t word;
-  memcpy(&word, bytes, sizeof word);
-  return __builtin_bswap64(word);
+  memcpy(&word, plain + bit_at / 8, sizeof word);
+  return __builtin_bswap64(word) << bit_at % 8;
 }
 
-INLINE const struct pair *look_up(j_decompress_ptr jpeg, const struct table *table, uint64_t bits,
-                                  struct pair *rare) {
+INLINE const struct pair *look_up(const struct table *table, uint64_t bits) {
   const struct pair *pair = &table->lookup[bits >> (64 - LOOKUP_BITS)];
-  return __builtin_expect(pair->bits == 0, 0) ? long_code(jpeg, table, bits, rare) : pair;
+  if (__builtin_expect(pair->bits > 0, 1)) {
+    return pair;
+  }
+  int length = LOOKUP_BITS + 1;
+  while (length <= MAX_CODE_BITS && (int32_t)(bits >> (64 - length)) >= table->end_of_length[length]) {
+    length++;
+  }
+  return length > MAX_CODE_BITS ? &BAD_CODE : &table->by_number[(int32_t)(bits >> (64 - length)) + table->offset_of_length[length]];
 }
 
-/* Fills a block, or passes over one. It is compiled once for each. */
-INLINE void read_block(j_decompress_ptr jpeg, struct decoder *decoder, int number, JCOEF *restrict block,
-                       int is_wanted) {
-  const struct table *ac = decoder->ac_of[number];
-  /* The top bits are the next ones. `held` counts those that lie before `next`. */
-  const uint8_t *next = decoder->plain + decoder->bit_at / 8 + 7;
-  uint64_t bits = big_endian(next - 7) << decoder->bit_at % 8;
-  unsigned held = 56 - decoder->bit_at % 8, at = 0;
-
-  struct pair rare;
-  const struct pair *pair = look_up(jpeg, decoder->dc_of[number], bits, &rare);
-  unsigned taken = pair->bits;
-  unsigned dc = decoder->last_dc[jpeg->MCU_membership[number]] += value_of(bits >> (64 - taken), pair->second_mask);
+/* These three fill a zeroed block, or pass over one that is not wanted. */
+INLINE struct reader begin_block(const struct decoder *decoder, struct cursor *cursor, int number, JCOEF *block,
+                                 int is_wanted) {
+  uint64_t bits = peek(decoder->plain, cursor->bit_at);
+  const struct pair *pair = look_up(decoder->dc_of[number], bits);
+  cursor->is_bad |= pair == &BAD_CODE;
+  unsigned *dc = &cursor->last_dc[decoder->jpeg->MCU_membership[number]];
+  *dc += value_of(bits >> (64 - pair->bits), pair->second_mask);
   if (is_wanted) {
-    block[0] = (JCOEF)dc;
+    block[0] = (JCOEF)*dc;
   }
-  bits <<= taken;
-  held -= taken;
-  do {
-    /* The look-up comes before the refill, so as not to wait for it. */
-    pair = look_up(jpeg, ac, bits, &rare);
-    taken = pair->bits;
-    bits |= big_endian(next) >> held;
-    next += (63 - held) / 8;
-    held = (held | 56) - taken;
-    at += pair->first_step;
-    if (is_wanted) {
-      block[decoder->places[at]] = pair->first_value;
-    }
-    at += pair->second_step;
-    if (is_wanted) {
-      block[decoder->places[at]] = value_of(bits >> (64 - taken), pair->second_mask);
-    }
-    bits <<= taken;
-  } while (at < LAST);
+  return (struct reader){bits << pair->bits, cursor->bit_at + pair->bits, 0, pair};
+}
+
+INLINE void read_pair(const uint8_t *plain, const struct table *ac, struct reader *reader, JCOEF *block,
+                      int is_wanted) {
+  /* The look-up takes the bits that are left over, so as not to wait for fresh ones. */
+  const struct pair *pair = reader->pair = look_up(ac, reader->bits);
+  uint64_t bits = peek(plain, reader->bit_at);
+  size_t taken = pair->bits, first = reader->at + pair->first_step;
+  reader->bit_at += taken;
+  reader->bits = bits << taken;
+  reader->at = first + pair->second_step;
+  if (is_wanted) {
+    block[PLACES[first]] = pair->first_value;
+    block[PLACES[reader->at]] = value_of(bits >> (-taken & 63), pair->second_mask);
+  }
+}
+
+INLINE void end_block(const uint8_t *plain, const struct table *ac, struct cursor *cursor, struct reader reader,
+                      JCOEF *block, int is_wanted) {
+  while (reader.at < LAST) {
+    read_pair(plain, ac, &reader, block, is_wanted);
+  }
+  cursor->is_bad |= reader.pair == &BAD_CODE;
   /* If the first symbol has ended the block, the second was none. */
-  unsigned spare = pair->spare_bits & -(at - pair->second_step >= LAST);
+  unsigned spare = reader.pair->spare_bits & -(reader.at - reader.pair->second_step >= LAST);
+  cursor->bit_at = reader.bit_at - spare;
   if (is_wanted) {
-    block[LAST] ^= (block[LAST] ^ pair->first_value) & -(spare != 0);
-  }
-  decoder->bit_at = 8 * (size_t)(next - decoder->plain) - held - spare;
-  if (decoder->bit_at > decoder->end_bit) {
-    ERREXIT(jpeg, JWRN_HIT_MARKER);
+    block[LAST] ^= (block[LAST] ^ reader.pair->first_value) & -(spare != 0);
   }
 }
 
-/* Reads on to that unit. Without blocks to fill, it passes over the units. */
-INLINE void read_units_here(j_decompress_ptr jpeg, struct decoder *decoder, unsigned end, JBLOCK *blocks) {
-  for (; decoder->unit < end; decoder->unit++) {
-    if (decoder->unit == decoder->next_restart) {
-      enter_interval(jpeg, decoder);
+/* Reads that many units with one cursor or two. It is compiled once for each way to call it. */
+INLINE void read_units_with(const struct decoder *decoder, struct cursor *cursors, int are_two, unsigned count,
+                            JBLOCK *blocks, int is_wanted) {
+  const uint8_t *plain = decoder->plain;
+  for (; count > 0; count--) {
+    for (int i = 0; i <= are_two; i++) {
+      if (cursors[i].unit == cursors[i].next_restart) {
+        enter_interval(decoder, &cursors[i]);
+      }
+      cursors[i].unit++;
     }
-    for (int i = 0; i < jpeg->blocks_in_MCU; i++) {
-      if (blocks == NULL) {
-        read_block(jpeg, decoder, i, NULL, 0);
-      } else {
-        read_block(jpeg, decoder, i, *blocks++, 1);
+    for (int number = 0; number < decoder->jpeg->blocks_in_MCU; number++, blocks += is_wanted) {
+      const struct table *ac = decoder->ac_of[number];
+      JCOEF *block = *blocks;
+      struct reader first = begin_block(decoder, &cursors[0], number, block, is_wanted);
+      if (are_two) {
+        struct reader second = begin_block(decoder, &cursors[1], number, blocks[BATCH_BLOCKS], 1);
+        do {
+          read_pair(plain, ac, &first, block, 1);
+          read_pair(plain, ac, &second, blocks[BATCH_BLOCKS], 1);
+        } while ((first.at > second.at ? first.at : second.at) < LAST);
+        end_block(plain, ac, &cursors[1], second, blocks[BATCH_BLOCKS], 1);
+      }
+      end_block(plain, ac, &cursors[0], first, block, is_wanted);
+    }
+    for (int i = 0; i <= are_two; i++) {
+      if (cursors[i].bit_at > cursors[i].end_bit || cursors[i].is_bad) {
+        ERREXIT(decoder->jpeg, cursors[i].bit_at > cursors[i].end_bit ? JWRN_HIT_MARKER : JWRN_HUFF_BAD_CODE);
       }
     }
   }
 }
 
-/* Processors since 2013 have cheaper shifts. */
+/* Reads the units of that many rows, at most two. With none, it passes over those of one. */
 #ifdef __x86_64__
-__attribute__((target_clones("arch=x86-64-v3", "default")))
+__attribute__((target_clones("arch=x86-64-v3", "default"))) /* It has cheaper shifts. */
 #endif
-static void read_units(j_decompress_ptr jpeg, struct decoder *decoder, unsigned end, JBLOCK *blocks) {
-  read_units_here(jpeg, decoder, end, blocks);
+static void read_units(const struct decoder *decoder, struct cursor *cursors, int rows, unsigned count,
+                       JBLOCK *blocks) {
+  if (rows == 0) {
+    read_units_with(decoder, cursors, 0, count, blocks, 0);
+  } else if (rows == 1) {
+    read_units_with(decoder, cursors, 0, count, blocks, 1);
+  } else {
+    read_units_with(decoder, cursors, 1, count, blocks, 1);
+  }
 }
 
-struct index {
-  uint64_t *points;
-  unsigned spacing; /* Point i lies before unit (i + 1) * spacing. */
-  int is_known, fits;
-};
-
-static void save_point(const struct decoder *decoder, struct index *index) {
-  uint64_t point = decoder->bit_at;
+static void save_point(struct decoder *decoder, const struct cursor *cursor) {
+  uint64_t point = cursor->bit_at;
   for (int i = 0; i < COMPONENTS; i++) {
-    unsigned dc = decoder->last_dc[i] + (1 << (DC_BITS - 1));
-    index->fits &= dc < 1 << DC_BITS;
+    unsigned dc = cursor->last_dc[i] + (1 << (DC_BITS - 1));
+    decoder->points_fit &= dc < 1 << DC_BITS;
     point = point << DC_BITS | dc;
   }
-  index->points[decoder->unit / index->spacing - 1] = point;
+  decoder->points[cursor->unit / decoder->spacing - 1] = point;
 }
 
-static void jump_before(j_decompress_ptr jpeg, struct decoder *decoder, const struct index *index, unsigned unit) {
-  unsigned number = unit / index->spacing;
-  if (number * index->spacing > decoder->unit) {
-    uint64_t point = index->points[number - 1];
+static void jump_before(const struct decoder *decoder, struct cursor *cursor, unsigned unit) {
+  unsigned number = unit / decoder->spacing;
+  if (number * decoder->spacing > cursor->unit) {
+    uint64_t point = decoder->points[number - 1];
     for (int i = COMPONENTS - 1; i >= 0; i--, point >>= DC_BITS) {
-      decoder->last_dc[i] = (point & ((1 << DC_BITS) - 1)) - (1 << (DC_BITS - 1));
+      cursor->last_dc[i] = (point & ((1 << DC_BITS) - 1)) - (1 << (DC_BITS - 1));
     }
-    decoder->bit_at = point;
-    decoder->unit = number * index->spacing;
-    enter_interval(jpeg, decoder);
+    cursor->bit_at = point;
+    cursor->unit = number * decoder->spacing;
+    enter_interval(decoder, cursor);
   }
 }
 
-/* As read_units, and it uses the index or else fills it. */
-static void advance(j_decompress_ptr jpeg, struct decoder *decoder, struct index *index, unsigned end,
-                    JBLOCK *blocks) {
-  if (index->is_known && blocks == NULL) {
-    jump_before(jpeg, decoder, index, end);
+/* As read_units, up to that unit. It uses the index, or else fills it. */
+static void advance(struct decoder *decoder, struct cursor *cursor, int rows, unsigned end, JBLOCK *blocks) {
+  if (decoder->has_points && rows == 0) {
+    jump_before(decoder, cursor, end);
   }
-  while (decoder->unit < end) {
-    unsigned start = decoder->unit, point = (start / index->spacing + 1) * index->spacing;
-    if (!index->is_known && start > 0 && start % index->spacing == 0) {
-      save_point(decoder, index);
+  while (cursor->unit < end) {
+    unsigned start = cursor->unit, point = (start / decoder->spacing + 1) * decoder->spacing;
+    if (!decoder->has_points && start > 0 && start % decoder->spacing == 0) {
+      save_point(decoder, cursor);
     }
-    read_units(jpeg, decoder, index->is_known || end < point ? end : point, blocks);
-    blocks = blocks == NULL ? NULL : blocks + (decoder->unit - start) * jpeg->blocks_in_MCU;
+    read_units(decoder, cursor, rows, (decoder->has_points || end < point ? end : point) - start, blocks);
+    blocks += rows == 0 ? 0 : (cursor->unit - start) * decoder->jpeg->blocks_in_MCU;
   }
 }
 
@@ -316,15 +360,12 @@ static struct decoder *new_decoder(j_decompress_ptr jpeg, unsigned units) {
     decoder->dc_of[i] = &decoder->dc[dc];
     decoder->ac_of[i] = &decoder->ac[ac];
   }
-  for (size_t at = 0; at < sizeof decoder->places; at++) {
-    decoder->places[at] = at < LAST ? jpeg_natural_order[at] : LAST;
-  }
   decoder->interval_units = jpeg->restart_interval > 0 ? jpeg->restart_interval : units;
   unsigned intervals = (units - 1) / decoder->interval_units + 1;
   intervals = intervals < jpeg->src->bytes_in_buffer ? intervals : jpeg->src->bytes_in_buffer;
   decoder->interval_starts = jpeg->mem->alloc_large(common, JPOOL_IMAGE, (intervals + 1) * sizeof(uint32_t));
   decoder->plain = jpeg->mem->alloc_large(common, JPOOL_IMAGE, jpeg->src->bytes_in_buffer + SLACK_BYTES);
-  decoder->unit = decoder->next_restart = 0;
+  decoder->jpeg = jpeg;
   unescape(jpeg, decoder, intervals);
   return decoder;
 }
@@ -340,6 +381,7 @@ static void transform(j_decompress_ptr jpeg, const struct request *request, JBLO
       JSAMPROW rows[DCTSIZE];
       for (int y = 0; y < DCTSIZE; y++) {
         rows[y] = row_of(plane, (row * component->MCU_height + down) * DCTSIZE + y);
+        prefetch(rows[y] + (first_column + count) * across * DCTSIZE, BATCH * across * DCTSIZE);
       }
       for (int unit = 0; unit < count; unit++) {
         for (int x = 0; x < across; x++) {
@@ -359,7 +401,10 @@ int read_ordinary_scan(j_decompress_ptr jpeg, struct request *request) {
   }
   unsigned units = jpeg->MCUs_per_row * jpeg->MCU_rows_in_scan;
   struct decoder *decoder = new_decoder(jpeg, units);
-  struct index index = {request->points, (units - 1) / (request->point_count + 1) + 1, request->has_points, 1};
+  decoder->points = request->points;
+  decoder->spacing = (units - 1) / (request->point_count + 1) + 1;
+  decoder->has_points = request->has_points;
+  decoder->points_fit = 1;
   int is_alone = jpeg->comps_in_scan == 1; /* Then a unit is one block. */
   int unit_width = DCTSIZE * (is_alone ? 1 : request->across);
   int unit_height = DCTSIZE * (is_alone ? 1 : request->down);
@@ -369,19 +414,29 @@ int read_ordinary_scan(j_decompress_ptr jpeg, struct request *request) {
   int end_column = (request->left + request->width + margin_x - 1) / unit_width + 1;
   int end_row = (request->top + request->height + margin_y - 1) / unit_height + 1;
   end_column = end_column < (int)jpeg->MCUs_per_row ? end_column : (int)jpeg->MCUs_per_row;
-  _Alignas(64) JBLOCK blocks[BATCH * MAX_BLOCKS];
-  for (int row = first_row; row < end_row && row < (int)jpeg->MCU_rows_in_scan; row++) {
-    advance(jpeg, decoder, &index, row * jpeg->MCUs_per_row + first_column, NULL);
+  end_row = end_row < (int)jpeg->MCU_rows_in_scan ? end_row : (int)jpeg->MCU_rows_in_scan;
+  _Alignas(64) JBLOCK blocks[2 * BATCH_BLOCKS];
+  struct cursor cursors[2] = {0};
+  for (int row = first_row, rows; row < end_row; row += rows) {
+    rows = decoder->has_points && row + 1 < end_row ? 2 : 1;
+    for (int i = 0; i < rows; i++) {
+      cursors[i] = cursors[cursors[1].unit > cursors[0].unit]; /* The one that is further on. */
+      advance(decoder, &cursors[i], 0, (row + i) * jpeg->MCUs_per_row + first_column, blocks);
+    }
     for (int column = first_column; column < end_column; column += BATCH) {
       int count = end_column - column < BATCH ? end_column - column : BATCH;
-      memset(blocks, 0, count * jpeg->blocks_in_MCU * sizeof *blocks);
-      advance(jpeg, decoder, &index, decoder->unit + count, blocks);
-      transform(jpeg, request, blocks, row, column, count);
+      for (int i = 0; i < rows; i++) {
+        memset(blocks + i * BATCH_BLOCKS, 0, count * jpeg->blocks_in_MCU * sizeof *blocks);
+      }
+      advance(decoder, cursors, rows, cursors[0].unit + count, blocks);
+      for (int i = 0; i < rows; i++) {
+        transform(jpeg, request, blocks + i * BATCH_BLOCKS, row + i, column, count);
+      }
     }
   }
-  if (!index.is_known) {
-    advance(jpeg, decoder, &index, units, NULL);
+  if (!decoder->has_points) {
+    advance(decoder, cursors, 0, units, blocks);
   }
-  request->has_points = index.fits;
+  request->has_points = decoder->points_fit;
   return 1;
 }

@@ -12,7 +12,7 @@
 #endif
 #define INLINE __attribute__((always_inline)) static inline
 
-enum { RUN = 1024, VECTOR = 64 };
+enum { RUN = 1024, VECTOR = 64, ROWS_AHEAD = 4 };
 
 INLINE int clamp(int value, int highest) {
   return value < 0 ? 0 : value > highest ? highest : value;
@@ -81,6 +81,10 @@ ON_VECTORS static const uint8_t *samples_of(const struct request *request, int c
   struct plane plane = plane_of(request, component);
   int across = request->reduction / (component > 0 ? request->across : 1);
   int down = request->reduction / (component > 0 ? request->down : 1);
+  if (request->reduction == 1) {
+    int is_wide = across == 0, is_tall = down == 0;
+    prefetch(row_of(plane, (y >> is_tall) + ROWS_AHEAD) + (left >> is_wide), (count >> is_wide) + 64);
+  }
   if (across == 0) {
     return widen(request, plane, left, y, count, room);
   } else if (down == 1) {

@@ -31,4 +31,11 @@ static inline uint8_t *row_of(struct plane plane, int y) {
   return plane.start + (size_t)(y - plane.top) * plane.stride;
 }
 
+/* Rows of a crop are too short for the processor to see them coming. Any address is harmless. */
+static inline void prefetch(const uint8_t *start, int bytes) {
+  for (int at = 0; at < bytes; at += 64) {
+    __builtin_prefetch(start + at);
+  }
+}
+
 #endif

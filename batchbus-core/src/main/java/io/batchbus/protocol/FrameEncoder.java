@@ -8,6 +8,7 @@ import java.io.ByteArrayOutputStream;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.Consumer;
@@ -121,9 +122,9 @@ final class FrameEncoder {
               .u64(f.pass())
               .u64(f.remaining())
               .bool(f.viewable())
-              .list(f.picks(), this::u32)
-              .list(f.samples(), this::u32)
-              .list(f.padding(), this::u32);
+              .u32s(f.picks())
+              .u32s(f.samples())
+              .u32s(f.padding());
       case Frame.Output f -> u8(FrameType.OUTPUT).text(f.channel().name()).text(f.text());
       case Frame.Warning f -> u8(FrameType.WARNING).text(f.message());
       case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
@@ -240,6 +241,18 @@ final class FrameEncoder {
 
   private FrameEncoder raw(byte[] value) {
     u32(value.length).bytes.writeBytes(value);
+    return this;
+  }
+
+  /** An offer has two numbers for each row and consumer, which is worth a loop of its own. */
+  private FrameEncoder u32s(List<Integer> values) {
+    ByteBuffer all =
+        ByteBuffer.allocate((1 + values.size()) * Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+    all.putInt(values.size());
+    for (Object value : values.toArray()) {
+      all.putInt((Integer) value);
+    }
+    bytes.writeBytes(all.array());
     return this;
   }
 

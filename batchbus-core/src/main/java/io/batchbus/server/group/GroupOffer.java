@@ -26,14 +26,18 @@ final class GroupOffer {
   }
 
   Frame.Offer frame(int epoch) {
-    List<Integer> picks = new ArrayList<>();
-    List<Integer> samples = new ArrayList<>();
+    // Arrays, since the lists are of many classes, and a call for each row would cost the most.
+    Object[] good = content.samples().toArray();
+    Object[] owed = action.samples().toArray();
+    List<Integer> picks = new ArrayList<>(owed.length);
+    List<Integer> samples = new ArrayList<>(owed.length);
     List<Integer> bad = new ArrayList<>();
     int wanted = 0;
     int row = 0;
-    for (Long sample : content.order().samples()) { // Both other lists are in this order.
-      boolean isGood = row < content.samples().size() && content.samples().get(row).equals(sample);
-      if (wanted < action.samples().size() && action.samples().get(wanted).equals(sample)) {
+    for (Object each : content.order().samples().toArray()) { // Both others are in this order.
+      Long sample = (Long) each;
+      boolean isGood = row < good.length && sample.equals(good[row]);
+      if (wanted < owed.length && sample.equals(owed[wanted])) {
         wanted++;
         (isGood ? samples : bad).add(sample.intValue());
         if (isGood) {

@@ -7,6 +7,7 @@ import io.batchbus.os.linux.MemoryFile;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.source.Field;
+import io.batchbus.source.IndexedSource;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -17,7 +18,15 @@ import java.util.function.LongSupplier;
 /** A pool of equal rows. A block is backed by memory before it is first written. */
 public final class RowPool implements Pool {
   /** Small enough to keep the buffer near what was asked for, large enough for few messages. */
-  private static final int ROWS_PER_BLOCK = 16;
+  public static final int USUAL_ROWS = 16;
+
+  /** Small rows come in larger blocks, since the server's thread pays for each block. */
+  private static final long USUAL_BLOCK_BYTES = 4 << 20;
+
+  private static final int MAX_ROWS = 256;
+
+  /** A pass keeps at least that many blocks, so that jobs can join it nearly anywhere. */
+  private static final int MIN_BLOCKS_IN_A_PASS = 128;
 
   private static final long MAX_BLOCK_BYTES = 32 << 20;
   private static final int MAX_BLOCKS = 1 << 16;
@@ -35,8 +44,13 @@ public final class RowPool implements Pool {
   private final Mapping mapping;
   private int reserved;
 
-  public RowPool(String name, List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
-    this(name, layout(fields, limitBytes, freeBytes), Plan.MIN_BLOCKS, freeBytes);
+  public RowPool(
+      String name,
+      List<Field> fields,
+      int maxRows,
+      OptionalLong limitBytes,
+      LongSupplier freeBytes) {
+    this(name, layout(fields, maxRows, limitBytes, freeBytes), Plan.MIN_BLOCKS, freeBytes);
   }
 
   private RowPool(String name, PoolLayout layout, int blocks, LongSupplier freeBytes) {
@@ -55,8 +69,9 @@ public final class RowPool implements Pool {
    * Returns a pool for other fields whose blocks have as many rows as these, and memory for that
    * many blocks. Throws if those would be too large for it.
    */
-  public RowPool beside(String name, List<Field> fields, OptionalLong limitBytes, int blocks) {
-    PoolLayout alone = layout(fields, limitBytes, freeBytes);
+  public RowPool beside(String name, IndexedSource source, OptionalLong limitBytes, int blocks) {
+    List<Field> fields = source.fields();
+    PoolLayout alone = layout(fields, maxRowsFor(source), limitBytes, freeBytes);
     long rows = (long) alone.blocks() * alone.rowsPerBlock();
     PoolLayout fitted =
         new PoolLayout(fields, layout.rowsPerBlock(), (int) (rows / layout.rowsPerBlock()));
@@ -68,8 +83,16 @@ public final class RowPool implements Pool {
     return new RowPool(name, fitted, Math.max(blocks, Plan.MIN_BLOCKS), freeBytes);
   }
 
+  /** Returns the most rows that a block of that source should have. */
+  public static int maxRowsFor(IndexedSource source) {
+    return source.finishesBlocks()
+        ? USUAL_ROWS
+        : Integer.highestOneBit(
+            Math.clamp(source.size() / MIN_BLOCKS_IN_A_PASS, USUAL_ROWS, MAX_ROWS));
+  }
+
   private static PoolLayout layout(
-      List<Field> fields, OptionalLong limitBytes, LongSupplier freeBytes) {
+      List<Field> fields, int maxRows, OptionalLong limitBytes, LongSupplier freeBytes) {
     long free = Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
     long rowBytes = new PoolLayout(fields, 1, 1).blockBytes();
     long needed = Plan.MIN_BLOCKS * rowBytes;
@@ -83,7 +106,10 @@ public final class RowPool implements Pool {
               .formatted(Units.bytes(needed), Units.bytes(budget)));
     }
     budget = Math.min(budget, free);
-    int rows = ROWS_PER_BLOCK;
+    int rows = maxRows;
+    while (rows > USUAL_ROWS && rows * rowBytes > USUAL_BLOCK_BYTES) {
+      rows /= 2;
+    }
     while (rows > 1 && rows * rowBytes > Math.min(MAX_BLOCK_BYTES, budget / COMFORTABLE_BLOCKS)) {
       rows /= 2;
     }

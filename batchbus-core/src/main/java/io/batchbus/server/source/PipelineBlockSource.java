@@ -40,7 +40,12 @@ public final class PipelineBlockSource implements BlockSource {
     this(
         pipeline,
         settings,
-        new RowPool(name, pipeline.source().fields(), settings.memoryBytes(), FreeMemory::bytes),
+        new RowPool(
+            name,
+            pipeline.source().fields(),
+            RowPool.maxRowsFor(pipeline.source()),
+            settings.memoryBytes(),
+            FreeMemory::bytes),
         new WorkerPool(pipeline.threads(), settings.seed()),
         wakeServer);
   }
@@ -48,7 +53,7 @@ public final class PipelineBlockSource implements BlockSource {
   /** Returns the blocks of another recipe over the same samples, of which that many are in use. */
   public PipelineBlockSource beside(
       String name, PipelineSettings other, StreamSettings its, int blocks, Runnable wakeServer) {
-    RowPool own = pool.beside(name, other.source().fields(), its.memoryBytes(), blocks);
+    RowPool own = pool.beside(name, other.source(), its.memoryBytes(), blocks);
     return new PipelineBlockSource(other, its, own, work.workers, wakeServer);
   }
 

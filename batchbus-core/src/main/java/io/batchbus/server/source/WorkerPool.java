@@ -101,10 +101,14 @@ final class WorkerPool {
   }
 
   private void start(List<BlockTask> blocks, WorkerThreads threads) {
-    int rows = blocks.isEmpty() ? 0 : blocks.getFirst().order.samples().size();
-    for (int number = 0; number < rows; number++) {
-      RowTask row = new RowTask(this, blocks, number);
-      var _ = row.fetched.whenComplete((_, _) -> threads.add(row));
+    if (blocks.isEmpty()) {
+      return;
+    }
+    QueueingTask rows = new QueueingTask(this, blocks, threads);
+    if (blocks.getFirst().recipe.source.fetchers() == 0) {
+      threads.add(rows);
+    } else {
+      rows.queueRows(); // Their fetches must not wait for earlier rows.
     }
   }
 }

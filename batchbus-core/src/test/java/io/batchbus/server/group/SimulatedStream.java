@@ -46,6 +46,7 @@ final class SimulatedStream implements BlockPreparer, AutoCloseable {
       new RowPool(
           "simulated",
           List.of(new Field("index", ElementType.INT64, List.of())),
+          RowPool.USUAL_ROWS,
           OptionalLong.of(1 << 16),
           () -> 1L << 30);
   private final BlockDelivery delivery;

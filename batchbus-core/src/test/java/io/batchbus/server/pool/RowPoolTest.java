@@ -23,14 +23,17 @@ class RowPoolTest {
     BatchbusException error =
         assertThrows(
             BatchbusException.class,
-            () -> new RowPool("t", ONE_MIB, OptionalLong.empty(), () -> 67 * MIB));
+            () ->
+                new RowPool(
+                    "t", ONE_MIB, RowPool.USUAL_ROWS, OptionalLong.empty(), () -> 67 * MIB));
     assertTrue(
         error.getMessage().contains("4.0 MiB of memory, and 3.0 MiB are free"), error.getMessage());
   }
 
   @Test
   void thePoolShrinksToHalfOfWhatIsFree() {
-    try (RowPool pool = new RowPool("t", ONE_MIB, OptionalLong.empty(), () -> 128 * MIB)) {
+    try (RowPool pool =
+        new RowPool("t", ONE_MIB, RowPool.USUAL_ROWS, OptionalLong.empty(), () -> 128 * MIB)) {
       assertEquals(32 * MIB, pool.layout().fileBytes());
     }
   }
@@ -38,7 +41,8 @@ class RowPoolTest {
   @Test
   void thePoolStopsGrowingWhenOthersHaveTakenTheMemory() {
     AtomicLong free = new AtomicLong(128 * MIB);
-    try (RowPool pool = new RowPool("t", ONE_MIB, OptionalLong.empty(), free::get)) {
+    try (RowPool pool =
+        new RowPool("t", ONE_MIB, RowPool.USUAL_ROWS, OptionalLong.empty(), free::get)) {
       assertTrue(pool.reserve(4));
       free.set(10 * MIB);
       assertFalse(pool.reserve(5));
