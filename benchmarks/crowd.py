@@ -123,7 +123,9 @@ def _family(roots: list[int]) -> set[psutil.Process]:
 
 def _mark(roots: list[int], counts: Any) -> _Mark:
     cpu_seconds = sum(sum(each.cpu_times()[:4]) for each in _family(roots))
-    return _Mark(time.monotonic(), cpu_seconds, sum(map(_server_thread_seconds, roots)), sum(counts))
+    return _Mark(
+        time.monotonic(), cpu_seconds, sum(map(_server_thread_seconds, roots)), sum(counts)
+    )
 
 
 def _server_thread_seconds(pid: int) -> float:

@@ -19,7 +19,11 @@ def measure(photos: Path, repeats: int) -> list[Result]:
     cold, attaching, theirs = zip(*(_measure_once(photos) for _ in range(repeats)), strict=True)
     return [
         Result("Seconds to the first batch: load(), from cold", cold, most=1.5),
-        Result("The same / the standard DataLoader's", list(map(operator.truediv, cold, theirs)), most=1.5),
+        Result(
+            "The same / the standard DataLoader's",
+            list(map(operator.truediv, cold, theirs)),
+            most=1.5,
+        ),
         Result("Seconds to the first batch: load(), attaching", attaching, most=0.1),
     ]
 

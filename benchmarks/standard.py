@@ -21,7 +21,9 @@ _CACHES: dict[str, dict[str, Any]] = {
 }
 
 
-def _turns(ours: Cell, rounds: int, windows: int = 1, warm_up: int = 0) -> list[tuple[Outcome, Outcome]]:
+def _turns(
+    ours: Cell, rounds: int, windows: int = 1, warm_up: int = 0
+) -> list[tuple[Outcome, Outcome]]:
     order = ours.orders[0]
     theirs = cell_of("DataLoader", order.source, len(ours.orders), order.batch_size)
     theirs = theirs._replace(warm_up_samples=warm_up)
@@ -30,7 +32,9 @@ def _turns(ours: Cell, rounds: int, windows: int = 1, warm_up: int = 0) -> list[
 
 def photos(full: Path, repeats: int) -> Iterator[Result]:
     one = _turns(warm(cell_of("Batchbus", full, 1)), repeats, warm_up=SAMPLES)
-    yield Result(f"{ONE_JOB}DataLoader / Batchbus", [b.cpu_ms[0] / a.cpu_ms[0] for a, b in one], 5.5)
+    yield Result(
+        f"{ONE_JOB}DataLoader / Batchbus", [b.cpu_ms[0] / a.cpu_ms[0] for a, b in one], 5.5
+    )
     ratios = [b.warm_up_cpu_ms / a.warm_up_cpu_ms for a, b in one]
     yield Result("The same in the first epoch, with the server's start", ratios, 3.5)
     eight = _turns(warm(cell_of("Batchbus", full, 8)), repeats)
@@ -43,7 +47,9 @@ def caches(full: Path, repeats: int) -> Iterator[Result]:
         cell = cell_of("Batchbus", full, 1, options={"cache": "decoded", **options})
         ((ours, theirs),) = _turns(cell._replace(warm_up_samples=2 * SAMPLES), 1, repeats)
         ratios = ratios_of(theirs.cpu_ms, ours.cpu_ms)
-        yield Result(f"{ONE_JOB}DataLoader / a decoded cache {name}", ratios, None if number else 16)
+        yield Result(
+            f"{ONE_JOB}DataLoader / a decoded cache {name}", ratios, None if number else 16
+        )
 
 
 def sizes(originals: list[Path], scratch: Path, repeats: int) -> Iterator[Result]:
@@ -64,5 +70,7 @@ def sizes(originals: list[Path], scratch: Path, repeats: int) -> Iterator[Result
     source = link_out(small, scratch / "small", _SMALL_COUNT)
     cell = cell_of("Batchbus", source, 8, 128, options={"recipe": "cifar-train"})
     costs = measure(cell._replace(warm_up_samples=10 * _SMALL_COUNT), repeats).server_thread_ms
-    title = "Rows of 32 pixels a second that the server's thread could pass to eight jobs, in millions"
+    title = (
+        "Rows of 32 pixels a second that the server's thread could pass to eight jobs, in millions"
+    )
     yield Result(title, [1 / (1000 * 8 * each) for each in costs], 1)

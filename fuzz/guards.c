@@ -5,6 +5,7 @@
  */
 #define _GNU_SOURCE
 #include "request.h"
+#include "resample.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,6 +87,7 @@ static int draw(uint64_t *state, int bound) {
 static struct request any_part(struct request whole, int factor, uint64_t *state) {
   int width = whole.image_width / factor, height = whole.image_height / factor;
   whole.reduction = factor;
+  whole.max_lanes = 4 << draw(state, 3);
   whole.left = draw(state, width);
   whole.top = draw(state, height);
   whole.width = 1 + draw(state, width - whole.left);
@@ -134,8 +136,9 @@ static void decode_crops(struct request whole, int is_good, uint64_t *state) {
   int factor = 2 << draw(state, 3);
   if (is_good && whole.width >= factor && whole.height >= factor) {
     struct request first = any_part(rest, factor, state), second = first;
+    second.max_lanes = 4;
     require(decode_by_planes(&first, 0) && decode_by_planes(&second, 1) && agree(&first, &second, 3),
-            "a reduced pixel is made of unwritten samples", "");
+            "a reduced pixel depends on unwritten samples or on the width of vector", "");
   }
   for (size_t i = 0; i < whole.point_count; i++) {
     whole.points[i] = *state >> draw(state, 24);
@@ -177,6 +180,55 @@ static void fuzz_jpeg(struct request theirs) {
   }
 }
 
+static void *noise(size_t bytes, uint64_t *state) {
+  uint8_t *memory = malloc(bytes);
+  for (size_t i = 0; i < bytes; i++) {
+    memory[i] = draw(state, 256);
+  }
+  return memory;
+}
+
+static float *any_weights(int count, uint64_t *state) {
+  float *weights = malloc(count * sizeof *weights);
+  for (int i = 0; i < count; i++) {
+    weights[i] = (draw(state, 100) - 20) / 99.f;
+  }
+  return weights;
+}
+
+/* Any taps within the source must give the same bits at each width of vector. */
+static void fuzz_resampling(uint64_t state) {
+  enum { MAX_SIDE = 48, MAX_TAPS = 5 };
+  int32_t down_first[MAX_SIDE], down_count[MAX_SIDE], across_first[MAX_SIDE];
+  struct resampling job = {.down_first = down_first, .down_count = down_count, .across_first = across_first,
+                           .scale = {1, 2, 3}, .bias = {4, 5, 6}};
+  job.source_width = MAX_TAPS + draw(&state, 3 * MAX_SIDE);
+  job.row_bytes = 4 * job.source_width;
+  job.width = job.row_floats = 1 + draw(&state, MAX_SIDE);
+  job.height = job.end_row = 1 + draw(&state, 3);
+  job.capacity = (job.width + 15) / 16 * 16;
+  job.channel_floats = job.width * job.height;
+  job.across_taps = draw(&state, MAX_TAPS + 1);
+  for (int i = 0, stride = draw(&state, 7) - 3; i < MAX_SIDE; i++) {
+    down_count[i] = draw(&state, MAX_TAPS + 1);
+    down_first[i] = draw(&state, MAX_TAPS + 1 - down_count[i]);
+    across_first[i] = (stride == 0 ? draw(&state, 999) : 999 + i * stride) % (job.source_width + 1 - MAX_TAPS);
+  }
+  size_t output_bytes = 3 * job.channel_floats * sizeof(float);
+  void *all[] = {noise(MAX_TAPS * job.row_bytes + 256, &state), any_weights(MAX_TAPS * job.height, &state),
+                 any_weights(job.across_taps * job.capacity, &state),
+                 calloc(job.source_width + job.across_taps + 3 * 16, 4), malloc(output_bytes), malloc(output_bytes)};
+  job.pixels = all[0], job.down_weights = all[1], job.across_weights = all[2], job.line = all[3];
+  for (job.max_lanes = 4; job.max_lanes <= 16; job.max_lanes *= 2) {
+    job.output = memset(all[4 + (job.max_lanes > 4)], job.max_lanes, output_bytes);
+    batchbus_resample(&job);
+    require(memcmp(all[4], job.output, output_bytes) == 0, "the widths differ", "");
+  }
+  for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+    free(all[i]);
+  }
+}
+
 /* Otherwise nearly every change would end at a checksum. */
 static void mend_png_checksums(uint8_t *file, size_t bytes) {
   for (size_t at = 8, length; at + 12 <= bytes; at += 12 + length) {
@@ -199,6 +251,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t bytes) {
   if (bytes < 24) {
     return 0;
   }
+  fuzz_resampling(crc32(0, input, bytes));
   size_t file_bytes = bytes + (input[0] == 0xff ? TRAILER_BYTES : 0);
   uint8_t *file = memcpy(calloc(file_bytes, 1), input, bytes);
   struct request request = {.file = file, .file_bytes = file_bytes};

@@ -30,8 +30,8 @@ def cli(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
-def eventually(condition):
-    deadline = time.monotonic() + DEADLINE_S
+def eventually(condition, seconds=DEADLINE_S):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.02)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from processes import ROOT
+from processes import ROOT, eventually
 from recipes import write_model
 from sources import png
 
@@ -36,6 +36,11 @@ import batchbus
 model = {"step": "Onnx", "model": "m.onnx", "output": "embedding"}
 ((rows, _),) = batchbus.load("audio", {"audio": [{"step": "StartCrop", "samples": 192}, model]})
 print(rows.shape)
+"""
+
+MEL_JOB = """
+import batchbus
+list(batchbus.load("audio", {"audio": [{"step": "StartCrop", "samples": 800}, "LogMel"]}))
 """
 
 
@@ -69,8 +74,13 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
     for part in Path(np.__file__).parents[1].glob("numpy*"):
         (packages / part.name).symlink_to(part)
 
-    def run(*command):
-        bare = {"PATH": str(home / "bin"), "BATCHBUS_DIR": str(sockets), "HOME": str(tmp_path)}
+    def run(*command, **variables):
+        bare = {
+            **variables,
+            "PATH": str(home / "bin"),
+            "BATCHBUS_DIR": str(sockets),
+            "HOME": str(tmp_path),
+        }
         bare |= {"AWS_ENDPOINT_URL": store.url, "AWS_EC2_METADATA_DISABLED": "true"}
         return subprocess.check_output(command, env=bare, cwd=tmp_path, text=True, timeout=60)
 
@@ -78,6 +88,15 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
     assert batches == f"{[('ndarray', 64)] * 3 + [('ndarray', 11)]}\n[{{'text': 'a'}}, None]\n"
     assert swatches.folder.name in run("python", home / "bin/batchbus", "ls")
     assert os.access(home / "bin/batchbus", os.X_OK)
+
+    # The first server has had later ones precompiled. They still find the Vector API.
+    eventually(lambda: list(packages.glob("batchbus/_server/lib/server-*.aot")), 200)
+    (tmp_path / "audio").mkdir()
+    soundfile.write(tmp_path / "audio/0.wav", np.zeros(99), 8000)
+    log = tmp_path / "classes.log"
+    run("python", "-c", MEL_JOB, JDK_JAVA_OPTIONS=f"-Xlog:class+load:file={log}")
+    assert "io.batchbus.cli.Main source: shared objects file" in log.read_text()
+    assert "io.batchbus.pipeline.audio.VectorFourier " in log.read_text()
 
     # Its trimmed runtime has all that the optional modules need.
     (store.folder / "data").mkdir()
@@ -89,8 +108,6 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
     assert run("python", "-c", job, tables) == "[7, 7, 7, 7]\n"
     pyarrow.feather.write_feather(table, store.folder / "data/lz4.feather", compression="lz4")
     assert run("python", "-c", job, "s3://data/lz4.feather") == "[7]\n"
-    (tmp_path / "audio").mkdir()
-    soundfile.write(tmp_path / "audio/0.wav", np.zeros(99), 8000)
     write_model(tmp_path / "m.onnx", ("n", 1, 192))
     assert run("python", "-c", AUDIO_JOB) == "(1, 5)\n"
 

@@ -4,14 +4,6 @@
  */
 #include "planes.h"
 
-/* The loops are plain, and the compiler makes a version for each width of vector. */
-#ifdef __x86_64__
-#define ON_VECTORS __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
-#else
-#define ON_VECTORS
-#endif
-#define INLINE __attribute__((always_inline)) static inline
-
 enum { RUN = 1024, VECTOR = 64, ROWS_AHEAD = 4 };
 
 INLINE int clamp(int value, int highest) {
@@ -76,7 +68,7 @@ INLINE void average_boxes(struct plane plane, int left, int y, int count, int ac
 }
 
 /* Returns a component's sample for each pixel of a run. */
-ON_VECTORS static const uint8_t *samples_of(const struct request *request, int component, int left, int y,
+INLINE const uint8_t *samples_of(const struct request *request, int component, int left, int y,
                                             int count, uint8_t *restrict room) {
   struct plane plane = plane_of(request, component);
   int across = request->reduction / (component > 0 ? request->across : 1);
@@ -101,7 +93,7 @@ ON_VECTORS static const uint8_t *samples_of(const struct request *request, int c
   return room;
 }
 
-ON_VECTORS static void convert_run(const struct request *request, int left, int y, int count,
+INLINE void convert_run(const struct request *request, int left, int y, int count,
                                    uint32_t *restrict pixels) {
   uint8_t room[3][RUN + 2];
   const uint8_t *luma = samples_of(request, 0, left, y, count, room[0]);
@@ -121,8 +113,7 @@ ON_VECTORS static void convert_run(const struct request *request, int left, int 
   }
 }
 
-/* The part counts in reduced pixels. At full size, it reads up to 2 pixels around that. */
-int batchbus_planes(struct request *request) {
+INLINE int convert_all(const struct request *request) {
   for (int y = 0; y < request->height; y++) {
     uint32_t *row = (uint32_t *)request->pixels + (size_t)y * request->width;
     for (int x = 0; x < request->width; x += RUN) {
@@ -130,4 +121,29 @@ int batchbus_planes(struct request *request) {
     }
   }
   return 1;
+}
+
+/* The loops are plain, and the compiler makes a version for each width of vector. */
+#ifdef __x86_64__
+__attribute__((target("avx512bw,avx512vl"))) static int convert_on_avx512(const struct request *request) {
+  return convert_all(request);
+}
+
+__attribute__((target("avx2"))) static int convert_on_avx2(const struct request *request) {
+  return convert_all(request);
+}
+#endif
+
+/* The part counts in reduced pixels. At full size, it reads up to 2 pixels around that. */
+int batchbus_planes(struct request *request) {
+#ifdef __x86_64__
+  int lanes = request->max_lanes > 0 ? request->max_lanes : 16;
+  if (lanes >= 16 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+    return convert_on_avx512(request);
+  }
+  if (lanes >= 8 && __builtin_cpu_supports("avx2")) {
+    return convert_on_avx2(request);
+  }
+#endif
+  return convert_all(request);
 }

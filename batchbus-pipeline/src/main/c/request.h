@@ -25,11 +25,14 @@ struct request {
   int32_t across, down;            /* How many pixels share a sample of chroma. 0 for grey. */
   int32_t has_planes;
   int32_t reduction;  /* 1, 2, 4 or 8: the side of the square that each pixel is the mean of. */
-  int64_t has_points; /* Whether the points are filled, before the call and after it. */
+  int32_t has_points; /* Whether the points are filled, before the call and after it. */
+  int32_t max_lanes;  /* Unless it is 0, it limits the width of vectors. */
   uint64_t *points;   /* The seek index; see huffman.c. */
   size_t point_count;
   char message[256];
 };
+
+#define INLINE __attribute__((always_inline)) static inline
 
 static inline int refuse(struct request *request, const char *message) {
   snprintf(request->message, sizeof request->message, "%.255s", message);

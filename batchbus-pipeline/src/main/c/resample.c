@@ -31,7 +31,6 @@ enum { BITS = 10, CHANNEL = (1 << BITS) - 1, STEPS_PER_LEVEL = 4, HIGHEST = 255 
 #include "resample.c"
 #endif
 
-/* Returns the lanes that it has used. */
 int batchbus_resample(const struct resampling *job) {
 #ifdef __x86_64__
   if (job->max_lanes >= 16 && __builtin_cpu_supports("avx512f")) {
@@ -144,7 +143,7 @@ TARGET static int NAMED(resample)(const struct resampling *given) {
       NAMED(blend_columns)(&job, row, 0);
     }
   }
-  return LANES;
+  return 1;
 }
 
 #undef LANES

@@ -41,7 +41,9 @@ class HostStarter:
         self._digest = report.digest(identity.parts)
         self._doubt = _doubt(identity)
         # For each call, what the server compares with the first steps of other recipes.
-        self.groups = [[each.digest for each in own if each.digest and not self._doubt] for own in found]
+        self.groups = [
+            [each.digest for each in own if each.digest and not self._doubt] for own in found
+        ]
         parts = {"steps": self._digest}
         if self._doubt:
             _private_recipes[self._digest] += 1

@@ -36,8 +36,8 @@ import java.util.Optional;
  * }
  *
  * <p>{@link Builder#load()} instead shares one unnamed stream between all jobs that ask for the
- * same. Both are faster with {@code --add-modules jdk.incubator.vector}. Warnings go to the {@link
- * System.Logger} named {@code io.batchbus}.
+ * same. Spectrograms are faster with {@code --add-modules jdk.incubator.vector}. Warnings go to the
+ * {@link System.Logger} named {@code io.batchbus}.
  */
 public final class BatchServer implements AutoCloseable {
   private static final System.Logger LOG = System.getLogger("io.batchbus");

@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.stage.SharedResults.Claim;
 import io.batchbus.pipeline.stage.SharedResults.Result;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -149,7 +150,9 @@ final class CommonSteps implements AutoCloseable {
     long at = 0;
     for (long length : reply.text().lines().map(Long::valueOf).toList()) {
       byte[] saved = request.output().asSlice(at, length).toArray(JAVA_BYTE);
-      results.add(new Result(saved, results.isEmpty() ? reply.printed() : List.of()));
+      results.add(
+          new Result(
+              MemorySegment.ofArray(saved), results.isEmpty() ? reply.printed() : List.of()));
       at += length;
     }
     return results;

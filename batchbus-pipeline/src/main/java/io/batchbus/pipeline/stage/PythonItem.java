@@ -21,8 +21,8 @@ record PythonItem(Function<String, MemorySegment> row, int view, VaryingTensors.
   }
 
   /** Returns it with the result of some steps, as a worker has saved that. */
-  PythonItem with(byte[] saved) {
+  PythonItem with(MemorySegment saved) {
     return new PythonItem(
-        row, view, new VaryingTensors.Tensor(MemorySegment.ofArray(saved), List.of(saved.length)));
+        row, view, new VaryingTensors.Tensor(saved, List.of((int) saved.byteSize())));
   }
 }

@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.stage;
 
 import io.batchbus.source.StepOutput;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.Iterator;
@@ -23,12 +24,16 @@ public final class SharedResults {
   record Key(String steps, int sample, long seed) {}
 
   /** A value as a worker has saved it, and what the steps printed on the way. */
-  record Result(byte[] saved, List<StepOutput> printed) {}
+  record Result(MemorySegment saved, List<StepOutput> printed) {}
 
   /** If it is the caller's own, the caller must {@link #settle} it. */
-  record Claim(Key key, boolean isOwn, CompletableFuture<Optional<Result>> result) {}
+  record Claim(Key key, boolean isOwn, Entry entry) {
+    CompletableFuture<Optional<Result>> result() {
+      return entry.result;
+    }
+  }
 
-  private static final class Entry {
+  static final class Entry {
     final CompletableFuture<Optional<Result>> result = new CompletableFuture<>();
     final long madeNs = System.nanoTime();
     int takers;
@@ -66,14 +71,14 @@ public final class SharedResults {
     if (++entry.takers >= recipesWith(key.steps)) {
       remove(key);
     }
-    return new Claim(key, isOwn, entry.result);
+    return new Claim(key, isOwn, entry);
   }
 
   /** Without a result, the others run the steps themselves. Only the first call counts. */
   synchronized void settle(Claim claim, Optional<Result> result) {
-    Entry entry = entries.get(claim.key);
-    if (claim.result.complete(result) && entry != null && entry.result.equals(claim.result)) {
-      entry.bytes = result.map(each -> each.saved.length).orElse(0);
+    Entry entry = claim.entry;
+    if (entry.result.complete(result) && entry.equals(entries.get(claim.key))) {
+      entry.bytes = result.map(each -> each.saved.byteSize()).orElse(0L);
       bytes += entry.bytes;
     }
   }

@@ -7,7 +7,6 @@ import io.batchbus.pipeline.cache.SeekIndexes;
 import io.batchbus.source.BadSampleException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.lang.ref.Reference;
 import java.util.EnumMap;
 import java.util.Locale;
 import java.util.Map;
@@ -22,8 +21,8 @@ import java.util.Optional;
  *   0 file   8 file_bytes   16 pixels   24 image_width   28 image_height
  *  32 left  36 top  40 width  44 height   48 orientation   52 cmyk   56 unended
  *  64 library_bytes   72 planes   80 planes_top   84 planes_rows   88 across   92 down
- *  96 has_planes   100 reduction   104 has_points   112 points   120 point_count
- * 128 message[256]
+ *  96 has_planes   100 reduction   104 has_points   108 max_lanes   112 points
+ * 120 point_count   128 message[256]
  * </pre>
  */
 final class NativeCodecs {
@@ -113,12 +112,11 @@ final class NativeCodecs {
       JpegFile file, Region region, Planes target, MemorySegment index, boolean isKnown)
       throws BadSampleException {
     prepare(region, target, 0);
-    request.set(JAVA_LONG, HAS_POINTS, isKnown ? 1 : 0);
+    request.set(JAVA_INT, HAS_POINTS, isKnown ? 1 : 0);
     request.set(JAVA_LONG, POINTS, index.address());
     request.set(JAVA_LONG, POINT_COUNT, index.byteSize() / Long.BYTES);
     call(Guard.JPEG_PLANES, file);
-    Reference.reachabilityFence(index);
-    return request.get(JAVA_LONG, HAS_POINTS) != 0;
+    return request.get(JAVA_INT, HAS_POINTS) != 0;
   }
 
   /** The region counts in reduced pixels. */
