@@ -138,3 +138,13 @@ def test_large_photos_agree_with_torchvision_at_every_reduction(tmp_path, data, 
         print(f"{name}: mean {np.mean(errors):.2f}, worst photo {max(errors):.2f}")
         assert np.mean(errors) < 0.75
         assert max(errors) < 1.5
+
+
+def test_edge_padding_repeats_the_true_edge_of_a_large_photo(tmp_path):
+    framed = ImageOps.expand(Image.new("RGB", (995, 995)), 6, "white")
+    path = save(framed, tmp_path / "jpegs/0.jpg")
+    steps = [transforms.Resize(32), transforms.Pad(16, padding_mode="edge")]
+    recipe = transforms.Compose([*steps, transforms.ToTensor()])
+    with batchbus.load(path.parent, recipe, fields=("image",)) as loader:
+        ((ours,),) = loader
+    assert 255 * float((ours[0] - recipe(Image.open(path))).abs().mean()) < 0.75

@@ -4,6 +4,7 @@ import io.batchbus.pipeline.image.color.ColorOps;
 import io.batchbus.pipeline.image.color.PixelOp;
 import io.batchbus.pipeline.image.decode.Reduction;
 import io.batchbus.pipeline.image.decode.Region;
+import io.batchbus.pipeline.image.geometry.Border;
 import io.batchbus.pipeline.image.geometry.Filter;
 import io.batchbus.pipeline.image.geometry.Geometry;
 import io.batchbus.pipeline.image.geometry.GeometryOp;
@@ -112,7 +113,8 @@ public final class ImageView {
   /** Returns how many times smaller the picture may be, with hardly any effect on the view. */
   double maxReduction() {
     Geometry first = passes.getFirst().geometry();
-    return first.filter() == Filter.NEAREST
+    // A reduction is least exact in the outermost pixels, which this padding repeats.
+    return first.filter() == Filter.NEAREST || first.border().mode() == Border.Mode.EDGE
         ? 1
         : Math.min(first.x().shrinkage(), first.y().shrinkage()) / MIN_SHRINKAGE;
   }
