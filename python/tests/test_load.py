@@ -260,3 +260,8 @@ def test_load_starts_a_killed_server_again_but_not_a_stopped_one(swatches):
     cli("stop", stream["name"])
     with pytest.raises(batchbus.StreamClosed, match="was stopped"):
         list(loader)
+
+
+def test_a_bad_option_is_reported_without_a_stack_trace(tmp_path):
+    with pytest.raises(ValueError, match=r"^--threads must be from 1 to 1,024, not 0$"):
+        batchbus.load(tmp_path, threads=0)

@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.cli.serve.LoadServer;
 import io.batchbus.os.linux.ProcessLimits;
 import io.batchbus.pipeline.spec.MisuseException;
+import io.batchbus.pipeline.spec.OptionException;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalInt;
@@ -30,11 +31,12 @@ final class Main {
   /** Prints a failure that needs no stack trace, and returns the exit status for it. */
   static OptionalInt report(Throwable failure) {
     Optional<String> limit = ProcessLimits.explain(failure);
-    if (limit.isEmpty() && !(failure instanceof BatchbusException)) {
+    boolean isMisuse = failure instanceof MisuseException || failure instanceof OptionException;
+    if (limit.isEmpty() && !isMisuse && !(failure instanceof BatchbusException)) {
       return OptionalInt.empty();
     }
     System.err.println("error: " + limit.orElse(failure.getMessage()));
-    return OptionalInt.of(failure instanceof MisuseException ? 2 : 1);
+    return OptionalInt.of(isMisuse ? 2 : 1);
   }
 
   private static int reportCrash(Throwable failure) {
