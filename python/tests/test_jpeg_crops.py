@@ -140,11 +140,12 @@ def test_large_photos_agree_with_torchvision_at_every_reduction(tmp_path, data, 
         assert max(errors) < 1.5
 
 
-def test_edge_padding_repeats_the_true_edge_of_a_large_photo(tmp_path):
-    framed = ImageOps.expand(Image.new("RGB", (995, 995)), 6, "white")
+@pytest.mark.parametrize(("padding", "limit"), [(0, 1.5), (16, 0.75)])
+def test_a_large_photo_keeps_its_frame(tmp_path, padding, limit):
+    framed = ImageOps.expand(Image.new("RGB", (995, 995), (64, 64, 64)), 6, "white")
     path = save(framed, tmp_path / "jpegs/0.jpg")
-    steps = [transforms.Resize(32), transforms.Pad(16, padding_mode="edge")]
-    recipe = transforms.Compose([*steps, transforms.ToTensor()])
+    pad = [transforms.Pad(padding, padding_mode="edge")] if padding else []
+    recipe = transforms.Compose([transforms.Resize(32), *pad, transforms.ToTensor()])
     with batchbus.load(path.parent, recipe, fields=("image",)) as loader:
         ((ours,),) = loader
-    assert 255 * float((ours[0] - recipe(Image.open(path))).abs().mean()) < 0.75
+    assert 255 * float((ours[0] - recipe(Image.open(path))).abs().mean()) < limit

@@ -19,6 +19,9 @@ public final class Picture {
   /** A smaller one is always resized from its full size, as in Pillow. */
   public static final long MIN_PIXELS_TO_REDUCE = 1_000_000;
 
+  /** A reduction loses the rest of a side that fills no square, which shows if that is a frame. */
+  private static final int PIXELS_FOR_EACH_LOST = 300;
+
   /** For a picture with more, what the C library keeps of the libraries' memory is worth saving. */
   private static final long MAX_USUAL_PIXELS = 1 << 24;
 
@@ -80,6 +83,9 @@ public final class Picture {
       return Reduction.NONE;
     }
     int factor = Integer.highestOneBit((int) Math.min(atMost, Reduction.MAX_FACTOR));
+    while (losesTooMuch(width(), factor) || losesTooMuch(height(), factor)) {
+      factor /= 2;
+    }
     boolean flipsX = orientation.transposed() ? orientation.mirrorsY() : orientation.mirrorsX();
     boolean flipsY = orientation.transposed() ? orientation.mirrorsX() : orientation.mirrorsY();
     int restX = width() % factor;
@@ -87,6 +93,10 @@ public final class Picture {
     return new Reduction(
         factor,
         new Region(flipsX ? restX : 0, flipsY ? restY : 0, width() - restX, height() - restY));
+  }
+
+  private static boolean losesTooMuch(int side, int factor) {
+    return (side % factor) * PIXELS_FOR_EACH_LOST > side;
   }
 
   public Pixels decode(Region region) throws BadSampleException {
