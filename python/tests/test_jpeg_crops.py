@@ -112,7 +112,7 @@ def test_the_decoded_cache_takes_under_half_of_four_bytes_for_a_pixel_of_4_2_0(t
 def test_large_photos_agree_with_torchvision_at_every_reduction(tmp_path, data, interpolation):
     photos = sorted(data.glob("photos/*/*"))
     for tag in range(1, 9):
-        mosaic = Image.new("RGB", (1500 - tag, 1125 - 2 * tag))
+        mosaic = Image.new("RGB", (1496 + tag % 4, 1121 + tag % 3))
         for place in range(9):
             tile = Image.open(photos[20 * tag + place]).convert("RGB").resize((500, 375))
             mosaic.paste(tile, (place % 3 * 500, place // 3 * 375))

@@ -95,6 +95,7 @@ final class DemoRun implements AutoCloseable {
         new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.appendTo(log.toFile()));
     builder.environment().putAll(variables);
     builder.environment().put("BATCHBUS_DIR", folder.toString());
+    builder.environment().put("BATCHBUS_CACHE_DIR", folder.toString());
     Process process = builder.start();
     processes.add(process);
     return process;
