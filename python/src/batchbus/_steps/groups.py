@@ -5,7 +5,7 @@ are one group, and always run in one process.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from batchbus._client.rank_detection import rank_and_size
@@ -13,7 +13,7 @@ from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
 from batchbus._steps.call import Step
 
-_DIGITS = 24
+DIGITS = 24
 
 
 class StepGroup(NamedTuple):
@@ -22,8 +22,12 @@ class StepGroup(NamedTuple):
     generators: list[Any]
 
 
+def identify_fields(steps: Mapping[str, Sequence[Step]]) -> Identity:
+    return walker.identify(steps, False, "{} of {}".format(*rank_and_size()))
+
+
 def identify(steps: Sequence[Step]) -> Identity:
-    return walker.identify({"steps": list(steps)}, False, "{} of {}".format(*rank_and_size()))
+    return identify_fields({"steps": list(steps)})
 
 
 def cut(steps: Sequence[Step], digest: str) -> list[StepGroup]:
@@ -40,15 +44,18 @@ def cut(steps: Sequence[Step], digest: str) -> list[StepGroup]:
     groups = []
     for start, end in itertools.pairwise([0, *ends]):
         identity = alone[start] if end == start + 1 else identify(steps[start:end])
-        digest = report.digest(identity.parts | {"": digest})[:_DIGITS]
+        digest = report.digest(identity.parts | {"": digest})[:DIGITS]
         groups.append(StepGroup(range(start, end), digest, identity.generators))
     return groups
 
 
 def are_apart(fields: Sequence[Sequence[Step]]) -> bool:
     """Tell whether no field's steps can leave anything for those of another."""
-    pairs = itertools.permutations(map(identify, fields), 2) if len(fields) > 1 else ()
-    return not any(_may_tell(*pair, identify([]).objects) for pair in pairs)
+    if len(fields) < 2:
+        return True
+    everywhere = identify([]).objects
+    pairs = itertools.permutations(map(identify, fields), 2)
+    return not any(_may_tell(*pair, everywhere) for pair in pairs)
 
 
 def _may_tell(earlier: Identity, later: Identity, everywhere: set[int]) -> bool:

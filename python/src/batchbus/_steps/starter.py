@@ -8,7 +8,6 @@ import socket
 import warnings
 from collections.abc import Sequence
 
-from batchbus._client.rank_detection import rank_and_size
 from batchbus._errors import Error, OptionError, users_frame
 from batchbus._identity import report, walker
 from batchbus._identity.report import Identity
@@ -20,7 +19,6 @@ from batchbus._steps.groups import StepGroup
 
 _Inspection = tuple[Identity, list[list[StepGroup]]]
 
-_DIGITS = 24
 _ATTEMPTS = 4
 _ANSWER_TIMEOUT_S = 30
 
@@ -49,7 +47,7 @@ class HostStarter:
             _private_recipes[self._digest] += 1
             parts |= {"job": group or secrets.token_hex(), "": str(_private_recipes[self._digest])}
         while True:
-            self.name = report.digest(parts)[:_DIGITS]
+            self.name = report.digest(parts)[: groups.DIGITS]
             changed = opened_files.changed(host.opened_path(self.name))
             if not changed or not socket_folder.is_listening(self.name, host.SUFFIX):
                 break
@@ -113,9 +111,8 @@ def _import(call: StepCall) -> None:
 
 
 def _inspect(calls: Sequence[StepCall]) -> _Inspection:
-    roots = {call.field: call.steps for call in calls}
     try:
-        identity = walker.identify(roots, False, "{} of {}".format(*rank_and_size()))
+        identity = groups.identify_fields({call.field: call.steps for call in calls})
         found = [groups.cut(call.steps[: call.tail], call.form.name) for call in calls]
         if not groups.are_apart([call.steps[: call.tail] for call in calls]):
             found = [[each._replace(digest="") for each in own] for own in found]
