@@ -23,10 +23,13 @@ public final class RowPool implements Pool {
   /** Small rows come in larger blocks, since the server's thread pays for each block. */
   private static final long USUAL_BLOCK_BYTES = 4 << 20;
 
-  private static final int MAX_ROWS = 256;
+  /** Rows of up to this size, such as CIFAR's, would even then cost it more than their decoding. */
+  private static final long TINY_ROW_BYTES = 16 << 10;
+
+  private static final int MAX_ROWS = 1024;
 
   /** A pass keeps at least that many blocks, so that jobs can join it nearly anywhere. */
-  private static final int MIN_BLOCKS_IN_A_PASS = 128;
+  private static final int MIN_BLOCKS_IN_A_PASS = 32;
 
   private static final long MAX_BLOCK_BYTES = 32 << 20;
   private static final int MAX_BLOCKS = 1 << 16;
@@ -107,7 +110,7 @@ public final class RowPool implements Pool {
     }
     budget = Math.min(budget, free);
     int rows = maxRows;
-    while (rows > USUAL_ROWS && rows * rowBytes > USUAL_BLOCK_BYTES) {
+    while (rows > USUAL_ROWS && rowBytes > TINY_ROW_BYTES && rows * rowBytes > USUAL_BLOCK_BYTES) {
       rows /= 2;
     }
     while (rows > 1 && rows * rowBytes > Math.min(MAX_BLOCK_BYTES, budget / COMFORTABLE_BLOCKS)) {
