@@ -44,10 +44,13 @@ _PARTS = {
     "steps": 2,
     "timm": 2,
     "randaugment": 3,
+    "scenes": 2,
     "audio": 3,
+    "speech": 2,
     "model": 3,
     "locality": 3,
 }
+_OF_FLAC = ("audio", "speech")
 _PEERS = ("nvidia-dali-cuda130", "spdl", "grain", "webdataset", "ffcv", "tensorsocket")
 
 
@@ -80,6 +83,8 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         "timm": lambda: timm_recipe.measure(full, repeats),
         "randaugment": lambda: workloads.randaugment(full, repeats),
         "audio": lambda: workloads.audio(options.flac, scratch, repeats),
+        "scenes": lambda: workloads.scenes(photos, scratch, repeats),
+        "speech": lambda: workloads.speech(options.flac, scratch, repeats),
         "model": lambda: workloads.frozen_model(photos, scratch, repeats),
         "locality": pacing.locality,
     }
@@ -116,13 +121,17 @@ def main() -> None:
         "--write", action="store_true", help=f"put the results into docs/{_PAGE.name}"
     )
     options = parser.parse_args()
+    if not options.flac and set(options.part or ()) & set(_OF_FLAC):
+        parser.error("that part needs --flac")
     os.environ["OMP_NUM_THREADS"] = "1"
     trial.precompile()
     verdicts = []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["BATCHBUS_CACHE_DIR"] = f"{scratch}/cache"
         parts = _parts(options, Path(scratch))
-        for part in options.part or [each for each in _PARTS if options.flac or each != "audio"]:
+        for part in options.part or [
+            each for each in _PARTS if options.flac or each not in _OF_FLAC
+        ]:
             results = list(parts[part]())
             verdicts.append(goals.report(results, _PARTS[part]))
             is_once = part in ("pace", "memory", "locality") or options.repeats == 1

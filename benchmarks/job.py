@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset, default_collate
 from torchvision import datasets, io, transforms
 from torchvision.transforms import v2
 
+import annotated
 import batchbus
 import sounds
 import timm_recipe
@@ -76,6 +77,8 @@ def open_loader(
     special = json.loads(variant)
     if kind == "load":
         return batchbus.load(source, special["recipe"], batch_size, timeout=120)
+    if set(kind.split("-")) & set(annotated.TASKS):
+        return annotated.open_loader(kind, Path(source), batch_size, workers)
     if kind.startswith("batchbus"):
         consumer = batchbus.Consumer(source, batch_size, timeout=120)
         return Encoding(consumer) if kind == "batchbus-encoding" else consumer
@@ -100,7 +103,9 @@ def main() -> None:
     for _ in sys.stdin:
         batches = images_read = 0
         for images, _ in loader:
-            images.view(-1)[:: mmap.PAGESIZE // images.element_size()].sum()
+            for each in [images] if isinstance(images, torch.Tensor) else images:
+                memory = each.as_strided((each.numel(),), (1,))  # Whatever its axes' order.
+                memory[:: mmap.PAGESIZE // each.element_size()].sum()
             batches += 1
             images_read += len(images)
         print(batches, images_read, flush=True)

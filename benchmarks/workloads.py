@@ -1,25 +1,30 @@
-"""RandAugment, audio and a frozen model, each against its peers in the same run."""
+"""RandAugment, boxes, masks, audio and a frozen model, each against its peers in the same run."""
 
 import contextlib
 import functools
 import importlib
+import os
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unittest import mock
 
 import torch
 
+import annotated
 import sounds
 from folders import link_out
 from goals import Result
-from trial import Setup, Trial, status
+from trial import Setup, Trial, status, stop_all
 
 ENCODER = "regnetx_002"
 RANDAUGMENT = Path(__file__).resolve().parent.parent / "examples/recipes/randaugment.toml"
 _SOUNDS = 4000
 _ENCODED = 1000
+_ANNOTATED = 2000
 
 
 def cpu_ms(setups: dict[str, Setup], folder: Path, repeats: int) -> dict[str, list[float]]:
@@ -54,6 +59,39 @@ def randaugment(full: Path, repeats: int) -> Iterator[Result]:
         "Batchbus": Setup("batchbus", 1, options=("--recipe", str(RANDAUGMENT))),
     }
     return _against_the_fastest("RandAugment", cpu_ms(setups, full, repeats), 2.5)
+
+
+def scenes(photos: list[Path], scratch: Path, repeats: int) -> Iterator[Result]:
+    folder = annotated.write_scenes(photos, scratch / "scenes", _ANNOTATED)
+    for task, title in (("ssd", "The SSD recipe"), ("segmentation", "The segmentation recipe")):
+        setups = {
+            "torchvision v2 on PIL": Setup(f"{task}-pil", 1, 16),
+            "torchvision v2 on tensors": Setup(f"{task}-tensors", 1, 16),
+            "Batchbus": Setup(f"load-{task}", 1, 16),
+        }
+        yield from _against_the_fastest(title, cpu_ms(setups, folder, repeats), 3)
+
+
+def speech(flac: Path, scratch: Path, repeats: int) -> Iterator[Result]:
+    folder = annotated.write_utterances(flac, scratch / "utterances", _ANNOTATED)
+    setups = {
+        "soundfile and transformers": Setup("whisper-soundfile", 1, 32),
+        "Batchbus": Setup("load-whisper", 1, 32),
+    }
+    yield from _against_the_fastest("Whisper's features", cpu_ms(setups, folder, repeats), 2)
+    with (
+        tempfile.TemporaryDirectory() as sockets,
+        mock.patch.dict(os.environ, BATCHBUS_DIR=sockets),
+    ):
+        try:
+            plain, bucketed = (
+                [100 * share for share in annotated.padding_shares(folder, key, repeats)]
+                for key in (None, "audio_length")
+            )
+        finally:
+            stop_all(sockets)
+    yield Result("Percent of a batch that is padding, without buckets", plain)
+    yield Result("The same with `bucket_by`", bucketed, most=10)
 
 
 @functools.cache

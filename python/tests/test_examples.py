@@ -63,3 +63,12 @@ def test_the_example_recipes_run(data, stops_streams):
     ]:
         with batchbus.load(data / folder, ROOT / f"examples/recipes/{name}.toml", 4) as loader:
             assert next(iter(loader))[0].shape == (4, *shape)
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.usefixtures("stops_streams")
+def test_a_detector_and_a_segmenter_learn(data, tmp_path):
+    run("pytorch/compose_scenes.py", data / "cifar10", data / "photos", tmp_path / "scenes")
+    for example in "detect_scenes", "segment_scenes":
+        (line,) = run(f"pytorch/{example}.py", tmp_path / "scenes", "--epochs=3")
+        assert float(line.split()[-1]) > 0.6

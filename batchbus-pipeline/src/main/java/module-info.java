@@ -12,6 +12,7 @@ module io.batchbus.pipeline {
   requires org.apache.commons.csv;
   requires org.apache.commons.io;
   requires org.apache.commons.text;
+  requires org.snakeyaml.engine.v2;
   requires org.tomlj;
 
   exports io.batchbus.serve;

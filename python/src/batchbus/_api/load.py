@@ -54,6 +54,10 @@ def load(
     layout: Literal["classes", "sidecars", "unlabelled"] | None = None,
     media_column: str | None = None,
     label_column: str | None = None,
+    box_format: str | None = None,
+    box_column: str | None = None,
+    mask_column: str | None = None,
+    bucket_by: str | None = None,
     base: str | os.PathLike[str] | None = None,
     fetchers: int | None = None,
     shuffle_window: int | str | None = None,
@@ -76,8 +80,8 @@ def load(
     consumer has left. Each call gets the source as it is then.
 
     Args:
-        path: A folder of images, audio or videos, a manifest, tar shards, Parquet or Arrow: a path,
-            a URL, a pattern, or a list of them.
+        path: A folder of images, audio or videos, a manifest, tar shards, Parquet, Arrow, COCO
+            JSON, a YOLO folder, or images beside masks: a path, a URL, a pattern, or a list.
         recipe: A built-in name, a recipe file, the steps of the field "image" as a list or a
             torchvision Compose, or a dict of fields that is shaped like a recipe file. A step may
             be any callable. By default that of `batchbus serve`.
@@ -110,6 +114,10 @@ def load(
         "layout": layout,
         "media-column": media_column,
         "label-column": label_column,
+        "box-format": box_format,
+        "box-column": box_column,
+        "mask-column": mask_column,
+        "bucket-by": bucket_by,
         "base": base and _absolute(base),
         "fetchers": fetchers,
         "shuffle-window": shuffle_window,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from batchbus._batch.gather import Scaling, TensorMemory, TensorPart, TensorPlan
 from batchbus._batch.nodes import CHANNELS_LAST, Branch, ClassInfo, Node, Tensor, Value, child_path
 from batchbus._batch.row_slice import RowSlice
-from batchbus._errors import Error
+from batchbus._errors import Error, OptionError
 
 PadValue = float | Mapping[str | int, float] | None
 
@@ -19,7 +19,10 @@ class _Mismatch(Exception):
 
 
 class BatchAssembly:
-    """Makes one batch. A private one has no views of the pool."""
+    """Makes one batch. A private one has no views of the pool.
+
+    The ragged fields in `padded` are filled up with its numbers, and the others stay lists.
+    """
 
     def __init__(
         self,
@@ -28,6 +31,7 @@ class BatchAssembly:
         pad_value: PadValue = None,
         scaling: Scaling | None = None,
         private: bool = False,
+        padded: Mapping[str, float] | None = None,
     ) -> None:
         self.has_scaled = False
         self._memory = memory
@@ -35,6 +39,7 @@ class BatchAssembly:
         self._scaling = scaling
         self._batch = None if private else object()
         self._pad_value = pad_value
+        self._padded = padded or {}
         self._path: list[tuple[Branch, int]] = []
 
     def join(self, slices: list[RowSlice]) -> Node:
@@ -91,6 +96,8 @@ class BatchAssembly:
             return self._join_rows(nodes, slices)
         if not isinstance(first, Branch):
             return self._keep(first, slices[0].block)
+        if first.per_row and first.name in self._padded:
+            return self._pad(nodes, slices)
         children = []
         if first.per_row:
             for node, row_slice in zip(nodes, slices, strict=True):
@@ -102,6 +109,21 @@ class BatchAssembly:
                 children.append(self._join([node.children[number] for node in nodes], slices))
                 self._path.pop()
         return self._like(first, children, slices[0].block)
+
+    def _pad(self, columns: Sequence[Any], slices: list[RowSlice]) -> Tensor:
+        rows = [
+            row
+            for column, row_slice in zip(columns, slices, strict=True)
+            for row in column.children[row_slice.start : row_slice.end]
+        ]
+        first, name = rows[0], columns[0].name
+        shape = (len(rows), *map(max, zip(*(row.shape for row in rows), strict=True)))
+        try:
+            fill_value = _as_element(self._padded[name], first.dtype)
+        except _Mismatch as mismatch:
+            raise OptionError(f"the field {name} {mismatch}") from None
+        parts = [TensorPart(row.array[None], None, None) for row in rows]
+        return self._gather(first, TensorPlan(parts, shape, first.dtype, fill_value))
 
     def _join_rows(self, tensors: Sequence[Tensor], slices: list[RowSlice]) -> Tensor:
         first = tensors[0]
@@ -132,13 +154,17 @@ class BatchAssembly:
                 f"has rows of shape {row_shapes[0]} and {row_shapes[-1]}. To pad them at the end, "
                 f"pass pad_value=0 or pad_value={{{field!r}: 0}}; or leave batch_size out"
             )
-        if dtype == "bfloat16":
-            return np.array(np.array(value, "float32").view("int32") >> 16, "int16")
-        with np.errstate(all="ignore"):
-            fill_value = np.array(value).astype(dtype)
-        if fill_value.dtype.kind in "biu" and fill_value != value:
-            raise _Mismatch(f"is {dtype}, which cannot hold the pad_value {value}. Pass another")
-        return fill_value
+        return _as_element(value, dtype)
+
+
+def _as_element(value: float, dtype: str) -> NDArray[Any]:
+    if dtype == "bfloat16":
+        return np.array(np.array(value, "float32").view("int32") >> 16, "int16")
+    with np.errstate(all="ignore"):
+        fill_value = np.array(value).astype(dtype)
+    if fill_value.dtype.kind in "biu" and fill_value != value:
+        raise _Mismatch(f"is {dtype}, which cannot hold the pad_value {value}. Pass another")
+    return fill_value
 
 
 def _check_alike(first: Node, other: Node) -> None:

@@ -16,6 +16,7 @@ from batchbus._batch.nodes import (
     DICT,
     LIST,
     NAMED_TUPLE,
+    RECORDS,
     SCALAR,
     TORCH,
     Branch,
@@ -66,6 +67,8 @@ def _convert(node: Node, framework: str, classes: Mapping[str, type] | None) -> 
     children = [to_python(child, framework, classes) for child in node.children]
     if node.kind == DICT:
         return dict(zip(node.keys, children, strict=True))
+    if node.kind == RECORDS:
+        return [dict(zip(node.keys, row, strict=True)) for row in zip(*children, strict=True)]
     if node.kind == NAMED_TUPLE:
         return tuple.__new__(_named_tuple(node.name, node.keys), children)
     return children if node.kind == LIST else tuple(children)

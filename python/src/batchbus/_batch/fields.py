@@ -29,6 +29,8 @@ class FieldSelection:
         for name, node in zip(self.names, found, strict=True):
             if node is None and name != _PADDING:
                 offered = ", ".join(root.labels()) if isinstance(root, Branch) else "none"
+                if name in ("masks", "keypoints") and _find(root, "targets.boxes"):
+                    offered += ". Instance masks and keypoints are not supported"
                 raise OptionError(
                     f'stream "{self._stream}" has no field {name!r}. It has: {offered}'
                 )

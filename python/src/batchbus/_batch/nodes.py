@@ -19,7 +19,8 @@ STORAGE: dict[str, np.dtype[Any]] = {
 # What a tensor was to its producer. Only a recipe makes the last.
 ARRAY, TORCH, SCALAR, CHANNELS_LAST = range(4)
 
-LIST, TUPLE, NAMED_TUPLE, DICT = range(4)
+# The last has a column for each key, and becomes a dict for each row. No producer makes it.
+LIST, TUPLE, NAMED_TUPLE, DICT, RECORDS = range(5)
 
 Plain = bool | int | float | str | bytes | None
 
@@ -72,7 +73,7 @@ class Branch:
     kind: int
     children: list["Node"]
     keys: tuple[Plain, ...] = ()  # Those of a dict or a named tuple.
-    name: str = ""  # That of a named tuple, with its module.
+    name: str = ""  # That of a named tuple, with its module, or of a ragged field.
     per_row: bool = False  # Whether it is a list or tuple with one item for each row.
     saved_class: ClassInfo | None = None
 

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchbus._batch.assembly import BatchAssembly
+from batchbus._batch.assembly import BatchAssembly, PadValue
 from batchbus._batch.convert import to_python
 from batchbus._batch.fields import FieldSelection
 from batchbus._batch.gather import Scaling, TensorMemory
 from batchbus._batch.mixing import BatchMixer
 from batchbus._batch.nodes import ARRAY, TORCH, Branch, Node, Tensor, tensors_of
 from batchbus._client.attachment import Attachment
+from batchbus._client.columns import TARGETS
 from batchbus._client.cursor import RowCursor
 from batchbus._client.host_memory import HostMemory
 from batchbus._client.notices import Notices
@@ -21,7 +22,7 @@ from batchbus._cuda import devices, pinning, shared_pool
 from batchbus._cuda.memory import DeviceMemory
 from batchbus._errors import OptionError
 from batchbus._protocol import replies
-from batchbus._protocol.replies import Role
+from batchbus._protocol.replies import Form, Role
 
 END = object()
 
@@ -55,6 +56,7 @@ class BatchMaker:
         self._options = options
         self._notices = notices
         self._scaling = _scaling_for(name, options.get("normalize"), welcome)
+        self._padded = _padded_fields(options.get("pad_value"), welcome)
         self._mixer = _mixer_for(options, welcome)
         self._memory: TensorMemory | None = None
         self._on_gpu: DeviceMemory | None = None
@@ -122,7 +124,9 @@ class BatchMaker:
         assert memory is not None
 
         def tree() -> Node:
-            assembly = BatchAssembly(memory, whole, self._options.get("pad_value"), self._scaling)
+            assembly = BatchAssembly(
+                memory, whole, self._options.get("pad_value"), self._scaling, padded=self._padded
+            )
             batch = assembly.join(sliced.slices)
             if self._scaling is not None and not assembly.has_scaled:
                 raise OptionError(
@@ -151,10 +155,27 @@ class BatchMaker:
 def _usual_fields(welcome: replies.Welcome) -> list[str]:
     inputs = welcome.fields_in(Role.INPUT, Role.INPUT_CHANNELS_LAST)
     wholes = dict.fromkeys(name.partition(".")[0] for name in inputs)  # A list is one of them.
+    targets = [TARGETS] if welcome.fields_in(Role.TARGET) else []
+    if annotations := [*targets, *welcome.fields_in(Role.MASK)]:
+        return [*wholes, *annotations]
     if (labels := welcome.fields_in(Role.LABEL)) and inputs:
         return [*wholes, *labels]
     left_out = [*inputs, *welcome.fields_in(Role.KEY, Role.ON_REQUEST)]
     return [*wholes, *(field.name for field in welcome.fields if field.name not in left_out)]
+
+
+def _padded_fields(pad_value: PadValue, welcome: replies.Welcome) -> dict[str, float]:
+    """Return what fills each ragged field. A list is padded only if `pad_value` names it."""
+    padded = {field.name: field.fill for field in welcome.fields if field.form is Form.PADDED}
+    if not isinstance(pad_value, Mapping):
+        return {name: fill if pad_value is None else pad_value for name, fill in padded.items()}
+    ragged = [field.name for field in welcome.fields if field.is_ragged]
+    known = [field.name for field in welcome.fields]
+    if ragged and (unknown := [name for name in pad_value if name not in known]):
+        raise OptionError(
+            f"pad_value names {unknown[0]!r}, and the fields of any length are: {', '.join(ragged)}"
+        )
+    return padded | {name: pad_value[name] for name in ragged if name in pad_value}
 
 
 def _scaling_for(name: str, normalize: Any, welcome: replies.Welcome) -> Scaling | None:
@@ -175,6 +196,6 @@ def _mixer_for(options: Options, welcome: replies.Welcome) -> BatchMixer | None:
     mixup, cutmix = options.get("mixup") or 0, options.get("cutmix") or 0
     if not (mixup or cutmix):
         return None
-    widths = (shape[0] for field, _, shape in welcome.fields if field == "label" and shape)
+    widths = (each.shape[0] for each in welcome.fields if each.name == "label" and each.shape)
     classes = options.get("num_classes") or welcome.info.class_count or next(widths, 0)
     return BatchMixer(mixup, cutmix, classes, welcome.info.mix_seed)

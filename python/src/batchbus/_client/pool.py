@@ -3,24 +3,13 @@
 import bisect
 import collections
 import os
-import sys
 import weakref
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from batchbus._batch.nodes import (
-    ARRAY,
-    CHANNELS_LAST,
-    DICT,
-    LIST,
-    STORAGE,
-    Branch,
-    Node,
-    Tensor,
-    Value,
-)
+from batchbus._client.columns import table_of
 from batchbus._os import mappings
 from batchbus._os.mappings import ArrayExporter
 from batchbus._os.views import RegionViews, Span, View
@@ -28,32 +17,6 @@ from batchbus._protocol import replies
 from batchbus._protocol.leases import Leases
 
 _REGION_ALIGNMENT = 1 << 16
-
-
-class _Values:
-    """A field of text or bytes in all rows of the pool. Only slices of it are ever read."""
-
-    def __init__(self, rows: NDArray[np.uint8], is_text: bool) -> None:
-        self._rows = rows
-        self._is_text = is_text
-
-    def __getitem__(self, rows: slice) -> list[Node]:
-        return [Value(self._read(row.data)) for row in self._rows[rows]]
-
-    def _read(self, row: memoryview) -> str | bytes | None:
-        length = int.from_bytes(row[:4], sys.byteorder, signed=True)
-        if length < 0:
-            return None
-        value = bytes(row[4 : 4 + length])
-        return value.decode(errors="replace") if self._is_text else value
-
-
-def _column(field: replies.Field, data: NDArray[np.uint8], offset: int, origin: int) -> Node:
-    if field.dtype in replies.VALUES:
-        values: Any = _Values(data.reshape(-1, *field.shape), field.dtype == "text")
-        return Branch(LIST, values, per_row=True)
-    array = data.view(STORAGE[field.dtype]).reshape(-1, *field.shape)
-    return Tensor(array, field.dtype, origin, offset)
 
 
 class MappedPool:
@@ -68,18 +31,14 @@ class MappedPool:
             ArrayExporter(self._address, (self._size,), np.dtype("uint8"), False)
         )
         rows = welcome.blocks * welcome.rows_per_block
-        channels_last = welcome.fields_in(replies.Role.INPUT_CHANNELS_LAST)
-        columns: list[Node] = []
         self._starts = [0]
         for field in welcome.fields:
-            start, size = self._starts[-1], rows * field.row_bytes
-            origin = CHANNELS_LAST if field.name in channels_last else ARRAY
-            columns.append(_column(field, self.bytes[start : start + size], start, origin))
-            self._starts.append(start + size + -size % _REGION_ALIGNMENT)
-        if not columns:
+            size = rows * field.row_bytes
+            self._starts.append(self._starts[-1] + size + -size % _REGION_ALIGNMENT)
+        if not welcome.fields:
             self._starts.append(self._size)
         # The rows of all blocks, unless those hold encoded batches.
-        self.table = Branch(DICT, columns, tuple(field.name for field in welcome.fields))
+        self.table = table_of(welcome, self.bytes, self._starts)
         self._page_map = mappings.PageMap()
         self._regions = [
             RegionViews(descriptor, region, self._page_map)

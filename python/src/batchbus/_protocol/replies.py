@@ -7,14 +7,24 @@ from typing import Any, NamedTuple
 
 from batchbus._batch.nodes import STORAGE
 
-# The types of fields that are no tensors.
-VALUES = ("text", "bytes")
+# A row of a ragged field starts with the length of each axis, and its values follow after this.
+RAGGED_HEADER_BYTES = 64
+
+
+class Form(enum.Enum):
+    TENSOR = enum.auto()
+    TEXT = enum.auto()
+    BYTES = enum.auto()
+    PADDED = enum.auto()  # Ragged. A batch is one tensor.
+    LISTED = enum.auto()  # Ragged. A batch is a list of tensors.
 
 
 class Role(enum.Enum):
     INPUT = enum.auto()  # Made by the recipe.
     INPUT_CHANNELS_LAST = enum.auto()
     LABEL = enum.auto()
+    MASK = enum.auto()
+    TARGET = enum.auto()  # Part of a detector's targets.
     KEY = enum.auto()  # Tells which sample the row is.
     ON_REQUEST = enum.auto()
     OTHER = enum.auto()
@@ -29,11 +39,18 @@ class Device(enum.Enum):
 class Field(NamedTuple):
     name: str
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # Of a ragged field, one that fills its room.
+    form: Form
+    fill: int  # What pads a ragged field.
+
+    @property
+    def is_ragged(self) -> bool:
+        return self.form in (Form.PADDED, Form.LISTED)
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape) * (1 if self.dtype in VALUES else STORAGE[self.dtype].itemsize)
+        size = math.prod(self.shape) * STORAGE[self.dtype].itemsize
+        return RAGGED_HEADER_BYTES + size + -size % RAGGED_HEADER_BYTES if self.is_ragged else size
 
 
 class EpochInfo(NamedTuple):

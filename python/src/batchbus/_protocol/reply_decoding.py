@@ -60,17 +60,19 @@ def _welcome(body: BodyReader) -> replies.Welcome:
         sequential, shuffled, rows, samples, batches, batch_size, grows, identity
     )
     skipped, file_bytes, rows_per_block, blocks, count = map(body.number, "QQIII")
-    fields = tuple(
-        replies.Field(body.text(), body.text(), tuple(body.numbers("I"))) for _ in range(count)
-    )
-    for field in fields:
-        if field.dtype not in (*STORAGE, *replies.VALUES):
-            raise _garbled(f"the element type {field.dtype!r}")
+    fields = tuple(_field(body) for _ in range(count))
     info = _info(body)
     settings = {body.text(): body.text() for _ in range(body.number("I"))}
     return replies.Welcome(
         epoch_info, skipped, file_bytes, rows_per_block, blocks, fields, info, settings
     )
+
+
+def _field(body: BodyReader) -> replies.Field:
+    name, dtype, shape = body.text(), body.text(), tuple(body.numbers("I"))
+    if dtype not in STORAGE:
+        raise _garbled(f"the element type {dtype!r}")
+    return replies.Field(name, dtype, shape, replies.Form[body.text()], body.number("q"))
 
 
 def _info(body: BodyReader) -> replies.StreamInfo:

@@ -10,10 +10,28 @@ from batchbus._recipe.classes import is_exactly, known_name
 from batchbus._recipe.transforms import TransformTranslator
 
 # The translator refuses these only where they would fail or do harm in torchvision too.
-_ALWAYS_NATIVE = ("Normalize", "RandomSolarize", "RandomErasing", "MixUp", "CutMix")
+_ALWAYS_NATIVE = (
+    "Normalize",
+    "RandomSolarize",
+    "RandomErasing",
+    "MixUp",
+    "CutMix",
+    "ConvertBoundingBoxFormat",
+)
 # The server's own rules: see ImageSteps.java and GeometrySteps.java.
 _LAST = ("Normalize", "RandomErasing")
-_NOT_BY_CHANCE = ("Resize", "ResizeKeepRatio", "Pad", "Grayscale", "Normalize")
+_NOT_BY_CHANCE = (
+    "Resize",
+    "ResizeKeepRatio",
+    "Pad",
+    "Grayscale",
+    "Normalize",
+    "RandomResize",
+    "RandomShortestSize",
+    "ScaleJitter",
+    "RandomPhotometricDistort",
+    "SanitizeBoundingBoxes",
+)
 _NOT_BY_CHANCE_SUFFIX = "Crop"
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "random")
 
@@ -90,11 +108,14 @@ def _fits(earlier: list[Any], step: Any) -> bool:
         if "steps" in options:
             continue
         if (
-            (name not in _LAST and any(last in names for last in _LAST))
+            (name not in (*_LAST, "SanitizeBoundingBoxes") and any(last in names for last in _LAST))
             or (name == "Normalize" and name in names)
             or (
                 each is not step
-                and (name in _NOT_BY_CHANCE or name.endswith(_NOT_BY_CHANCE_SUFFIX))
+                and (
+                    name in _NOT_BY_CHANCE
+                    or (name.endswith(_NOT_BY_CHANCE_SUFFIX) and name != "RandomIoUCrop")
+                )
             )
             or options.get("interpolation", "nearest") not in _INTERPOLATIONS
         ):

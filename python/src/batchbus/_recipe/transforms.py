@@ -9,7 +9,7 @@ from batchbus._recipe.classes import flatten, is_compose, is_exactly, is_timms, 
 
 # The options of each transform that are passed on under their own names.
 _PASSED = {
-    "Resize": "size interpolation",
+    "Resize": "size max_size interpolation",
     "CenterCrop": "size",
     "RandomCrop": "size padding pad_if_needed fill padding_mode",
     "Pad": "padding fill padding_mode",
@@ -31,6 +31,13 @@ _PASSED = {
     "RandAugment": "num_ops magnitude num_magnitude_bins interpolation fill",
     "TrivialAugmentWide": "num_magnitude_bins interpolation fill",
     "AutoAugment": "policy interpolation fill",
+    "RandomResize": "min_size max_size interpolation",
+    "RandomShortestSize": "min_size max_size interpolation",
+    "ScaleJitter": "target_size scale_range interpolation",
+    "RandomZoomOut": "fill side_range p",
+    "RandomIoUCrop": "min_scale max_scale min_aspect_ratio max_aspect_ratio trials",
+    "RandomPhotometricDistort": "brightness contrast saturation hue p",
+    "SanitizeBoundingBoxes": "min_size min_area",
     "Normalize": "mean std",
     "RandomErasing": "p scale ratio value",
     "RandomApply": "p",
@@ -39,7 +46,6 @@ _PASSED = {
 # The only values that the pipeline has for these, wherever they occur.
 _FIXED = {
     "antialias": True,
-    "max_size": None,
     "expand": False,
     "center": None,
 }
@@ -53,7 +59,7 @@ _TO_TENSOR = {
     "MaybePILToTensor": "uint8",
     "ToImage": "uint8",
 }
-_WITHOUT_EFFECT = ("ToPureTensor", "RGB", "Identity")
+_WITHOUT_EFFECT = ("ToPureTensor", "RGB", "Identity", "ClampBoundingBoxes")
 _MIXES = ("MixUp", "CutMix")
 
 
@@ -63,6 +69,7 @@ class TransformTranslator:
     def __init__(self) -> None:
         self.dtype: str | None = None  # That of the tensor so far.
         self.consumer_options: dict[str, Any] = {}
+        self.ignore_index: int | None = None  # What a step pads masks with.
         self._is_normalized = False
 
     def translate(self, steps: Any) -> list[object]:
@@ -86,7 +93,7 @@ class TransformTranslator:
                 self._take_mixes(step)
             elif name == "Normalize" and self.dtype in ("uint8", None if is_compose(steps) else ""):
                 raise OptionError("the recipe's Normalize needs floats. Put ToTensor() before it")
-            elif name not in _WITHOUT_EFFECT:
+            elif _has_effect(step):
                 translated.append(self._step(step))
                 self._is_normalized |= "Normalize" in (
                     name,
@@ -118,8 +125,7 @@ class TransformTranslator:
                 f"has only {', '.join(_PASSED)}, MixUp, CutMix, and those that make tensors. "
                 "To run it in Python, make it a step of its own, or use torchvision's RandomApply"
             )
-        for option, only in _FIXED.items():
-            _require(step, option, only)
+        _require_known_settings(step)
         options = {option: getattr(step, option) for option in _PASSED[name].split()}
         self._adapt(name, step, options)
         if (name, options.get("num_output_channels")) == ("Grayscale", 3):
@@ -139,7 +145,8 @@ class TransformTranslator:
             given = getattr(step.interpolation, "value", step.interpolation)
             options["interpolation"] = _FILTERS.get(given, given)
         if options.get("fill") is not None:
-            options["fill"] = _fill(step, levels)
+            options["fill"] = self._fill(step, levels)
+        options |= {"sampler_options": step.options} if name == "RandomIoUCrop" else {}
         if name == "RandomSolarize":
             if levels == 1 and 0 < step.threshold < 1:
                 raise OptionError(
@@ -161,6 +168,17 @@ class TransformTranslator:
                 flatten(list(step.transforms)) if name == "RandomApply" else step.transforms
             )
 
+    def _fill(self, step: Any, levels: int) -> list[int]:
+        fill = step.fill
+        if isinstance(fill, Mapping):
+            by_type = _by_type(fill)
+            if (for_masks := by_type.get("Mask")) is not None:
+                if self.ignore_index not in (None, for_masks):
+                    raise OptionError("the recipe pads masks with two values. Give its steps one")
+                self.ignore_index = for_masks
+            fill = _for_images(by_type) or 0
+        return [int(each) if levels == 1 else round(levels * each) for each in _listed(fill)]
+
     def _convert_unscaled(self, step: Any) -> None:
         if str(step.dtype) != "torch.uint8":
             raise OptionError(
@@ -171,7 +189,10 @@ class TransformTranslator:
         self.dtype = self.dtype or "uint8"
 
     def _convert(self, step: Any) -> None:
-        wanted = str(step.dtype).removeprefix("torch.")
+        dtype = step.dtype
+        if isinstance(dtype, Mapping):
+            dtype = _for_images(_by_type(dtype)) or self.dtype
+        wanted = str(dtype).removeprefix("torch.")
         if self.dtype is None:
             raise OptionError(
                 "the recipe's ToDtype does nothing to a PIL image. Put ToImage() first"
@@ -196,8 +217,23 @@ class TransformTranslator:
             self.consumer_options |= {name.lower(): mix.alpha, "num_classes": mix.num_classes}
 
 
+def _has_effect(step: Any) -> bool:
+    if known_name(step) != "ConvertBoundingBoxFormat":
+        return known_name(step) not in _WITHOUT_EFFECT
+    if str(getattr(step.format, "value", step.format)).upper() != "XYXY":
+        raise OptionError("a batch's boxes are XYXY. Convert them in batch_transform")
+    return False
+
+
 def _is_list(thing: object) -> bool:
     return isinstance(thing, list | tuple)
+
+
+def _require_known_settings(transform: Any) -> None:
+    for option, only in _FIXED.items():
+        _require(transform, option, only)
+    if known_name(transform) == "Resize" and transform.size is None:
+        raise OptionError("the recipe's Resize has no size. Use ResizeKeepRatio with longest=1")
 
 
 def _require(transform: Any, option: str, only: object) -> None:
@@ -212,12 +248,12 @@ def _listed(value: Any) -> list[float]:
     return list(map(float, value if isinstance(value, Iterable) else [value]))
 
 
-def _fill(transform: Any, levels: int) -> list[int]:
-    if isinstance(transform.fill, Mapping):
-        raise OptionError(
-            f"the recipe's {known_name(transform)} has a fill for each type. Give it one colour"
-        )
-    return [int(each) if levels == 1 else round(levels * each) for each in _listed(transform.fill)]
+def _by_type(values: Mapping[Any, Any]) -> dict[str, Any]:
+    return {getattr(key, "__name__", key): value for key, value in values.items()}
+
+
+def _for_images(by_type: Mapping[str, Any]) -> Any:
+    return next((by_type[key] for key in ("Image", "Tensor", "others") if key in by_type), None)
 
 
 def _padding(transform: Any) -> float | list[float]:

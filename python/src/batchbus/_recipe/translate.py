@@ -84,6 +84,8 @@ def _field(
         in_python.append(split)
     field["steps"] = split.steps if split else translator.translate(steps)
     consumer_options |= (split or translator).consumer_options
+    if translator.ignore_index is not None:
+        field.setdefault("ignore_index", translator.ignore_index)
     if dtype := field.pop("dtype", translator.dtype):
         field["dtype"] = dtype_name(dtype)
     return field

@@ -5,7 +5,9 @@ import io.batchbus.pipeline.source.table.TableFile.ColumnType;
 import io.batchbus.pipeline.source.table.TableFile.Kind;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Predicate;
@@ -161,6 +163,22 @@ record IpcField(Field field, List<IpcField> children, Place place, boolean isEnc
     return children.stream()
         .filter(child -> child.name().equals(name) && fits.test(child))
         .findFirst();
+  }
+
+  /** Returns a struct's members by their names. A list of structs has a list for each member. */
+  Map<String, IpcField> members() {
+    Map<String, IpcField> members = new LinkedHashMap<>();
+    if (field.typeType() == Type.Struct_) {
+      children.forEach(child -> members.put(child.name(), child));
+    } else if (field.typeType() == Type.List || field.typeType() == Type.LargeList) {
+      children.stream()
+          .filter(child -> child.field.typeType() == Type.Struct_)
+          .flatMap(struct -> struct.children.stream())
+          .forEach(
+              member ->
+                  members.put(member.name(), new IpcField(field, List.of(member), place, false)));
+    }
+    return members;
   }
 
   /** Returns the field of the values inside all its lists. */

@@ -59,6 +59,21 @@ final class IpcTable implements ArrowReader.File {
   }
 
   @Override
+  public Map<String, ColumnType> membersOf(String column) {
+    Map<String, ColumnType> members = new LinkedHashMap<>();
+    fieldOf(column)
+        .members()
+        .forEach(
+            (key, member) -> {
+              if (member.type().depth() > 0) {
+                fields.put(column + "." + key, member);
+                members.put(column + "." + key, member.type());
+              }
+            });
+    return members;
+  }
+
+  @Override
   public List<RowGroupSize> groups() {
     return batches.stream()
         .map(

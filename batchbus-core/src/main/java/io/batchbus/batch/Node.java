@@ -45,7 +45,7 @@ public sealed interface Node {
   /**
    * A container.
    *
-   * @param name that of a named tuple
+   * @param name that of a named tuple, or of a ragged field
    * @param keys those of a named tuple or a dict
    * @param perRow whether it is a list or tuple with one item for each row
    */

@@ -32,6 +32,7 @@ public final class Planner {
   private final Plan plan;
   private final BlockTable blocks;
   private final Pace pace;
+  private final Bucketer bucketer;
   private final Map<Integer, ConsumerLeases> consumers = new LinkedHashMap<>();
   private final Map<Integer, Action.Prepare> contents = new HashMap<>();
   private int size;
@@ -40,6 +41,7 @@ public final class Planner {
   public Planner(Plan plan, Capacity capacity) {
     this.plan = plan;
     blocks = new BlockTable(plan, capacity);
+    bucketer = new Bucketer(plan, blocks);
     size = (int) Math.min(plan.samples(), ConsumerLeases.NONE - 1);
     if (plan.passes() == Plan.Passes.SEQUENTIAL) {
       pace = new SequentialPace(plan, blocks);
@@ -100,6 +102,7 @@ public final class Planner {
     Optional<BitSet> samples = intern(demand.samples());
     require(samples.map(BitSet::length).orElse(0) <= size, "it wants samples that do not exist");
     leases.reading = true;
+    leases.freePlaces = 0;
     leases.leastPass = demand.leastPass();
     leases.want(samples, size);
     leases.owed -= dropped(leases.owed);
@@ -180,9 +183,20 @@ public final class Planner {
     pace.prepared(order.block(), rows, last);
   }
 
+  /** Under bucketing, a prepared block's row has that key; NaN if its sample is bad. */
+  public void measured(Action.Prepare order, double key) {
+    bucketer.measure(order, key);
+  }
+
+  /** A bad sample takes a place in that consumer's batch, and the next row does not move up. */
+  public void countBadSamples(int consumer) {
+    heardFrom(consumer).countsBadSamples = true;
+  }
+
   /** No consumer of that recipe is left, and none of its blocks will be reported. */
   public void forgetRecipe(int recipe) {
     blocks.forgetRecipe(recipe);
+    bucketer.forgetRecipe(recipe);
   }
 
   public int recipeOf(int consumer) {
@@ -213,22 +227,30 @@ public final class Planner {
           actions.add(orderOf(lease.block(), leases.recipe));
         }
       }
-      for (int ready = readyToOffer(leases); ready > 0; ready--) {
-        ConsumerLeases.Lease lease = leases.pending.remove();
-        if (leases.offered.isEmpty()) {
-          leases.idleSinceNs = nowNs;
+      if (plan.bucketBatches() == 0) {
+        for (int ready = readyToOffer(leases); ready > 0; ready--) {
+          actions.add(offer(leases, leases.pending.remove()));
         }
-        leases.offered.add(lease);
-        actions.add(
-            new Action.Offer(
-                leases.id,
-                lease.block(),
-                lease.samples(),
-                lease.remaining(),
-                blocks.isViewable(lease.block())));
+      } else {
+        for (List<ConsumerLeases.Lease> batch; !(batch = bucketer.next(leases)).isEmpty(); ) {
+          batch.forEach(lease -> actions.add(offer(leases, lease)));
+        }
       }
     }
     return actions;
+  }
+
+  private Action.Offer offer(ConsumerLeases leases, ConsumerLeases.Lease lease) {
+    if (leases.offered.isEmpty()) {
+      leases.idleSinceNs = nowNs;
+    }
+    leases.offered.add(lease);
+    return new Action.Offer(
+        leases.id,
+        lease.block(),
+        lease.samples(),
+        lease.remaining(),
+        blocks.isViewable(lease.block()));
   }
 
   private Action.Prepare orderOf(int block, int recipe) {

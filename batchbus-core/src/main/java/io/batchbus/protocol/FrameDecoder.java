@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Turns bytes into frames. Whatever the bytes, it fails only with a {@link ProtocolException}. */
@@ -202,17 +203,13 @@ final class FrameDecoder {
   private Field field() {
     String name = text();
     String typeName = text();
+    ElementType type =
+        Stream.of(ElementType.values())
+            .filter(each -> each.toString().equals(typeName))
+            .findAny()
+            .orElseThrow(() -> new ProtocolException("a field has an unknown element type"));
     List<Integer> shape = list(this::u32);
-    for (Field.Form form : Field.Form.values()) {
-      for (ElementType type :
-          form == Field.Form.TENSOR ? List.of(ElementType.values()) : List.of(ElementType.UINT8)) {
-        Field field = new Field(name, type, shape, form);
-        if (field.typeName().equals(typeName)) {
-          return field;
-        }
-      }
-    }
-    throw new ProtocolException("a field has an unknown element type");
+    return new Field(name, type, shape, named(Field.Form.class), (int) body.getLong());
   }
 
   private boolean bool() {

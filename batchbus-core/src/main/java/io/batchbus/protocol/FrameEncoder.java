@@ -193,7 +193,8 @@ final class FrameEncoder {
   }
 
   private void field(Field field) {
-    text(field.name()).text(field.typeName()).list(field.shape(), this::u32);
+    text(field.name()).text(field.type().toString()).list(field.shape(), this::u32);
+    text(field.form().name()).u64(field.fill());
   }
 
   private void consumer(Frame.ConsumerStatus consumer) {

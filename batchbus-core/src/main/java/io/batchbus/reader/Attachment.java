@@ -38,6 +38,7 @@ final class Attachment {
   private final MappedPool pool;
   private final StreamInfo info;
   private final List<String> channelsLast;
+  private final Padding padValues;
 
   private Attachment(String stream, ReaderOptions options, ServerLink link) {
     this.stream = stream;
@@ -46,6 +47,7 @@ final class Attachment {
     Frame.Welcome welcome = link.answer(Frame.Welcome.class);
     epochInfo = welcome.epochInfo();
     info = welcome.info();
+    padValues = options.padding().forFields(welcome.layout().fields());
     channelsLast = welcome.fieldsIn(RowSchema.Role.INPUT_CHANNELS_LAST);
     if (info.device() == StreamInfo.Device.WRITTEN_ON_GPU) {
       askForHostCopies();
@@ -153,7 +155,7 @@ final class Attachment {
     Arena arena = Arena.ofShared();
     try {
       Node content =
-          new BatchAssembly(arena, pool.views(leases), cursor.whole, options.padding())
+          new BatchAssembly(arena, pool.views(leases), cursor.whole, padValues)
               .join(sliced.slices());
       if (options.mixer().isOn()) {
         SampleRandom random = new SampleRandom(info.mixSeed(), place.epoch, place.batches);

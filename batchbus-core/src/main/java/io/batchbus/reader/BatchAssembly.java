@@ -10,9 +10,11 @@ import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Joins slices into one batch, and makes each tensor a view or a copy of them. */
@@ -71,6 +73,10 @@ final class BatchAssembly {
     if (!(first instanceof Node.Branch branch)) {
       return keep(first, slices.getFirst());
     }
+    Double fill = branch.perRow() ? padding.ragged().get(branch.name()) : null;
+    if (fill != null) {
+      return padRagged(nodes, slices, fill);
+    }
     List<Node> children = new ArrayList<>();
     for (int i = 0; i < (branch.perRow() ? nodes.size() : branch.children().size()); i++) {
       int number = i;
@@ -98,22 +104,41 @@ final class BatchAssembly {
     return ((Node.Branch) branch).children();
   }
 
-  private Node joinRows(List<Node> nodes, List<RowSlice> slices) {
+  private Node padRagged(List<Node> nodes, List<RowSlice> slices, double fill) {
     List<Node.Tensor> parts = new ArrayList<>();
-    List<Long> shape = new ArrayList<>(((Node.Tensor) nodes.getFirst()).shape());
-    shape.set(0, 0L);
-    for (RowSlice slice : slices) {
-      Node.Tensor part = rowsOf((Node.Tensor) nodes.get(parts.size()), slice);
-      parts.add(part);
-      shape.set(0, shape.getFirst() + slice.rows());
+    for (int i = 0; i < nodes.size(); i++) {
+      int start = (int) slices.get(i).start();
+      for (Node row : childrenOf(nodes.get(i)).subList(start, start + slices.get(i).rows())) {
+        Node.Tensor tensor = (Node.Tensor) row;
+        List<Long> shape = Stream.concat(Stream.of(1L), tensor.shape().stream()).toList();
+        parts.add(new Node.Tensor(tensor.type(), shape, tensor.data(), Node.Tensor.PRIVATE));
+      }
+    }
+    return pad(parts, shapeOf(parts), fill);
+  }
+
+  /** Returns the shape that holds the parts one after another. */
+  private static List<Long> shapeOf(List<Node.Tensor> parts) {
+    List<Long> shape = new ArrayList<>(Collections.nCopies(parts.getFirst().shape().size(), 0L));
+    for (Node.Tensor part : parts) {
+      shape.set(0, shape.getFirst() + part.shape().getFirst());
       for (int axis = 1; axis < shape.size(); axis++) {
         shape.set(axis, Math.max(shape.get(axis), part.shape().get(axis)));
       }
     }
+    return shape;
+  }
+
+  private Node joinRows(List<Node> nodes, List<RowSlice> slices) {
+    List<Node.Tensor> parts = new ArrayList<>();
+    for (RowSlice slice : slices) {
+      parts.add(rowsOf((Node.Tensor) nodes.get(parts.size()), slice));
+    }
+    List<Long> shape = shapeOf(parts);
     List<Long> row = shape.subList(1, shape.size());
     boolean even =
         parts.stream().allMatch(part -> part.shape().subList(1, shape.size()).equals(row));
-    return even ? gather(parts, slices, shape) : pad(parts, shape);
+    return even ? gather(parts, slices, shape) : pad(parts, shape, padValue());
   }
 
   private static Node.Tensor rowsOf(Node.Tensor tensor, RowSlice slice) {
@@ -130,7 +155,9 @@ final class BatchAssembly {
   /** Puts the parts side by side. */
   private Node gather(List<Node.Tensor> parts, List<RowSlice> slices, List<Long> shape) {
     Optional<MemorySegment> view = Optional.empty();
-    if (views != null && parts.stream().noneMatch(part -> part.offset() == Node.Tensor.PRIVATE)) {
+    if (views != null
+        && parts.getFirst().tensorBytes() > 0
+        && parts.stream().noneMatch(part -> part.offset() == Node.Tensor.PRIVATE)) {
       List<RegionViews.Span> spans =
           parts.stream()
               .map(part -> new RegionViews.Span(part.offset(), part.offset() + part.tensorBytes()))
@@ -152,25 +179,28 @@ final class BatchAssembly {
     return copy;
   }
 
-  private Node pad(List<Node.Tensor> parts, List<Long> shape) {
-    ElementType type = parts.getFirst().type();
+  private double padValue() {
     String field = String.join(".", trail);
-    double value =
-        padding
-            .of(field)
-            .orElseThrow(
-                () ->
-                    mismatch(
-                        "has rows of unequal shape. To pad them at the end, set padValue(\"%s\", 0);"
-                                .formatted(field)
-                            + " or set no batch size"));
+    return padding
+        .of(field)
+        .orElseThrow(
+            () ->
+                mismatch(
+                    "has rows of unequal shape. To pad them at the end, set padValue(\"%s\", 0);"
+                            .formatted(field)
+                        + " or set no batch size"));
+  }
+
+  private Node pad(List<Node.Tensor> parts, List<Long> shape, double value) {
+    ElementType type = parts.getFirst().type();
     MemorySegment element =
         Padding.element(type, value)
             .orElseThrow(() -> mismatch("is %s, which cannot hold %s".formatted(type, value)));
     long bytes = shape.stream().reduce((long) type.byteSize(), Math::multiplyExact);
     Node.Tensor padded =
         new Node.Tensor(type, shape, arena.allocate(bytes, ALIGNMENT), Node.Tensor.PRIVATE);
-    for (long at = 0; at < bytes; at += type.byteSize()) {
+    // An arena gives zeros.
+    for (long at = 0; value != 0 && at < bytes; at += type.byteSize()) {
       MemorySegment.copy(element, 0, padded.data(), at, type.byteSize());
     }
     long row = 0;

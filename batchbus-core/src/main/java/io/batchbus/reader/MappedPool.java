@@ -51,7 +51,12 @@ final class MappedPool implements AutoCloseable {
       columns.add(
           field.form() == Field.Form.TENSOR
               ? new Node.Tensor(field.type(), shape, data, start)
-              : new Node.Branch(Node.Kind.LIST, "", List.of(), new ValueColumn(field, data), true));
+              : new Node.Branch(
+                  Node.Kind.LIST,
+                  field.isRagged() ? field.name() : "",
+                  List.of(),
+                  new ValueColumn(field, data, start),
+                  true));
     }
     List<String> names = layout.fields().stream().map(Field::name).toList();
     return columns.isEmpty() ? Optional.empty() : Optional.of(Node.Branch.dict(names, columns));

@@ -1,13 +1,40 @@
 package io.batchbus.reader;
 
 import io.batchbus.ElementType;
+import io.batchbus.source.Field;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.stream.Collectors;
 
-/** What fills up rows of unequal shape: a number for some fields, and one for all others. */
-record Padding(Map<String, Double> byField, Optional<Double> otherwise) {
+/**
+ * What fills up rows of unequal shape: a number for some fields, and one for all others.
+ *
+ * @param ragged the number for each of the stream's ragged fields that is padded, and stays no list
+ */
+record Padding(
+    Map<String, Double> byField, Optional<Double> otherwise, Map<String, Double> ragged) {
   static final Padding NONE = new Padding(Map.of(), Optional.empty());
+
+  Padding(Map<String, Double> byField, Optional<Double> otherwise) {
+    this(byField, otherwise, Map.of());
+  }
+
+  /** Returns it for a stream of those fields. A list is padded only if the reader names it. */
+  Padding forFields(List<Field> fields) {
+    return new Padding(
+        byField,
+        otherwise,
+        fields.stream()
+            .filter(
+                each ->
+                    each.form() == Field.Form.PADDED
+                        || (each.isRagged() && byField.containsKey(each.name())))
+            .collect(
+                Collectors.toMap(
+                    Field::name, each -> of(each.name()).orElse((double) each.fill()))));
+  }
 
   Optional<Double> of(String field) {
     return Optional.ofNullable(byField.get(field)).or(() -> otherwise);

@@ -6,16 +6,23 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.batch.Node;
 import io.batchbus.source.Field;
+import io.batchbus.source.RaggedRow;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.AbstractList;
 
-/** A field of text or bytes in all rows of the pool. A row is read when it is asked for. */
+/**
+ * A ragged field, or one of text or bytes, in all rows of the pool. A row is read when it is asked
+ * for.
+ */
 final class ValueColumn extends AbstractList<Node> {
   private final Field field;
   private final MemorySegment rows;
 
-  ValueColumn(Field field, MemorySegment rows) {
+  private final long offset;
+
+  ValueColumn(Field field, MemorySegment rows, long offset) {
+    this.offset = offset;
     this.field = field;
     this.rows = rows;
   }
@@ -23,6 +30,14 @@ final class ValueColumn extends AbstractList<Node> {
   @Override
   public Node get(int row) {
     long start = row * field.rowBytes();
+    if (field.isRagged()) {
+      RaggedRow ragged = new RaggedRow(field, rows.asSlice(start, field.rowBytes()));
+      return new Node.Tensor(
+          field.type(),
+          ragged.shape().stream().map(Integer::longValue).toList(),
+          ragged.values(),
+          offset + start + RaggedRow.HEADER_BYTES);
+    }
     int length = rows.get(JAVA_INT, start);
     if (length < 0) {
       return new Node.Value(null);

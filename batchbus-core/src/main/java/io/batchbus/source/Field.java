@@ -7,18 +7,29 @@ import java.util.Locale;
 /**
  * One named part of every row, such as the image or its label.
  *
- * @param shape the shape in one row; empty for a single number
+ * @param shape the shape in one row; empty for a single number. A ragged field has room for as many
+ *     values as that shape has, in any shape with as many axes
+ * @param fill what pads the rows of a ragged field
  */
-public record Field(String name, ElementType type, List<Integer> shape, Form form) {
-  /** Text and bytes lie in a row of bytes, after their length as an int, which is -1 for none. */
+public record Field(String name, ElementType type, List<Integer> shape, Form form, int fill) {
+  /** How a value lies in its row, and what a batch makes of it. */
   public enum Form {
     TENSOR,
+    /** Text and bytes lie in a row of bytes, after their length as an int, which is -1 for none. */
     TEXT,
-    BYTES
+    BYTES,
+    /** A {@link RaggedRow}. A batch is one tensor, as long on each axis as its longest row. */
+    PADDED,
+    /** A {@link RaggedRow}. A batch is a list with a tensor for each row. */
+    LISTED
   }
 
   public Field {
     shape = List.copyOf(shape);
+  }
+
+  public Field(String name, ElementType type, List<Integer> shape, Form form) {
+    this(name, type, shape, form, 0);
   }
 
   public Field(String name, ElementType type, List<Integer> shape) {
@@ -34,9 +45,19 @@ public record Field(String name, ElementType type, List<Integer> shape, Form for
         form);
   }
 
+  public Field withName(String other) {
+    return new Field(other, type, shape, form, fill);
+  }
+
+  public boolean isRagged() {
+    return form == Form.PADDED || form == Form.LISTED;
+  }
+
   /** Returns {@code text}, {@code bytes}, or the name of the element type. */
   public String typeName() {
-    return form == Form.TENSOR ? type.toString() : form.name().toLowerCase(Locale.ROOT);
+    return form == Form.TENSOR || isRagged()
+        ? type.toString()
+        : form.name().toLowerCase(Locale.ROOT);
   }
 
   public long rowBytes() {
@@ -44,6 +65,6 @@ public record Field(String name, ElementType type, List<Integer> shape, Form for
     for (int length : shape) {
       bytes = Math.multiplyExact(bytes, length);
     }
-    return bytes;
+    return isRagged() ? RaggedRow.bytesFor(bytes) : bytes;
   }
 }

@@ -66,6 +66,10 @@ public interface IndexedSource {
     return size();
   }
 
+  default Optional<Bucketing> bucketing() {
+    return Optional.empty();
+  }
+
   default Optional<Pieces> pieces() {
     return Optional.empty();
   }

@@ -20,6 +20,10 @@ public record RowSchema(
     /** Images made by the recipe, with the channels as their last axis. */
     INPUT_CHANNELS_LAST,
     LABEL,
+    /** Labels each pixel. */
+    MASK,
+    /** Part of a detector's targets. */
+    TARGET,
     /** Tells which sample the row is. */
     KEY,
     /** A batch has it only if the consumer names it. */

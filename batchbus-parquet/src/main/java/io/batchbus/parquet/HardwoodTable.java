@@ -126,6 +126,27 @@ final class HardwoodTable implements TableFile {
   }
 
   @Override
+  public Map<String, ColumnType> membersOf(String column) {
+    Map<String, ColumnType> members = new LinkedHashMap<>();
+    for (SchemaNode node : reader.getFileSchema().getRootNode().children()) {
+      SchemaNode inner =
+          node instanceof SchemaNode.GroupNode list && list.isList() ? list.getListElement() : node;
+      if (node.name().equals(column)
+          && inner instanceof SchemaNode.GroupNode struct
+          && !struct.isList()) {
+        struct
+            .children()
+            .forEach(
+                child ->
+                    members.put(
+                        column + "." + child.name(), add(column + "." + child.name(), child)));
+      }
+    }
+    members.values().removeIf(type -> type.hasBytes() || type.kind() == Kind.OTHER);
+    return members;
+  }
+
+  @Override
   public List<RowGroupSize> groups() {
     return reader.getFileMetaData().rowGroups().stream().map(HardwoodTable::sizeOf).toList();
   }

@@ -68,6 +68,8 @@ public record ListedStream(StreamSpec spec, CatalogSource source) {
   boolean canShareWith(StreamSpec other) {
     return !source.recipeFields().isEmpty()
         && spec.canShareListingWith(other)
+        && (spec.recipe().canMoveAnnotations() == other.recipe().canMoveAnnotations()
+            || !source.mayHaveMasks())
         && (source.pieces().isEmpty() || spec.shuffles() == other.shuffles());
   }
 

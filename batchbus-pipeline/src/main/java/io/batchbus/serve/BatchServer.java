@@ -216,6 +216,34 @@ public final class BatchServer implements AutoCloseable {
       return set(Option.LABEL_COLUMN, name);
     }
 
+    /**
+     * Serves the boxes of a table or of shards.
+     *
+     * @param format {@code xyxy}, {@code xywh} or {@code cxcywh}, in pixels, or after {@code
+     *     normalized-} as shares of the picture
+     */
+    public Builder boxFormat(String format) {
+      return set(Option.BOX_FORMAT, format);
+    }
+
+    /** Names the column that holds the boxes. */
+    public Builder boxColumn(String name) {
+      return set(Option.BOX_COLUMN, name);
+    }
+
+    /** Names the column, suffix or folder that holds the masks, or is {@code none}. */
+    public Builder maskColumn(String name) {
+      return set(Option.MASK_COLUMN, name);
+    }
+
+    /**
+     * Makes batches of like samples, by a length such as {@code audio_length}, or by {@code
+     * aspect_ratio}.
+     */
+    public Builder bucketBy(String field) {
+      return set(Option.BUCKET_BY, field);
+    }
+
     /** Sets where a manifest's relative paths start. The default is the manifest's folder. */
     public Builder base(String folderOrUrl) {
       return set(Option.BASE, folderOrUrl);

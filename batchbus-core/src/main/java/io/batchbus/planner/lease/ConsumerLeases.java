@@ -30,6 +30,12 @@ public final class ConsumerLeases {
 
   public Optional<BitSet> subset = Optional.empty();
 
+  /** Whether a bad sample takes a place in its batch, as it does in a group of ranks. */
+  public boolean countsBadSamples;
+
+  /** Under bucketing, the places that its latest batch still has free. */
+  public int freePlaces;
+
   /** Whether it is inside an epoch. */
   public boolean reading;
 

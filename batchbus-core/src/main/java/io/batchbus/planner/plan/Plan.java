@@ -10,6 +10,8 @@ import java.util.Optional;
  * @param maxBlocks the most blocks that the pool may grow to; at least {@link #MIN_BLOCKS}
  * @param minAhead the fewest blocks prepared ahead of a consumer, so that every worker has work
  * @param bufferBatches how many batches consumers may drift apart
+ * @param bucketBatches how many batches' rows a batch of like samples is chosen from; 0 for no
+ *     bucketing
  * @param joinWindow the share of an epoch in which a newcomer is still replayed its start
  */
 public record Plan(
@@ -24,9 +26,43 @@ public record Plan(
     int bufferBatches,
     double joinWindow,
     long stallTimeoutNs,
-    Optional<Pieces> pieces) {
+    Optional<Pieces> pieces,
+    int bucketBatches) {
+  /** Makes one without bucketing. */
+  public Plan(
+      long samples,
+      int rowsPerBlock,
+      Passes passes,
+      boolean lockstep,
+      long seed,
+      Cutting cutting,
+      int maxBlocks,
+      int minAhead,
+      int bufferBatches,
+      double joinWindow,
+      long stallTimeoutNs,
+      Optional<Pieces> pieces) {
+    this(
+        samples,
+        rowsPerBlock,
+        passes,
+        lockstep,
+        seed,
+        cutting,
+        maxBlocks,
+        minAhead,
+        bufferBatches,
+        joinWindow,
+        stallTimeoutNs,
+        pieces,
+        0);
+  }
 
   public Plan with(Optional<Pieces> others) {
+    return with(others, bucketBatches);
+  }
+
+  public Plan with(Optional<Pieces> others, int otherBucketBatches) {
     return new Plan(
         samples,
         rowsPerBlock,
@@ -39,7 +75,8 @@ public record Plan(
         bufferBatches,
         joinWindow,
         stallTimeoutNs,
-        others);
+        others,
+        otherBucketBatches);
   }
 
   /** How one pass over the data differs from the next. */
@@ -106,7 +143,7 @@ public record Plan(
 
   /** Returns how many blocks may be leased, but not yet taken, for that batch size. */
   public int blocksAhead(int batchSize) {
-    long rows = (long) batchSize * bufferBatches;
+    long rows = (long) batchSize * (bufferBatches + bucketBatches);
     long wanted =
         passes == Passes.REQUESTED ? rows : Math.ceilDiv(Math.min(samples, rows), rowsPerBlock);
     return (int) Math.min(Math.max(wanted, minAhead), maxBlocks / 4);

@@ -33,6 +33,10 @@ public final class QueryHandler {
           List.of(new Frame.Difference("source", "a producer", "files")), false, "");
 
   private final Optional<IndexedSource> labelled;
+
+  /** Boxes have classes, although their sample has no label. */
+  private final Optional<IndexedSource> named;
+
   private final Optional<SpecMatcher> matcher;
   private final Runnable wakeServer;
   private final Map<Session, ByteArrayOutputStream> specs = new HashMap<>();
@@ -41,6 +45,7 @@ public final class QueryHandler {
   public QueryHandler(
       Optional<IndexedSource> source, Optional<SpecMatcher> matcher, Runnable wakeServer) {
     labelled = source.filter(IndexedSource::hasLabels);
+    named = source;
     this.matcher = matcher;
     this.wakeServer = wakeServer;
   }
@@ -90,7 +95,7 @@ public final class QueryHandler {
         labelled
             .map(source -> labelsFrom(from.firstSample(), source))
             .orElse(ByteBuffer.allocate(0));
-    List<String> all = labelled.map(IndexedSource::classes).orElse(List.of());
+    List<String> all = named.map(IndexedSource::classes).orElse(List.of());
     List<String> names = new ArrayList<>();
     int characters = 0;
     for (int at = from.firstClass();

@@ -90,6 +90,7 @@ public final class BlockDelivery {
         preparedRows += content.rows();
         contents.put(content.order().block(), content);
         planner.prepared(content.order(), content.rows(), content.last());
+        content.bucketKey().ifPresent(key -> planner.measured(content.order(), key));
       }
       case SourceEvent.Skipped bad -> {
         notices.accept(bad.warning());

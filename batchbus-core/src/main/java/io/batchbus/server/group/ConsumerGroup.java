@@ -85,6 +85,9 @@ public final class ConsumerGroup {
     long rows = (long) Math.max(1, request.batchSize()) * request.group().size();
     planner.attach(
         id, context.recipe, (int) Math.min(rows, Integer.MAX_VALUE), request.joinsNow(), samples);
+    if (request.group().size() > 1) {
+      planner.countBadSamples(id);
+    }
   }
 
   /** Before its first pass: starts the stream at that one, and returns true, if it is alone. */

@@ -65,6 +65,10 @@ public final class ConsumerGroups {
     if (wanted.filter(own -> own.firstPass() >= MAX_FIRST_PASS).isPresent()) {
       throw new ProtocolException("its first pass is too high");
     }
+    if (context.order().plan().bucketBatches() > 0 && request.slicing().offset() != 0) {
+      throw ProtocolException.refusal(
+          "an offset would cut across the batches of bucket_by. Leave one of them out");
+    }
     context.order().check(request);
   }
 

@@ -15,7 +15,10 @@ import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.LongSupplier;
 
-/** A pool of equal rows. A block is backed by memory before it is first written. */
+/**
+ * A pool of equal rows. A block is backed by memory before it is first written, apart from its
+ * {@link SparseRows}.
+ */
 public final class RowPool implements Pool {
   /** Small enough to keep the buffer near what was asked for, large enough for few messages. */
   public static final int USUAL_ROWS = 16;
@@ -45,6 +48,8 @@ public final class RowPool implements Pool {
   private final MemoryFile file;
   private final Descriptor readOnly;
   private final Mapping mapping;
+  private final long usualRowBytes;
+  private final SparseRows sparse;
   private int reserved;
 
   public RowPool(
@@ -59,12 +64,14 @@ public final class RowPool implements Pool {
   private RowPool(String name, PoolLayout layout, int blocks, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
     this.layout = layout;
+    usualRowBytes = SparseRows.usualBytes(layout.fields());
     file = new MemoryFile("batchbus:" + name, layout.fileBytes());
     readOnly = file.openReadOnly();
     mapping = Mapping.writable(file.descriptor(), layout.fileBytes());
+    sparse = new SparseRows(layout, file, mapping.memory());
     if (!reserve(blocks - 1)) {
       close();
-      throw tooLittle(blocks * layout.blockBytes(), freeBytes.getAsLong());
+      throw tooLittle(blocks * blockBytes(), freeBytes.getAsLong());
     }
   }
 
@@ -80,7 +87,9 @@ public final class RowPool implements Pool {
         new PoolLayout(fields, layout.rowsPerBlock(), (int) (rows / layout.rowsPerBlock()));
     if (fitted.blocks() < Math.max(blocks, COMFORTABLE_BLOCKS)
         || fitted.rowsPerBlock() > MAX_STRETCH * alone.rowsPerBlock()
-        || blocks * fitted.blockBytes() > reservedBytes() + MAX_EXTRA_BYTES) {
+        || (SparseRows.areAmong(fields) && fitted.rowsPerBlock() > 1)
+        || blocks * SparseRows.usualBytes(fields) * fitted.rowsPerBlock()
+            > reservedBytes() + MAX_EXTRA_BYTES) {
       throw new BatchbusException("its rows are too large for the blocks of the running stream");
     }
     return new RowPool(name, fitted, Math.max(blocks, Plan.MIN_BLOCKS), freeBytes);
@@ -88,6 +97,9 @@ public final class RowPool implements Pool {
 
   /** Returns the most rows that a block of that source should have. */
   public static int maxRowsFor(IndexedSource source) {
+    if (source.bucketing().isPresent()) {
+      return 1; // The planner sorts blocks, and not their rows.
+    }
     return source.finishesBlocks()
         ? USUAL_ROWS
         : Integer.highestOneBit(
@@ -97,7 +109,7 @@ public final class RowPool implements Pool {
   private static PoolLayout layout(
       List<Field> fields, int maxRows, OptionalLong limitBytes, LongSupplier freeBytes) {
     long free = Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
-    long rowBytes = new PoolLayout(fields, 1, 1).blockBytes();
+    long rowBytes = SparseRows.usualBytes(fields);
     long needed = Plan.MIN_BLOCKS * rowBytes;
     if (needed > free) {
       throw tooLittle(needed, free);
@@ -109,6 +121,10 @@ public final class RowPool implements Pool {
               .formatted(Units.bytes(needed), Units.bytes(budget)));
     }
     budget = Math.min(budget, free);
+    if (SparseRows.areAmong(fields)) {
+      long rows = Math.min(budget / rowBytes, SparseRows.maxRows(fields));
+      return new PoolLayout(fields, 1, Math.clamp(rows, Plan.MIN_BLOCKS, MAX_BLOCKS));
+    }
     int rows = maxRows;
     while (rows > USUAL_ROWS && rowBytes > TINY_ROW_BYTES && rows * rowBytes > USUAL_BLOCK_BYTES) {
       rows /= 2;
@@ -132,7 +148,7 @@ public final class RowPool implements Pool {
 
   @Override
   public int replayBlocks() {
-    return (int) Math.min(layout.blocks() / 4, MAX_REPLAY_BYTES / layout.blockBytes());
+    return (int) Math.min(layout.blocks() / 4, MAX_REPLAY_BYTES / blockBytes());
   }
 
   @Override
@@ -149,20 +165,25 @@ public final class RowPool implements Pool {
     return layout.blockBytes() / layout.rowsPerBlock();
   }
 
+  /** Returns the memory that a block usually takes. */
+  private long blockBytes() {
+    return usualRowBytes * layout.rowsPerBlock();
+  }
+
   @Override
   public long reservedBytes() {
-    return reserved * layout.blockBytes();
+    return reserved * blockBytes();
   }
 
   @Override
   public boolean reserve(int block) {
     for (; reserved <= block; reserved++) {
-      if (reserved == layout.blocks()
-          || freeBytes.getAsLong() < layout.blockBytes() + HEADROOM_BYTES) {
+      if (reserved == layout.blocks() || freeBytes.getAsLong() < blockBytes() + HEADROOM_BYTES) {
         return false;
       }
       for (int field = 0; field < layout.fields().size(); field++) {
-        if (!file.reserve(layout.offset(field, reserved, 0), layout.blockBytes(field))) {
+        if (!SparseRows.isSparse(layout.fields().get(field))
+            && !file.reserve(layout.offset(field, reserved, 0), layout.blockBytes(field))) {
           return false;
         }
       }
@@ -185,8 +206,9 @@ public final class RowPool implements Pool {
     return fields;
   }
 
-  /** Moves the good rows of a block to its start, in order. */
-  public void closeGaps(int block, boolean[] good) {
+  /** Moves the good rows of a block to its start, in order, and frees what they leave unused. */
+  public void compact(int block, boolean[] good) {
+    sparse.trim(block);
     int rows = 0;
     for (int row = 0; row < good.length; row++) {
       if (good[row] && rows++ < row) {

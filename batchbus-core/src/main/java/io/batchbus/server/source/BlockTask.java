@@ -73,7 +73,7 @@ final class BlockTask implements WorkerThreads.Task {
   }
 
   private void complete() {
-    recipe.pool.closeGaps(order.block(), good);
+    recipe.pool.compact(order.block(), good);
     recipe.prepared(order, goodRows().mapToObj(order.samples()::get).toList());
   }
 

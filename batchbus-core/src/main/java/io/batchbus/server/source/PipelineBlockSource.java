@@ -9,7 +9,9 @@ import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.server.pool.Pool;
 import io.batchbus.server.pool.RowPool;
+import io.batchbus.server.pool.SparseRows;
 import io.batchbus.server.remote.RemoteScheduler;
+import io.batchbus.source.Bucketing;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.StepOutput;
 import io.batchbus.spec.StreamSettings;
@@ -21,6 +23,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalDouble;
 import java.util.OptionalLong;
 
 /** Blocks of equal rows, which the server's own threads prepare from an indexed source. */
@@ -63,6 +66,11 @@ public final class PipelineBlockSource implements BlockSource {
       RowPool pool,
       WorkerPool workers,
       Runnable wakeServer) {
+    if (pipeline.remote().isPresent() && SparseRows.areAmong(pipeline.source().fields())) {
+      pool.close();
+      throw new BatchbusException(
+          "remote workers send all of a row's room, and a field of any length has too much. Crop it, lower its max_seconds or max_pixels, or leave --listen out");
+    }
     this.pool = pool;
     this.settings = settings;
     this.pipeline = pipeline;
@@ -107,7 +115,18 @@ public final class PipelineBlockSource implements BlockSource {
             Plan.Cutting.ROWS,
             layout.blocks(),
             busyBlocks() + pipeline.remote().map(remote -> remote.threads).orElse(0))
-        .with(source.pieces().filter(_ -> source.shufflesInWindows()));
+        .with(
+            source.pieces().filter(_ -> source.shufflesInWindows()),
+            source.bucketing().map(Bucketing::batches).orElse(0));
+  }
+
+  private OptionalDouble bucketKey(int block, boolean isGood) {
+    Optional<Bucketing> bucketing = source.bucketing();
+    if (bucketing.isEmpty()) {
+      return OptionalDouble.empty();
+    }
+    return OptionalDouble.of(
+        isGood ? bucketing.get().key().applyAsDouble(pool.row(block, 0)) : Double.NaN);
   }
 
   @Override
@@ -179,7 +198,8 @@ public final class PipelineBlockSource implements BlockSource {
           switch (outcome) {
             case RecipeWork.Outcome.Prepared(Action.Prepare order, List<Long> good) -> {
               pipeline.remote().ifPresent(remote -> remote.finished(order.block()));
-              yield new SourceEvent.Prepared(order, good, 0, good.size(), false);
+              yield new SourceEvent.Prepared(
+                  order, good, 0, good.size(), false, bucketKey(order.block(), !good.isEmpty()));
             }
             case RecipeWork.Outcome.Bad(long sample, String reason) ->
                 samples.skipped.add(source, sample, reason, pipeline.maxSkipped());

@@ -15,6 +15,13 @@ import java.util.List;
 
 /** Audio recordings as a kind of sample. */
 public final class AudioKind implements SampleKind<AudioStep> {
+  private static final double DEFAULT_MAX_SECONDS = 120;
+
+  @Override
+  public List<String> fieldOptions() {
+    return List.of("max_seconds");
+  }
+
   @Override
   public MediaType mediaType() {
     String suffixes = "wav flac mp3 ogg oga opus m4a aac aif aiff";
@@ -28,10 +35,23 @@ public final class AudioKind implements SampleKind<AudioStep> {
 
   @Override
   public Chain chain(StepSequence<AudioStep> steps, ElementType type, StepOptions field) {
-    AudioChain chain = new AudioChain(steps, type);
-    if (steps.certain(AudioStep.Crop.class).isEmpty()) {
+    AudioChain chain =
+        new AudioChain(steps, type, field.number("max_seconds", 0.001, 3600, DEFAULT_MAX_SECONDS));
+    if (chain.crop().isPresent() && field.has("max_seconds")) {
       throw field.mistake(
-          "needs RandomCrop, CenterCrop or StartCrop, so that all rows have one length");
+          "has both a crop and max_seconds, which limits whole recordings. Drop one");
+    }
+    if (chain.isRagged() && field.has("views")) {
+      throw field.mistake(
+          "needs RandomCrop, CenterCrop or StartCrop, so that its views have one length");
+    }
+    if (chain.isForWhisper() && chain.capacityAt(WhisperLogMel.RATE) > WhisperLogMel.MAX_SAMPLES) {
+      throw field.mistake("crops more than the 30 seconds that Whisper takes. Shorten the crop");
+    }
+    if ((chain.has("TimeMasking") || chain.has("FrequencyMasking"))
+        && !chain.has("LogMel")
+        && !chain.isForWhisper()) {
+      throw field.mistake("masks a spectrogram, and has none. Put LogMel before the masks");
     }
     if (chain.cropsBeforeResampling()) {
       throw field.mistake(

@@ -12,6 +12,7 @@ import io.batchbus.pipeline.sample.StageTimer;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
+import io.batchbus.source.RaggedRow;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
@@ -23,6 +24,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Function;
 
 /** Decodes the parts of a recording that its views need. Views that overlap share the work. */
 final class AudioPreparer implements SamplePreparer {
@@ -55,9 +57,20 @@ final class AudioPreparer implements SamplePreparer {
               : new AudioChain.PcmFormat(0, 0);
     }
     for (Output<AudioChain> output : outputs) {
-      fields.add(output.field(newView(output).shape()));
+      if (output.chain().isRagged() && output.reader() == Output.Reader.MODEL) {
+        throw new BatchbusException(
+            "%s needs RandomCrop, CenterCrop or StartCrop, so that the model's rows have one length"
+                .formatted(output.name()));
+      }
+      fields.add(fieldOf(output, newView(output)));
       fields.add(output.lengthField());
     }
+  }
+
+  private static Field fieldOf(Output<AudioChain> output, AudioView view) {
+    return output.chain().isRagged()
+        ? output.raggedField(view.shape(), Field.Form.PADDED)
+        : output.field(view.shape());
   }
 
   private AudioView newView(Output<AudioChain> output) {
@@ -79,7 +92,12 @@ final class AudioPreparer implements SamplePreparer {
     return new AudioWorker();
   }
 
-  private record OutputView(Output<AudioChain> output, int number, AudioView view) {}
+  private record OutputView(Output<AudioChain> output, int number, AudioView view, Field field) {
+    MemorySegment tensor(Function<String, MemorySegment> row, List<Integer> shape) {
+      MemorySegment own = output.tensor(row, number);
+      return field.isRagged() ? new RaggedRow(field, own).allocate(shape) : own;
+    }
+  }
 
   private record Request(OutputView view, Target target) {}
 
@@ -92,7 +110,8 @@ final class AudioPreparer implements SamplePreparer {
     AudioWorker() {
       for (Output<AudioChain> output : outputs) {
         for (int number = 0; number < output.count(); number++) {
-          views.add(new OutputView(output, number, newView(output)));
+          AudioView view = newView(output);
+          views.add(new OutputView(output, number, view, fieldOf(output, view)));
         }
       }
     }
@@ -145,8 +164,8 @@ final class AudioPreparer implements SamplePreparer {
 
     private void render(OutputView each, Target target) {
       long startNs = System.nanoTime();
-      MemorySegment tensor = each.output.tensor(target.row(), each.number);
-      int length = each.view.render(decodedAudio, decoders, tensor);
+      int length =
+          each.view.render(decodedAudio, decoders, shape -> each.tensor(target.row(), shape));
       target.row().apply(each.output.lengthName()).setAtIndex(JAVA_LONG, each.number, length);
       target.spentNs().accept(System.nanoTime() - startNs);
     }

@@ -7,6 +7,7 @@ import io.batchbus.pipeline.recipe.step.StepOptions;
 import io.batchbus.pipeline.recipe.step.StepRegistry;
 import io.batchbus.pipeline.recipe.step.StepType;
 import java.util.List;
+import java.util.OptionalDouble;
 import java.util.function.Function;
 import java.util.function.IntFunction;
 import java.util.function.IntUnaryOperator;
@@ -14,6 +15,8 @@ import java.util.stream.Stream;
 
 /** The steps of audio fields. */
 final class AudioSteps {
+  static final String WHISPER = "WhisperLogMel";
+
   private static final String MEL_OPTIONS =
       "n_fft hop_length win_length n_mels f_min f_max mel_scale";
   static final StepRegistry<AudioStep> ALL =
@@ -21,15 +24,19 @@ final class AudioSteps {
           List.of(
               decodingSteps(),
               effects(),
-              List.of(rateDependent("LogMel", MEL_OPTIONS, AudioSteps::logMel).once("LogMel")),
               List.of(
-                  rateDependent("Normalize", "mean std", AudioSteps::normalize).once("Normalize"))),
+                  rateDependent("LogMel", MEL_OPTIONS, AudioSteps::logMel).once("LogMel"),
+                  rateDependent(WHISPER, "n_mels", AudioSteps::whisper).once("LogMel")),
+              List.of(
+                  rateDependent("Normalize", "mean std", AudioSteps::normalize).once("Normalize"),
+                  mask("FrequencyMasking", "freq_mask_param", false),
+                  mask("TimeMasking", "time_mask_param", true))),
           own -> new AudioStep.EffectStep(_ -> Effects.custom(own)),
           3);
 
   static final int MIN_RATE = 1000;
   static final int MAX_RATE = 768_000;
-  private static final int MAX_SAMPLES = 1 << 24;
+  static final int MAX_SAMPLES = 1 << 24;
   private static final int MAX_FFT = 1 << 14;
 
   private AudioSteps() {}
@@ -138,7 +145,8 @@ final class AudioSteps {
       if (lowest >= highest) {
         throw o.mustBe("f_min", "under f_max, and under half the rate of %d Hz".formatted(rate));
       }
-      return new LogMel(size, window, hop, scale.bank(bands, size, rate, lowest, highest));
+      return new LogMel(
+          new MelPowers(size, window, hop, scale.bank(bands, size, rate, lowest, highest)));
     };
   }
 
@@ -146,5 +154,34 @@ final class AudioSteps {
     double mean = o.number("mean", -1e6, 1e6);
     double deviation = o.number("std", 1e-6, 1e6);
     return _ -> Effects.linear(1 / deviation, -mean / deviation);
+  }
+
+  private static IntFunction<Effect> whisper(StepOptions o) {
+    int bands = o.integer("n_mels", 1, 1024, 80);
+    return rate -> {
+      if (rate != WhisperLogMel.RATE) {
+        throw o.mistake(
+            "takes %d Hz, and resamples by itself. Leave Resample out"
+                .formatted(WhisperLogMel.RATE));
+      }
+      return new WhisperLogMel(bands);
+    };
+  }
+
+  private static StepType<AudioStep> mask(String name, String width, boolean isOfTime) {
+    Function<StepOptions, Effect> factory =
+        o -> {
+          boolean isMean = o.has("value") && o.get("value").content() instanceof String;
+          if (isMean && !o.text("value").equals("mean")) {
+            throw o.mustBe("value", "a number or \"mean\"");
+          }
+          return new SpecMask(
+              isOfTime,
+              o.integer(width, 1, MAX_SAMPLES),
+              o.number("max_fraction", 0, 1, 1),
+              o.integer("count", 1, 100, 1),
+              isMean ? OptionalDouble.empty() : OptionalDouble.of(o.number("value", -1e6, 1e6, 0)));
+        };
+    return effect(name, width + " max_fraction count value", factory).random().byChance(1);
   }
 }

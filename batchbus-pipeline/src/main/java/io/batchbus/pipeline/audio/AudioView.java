@@ -11,7 +11,9 @@ import java.math.BigInteger;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
+import java.util.function.Function;
 
 /**
  * One view of a recording, which one thread reuses. It is drawn before decoding, and gives what
@@ -25,6 +27,7 @@ final class AudioView {
   private final AudioChain.PcmFormat format;
   private final AudioStep.CropPosition position;
   private final int capacity;
+  private final boolean isWhole;
 
   /** By the places of their steps. */
   private final Map<Integer, Effect> effects = new LinkedHashMap<>();
@@ -41,8 +44,9 @@ final class AudioView {
     this.chain = chain;
     this.format = format;
     elements = new TensorElements(chain.type());
-    position = chain.crop().position();
-    capacity = chain.crop().lengthAtRate().applyAsInt(format.rate());
+    position = chain.crop().map(AudioStep.Crop::position).orElse(AudioStep.CropPosition.START);
+    capacity = chain.capacityAt(format.rate());
+    isWhole = chain.crop().isEmpty();
     for (StepSequence.Step<AudioStep> step : chain.steps().all()) {
       if (step.op() instanceof AudioStep.EffectStep effect) {
         effects.put(step.place(), effect.atRate().apply(format.rate()));
@@ -50,6 +54,7 @@ final class AudioView {
     }
   }
 
+  /** Returns its shape, or the largest that it may have. */
   List<Integer> shape() {
     List<Integer> shape = List.of(format.channels(), capacity);
     for (Effect effect : effects.values()) {
@@ -66,6 +71,18 @@ final class AudioView {
     long stored = sound.rate() / common;
     long made = format.rate() / common;
     long whole = Math.ceilDiv(sound.length() * made, stored);
+    if (isWhole && whole > capacity) {
+      boolean isFixed = chain.isForWhisper() && capacity == WhisperLogMel.MAX_SAMPLES;
+      throw new BadSampleException(
+          String.format(
+              Locale.ROOT,
+              "it lasts %.2f seconds, and the limit is %.2f. %s",
+              (double) whole / format.rate(),
+              (double) capacity / format.rate(),
+              isFixed || capacity == AudioSteps.MAX_SAMPLES
+                  ? "Split it"
+                  : "Split it, or raise the field's max_seconds"));
+    }
     length = (int) Math.min(capacity, whole);
     long start =
         switch (position) {
@@ -87,9 +104,13 @@ final class AudioView {
     return chain.formatOf(new AudioChain.PcmFormat(sound.rate(), sound.channels())).equals(format);
   }
 
-  /** Fills the tensor from decoded audio that covers its span, and returns the true length. */
-  int render(DecodedAudio decoded, Codecs.Decoders codecs, MemorySegment tensor) {
-    signal.reset(List.of(format.channels(), capacity), length);
+  /**
+   * Fills the tensor of the result's shape from decoded audio that covers its span, and returns the
+   * true length.
+   */
+  int render(
+      DecodedAudio decoded, Codecs.Decoders codecs, Function<List<Integer>, MemorySegment> tensor) {
+    signal.reset(List.of(format.channels(), isWhole ? length : capacity), length);
     int offset = (int) (span.from() - decoded.span.from());
     int count = (int) span.length();
     for (int channel = 0; channel < format.channels(); channel++) {
@@ -99,9 +120,10 @@ final class AudioView {
               : new Codecs.FloatSlice(decoded.channels[channel], offset, count);
       if (decoded.rate == format.rate()) {
         System.arraycopy(
-            source.values(), source.start(), signal.values, channel * capacity, length);
+            source.values(), source.start(), signal.values, channel * signal.capacity, length);
       } else {
-        Codecs.FloatSlice target = new Codecs.FloatSlice(signal.values, channel * capacity, length);
+        Codecs.FloatSlice target =
+            new Codecs.FloatSlice(signal.values, channel * signal.capacity, length);
         codecs.resample(source, decoded.rate, target, format.rate(), skipped);
       }
     }
@@ -114,7 +136,7 @@ final class AudioView {
         StageTimer.end(step.name());
       }
     }
-    elements.store(result.values, 0, result.values.length, tensor, 0);
+    elements.store(result.values, 0, result.values.length, tensor.apply(result.shape), 0);
     return result.length;
   }
 

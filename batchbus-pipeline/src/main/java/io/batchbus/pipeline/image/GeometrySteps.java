@@ -28,7 +28,7 @@ final class GeometrySteps {
 
   static List<StepType<ImageStep>> all() {
     return List.of(
-        geometric("Resize", "size interpolation", GeometrySteps::resize),
+        geometric("Resize", "size max_size interpolation", GeometrySteps::resize),
         geometric("ResizeKeepRatio", "size longest interpolation", GeometrySteps::resizeKeepRatio),
         geometric(
             "Pad",
@@ -46,21 +46,27 @@ final class GeometrySteps {
         geometric("RandomVerticalFlip", "", _ -> new Flip(true)).byChance(0.5));
   }
 
-  private static StepType<ImageStep> geometric(
+  static StepType<ImageStep> geometric(
       String name, String options, Function<StepOptions, GeometryOp> factory) {
     return ImageSteps.step(name, options, o -> new Geometric(factory.apply(o)));
   }
 
-  private static Size size(StepOptions o) {
+  static Size size(StepOptions o) {
     List<Integer> sides = o.integers("size", 1, Size.MAX_SIDE, 1, 2);
     return new Size(sides.getLast(), sides.getFirst());
   }
 
   private static GeometryOp resize(StepOptions o) {
     Filter filter = ImageSteps.filter(o, Filter.BILINEAR);
-    return o.get("size").items().size() == 1
-        ? new Resize(o.integer("size", 1, 2 * Size.MAX_SIDE), filter)
-        : new ResizeExact(size(o), filter);
+    if (o.get("size").items().size() != 1) {
+      if (o.has("max_size")) {
+        throw o.mistake("has both a height and a width, and so no use for max_size. Leave it out");
+      }
+      return new ResizeExact(size(o), filter);
+    }
+    int side = o.integer("size", 1, 2 * Size.MAX_SIDE);
+    return new Resize(
+        side, o.integer("max_size", side + 1, 4 * Size.MAX_SIDE, Integer.MAX_VALUE), filter);
   }
 
   private static GeometryOp resizeKeepRatio(StepOptions o) {

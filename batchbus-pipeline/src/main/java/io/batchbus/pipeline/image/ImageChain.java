@@ -1,8 +1,10 @@
 package io.batchbus.pipeline.image;
 
 import io.batchbus.ElementType;
+import io.batchbus.pipeline.image.geometry.GeometryOp;
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.image.resample.Normalize;
+import io.batchbus.pipeline.recipe.step.StepOptions;
 import io.batchbus.pipeline.recipe.step.StepSequence;
 import io.batchbus.pipeline.sample.Chain;
 import io.batchbus.protocol.Frame;
@@ -10,6 +12,7 @@ import java.awt.Dimension;
 import java.awt.image.BufferedImage;
 import java.util.List;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -17,20 +20,70 @@ import java.util.stream.Stream;
  * The steps, element type and layout of one image or video field.
  *
  * @param isFromLevels whether it is rounded to whole levels before it is scaled, as in Pillow
+ * @param maxPixels if present, its pictures may differ in size, and a larger one is a bad sample
  */
 public record ImageChain(
-    StepSequence<ImageStep> steps, ElementType type, boolean isChannelsLast, boolean isFromLevels)
+    StepSequence<ImageStep> steps,
+    ElementType type,
+    boolean isChannelsLast,
+    boolean isFromLevels,
+    OptionalInt maxPixels,
+    MaskOptions masks)
     implements Chain {
   private static final int PREVIEW_SIDE = 160;
   private static final int PREVIEW_FRAMES = 4;
 
-  /** Returns the size of the output, unless that depends on the image. */
+  private static final int MAX_PIXELS = 1 << 26;
+
+  /** Takes the options of the field. */
+  public static ImageChain of(StepSequence<ImageStep> steps, ElementType type, StepOptions field) {
+    Optional<String> warp = Optional.empty();
+    for (StepSequence.Step<ImageStep> step : steps.all()) {
+      if (step.op() instanceof RandomIouCrop && warp.isPresent()) {
+        throw field.mistake("has RandomIoUCrop after %s. Put it before that".formatted(warp.get()));
+      }
+      warp = warp.or(() -> Optional.of(step.name()).filter(WarpSteps::has));
+    }
+    OptionalInt maxPixels =
+        field.has("max_pixels")
+            ? OptionalInt.of(field.integer("max_pixels", 1, MAX_PIXELS))
+            : OptionalInt.empty();
+    return new ImageChain(
+        steps,
+        type,
+        field.isOn("channels_last"),
+        field.isOn("pillow"),
+        maxPixels,
+        MaskOptions.of(field));
+  }
+
+  /** Returns the size of the output, unless that depends on the image or on chance. */
   public Optional<Size> size() {
     Optional<Size> size = Optional.empty();
-    for (ImageStep.Geometric step : steps.certain(ImageStep.Geometric.class)) {
-      size = step.op().sizeAfter(size);
+    // A step that may be left out either keeps the size, or leaves it to chance in any case.
+    for (StepSequence.Step<ImageStep> step : steps.all()) {
+      if (step.op() instanceof ImageStep.Geometric(GeometryOp op)) {
+        size = op.sizeAfter(size);
+      } else if (step.op() instanceof RandomIouCrop) {
+        size = Optional.empty();
+      }
     }
     return size;
+  }
+
+  boolean hasRandomSize() {
+    return size().isEmpty()
+        && steps.all().stream()
+            .anyMatch(step -> step.op() instanceof ImageStep.Geometric(GeometryOp.ToRandomSize _));
+  }
+
+  /** Returns the name of a step that works only with boxes. */
+  Optional<String> stepForBoxes() {
+    return steps.all().stream()
+        .filter(
+            step -> step.op() instanceof RandomIouCrop || step.op() instanceof ImageStep.BoxFilter)
+        .map(StepSequence.Step::name)
+        .findFirst();
   }
 
   public int channels() {

@@ -29,8 +29,13 @@ public final class ImageKind implements SampleKind<ImageStep> {
   }
 
   @Override
+  public List<String> fieldOptions() {
+    return List.of("max_pixels", "ignore_index", "mask_values");
+  }
+
+  @Override
   public Chain chain(StepSequence<ImageStep> steps, ElementType type, StepOptions field) {
-    return new ImageChain(steps, type, field.isOn("channels_last"), field.isOn("pillow"));
+    return ImageChain.of(steps, type, field);
   }
 
   @Override

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.image;
 import io.batchbus.pipeline.image.color.PixelOp;
 import io.batchbus.pipeline.image.geometry.GeometryOp;
 import io.batchbus.pipeline.image.resample.Normalize;
+import io.batchbus.pipeline.source.catalog.Box;
 
 /** A step of an image or a video field. */
 public sealed interface ImageStep
@@ -11,6 +12,8 @@ public sealed interface ImageStep
         ImageStep.Grayscale,
         ImageStep.Normalization,
         ImageStep.External,
+        ImageStep.BoxFilter,
+        RandomIouCrop,
         RandomErasing {
   /** A change of geometry. */
   record Geometric(GeometryOp op) implements ImageStep {}
@@ -20,6 +23,13 @@ public sealed interface ImageStep
 
   /** The picture becomes grey, and the tensor gets that many channels. */
   record Grayscale(int channels) implements ImageStep {}
+
+  /** Boxes that are now smaller than this are dropped. */
+  record BoxFilter(double minSide, double minArea) implements ImageStep {
+    boolean keeps(Box box) {
+      return Math.min(box.width(), box.height()) >= minSide && box.area() >= minArea;
+    }
+  }
 
   /** The levels are normalised. */
   record Normalization(Normalize normalize) implements ImageStep {}

@@ -37,11 +37,12 @@ public final class ImageSteps {
     return new StepRegistry<>(
         List.of(
             first,
-            Stream.of(GeometrySteps.all(), colorSteps(), WarpSteps.all())
+            Stream.of(GeometrySteps.all(), colorSteps(), WarpSteps.all(), DetectionSteps.all())
                 .flatMap(List::stream)
                 .toList(),
             List.of(
                 step("Normalize", "mean std", ImageSteps::normalize).once("Normalize"),
+                DetectionSteps.SANITIZE,
                 step("RandomErasing", "scale ratio value count", ImageSteps::erasing)
                     .random()
                     .byChance(0.5))),

@@ -13,11 +13,13 @@ import io.batchbus.pipeline.image.resample.Normalize;
 import io.batchbus.pipeline.image.resample.ResamplePlan;
 import io.batchbus.pipeline.recipe.step.StepSequence;
 import io.batchbus.pipeline.sample.StageTimer;
+import io.batchbus.pipeline.source.catalog.Box;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 
 /**
  * The random choices of a chain for one picture. It is drawn before decoding, so that only what it
@@ -43,6 +45,7 @@ public final class ImageView {
   final ResamplePlan firstPlan = new ResamplePlan();
   final Normalize output;
   final TensorWriter writer;
+  final GeometryTrace trace = new GeometryTrace();
   long pixelOpSeed;
   private final ImageChain chain;
 
@@ -57,6 +60,13 @@ public final class ImageView {
 
   /** Draws anew for a picture of that size, and returns the geometry of the last pass. */
   public Geometry draw(Size picture, SampleRandom random) throws BadSampleException {
+    return draw(picture, Optional.empty(), random);
+  }
+
+  /** With boxes, which may be none, its {@link #trace} is complete once it has been rendered. */
+  Geometry draw(Size picture, Optional<List<Box>> boxes, SampleRandom random)
+      throws BadSampleException {
+    trace.clear();
     passes.clear();
     erasedBoxes.clear();
     firstSteps.clear();
@@ -65,18 +75,24 @@ public final class ImageView {
     List<PixelOp> pixelOps = new ArrayList<>();
     boolean isNormalized = false;
     for (StepSequence.Step<ImageStep> step : chain.steps().draw(random)) {
+      if (endsPass(step.op(), geometry, pixelOps)) {
+        endPass(requireSane(geometry), pixelOps);
+        geometry = Geometry.whole((int) geometry.width(), (int) geometry.height());
+        pixelOps = new ArrayList<>();
+      }
       switch (step.op()) {
-        case ImageStep.Geometric(GeometryOp op) -> {
-          if (!pixelOps.isEmpty() || !op.foldsInto(geometry)) {
-            passes.add(new Pass(requireSane(geometry), pixelOps));
-            geometry = Geometry.whole((int) geometry.width(), (int) geometry.height());
-            pixelOps = new ArrayList<>();
-          }
-          geometry = op.apply(geometry, random);
-        }
-        case ImageStep.Pixelwise(PixelOp op) -> pixelOps.add(timed(op, step.name()));
+        case ImageStep.Geometric(GeometryOp op) -> geometry = op.apply(geometry, random);
+        case RandomIouCrop crop -> geometry = crop(crop, geometry, boxes.orElse(List.of()), random);
+        case ImageStep.BoxFilter filter ->
+            trace.filter(
+                pixelOps.isEmpty()
+                    ? geometry
+                    : Geometry.whole((int) geometry.width(), (int) geometry.height()),
+                filter::keeps);
+        case ImageStep.Pixelwise(PixelOp op) ->
+            add(timed(op, step.name()), geometry, pixelOps, boxes.isPresent());
         case ImageStep.Grayscale _ ->
-            pixelOps.add(timed((image, _) -> ColorOps.grey(image), step.name()));
+            add(timed((image, _) -> ColorOps.grey(image), step.name()), geometry, pixelOps, false);
         case ImageStep.Normalization _ -> isNormalized = true;
         case RandomErasing erasing ->
             erasedBoxes.addAll(
@@ -84,12 +100,43 @@ public final class ImageView {
                     (int) geometry.width(), (int) geometry.height(), isNormalized, random));
         case ImageStep.External _ -> {}
       }
-      if (passes.isEmpty() && pixelOps.size() > firstSteps.size()) {
+      // A step that another view has run would leave no trace in this one.
+      if (passes.isEmpty() && pixelOps.size() > firstSteps.size() && boxes.isEmpty()) {
         firstSteps.add(step.text());
       }
     }
-    passes.add(new Pass(geometry, pixelOps));
+    endPass(geometry, pixelOps);
     return geometry;
+  }
+
+  private static boolean endsPass(ImageStep step, Geometry geometry, List<PixelOp> pixelOps) {
+    return step instanceof ImageStep.Geometric(GeometryOp op)
+        ? !pixelOps.isEmpty() || !op.foldsInto(geometry)
+        : step instanceof RandomIouCrop && !pixelOps.isEmpty();
+  }
+
+  private void endPass(Geometry geometry, List<PixelOp> pixelOps) {
+    if (pixelOps.isEmpty()) {
+      trace.resample(geometry);
+    }
+    passes.add(new Pass(geometry, pixelOps));
+  }
+
+  private void add(PixelOp op, Geometry geometry, List<PixelOp> pixelOps, boolean isTraced) {
+    if (pixelOps.isEmpty()) {
+      trace.resample(geometry);
+    }
+    pixelOps.add(isTraced ? trace.follow(op, geometry) : op);
+  }
+
+  private Geometry crop(RandomIouCrop step, Geometry image, List<Box> stored, SampleRandom random) {
+    List<Box> boxes =
+        trace.move(stored).stream().map(image::place).filter(box -> !box.isEmpty()).toList();
+    Optional<Region> drawn = step.draw(image.width(), image.height(), boxes, random);
+    drawn.ifPresent(crop -> trace.filter(image, box -> RandomIouCrop.holdsCentre(crop, box)));
+    return drawn
+        .map(crop -> image.crop(crop.left(), crop.top(), crop.width(), crop.height()))
+        .orElse(image);
   }
 
   private static PixelOp timed(PixelOp op, String name) {

@@ -38,6 +38,10 @@ final class WarpSteps {
             WarpSteps::timmRandAugment));
   }
 
+  static boolean has(String name) {
+    return all().stream().anyMatch(type -> type.name().equals(name));
+  }
+
   private static StepType<ImageStep> warping(
       String name, String options, Function<StepOptions, PixelOp> factory) {
     return ImageSteps.pixelwise(name, options + " interpolation fill", 1, factory).random();

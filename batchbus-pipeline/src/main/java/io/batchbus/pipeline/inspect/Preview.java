@@ -1,12 +1,18 @@
 package io.batchbus.pipeline.inspect;
 
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.image.AnnotationFields;
 import io.batchbus.pipeline.image.decode.TextRenderer;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
+import io.batchbus.source.RaggedRow;
+import io.batchbus.source.RowSchema;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
@@ -17,9 +23,15 @@ import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
+import java.util.HashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 
 /** Draws a contact sheet of samples from all over a source, each with its class and name. */
 public final class Preview {
@@ -78,22 +90,30 @@ public final class Preview {
     List<MemorySegment> row = preparer.newRow();
     List<String> names = preparer.fields.stream().map(Field::name).toList();
     List<BufferedImage> tiles = new ArrayList<>();
+    Set<Integer> classes = new LinkedHashSet<>();
+    IntStream.of(source.hasLabels() ? source.labels(sample) : new int[0]).forEach(classes::add);
     for (int pass = 0; pass == 0 || (source.augments() && tiles.size() < DRAWS); pass++) {
       preparer.writer.write(
           sample, StoredSample.NOTHING, new SampleRandom(seed, pass, sample), row);
       for (Output<?> output : source.outputs()) {
         Field field = preparer.fields.get(names.indexOf(output.name()));
-        List<Integer> shape =
-            field.shape().stream().skip(output.views().isPresent() ? 1 : 0).toList();
         for (int view = 0; view < output.count(); view++) {
           MemorySegment tensor = output.tensor(name -> row.get(names.indexOf(name)), view);
-          tiles.addAll(output.chain().preview(TensorElements.load(tensor, field.type()), shape));
+          List<Integer> shape =
+              field.isRagged()
+                  ? new RaggedRow(field, tensor).shape()
+                  : field.shape().stream().skip(output.views().isPresent() ? 1 : 0).toList();
+          tiles.addAll(
+              output
+                  .chain()
+                  .preview(TensorElements.load(valuesOf(field, tensor), field.type()), shape));
         }
       }
+      IntStream.of(annotate(tiles.getLast(), row)).forEach(classes::add);
     }
     List<String> labels =
-        IntStream.of(source.hasLabels() ? source.labels(sample) : new int[0])
-            .mapToObj(
+        classes.stream()
+            .map(
                 label ->
                     label >= 0 && label < source.classes().size()
                         ? "%s  (%d)".formatted(source.classes().get(label), label)
@@ -104,6 +124,29 @@ public final class Preview {
         tiles.subList(0, Math.min(MAX_TILES, tiles.size())),
         title,
         "#%d:   %s".formatted(sample, source.describe(sample).replaceAll("\\S*/", "")));
+  }
+
+  private static MemorySegment valuesOf(Field field, MemorySegment row) {
+    return field.isRagged() ? new RaggedRow(field, row).values() : row;
+  }
+
+  /** Draws the row's mask and boxes, if it has any, and returns the labels of the boxes. */
+  private int[] annotate(BufferedImage tile, List<MemorySegment> row) {
+    Map<String, MemorySegment> found = new HashMap<>();
+    List<RowSchema.Role> roles = source.schema().roles();
+    for (int place = 0; place < roles.size(); place++) {
+      if (roles.get(place) == RowSchema.Role.MASK || roles.get(place) == RowSchema.Role.TARGET) {
+        found.put(
+            source.fields().get(place).name(),
+            valuesOf(source.fields().get(place), row.get(place)));
+      }
+    }
+    Function<String, MemorySegment> values = name -> found.getOrDefault(name, MemorySegment.NULL);
+    long[] labels = values.apply(AnnotationFields.LABELS).toArray(JAVA_LONG);
+    AnnotationOverlay.tint(tile, values.apply(AnnotationFields.MASK).toArray(JAVA_LONG));
+    AnnotationOverlay.outline(
+        tile, values.apply(AnnotationFields.BOXES).toArray(JAVA_FLOAT), labels);
+    return LongStream.of(labels).mapToInt(Math::toIntExact).toArray();
   }
 
   private BufferedImage layOut(List<CaptionedTiles> entries) {

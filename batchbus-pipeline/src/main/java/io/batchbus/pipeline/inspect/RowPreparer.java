@@ -1,10 +1,12 @@
 package io.batchbus.pipeline.inspect;
 
+import io.batchbus.os.linux.Mapping;
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
@@ -18,6 +20,7 @@ final class RowPreparer implements AutoCloseable {
   final IndexedSource.RowWriter writer;
   final CatalogSource source;
   final List<Field> fields;
+  private final List<Mapping> mappings = new ArrayList<>();
 
   RowPreparer(CatalogSource source) {
     this.source = source;
@@ -26,9 +29,16 @@ final class RowPreparer implements AutoCloseable {
   }
 
   List<MemorySegment> newRow() {
-    return fields.stream()
-        .map(field -> Arena.ofAuto().allocate(field.rowBytes(), ALIGNMENT))
-        .toList();
+    return fields.stream().map(this::allocate).toList();
+  }
+
+  /** A ragged field has far more room than it uses. */
+  private MemorySegment allocate(Field field) {
+    if (!field.isRagged()) {
+      return Arena.ofAuto().allocate(field.rowBytes(), ALIGNMENT);
+    }
+    mappings.add(Mapping.anonymous(field.rowBytes()));
+    return mappings.getLast().memory();
   }
 
   /** Runs the work on that many threads, until all are done or one fails. */
@@ -46,5 +56,6 @@ final class RowPreparer implements AutoCloseable {
   @Override
   public void close() {
     writer.close();
+    mappings.forEach(Mapping::close);
   }
 }

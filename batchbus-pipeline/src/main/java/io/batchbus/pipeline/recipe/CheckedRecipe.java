@@ -116,6 +116,14 @@ public final class CheckedRecipe {
     return !outputs.isEmpty();
   }
 
+  /** Returns whether it makes one picture of a sample by steps whose geometry is known. */
+  public boolean canMoveAnnotations() {
+    return kind instanceof ImageKind
+        && calls.isEmpty()
+        && outputs.size() == 1
+        && outputs.getFirst().views().isEmpty();
+  }
+
   public boolean hasPython() {
     return calls(PythonCall.class).findAny().isPresent();
   }

@@ -37,8 +37,12 @@ final class RecipeReader {
   private static final Pattern NAME = Pattern.compile("[A-Za-z_][A-Za-z0-9_]{0,49}");
   private static final List<String> TAKEN = List.of("label", "index", "padding", "path", "__key__");
   private static final List<String> OPTIONS =
-      List.of("steps", "from", "views", "dtype", "channels_last");
-  private static final List<String> PYTHON_INPUT = List.of("dtype", "channels_last", "pillow");
+      Stream.concat(
+              Stream.of("steps", "from", "views", "dtype", "channels_last"),
+              KINDS.stream().flatMap(kind -> kind.fieldOptions().stream()))
+          .toList();
+  private static final List<String> PYTHON_INPUT =
+      Stream.concat(OPTIONS.stream(), Stream.of("pillow")).toList();
 
   private final CheckedRecipe recipe;
   private final Path folder;
@@ -85,7 +89,7 @@ final class RecipeReader {
   }
 
   private void readField(String name, RecipeValue given) {
-    if (OPTIONS.contains(name) || (!given.isTable() && !given.isList())) {
+    if ((OPTIONS.contains(name) && !isOfOneKind(name)) || (!given.isTable() && !given.isList())) {
       throw given.mistake(
           "%s stands outside any field. Start a field with a line such as [image]%s"
               .formatted(name, OPTIONS.contains(name) ? "" : ". Only version = 1 may come before"));
@@ -117,6 +121,10 @@ final class RecipeReader {
     recipe.calls.add(ModelCall.of(name, source, model, folder));
   }
 
+  private static boolean isOfOneKind(String option) {
+    return KINDS.stream().anyMatch(kind -> kind.fieldOptions().contains(option));
+  }
+
   private static boolean endsWith(List<RecipeValue> steps, String step) {
     return !steps.isEmpty() && StepRegistry.nameOf(steps.getLast()).equals(step);
   }
@@ -142,8 +150,15 @@ final class RecipeReader {
     Optional<ElementType> wanted = Optional.empty();
     if (!steps.isEmpty() || MEDIA_TYPES.stream().map(MediaType::name).anyMatch(source::equals)) {
       recipe.kind = kindOf(name, field);
+      Map<String, RecipeValue> options = PythonCall.inputOf(step).entries();
+      recipe.kind.fieldOptions().stream()
+          .filter(field::has)
+          .forEach(option -> options.put(option, field.get(option)));
       StepOptions input =
-          new StepOptions("the field " + name, PythonCall.inputOf(step), PYTHON_INPUT);
+          new StepOptions(
+              "the field " + name,
+              new RecipeValue(options, field.get("steps").place()),
+              PYTHON_INPUT);
       Chain chain = chainOf(recipe.kind, steps, typeOf(input), input);
       source = "the Python input of " + name;
       add(new Output<>(source, viewsOf(field), Output.Reader.PYTHON, chain), steps);
@@ -217,6 +232,12 @@ final class RecipeReader {
           "is from %s, and an earlier one from %s. Serve them as two streams"
               .formatted(kind.mediaType(), recipe.kind.mediaType()));
     }
+    for (String option : OPTIONS) {
+      if (field.has(option) && isOfOneKind(option) && !kind.fieldOptions().contains(option)) {
+        throw field.mistake(
+            "is from %s, which has no %s. Leave it out".formatted(kind.mediaType(), option));
+      }
+    }
     return kind;
   }
 
@@ -234,6 +255,10 @@ final class RecipeReader {
       case PythonCall.STEP ->
           Optional.of(
               "only batchbus.load has Python steps, and not a recipe file, serve or Java. Pass it the function itself as a step");
+      case "Mosaic", "CopyPaste", "SimpleCopyPaste" ->
+          Optional.of(
+              "%s joins several samples, which is not supported. Leave it out, or share a loader of your own"
+                  .formatted(step));
       case "MixUp", "CutMix" ->
           Optional.of(
               "%s is each consumer's own. Give it the option %s"

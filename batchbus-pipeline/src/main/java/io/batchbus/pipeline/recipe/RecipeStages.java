@@ -77,8 +77,7 @@ final class RecipeStages implements AutoCloseable {
     media.ifPresent(each -> each.fields().forEach(this::add));
     recipe.outputs.forEach(output -> views.put(output.name(), output.views()));
     for (Field own : sourceFields) {
-      columns.putIfAbsent(
-          own.name(), new Field(columnName(own.name()), own.type(), own.shape(), own.form()));
+      columns.putIfAbsent(own.name(), own.withName(columnName(own.name())));
     }
     Optional<PythonCall> first = recipe.calls(PythonCall.class).findFirst();
     if (first.isEmpty()) {

@@ -17,6 +17,7 @@ import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
+import io.batchbus.source.RowSchema;
 import io.batchbus.source.RowTarget;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StepOutput;
@@ -59,6 +60,10 @@ public final class RowLayout implements AutoCloseable {
     this.recipe = recipe;
     this.sourceFields = sourceFields;
     requireMedia(fetcher.catalog(), recipe);
+    if (fetcher.catalog().annotations().arePresent() && !recipe.canMoveAnnotations()) {
+      throw new BatchbusException(
+          "boxes and masks follow one field of images, without views, a model or steps in Python, whose geometry is unknown. Use only built-in steps, or serve the folder of the images alone");
+    }
     preparer =
         fetcher.catalog().hasMedia() && recipe.readsMedia()
             ? Optional.of(recipe.kind.newPreparer(fetcher, decoding, recipe.outputs))
@@ -82,7 +87,7 @@ public final class RowLayout implements AutoCloseable {
         name += "_column";
       }
       aliases.putIfAbsent(RecipeStages.columnName(own.name()), shared.size());
-      shared.add(new Field(name, own.type(), own.shape(), own.form()));
+      shared.add(own.withName(name));
     }
     Stream.concat(shared.stream(), hidden.stream())
         .forEach(field -> places.put(field.name(), places.size()));
@@ -114,9 +119,10 @@ public final class RowLayout implements AutoCloseable {
           && made.containsKey(output.lengthName())) {
         Field length = made.remove(output.lengthName());
         aliases.put(length.name(), shared.size());
-        shared.add(new Field(name, length.type(), length.shape()));
+        shared.add(length.withName(name));
       }
     }
+    extras().keySet().forEach(name -> shared.add(Objects.requireNonNull(made.remove(name))));
     hidden.addAll(made.values());
   }
 
@@ -140,6 +146,11 @@ public final class RowLayout implements AutoCloseable {
 
   public List<Field> sharedFields() {
     return shared;
+  }
+
+  /** Returns the roles of the fields that are decoded beside the recipe's own. */
+  public Map<String, RowSchema.Role> extras() {
+    return preparer.map(SamplePreparer::extras).orElse(Map.of());
   }
 
   public List<Field> hiddenFields() {

@@ -39,8 +39,18 @@ public record Output<C extends Chain>(String name, OptionalInt views, Reader rea
         name, chain.type(), Stream.concat(views.stream().boxed(), shapeOfView.stream()).toList());
   }
 
+  /** Returns a field whose rows may have any shape with up to that many values. */
+  public Field raggedField(List<Integer> room, Field.Form form) {
+    return new Field(name, chain.type(), room, form);
+  }
+
   public String lengthName() {
     return name + "_length";
+  }
+
+  /** Returns the name of the field that tells a picture's height and width, if those vary. */
+  public String sizeName() {
+    return name + "_size";
   }
 
   /** Returns the field that tells how much of each view is no padding. */

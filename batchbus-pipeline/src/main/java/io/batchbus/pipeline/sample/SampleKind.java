@@ -14,6 +14,11 @@ public interface SampleKind<S> {
 
   StepRegistry<S> steps();
 
+  /** Returns the options that only its fields have. */
+  default List<String> fieldOptions() {
+    return List.of();
+  }
+
   /** Checks that a field's steps and options fit together, and throws if they do not. */
   Chain chain(StepSequence<S> steps, ElementType type, StepOptions field);
 

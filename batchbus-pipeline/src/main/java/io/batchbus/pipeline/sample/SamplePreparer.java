@@ -4,6 +4,7 @@ import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
+import io.batchbus.source.RowSchema;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
@@ -12,14 +13,20 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
+import java.util.stream.IntStream;
 
 /** Decodes samples of one kind, and fills a recipe's fields from them. */
 public interface SamplePreparer {
-  /** Returns the recipe's outputs, and the true lengths of those that have any. */
+  /** Returns the recipe's outputs, the true lengths of those that have any, and the extras. */
   List<Field> fields();
 
   /** Returns where the values are of those fields that have no fixed shape, by their names. */
   default Map<String, VaryingTensors> varying() {
+    return Map.of();
+  }
+
+  /** Returns the roles of the further fields that consumers get, by their names and in order. */
+  default Map<String, RowSchema.Role> extras() {
     return Map.of();
   }
 
@@ -63,6 +70,13 @@ public interface SamplePreparer {
   /** Finds something out about a sample, such as its size. */
   interface Probe<T> {
     T at(int sample) throws BadSampleException;
+
+    /** Returns some samples that stand for all, and are quick to read. */
+    static int[] someOf(Catalog catalog) {
+      int count = Math.min(catalog.size(), catalog.isRemote() ? 8 : 200);
+      double step = catalog instanceof Catalog.BySample ? (double) catalog.size() / count : 1;
+      return IntStream.range(0, count).map(number -> (int) (number * step)).toArray();
+    }
 
     default T ofFirstGood(Catalog catalog) {
       String lastFault = "";

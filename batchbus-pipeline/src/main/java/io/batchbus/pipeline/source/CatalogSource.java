@@ -8,6 +8,8 @@ import io.batchbus.pipeline.recipe.RowLayout;
 import io.batchbus.pipeline.sample.Chain;
 import io.batchbus.pipeline.sample.DecodeOptions;
 import io.batchbus.pipeline.sample.Output;
+import io.batchbus.pipeline.source.catalog.AnnotationOptions;
+import io.batchbus.pipeline.source.catalog.Annotations;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
 import io.batchbus.pipeline.source.catalog.Labels;
@@ -19,6 +21,7 @@ import io.batchbus.pipeline.stage.SharedResults;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
 import io.batchbus.source.BadSampleException;
+import io.batchbus.source.Bucketing;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.Pieces;
@@ -29,6 +32,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
@@ -41,7 +45,11 @@ public final class CatalogSource implements IndexedSource {
   private final Listing listing;
   private final CheckedRecipe recipe;
   private final RowLayout layout;
-  private final boolean hasPaths;
+
+  /** How many of the last fields a batch has only if they are named. */
+  private final int onRequest;
+
+  private final Optional<Bucketing> bucketing;
 
   /** What all recipes over one listing have in common. The last of them closes the storage. */
   private record Listing(
@@ -51,6 +59,7 @@ public final class CatalogSource implements IndexedSource {
       DecodeOptions decoding,
       SharedResults sharedResults,
       String contents,
+      Optional<String> bucketBy,
       AtomicInteger recipes) {}
 
   CatalogSource(
@@ -58,6 +67,7 @@ public final class CatalogSource implements IndexedSource {
       SourceVersion version,
       ListingContext context,
       DecodeOptions decoding,
+      Optional<String> bucketBy,
       CheckedRecipe recipe) {
     this(
         new Listing(
@@ -67,6 +77,7 @@ public final class CatalogSource implements IndexedSource {
             decoding,
             new SharedResults(),
             ContentChecksums.of(fetcher.catalog()),
+            bucketBy,
             new AtomicInteger()),
         recipe);
   }
@@ -88,12 +99,25 @@ public final class CatalogSource implements IndexedSource {
     }
     sourceFields.add(SourceField.int64("index", sample -> sample));
     sourceFields.addAll(catalog.sourceFields());
+    if (catalog.annotations().boxes().isPresent()
+        && sourceFields.stream()
+            .noneMatch(each -> each.field().name().equals(Annotations.IMAGE_ID))) {
+      sourceFields.add(SourceField.int64(Annotations.IMAGE_ID, sample -> sample));
+    }
+    int usual = sourceFields.size();
+    catalog.sourceFields().forEach(each -> each.lengths().ifPresent(sourceFields::add));
     OptionalInt pathBytes = catalog.maxPathBytes();
     pathBytes.ifPresent(
         bytes -> sourceFields.add(SourceField.text("path", bytes, n -> fetcher.catalog().path(n))));
-    hasPaths = pathBytes.isPresent();
+    onRequest = sourceFields.size() - usual;
     layout =
         new RowLayout(fetcher, listing.decoding(), listing.sharedResults(), recipe, sourceFields);
+    try {
+      bucketing = listing.bucketBy().map(name -> BucketKeys.of(name, layout.sharedFields()));
+    } catch (BatchbusException e) {
+      layout.close();
+      throw e;
+    }
     listing.recipes().incrementAndGet();
   }
 
@@ -140,7 +164,14 @@ public final class CatalogSource implements IndexedSource {
           ? RowSchema.Role.INPUT_CHANNELS_LAST
           : RowSchema.Role.INPUT;
     }
-    if (hasPaths && field.equals(fields().getLast())) {
+    if (layout.extras().containsKey(field.name())) {
+      return Objects.requireNonNull(layout.extras().get(field.name()));
+    }
+    if (field.name().equals(Annotations.IMAGE_ID)
+        && fetcher.catalog().annotations().boxes().isPresent()) {
+      return RowSchema.Role.TARGET;
+    }
+    if (fields().indexOf(field) >= fields().size() - onRequest) {
       return RowSchema.Role.ON_REQUEST;
     }
     return switch (field.name()) {
@@ -148,6 +179,12 @@ public final class CatalogSource implements IndexedSource {
       case "index", "path", "__key__" -> RowSchema.Role.KEY;
       default -> RowSchema.Role.OTHER;
     };
+  }
+
+  /** Returns whether its listing has a mask, which some recipes take as a plain field. */
+  public boolean mayHaveMasks() {
+    return fetcher.catalog().annotations().arePresent()
+        || fields().stream().map(Field::name).anyMatch(AnnotationOptions::namesMask);
   }
 
   public boolean cachesDecoded() {
@@ -224,7 +261,8 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public List<String> classes() {
-    return fetcher.catalog().labels().map(Labels::classes).orElse(List.of());
+    Annotations annotations = fetcher.catalog().annotations();
+    return fetcher.catalog().labels().map(Labels::classes).orElse(annotations.classes());
   }
 
   @Override
@@ -253,6 +291,11 @@ public final class CatalogSource implements IndexedSource {
   @Override
   public boolean augments() {
     return !recipeFields().isEmpty() && recipe.augments();
+  }
+
+  @Override
+  public Optional<Bucketing> bucketing() {
+    return bucketing;
   }
 
   @Override

@@ -16,6 +16,7 @@ import io.batchbus.pipeline.source.folder.LocalTree;
 import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.source.layout.FolderTree;
 import io.batchbus.pipeline.source.layout.LayoutDetector;
+import io.batchbus.pipeline.source.paired.PairedFolder;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
@@ -25,6 +26,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 
@@ -49,6 +51,10 @@ final class FolderResolver {
     String prefix = source + "/";
     Supplier<ListedFolder> walk = () -> walk(prefix, prefix);
     LocalTree tree = new LocalTree(Path.of(source), context);
+    Optional<ListedSource> paired = paired(tree, prefix, "");
+    if (paired.isPresent()) {
+      return paired.get();
+    }
     boolean mayHoldShards = shards.mayBeIn(tree);
     SourceVersion size = tree.versionOf(mayHoldShards, shards::mayBeIn);
     SourceVersion sameShards = _ -> true;
@@ -87,6 +93,10 @@ final class FolderResolver {
     SourceVersion version =
         SourceResolver.versionOf(usedOf(folder), () -> usedOf(walk(prefix, shown)));
     FolderTree tree = folder.tree();
+    Optional<ListedSource> paired = paired(tree, prefix, "");
+    if (paired.isPresent()) {
+      return paired.get();
+    }
     if (shards.mayBeIn(tree) && shards.arePreferredIn(folder)) {
       return shardsIn(folder, shown, version);
     }
@@ -98,6 +108,20 @@ final class FolderResolver {
           case CLASSES, UNLABELLED -> new ListedSource(folder.withClasses(found.folder()), version);
         };
     return described(listed, found, shown);
+  }
+
+  /** Lists a split of images beside their masks or YOLO labels, if the folder has those. */
+  Optional<ListedSource> paired(String folder, String split) {
+    return paired(new LocalTree(Path.of(folder), context), folder + "/", split);
+  }
+
+  private Optional<ListedSource> paired(FolderTree tree, String prefix, String split) {
+    return PairedFolder.of(tree, prefix, context)
+        .map(
+            folder -> {
+              SourceVersion version = SourceResolver.versionOf(folder.files(), folder::files);
+              return new ListedSource(folder.list(split), version);
+            });
   }
 
   private ListedFolder walk(String prefix, String shown) {

@@ -11,6 +11,8 @@ import io.batchbus.pipeline.fetch.ShufflePolicy;
 import io.batchbus.pipeline.fetch.ShufflePolicy.Access;
 import io.batchbus.pipeline.recipe.CheckedRecipe;
 import io.batchbus.pipeline.sample.DecodeOptions;
+import io.batchbus.pipeline.source.catalog.AnnotationOptions;
+import io.batchbus.pipeline.source.catalog.BoxFormat;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
@@ -86,6 +88,7 @@ public final class SourceOpener {
     TrainingClasses training = new TrainingClasses(source, context, silent);
     ListedSource listed = training.open();
     Catalog catalog = listed.catalog();
+    context.annotations().requireUsedBy(catalog.annotations());
     List<String> classes = catalog.labels().map(Labels::classes).orElse(List.of());
     if (spec.classes().isEmpty()) {
       ClassNumbers.warnOfNumbers(classes, context.report());
@@ -116,7 +119,12 @@ public final class SourceOpener {
             peers);
     int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
     DecodeOptions decoding = new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide);
-    return new CatalogSource(fetcher, listed.version(), context, decoding, recipe);
+    if (catalog.annotations().arePresent() && options.isGiven(Option.CACHE_MAX_SIDE)) {
+      throw new BatchbusException(
+          "--cache-max-side shrinks pictures, and not their boxes and masks. Leave it out");
+    }
+    return new CatalogSource(
+        fetcher, listed.version(), context, decoding, options.text(Option.BUCKET_BY), recipe);
   }
 
   private CacheFolder diskOf(String source, Consumer<String> warn) {
@@ -143,6 +151,11 @@ public final class SourceOpener {
         false,
         options.text(Option.MEDIA_COLUMN),
         options.text(Option.LABEL_COLUMN),
+        new AnnotationOptions(
+            spec.recipe().canMoveAnnotations(),
+            options.text(Option.BOX_FORMAT).map(BoxFormat::named),
+            options.text(Option.BOX_COLUMN),
+            options.text(Option.MASK_COLUMN)),
         options.text(Option.BASE),
         options.text(Option.LAYOUT).map(name -> Layout.valueOf(name.toUpperCase(Locale.ROOT))),
         "",

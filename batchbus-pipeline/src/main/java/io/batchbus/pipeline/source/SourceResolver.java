@@ -10,6 +10,7 @@ import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.SourceFormat;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.source.coco.CocoFormat;
 import io.batchbus.pipeline.source.folder.FileHead;
 import io.batchbus.pipeline.source.manifest.Manifest;
 import io.batchbus.pipeline.source.parquet.ParquetFormat;
@@ -17,6 +18,7 @@ import io.batchbus.pipeline.source.tar.TarFormat;
 import io.batchbus.pipeline.source.zip.ZipStore;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.Digest;
+import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Patterns;
@@ -37,7 +39,12 @@ import java.util.regex.Pattern;
 final class SourceResolver {
   /** Every kind of source that is made of files. The first that recognises a source lists it. */
   static final List<SourceFormat> FORMATS =
-      List.of(new ParquetFormat(), new ArrowFormat(), new TarFormat(), new Manifest.Format());
+      List.of(
+          new ParquetFormat(),
+          new ArrowFormat(),
+          new TarFormat(),
+          new CocoFormat(),
+          new Manifest.Format());
 
   private static final Pattern IN_ARCHIVE =
       Pattern.compile("(?is)(.*?\\.(?:zip|tar|tgz|tar\\.gz))/+(.*?)/*");
@@ -59,6 +66,10 @@ final class SourceResolver {
       throw new BatchbusException(
           "--rescan needs a folder of samples on this machine. Leave it out");
     }
+    Optional<ListedSource> split = splitOfPairs(source);
+    if (split.isPresent()) {
+      return split.get();
+    }
     Matcher inside = IN_ARCHIVE.matcher(source);
     if (inside.matches() && !isFile(source) && isArchive(inside.group(1))) {
       String folder = inside.group(2).isEmpty() ? "" : inside.group(2) + "/";
@@ -75,6 +86,29 @@ final class SourceResolver {
     List<Blob> files = ListingContext.forEach(names, this::stat);
     SourceVersion versions = versionOf(files, () -> ListingContext.forEach(names, this::stat));
     return list(files, versions).and(_ -> !isFolder(source) && namesOf(source).equals(names));
+  }
+
+  /** A folder of images and their labels may be named by its YAML, or with a split after it. */
+  private Optional<ListedSource> splitOfPairs(String source) {
+    String name = FileNames.nameOf(source);
+    String folder = FileNames.folderOf(source).replaceFirst("/$", "");
+    if (Storage.isRemote(source) || folder.isEmpty() || !isFolder(folder)) {
+      return Optional.empty();
+    }
+    if (name.matches("(?is).*\\.ya?ml") && isFile(source)) {
+      return Optional.of(
+          new FolderResolver(context)
+              .paired(folder, "")
+              .orElseThrow(
+                  () ->
+                      new BatchbusException(
+                          Printable.of(
+                              source
+                                  + " has no images/ and labels/ beside it. Name the folder that holds those, such as a split's"))));
+    }
+    return name.matches("[\\w-]+") && !Files.exists(Path.of(source))
+        ? new FolderResolver(context).paired(folder, name)
+        : Optional.empty();
   }
 
   static boolean isFolder(String source) {

@@ -7,6 +7,7 @@ import static io.batchbus.pipeline.spec.Option.Group.SERVING;
 
 import io.batchbus.pipeline.image.geometry.Size;
 import io.batchbus.pipeline.recipe.BuiltInRecipes;
+import io.batchbus.pipeline.source.catalog.BoxFormat;
 import io.batchbus.server.remote.RemoteScheduler;
 import io.batchbus.server.source.PipelineSettings;
 import io.batchbus.spec.StreamSettings;
@@ -57,6 +58,16 @@ public enum Option {
       "The column, or the suffix in tar shards, with the files to decode. Default: found by its name."),
   LABEL_COLUMN(
       DATA, new OptionType.Text("NAME"), "The column with the labels. Default: found by its name."),
+  BOX_FORMAT(
+      DATA,
+      new OptionType.Choice("FORMAT", BoxFormat.NAMES),
+      "Serve the boxes of a table or of shards, which are xyxy, xywh or cxcywh. Add normalized- before it for shares of the picture."),
+  BOX_COLUMN(
+      DATA, new OptionType.Text("NAME"), "The column with the boxes. Default: found by its name."),
+  MASK_COLUMN(
+      DATA,
+      new OptionType.Text("NAME"),
+      "The column, suffix or folder with the masks, or none. Default: found by its name."),
   BASE(
       DATA,
       new OptionType.Text("PATH"),
@@ -97,6 +108,10 @@ public enum Option {
       SERVING,
       new OptionType.Flag(),
       "Default: training recipes shuffle, and eval recipes keep the folder's order."),
+  BUCKET_BY(
+      SERVING,
+      new OptionType.Text("FIELD"),
+      "Make batches of like samples, by a length such as audio_length, or by aspect_ratio."),
   ON_ERROR(
       SERVING,
       new OptionType.Choice("ACTION", List.of("skip", "fail")),

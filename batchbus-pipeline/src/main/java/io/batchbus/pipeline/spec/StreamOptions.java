@@ -46,6 +46,13 @@ public final class StreamOptions {
     if (isGiven(Option.CACHE_MAX_SIDE) && !is(Option.CACHE, "decoded")) {
       errors.add("--cache-max-side needs --cache decoded");
     }
+    if (isGiven(Option.BOX_COLUMN) && !isGiven(Option.BOX_FORMAT)) {
+      errors.add("--box-column needs --box-format");
+    }
+    if (isGiven(Option.BUCKET_BY) && (isLockstep() || isGiven(Option.RANKS))) {
+      errors.add(
+          "--bucket-by excludes --pace lockstep, and a job on several nodes, which both follow one fixed order");
+    }
     boolean isRescanned = isSet(Option.RESCAN);
     if (isWeighted() && (isRescanned || is(Option.SHUFFLE, false) || kindsOfWeights() > 1)) {
       errors.add("--weights and --balance-classes exclude each other, --rescan and --no-shuffle");

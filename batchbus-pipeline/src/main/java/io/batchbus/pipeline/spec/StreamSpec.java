@@ -65,6 +65,9 @@ public final class StreamSpec {
                     options.setting(Option.LAYOUT, "found"),
                     options.setting(Option.MEDIA_COLUMN, "found"),
                     options.setting(Option.LABEL_COLUMN, "found"),
+                    options.setting(Option.BOX_FORMAT, "none"),
+                    options.setting(Option.BOX_COLUMN, "found"),
+                    options.setting(Option.MASK_COLUMN, "found"),
                     options.setting(Option.CACHE_MAX_SIDE, "none"),
                     new Setting("exif", options.isSet(Option.IGNORE_EXIF) ? "ignored" : "applied")))
             .toList();
@@ -77,6 +80,7 @@ public final class StreamSpec {
                 "base", options.text(Option.BASE).map(StreamSpec::canonicalText).orElse("its own")),
             options.setting(Option.SHUFFLE_WINDOW, ""),
             new Setting("weights", Weights.canonicalText(options)),
+            options.setting(Option.BUCKET_BY, "none"),
             options.setting(Option.RESCAN, "no"),
             options.setting(Option.ON_ERROR, ""),
             options.setting(Option.LISTEN, "none"),
@@ -190,7 +194,7 @@ public final class StreamSpec {
   public boolean shuffles() {
     return options.isGiven(Option.SHUFFLE)
         ? options.isSet(Option.SHUFFLE)
-        : options.isWeighted() || recipe.augments();
+        : options.isWeighted() || options.isGiven(Option.BUCKET_BY) || recipe.augments();
   }
 
   /** Returns the settings that make a sample into its row, wherever the source lies. */

@@ -4,6 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 
 import io.batchbus.pipeline.sample.VaryingTensors;
 import io.batchbus.source.Field;
+import io.batchbus.source.RaggedRow;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Optional;
@@ -27,6 +28,10 @@ public record PythonInput(
     MemorySegment part = partOf(row, view);
     if (varying.isPresent()) {
       return varying.get().in(part);
+    }
+    if (field.isRagged()) {
+      RaggedRow ragged = new RaggedRow(field, part);
+      return new VaryingTensors.Tensor(ragged.values(), ragged.shape());
     }
     if (field.form() == Field.Form.TENSOR) {
       List<Integer> shape = field.shape();

@@ -43,7 +43,7 @@ public final class VideoKind implements SampleKind<ImageStep> {
 
   @Override
   public Chain chain(StepSequence<ImageStep> steps, ElementType type, StepOptions field) {
-    Chain chain = new ImageChain(steps, type, field.isOn("channels_last"), field.isOn("pillow"));
+    Chain chain = ImageChain.of(steps, type, field);
     if (steps.certain(Clip.class).isEmpty()) {
       throw field.mistake("needs RandomClip or CenterClip as its first step");
     }

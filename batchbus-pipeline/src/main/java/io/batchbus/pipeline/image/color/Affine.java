@@ -4,7 +4,27 @@ package io.batchbus.pipeline.image.color;
  * Where an output point comes from: {@code (xx * x + xy * y + x0, yx * x + yy * y + y0)}. A pixel's
  * centre is at a half.
  */
-record Affine(double xx, double xy, double x0, double yx, double yy, double y0) {
+public record Affine(double xx, double xy, double x0, double yx, double yy, double y0) {
+  public double x(double x, double y) {
+    return xx * x + xy * y + x0;
+  }
+
+  public double y(double x, double y) {
+    return yx * x + yy * y + y0;
+  }
+
+  /** Returns where a point of the source goes. */
+  public Affine inverse() {
+    double area = xx * yy - xy * yx;
+    return new Affine(
+        yy / area,
+        -xy / area,
+        (xy * y0 - yy * x0) / area,
+        -yx / area,
+        xx / area,
+        (yx * x0 - xx * y0) / area);
+  }
+
   static Affine shift(double right, double down) {
     return new Affine(1, 0, -right, 0, 1, -down);
   }

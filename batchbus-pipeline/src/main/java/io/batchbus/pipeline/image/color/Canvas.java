@@ -10,11 +10,15 @@ import io.batchbus.pipeline.storage.Scratch;
 import io.batchbus.source.SampleRandom;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.function.Consumer;
 
 /** One thread's picture between steps: an int for each pixel, with red in the lowest byte. */
 public final class Canvas implements RowSink {
+  private static final Consumer<Affine> IGNORE = _ -> {};
+
   int width;
   int height;
+  Consumer<Affine> onWarp = IGNORE;
   int[] pixels = new int[0];
   private int[] spare = new int[0];
   private final float[][] planes = new float[3][0];
@@ -28,6 +32,16 @@ public final class Canvas implements RowSink {
       spare = new int[area()];
     }
     return this;
+  }
+
+  /** Runs a step, and tells of each way in which it moves the pixels. */
+  public void applyTraced(PixelOp op, SampleRandom random, Consumer<Affine> warps) {
+    onWarp = warps;
+    try {
+      op.apply(this, random);
+    } finally {
+      onWarp = IGNORE;
+    }
   }
 
   public void copyFrom(Canvas other) {

@@ -24,6 +24,7 @@ public record Warp(Filter filter, int fill) {
   }
 
   void apply(Canvas image, Affine map) {
+    image.onWarp.accept(map);
     int[] source = image.takePixels();
     WarpBlender blender =
         filter == Filter.NEAREST

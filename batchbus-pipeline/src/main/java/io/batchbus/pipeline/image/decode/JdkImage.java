@@ -49,7 +49,10 @@ final class JdkImage {
   }
 
   private static ImageReader reader(String format, FileBytes file) {
-    ImageReader reader = ImageIO.getImageReadersByFormatName(format).next();
+    return reading(ImageIO.getImageReadersByFormatName(format).next(), file);
+  }
+
+  static ImageReader reading(ImageReader reader, FileBytes file) {
     reader.setInput(new SegmentInput(file));
     // The readers only warn of damaged data, and invent pixels.
     reader.addIIOReadWarningListener(
@@ -100,7 +103,7 @@ final class JdkImage {
         : image.getRGB(x, y);
   }
 
-  private static BadSampleException damaged(ImageReader reader, Throwable cause) {
+  static BadSampleException damaged(ImageReader reader, Throwable cause) {
     String format = reader.getOriginatingProvider().getFormatNames()[0].toUpperCase(Locale.ROOT);
     boolean explained = cause.getMessage() != null && !(cause instanceof IndexOutOfBoundsException);
     return new BadSampleException(

@@ -38,6 +38,26 @@ public record Axis(
     return within == PADDING ? PADDING : shownFrom + within;
   }
 
+  /** Returns the source pixel that is nearest to an output pixel, or {@link #PADDING}. */
+  public int nearestPixel(int output, Border.Mode mode) {
+    long pixel = scaledPixel(output, mode);
+    return (int)
+        (pixel == PADDING
+            ? PADDING
+            : sourceStart + (2 * pixel + 1) * sourceLength / (2 * scaledLength));
+  }
+
+  /** Returns where a place in the source comes to lie. One that is cut off ends up at the edge. */
+  double place(double source) {
+    double scaled =
+        Math.clamp(
+            (source - sourceStart) / shrinkage(),
+            (double) shownFrom,
+            (double) Math.max(shownFrom, shownTo));
+    return Math.clamp(
+        step > 0 ? scaled - (double) first : (double) first + 1 - scaled, 0, (double) length);
+  }
+
   /** Keeps a stretch that lies within the output. */
   Axis crop(long offset, long newLength) {
     long start = first + step * offset;

@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.image.geometry;
 
+import io.batchbus.pipeline.source.catalog.Box;
+
 /** Where each output pixel comes from. */
 public record Geometry(Axis x, Axis y, Filter filter, Border border) {
   /** Returns that of an image as it is. */
@@ -15,6 +17,12 @@ public record Geometry(Axis x, Axis y, Filter filter, Border border) {
     return y.length();
   }
 
+  /** Returns what shows of a box in the source, which may be empty. */
+  public Box place(Box box) {
+    return box.at(
+        x.place(box.left()), y.place(box.top()), x.place(box.right()), y.place(box.bottom()));
+  }
+
   /** Returns whether a resize folds into it. Otherwise its pixels must be made first. */
   public boolean canResize() {
     return x.canResize() && y.canResize();
@@ -27,7 +35,7 @@ public record Geometry(Axis x, Axis y, Filter filter, Border border) {
   }
 
   /** Keeps a rectangle that lies within it. */
-  Geometry crop(long left, long top, long width, long height) {
+  public Geometry crop(long left, long top, long width, long height) {
     return new Geometry(x.crop(left, width), y.crop(top, height), filter, border);
   }
 
@@ -35,6 +43,14 @@ public record Geometry(Axis x, Axis y, Filter filter, Border border) {
     return by.equals(Margins.NONE)
         ? this
         : new Geometry(x.pad(by.left(), by.right()), y.pad(by.top(), by.bottom()), filter, with);
+  }
+
+  /** Rounds the sides down, but leaves a pixel. */
+  Geometry scale(double factor, Filter with) {
+    return resize(
+        Math.max(1, (long) ((double) width() * factor)),
+        Math.max(1, (long) ((double) height() * factor)),
+        with);
   }
 
   public Geometry resize(long width, long height, Filter with) {

@@ -25,6 +25,14 @@ public interface GeometryOp {
     }
   }
 
+  /** One whose size is left to chance. */
+  interface ToRandomSize extends GeometryOp {
+    @Override
+    default Optional<Size> sizeAfter(Optional<Size> before) {
+      return Optional.empty();
+    }
+  }
+
   /** One that always gives the same size. */
   interface ToSize extends GeometryOp {
     Size size();

@@ -40,6 +40,7 @@ public record StepRegistry<T>(
   public List<String> names() {
     return Stream.concat(
             stages.stream().flatMap(List::stream).map(StepType::name), Stream.of(APPLY, CHOICE))
+        .distinct()
         .toList();
   }
 
@@ -87,7 +88,9 @@ public record StepRegistry<T>(
             ? maybe(options.number("p", 0, 1, 0.5), all(inner, true))
             : choice(options, inner);
       }
-      for (int place = 0; place < stages.size(); place++) {
+      // A step that is in several stages stays in the current one if it can.
+      for (int i = 0; i < stages.size(); i++) {
+        int place = (stage + i) % stages.size();
         for (StepType<T> type : stages.get(place)) {
           if (type.name().equals(name)) {
             enter(place, name, step);
@@ -121,7 +124,7 @@ public record StepRegistry<T>(
       }
       isRandom |= type.isRandom();
       return maybe(
-          options.number("p", 0, 1, type.chance().orElse(1)),
+          type.chance().isEmpty() ? 1 : options.number("p", 0, 1, type.chance().orElseThrow()),
           List.of(named(type.factory().apply(options), type.name(), step)));
     }
 

@@ -49,6 +49,10 @@ public interface Catalog {
     return List.of();
   }
 
+  default Annotations annotations() {
+    return Annotations.NONE;
+  }
+
   default boolean hasMedia() {
     return true;
   }

@@ -139,6 +139,15 @@ public sealed interface Column {
       return leaves() instanceof Texts ? Optional.empty() : Optional.of(shape);
     }
 
+    /** Returns the shape of the items, if there are any and all are numbers of one shape. */
+    public Optional<List<Integer>> itemShape() {
+      return switch (items) {
+        case Lists inner -> inner.shape();
+        case Texts _ -> Optional.empty();
+        default -> items.rows() == 0 ? Optional.empty() : Optional.of(List.of());
+      };
+    }
+
     @Override
     public @Nullable String text(int row) {
       return missing.get(row) ? null : places(row).mapToObj(items::text).toList().toString();

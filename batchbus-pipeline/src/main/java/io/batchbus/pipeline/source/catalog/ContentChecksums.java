@@ -19,7 +19,7 @@ public final class ContentChecksums {
   /** Covers the labels, the classes' names and the details of the samples that it first had. */
   public static String of(Catalog catalog) {
     int size = Catalog.sizeIn(catalog.identity());
-    long sum = catalog.details();
+    long sum = catalog.details() ^ catalog.annotations().checksum();
     if (catalog.labels().isPresent()) {
       Labels labels = catalog.labels().get();
       int[] names = labels.classes().stream().mapToInt(String::hashCode).toArray();

@@ -8,23 +8,34 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.batchbus.ElementType;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Field;
+import io.batchbus.source.RaggedRow;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Units;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A field of a source's rows that no recipe makes, and how it is filled. */
-public record SourceField(Field field, ValueWriter valueWriter) {
+/**
+ * A field of a source's rows that no recipe makes, and how it is filled.
+ *
+ * @param lengths of a ragged field, the field that tells how much of a padded row is its own
+ */
+public record SourceField(Field field, ValueWriter valueWriter, Optional<SourceField> lengths) {
   private static final int MAX_TEXT_BYTES = 1 << 20;
   private static final int MAX_PART_BYTES = 64 << 20;
   private static final Set<String> OWN_FIELDS = Set.of("label", "index", "padding");
+
+  public SourceField(Field field, ValueWriter valueWriter) {
+    this(field, valueWriter, Optional.empty());
+  }
 
   /** Writes one row of the field. */
   public interface ValueWriter {
@@ -42,12 +53,16 @@ public record SourceField(Field field, ValueWriter valueWriter) {
     return OWN_FIELDS.contains(name) ? name + "_column" : name;
   }
 
-  /** Serves a column. Its lists, if it has any, must have a {@link Column.Lists#shape}. */
+  /** Serves a column. Its lists, if it has any, must have an {@link Column.Lists#itemShape}. */
   public static SourceField of(String name, Column column) {
     return switch (column) {
       case Column.Longs(long[] values) -> int64(name, narrowed(values));
       case Column.Floats floats -> tensor(name, floats, List.of());
-      case Column.Lists lists -> tensor(name, lists.leaves(), lists.shape().orElseThrow());
+      case Column.Lists lists ->
+          lists
+              .shape()
+              .map(shape -> tensor(name, lists.leaves(), shape))
+              .orElseGet(() -> padded(name, lists));
       case Column.Doubles doubles -> tensor(name, doubles, List.of());
       case Column.Texts texts -> {
         int longest =
@@ -71,14 +86,38 @@ public record SourceField(Field field, ValueWriter valueWriter) {
   }
 
   private static SourceField tensor(String name, Column numbers, List<Integer> shape) {
+    ElementType type =
+        switch (numbers) {
+          case Column.Longs _ -> ElementType.INT64;
+          case Column.Floats _ -> ElementType.FLOAT32;
+          default -> ElementType.FLOAT64;
+        };
+    return slices(new Field(name, type, shape), memoryOf(numbers));
+  }
+
+  private static SourceField padded(String name, Column.Lists lists) {
+    SourceField items = tensor(name, lists.leaves(), lists.itemShape().orElseThrow());
+    IntFunction<List<Integer>> shape =
+        length -> Stream.concat(Stream.of(length), items.field.shape().stream()).toList();
+    int longest = IntStream.range(0, lists.rows()).map(lists::length).max().orElseThrow();
+    Field field = new Field(name, items.field.type(), shape.apply(longest), Field.Form.PADDED);
+    MemorySegment values = memoryOf(lists.leaves());
+    long itemBytes = items.field.rowBytes();
+    return new SourceField(
+        field,
+        (sample, _, row) -> {
+          MemorySegment own = new RaggedRow(field, row).allocate(shape.apply(lists.length(sample)));
+          MemorySegment.copy(values, lists.starts()[sample] * itemBytes, own, 0, own.byteSize());
+        },
+        Optional.of(int64(name + "_length", lists::length)));
+  }
+
+  private static MemorySegment memoryOf(Column numbers) {
     return switch (numbers) {
-      case Column.Longs(long[] values) ->
-          slices(new Field(name, ElementType.INT64, shape), MemorySegment.ofArray(values));
-      case Column.Doubles(double[] values) ->
-          slices(new Field(name, ElementType.FLOAT64, shape), MemorySegment.ofArray(values));
-      case Column.Floats(float[] values) ->
-          slices(new Field(name, ElementType.FLOAT32, shape), MemorySegment.ofArray(values));
-      case Column.Texts _, Column.Lists _ -> throw new IllegalArgumentException(name);
+      case Column.Longs(long[] values) -> MemorySegment.ofArray(values);
+      case Column.Doubles(double[] values) -> MemorySegment.ofArray(values);
+      case Column.Floats(float[] values) -> MemorySegment.ofArray(values);
+      case Column.Texts _, Column.Lists _ -> throw new IllegalArgumentException("no numbers");
     };
   }
 

@@ -1,6 +1,8 @@
 package io.batchbus.pipeline.source.keyed;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.annotation.JsonBoxes;
+import io.batchbus.pipeline.source.catalog.Annotations;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ContentChecksums;
@@ -31,6 +33,7 @@ public abstract class KeyedCatalog implements Catalog {
   private final int[] starts;
   private final Optional<Labels> labels;
   private final List<String> mediaFields;
+  private final Annotations annotations;
   private final List<SourceField> sourceFields = new ArrayList<>();
 
   /**
@@ -40,7 +43,8 @@ public abstract class KeyedCatalog implements Catalog {
    */
   protected KeyedCatalog(
       List<KeyedFiles> parts, Optional<Labels> folderLabels, ListingContext context) {
-    if (context.labelColumn().isPresent()) {
+    boolean hasBoxes = context.annotations().boxFormat().isPresent();
+    if (context.labelColumn().isPresent() && !hasBoxes) {
       throw new BatchbusException(
           "the labels of such samples are their .cls files or their folders. Leave --label-column out");
     }
@@ -66,6 +70,20 @@ public abstract class KeyedCatalog implements Catalog {
     } else {
       labels = folderLabels;
     }
+    Optional<String> masks =
+        context
+            .annotations()
+            .masksAmong(
+                longest.keySet().stream()
+                    .filter(field -> context.mediaType().isFile("." + field))
+                    .toList(),
+                labels
+                    .filter(all -> folderLabels.isEmpty() || !all.classes().isEmpty())
+                    .isPresent());
+    masks.ifPresent(longest::remove);
+    Long json = hasBoxes ? longest.get(JsonBoxes.PART) : null;
+    annotations = (json == null ? Annotations.NONE : JsonBoxes.of(json, context)).withMasks(masks);
+    annotations.describe(masks.map("the .%s files"::formatted).orElse(""), context.report());
     longest.forEach(
         (field, bytes) -> {
           Field.Form form = KeyedFiles.isText("." + field) ? Field.Form.TEXT : Field.Form.BYTES;
@@ -105,7 +123,18 @@ public abstract class KeyedCatalog implements Catalog {
         parts.stream().flatMap(part -> part.fields().stream()).distinct().toList();
     List<String> files =
         fields.stream().filter(field -> context.mediaType().isFile("." + field)).toList();
-    List<String> plain = files.stream().filter(field -> !field.contains(".")).sorted().toList();
+    List<String> plain =
+        files.stream()
+            .filter(
+                field ->
+                    !field.contains(".")
+                        && context
+                            .annotations()
+                            .chosenMasks()
+                            .filter(field::equalsIgnoreCase)
+                            .isEmpty())
+            .sorted()
+            .toList();
     List<String> chosen =
         context
             .mediaColumn()
@@ -167,6 +196,11 @@ public abstract class KeyedCatalog implements Catalog {
   @Override
   public List<SourceField> sourceFields() {
     return sourceFields;
+  }
+
+  @Override
+  public Annotations annotations() {
+    return annotations;
   }
 
   @Override

@@ -15,7 +15,7 @@ import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
 /** Refuses folders that would give wrong labels or samples if they were taken for classes. */
-final class ClassChecks {
+public final class ClassChecks {
   static final String AS_CLASSES = "If they are classes, pass --layout classes";
 
   /** Among more folders than this, {@code video_camera} and {@code ski_mask} are classes. */
@@ -32,7 +32,7 @@ final class ClassChecks {
   private final FolderTree tree;
   private final ListingContext context;
 
-  ClassChecks(FolderTree tree, ListingContext context) {
+  public ClassChecks(FolderTree tree, ListingContext context) {
     this.tree = tree;
     this.context = context;
   }
@@ -87,7 +87,15 @@ final class ClassChecks {
     }
   }
 
-  private Optional<String> inputsIn(String folder) {
+  /**
+   * Returns whether a folder of that name holds classes of pixels or of boxes, as depths are not.
+   */
+  public static boolean namesLabels(String name) {
+    return TARGETS.test(name) && !name.matches("(?i).*(depth|target).*");
+  }
+
+  /** Returns the subfolder that holds a model's inputs, by its name. */
+  public Optional<String> inputsIn(String folder) {
     List<String> names = tree.entries(folder).folders();
     return tree.filled(folder, names.stream().filter(INPUTS.and(TARGETS.negate())))
         .findFirst()
@@ -134,7 +142,7 @@ final class ClassChecks {
     }
   }
 
-  boolean isPinned(String name) {
+  public boolean isPinned(String name) {
     return context.classes().filter(names -> names.contains(Labels.normalize(name))).isPresent();
   }
 

@@ -1,6 +1,10 @@
 package io.batchbus.pipeline.source.manifest;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.annotation.AnnotatedFiles;
+import io.batchbus.pipeline.source.annotation.TableBoxes;
+import io.batchbus.pipeline.source.catalog.Annotations;
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
@@ -19,9 +23,12 @@ import io.batchbus.source.Field;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.function.IntFunction;
+import java.util.function.IntPredicate;
 import java.util.function.Predicate;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Tables with a row for each sample, and a column that names its file. */
@@ -57,12 +64,12 @@ public final class Manifest {
     return all.stream().filter(part -> part.count() > 0).toList();
   }
 
-  private static FileCatalog list(List<ManifestCells> parts, ListingContext context) {
+  private static Catalog list(List<ManifestCells> parts, ListingContext context) {
     List<FileSearch> searches =
         parts.stream().map(part -> new FileSearch(part.file.name(), context)).toList();
     String column = PathColumn.find(parts.getFirst(), searches.getFirst(), context);
     ManifestTable table = new ManifestTable(parts, column, context);
-    List<String> files = filesOf(table, searches);
+    List<String> files = filesOf(table, table.texts(column), searches);
     Optional<IntFunction<Segment>> segments = SegmentColumns.of(table, files, context.mediaType());
     SourceReport report = context.report();
     report.layout(
@@ -73,20 +80,60 @@ public final class Manifest {
             + column
             + searches.getFirst().pattern().map(pattern -> ", as " + pattern).orElse("")
             + (segments.isPresent() ? ", each from its offset" : ""));
-    TableFields served = TableFields.of(table, context);
-    return FileCatalog.of(
-        context.storage(),
-        files,
-        Optional.empty(),
-        served.labels(),
-        fieldsOf(table, served),
-        Optional.empty(),
-        served.checksum(),
-        segments);
+    TableBoxes.Found boxes = TableBoxes.in(table, List.of(), context);
+    boxes.requireOneRowFor(files);
+    TableFields served = TableFields.of(boxes.rest(), context);
+    List<String> pictures =
+        table.names().stream()
+            .filter(
+                name ->
+                    MediaType.namesFile(
+                        table.asWritten(name).firstText().orElse(""), List.of(context.mediaType())))
+            .toList();
+    Optional<String> masks = context.annotations().masksAmong(pictures, served.hasLabels());
+    masks.ifPresent(served.fields()::remove);
+    FileCatalog catalog =
+        FileCatalog.of(
+            context.storage(),
+            files,
+            Optional.empty(),
+            served.labels(),
+            fieldsOf(table, served),
+            Optional.empty(),
+            served.checksum(),
+            segments);
+    Annotations annotations = boxes.annotations().withMasks(masks.map(_ -> AnnotatedFiles.SECOND));
+    annotations.describe(masks.map(name -> "the column " + name).orElse(""), report);
+    if (masks.isPresent()) {
+      return AnnotatedFiles.of(
+          catalog, masksOf(table, masks.get(), parts, context), Optional.empty(), annotations);
+    }
+    return annotations.arePresent()
+        ? new AnnotatedFiles(catalog, Optional.empty(), annotations)
+        : catalog;
   }
 
-  private static List<String> filesOf(ManifestTable table, List<FileSearch> searches) {
-    List<@Nullable String> cells = table.texts(table.pathColumn);
+  /** A row that names no mask gets an empty name. */
+  private static List<String> masksOf(
+      ManifestTable table, String column, List<ManifestCells> parts, ListingContext context) {
+    List<@Nullable String> cells = table.texts(column);
+    IntPredicate isGiven =
+        row -> ColumnTypes.isGiven(Objects.requireNonNullElse(cells.get(row), "").strip());
+    String any =
+        cells.get(IntStream.range(0, cells.size()).filter(isGiven).findFirst().orElseThrow());
+    List<FileSearch> searches =
+        parts.stream().map(part -> new FileSearch(part.file.name(), context)).toList();
+    List<String> found =
+        filesOf(
+            table,
+            new ComputedList<@Nullable String>(
+                cells.size(), row -> isGiven.test(row) ? cells.get(row) : any),
+            searches);
+    return new ComputedList<>(cells.size(), row -> isGiven.test(row) ? found.get(row) : "");
+  }
+
+  private static List<String> filesOf(
+      ManifestTable table, List<@Nullable String> cells, List<FileSearch> searches) {
     int[] starts = table.starts();
     List<List<String>> parts = new ArrayList<>();
     for (FileSearch search : searches) {
@@ -106,10 +153,7 @@ public final class Manifest {
       switch (field.name()) {
         case "label" -> fields.addFirst(each);
         case "path" ->
-            fields.add(
-                new SourceField(
-                    new Field("path_column", field.type(), field.shape(), field.form()),
-                    each.valueWriter()));
+            fields.add(new SourceField(field.withName("path_column"), each.valueWriter()));
         default -> fields.add(each);
       }
     }

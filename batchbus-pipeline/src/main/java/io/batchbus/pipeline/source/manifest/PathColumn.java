@@ -52,7 +52,7 @@ final class PathColumn {
         && (!rows.lists.isEmpty() || names.stream().anyMatch(type::isFile))) {
       throw new BatchbusException(
           rows.file
-              + " is one JSON object, such as COCO's. Write one for each sample, as in {\"path\": \"a.jpg\", \"label\": 0}");
+              + " is one JSON object, and not COCO's with images and annotations. Write one for each sample, as in {\"path\": \"a.jpg\", \"label\": 0}");
     }
     return found.orElseThrow(
         () ->

@@ -1,12 +1,16 @@
 package io.batchbus.pipeline.source.table;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.annotation.AnnotatedFiles;
+import io.batchbus.pipeline.source.annotation.TableBoxes;
+import io.batchbus.pipeline.source.catalog.Annotations;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Column;
 import io.batchbus.pipeline.source.catalog.ComputedList;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.SourceField;
@@ -22,6 +26,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.IntFunction;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
 
 /** What the files of a table mean together: their samples, media, labels and other fields. */
@@ -36,7 +41,11 @@ public final class IndexedTable {
   final List<String> parts = new ArrayList<>();
   final Optional<LinkedFiles> linked;
 
+  final Annotations annotations;
   private final long checksum;
+
+  /** The file of each sample's mask, if the table only names those. */
+  private final Optional<List<String>> maskFiles;
 
   /** Fills in the context's report. */
   public IndexedTable(TableFormat format, List<TableIndex> all, ListingContext context) {
@@ -53,14 +62,41 @@ public final class IndexedTable {
     Optional<String> embedded = columns.listed(TableIndex.MEDIA).stream().findFirst();
     media = embedded.or(() -> columns.listed(TableIndex.MEDIA_PATHS).stream().findFirst());
     embedded.ifPresent(parts::add);
-    TableFields served = TableFields.of(columns, context);
+    TableBoxes.Found boxes = TableBoxes.in(columns, columns.listed(TableIndex.UNREAD), context);
+    TableFields served = TableFields.of(boxes.rest(), context);
     labels = served.labels();
     checksum = served.checksum();
+    Predicate<String> namesPicture =
+        name ->
+            embedded.isEmpty()
+                && columns.column(name) instanceof Column.Texts paths
+                && MediaType.namesFile(paths.firstText().orElse(""), List.of(context.mediaType()));
+    List<String> pictures =
+        columns.served().stream()
+            .filter(
+                name ->
+                    media.isPresent()
+                        && !media.get().equals(name)
+                        && (columns.isPart(name) || namesPicture.test(name)))
+            .toList();
+    Optional<String> masks = context.annotations().masksAmong(pictures, served.hasLabels());
+    maskFiles =
+        masks
+            .filter(name -> !columns.isPart(name))
+            .map(name -> locateAll(columns.column(name), indexes, context));
+    annotations =
+        boxes
+            .annotations()
+            .withMasks(masks.map(name -> maskFiles.isPresent() ? AnnotatedFiles.SECOND : name));
+    annotations.describe(masks.map(name -> "the column " + name).orElse(""), context.report());
     for (String name : columns.served()) {
+      boolean isField = !masks.equals(Optional.of(name));
       if (columns.isPart(name)) {
         parts.add(name);
-        fields.add(SourceField.part(name, Field.Form.BYTES, columns.longest(name)));
-      } else if (served.fields().containsKey(name)) {
+        if (isField) {
+          fields.add(SourceField.part(name, Field.Form.BYTES, columns.longest(name)));
+        }
+      } else if (isField && served.fields().containsKey(name)) {
         fields.add(Objects.requireNonNull(served.fields().get(name)));
       }
     }
@@ -70,6 +106,11 @@ public final class IndexedTable {
                 .filter(columns::hasPaths)
                 .map(name -> link(columns.paths(name), columns, indexes, context))
             : media.map(name -> link(columns.column(name), columns, indexes, context));
+    linked.ifPresent(some -> boxes.requireOneRowFor(some.files().names()));
+    if (maskFiles.isPresent() && asFiles().isEmpty()) {
+      throw new BatchbusException(
+          "the table holds bytes, and names its masks only by a path. Export it with those embedded");
+    }
     describe(format, all.size(), columns, context.report());
     if (skipped > 0) {
       context.report().leaveOut("%s with no %s".formatted(Units.count(skipped, "row"), noun), "");
@@ -96,6 +137,18 @@ public final class IndexedTable {
             Optional.empty(),
             checksum,
             segments));
+  }
+
+  /** Returns the file that each sample names, or an empty name. */
+  private List<String> locateAll(Column paths, List<TableIndex> indexes, ListingContext context) {
+    int[] samples =
+        IntStream.range(0, paths.rows())
+            .filter(n -> !Objects.requireNonNullElse(paths.text(n), "").isBlank())
+            .toArray();
+    List<String> names = locate(samples, paths, indexes, context);
+    return new ComputedList<>(
+        paths.rows(),
+        n -> Arrays.binarySearch(samples, n) < 0 ? "" : names.get(Arrays.binarySearch(samples, n)));
   }
 
   /** Returns the files that those samples name. Each path starts from its own file's folder. */
@@ -150,8 +203,8 @@ public final class IndexedTable {
         "Only numbers, text, bytes and lists of numbers are read, and in Parquet no name with a dot",
         report);
     leaveOut(
-        columns.listed(TableIndex.RAGGED),
-        "Lists are tensors only if they hold numbers, and have one length",
+        columns.listed(TableIndex.TEXT_LISTS),
+        "Lists are tensors only if they hold numbers",
         report);
     leaveOut(
         columns.listed(TableIndex.LARGE),
@@ -178,7 +231,17 @@ public final class IndexedTable {
     return linked
         .filter(all -> all.samples().length == rows.size())
         .filter(_ -> parts.stream().allMatch(media.orElseThrow()::equals))
-        .map(LinkedFiles::files);
+        .map(LinkedFiles::files)
+        .map(this::annotated);
+  }
+
+  private Catalog annotated(FileCatalog files) {
+    if (maskFiles.isPresent()) {
+      return AnnotatedFiles.of(files, maskFiles.get(), Optional.empty(), annotations);
+    }
+    return annotations.arePresent()
+        ? new AnnotatedFiles(files, Optional.empty(), annotations)
+        : files;
   }
 
   /** Returns a checksum of the fields that are no bytes. */

@@ -3,6 +3,7 @@ package io.batchbus.pipeline.source.table;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.batchbus.pipeline.source.catalog.Annotations;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
@@ -59,6 +60,11 @@ public abstract class TableCatalog implements Catalog {
   @Override
   public List<SourceField> sourceFields() {
     return table.fields;
+  }
+
+  @Override
+  public Annotations annotations() {
+    return table.annotations;
   }
 
   @Override

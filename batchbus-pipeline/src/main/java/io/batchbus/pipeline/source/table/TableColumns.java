@@ -62,7 +62,7 @@ final class TableColumns implements Table {
   /** Returns the columns that were read in every file, but for the media's bytes. */
   private List<String> own() {
     List<String> names = new ArrayList<>(first.texts(TableIndex.COLUMNS));
-    names.removeAll(listed(TableIndex.RAGGED));
+    names.removeAll(listed(TableIndex.TEXT_LISTS));
     names.removeAll(listed(TableIndex.LARGE));
     return names;
   }

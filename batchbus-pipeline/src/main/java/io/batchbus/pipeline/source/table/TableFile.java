@@ -70,6 +70,12 @@ public interface TableFile extends Closeable {
 
   Map<String, ColumnType> columns();
 
+  /**
+   * Returns the members of a struct, or of the structs in a list, by names such as {@code
+   * objects.bbox}. From then on they can be read as columns.
+   */
+  Map<String, ColumnType> membersOf(String column);
+
   List<RowGroupSize> groups();
 
   /** Returns the file's own keys and values. */

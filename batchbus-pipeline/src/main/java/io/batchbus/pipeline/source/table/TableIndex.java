@@ -26,7 +26,7 @@ public record TableIndex(Blob file, ColumnTable saved) {
   static final String COLUMNS = "columns";
 
   static final String UNREAD = "unread";
-  static final String RAGGED = "ragged";
+  static final String TEXT_LISTS = "text lists";
   static final String LARGE = "large";
 
   /** The rows and the bytes of each row group, and the rows that are no samples. */
@@ -41,6 +41,11 @@ public record TableIndex(Blob file, ColumnTable saved) {
   static final String CLASSES = "classes of ";
   static final String LONGEST = "longest of ";
   static final String PATHS = "paths of ";
+
+  /** A saved index may have left lists of unequal lengths out. It is then made again. */
+  static boolean isComplete(ColumnTable saved) {
+    return !saved.columns().containsKey("ragged");
+  }
 
   boolean has(String entry) {
     return saved.columns().containsKey(entry);
@@ -82,7 +87,7 @@ public record TableIndex(Blob file, ColumnTable saved) {
   /** Returns what must be equal in the files of one table. */
   List<Object> schema() {
     Set<String> names = new HashSet<>();
-    Stream.of(COLUMNS, RAGGED, LARGE).forEach(entry -> names.addAll(texts(entry)));
+    Stream.of(COLUMNS, TEXT_LISTS, LARGE).forEach(entry -> names.addAll(texts(entry)));
     return List.of(texts(MEDIA), texts(MEDIA_PATHS), Set.copyOf(parts()), names);
   }
 }

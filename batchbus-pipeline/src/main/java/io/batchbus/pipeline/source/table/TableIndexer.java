@@ -38,7 +38,7 @@ import org.jspecify.annotations.Nullable;
 final class TableIndexer {
   private static final long MAX_ROWS = 50_000_000;
 
-  /** Lists with more values than this are not read if they cannot be tensors. */
+  /** Lists with more texts than this are not read, since they cannot be tensors. */
   private static final long MANY_VALUES = 1 << 20;
 
   /** How many of a column's first texts tell whether it names files. */
@@ -52,12 +52,23 @@ final class TableIndexer {
   private final int rows;
   private final BitSet skipped = new BitSet();
   private final ColumnTable index = new ColumnTable();
+  private final Map<String, ColumnType> columns = new LinkedHashMap<>();
 
   TableIndexer(TableFile file, Blob blob, Features features, ListingContext context) {
     this.file = file;
     this.blob = blob;
     this.features = features;
     this.context = context;
+    file.columns()
+        .forEach(
+            (name, type) -> {
+              // Only boxes are worth reading a struct for.
+              Map<String, ColumnType> members =
+                  type.kind() == Kind.OTHER && context.annotations().boxFormat().isPresent()
+                      ? file.membersOf(name)
+                      : Map.of();
+              columns.putAll(members.isEmpty() ? Map.of(name, type) : members);
+            });
     groups = file.groups().stream().filter(group -> group.rows() > 0).toList();
     if (groups.stream().mapToDouble(RowGroupSize::rows).sum() > MAX_ROWS
         || groups.stream()
@@ -105,7 +116,7 @@ final class TableIndexer {
     Stream.of(TableIndex.COLUMNS, TableIndex.UNREAD)
         .forEach(entry -> names.put(entry, new ArrayList<>()));
     long left = listBytes;
-    for (String name : file.columns().keySet()) {
+    for (String name : columns.keySet()) {
       if (hasBytes && name.equals(media.get())) {
         continue;
       }
@@ -133,7 +144,7 @@ final class TableIndexer {
       throw new BatchbusException(
           Printable.of(
               "%s has no column \"%s\" of bytes or paths. It has: %s"
-                  .formatted(blob, chosen.get(), String.join(", ", file.columns().keySet()))));
+                  .formatted(blob, chosen.get(), String.join(", ", columns.keySet()))));
     }
     MediaType type = context.mediaType();
     if (chosen.isPresent() || !binary.isEmpty()) {
@@ -195,8 +206,8 @@ final class TableIndexer {
         context.labelColumn().map(name::equals).orElse(Table.LABEL_NAMES.contains(name))
             || !features.classes(name).isEmpty();
     long values = type.depth() > 0 ? file.countValues(name) : 0;
-    if (!mayBeLabel && values > MANY_VALUES && (values % rows != 0 || type.kind() == Kind.TEXT)) {
-      return TableIndex.RAGGED;
+    if (!mayBeLabel && values > MANY_VALUES && type.kind() == Kind.TEXT) {
+      return TableIndex.TEXT_LISTS;
     }
     return listBytesOf(name) > listBytesLeft ? TableIndex.LARGE : TableIndex.COLUMNS;
   }
@@ -293,11 +304,11 @@ final class TableIndexer {
   }
 
   private ColumnType typeOf(String name) {
-    return Objects.requireNonNull(file.columns().get(name));
+    return Objects.requireNonNull(columns.get(name));
   }
 
   private List<String> having(Predicate<ColumnType> test) {
-    return file.columns().keySet().stream().filter(name -> test.test(typeOf(name))).toList();
+    return columns.keySet().stream().filter(name -> test.test(typeOf(name))).toList();
   }
 
   private void readSamples(String name, Consumer<@Nullable Object> each) throws IOException {

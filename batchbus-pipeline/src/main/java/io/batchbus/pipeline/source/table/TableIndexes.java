@@ -49,10 +49,11 @@ public final class TableIndexes {
   private <F extends TableFile> TableIndex of(Blob blob, Opener<F> opener, long listBytes) {
     String first =
         String.join(
-            " ",
-            format.name().toLowerCase(Locale.ROOT),
-            context.mediaType().name(),
-            context.mediaColumn().orElse(""));
+                " ",
+                format.name().toLowerCase(Locale.ROOT),
+                context.mediaType().name(),
+                context.mediaColumn().orElse(""))
+            + (context.annotations().boxFormat().isPresent() ? " with boxes" : "");
     String variant =
         String.join(
             "\0",
@@ -73,7 +74,11 @@ public final class TableIndexes {
         context
             .savedIndexOf(blob, variant)
             .or(() -> context.savedIndexOf(blob, first).filter(holds))
-            .orElseGet(() -> context.indexOf(blob, variant, () -> run(blob, opener, index))));
+            .filter(TableIndex::isComplete)
+            .orElseGet(
+                () ->
+                    context.indexOf(
+                        blob, variant, TableIndex::isComplete, () -> run(blob, opener, index))));
   }
 
   private <F extends TableFile, T> T run(Blob blob, Opener<F> opener, Task<F, T> task) {

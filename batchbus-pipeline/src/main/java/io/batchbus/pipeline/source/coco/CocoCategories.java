@@ -1,0 +1,92 @@
+package io.batchbus.pipeline.source.coco;
+
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.text.Units;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * The labels of a COCO file's categories.
+ *
+ * @param labels by the categories' ids
+ * @param names from the label 1 on, with torchvision's word for a gap
+ */
+record CocoCategories(Map<Object, Long> labels, List<String> names) {
+  private static final int MAX_ID = 100_000;
+
+  static CocoCategories of(CocoFile coco, ListingContext context) {
+    Map<Object, String> byId = new LinkedHashMap<>();
+    for (Map<?, ?> category : coco.categories) {
+      Object id = CocoFile.idOf(category.get("id"));
+      String name =
+          Labels.normalize(String.valueOf(Objects.requireNonNullElse(category.get("name"), id)));
+      if (byId.put(id, name) != null) {
+        throw coco.error("has two categories with the id %s. Give each its own".formatted(id));
+      }
+    }
+    if (byId.isEmpty()) {
+      throw coco.error("has no categories. List them, as in {\"id\": 1, \"name\": \"cat\"}");
+    }
+    // Roboflow gives the id 0 to the parent of all others, which no box has.
+    if (coco.categories.stream()
+            .anyMatch(
+                each ->
+                    !CocoFile.idOf(each.get("id")).equals(0L)
+                        && Objects.equals(each.get("supercategory"), byId.get(0L)))
+        && coco.entries.values().stream()
+            .flatMap(List::stream)
+            .noneMatch(each -> CocoFile.idOf(each.category()).equals(0L))) {
+      byId.remove(0L);
+    }
+    return context.classes().isPresent()
+        ? byName(coco, byId, context.classes().get(), context)
+        : byId(coco, byId, context);
+  }
+
+  private static CocoCategories byName(
+      CocoFile coco, Map<Object, String> byId, List<String> names, ListingContext context) {
+    Map<Object, Long> labels = new HashMap<>();
+    byId.forEach(
+        (id, name) -> {
+          if (!names.contains(name)) {
+            throw coco.error(
+                "has the category \"%s\", which --classes lacks. Add it there".formatted(name));
+          }
+          labels.put(id, names.indexOf(name) + 1L);
+        });
+    context.report().labels("boxes, each with its place in --classes + 1");
+    return new CocoCategories(labels, names);
+  }
+
+  private static CocoCategories byId(
+      CocoFile coco, Map<Object, String> byId, ListingContext context) {
+    long shift = byId.containsKey(0L) ? 1 : 0;
+    Map<Object, Long> labels = new HashMap<>();
+    List<String> names = new ArrayList<>();
+    byId.forEach(
+        (id, name) -> {
+          if (!(id instanceof Long number) || number < 0 || number > MAX_ID) {
+            throw coco.error(
+                "has a category with the id %s, and a label is from 0 to %s. List the names with --classes to number them anew"
+                    .formatted(id, Units.count(MAX_ID)));
+          }
+          labels.put(id, number + shift);
+          names.addAll(
+              Collections.nCopies((int) Math.max(0, number + shift - names.size()), "N/A"));
+          names.set((int) (number + shift) - 1, name);
+        });
+    context.report().labels("boxes, each with its category's id" + (shift == 0 ? "" : " + 1"));
+    if (shift > 0) {
+      context.warn(
+          "%s numbers its categories from 0, which is the background to a detector. So each label is its category's id + 1"
+              .formatted(coco.file));
+    }
+    return new CocoCategories(labels, names);
+  }
+}

@@ -1,0 +1,302 @@
+package io.batchbus.pipeline.source.paired;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.annotation.AnnotatedFiles;
+import io.batchbus.pipeline.source.catalog.Annotations;
+import io.batchbus.pipeline.source.catalog.Catalog;
+import io.batchbus.pipeline.source.catalog.Column;
+import io.batchbus.pipeline.source.catalog.ContentChecksums;
+import io.batchbus.pipeline.source.catalog.Examples;
+import io.batchbus.pipeline.source.catalog.FileCatalog;
+import io.batchbus.pipeline.source.catalog.Labels;
+import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.folder.FileHead;
+import io.batchbus.pipeline.source.folder.ListedFolder;
+import io.batchbus.pipeline.source.layout.ClassChecks;
+import io.batchbus.pipeline.source.layout.FolderTree;
+import io.batchbus.pipeline.source.layout.Splits;
+import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.Decompression;
+import io.batchbus.pipeline.storage.FileNames;
+import io.batchbus.text.Printable;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.NoSuchFileException;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.function.Predicate;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/**
+ * A folder that holds images beside their masks or YOLO labels. Files belong together by their path
+ * under each, without the suffix.
+ *
+ * @param prefix the folder's name in storage
+ * @param images with {@code targets}, the two subfolders, each with a slash at its end
+ */
+public record PairedFolder(
+    FolderTree tree, String prefix, String images, String targets, ListingContext context) {
+  private static final int MAX_TEXT_BYTES = 256 << 20;
+
+  /** What the name of a mask, or of its image, may end in beside their common part. */
+  private static final Pattern ENDING =
+      Pattern.compile(
+          "(?i)[-_.](mask|seg|segmentation|gt|label|labels|gtFine_labelTrainIds|leftImg8bit)$");
+
+  /** Returns nothing for any other folder, or if the user has chosen another layout. */
+  public static Optional<PairedFolder> of(FolderTree tree, String prefix, ListingContext context) {
+    if (!context.mediaType().name().equals("image")
+        || context.layout().isPresent()
+        || context.grows()) {
+      return Optional.empty();
+    }
+    Optional<String> chosen = context.annotations().chosenMasks();
+    ClassChecks checks = new ClassChecks(tree, context);
+    List<String> names = tree.entries("").folders();
+    if (names.stream().anyMatch(checks::isPinned)
+        || (context.annotations().maskColumn().isPresent() && chosen.isEmpty())) {
+      return Optional.empty();
+    }
+    List<String> named =
+        names.stream()
+            .filter(
+                name ->
+                    chosen
+                        .map(name::equalsIgnoreCase)
+                        .orElseGet(() -> ClassChecks.namesLabels(name)))
+            .toList();
+    Optional<String> images = named.isEmpty() ? Optional.empty() : checks.inputsIn("");
+    List<PairedFolder> found =
+        images.stream()
+            .flatMap(
+                inputs ->
+                    named.stream()
+                        .map(
+                            name ->
+                                new PairedFolder(tree, prefix, inputs + "/", name + "/", context)))
+            .filter(folder -> folder.hasMasks() || folder.hasYoloLabels())
+            .toList();
+    if (found.size() > 1) {
+      throw found
+          .getFirst()
+          .error(
+              "has labels in %s. Name one with --mask-column"
+                  .formatted(
+                      Examples.of(
+                          found.stream().map(each -> each.targets.replace("/", "")).toList(),
+                          "folder")));
+    }
+    return found.stream().findFirst();
+  }
+
+  private boolean hasMasks() {
+    return tree.holdsSamples(targets);
+  }
+
+  private boolean hasYoloLabels() {
+    return textsIn(targets)
+        .filter(path -> !path.endsWith("/classes.txt"))
+        .flatMap(path -> tree.head(path).replace("\u00ef\u00bb\u00bf", "").lines())
+        .map(YoloBoxes::wordsOf)
+        .filter(words -> !words.isEmpty())
+        .findFirst()
+        .filter(words -> words.size() >= 5 && YoloBoxes.areNumbers(words))
+        .isPresent();
+  }
+
+  private Stream<String> textsIn(String folder) {
+    FolderTree.Entries entries = tree.entries(folder);
+    return Stream.concat(
+        entries.others().stream()
+            .filter(name -> FileNames.suffix(name).equals("txt"))
+            .map(name -> folder + name),
+        entries.folders().stream().flatMap(name -> textsIn(folder + name + "/")));
+  }
+
+  /** Lists one split, or with an empty name a folder that has no splits. */
+  public Catalog list(String split) {
+    boolean hasMasks = hasMasks();
+    YoloConfig config = hasMasks ? YoloConfig.NONE : config();
+    Map<String, Blob> pictures = filesIn(images, context.mediaType()::isFile);
+    List<String> chosen =
+        new SplitChooser(this, config).choose(List.copyOf(pictures.keySet()), split);
+    Map<String, Blob> paired =
+        pair(
+            chosen,
+            filesIn(
+                targets,
+                hasMasks
+                    ? context.mediaType()::isFile
+                    : name -> FileNames.suffix(name).equals("txt")));
+    List<String> lacking = chosen.stream().filter(path -> !paired.containsKey(path)).toList();
+    if (paired.isEmpty()
+        && (hasMasks || Splits.useOf(split).orElse(Splits.Use.TRAINING) != Splits.Use.TEST)) {
+      throw error(
+          "has no file in %s with the name of one of its %s. Name them alike, or serve a manifest that pairs them"
+              .formatted(targets, Examples.of(chosen, "image")));
+    }
+    if (hasMasks && !lacking.isEmpty()) {
+      context.report().leaveOut(Examples.of(lacking, "image") + " without a mask", "");
+    }
+    List<String> served = hasMasks ? chosen.stream().filter(paired::containsKey).toList() : chosen;
+    List<Blob> firsts = served.stream().map(pictures::get).toList();
+    List<Blob> seconds =
+        served.stream().map(path -> paired.getOrDefault(path, new Blob("", 0, ""))).toList();
+    Annotations annotations =
+        hasMasks
+            ? Annotations.NONE.withMasks(Optional.of(AnnotatedFiles.SECOND))
+            : boxesOf(seconds, config);
+    context.report().layout(hasMasks ? "images beside masks" : "a YOLO folder");
+    context.report().media("the files in " + tree.nameOf(images));
+    annotations.describe(tree.nameOf(targets), context.report());
+    FileCatalog catalog =
+        FileCatalog.of(
+            context.storage(),
+            firsts.stream().map(Blob::name).toList(),
+            versionsOf(firsts),
+            Optional.empty(),
+            List.of(),
+            Optional.of(prefix),
+            0);
+    return AnnotatedFiles.of(
+        catalog, seconds.stream().map(Blob::name).toList(), versionsOf(seconds), annotations);
+  }
+
+  /** Returns every file that a listing depends on, as it is now. */
+  public List<Blob> files() {
+    ListedFolder all =
+        new ListedFolder(
+            prefix, prefix, context.storage().list(prefix, Integer.MAX_VALUE), context);
+    return all
+        .named(
+            path ->
+                path.startsWith(images)
+                    || path.startsWith(targets)
+                    || YoloConfig.mayBe(path)
+                    || FileNames.suffix(path).equals("txt"))
+        .stream()
+        .filter(file -> !file.name().endsWith(".cache"))
+        .toList();
+  }
+
+  private static Optional<List<String>> versionsOf(List<Blob> files) {
+    return Optional.of(files.stream().map(Blob::version).toList());
+  }
+
+  private Map<String, Blob> filesIn(String folder, Predicate<String> isWanted) {
+    Map<String, Blob> files = new TreeMap<>();
+    ListedFolder listed =
+        new ListedFolder(
+            prefix, prefix, context.storage().list(prefix + folder, Integer.MAX_VALUE), context);
+    listed.named(isWanted).forEach(file -> files.put(listed.pathOf(file), file));
+    return files;
+  }
+
+  /** Returns the second file of each image that has one. An equal name beats one with an ending. */
+  private Map<String, Blob> pair(List<String> chosen, Map<String, Blob> seconds) {
+    Map<String, List<Blob>> byStem = new HashMap<>();
+    Map<String, List<Blob>> byCore = new HashMap<>();
+    seconds.forEach(
+        (path, file) -> {
+          String stem = FileNames.stem(path.substring(targets.length()));
+          byStem.computeIfAbsent(stem, _ -> new ArrayList<>()).add(file);
+          byCore.computeIfAbsent(coreOf(stem), _ -> new ArrayList<>()).add(file);
+        });
+    Map<String, Blob> paired = new HashMap<>();
+    Map<Blob, String> users = new HashMap<>();
+    for (String path : chosen) {
+      String stem = FileNames.stem(path.substring(images.length()));
+      for (Blob file : byStem.getOrDefault(stem, byCore.getOrDefault(coreOf(stem), List.of()))) {
+        Blob other = paired.put(path, file);
+        String rival = users.put(file, path);
+        if (other != null || rival != null) {
+          throw error(
+              "has %s, which both fit %s. Rename or remove one"
+                  .formatted(
+                      other != null ? other + " and " + file : rival + " and " + path,
+                      other != null ? path : file));
+        }
+      }
+    }
+    return paired;
+  }
+
+  private String coreOf(String stem) {
+    String bare = context.mediaType().isFile(stem) ? FileNames.stem(stem) : stem;
+    return Labels.normalize(ENDING.matcher(bare).replaceFirst("")).toLowerCase(Locale.ROOT);
+  }
+
+  private Annotations boxesOf(List<Blob> files, YoloConfig config) {
+    context.annotations().requireFormat(YoloBoxes.FORMAT, "YOLO");
+    List<String> names = context.classes().orElse(config.names());
+    if (!config.names().isEmpty() && !names.equals(config.names())) {
+      throw error("has its classes in %s. Leave --classes out".formatted(config.file()));
+    }
+    long longest = files.stream().mapToLong(Blob::size).max().orElse(0);
+    // The room is doubled, since a file may grow while it is served.
+    int maxCount = Math.clamp(2 * longest / YoloBoxes.MIN_LINE_BYTES, 100, 100_000);
+    long checksum =
+        ContentChecksums.with(
+            names.hashCode(), new Column.Longs(files.stream().mapToLong(Blob::size).toArray()));
+    return Annotations.ofBoxes(
+        new YoloBoxes(files.stream().map(Blob::name).toList(), names.size(), maxCount),
+        names,
+        checksum);
+  }
+
+  /** Roboflow puts it above the folders of the splits, whose paths are then of no use. */
+  private YoloConfig config() {
+    List<YoloConfig> own =
+        tree.entries("").others().stream()
+            .filter(YoloConfig::mayBe)
+            .sorted(Comparator.comparing(name -> !name.equalsIgnoreCase("data.yaml")))
+            .flatMap(
+                name ->
+                    read(name).flatMap(text -> YoloConfig.parse(tree.nameOf(name), text)).stream())
+            .toList();
+    if (new HashSet<>(own.stream().map(each -> List.of(each.names(), each.splits())).toList())
+                .size()
+            > 1
+        && !FileNames.nameOf(own.getFirst().file()).equalsIgnoreCase("data.yaml")) {
+      throw error(
+          "has %s. Call the one to use data.yaml"
+              .formatted(Examples.of(own.stream().map(YoloConfig::file).toList(), "YAML file")));
+    }
+    if (!own.isEmpty()) {
+      return own.getFirst();
+    }
+    String above =
+        new String(
+            FileHead.above(prefix, "data.yaml", context.storage()).getBytes(ISO_8859_1), UTF_8);
+    return YoloConfig.parse("the data.yaml above " + tree.nameOf(""), above)
+        .map(found -> new YoloConfig(found.file(), found.names(), Map.of()))
+        .orElse(YoloConfig.NONE);
+  }
+
+  /** Returns a text file in the folder, if it exists. */
+  Optional<String> read(String path) {
+    try (InputStream input =
+        Decompression.open(context.storage(), context.storage().stat(prefix + path))) {
+      return Optional.of(new String(input.readNBytes(MAX_TEXT_BYTES), UTF_8).replace("\ufeff", ""));
+    } catch (NoSuchFileException e) {
+      return Optional.empty();
+    } catch (IOException e) {
+      throw error("has %s, which cannot be read (%s). Check it".formatted(path, e));
+    }
+  }
+
+  BatchbusException error(String why) {
+    return new BatchbusException(Printable.of(tree.nameOf("").replaceFirst("/$", "") + " " + why));
+  }
+}
