@@ -140,7 +140,8 @@ def open_loader(kind: str, source: Path, batch_size: int, workers: int) -> Itera
         return batchbus.load(source, {"audio": ["WhisperLogMel"]}, batch_size, shuffle=True)
     if kind.startswith("load-"):
         path = source / "boxes.json" if kind == "load-ssd" else source
-        return batchbus.load(path, v2.Compose(_steps(kind.removeprefix("load-"))), batch_size)
+        steps = v2.Compose(_steps(kind.removeprefix("load-")))
+        return batchbus.load(path, {"image": {"steps": steps, "max_pixels": 1 << 26}}, batch_size)
     task, route = kind.split("-")
     dataset = (
         _Utterances(source) if task == "whisper" else _Scenes(source, task, route == "tensors")

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFilter, ImageOps
 
 import batchbus
 from pictures import save
@@ -339,3 +339,46 @@ def test_preview_draws_boxes_and_masks(tmp_path):
 
     assert coloured_share("--mask-column", "none") == 0
     assert 0 < coloured_share("--mask-column", "none", "--box-format", "xyxy") < coloured_share()
+
+
+def test_soft_or_rare_foregrounds_keep_their_class(tmp_path):
+    for name in "soft", "rare":
+        write_pictures(SCENES, tmp_path / name / "images")
+    for number, scene in enumerate(SCENES):
+        white = Image.fromarray(np.where(scene.mask, 255, 0).astype("uint8"))
+        save(white.filter(ImageFilter.GaussianBlur(0.6)), tmp_path / f"soft/masks/{number:03}.png")
+        save(
+            (scene.mask > 0).astype("uint8") * (number == 1),
+            tmp_path / f"rare/masks/{number:03}.png",
+        )
+    for (_, mask), scene in zip(samples(tmp_path / "soft"), SCENES, strict=True):
+        np.testing.assert_array_equal(mask, scene.mask > 0)
+    assert [int(mask.max()) for _, mask in samples(tmp_path / "rare")] == [0, 1, 0, 0, 0, 0, 0, 0]
+
+
+def test_boxes_without_a_known_key_for_their_class_get_no_guessed_label(tmp_path):
+    write_pictures(SCENES[:1], tmp_path)
+    objects = [{"bbox": box, "kind": n - 1} for box, n in zip(*SCENES[0][1:], strict=True)]
+    source = write_lines(tmp_path / "a.jsonl", [{"image": "000.png", "objects": objects}])
+    with pytest.raises(batchbus.Error, match="Name the key of its class with --label-column"):
+        samples(source, box_format="xyxy", on_error="fail")
+    assert_boxes(samples(source, box_format="xyxy", label_column="kind"), SCENES[:1])
+    assert_boxes(samples(source, box_format="xyxy", label_column="none"), SCENES[:1], (1, 1, 1))
+
+
+def test_no_split_is_served_as_another(tmp_path):
+    write_yolo(SCENES, tmp_path / "images", tmp_path / "labels")
+    (tmp_path / "data.yaml").write_text(
+        "names: [a, b, c]\ntrain: ../train/images\nval: ../valid/images"
+    )
+    with pytest.raises(batchbus.Error, match='has no split "val"'):
+        samples(tmp_path / "val")
+    for name, text in ("train", "000.png\n001"), ("val", "images/002.png"):
+        (tmp_path / f"{name}.txt").write_text(text)
+    with pytest.raises(batchbus.Error, match="holds the splits train and val"):
+        samples(tmp_path)
+    (tmp_path / "labels/004.txt").rename(tmp_path / "labels/4.txt")
+    with pytest.warns(UserWarning, match=r"1 file \(labels/4.txt\) with the name of no image"):
+        assert_boxes(samples(tmp_path / "val"), SCENES[2:3])
+    write_pictures(others := make_scenes(8, 1), tmp_path / "val_images")
+    assert_boxes(samples(write_json(tmp_path / "val.json", coco_of(others))), others)

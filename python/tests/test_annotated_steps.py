@@ -129,7 +129,9 @@ def test_random_crops_and_zooms_are_distributed_as_torchvisions(tmp_path, transf
     save(sample.picture, tmp_path / "0.png")
     rows = [{"image": "0.png", "boxes": sample.boxes}] * count
     recipe = v2.Compose([transform, v2.PILToTensor()])
-    found = samples(write_lines(tmp_path / "a.jsonl", rows), recipe, box_format="xyxy")
+    found = samples(
+        write_lines(tmp_path / "a.jsonl", rows), recipe, box_format="xyxy", label_column="none"
+    )
     ours = [[*image.shape[1:], len(x["boxes"]), *x["boxes"][0]] for image, x in found]
     torch.manual_seed(0)
     drawn = (by_torchvision([transform], sample) for _ in range(count))

@@ -168,12 +168,17 @@ def _padded_fields(pad_value: PadValue, welcome: replies.Welcome) -> dict[str, f
     """Return what fills each ragged field. A list is padded only if `pad_value` names it."""
     padded = {field.name: field.fill for field in welcome.fields if field.form is Form.PADDED}
     if not isinstance(pad_value, Mapping):
-        return {name: fill if pad_value is None else pad_value for name, fill in padded.items()}
+        # A mask keeps its ignore index.
+        return {name: fill or pad_value or 0 for name, fill in padded.items()}
     ragged = [field.name for field in welcome.fields if field.is_ragged]
     known = [field.name for field in welcome.fields]
     if ragged and (unknown := [name for name in pad_value if name not in known]):
         raise OptionError(
             f"pad_value names {unknown[0]!r}, and the fields of any length are: {', '.join(ragged)}"
+            + (
+                '. If that column has become the label, pass label_column="none"'
+                * ("label" in known)
+            )
         )
     return padded | {name: pad_value[name] for name in ragged if name in pad_value}
 

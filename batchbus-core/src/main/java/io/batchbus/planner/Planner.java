@@ -232,7 +232,8 @@ public final class Planner {
           actions.add(offer(leases, leases.pending.remove()));
         }
       } else {
-        for (List<ConsumerLeases.Lease> batch; !(batch = bucketer.next(leases)).isEmpty(); ) {
+        List<ConsumerLeases.Lease> batch = bucketer.next(leases);
+        for (; !batch.isEmpty(); batch = bucketer.next(leases)) {
           batch.forEach(lease -> actions.add(offer(leases, lease)));
         }
       }

@@ -31,9 +31,13 @@ record Padding(
                 each ->
                     each.form() == Field.Form.PADDED
                         || (each.isRagged() && byField.containsKey(each.name())))
-            .collect(
-                Collectors.toMap(
-                    Field::name, each -> of(each.name()).orElse((double) each.fill()))));
+            .collect(Collectors.toMap(Field::name, this::fillOf)));
+  }
+
+  /** A mask keeps its ignore index, unless the reader names it. */
+  private double fillOf(Field field) {
+    return byField.getOrDefault(
+        field.name(), field.fill() == 0 ? otherwise.orElse(0.0) : field.fill());
   }
 
   Optional<Double> of(String field) {

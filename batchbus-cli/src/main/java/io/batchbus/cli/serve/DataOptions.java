@@ -102,7 +102,14 @@ public final class DataOptions {
   /** Returns the recipe's name and what it makes. */
   public Stream<String> summary(List<Field> made) {
     Stream<String> fields =
-        made.stream().map(field -> "%s %s %s".formatted(field.name(), field.type(), field.shape()));
+        made.stream()
+            .map(
+                field ->
+                    "%s %s %s"
+                        .formatted(
+                            field.name(),
+                            field.type(),
+                            field.isRagged() ? "of any size" : field.shape()));
     return Stream.concat(
         made.isEmpty() || spec().options().isGiven(Option.RECIPE_JSON)
             ? Stream.empty()

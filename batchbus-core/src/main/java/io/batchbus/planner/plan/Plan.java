@@ -149,6 +149,13 @@ public record Plan(
     return (int) Math.min(Math.max(wanted, minAhead), maxBlocks / 4);
   }
 
+  /** Returns whether the pool leaves that batch size under half of the rows to sort. */
+  public boolean isShortForBuckets(int batchSize) {
+    return bucketBatches > 0
+        && blocksAhead(batchSize)
+            < Math.min(samples, (long) batchSize * (bufferBatches + bucketBatches / 2));
+  }
+
   /** Returns how many blocks may be in use as views, which last as long as their holder likes. */
   public int maxViewableBlocks() {
     return maxBlocks / 2;

@@ -81,10 +81,15 @@ public final class ConsumerGroup {
     attach();
   }
 
+  /** Returns the rows of one step of all its ranks. */
+  int batchRows() {
+    return (int)
+        Math.min(
+            (long) Math.max(1, request.batchSize()) * request.group().size(), Integer.MAX_VALUE);
+  }
+
   private void attach() {
-    long rows = (long) Math.max(1, request.batchSize()) * request.group().size();
-    planner.attach(
-        id, context.recipe, (int) Math.min(rows, Integer.MAX_VALUE), request.joinsNow(), samples);
+    planner.attach(id, context.recipe, batchRows(), request.joinsNow(), samples);
     if (request.group().size() > 1) {
       planner.countBadSamples(id);
     }

@@ -43,6 +43,11 @@ public final class ConsumerGroups {
       context.shared().seed = own.get();
     }
     welcome.accept(member);
+    if (context.order().plan().isShortForBuckets(group.batchRows())) {
+      member.send(
+          new Frame.Warning(
+              "the stream has too little memory to sort this job's batches well. Raise --memory, or lower the batch size"));
+    }
     own.map(Frame.Seed::origin)
         .filter(origin -> !origin.isEmpty() && !origin.equals(context.shared().seed.origin()))
         .ifPresent(origin -> member.send(seedNotice(origin)));

@@ -43,32 +43,45 @@ public final class RowPool implements Pool {
 
   private static final long MAX_EXTRA_BYTES = 1 << 30;
 
+  /** A layout, the memory that a row usually takes, and the most that all may take. */
+  private record Size(PoolLayout layout, long rowBytes, long budgetBytes) {}
+
   private final PoolLayout layout;
   private final LongSupplier freeBytes;
   private final MemoryFile file;
   private final Descriptor readOnly;
   private final Mapping mapping;
-  private final long usualRowBytes;
+  private final Size size;
   private final SparseRows sparse;
   private int reserved;
 
+  /** Takes fields that are not sparse. */
   public RowPool(
       String name,
       List<Field> fields,
       int maxRows,
       OptionalLong limitBytes,
       LongSupplier freeBytes) {
-    this(name, layout(fields, maxRows, limitBytes, freeBytes), Plan.MIN_BLOCKS, freeBytes);
+    this(
+        name,
+        size(fields, new PoolLayout(fields, 1, 1).blockBytes(), maxRows, limitBytes, freeBytes),
+        Plan.MIN_BLOCKS,
+        freeBytes);
   }
 
-  private RowPool(String name, PoolLayout layout, int blocks, LongSupplier freeBytes) {
+  public RowPool(
+      String name, IndexedSource source, OptionalLong limitBytes, LongSupplier freeBytes) {
+    this(name, size(source, limitBytes, freeBytes), Plan.MIN_BLOCKS, freeBytes);
+  }
+
+  private RowPool(String name, Size size, int blocks, LongSupplier freeBytes) {
     this.freeBytes = freeBytes;
-    this.layout = layout;
-    usualRowBytes = SparseRows.usualBytes(layout.fields());
+    this.size = size;
+    layout = size.layout();
     file = new MemoryFile("batchbus:" + name, layout.fileBytes());
     readOnly = file.openReadOnly();
     mapping = Mapping.writable(file.descriptor(), layout.fileBytes());
-    sparse = new SparseRows(layout, file, mapping.memory());
+    sparse = new SparseRows(layout, file, mapping.memory(), size.rowBytes());
     if (!reserve(blocks - 1)) {
       close();
       throw tooLittle(blocks * blockBytes(), freeBytes.getAsLong());
@@ -81,22 +94,26 @@ public final class RowPool implements Pool {
    */
   public RowPool beside(String name, IndexedSource source, OptionalLong limitBytes, int blocks) {
     List<Field> fields = source.fields();
-    PoolLayout alone = layout(fields, maxRowsFor(source), limitBytes, freeBytes);
+    Size own = size(source, limitBytes, freeBytes);
+    PoolLayout alone = own.layout();
     long rows = (long) alone.blocks() * alone.rowsPerBlock();
     PoolLayout fitted =
         new PoolLayout(fields, layout.rowsPerBlock(), (int) (rows / layout.rowsPerBlock()));
     if (fitted.blocks() < Math.max(blocks, COMFORTABLE_BLOCKS)
         || fitted.rowsPerBlock() > MAX_STRETCH * alone.rowsPerBlock()
         || (SparseRows.areAmong(fields) && fitted.rowsPerBlock() > 1)
-        || blocks * SparseRows.usualBytes(fields) * fitted.rowsPerBlock()
-            > reservedBytes() + MAX_EXTRA_BYTES) {
+        || blocks * own.rowBytes() * fitted.rowsPerBlock() > reservedBytes() + MAX_EXTRA_BYTES) {
       throw new BatchbusException("its rows are too large for the blocks of the running stream");
     }
-    return new RowPool(name, fitted, Math.max(blocks, Plan.MIN_BLOCKS), freeBytes);
+    return new RowPool(
+        name,
+        new Size(fitted, own.rowBytes(), own.budgetBytes()),
+        Math.max(blocks, Plan.MIN_BLOCKS),
+        freeBytes);
   }
 
   /** Returns the most rows that a block of that source should have. */
-  public static int maxRowsFor(IndexedSource source) {
+  private static int maxRowsFor(IndexedSource source) {
     if (source.bucketing().isPresent()) {
       return 1; // The planner sorts blocks, and not their rows.
     }
@@ -106,10 +123,19 @@ public final class RowPool implements Pool {
             Math.clamp(source.size() / MIN_BLOCKS_IN_A_PASS, USUAL_ROWS, MAX_ROWS));
   }
 
-  private static PoolLayout layout(
-      List<Field> fields, int maxRows, OptionalLong limitBytes, LongSupplier freeBytes) {
+  private static Size size(IndexedSource source, OptionalLong limitBytes, LongSupplier freeBytes) {
+    return size(
+        source.fields(), SparseRows.usualBytes(source), maxRowsFor(source), limitBytes, freeBytes);
+  }
+
+  private static Size size(
+      List<Field> fields,
+      long rowBytes,
+      int maxRows,
+      OptionalLong limitBytes,
+      LongSupplier freeBytes) {
     long free = Math.max(0, freeBytes.getAsLong() - HEADROOM_BYTES);
-    long rowBytes = SparseRows.usualBytes(fields);
+
     long needed = Plan.MIN_BLOCKS * rowBytes;
     if (needed > free) {
       throw tooLittle(needed, free);
@@ -123,7 +149,10 @@ public final class RowPool implements Pool {
     budget = Math.min(budget, free);
     if (SparseRows.areAmong(fields)) {
       long rows = Math.min(budget / rowBytes, SparseRows.maxRows(fields));
-      return new PoolLayout(fields, 1, Math.clamp(rows, Plan.MIN_BLOCKS, MAX_BLOCKS));
+      return new Size(
+          new PoolLayout(fields, 1, Math.clamp(rows, Plan.MIN_BLOCKS, MAX_BLOCKS)),
+          rowBytes,
+          budget);
     }
     int rows = maxRows;
     while (rows > USUAL_ROWS && rowBytes > TINY_ROW_BYTES && rows * rowBytes > USUAL_BLOCK_BYTES) {
@@ -132,7 +161,10 @@ public final class RowPool implements Pool {
     while (rows > 1 && rows * rowBytes > Math.min(MAX_BLOCK_BYTES, budget / COMFORTABLE_BLOCKS)) {
       rows /= 2;
     }
-    return new PoolLayout(fields, rows, (int) Math.min(MAX_BLOCKS, budget / (rows * rowBytes)));
+    return new Size(
+        new PoolLayout(fields, rows, (int) Math.min(MAX_BLOCKS, budget / (rows * rowBytes))),
+        rowBytes,
+        budget);
   }
 
   private static BatchbusException tooLittle(long needed, long free) {
@@ -167,18 +199,20 @@ public final class RowPool implements Pool {
 
   /** Returns the memory that a block usually takes. */
   private long blockBytes() {
-    return usualRowBytes * layout.rowsPerBlock();
+    return size.rowBytes() * layout.rowsPerBlock();
   }
 
   @Override
   public long reservedBytes() {
-    return reserved * blockBytes();
+    return Math.max(reserved * blockBytes(), sparse.bytes());
   }
 
   @Override
   public boolean reserve(int block) {
     for (; reserved <= block; reserved++) {
-      if (reserved == layout.blocks() || freeBytes.getAsLong() < blockBytes() + HEADROOM_BYTES) {
+      if (reserved == layout.blocks()
+          || sparse.bytes() + blockBytes() > size.budgetBytes()
+          || freeBytes.getAsLong() < blockBytes() + HEADROOM_BYTES) {
         return false;
       }
       for (int field = 0; field < layout.fields().size(); field++) {

@@ -43,12 +43,7 @@ public final class PipelineBlockSource implements BlockSource {
     this(
         pipeline,
         settings,
-        new RowPool(
-            name,
-            pipeline.source().fields(),
-            RowPool.maxRowsFor(pipeline.source()),
-            settings.memoryBytes(),
-            FreeMemory::bytes),
+        new RowPool(name, pipeline.source(), settings.memoryBytes(), FreeMemory::bytes),
         new WorkerPool(pipeline.threads(), settings.seed()),
         wakeServer);
   }

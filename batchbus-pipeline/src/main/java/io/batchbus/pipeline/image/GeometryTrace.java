@@ -122,7 +122,7 @@ final class GeometryTrace {
         double column = map.x(x + 0.5, y + 0.5);
         double row = map.y(x + 0.5, y + 0.5);
         boolean isInside = column >= 0 && column < width && row >= 0 && row < mask.height();
-        values[y * width + x] = isInside ? mask.values()[(int) row * width + (int) column] : fill;
+        values[y * width + x] = isInside ? mask.values()[((int) row) * width + (int) column] : fill;
       }
     }
     return new Mask(values, width, mask.height(), false);

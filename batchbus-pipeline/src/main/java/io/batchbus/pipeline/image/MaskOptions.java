@@ -17,7 +17,7 @@ public record MaskOptions(int ignoreIndex, Values values) {
     AUTO,
     /** Each is a class. */
     INDICES,
-    /** Black is 0, and white is 1. */
+    /** White, or any class but 0, is 1. */
     BINARY
   }
 

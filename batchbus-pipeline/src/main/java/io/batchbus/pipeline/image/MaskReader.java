@@ -8,14 +8,15 @@ import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
-import java.util.stream.IntStream;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
 
 /** Gives the class of each pixel of a sample, for one thread. */
 final class MaskReader implements AutoCloseable {
-  private static final int WHITE = 255;
-
-  /** This many masks in black and white settle that all are. */
-  private static final int ENOUGH_BINARY = 8;
+  /** This many masks that are not plain settle what all are. */
+  private static final int ENOUGH = 16;
 
   private final MaskDecoder decoder;
   private final String part;
@@ -26,29 +27,27 @@ final class MaskReader implements AutoCloseable {
   }
 
   /**
-   * Tells from some samples whether their masks are binary. White would otherwise be the class 255,
-   * which a loss ignores.
+   * Tells from some samples what a mask in black and white means. Among masks of classes, its white
+   * is the 255 that a loss ignores. Otherwise it is the class 1. Without evidence, each mask
+   * decides.
    */
   MaskOptions.Values detect(Catalog catalog, Probe<StoredSample> stored) {
-    int binary = 0;
-    for (int sample : Probe.someOf(catalog)) {
+    List<MaskKind> kinds = new ArrayList<>();
+    int[] samples = Probe.someOf(catalog);
+    for (int i = 0; i < samples.length && kinds.size() < ENOUGH; i++) {
       try {
-        Mask mask = decode(stored.at(sample));
-        if (!mask.isLossy() && !isBinary(mask)) {
-          return MaskOptions.Values.INDICES;
-        }
-        if (IntStream.of(mask.values()).anyMatch(value -> value > 0) && ++binary == ENOUGH_BINARY) {
-          break;
-        }
+        kinds.add(MaskKind.of(decode(stored.at(samples[i]))));
+        kinds.remove(MaskKind.PLAIN);
       } catch (BadSampleException _) {
         // It is reported when it is served.
       }
     }
-    return MaskOptions.Values.BINARY;
-  }
-
-  private static boolean isBinary(Mask mask) {
-    return IntStream.of(mask.values()).allMatch(value -> value == 0 || value == WHITE);
+    if (kinds.isEmpty()) {
+      return MaskOptions.Values.AUTO;
+    }
+    return Collections.frequency(kinds, MaskKind.CLASSES) * 8 > kinds.size()
+        ? MaskOptions.Values.INDICES
+        : MaskOptions.Values.BINARY;
   }
 
   private Mask decode(StoredSample stored) throws BadSampleException {
@@ -63,22 +62,24 @@ final class MaskReader implements AutoCloseable {
   Mask read(StoredSample stored, MaskOptions.Values meaning, boolean isChosen)
       throws BadSampleException {
     Mask mask = decode(stored);
-    if (meaning == MaskOptions.Values.INDICES) {
-      if (mask.isLossy()) {
-        throw new BadSampleException(
-            "its mask is a JPEG, which does not keep class numbers. Save it as PNG");
-      }
+    boolean areIndices = meaning == MaskOptions.Values.INDICES;
+    MaskKind kind = areIndices ? MaskKind.CLASSES : MaskKind.of(mask);
+    if (kind == MaskKind.CLASSES && mask.isLossy()) {
+      throw new BadSampleException(
+          "its mask is a JPEG, which does not keep class numbers. Save it as PNG");
+    }
+    if (kind == MaskKind.PLAIN
+        || areIndices
+        || (kind == MaskKind.CLASSES && meaning == MaskOptions.Values.AUTO)) {
       return mask;
     }
-    if (!isChosen && !mask.isLossy() && !isBinary(mask)) {
+    if (kind == MaskKind.CLASSES && !isChosen) {
       throw new BadSampleException(
-          "its mask has other values than the black and white of the first ones. Set the field's mask_values to \"indices\" or \"binary\"");
+          "its mask has classes, and most others are black and white. Set the field's mask_values to \"indices\" or \"binary\"");
     }
     int[] values = mask.values();
-    boolean hasLevels = IntStream.of(values).anyMatch(value -> value > 1) || mask.isLossy();
-    for (int i = 0; hasLevels && i < values.length; i++) {
-      values[i] = values[i] > WHITE / 2 ? 1 : 0;
-    }
+    int background = kind == MaskKind.CLASSES ? 0 : MaskKind.whiteOf(mask) / 2;
+    Arrays.setAll(values, at -> values[at] > background ? 1 : 0);
     return mask;
   }
 

@@ -57,7 +57,9 @@ public enum Option {
       new OptionType.Text("NAME"),
       "The column, or the suffix in tar shards, with the files to decode. Default: found by its name."),
   LABEL_COLUMN(
-      DATA, new OptionType.Text("NAME"), "The column with the labels. Default: found by its name."),
+      DATA,
+      new OptionType.Text("NAME"),
+      "The column with the labels, or none. Default: found by its name."),
   BOX_FORMAT(
       DATA,
       new OptionType.Choice("FORMAT", BoxFormat.NAMES),

@@ -14,11 +14,10 @@ import java.util.function.Consumer;
 
 /** One thread's picture between steps: an int for each pixel, with red in the lowest byte. */
 public final class Canvas implements RowSink {
-  private static final Consumer<Affine> IGNORE = _ -> {};
 
   int width;
   int height;
-  Consumer<Affine> onWarp = IGNORE;
+  Consumer<Affine> onWarp = _ -> {};
   int[] pixels = new int[0];
   private int[] spare = new int[0];
   private final float[][] planes = new float[3][0];
@@ -40,7 +39,7 @@ public final class Canvas implements RowSink {
     try {
       op.apply(this, random);
     } finally {
-      onWarp = IGNORE;
+      onWarp = _ -> {};
     }
   }
 

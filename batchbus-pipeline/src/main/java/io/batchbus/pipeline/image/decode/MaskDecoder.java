@@ -67,7 +67,18 @@ public final class MaskDecoder implements AutoCloseable {
             "it has colours, and no class numbers. Save it as a PNG with a palette, or with a grey level for each class");
       }
     }
+    // A mask that was drawn on a clear layer has its shape only in the alpha channel.
+    if (raster.getNumBands() % 2 == 0
+        && isFlat(values)
+        && !isFlat(band(raster, raster.getNumBands() - 1))) {
+      return new Mask(
+          band(raster, raster.getNumBands() - 1), raster.getWidth(), raster.getHeight(), isLossy);
+    }
     return new Mask(values, raster.getWidth(), raster.getHeight(), isLossy);
+  }
+
+  private static boolean isFlat(int[] values) {
+    return IntStream.of(values).allMatch(value -> value == values[0]);
   }
 
   private static int[] band(Raster raster, int band) {

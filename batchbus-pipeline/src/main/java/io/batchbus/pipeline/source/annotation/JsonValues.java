@@ -67,7 +67,7 @@ public final class JsonValues {
           if (skipped.contains(key)) {
             parser.skipChildren();
           }
-          entries.put(key, skipped.contains(key) ? Boolean.TRUE : read(parser, skipped));
+          entries.put(key, skipped.contains(key) ? (Object) true : read(parser, skipped));
         }
         yield entries;
       }

@@ -6,6 +6,7 @@ import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.StoredBoxes;
+import io.batchbus.pipeline.source.catalog.Table;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
@@ -45,13 +46,18 @@ record RowBoxes(
           "class_ids",
           "class_id",
           "class_labels",
-          "cls");
+          "cls",
+          "class_name",
+          "category_name");
 
   static RowBoxes of(ListingContext context, List<String> declaredNames) {
     return new RowBoxes(
         context.annotations().boxFormat().orElseThrow(),
         context.annotations().boxColumn().map(name -> List.of(keyOf(name))).orElse(Box.COLUMNS),
-        context.labelColumn().map(name -> List.of(keyOf(name))).orElse(LABEL_KEYS),
+        context
+            .labelColumn()
+            .map(name -> name.equals(Table.NO_LABELS) ? List.<String>of() : List.of(keyOf(name)))
+            .orElse(LABEL_KEYS),
         declaredNames.isEmpty() ? context.classes().orElse(declaredNames) : declaredNames);
   }
 
@@ -74,8 +80,13 @@ record RowBoxes(
     }
     return switch (Optional.ofNullable(first(row, boxKeys)).orElse(first(row, CONTAINERS))) {
       case null -> List.of();
-      case Map<?, ?> inner when boxKeys.stream().anyMatch(inner::containsKey) ->
-          objectsOf(inner, where);
+      case Map<?, ?> inner when boxKeys.stream().anyMatch(inner::containsKey) -> {
+        Map<@Nullable Object, @Nullable Object> both = new HashMap<>(inner);
+        if (labelKeys.stream().noneMatch(inner::containsKey)) {
+          labelKeys.stream().filter(row::containsKey).forEach(key -> both.put(key, row.get(key)));
+        }
+        yield objectsOf(both, where);
+      }
       case List<?> items when items.stream().allMatch(Map.class::isInstance) -> items;
       case List<?> boxes -> zip(row, boxes, where);
       case Object other ->
@@ -95,11 +106,14 @@ record RowBoxes(
     }
     for (List<String> keys : List.of(labelKeys, CROWD_KEYS)) {
       if (keys.stream().anyMatch(row::containsKey)) {
-        // One value stands for all boxes.
+        // Without a list, one value stands for all boxes.
         List<?> values =
-            first(row, keys) instanceof List<?> list
-                ? list
-                : Collections.nCopies(boxes.size(), first(row, keys));
+            keys.stream()
+                .map(row::get)
+                .filter(List.class::isInstance)
+                .<List<?>>map(list -> (List<?>) list)
+                .findFirst()
+                .orElseGet(() -> Collections.nCopies(boxes.size(), first(row, keys)));
         if (values.size() != boxes.size()) {
           throw new BadSampleException(
               "%s has %s, and %d %s"
@@ -131,9 +145,9 @@ record RowBoxes(
 
   private long labelOf(Map<?, ?> object, Supplier<String> where) throws BadSampleException {
     if (labelKeys.stream().noneMatch(object::containsKey)) {
-      if (!labelKeys.equals(LABEL_KEYS) || names.size() > 1) {
+      if (!labelKeys.isEmpty()) {
         throw new BadSampleException(
-            "%s has no \"%s\". Name its key with --label-column"
+            "%s has no \"%s\". Name the key of its class with --label-column, or if there is only one class pass --label-column none"
                 .formatted(where.get(), labelKeys.getFirst()));
       }
       return 1;

@@ -47,7 +47,10 @@ public final class TableBoxes implements Annotations.BoxReader {
   public static Found in(Table table, List<String> unread, ListingContext context) {
     if (context.annotations().boxFormat().isEmpty()) {
       Stream.concat(table.names().stream(), unread.stream())
-          .filter(name -> context.annotations().fitRecipe() && name.matches("(?i)objects|b?boxes"))
+          .filter(
+              name ->
+                  context.annotations().fitRecipe()
+                      && name.matches("(?i)objects|bbox|(b|bounding_)?boxes"))
           .forEach(
               name ->
                   context.warn(
@@ -105,11 +108,19 @@ public final class TableBoxes implements Annotations.BoxReader {
                             "the source has no column of boxes. It has: %s. Name one with --box-column"
                                 .formatted(String.join(", ", table.names())))));
     String struct = boxes.substring(0, boxes.lastIndexOf('.') + 1);
-    boolean holdsAll = RowBoxes.CONTAINERS.contains(RowBoxes.keyOf(boxes));
+    List<String> rivals =
+        table.names().stream()
+            .filter(name -> reader.boxKeys().contains(RowBoxes.keyOf(name)))
+            .toList();
+    if (chosen.isEmpty() && rivals.size() > 1) {
+      throw new BatchbusException(
+          Printable.of(
+              "the columns %s could each hold the boxes. Name one with --box-column"
+                  .formatted(String.join(" and ", rivals))));
+    }
     Predicate<String> belongs =
         name ->
-            !holdsAll
-                && name.substring(0, name.lastIndexOf('.') + 1).equals(struct)
+            name.substring(0, name.lastIndexOf('.') + 1).equals(struct)
                 && (reader.labelKeys().contains(RowBoxes.keyOf(name))
                     || RowBoxes.CROWD_KEYS.contains(RowBoxes.keyOf(name)));
     return table.names().stream().filter(belongs.or(boxes::equals)).toList();

@@ -26,6 +26,9 @@ record LabelColumn(String name, Optional<Labels> labels, Optional<Column> target
   static Optional<LabelColumn> find(Table table, ListingContext context) {
     Optional<String> chosen = context.labelColumn().map(table::nameOf);
     if (chosen.isPresent() && !table.names().contains(chosen.get())) {
+      if (chosen.get().equals(Table.NO_LABELS)) {
+        return Optional.empty();
+      }
       throw new BatchbusException(
           Printable.of(
               "the source has no column \"%s\". It has: %s. Name one with --label-column"

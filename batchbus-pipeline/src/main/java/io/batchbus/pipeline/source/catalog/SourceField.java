@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A field of a source's rows that no recipe makes, and how it is filled.
  *
- * @param lengths of a ragged field, the field that tells how much of a padded row is its own
+ * @param lengths of lists, the field that tells how much of a padded row is its own
  */
 public record SourceField(Field field, ValueWriter valueWriter, Optional<SourceField> lengths) {
   private static final int MAX_TEXT_BYTES = 1 << 20;
@@ -58,11 +58,21 @@ public record SourceField(Field field, ValueWriter valueWriter, Optional<SourceF
     return switch (column) {
       case Column.Longs(long[] values) -> int64(name, narrowed(values));
       case Column.Floats floats -> tensor(name, floats, List.of());
-      case Column.Lists lists ->
-          lists
-              .shape()
-              .map(shape -> tensor(name, lists.leaves(), shape))
-              .orElseGet(() -> padded(name, lists));
+      case Column.Lists lists -> {
+        SourceField values =
+            lists
+                .shape()
+                .map(shape -> tensor(name, lists.leaves(), shape))
+                .orElseGet(() -> padded(name, lists));
+        // In a small table, the lists of tokens may all happen to have one length.
+        boolean hasLengths =
+            values.field.isRagged()
+                || (lists.items() instanceof Column.Longs && !name.equals("label"));
+        yield new SourceField(
+            values.field,
+            values.valueWriter,
+            hasLengths ? Optional.of(int64(name + "_length", lists::length)) : Optional.empty());
+      }
       case Column.Doubles doubles -> tensor(name, doubles, List.of());
       case Column.Texts texts -> {
         int longest =
@@ -108,8 +118,7 @@ public record SourceField(Field field, ValueWriter valueWriter, Optional<SourceF
         (sample, _, row) -> {
           MemorySegment own = new RaggedRow(field, row).allocate(shape.apply(lists.length(sample)));
           MemorySegment.copy(values, lists.starts()[sample] * itemBytes, own, 0, own.byteSize());
-        },
-        Optional.of(int64(name + "_length", lists::length)));
+        });
   }
 
   private static MemorySegment memoryOf(Column numbers) {

@@ -5,6 +5,9 @@ import java.util.Optional;
 
 /** The named columns of a source, with a row for each sample. {@link TableFields} serves them. */
 public interface Table {
+  /** As the name of the column of labels, it says that there is none. */
+  String NO_LABELS = "none";
+
   List<String> LABEL_NAMES =
       List.of("label", "labels", "fine_label", "class", "cls", "category", "target");
 

@@ -33,15 +33,15 @@ record CocoCategories(Map<Object, Long> labels, List<String> names) {
     if (byId.isEmpty()) {
       throw coco.error("has no categories. List them, as in {\"id\": 1, \"name\": \"cat\"}");
     }
-    // Roboflow gives the id 0 to the parent of all others, which no box has.
-    if (coco.categories.stream()
+    // The id 0 is no class if it is the background, or as in Roboflow's files the others' parent.
+    String first = byId.getOrDefault(0L, "");
+    if (first.matches("(?i)_*background_*")
+        || coco.categories.stream()
             .anyMatch(
                 each ->
                     !CocoFile.idOf(each.get("id")).equals(0L)
-                        && Objects.equals(each.get("supercategory"), byId.get(0L)))
-        && coco.entries.values().stream()
-            .flatMap(List::stream)
-            .noneMatch(each -> CocoFile.idOf(each.category()).equals(0L))) {
+                        && !first.isEmpty()
+                        && first.equals(each.get("supercategory")))) {
       byId.remove(0L);
     }
     return context.classes().isPresent()

@@ -17,6 +17,7 @@ import io.batchbus.pipeline.source.catalog.SourceFormat;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.catalog.StoredBoxes;
+import io.batchbus.pipeline.source.layout.Splits;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
@@ -24,6 +25,7 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Units;
+import java.io.File;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
@@ -162,10 +164,25 @@ public final class CocoFormat implements SourceFormat {
                 split ->
                     Stream.of(home, home + "images/", above, above + "images/")
                         .map(folder -> folder + split + "/"));
-    return Stream.concat(
-            named,
-            Stream.of(home, home + "images/", home + "data/", above + "images/", above, home))
-        .toList();
+    Stream<String> alike =
+        Stream.of(home, above)
+            .flatMap(folder -> foldersOf(Splits.useOf(stem), folder))
+            .flatMap(folder -> Stream.of(folder, folder + "images/"));
+    Stream<String> others =
+        Stream.of(home, home + "images/", home + "data/", above + "images/", above, home);
+    return Stream.of(named, alike, others).flatMap(folders -> folders).toList();
+  }
+
+  /** Returns the subfolders that are named after a split of that use. */
+  private static Stream<String> foldersOf(Optional<Splits.Use> use, String folder) {
+    return Stream.of(Objects.requireNonNullElse(new File(folder).list(), new String[0]))
+        .filter(
+            name ->
+                use.isPresent()
+                    && Splits.useOf(name).equals(use)
+                    && new File(folder + name).isDirectory())
+        .sorted()
+        .map(name -> folder + name + "/");
   }
 
   private record Boxes(CocoFile coco, List<Object> ids, Map<Object, Long> labels)
@@ -200,7 +217,7 @@ public final class CocoFormat implements SourceFormat {
         Long label = labels.get(CocoFile.idOf(entry.category()));
         if (label == null) {
           throw new BadSampleException(
-              "%s has the category_id %s, which is not among the categories"
+              "%s has the category_id %s, which is no class among the categories"
                   .formatted(coco.where(entry), entry.category()));
         }
         boxes.add(XYWH.read(entry.box(), label, entry.isCrowd(), () -> coco.where(entry)));

@@ -33,6 +33,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
@@ -47,6 +48,7 @@ import java.util.stream.Stream;
  */
 public record PairedFolder(
     FolderTree tree, String prefix, String images, String targets, ListingContext context) {
+  private static final String CLASS_LIST = "classes.txt";
   private static final int MAX_TEXT_BYTES = 256 << 20;
 
   /** What the name of a mask, or of its image, may end in beside their common part. */
@@ -106,7 +108,6 @@ public record PairedFolder(
 
   private boolean hasYoloLabels() {
     return textsIn(targets)
-        .filter(path -> !path.endsWith("/classes.txt"))
         .flatMap(path -> tree.head(path).replace("\u00ef\u00bb\u00bf", "").lines())
         .map(YoloBoxes::wordsOf)
         .filter(words -> !words.isEmpty())
@@ -115,12 +116,14 @@ public record PairedFolder(
         .isPresent();
   }
 
+  private static boolean isLabelText(String path) {
+    return FileNames.suffix(path).equals("txt") && !path.endsWith("/" + CLASS_LIST);
+  }
+
   private Stream<String> textsIn(String folder) {
     FolderTree.Entries entries = tree.entries(folder);
     return Stream.concat(
-        entries.others().stream()
-            .filter(name -> FileNames.suffix(name).equals("txt"))
-            .map(name -> folder + name),
+        entries.others().stream().map(name -> folder + name).filter(PairedFolder::isLabelText),
         entries.folders().stream().flatMap(name -> textsIn(folder + name + "/")));
   }
 
@@ -131,20 +134,22 @@ public record PairedFolder(
     Map<String, Blob> pictures = filesIn(images, context.mediaType()::isFile);
     List<String> chosen =
         new SplitChooser(this, config).choose(List.copyOf(pictures.keySet()), split);
-    Map<String, Blob> paired =
-        pair(
-            chosen,
-            filesIn(
-                targets,
-                hasMasks
-                    ? context.mediaType()::isFile
-                    : name -> FileNames.suffix(name).equals("txt")));
+    Map<String, Blob> labels =
+        filesIn(targets, hasMasks ? context.mediaType()::isFile : PairedFolder::isLabelText);
+    Map<String, Blob> paired = pair(pictures.keySet(), labels);
+    Set<Blob> used = new HashSet<>(paired.values());
+    List<String> unused =
+        labels.keySet().stream().filter(path -> !used.contains(labels.get(path))).toList();
+    paired.keySet().retainAll(new HashSet<>(chosen));
     List<String> lacking = chosen.stream().filter(path -> !paired.containsKey(path)).toList();
     if (paired.isEmpty()
         && (hasMasks || Splits.useOf(split).orElse(Splits.Use.TRAINING) != Splits.Use.TEST)) {
       throw error(
           "has no file in %s with the name of one of its %s. Name them alike, or serve a manifest that pairs them"
               .formatted(targets, Examples.of(chosen, "image")));
+    }
+    if (!unused.isEmpty()) {
+      context.report().leaveOut(Examples.of(unused, "file") + " with the name of no image", "");
     }
     if (hasMasks && !lacking.isEmpty()) {
       context.report().leaveOut(Examples.of(lacking, "image") + " without a mask", "");
@@ -204,7 +209,7 @@ public record PairedFolder(
   }
 
   /** Returns the second file of each image that has one. An equal name beats one with an ending. */
-  private Map<String, Blob> pair(List<String> chosen, Map<String, Blob> seconds) {
+  private Map<String, Blob> pair(Set<String> pictures, Map<String, Blob> seconds) {
     Map<String, List<Blob>> byStem = new HashMap<>();
     Map<String, List<Blob>> byCore = new HashMap<>();
     seconds.forEach(
@@ -215,7 +220,7 @@ public record PairedFolder(
         });
     Map<String, Blob> paired = new HashMap<>();
     Map<Blob, String> users = new HashMap<>();
-    for (String path : chosen) {
+    for (String path : pictures) {
       String stem = FileNames.stem(path.substring(images.length()));
       for (Blob file : byStem.getOrDefault(stem, byCore.getOrDefault(coreOf(stem), List.of()))) {
         Blob other = paired.put(path, file);
@@ -276,12 +281,30 @@ public record PairedFolder(
     if (!own.isEmpty()) {
       return own.getFirst();
     }
-    String above =
-        new String(
-            FileHead.above(prefix, "data.yaml", context.storage()).getBytes(ISO_8859_1), UTF_8);
-    return YoloConfig.parse("the data.yaml above " + tree.nameOf(""), above)
-        .map(found -> new YoloConfig(found.file(), found.names(), Map.of()))
-        .orElse(YoloConfig.NONE);
+    List<String> names =
+        Stream.of("data.yaml", "dataset.yaml")
+            .flatMap(
+                name ->
+                    YoloConfig.parse(
+                        "the %s above %s".formatted(name, tree.nameOf("")),
+                        new String(
+                            FileHead.above(prefix, name, context.storage()).getBytes(ISO_8859_1),
+                            UTF_8))
+                        .stream())
+            .map(YoloConfig::names)
+            .findFirst()
+            .or(
+                () ->
+                    read(CLASS_LIST)
+                        .or(() -> read(targets + CLASS_LIST))
+                        .map(
+                            text ->
+                                text.lines()
+                                    .map(String::strip)
+                                    .filter(line -> !line.isEmpty())
+                                    .toList()))
+            .orElse(List.of());
+    return new YoloConfig("its YAML or " + CLASS_LIST, names, Map.of());
   }
 
   /** Returns a text file in the folder, if it exists. */

@@ -24,7 +24,7 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
    * Takes the images by their paths in the dataset's folder. Without a split's name, it takes all.
    */
   List<String> choose(List<String> images, String split) {
-    Map<String, List<String>> splits = splits();
+    Map<String, List<String>> splits = splits(images);
     if (split.isEmpty() && new HashSet<>(splits.values()).size() > 1) {
       throw folder.error(
           "holds the splits %s. Name one, as in %s"
@@ -54,16 +54,28 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
     }
     Set<String> chosen = new HashSet<>();
     entries.forEach(
-        entry ->
-            chosen.addAll(
-                FileNames.suffix(entry).equals("txt")
-                    ? listedIn(entry, images)
-                    : under(entry, images)));
+        entry -> chosen.addAll(isList(entry) ? listedIn(entry, images) : under(entry, images)));
     return images.stream().filter(chosen::contains).toList();
   }
 
-  private Map<String, List<String>> splits() {
-    if (!config.splits().isEmpty()) {
+  /** Returns whether two different paths come to the same images, as another folder's may. */
+  private boolean isOfAnotherFolder(List<String> images) {
+    List<List<String>> found =
+        config.splits().values().stream()
+            .flatMap(List::stream)
+            .distinct()
+            .filter(entry -> !isList(entry))
+            .flatMap(entry -> find(entry, images).stream())
+            .toList();
+    return new HashSet<>(found).size() < found.size();
+  }
+
+  private static boolean isList(String entry) {
+    return FileNames.suffix(entry).equals("txt");
+  }
+
+  private Map<String, List<String>> splits(List<String> images) {
+    if (!config.splits().isEmpty() && !isOfAnotherFolder(images)) {
       return config.splits();
     }
     Map<String, List<String>> splits = new TreeMap<>();
@@ -79,6 +91,11 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
           .filter(name -> Splits.useOf(name).isPresent())
           .forEach(name -> splits.put(name, List.of(folder.images() + name)));
     }
+    if (splits.isEmpty()) {
+      folder.tree().entries("").others().stream()
+          .filter(name -> isList(name) && Splits.useOf(name).isPresent())
+          .forEach(name -> splits.put(FileNames.stem(name), List.of(name)));
+    }
     return splits;
   }
 
@@ -91,11 +108,19 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
         end -> end.contains("/") ? end.substring(end.indexOf('/') + 1) : "");
   }
 
-  private List<String> under(String entry, List<String> images) {
+  private static Optional<List<String>> find(String entry, List<String> images) {
     return endsOf(entry)
-        .map(end -> images.stream().filter(path -> path.startsWith(end + "/")).toList())
+        .map(
+            end ->
+                images.stream()
+                    .filter(path -> path.startsWith(end + "/") || path.equals(end))
+                    .toList())
         .filter(found -> !found.isEmpty())
-        .findFirst()
+        .findFirst();
+  }
+
+  private List<String> under(String entry, List<String> images) {
+    return find(entry, images)
         .orElseThrow(
             () -> folder.error("has no images in %s. Mend that path in its YAML".formatted(entry)));
   }

@@ -52,7 +52,7 @@ record YoloConfig(String file, List<String> names, Map<String, List<String>> spl
                   + " is a dataset of keypoints, which are not supported. Export its boxes alone"));
     }
     Map<String, List<String>> splits = new LinkedHashMap<>();
-    for (String split : List.of("train", "val", "test")) {
+    for (String split : List.of("train", "val", "valid", "validation", "test")) {
       Object given = config.get(split);
       if (given != null && !given.toString().isBlank()) {
         splits.put(
