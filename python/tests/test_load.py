@@ -189,7 +189,7 @@ def test_a_compose_without_a_size_takes_images_as_they_are_if_they_agree(photos,
     with batchbus.load(tmp_path / "images", recipe, framework="numpy") as loader:
         assert (next(iter(loader))[0][0].transpose(1, 2, 0) == noise(5, 7)).all()
     with (
-        batchbus.load(photos, recipe) as loader,
+        batchbus.load(photos, {"image": {"steps": recipe, "views": 2}}) as loader,
         pytest.raises(batchbus.StreamFailed, match=r"the first image 100 x 75\. Add a crop"),
     ):
         list(loader)
@@ -223,7 +223,7 @@ NAMESAKE = type("Resize", (transforms.Resize,), {"__module__": transforms.Resize
         ([lambda image: image], "<lambda>"),
         ([v2.Resize(8, v2.InterpolationMode.HAMMING)], "Resize"),
         ([transforms.RandomCrop(8, (1, -2))], "RandomCrop"),
-        ([v2.Pad(2, {"others": 7})], "Pad"),
+        ([v2.Resize(None, max_size=9)], "Resize"),
         ([v2.ToImage(), v2.ToDtype(torch.float32)], "ToDtype"),
         ([transforms.RandomRotation(9, expand=True)], "RandomRotation"),
         ([*FLOATS, v2.Normalize([0], [1]), v2.RandomCrop(8, 2)], "RandomCrop"),

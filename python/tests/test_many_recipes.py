@@ -266,7 +266,8 @@ def test_a_slower_job_gets_whole_epochs_and_nothing_is_made_for_it_in_vain(photo
 
 @pytest.mark.usefixtures("unseeded")
 def test_a_failing_recipe_costs_only_its_own_job(photos):
-    good, bad = (load(photos, steps) for steps in ([crop(16)], [FLIP]))
+    unsized = {"image": {"steps": [FLIP], "views": 2}}
+    good, bad = (load(photos, steps) for steps in ([crop(16)], unsized))
     assert good.stats()["pid"] == bad.stats()["pid"]
     assert sorted(n for n, _ in rows(good)) == [*range(COUNT)]
     with pytest.raises(batchbus.StreamFailed, match="Add a crop"):

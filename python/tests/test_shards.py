@@ -203,7 +203,7 @@ def test_parquet_as_hugging_face_exports_it(serve, store):
             assert read("label", "caption", "score", name=name) == expected
         with pytest.warns(batchbus.SkippedSampleWarning):
             assert read(name=name, subset=["ant"]) == [n for n in range(1, 300, 2) if n != 7]
-        assert 'left out the column "boxes"' in server.output
+        assert 'the column "boxes" does not follow the pictures' in server.output
         assert "INFO" not in server.output
     stored = sum(os.path.getsize(path) for path in store.folder.iterdir())
     assert counters("remote")["fetched_bytes"] < 1.25 * stored

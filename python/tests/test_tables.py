@@ -112,7 +112,10 @@ def test_columns_of_every_type_are_what_pyarrow_reads(suffix, serve, store):
         _, vectors, grids = next(iter(loader))
         assert (vectors.dtype, grids.dtype, grids.shape) == (np.float32, np.int64, (24, 2, 3))
     assert "left out the columns objects, when, notes" in server.output
-    assert 'left out the column "ragged"' in server.output
+    with consumer("ragged", "ragged_length") as loader:
+        _, lists, lengths = next(iter(loader))
+        found = [row[:length].tolist() for row, length in zip(lists, lengths, strict=True)]
+        assert found == [row or [] for row in table["ragged"].to_pylist()]
     assert "WARNING" not in server.output
 
 
@@ -245,7 +248,7 @@ def test_the_first_of_two_image_columns_is_passed_over_if_it_is_no_input(columns
     images = {name: [{"bytes": png(number)}] for number, name in enumerate(columns)}
     features = datasets.Features(dict.fromkeys(columns, datasets.Image()))
     datasets.Dataset.from_dict(images, features).to_parquet(tmp_path / "set.parquet")
-    serve(tmp_path / "set.parquet", *PLAIN)
+    serve(tmp_path / "set.parquet", *PLAIN, "--mask-column", "none")
     assert read(columns[0]) == [(1, png(0))]
 
 
@@ -377,7 +380,7 @@ def test_a_column_of_masks_gives_no_classes(serve, tmp_path):
         (tmp_path / f"{number}.png").write_bytes(png(number))
     table = pa.table({"image": ["0.png", "1.png"], "label": ["2.png", "3.png"]})
     write(tmp_path / "all.arrow", table)
-    serve(tmp_path / "all.arrow", *PLAIN)
+    serve(tmp_path / "all.arrow", *PLAIN, "--mask-column", "none")
     assert read("label_column") == [(0, "2.png"), (1, "3.png")]
 
 

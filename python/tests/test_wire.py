@@ -59,7 +59,8 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
             received.append(byte)
             if reply := reply_decoding.take_reply(received):
                 decoded.append(reply)
-    fields = (("image", "float16", (3, 224)), ("label", "int64", ()))
+    plain = replies.Form.TENSOR
+    fields = (("image", "float16", (3, 224), plain, 0), ("label", "int64", (), plain, 0))
     roles, shard = [replies.Role.INPUT, replies.Role.LABEL], (4, 2, 8, 200, True)
     info = (7, 9, 5, roles, 10, [0.5], [0.25], replies.Device.UPLOADED, shard)
     epochs = (False, True, True, 2**32, None, 1, True, "id")

@@ -106,7 +106,8 @@ class LayoutsTest {
           all        | testA/1.png trainA/1.png | . | !the splits testA and trainA
           all        | cat/Train/1.png cat/Test/1.png dog/Train/1.png | . | !SET/cat holds the splits
           all        | train/1.png train/1.cls=0 test/1.png test/1.cls=1 | . | !the splits test and train
-          all        | images/1.png masks/1.png | . | !To serve the inputs alone, name SET/images.
+          tar        | images/1.png masks/1.png | . | !To serve the inputs alone, name SET/images.
+          all        | images/1.png depth/1.png | . | !To serve the inputs alone, name SET/images.
           folder zip | images/1.png labels/1.txt=0 | . | !has images beside labels
           all        | VOC/JPEGImages/1.png VOC/SegmentationClass/1.png | . | !inputs and targets
           all        | fold1/1.png fold2/2.png | . | !2 folders (fold1, fold2), which are no classes

@@ -252,7 +252,9 @@ class ManifestLayoutsTest {
           {"path": "0.png", "input_ids": [4, 5], "labels": [0, 1]} @ labels  @ [0,1]
           """)
   void aLayoutGivesWhatItsWriterMeans(String text, String fields, String rows) throws IOException {
-    assertEquals(rows, read(write("table", text), fields.split(" ", -1)));
+    assertEquals(
+        rows,
+        read(write("table", text), builder -> builder.maskColumn("none"), fields.split(" ", -1)));
   }
 
   @ParameterizedTest

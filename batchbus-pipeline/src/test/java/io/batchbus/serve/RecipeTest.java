@@ -186,7 +186,7 @@ class RecipeTest {
           image = ['MixUp'] | 1 | Give it the option mixup
           image = [{ step = 'Onnx', model = 'm' }, 'Grayscale'] | 1 | must be its field's last step
           image = ['Grayscale', { step = 'Onnx', model = 'm' }] | 1 | finds no model at
-          audio = ['Mono'] | 1 | needs RandomCrop, CenterCrop or StartCrop
+          audio = { steps = ['Mono'], views = 2 } | 1 | needs RandomCrop, CenterCrop or StartCrop
           audio = ['Mono',;'Mono'] | 2 | the field's second Mono
           audio = [{ step = 'StartCrop', samples = 9 }, { step = 'Resample', rate = 8000 }] | 1 | Put Resample before
           image = [];video = ['CenterClip'] | 2 | Serve them as two streams

@@ -76,6 +76,8 @@ public abstract class KeyedCatalog implements Catalog {
             .masksAmong(
                 longest.keySet().stream()
                     .filter(field -> context.mediaType().isFile("." + field))
+                    .filter(
+                        field -> context.annotations().maskColumn().isPresent() || mostHave(field))
                     .toList(),
                 labels
                     .filter(all -> folderLabels.isEmpty() || !all.classes().isEmpty())
@@ -92,6 +94,15 @@ public abstract class KeyedCatalog implements Catalog {
     List<@Nullable String> keys = new ArrayList<>();
     parts.forEach(part -> keys.addAll(part.keys()));
     sourceFields.add(SourceField.of("__key__", new Column.Texts(keys)));
+  }
+
+  private boolean mostHave(String field) {
+    long count =
+        parts.stream()
+            .mapToLong(
+                part -> IntStream.range(0, part.size()).filter(n -> part.has(n, field)).count())
+            .sum();
+    return 2 * count > starts[parts.size()];
   }
 
   /** Returns the parts without the keys that have no file to decode, and reports those. */
