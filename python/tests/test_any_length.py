@@ -132,6 +132,33 @@ def test_lists_of_numbers_are_padded(tmp_path):
         batchbus.load(tmp_path / "a.parquet", None, 4, pad_value={"ids": 0})
 
 
+def test_short_transcripts_are_not_taken_for_classes(tmp_path):
+    write_sounds(tmp_path / "a", [50])
+    rows = [{"audio": "a/0000.wav", "labels": ids} for ids in ([24, 4, 18], [13, 14])]
+    with (
+        pytest.warns(UserWarning, match="as transcripts do"),
+        batchbus.load(
+            write_lines(tmp_path / "a.jsonl", rows), MONO, 2, fields=("labels",)
+        ) as loader,
+    ):
+        assert [ids.tolist() for (ids,) in loader] == [[[24, 4, 18], [13, 14, 0]]]
+
+
+def test_lists_and_padded_fields_reach_a_gpu(tmp_path, script, gpu):
+    program = """
+        import json, sys, batchbus, fake_torch_cuda
+        found = []
+        for device in None, "cuda":
+            options = {"box_format": "xyxy", "pad_value": {"mask": 255}, "device": device}
+            ((images, targets, masks),) = batchbus.load(sys.argv[1], [], 4, **options)
+            tensors = [*images, masks, *(each for target in targets for each in target.values())]
+            assert {each.device.type for each in tensors} == {device or "cpu"}
+            found.append([each.cpu().tolist() for each in tensors])
+        print(json.dumps(found[0] == found[1]))
+    """
+    assert script(program, write_both(make_scenes(4), tmp_path)).result()
+
+
 @pytest.mark.parametrize(("options", "more"), [((), ()), (("--box-format", "xyxy"), BOX_FIELDS)])
 def test_java_gets_the_same_fields(tmp_path, serve, options, more):
     (tmp_path / "recipe.toml").write_text("image = []")

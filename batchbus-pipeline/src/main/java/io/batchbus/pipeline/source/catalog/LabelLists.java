@@ -87,12 +87,23 @@ record LabelLists(Table table, String name, Column.Lists lists, ListingContext c
             n -> lists.places(n).mapToObj(items::text).distinct().count() < lists.length(n))) {
       return Optional.of("repeat items, as those of tokens or boxes do");
     }
+    if (context.mediaType().name().equals("audio") && table.classes(name).isEmpty() && hasOrder()) {
+      return Optional.of("hold numbers in an order of their own, as transcripts do");
+    }
     double[] numbers =
         IntStream.range(0, items.rows()).mapToDouble(items::number).distinct().toArray();
     double largest = Arrays.stream(numbers).max().orElse(0);
     return table.classes(name).isEmpty() && largest > Math.max(LARGE_NUMBER, 10.0 * numbers.length)
         ? Optional.of("hold a few large numbers, as those of tokens do")
         : Optional.empty();
+  }
+
+  private boolean hasOrder() {
+    Column items = lists.items();
+    return IntStream.range(0, lists.rows())
+        .anyMatch(
+            row ->
+                lists.places(row).skip(1).anyMatch(at -> items.number(at) < items.number(at - 1)));
   }
 
   private Optional<LabelColumn> asTargets() {
