@@ -18,6 +18,9 @@ final class MaskReader implements AutoCloseable {
   /** This many masks that are not plain settle what all are. */
   private static final int ENOUGH = 16;
 
+  /** In a binary source, one mask in this many may look as if it had classes. */
+  private static final int TOLERATED_SHARE = 8;
+
   private final MaskDecoder decoder;
   private final String part;
 
@@ -45,7 +48,7 @@ final class MaskReader implements AutoCloseable {
     if (kinds.isEmpty()) {
       return MaskOptions.Values.AUTO;
     }
-    return Collections.frequency(kinds, MaskKind.CLASSES) * 8 > kinds.size()
+    return Collections.frequency(kinds, MaskKind.CLASSES) * TOLERATED_SHARE > kinds.size()
         ? MaskOptions.Values.INDICES
         : MaskOptions.Values.BINARY;
   }

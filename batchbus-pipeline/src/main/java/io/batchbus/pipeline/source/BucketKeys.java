@@ -28,12 +28,11 @@ final class BucketKeys {
 
   static Bucketing of(String name, List<Field> fields) {
     Map<String, Bucketing> choices = new LinkedHashMap<>();
+    List<String> names = fields.stream().map(Field::name).toList();
     for (Field field : fields) {
       int place = fields.indexOf(field);
-      if (field.isRagged()
-          && field.shape().size() == 3
-          && fields.stream().anyMatch(size -> size.name().equals(field.name() + "_size"))) {
-        int size = fields.stream().map(Field::name).toList().indexOf(field.name() + "_size");
+      int size = names.indexOf(field.name() + "_size");
+      if (field.isRagged() && field.shape().size() == 3 && size >= 0) {
         choices.putIfAbsent(
             ASPECT_RATIO, new Bucketing(BATCHES_FOR_PICTURES, row -> aspectOf(row.get(size))));
       } else if (field.shape().isEmpty() && field.type() == ElementType.INT64) {

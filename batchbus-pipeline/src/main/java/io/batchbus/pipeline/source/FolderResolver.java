@@ -119,8 +119,9 @@ final class FolderResolver {
     return PairedFolder.of(tree, prefix, context)
         .map(
             folder -> {
-              SourceVersion version = SourceResolver.versionOf(folder.files(), folder::files);
-              return new ListedSource(folder.list(split), version);
+              List<Blob> files = folder.files();
+              SourceVersion version = SourceResolver.versionOf(files, folder::files);
+              return new ListedSource(folder.list(files, split), version);
             });
   }
 

@@ -83,7 +83,7 @@ public final class MaskDecoder implements AutoCloseable {
 
   private static int[] band(Raster raster, int band) {
     int[] values = new int[raster.getWidth() * raster.getHeight()];
-    if (raster.getNumBands() == 1) { // This call is several times faster.
+    if (raster.getNumBands() == 1) { // The JDK's rasters of bytes read whole pixels in bulk.
       return raster.getPixels(0, 0, raster.getWidth(), raster.getHeight(), values);
     }
     return raster.getSamples(0, 0, raster.getWidth(), raster.getHeight(), band, values);

@@ -37,6 +37,19 @@ public record AnnotatedFiles(
     return new AnnotatedFiles(pictures, Optional.of(seconds), annotations);
   }
 
+  /**
+   * Returns a table's files with its annotations, if it has any. It may name a file for each mask.
+   */
+  public static Catalog ofTable(
+      FileCatalog pictures, Optional<List<String>> masks, Annotations annotations) {
+    if (masks.isPresent()) {
+      return of(pictures, masks.get(), Optional.empty(), annotations);
+    }
+    return annotations.arePresent()
+        ? new AnnotatedFiles(pictures, Optional.empty(), annotations)
+        : pictures;
+  }
+
   private Optional<FileCatalog> secondOf(int sample) {
     return seconds.filter(files -> !files.names().get(sample).isEmpty());
   }

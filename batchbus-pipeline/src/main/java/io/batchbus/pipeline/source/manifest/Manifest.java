@@ -104,13 +104,8 @@ public final class Manifest {
             segments);
     Annotations annotations = boxes.annotations().withMasks(masks.map(_ -> AnnotatedFiles.SECOND));
     annotations.describe(masks.map(name -> "the column " + name).orElse(""), report);
-    if (masks.isPresent()) {
-      return AnnotatedFiles.of(
-          catalog, masksOf(table, masks.get(), parts, context), Optional.empty(), annotations);
-    }
-    return annotations.arePresent()
-        ? new AnnotatedFiles(catalog, Optional.empty(), annotations)
-        : catalog;
+    return AnnotatedFiles.ofTable(
+        catalog, masks.map(name -> masksOf(table, name, parts, context)), annotations);
   }
 
   /** A row that names no mask gets an empty name. */

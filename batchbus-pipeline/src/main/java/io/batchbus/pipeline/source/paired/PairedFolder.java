@@ -127,15 +127,15 @@ public record PairedFolder(
         entries.folders().stream().flatMap(name -> textsIn(folder + name + "/")));
   }
 
-  /** Lists one split, or with an empty name a folder that has no splits. */
-  public Catalog list(String split) {
+  /** Lists one split of those {@link #files}, or with an empty name a folder that has no splits. */
+  public Catalog list(List<Blob> files, String split) {
     boolean hasMasks = hasMasks();
     YoloConfig config = hasMasks ? YoloConfig.NONE : config();
-    Map<String, Blob> pictures = filesIn(images, context.mediaType()::isFile);
+    Map<String, Blob> pictures = filesIn(files, images, context.mediaType()::isFile);
     List<String> chosen =
         new SplitChooser(this, config).choose(List.copyOf(pictures.keySet()), split);
     Map<String, Blob> labels =
-        filesIn(targets, hasMasks ? context.mediaType()::isFile : PairedFolder::isLabelText);
+        filesIn(files, targets, hasMasks ? context.mediaType()::isFile : PairedFolder::isLabelText);
     Map<String, Blob> paired = pair(pictures.keySet(), labels);
     Set<Blob> used = new HashSet<>(paired.values());
     List<String> unused =
@@ -199,12 +199,12 @@ public record PairedFolder(
     return Optional.of(files.stream().map(Blob::version).toList());
   }
 
-  private Map<String, Blob> filesIn(String folder, Predicate<String> isWanted) {
+  private Map<String, Blob> filesIn(List<Blob> all, String folder, Predicate<String> isWanted) {
     Map<String, Blob> files = new TreeMap<>();
-    ListedFolder listed =
-        new ListedFolder(
-            prefix, prefix, context.storage().list(prefix + folder, Integer.MAX_VALUE), context);
-    listed.named(isWanted).forEach(file -> files.put(listed.pathOf(file), file));
+    ListedFolder listed = new ListedFolder(prefix, prefix, all, context);
+    listed
+        .named(path -> path.startsWith(folder) && isWanted.test(path))
+        .forEach(file -> files.put(listed.pathOf(file), file));
     return files;
   }
 

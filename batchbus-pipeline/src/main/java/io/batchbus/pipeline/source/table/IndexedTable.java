@@ -232,16 +232,7 @@ public final class IndexedTable {
         .filter(all -> all.samples().length == rows.size())
         .filter(_ -> parts.stream().allMatch(media.orElseThrow()::equals))
         .map(LinkedFiles::files)
-        .map(this::annotated);
-  }
-
-  private Catalog annotated(FileCatalog files) {
-    if (maskFiles.isPresent()) {
-      return AnnotatedFiles.of(files, maskFiles.get(), Optional.empty(), annotations);
-    }
-    return annotations.arePresent()
-        ? new AnnotatedFiles(files, Optional.empty(), annotations)
-        : files;
+        .map(files -> AnnotatedFiles.ofTable(files, maskFiles, annotations));
   }
 
   /** Returns a checksum of the fields that are no bytes. */
