@@ -17,6 +17,7 @@ from scipy import stats
 from transformers import WhisperFeatureExtractor
 
 import batchbus
+from nodes import Job, start_nodes
 from pictures import noise, save
 from processes import DEADLINE_S, ROOT, streams
 from recipes import link_copies, step
@@ -262,6 +263,31 @@ def test_ranks_take_equal_steps_through_buckets_with_bad_samples(speech, tmp_pat
     batches = list(itertools.chain(*steps))
     assert sorted(indices_of(batches)) == [n for n in range(COUNT) if n % 50]
     assert padding_of(batches) < 0.1
+
+
+def test_several_nodes_bucket_alike_and_resume_with_the_same_steps(speech, serve, tmp_path):
+    (tmp_path / "mono.toml").write_text('[audio]\nsteps = ["Mono"]\n')
+    start_nodes(
+        serve, speech, [2, 1], "--recipe", tmp_path / "mono.toml", "--bucket-by", "audio_length"
+    )
+    fields = ("audio_length", "index", "padding")
+    job = Job([2, 1], 8, fields=fields, framework="torch")
+    steps, state = [], None
+    for batches in zip(*job.ranks, strict=True):
+        steps.append(batches)
+        state = job.ranks[0].state_dict() if len(steps) == 21 else state
+    everything = list(itertools.chain(*steps))
+    assert sorted(indices_of(everything)) == list(range(COUNT))
+    assert padding_of(everything) < 0.1
+    means = np.array([[float(x.float().mean()) for x, *_ in batches] for batches in steps])
+    assert stats.pearsonr(means[:, 0], means[:, 2]).statistic > 0.9
+    assert abs(stats.spearmanr(means[:, 0], range(len(means))).statistic) < 0.3
+    for rank in job.ranks:
+        rank.load_state_dict(state)
+    rest = itertools.chain(*zip(*job.ranks, strict=True))
+    assert indices_of(rest) == indices_of(itertools.chain(*steps[21:]))
+    with pytest.raises(ValueError, match="the same batch size"):
+        Job([2, 1], 4, name="other", fields=fields).ranks[0].load_state_dict(state)
 
 
 def test_buckets_by_aspect_ratio_keep_wide_and_tall_pictures_apart(tmp_path):

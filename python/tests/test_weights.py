@@ -44,8 +44,8 @@ def test_weights_count_and_a_bad_sample_is_drawn_again(lopsided):
         _, counts = draws(loader, 100)
     assert (sorted(counts), len(loader)) == ([0, 3], 3)
     assert 1400 < counts[3] < 1600
-    with pytest.raises(batchbus.Error, match="this stream is a weighted draw"):
-        batchbus.load(lopsided, "cifar-train", weights=weights, seed=1, subset=[0])
+    loader.set_subset([0, 1, 2, 5])
+    assert [index.tolist() for (index,) in loader] == [[0] * 4]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

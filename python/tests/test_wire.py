@@ -14,10 +14,15 @@ GOLDEN = {
 def test_requests_have_their_golden_bytes():
     assert requests.hello() == GOLDEN["hello"]
     slicing = requests.Slicing(4, 2**64 - 2, True)
-    request = requests.Attach(64, True, requests.Group("job", 1, 2), slicing, 500, ["cat"], 3)
-    assert requests.samples(bytes([5, 1])) == GOLDEN["samples"]
+    mixing = requests.Mixing([0.5], 9)
+    request = requests.Attach(64, True, requests.Group("job", 1, 2), slicing, 500, mixing, 3)
+    assert requests.payload(bytes([5, 1])) == GOLDEN["part"]
     assert requests.attach(request) == GOLDEN["attach"]
-    assert requests.begin(7, 9) == GOLDEN["begin"]
+    assert requests.begin(7, 9, True, False) == GOLDEN["begin"]
+    assert requests.select() == GOLDEN["select"]
+    assert requests.measure(mixing) == GOLDEN["measure"]
+    assert requests.look(258) == GOLDEN["look"]
+    assert requests.pick([5, 258], 9, "UNIFORM", 7) == GOLDEN["pick"]
     assert requests.progress(3, 9, True, [5, 258]) == GOLDEN["progress"]
     assert requests.end(True) == GOLDEN["end"]
     assert requests.describe() == GOLDEN["describe"]
@@ -49,6 +54,10 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         "fill",
         "grown",
         "sized",
+        "part",
+        "measured",
+        "looked",
+        "picked",
         "imported",
         "fetched",
         "warning",
@@ -62,7 +71,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
     plain = replies.Form.TENSOR
     fields = (("image", "float16", (3, 224), plain, 0), ("label", "int64", (), plain, 0))
     roles, shard = [replies.Role.INPUT, replies.Role.LABEL], (4, 2, 8, 200, True)
-    info = (7, 9, 5, roles, 10, [0.5], [0.25], replies.Device.UPLOADED, shard)
+    info = (7, 9, 5, roles, 10, [0.5], [0.25], replies.Device.UPLOADED, shard, ["a"])
     epochs = (False, True, True, 2**32, None, 1, True, "id")
     assert decoded[:-1] == [
         (True, "nö"),
@@ -72,7 +81,11 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (7, "nö"),
         (3, [5, 258], 2, 65536, 4096),
         (65536,),
-        (7, 200, 50),
+        (7, (200, 400, 1, 500), 50),
+        (b"\5\1",),
+        ((200, 400, 1, 500), "no"),
+        (300, 258),
+        ("no",),
         (True, False, "no"),
         (7, [(b"\5", 4096, b"\1\2")], [(2, 65536, 258)], "no"),
         ("no",),

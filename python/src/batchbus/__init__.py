@@ -2,6 +2,7 @@
 
 from batchbus._api.consumer import Consumer
 from batchbus._api.load import load
+from batchbus._api.triggers import Trigger
 from batchbus._errors import (
     Error,
     FellBehind,
@@ -22,6 +23,7 @@ __all__ = [
     "StreamClosed",
     "StreamFailed",
     "StreamNotFound",
+    "Trigger",
     "load",
     "share",
 ]

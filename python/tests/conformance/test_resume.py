@@ -83,7 +83,7 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(common_stream,
     start = reader.epoch(2)
     state = json.loads(reader.ask("state"))
     for change, words in [
-        ({"format": 2}, "has format 2, and this release reads 1"),
+        ({"format": 3}, "has format 3, and this release reads up to 2"),
         ({"source": "9 samples #00000000"}, "9 samples .*203 samples .* other numbers"),
         ({"had": state["had"][:8]}, "not a whole state"),
         ({"epoch": -1}, "not a whole state"),

@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from batchbus._api.placeholders import DatasetPlaceholder, SamplerPlaceholder
 from batchbus._api.recipe_change import RecipeChange
+from batchbus._api.triggers import Trigger, TriggerLoop, TriggerPolicy
 from batchbus._batch.convert import choose_framework
 from batchbus._client import seeding
 from batchbus._client.batch_maker import BatchFormat
-from batchbus._client.connector import Connector
+from batchbus._client.connector import Connector, require_fitting_mask
 from batchbus._client.options import Options, check_options
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.reader_state import ReaderState
+from batchbus._client.selection import parse_subset, parse_weights
 from batchbus._client.subscription import Subscription
 from batchbus._errors import (
     Error,
@@ -46,6 +48,8 @@ class Consumer:
             default a producer's batch as it is, or the recipe's fields and "label".
         batch_transform: Takes each batch in this process, and returns what the loop gets.
         subset: The numbers of the samples that its epochs have, or the names of their classes.
+        shares: On a mixture, how much of its epochs comes from each source.
+        epoch_length: On a mixture, the samples in an epoch. By default those of all its sources.
         pin_memory: Have a thread put the next batches into pinned memory, as a DataLoader does.
         device: Where the tensors are: "cpu", "cuda:N", or "cuda" for the GPU that is current at the
             first batch. A thread has the next batches there before they are asked for.
@@ -113,6 +117,53 @@ class Consumer:
             raise StreamClosed("this consumer is closed. Make a new one")
         change.prepare(recipe, size, self._reader.group.node_ranks)
 
+    def set_subset(self, subset: Iterable[int] | Iterable[str] | None) -> None:
+        """From the next epoch on, read only those samples. Other jobs do not notice.
+
+        It takes sample numbers, a truth for each sample, names of classes, or None for all.
+        """
+        chosen = parse_subset(subset)
+        require_fitting_mask(chosen, self._subscription.current_reader().welcome.epoch_info)
+        old = self._subscription.next_selection
+        self._subscription.select(old._replace(classes=chosen.classes, bitmap=chosen.bitmap))
+
+    def set_weights(self, weights: Iterable[float] | None) -> None:
+        """From the next epoch on, draw as many samples as the subset has, with replacement.
+
+        It takes a weight for each sample of the source, also under a subset, or None for none.
+        """
+        self._subscription.current_reader()
+        old = self._subscription.next_selection
+        self._subscription.select(old._replace(weights=parse_weights(weights)))
+
+    def triggers(
+        self,
+        *,
+        samples: int | None = None,
+        seconds: float | None = None,
+        when: Callable[[Any], object] | None = None,
+        window: int | None = None,
+        limit: int | None = None,
+        keep: Literal["newest", "uniform", "by_label", "by_trigger"] = "newest",
+        epochs: int = 1,
+        start: int = 0,
+        timeout: float | None = None,
+    ) -> Iterator[Trigger]:
+        """Wait for new samples of a growing source, and fix a training set at each trigger.
+
+        Args:
+            samples: Fire after each run of exactly that many new samples.
+            seconds: Fire after each such time in which some sample has come.
+            when: Fire if this says so of the new samples' numbers, whenever more have come.
+            window: Train on the samples of the last that many triggers. By default on all.
+            limit, keep: Cut a training set to that many samples, and which those are.
+            epochs: How many the loop trains on each set. A checkpoint with fewer resumes it.
+            start: The samples before that number are in the first set, and fire nothing.
+            timeout: End the loop after that many seconds without a trigger. By default never.
+        """
+        policy = TriggerPolicy(samples, seconds, when, window, limit, keep, epochs, start, timeout)
+        return TriggerLoop(self._subscription, policy)
+
     def stats(self) -> dict[str, Any]:
         """Return its stream's entry in `batchbus ls --json`: rates, waits and the bottleneck."""
         try:
@@ -131,7 +182,7 @@ class Consumer:
         """Make the next pass the rest of that state's epoch, at this batch size and world size."""
         reader = self._subscription.current_reader()
         restored = ReaderState.of(state, reader.welcome.epoch_info)
-        reader.restore(restored)
+        self._subscription.restore(restored)
         if not reader.job_samples:
             warn_if_lightning_ends_early(restored, (self.batch_size or 1) * reader.group.size)
 

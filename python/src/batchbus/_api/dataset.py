@@ -12,7 +12,7 @@ from batchbus._protocol import queries
 
 
 class _LabelTable(NamedTuple):
-    size: int  # That of the loader's epochs when they were fetched.
+    size: int  # The source's size as the loader knew it when they were fetched.
     classes: list[str]
     class_to_idx: dict[str, int]
     targets: list[Any]
@@ -47,6 +47,11 @@ class StreamDataset(DatasetPlaceholder):
         return self._named().class_to_idx
 
     @property
+    def sources(self) -> list[str]:
+        """The sources of a mixture, in the order of the field "source"; otherwise none."""
+        return self._reader().welcome.info.sources
+
+    @property
     def targets(self) -> list[Any]:
         """The label of each sample of the source, by the field "index", also under a subset.
 
@@ -72,9 +77,9 @@ class StreamDataset(DatasetPlaceholder):
         return self._last_reader
 
     def _fetched(self) -> _LabelTable:
-        grows = self._reader().welcome.epoch_info.grows
-        if self._labels is None or (grows and self._labels.size != len(self)):
-            size = len(self)
+        reader = self._reader()
+        size = reader.source_samples if reader.welcome.epoch_info.grows else 0
+        if self._labels is None or self._labels.size < size:
             classes, targets = self._ask(self._reader())
             numbers = {name: label for label, name in enumerate(classes)}
             self._labels = _LabelTable(size, classes, numbers, targets)
@@ -88,7 +93,7 @@ class StreamDataset(DatasetPlaceholder):
             identity, classes, targets = queries.labels(
                 self._connector.locate(reader.group.node_ranks)
             )
-        if identity != reader.welcome.epoch_info.identity:
+        if identity != reader.welcome.epoch_info.data:
             raise Error(
                 "this loader's stream has ended, and its source has changed since, so its labels "
                 "are gone. Make a new loader, or read them while it is open"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import base64
 import os
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, cast
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,9 +27,11 @@ from batchbus._recipe import translate
 if TYPE_CHECKING:
     from typing import Unpack
 
+_Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 
 def load(
-    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    path: _Source | Mapping[Any, float],
     recipe: object = None,
     batch_size: int = 1,
     *,
@@ -82,6 +84,7 @@ def load(
     Args:
         path: A folder of images, audio or videos, a manifest, tar shards, Parquet, Arrow, COCO
             JSON, a YOLO folder, or images beside masks: a path, a URL, a pattern, or a list.
+            A dict of such sources and their shares is a mixture.
         recipe: A built-in name, a recipe file, the steps of the field "image" as a list or a
             torchvision Compose, or a dict of fields that is shaped like a recipe file. A step may
             be any callable. By default that of `batchbus serve`.
@@ -89,13 +92,25 @@ def load(
 
     The named options are those of `batchbus serve`, and the rest those of Consumer.
     """
+    sources = [*path] if isinstance(path, Mapping) else [path]
+    if isinstance(path, Mapping):
+        if not path or options.get("shares") is not None:
+            raise OptionError(
+                'give a mixture as in {"web.tar": 0.7, "own.parquet": 0.3}, without shares='
+            )
+        options["shares"] = [*path.values()]
     translated = translate.translate_recipe(recipe, options)
     own_options, options = options, cast(Options, translated.consumer_options | dict(options))
     check_options(batch_size, options)
     dtype = dtype or ("uint8" if options.get("normalize") else None)
-    source = "::".join(map(_absolute, [path] if isinstance(path, str | os.PathLike) else path))
+    names = [
+        "::".join(map(_absolute, [each] if isinstance(each, str | os.PathLike) else each))
+        for each in sources
+    ]
+    counts = ",".join(str(len(parts_of(name))) for name in names)
     values = {
-        "source": source,
+        "source": "::".join(names),
+        "mixture": counts if isinstance(path, Mapping) else None,
         **translated.server_options,
         **_weight_options(weights),
         "dtype": dtype and translate.dtype_name(dtype),

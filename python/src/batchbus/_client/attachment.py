@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from batchbus._client.pool import MappedPool
+from batchbus._client.selection import Selection
 from batchbus._errors import Error
 from batchbus._os import socket_folder
 from batchbus._os.mappings import ForkCopy
@@ -39,7 +40,10 @@ class ViewOwner(Protocol):
 
 
 class Attachment:
-    def __init__(self, name: str, request: bytes, timeout_s: float | None) -> None:
+    def __init__(
+        self, name: str, selection: Selection, request: bytes, timeout_s: float | None
+    ) -> None:
+        self.selection = selection  # It holds until the job sets another.
         wait_s = _START_UP_GRACE_S if timeout_s is None else timeout_s
         silence_s = _SILENCE_TIMEOUT_S if timeout_s is None else max(timeout_s, _MIN_TIMEOUT_S)
         self.link = ServerLink(name, *socket_folder.connect(name, wait_s), silence_s)
@@ -52,7 +56,7 @@ class Attachment:
         self._tasks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         try:
             private_links.add(self.link)
-            self.link.send(requests.hello() + request)
+            self.link.send(requests.hello() + requests.payload(selection.encode()) + request)
             self.link.drain(lock)
             self.welcome, descriptor = self.link.welcome()
             with lock:

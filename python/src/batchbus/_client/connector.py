@@ -11,10 +11,10 @@ from batchbus._client.options import Options
 from batchbus._client.reader import Reader
 from batchbus._client.reader_state import ReaderState
 from batchbus._client.seeding import Seed
-from batchbus._client.subset import parse_subset
+from batchbus._client.selection import Selection, Subset, parse_subset
 from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
 from batchbus._os import socket_folder
-from batchbus._protocol import replies, requests
+from batchbus._protocol import queries, replies, requests
 
 _MAX_TIMEOUT_MS = 2**31 - 1
 _MIN_TIMEOUT_MS = 1000
@@ -41,6 +41,11 @@ class Connector:
         self.default_group = rank_detection.ALONE
         self._batch_size = batch_size
         self._subset = parse_subset(options.get("subset"))
+        self.selection = Selection(self._subset.classes, self._subset.bitmap)
+        shares = options.get("shares")
+        self._mixing = requests.Mixing(
+            () if shares is None else [*map(float, shares)], options.get("epoch_length") or 0
+        )
 
     @property
     def draws_each_epoch(self) -> bool:
@@ -91,6 +96,24 @@ class Connector:
             time.sleep(_RETRY_S)
         raise StreamFailed(f"{cause} (it did not return within {wait_s:g} s)") from None
 
+    def measure(self, selection: Selection, node_ranks: str) -> replies.EpochSize:
+        """Ask what a selection's epochs would be, or raise why the stream refuses it."""
+        timeout = self.options.get("timeout")
+        deadline = time.monotonic() + (_RECONNECT_TIMEOUT_S if timeout is None else timeout)
+        name, encoded = self.name, selection.encode()
+        while True:
+            try:
+                size, refusal = queries.measure(name, encoded, self._mixing)
+                break
+            except (StreamFailed, StreamNotFound):
+                if time.monotonic() >= deadline:  # Until then, a dead server may return.
+                    raise
+            time.sleep(_RETRY_S)
+            name = name if self.locate is None else self.locate(node_ranks)
+        if refusal:
+            raise OptionError(refusal)
+        return size
+
     def _attach(self, state: ReaderState, group: requests.Group, epochs: int) -> Reader:
         options, timeout_ms = self.options, 0
         if (timeout := options.get("timeout")) is not None:
@@ -102,19 +125,19 @@ class Connector:
             group,
             slicing,
             timeout_ms,
-            self._subset.classes,
+            self._mixing,
             epochs,
             self.client,
         )
-        frames = requests.samples(self._subset.bitmap) + requests.attach(request)
+        frames = requests.attach(request)
         if self.seed is not None and not group.node_ranks:
             frames = requests.seed(self.seed.first_pass, self.seed.origin) + frames
-        attachment = Attachment(self.name, frames, timeout)
+        attachment = Attachment(self.name, self.selection, frames, timeout)
         try:
             self._require_same_ranks(group, str(attachment.welcome.info.shard or "all"))
             batch_size = self.adapt(attachment.welcome)
             self._require_same_source(state, attachment.welcome.epoch_info.identity)
-            self._require_fitting_mask(attachment.welcome.epoch_info)
+            require_fitting_mask(self._subset, attachment.welcome.epoch_info)
             reader = Reader(self.name, attachment, state, batch_size, group, slicing, options)
         except BaseException:
             attachment.detach()
@@ -138,18 +161,6 @@ class Connector:
                 f"{served} ranks. Serve it with --ranks {ranks}, or pass distributed=False"
             )
 
-    def _require_fitting_mask(self, epoch_info: replies.EpochInfo) -> None:
-        mask_length = self._subset.mask_length
-        if (
-            mask_length is not None
-            and not epoch_info.grows
-            and epoch_info.identity.split()[0] != str(mask_length)
-        ):
-            raise OptionError(
-                f"the subset has {mask_length} truths, and the stream {epoch_info.identity}. "
-                "Give one for each"
-            )
-
     def _require_same_source(self, state: ReaderState, identity: str) -> None:
         if state.source not in ("", identity):
             raise Error(
@@ -157,3 +168,15 @@ class Connector:
                 "so its samples have other numbers. Make a new consumer; classes= keeps the labels"
             )
         state.source = identity
+
+
+def require_fitting_mask(subset: Subset, epoch_info: replies.EpochInfo) -> None:
+    if (
+        subset.mask_length is not None
+        and not epoch_info.grows
+        and epoch_info.identity.split()[0] != str(subset.mask_length)
+    ):
+        raise OptionError(
+            f"the subset has {subset.mask_length} truths, and the stream {epoch_info.identity}. "
+            "Give one for each"
+        )

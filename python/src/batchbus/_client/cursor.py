@@ -6,6 +6,7 @@ import itertools
 import sys
 import time
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from batchbus._batch.assembly import BatchAssembly
 from batchbus._batch.fields import FieldSelection
@@ -15,12 +16,15 @@ from batchbus._client import producer_output
 from batchbus._client.attachment import Attachment
 from batchbus._client.notices import Notices
 from batchbus._client.reader_state import ReaderState
+from batchbus._client.selection import Selection
 from batchbus._errors import Error, FellBehind, OptionError, SkippedSampleWarning
 from batchbus._protocol import batch_encoding, replies, requests
 from batchbus._protocol.leases import lock
 
 # What is left of a sequential source until its end has come, and of requested batches.
 _UNKNOWN = sys.maxsize // 2
+
+_Answer = TypeVar("_Answer")
 
 
 class RowCursor:
@@ -33,6 +37,14 @@ class RowCursor:
         self.while_waiting: Callable[[], None] | None = None  # For an epoch's first offer.
         self.skipped = attachment.welcome.skipped
         self.samples = attachment.welcome.epoch_info.samples  # Of a whole epoch, bad ones too.
+        shard = attachment.welcome.info.shard
+        self.job_samples = None if shard is None else shard.job_samples  # Those of all nodes.
+        self.source_samples = 0  # As of the latest word of the server; 0 before any.
+        self._next_size: replies.EpochSize | None = None
+        self._sent = attachment.selection  # The one that the server has.
+        self._parts: list[bytes] = []
+        # Frames of the next epoch, which another rank has begun.
+        self._early: collections.deque[replies.Reply] = collections.deque()
         self._attachment = attachment
         self._notices = notices
         self._selection = selection
@@ -51,18 +63,54 @@ class RowCursor:
         return -(-samples // self._epoch_info.batch_size) if self.whole else samples
 
     def begin(self, memory: TensorMemory, state: ReaderState) -> None:
-        self._memory = memory
+        self._memory, self._state = memory, state
         self._epoch += 1
         self._rows_seen = 0
         self.take_seen()
         self._attachment.reading = True
-        self.rows_left = self.rows_of(self.samples or 0) if self._is_numbered else _UNKNOWN
-        had, least_pass = state.begin(self._attachment.welcome.info.shard is not None)
-        self._attachment.report(requests.samples(had) + requests.begin(self._epoch, least_pass))
+        self.rows_left = _UNKNOWN
+        request = state.begin(self._epoch, self._attachment.welcome.info.shard is not None)
+        wanted = self._attachment.selection if state.selection is None else state.selection
+        self._attachment.report(self._select(wanted) + request)
         self._attachment.link.drain(lock)
-        self._is_sized = not (had or self._epoch_info.grows)
+        self._is_sized = not self._is_numbered
         while not self._is_sized:
             self._handle(self._receive())
+
+    def _select(self, wanted: Selection) -> bytes:
+        sent, self._sent = self._sent, wanted
+        return b"" if wanted == sent else requests.payload(wanted.encode()) + requests.select()
+
+    def expect(self, size: replies.EpochSize, is_later: bool) -> None:
+        """Epochs have that size: from now on, or from the end of the one that is under way."""
+        self._next_size = size if is_later else None
+        if not is_later:
+            self._resize(size)
+
+    def _resize(self, size: replies.EpochSize) -> None:
+        self.samples, self.skipped = size.samples, size.skipped
+        self.job_samples = self.job_samples and size.job_samples
+        self.source_samples = max(self.source_samples, size.source_samples)
+
+    def ask(self, request: bytes, kind: type[_Answer]) -> tuple[_Answer, bytes]:
+        """Send a request between two epochs, and return its answer with the payload."""
+        self._attachment.report(request)
+        self._attachment.link.drain(lock)
+        while not isinstance(reply := self._attachment.link.receive(), kind):
+            if isinstance(reply, replies.Sized):
+                marks = replies.Part(self._take_payload())
+                self._early += [marks, reply] if reply.epoch > self._epoch else []
+            elif isinstance(reply, replies.Offer | replies.FellBehindNotice):
+                self._early += [reply] if reply.epoch > self._epoch else []
+            else:
+                self._handle(reply)
+        if isinstance(reply, replies.Looked):
+            self.source_samples = reply.source_samples
+        return reply, self._take_payload()
+
+    def _take_payload(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
 
     def end(self, completed: bool) -> None:
         """End the epoch, unless it has ended."""
@@ -72,6 +120,8 @@ class RowCursor:
             with lock:
                 self.release(rest)
                 self._attachment.report(requests.end(completed))
+            if self._next_size is not None:
+                self.expect(self._next_size, is_later=False)
 
     def take_seen(self) -> tuple[list[tuple[int, ...]], int | None]:
         """Return the bad samples and the highest pass of the offers since the last call."""
@@ -120,7 +170,7 @@ class RowCursor:
                     self._attachment.leases.release(part.block)
 
     def _receive(self) -> replies.Reply:
-        reply = self._attachment.link.poll()
+        reply = self._early.popleft() if self._early else self._attachment.link.poll()
         if reply is None:
             self._attachment.report()
             since_ns = time.monotonic_ns()
@@ -134,9 +184,10 @@ class RowCursor:
             self._take(reply)
         elif isinstance(reply, replies.FellBehindNotice) and reply.epoch == self._epoch:
             raise FellBehind(reply.message)
-        elif isinstance(reply, replies.Sized) and reply.epoch == self._epoch:
-            self._is_sized, self.samples = True, reply.samples
-            self.rows_left = self.rows_of(reply.owed)
+        elif isinstance(reply, replies.Part):
+            self._parts.append(reply.content)
+        elif isinstance(reply, replies.Sized):
+            self._take_size(reply, self._take_payload())
         elif isinstance(reply, replies.Skipped):
             self.skipped = reply.total
             if reply.message:
@@ -147,6 +198,12 @@ class RowCursor:
             self._notices.post(functools.partial(producer_output.show, reply))
         elif self.while_waiting is not None and not self._rows_seen:
             self.while_waiting()
+
+    def _take_size(self, size: replies.Sized, marks: bytes) -> None:
+        if size.epoch == self._epoch:
+            self._is_sized, self.rows_left = True, self.rows_of(size.owed)
+            self._resize(size.whole)
+            self._state.take_marks(marks)
 
     def _take(self, offer: replies.Offer) -> None:
         leases, sequential = self._attachment.leases, self._epoch_info.sequential

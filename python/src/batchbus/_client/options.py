@@ -24,6 +24,8 @@ class Options(TypedDict, total=False):
     fields: Fields | None
     batch_transform: Callable[[Any], Any] | None
     subset: Iterable[int] | Iterable[str] | None
+    shares: Sequence[float] | None
+    epoch_length: int | None
     pin_memory: bool | None
     device: object
     normalize: bool | tuple[Sequence[float], Sequence[float]] | None
@@ -50,9 +52,12 @@ def check_options(batch_size: int | None, options: Options) -> None:
     require_whole("offset", options.get("offset", 0), 0)
     if options.get("num_classes") is not None:
         require_whole("num_classes", options["num_classes"], 1, _MAX_CLASSES)
+    if options.get("epoch_length") is not None:
+        require_whole("epoch_length", options["epoch_length"], 1)
     expected: dict[str, tuple[Callable[[Any], bool], str]] = {
         "framework": (lambda value: value in ("torch", "numpy"), '"torch" or "numpy"'),
         "fields": (_are_fields, 'like ("image", "label") or {"x": "image"}'),
+        "shares": (_are_shares, "a number from 0 up for each source, and not all 0"),
         "batch_transform": (callable, "a function"),
         "pad_value": (_is_pad_value, 'a number, or like {"input_ids": 0, "labels": -100}'),
         "normalize": (_is_scaling, "True, or (mean, std) with a number for each channel"),
@@ -119,6 +124,10 @@ def _is_number(value: object) -> bool:
 
 def _is_alpha(value: Any) -> bool:
     return _is_number(value) and not isinstance(value, bool) and bool(0 <= value < np.inf)
+
+
+def _are_shares(value: Any) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and all(map(_is_alpha, value)) and any(value)
 
 
 def _are_fields(value: object) -> bool:

@@ -6,7 +6,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from batchbus._client.attachment import Attachment
 from batchbus._client.batch_maker import END, BatchFormat, BatchMaker, ReadyBatch
@@ -21,6 +21,8 @@ from batchbus._protocol import replies, requests
 from batchbus._protocol.leases import lock
 
 _CLOSE_PATIENCE_S = 2
+
+_Answer = TypeVar("_Answer")
 
 
 class Iteration:
@@ -60,8 +62,6 @@ class Reader:
         whole = _takes_whole_batches(name, welcome.epoch_info, batch_size)
         self.batch_size = batch_size or welcome.epoch_info.batch_size or None
         self._cursor = RowCursor(attachment, self._maker.selection, whole, self._notices)
-        shard = welcome.info.shard
-        self.job_samples = None if shard is None else shard.job_samples  # Those of all nodes.
         rules = SlicingRules(1 if whole else self.batch_size or 1, group, slicing)
         self._slicer = BatchSlicer(self._cursor, welcome.epoch_info, rules)
         self._current: Iteration | None = None
@@ -73,6 +73,36 @@ class Reader:
     @property
     def pass_number(self) -> int:
         return self._cursor.pass_number
+
+    @property
+    def job_samples(self) -> int | None:
+        """Those of an epoch on all nodes, if the job has several."""
+        return self._cursor.job_samples
+
+    @property
+    def source_samples(self) -> int:
+        return self._cursor.source_samples
+
+    def expect(self, size: replies.EpochSize, is_next: bool) -> None:
+        """The next epoch has that size, or else the one that the state is in."""
+        is_in_one = self._current is not None or self._state.is_in_an_epoch
+        self._cursor.expect(size, is_later=is_next and is_in_one)
+
+    def ask(self, request: bytes, kind: type[_Answer]) -> tuple[_Answer, bytes]:
+        """End any pass, and return the server's answer to that request, with its payload."""
+        self._require_own_process()
+        with self._read_lock:
+            self._require_open()
+            self._end_epoch()
+            return self._cursor.ask(request, kind)
+
+    def _require_own_process(self) -> None:
+        if self._attachment.inherited:
+            raise Error("this consumer belongs to the parent process. Make a new one after a fork")
+
+    def _require_open(self) -> None:
+        if self.is_closed:
+            raise StreamClosed("this consumer is closed. Make a new one")
 
     @property
     def is_lost(self) -> bool:
@@ -93,8 +123,7 @@ class Reader:
         """Return the next batch of that pass, or END."""
         if iteration.finished:
             return END
-        if self._attachment.inherited:
-            raise Error("this consumer belongs to the parent process. Make a new one after a fork")
+        self._require_own_process()
         with self._read_lock:
             starts = self._enter(iteration)
             try:
@@ -175,8 +204,7 @@ class Reader:
 
     def _enter(self, iteration: Iteration) -> bool:
         """Return whether that pass starts here."""
-        if self.is_closed:
-            raise StreamClosed("this consumer is closed. Make a new one")
+        self._require_open()
         if not iteration.started:
             self._end_epoch()
             iteration.started, self._current = True, iteration

@@ -1,6 +1,7 @@
 """Where a consumer is in its epochs. It outlasts a connection, and a checkpoint is a copy of it."""
 
 import base64
+import functools
 import itertools
 import warnings
 import zlib
@@ -10,13 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batchbus._client.selection import Selection, numbers_in
+from batchbus._client.trigger_log import TriggerLog
 from batchbus._errors import OptionError, users_frame
-from batchbus._protocol.replies import EpochInfo
+from batchbus._protocol import requests
+from batchbus._protocol.replies import EpochInfo, data_of
 
-_FORMAT = 1
-_MAX_BITMAP_BYTES = 1 << 28
+_FORMATS = (1, 2)  # A state is written in the first that can hold it.
+_MAX_BYTES = 2_000_000_000
 _MAX_PENDING = 4096
-_FIXED = ", in the fixed order"  # Follows the source in the identity of one node's stream.
+_SELECTIONS = ("selection", "next_selection")
 _NUMBERS = ("epoch", "batches", "first_pass", "next_pass")
 
 
@@ -26,6 +30,12 @@ class ReaderState:
         self.epoch = 0  # How many are complete.
         self.batches = 0  # Those of this epoch that have been handed over.
         self.resumes = False  # Whether the next pass goes on with this epoch.
+        # What the job has set for this epoch, and for the next. Without any, its options hold.
+        self.selection: Selection | None = None
+        self.next_selection: Selection | None = None
+        self.triggers: TriggerLog | None = None
+        # Whether the bitmap is the marks of a drawn epoch, which the next epoch goes on from.
+        self._has_marks = False
         self._first_pass = 0  # The passes of earlier epochs come before this one.
         self._next_pass = 0  # All passes so far come before this one.
         self._next_foreign_pass = 0  # All that another server gave come before this one.
@@ -41,16 +51,41 @@ class ReaderState:
     def has_begun(self) -> bool:
         return self.resumes or self._next_pass > 0
 
-    def begin(self, is_fixed: bool) -> tuple[bytes, int]:
-        """Start a pass. Return the samples to leave out, and the first pass that is surely new.
+    @property
+    def is_in_an_epoch(self) -> bool:
+        """Whether the next pass is the rest of one."""
+        return self.resumes and bool(self.batches if self._has_marks else self._bitmap())
 
-        In a fixed order, that pass is the very one that the epoch gets, on every node.
+    def begin(self, number: int, is_fixed: bool) -> bytes:
+        """Start a pass, and return its request.
+
+        In a fixed order, that names the very pass that the epoch gets, on every node.
         """
-        if self.resumes:
-            self.resumes = False
-            return self._bitmap(), self._first_pass
+        goes_on = self.is_in_an_epoch
+        if not self.resumes:
+            self._forget_epoch()
+        if not goes_on and self.next_selection is not None:
+            if self.next_selection != self.selection:
+                self._forget_marks()
+            self.selection, self.next_selection = self.next_selection, None
+        least_pass = self._first_pass if self.resumes or is_fixed else self._next_foreign_pass
+        self.resumes = False
+        request = requests.begin(number, least_pass, self._has_marks, goes_on)
+        return requests.payload(self._bitmap()) + request
+
+    def take_marks(self, marks: bytes) -> None:
+        """Take what the server has sent as an epoch begins: nothing, unless that is drawn."""
+        if marks:
+            self._done, self._pending, self._has_marks = np.frombuffer(marks, "uint8"), [], True
+        elif self._has_marks:
+            self._forget_marks()
+
+    def _forget_marks(self) -> None:
+        self._done, self._pending, self._has_marks = np.zeros(0, "uint8"), [], False
+
+    def abandon_epoch(self) -> None:
+        self.resumes = False
         self._forget_epoch()
-        return b"", self._first_pass if is_fixed else self._next_foreign_pass
 
     @property
     def next_pass(self) -> int:
@@ -77,7 +112,8 @@ class ReaderState:
 
     def _forget_epoch(self) -> None:
         self.batches, self._first_pass = 0, self._next_pass
-        self._done, self._pending = np.zeros(0, "uint8"), []
+        if not self._has_marks:
+            self._forget_marks()
 
     def _flush_pending(self) -> None:
         samples = np.fromiter(itertools.chain.from_iterable(self._pending), "int64")
@@ -93,8 +129,7 @@ class ReaderState:
 
     def has(self, samples: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Tell of each sample whether it is done."""
-        self._flush_pending()
-        return np.isin(samples, np.flatnonzero(np.unpackbits(self._done, bitorder="little")))
+        return np.isin(samples, numbers_in(self._bitmap()))
 
     def count(self) -> int:
         """Return the samples of this epoch that are done."""
@@ -102,31 +137,64 @@ class ReaderState:
 
     def to_dict(self) -> dict[str, Any]:
         numbers = (self.epoch, self.batches, self._first_pass, self._next_pass)
-        done = base64.b64encode(zlib.compress(self._bitmap(), 1)).decode()
         named = dict(zip(_NUMBERS, numbers, strict=True))
-        return {"format": _FORMAT, "source": self.source, **named, "had": done}
+        more: dict[str, Any] = {"marks": 1} if self._has_marks else {}
+        for key in _SELECTIONS:
+            if (selection := getattr(self, key)) is not None:
+                more[key] = _pack_selection(selection)
+        if (log := self.triggers) is not None:
+            more["trigger_ends"] = _pack(np.array(log.ends, "<i4").tobytes())
+            more |= {"trigger_ms": log.since_ms, "trigger_epoch": log.first_epoch}
+            more["trigger_samples"] = _pack(log.bitmap)
+        head = {"format": _FORMATS[bool(more)], "source": self.source}
+        return {**head, **named, "had": _pack(self._bitmap()), **more}
 
     @staticmethod
-    def parse(state: Mapping[str, Any]) -> "ReaderState":
-        numbers, done = _parse(state)
+    def parse(state: Any) -> "ReaderState":
+        damaged = OptionError("this is not a whole state from state_dict(). Use another checkpoint")
+        if not isinstance(state, Mapping) or not isinstance(state.get("format"), int):
+            raise damaged
+        if state["format"] not in _FORMATS:
+            raise OptionError(
+                f"the state has format {state['format']}, and this release reads up to "
+                f"{_FORMATS[-1]}. Upgrade Batchbus"
+            )
         parsed = ReaderState()
-        parsed.source = str(state["source"])
-        parsed.epoch, parsed.batches, parsed._first_pass, parsed._next_pass = numbers
-        parsed._done = np.frombuffer(done, "uint8")
+        try:
+            parsed._read(state)
+        except (KeyError, TypeError, ValueError, zlib.error):
+            raise damaged from None
         parsed.lose_server()
         return parsed
+
+    def _read(self, state: Mapping[str, Any]) -> None:
+        self.source = str(state["source"])
+        numbers = (_number(state[name]) for name in _NUMBERS)
+        self.epoch, self.batches, self._first_pass, self._next_pass = numbers
+        self._done = np.frombuffer(_unpack(state["had"]), "uint8")
+        self._has_marks = "marks" in state
+        self.selection, self.next_selection = (
+            Selection.decode(_unpack(state[key])) if key in state else None for key in _SELECTIONS
+        )
+        if "trigger_ends" in state:
+            self.triggers = TriggerLog(
+                tuple(np.frombuffer(_unpack(state["trigger_ends"]), "<i4").tolist()),
+                _number(state["trigger_ms"]),
+                _number(state["trigger_epoch"]),
+                _unpack(state["trigger_samples"]),
+                is_restored=True,
+            )
 
     @staticmethod
     def of(state: Mapping[str, Any], epoch_info: EpochInfo) -> "ReaderState":
         parsed = ReaderState.parse(state)
         state = {**state, "source": epoch_info.in_full(state["source"])}
-        theirs, ours = (
-            str(each).partition(_FIXED)[0] for each in (state["source"], epoch_info.identity)
-        )
-        if theirs == ours and state["source"] != epoch_info.identity and len(parsed._done):
+        theirs, ours = data_of(str(state["source"])), epoch_info.data
+        if theirs == ours and state["source"] != epoch_info.identity and parsed.is_in_an_epoch:
             raise OptionError(
                 "in the middle of an epoch, a job on several nodes resumes only on several, with "
-                "the same seed, and a job on one only on one. Use a state from an epoch's end"
+                "the same seed, and under bucket_by with as many ranks and the same batch size. A "
+                "job on one node resumes only on one. Use a state from an epoch's end"
             )
         if theirs != ours:
             raise OptionError(
@@ -146,22 +214,24 @@ class ReaderState:
         return parsed
 
 
-def _parse(state: Any) -> tuple[list[int], bytes]:
-    damaged = OptionError("this is not a whole state from state_dict(). Use another checkpoint")
-    if not isinstance(state, Mapping) or not isinstance(state.get("format"), int):
-        raise damaged
-    if state["format"] != _FORMAT:
-        raise OptionError(
-            f"the state has format {state['format']}, and this release reads {_FORMAT}. "
-            "Upgrade Batchbus"
-        )
-    try:
-        numbers = [state[name] for name in _NUMBERS]
-        inflater = zlib.decompressobj()
-        done = inflater.decompress(base64.b64decode(state["had"]), _MAX_BITMAP_BYTES)
-    except (KeyError, TypeError, ValueError, zlib.error):
-        raise damaged from None
-    are_sound = all(isinstance(number, int) and 0 <= number < 2**48 for number in numbers)
-    if not (are_sound and inflater.eof and "source" in state):
-        raise damaged
-    return numbers, done
+def _number(value: object) -> int:
+    if not isinstance(value, int) or not 0 <= value < 2**48:
+        raise ValueError
+    return value
+
+
+def _pack(content: bytes) -> str:
+    return base64.b64encode(zlib.compress(content, 1)).decode()
+
+
+@functools.lru_cache(len(_SELECTIONS))  # A job may save many states with millions of weights.
+def _pack_selection(selection: Selection) -> str:
+    return _pack(selection.encode())
+
+
+def _unpack(packed: str) -> bytes:
+    inflater = zlib.decompressobj()
+    content = inflater.decompress(base64.b64decode(packed), _MAX_BYTES)
+    if not inflater.eof:
+        raise ValueError
+    return content

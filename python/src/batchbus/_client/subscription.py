@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from typing import Any
+from typing import Any, TypeVar
 
 from batchbus._client import rank_detection
 from batchbus._client.batch_maker import END, BatchFormat
@@ -10,10 +10,13 @@ from batchbus._client.connector import Connector
 from batchbus._client.reader import Iteration, Reader
 from batchbus._client.reader_state import ReaderState
 from batchbus._client.seeding import PassHistory, PendingSeeds
-from batchbus._errors import Error, StreamFailed
+from batchbus._client.selection import Selection
+from batchbus._errors import Error, StreamClosed, StreamFailed
 from batchbus._protocol import queries
 
 _MAX_LOSSES_IN_A_ROW = 3
+
+_Answer = TypeVar("_Answer")
 
 
 class Subscription:
@@ -39,6 +42,48 @@ class Subscription:
         self._finalizer.detach()
         self.reader.close()
         self._use(reader)
+        self._measure()
+
+    def _measure(self, may_have_other_size: bool = False) -> None:
+        """Tell the reader the size of the epochs that the job has selected."""
+        reader, state = self.reader, self.state
+        if may_have_other_size or state.selection is not None:
+            current = self.connector.selection if state.selection is None else state.selection
+            reader.expect(self.connector.measure(current, reader.group.node_ranks), is_next=False)
+        if state.next_selection is not None:
+            self.select(state.next_selection)
+
+    @property
+    def next_selection(self) -> Selection:
+        """What its next whole epoch holds."""
+        choices = self.state.next_selection, self.state.selection, self.connector.selection
+        return next(each for each in choices if each is not None)
+
+    def select(self, selection: Selection) -> None:
+        if self.reader.is_closed:
+            raise StreamClosed("this consumer is closed. Make a new one")
+        size = self.connector.measure(selection, self.reader.group.node_ranks)
+        self.reader.expect(size, is_next=True)
+        self.state.next_selection = selection
+
+    def restore(self, state: ReaderState) -> None:
+        if state.selection is None and state.next_selection is None:
+            state.next_selection = self.state.next_selection
+        had_selection = self.state.selection is not None
+        self.reader.restore(state)
+        self._measure(had_selection)
+
+    def ask(self, request: bytes, kind: type[_Answer]) -> tuple[_Answer, bytes]:
+        """End any pass, and return the server's answer to that request, with its payload."""
+        if not self._is_group_final:
+            self._finalize_group()
+        losses = 0
+        while True:
+            try:
+                return self.reader.ask(request, kind)
+            except StreamFailed as error:
+                losses += 1
+                self._reconnect(error, losses)
 
     def move(self) -> None:
         """Leave its stream between two passes, for the one that the connector now locates."""
@@ -93,11 +138,16 @@ class Subscription:
                 return self.reader.read(iteration, form)
             except StreamFailed as error:
                 losses += 1
-                if not self.reader.can_be_replaced or losses > _MAX_LOSSES_IN_A_ROW:
-                    raise
-                self._replace_reader(self.connector.reconnect(self.reader, self.state, error))
-            self.state.lose_server()
+                self._reconnect(error, losses, resumes=True)
             iteration.started = False
+
+    def _reconnect(self, cause: StreamFailed, losses: int, resumes: bool = False) -> None:
+        if not self.reader.can_be_replaced or losses > _MAX_LOSSES_IN_A_ROW:
+            raise cause
+        reader = self.connector.reconnect(self.reader, self.state, cause)
+        self.state.avoid_passes_before(self.state.next_pass)
+        self.state.resumes |= resumes
+        self._replace_reader(reader)
 
     def _summary(self) -> str:
         reader, state, shard = self.reader, self.state, self.reader.welcome.info.shard

@@ -23,7 +23,6 @@ from batchbus._protocol import queries, replies
 _FROM_FILES = ("recipe", "model", "weights")
 _OF_RECIPE = ("recipe", "recipe-json", "size")
 _DIFFERENCES_SHOWN = 3
-_FIXED = ", in the fixed order"  # Follows the source in the identity of one node's stream.
 # They decide which server a remote name means. Endpoints.java has the same list.
 _ENDPOINTS = (
     "HF_ENDPOINT",
@@ -166,7 +165,7 @@ class StreamFinder:
             for name in _FROM_FILES
             if first.settings.get(name) != welcome.settings.get(name)
         ]
-        had, has = (each.epoch_info.identity.partition(_FIXED)[0] for each in (first, welcome))
+        had, has = first.epoch_info.data, welcome.epoch_info.data
         if had != has:
             changes.append(f"its source (it had {had}, and has come back with {has})")
         if changes:

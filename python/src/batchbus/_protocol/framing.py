@@ -3,15 +3,15 @@
 import builtins
 import struct
 
-VERSION = 2
+VERSION = 3
 
 HELLO, ATTACH, BEGIN, PROGRESS, END, DETACH, DESCRIBE = range(1, 8)
-PRODUCE, GROW, FILLED, PULSE, QUIT, SAMPLES, IMPORT = range(9, 16)
+PRODUCE, GROW, FILLED, PULSE, QUIT, PART, IMPORT = range(9, 16)
 SEED, WANT, RETIRE, CRASHED, OUTPUT = range(16, 21)
-COMPARE, LIST_LABELS, FETCH = range(21, 24)
+COMPARE, LIST_LABELS, FETCH, SELECT, MEASURE, LOOK, PICK = range(21, 28)
 CLOSED, WELCOME, OFFER, SKIPPED, HEARTBEAT, STATUS = range(64, 70)
 FELL_BEHIND, FILL, GROWN, SIZED, ORPHANED, IMPORTED, WARNING = range(70, 77)
-COMPARED, LABELS, LABEL_SETS, FETCHED = range(77, 81)
+COMPARED, LABELS, LABEL_SETS, FETCHED, MEASURED, LOOKED, PICKED = range(77, 84)
 
 U32 = struct.Struct("<I")
 
@@ -40,8 +40,8 @@ class BodyReader:
     def numbers(self, code: str) -> list[int]:
         return [self.number(code) for _ in range(self.number("I"))]
 
-    def bytes(self) -> builtins.bytes:
-        length = self.number("I")
+    def bytes(self, item_size: int = 1) -> builtins.bytes:
+        length = self.number("I") * item_size
         value: builtins.bytes = struct.unpack_from(f"{length}s", self._data, self._at)[0]
         self._at += length
         return value

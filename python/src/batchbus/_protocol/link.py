@@ -39,7 +39,7 @@ class ServerLink:
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
         self._received = bytearray()
-        self._unsent = b""
+        self._unsent: bytes | memoryview = b""
         self._descriptor: int | None = None
         self._welcomed = False
         self._closed_reply: replies.Closed | None = None
@@ -51,9 +51,11 @@ class ServerLink:
     def send(self, frames: bytes) -> None:
         """Send what fits. The rest goes first at the next call."""
         # Cleared beforehand: a KeyboardInterrupt just after the send must not repeat the bytes.
-        data, self._unsent = self._unsent + frames, b""
+        data = b"".join((self._unsent, frames)) if frames else self._unsent
+        self._unsent = b""
         try:
-            self._unsent = data[self._socket.send(data, socket.MSG_NOSIGNAL) :]
+            if (sent := self._socket.send(data, socket.MSG_NOSIGNAL)) < len(data):
+                self._unsent = memoryview(data)[sent:]
         except BlockingIOError:
             self._unsent = data
         except OSError:

@@ -56,6 +56,11 @@ def compare(name: str, spec: bytes, adds: bool = False) -> tuple[replies.Compare
         return ask(link, requests.compare(spec, adds), replies.Compared), pid
 
 
+def measure(name: str, selection: bytes, mixing: requests.Mixing) -> replies.Measured:
+    with connect(name) as (link, _):
+        return ask(link, requests.payload(selection) + requests.measure(mixing), replies.Measured)
+
+
 def labels(name: str) -> tuple[str, list[str], list[Any]]:
     """Return the stream's identity, the names of its classes, and each sample's label or labels."""
     classes: list[str] = []

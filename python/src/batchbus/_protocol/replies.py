@@ -68,12 +68,21 @@ class EpochInfo(NamedTuple):
         """Whether each consumer says which batches it wants."""
         return not self.sequential and self.samples is None
 
+    @property
+    def data(self) -> str:
+        """The identity without the order of one node's stream."""
+        return data_of(self.identity)
+
     def in_full(self, stored: object) -> object:
         """Complete a stored state's source, which may lack the checksum of the labels."""
         both = re.match(r"(\d+ samples #[0-9a-f]{8})/[0-9a-f]{8}", self.identity)
         if both is None or not isinstance(stored, str):
             return stored
         return re.sub(f"^{both[1]}(?!/)", both[0], stored)
+
+
+def data_of(identity: str) -> str:
+    return identity.partition(", in the fixed order")[0]
 
 
 class Shard(NamedTuple):
@@ -99,6 +108,7 @@ class StreamInfo(NamedTuple):
     deviation: list[float]
     device: Device
     shard: Shard | None
+    sources: list[str]  # Their names, if the stream is a mixture.
 
 
 class Welcome(NamedTuple):
@@ -130,10 +140,37 @@ class Offer(NamedTuple):
     padding: tuple[int, ...]  # Those of the picks that repeat a sample, to keep nodes in step.
 
 
+class EpochSize(NamedTuple):
+    samples: int  # Those of a whole epoch on this node, bad ones too.
+    job_samples: int  # Those on all nodes.
+    skipped: int
+    source_samples: int
+
+
+class Part(NamedTuple):
+    """The next bytes of the payload of a later reply."""
+
+    content: bytes
+
+
 class Sized(NamedTuple):
     epoch: int
-    samples: int
+    whole: EpochSize
     owed: int
+
+
+class Measured(NamedTuple):
+    size: EpochSize
+    refusal: str
+
+
+class Looked(NamedTuple):
+    source_samples: int
+    trigger_end: int
+
+
+class Picked(NamedTuple):
+    refusal: str
 
 
 class Imported(NamedTuple):
@@ -232,7 +269,11 @@ Reply = (
     | FellBehindNotice
     | Fill
     | Grown
+    | Part
     | Sized
+    | Measured
+    | Looked
+    | Picked
     | Orphaned
     | Imported
     | Fetched

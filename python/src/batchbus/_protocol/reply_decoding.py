@@ -82,9 +82,14 @@ def _info(body: BodyReader) -> replies.StreamInfo:
     mean, deviation = ([*map(float, body.numbers("d"))] for _ in range(2))
     device = replies.Device[body.text()]
     shard = replies.Shard._make(map(body.number, "IIIQ?")) if body.number("I") else None
+    sources = [body.text() for _ in range(body.number("I"))]
     return replies.StreamInfo(
-        seed, first_pass, mix_seed, roles, classes, mean, deviation, device, shard
+        seed, first_pass, mix_seed, roles, classes, mean, deviation, device, shard, sources
     )
+
+
+def _size(body: BodyReader) -> replies.EpochSize:
+    return replies.EpochSize._make(map(body.number, "QQQQ"))
 
 
 def _status(body: BodyReader) -> replies.Status:
@@ -119,7 +124,11 @@ _READERS: dict[int, Callable[[BodyReader], Reply]] = {
         b.text(),
     ),
     framing.GROWN: lambda b: replies.Grown(b.number("Q")),
-    framing.SIZED: lambda b: replies.Sized(*map(b.number, "IQQ")),
+    framing.SIZED: lambda b: replies.Sized(b.number("I"), _size(b), b.number("Q")),
+    framing.PART: lambda b: replies.Part(b.bytes()),
+    framing.MEASURED: lambda b: replies.Measured(_size(b), b.text()),
+    framing.LOOKED: lambda b: replies.Looked(b.number("I"), b.number("I")),
+    framing.PICKED: lambda b: replies.Picked(b.text()),
     framing.SKIPPED: lambda b: replies.Skipped(b.number("Q"), b.text()),
     framing.OUTPUT: lambda b: replies.Output(b.text(), b.text()),
     framing.WARNING: lambda b: replies.Warned(b.text()),

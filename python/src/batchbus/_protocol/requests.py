@@ -27,13 +27,24 @@ class Slicing(NamedTuple):
     drop_last: bool
 
 
+class Mixing(NamedTuple):
+    """How the sources of a mixture make an epoch. Nothing, or 0, leaves it to the stream."""
+
+    shares: Sequence[float] = ()
+    epoch_length: int = 0
+
+    def encode(self) -> bytes:
+        count = len(self.shares)
+        return struct.pack(f"<I{count}dI", count, *self.shares, self.epoch_length)
+
+
 class Attach(NamedTuple):
     batch_size: int
     joins_now: bool
     group: Group
     slicing: Slicing
     timeout_ms: int
-    classes: Sequence[str]
+    mixing: Mixing
     epochs: int
     client: str = "python"
 
@@ -43,21 +54,39 @@ def hello() -> bytes:
 
 
 def attach(request: Attach) -> bytes:
-    batch_size, joins_now, group, slicing, timeout_ms, classes, epochs, client = request
+    batch_size, joins_now, group, slicing, timeout_ms, mixing, epochs, client = request
     body = struct.pack("<I?", batch_size, joins_now) + text(client)
     body += text(group.name) + struct.pack("<III", group.rank, group.size, timeout_ms)
-    body += struct.pack("<IQ?I", *slicing, len(classes))
-    return frame(framing.ATTACH, body + b"".join(map(text, classes)) + U32.pack(epochs))
+    body += struct.pack("<IQ?", *slicing)
+    return frame(framing.ATTACH, body + mixing.encode() + U32.pack(epochs))
 
 
-def samples(bitmap: bytes) -> bytes:
-    starts = range(0, len(bitmap), _BYTES_PER_PART)
-    parts = (bitmap[start : start + _BYTES_PER_PART] for start in starts)
-    return b"".join(frame(framing.SAMPLES, U32.pack(len(part)) + part) for part in parts)
+def payload(content: bytes) -> bytes:
+    """Return the frames that bring those bytes to the next request."""
+    starts = range(0, len(content), _BYTES_PER_PART)
+    parts = (content[start : start + _BYTES_PER_PART] for start in starts)
+    return b"".join(frame(framing.PART, U32.pack(len(part)) + part) for part in parts)
 
 
-def begin(epoch: int, least_pass: int) -> bytes:
-    return frame(framing.BEGIN, struct.pack("<IQ", epoch, least_pass))
+def begin(epoch: int, least_pass: int, has_marks: bool, resumes: bool) -> bytes:
+    return frame(framing.BEGIN, struct.pack("<IQ??", epoch, least_pass, has_marks, resumes))
+
+
+def select() -> bytes:
+    return frame(framing.SELECT)
+
+
+def measure(mixing: Mixing) -> bytes:
+    return frame(framing.MEASURE, mixing.encode())
+
+
+def look(trigger_end: int) -> bytes:
+    return frame(framing.LOOK, U32.pack(trigger_end))
+
+
+def pick(bounds: Sequence[int], limit: int = 0, keep: str = "NEWEST", seed: int = 0) -> bytes:
+    body = struct.pack(f"<I{len(bounds)}II", len(bounds), *bounds, limit)
+    return frame(framing.PICK, body + text(keep) + struct.pack("<Q", seed))
 
 
 def progress(taken: int, waited_ns: int, busy_elsewhere: bool, released: Sequence[int]) -> bytes:

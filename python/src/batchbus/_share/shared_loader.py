@@ -144,6 +144,11 @@ class LoaderProxy(Consumer):
     def batch_sampler(self) -> Any:  # type: ignore[override]
         return getattr(self._batchbus.own, "batch_sampler", None)
 
+    # Under share(), the user's sampler selects. These names are left to the loader's own class.
+    set_subset: Any = property(lambda self: self._batchbus.own.set_subset)
+    set_weights: Any = property(lambda self: self._batchbus.own.set_weights)
+    triggers: Any = property(lambda self: self._batchbus.own.triggers)
+
     def stats(self) -> dict[str, Any]:
         return self._batchbus.switcher.stats()
 

@@ -46,7 +46,7 @@ class ArchitectureTest {
         "pipeline",
         "serve",
         "cli");
-    requireLayers("io.batchbus.planner.", "plan", "order lease", "free lockstep shard");
+    requireLayers("io.batchbus.planner.", "order", "draw", "plan", "lease", "free lockstep shard");
     requireLayers(
         "io.batchbus.server.",
         "connection pool",

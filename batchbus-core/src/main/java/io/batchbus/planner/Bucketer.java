@@ -4,6 +4,7 @@ import io.batchbus.planner.lease.BlockTable;
 import io.batchbus.planner.lease.ConsumerLeases;
 import io.batchbus.planner.lease.ConsumerLeases.Lease;
 import io.batchbus.planner.plan.Action;
+import io.batchbus.planner.plan.Demand;
 import io.batchbus.planner.plan.Plan;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -13,6 +14,7 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.function.ToDoubleFunction;
 import java.util.stream.IntStream;
 
@@ -21,7 +23,8 @@ import java.util.stream.IntStream;
  *
  * <p>A batch is the oldest row of a window, and the rows there that are most like it. The oldest is
  * as random as the stream's order, and so is the order of the batches. Each consumer has its own
- * window over blocks that all share, so their batch sizes may differ.
+ * window over blocks that all share, so their batch sizes may differ. In a fixed order, the {@link
+ * ChunkSorter} makes the batches.
  */
 final class Bucketer {
   private final Plan plan;
@@ -45,6 +48,9 @@ final class Bucketer {
 
   /** Takes what is to be offered next out of the pending leases; nothing if that must wait. */
   List<Lease> next(ConsumerLeases leases) {
+    if (leases.chunks.isPresent()) {
+      return nextChunk(leases, leases.chunks.get());
+    }
     int ahead = plan.blocksAhead(leases.batchSize);
     int size =
         (int) Math.max(ahead / 2 + 1, ahead - (long) plan.bufferBatches() * leases.batchSize);
@@ -60,17 +66,41 @@ final class Bucketer {
         return List.of();
       }
     }
-    Map<Integer, Double> own = Objects.requireNonNull(keys.get(leases.recipe));
-    ToDoubleFunction<Lease> key = lease -> Objects.requireNonNull(own.get(lease.block()));
+
     boolean isLast = leases.owed == 0 && window.size() == leases.pending.size();
-    List<Lease> chosen = new Window(leases, window, key).take(isLast);
+    List<Lease> chosen = new Window(leases, window, keyOf(leases)).take(isLast);
     BitSet taken = new BitSet();
     chosen.forEach(lease -> taken.set(lease.block()));
     leases.pending.removeIf(lease -> taken.get(lease.block()));
+    return numbered(leases, chosen);
+  }
+
+  private List<Lease> nextChunk(ConsumerLeases leases, Demand.Chunks chunks) {
+    long size = Math.min(plan.chunkRows(leases.batchSize), leases.owed + leases.pending.size());
+    if (size == 0 || leases.pending.size() < size) {
+      return List.of();
+    }
+    List<Lease> chunk = leases.pending.stream().limit(size).toList();
+    if (chunk.stream().anyMatch(lease -> blocks.isPreparing(lease.block(), leases.recipe))) {
+      return List.of();
+    }
+    chunk.forEach(_ -> leases.pending.remove());
+    List<Lease> sorted = new ChunkSorter(chunks, leases.batchSize, keyOf(leases)).sort(chunk);
+    sorted.subList(0, chunks.done()).forEach(lease -> blocks.release(lease.block()));
+    leases.chunks = Optional.of(new Demand.Chunks(chunks.ranks(), chunks.seed(), 0));
+    return numbered(leases, sorted.subList(chunks.done(), sorted.size()));
+  }
+
+  private ToDoubleFunction<Lease> keyOf(ConsumerLeases leases) {
+    Map<Integer, Double> own = Objects.requireNonNull(keys.get(leases.recipe));
+    return lease -> Objects.requireNonNull(own.get(lease.block()));
+  }
+
+  private static List<Lease> numbered(ConsumerLeases leases, List<Lease> chosen) {
     long remaining = leases.owed + leases.pending.size() + chosen.size();
     List<Lease> offers = new ArrayList<>();
     for (Lease lease : chosen) {
-      offers.add(new Lease(lease.block(), lease.samples(), --remaining));
+      offers.add(new Lease(lease.block(), lease.samples(), lease.marks(), --remaining));
     }
     return offers;
   }

@@ -1,5 +1,6 @@
 package io.batchbus.planner;
 
+import io.batchbus.planner.draw.DrawnEpoch;
 import io.batchbus.planner.free.FreePace;
 import io.batchbus.planner.lease.BlockTable;
 import io.batchbus.planner.lease.ConsumerLeases;
@@ -88,6 +89,11 @@ public final class Planner {
         .orElse(samples);
   }
 
+  /** From its next epoch on, that is the consumer's subset. */
+  public void select(int consumer, Optional<BitSet> subset) {
+    heardFrom(consumer).subset = intern(subset);
+  }
+
   /** The source now has that many samples. */
   public void grow(int size) {
     if (size > this.size) {
@@ -105,7 +111,9 @@ public final class Planner {
     leases.freePlaces = 0;
     leases.leastPass = demand.leastPass();
     leases.want(samples, size);
-    leases.owed -= dropped(leases.owed);
+    leases.drawn = demand.drawn();
+    leases.chunks = demand.chunks();
+    leases.owed = demand.drawn().map(DrawnEpoch::owed).orElse(leases.owed - dropped(leases.owed));
     leases.moved(nowNs);
     pace.begin(leases);
   }
@@ -250,13 +258,14 @@ public final class Planner {
         leases.id,
         lease.block(),
         lease.samples(),
+        lease.marks(),
         lease.remaining(),
         blocks.isViewable(lease.block()));
   }
 
   private Action.Prepare orderOf(int block, int recipe) {
     Action.Prepare content = Objects.requireNonNull(contents.get(block));
-    return new Action.Prepare(block, content.pass(), content.samples(), recipe);
+    return new Action.Prepare(block, content.pass(), content.samples(), recipe, content.sampler());
   }
 
   /**

@@ -8,6 +8,7 @@ import org.jspecify.annotations.Nullable;
 /** Frames over a socket. Nothing here blocks: what does not fit waits for the next flush. */
 public final class Connection implements AutoCloseable {
   private static final int FIRST_BUFFER_BYTES = 4096;
+  private static final int MAX_PAYLOAD_BYTES = 1 << 28;
 
   private final UnixSocket socket;
   private ByteBuffer input = ByteBuffer.allocateDirect(FIRST_BUFFER_BYTES).flip();
@@ -15,6 +16,7 @@ public final class Connection implements AutoCloseable {
   private @Nullable Descriptor toSend;
   private @Nullable Descriptor received;
   private boolean peerGone;
+  private long payloadBytes;
 
   public Connection(UnixSocket socket) {
     this.socket = socket;
@@ -30,6 +32,12 @@ public final class Connection implements AutoCloseable {
       output = ByteBuffer.allocateDirect(2 * output.capacity() + bytes.length).put(output.flip());
     }
     output.put(bytes);
+    payloadBytes += frame instanceof Frame.Part ? bytes.length : 0;
+  }
+
+  /** Returns whether over that much is queued, apart from the latest payloads. */
+  public boolean isBackedUp(int bytes) {
+    return output.position() > bytes + Math.min(payloadBytes, MAX_PAYLOAD_BYTES);
   }
 
   /** Queues a frame with a descriptor, which arrives no later than it and stays the caller's. */
@@ -53,6 +61,7 @@ public final class Connection implements AutoCloseable {
       toSend = null;
     }
     output.compact();
+    payloadBytes = Math.min(payloadBytes, output.position());
   }
 
   /** Reads from the socket once. Call it when {@link #next} has returned null. */

@@ -10,7 +10,7 @@ import java.util.OptionalLong;
  * @param rows whether its batches may be split and joined
  * @param batches those of the producer, in an epoch
  * @param batchSize that of the producer; 0 if it is unknown
- * @param grows whether each epoch starts with its size
+ * @param grows whether the source may gain samples
  * @param identity equal for sources whose samples have the same numbers
  */
 public record EpochInfo(
@@ -25,6 +25,10 @@ public record EpochInfo(
   /** Returns whether each consumer requests its batches. Their samples then have no numbers. */
   public boolean takesRequests() {
     return !sequential && samples.isEmpty();
+  }
+
+  public boolean isNumbered() {
+    return !sequential && samples.isPresent();
   }
 
   /** Returns how many of the producer's batches that many samples make. */

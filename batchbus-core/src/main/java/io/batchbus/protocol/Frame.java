@@ -1,5 +1,6 @@
 package io.batchbus.protocol;
 
+import io.batchbus.Keep;
 import io.batchbus.source.RowSchema;
 import java.nio.ByteBuffer;
 import java.util.List;
@@ -8,7 +9,7 @@ import java.util.stream.IntStream;
 
 /** One message on a stream's socket. {@code docs/protocol.md} gives the bytes and the rules. */
 public sealed interface Frame {
-  int VERSION = 2;
+  int VERSION = 3;
 
   /** A frame from a client. */
   sealed interface Request extends Frame {}
@@ -25,13 +26,11 @@ public sealed interface Frame {
   /** Opens every connection. */
   record Hello(int version) implements Request {}
 
-  /**
-   * The next bytes of a set of samples, a bit for each, that the next Attach or Begin refers to.
-   */
-  record Samples(ByteBuffer bits) implements Request {}
+  /** The next bytes of a {@link Payload}. */
+  record Part(ByteBuffer bytes) implements Request, Reply {}
 
   /**
-   * Makes this connection a consumer: of the samples sent before, if any, or of those classes.
+   * Makes this connection a consumer of the {@link Selection} in its payload.
    *
    * @param batchSize 0 for that of the producer
    * @param epochs those that it completed before it lost its server
@@ -42,9 +41,59 @@ public sealed interface Frame {
       String client,
       Group group,
       Slicing slicing,
-      List<String> classes,
+      Mixing mixing,
       int epochs)
       implements Request {}
+
+  /**
+   * How the sources of a mixture make an epoch.
+   *
+   * @param shares one for each source; none leaves them to the stream
+   * @param epochLength 0 leaves it to the stream
+   */
+  record Mixing(List<Double> shares, int epochLength) {
+    public static final Mixing NONE = new Mixing(List.of(), 0);
+  }
+
+  /** From the consumer's next {@link Begin} on, the payload is its {@link Selection}. */
+  record Select() implements FromConsumer {}
+
+  /** Asks what the {@link Selection} in its payload would give. */
+  record Measure(Mixing mixing) implements Request {}
+
+  /** Answers {@link Measure}. The size means nothing if there is a refusal. */
+  record Measured(EpochSize size, String refusal) implements Reply {}
+
+  /**
+   * The size of a whole epoch.
+   *
+   * @param samples those on this node, bad ones too
+   * @param jobSamples those on all nodes
+   * @param skipped by how many bad samples it is short
+   * @param sourceSamples all that the source has
+   */
+  record EpochSize(long samples, long jobSamples, long skipped, long sourceSamples) {}
+
+  /**
+   * Ends any epoch, and once all ranks have sent it, looks for new samples.
+   *
+   * @param triggerEnd 0, or the number of samples at which this rank would have a trigger fire
+   */
+  record Look(int triggerEnd) implements FromConsumer {}
+
+  /** Answers {@link Look}, with rank 0's trigger. If there is one, the server has not looked. */
+  record Looked(int sourceSamples, int triggerEnd) implements Reply {}
+
+  /**
+   * Asks for a trigger's training set, of the subset that the consumer attached with.
+   *
+   * @param bounds the first sample of each trigger in the window, and then the end of the last
+   * @param limit 0 for none
+   */
+  record Pick(List<Integer> bounds, int limit, Keep keep, long seed) implements FromConsumer {}
+
+  /** Answers {@link Pick}. Unless it refuses, its payload has a bit for each sample. */
+  record Picked(String refusal) implements Reply {}
 
   /**
    * Before {@link Attach}: the pass at which the stream starts again if nobody else is attached.
@@ -68,12 +117,16 @@ public sealed interface Frame {
   record Slicing(int offset, long reorderSeed, boolean dropsLast) {}
 
   /**
-   * Starts an epoch, without the samples sent before. The consumer counts its epochs, and the
-   * offers repeat the number.
+   * Starts an epoch. Its payload has a bit for each sample that the consumer has had of that. The
+   * consumer counts its epochs, and the offers repeat the number.
    *
    * @param leastPass earlier passes may hold augmentations that it got from another server
+   * @param hasMarks whether the payload is the marks of a drawn epoch instead
+   * @param resumes whether the consumer has had any of this epoch. If not, marks are of the one
+   *     before
    */
-  record Begin(int epoch, long leastPass) implements FromConsumer {}
+  record Begin(int epoch, long leastPass, boolean hasMarks, boolean resumes)
+      implements FromConsumer {}
 
   /**
    * Counts the offers taken and the time waited on this connection, and ends leases. Also the
@@ -235,8 +288,8 @@ public sealed interface Frame {
   /** Answers {@link Grow}. */
   record Grown(long offset) implements Reply {}
 
-  /** Opens an epoch that resumes, or whose source grows: the size of a whole one, and of this. */
-  record Sized(int epoch, long samples, long owed) implements Reply {}
+  /** Opens an epoch of numbered samples. If that is drawn, the payload is its marks. */
+  record Sized(int epoch, EpochSize whole, long owed) implements Reply {}
 
   /** The producer has died, and the stream is about to close. Another may take its name. */
   record Orphaned() implements Reply {}

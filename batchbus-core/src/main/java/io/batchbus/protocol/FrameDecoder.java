@@ -3,6 +3,7 @@ package io.batchbus.protocol;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.ElementType;
+import io.batchbus.Keep;
 import io.batchbus.source.Field;
 import io.batchbus.source.RowSchema;
 import java.nio.BufferUnderflowException;
@@ -64,12 +65,19 @@ final class FrameDecoder {
               text(),
               new Frame.Group(text(), u32(), u32(), u32()),
               new Frame.Slicing(u32(), body.getLong(), bool()),
-              list(this::text),
+              mixing(),
               u32());
-      case FrameType.SAMPLES -> new Frame.Samples(ByteBuffer.wrap(raw()));
-      case FrameType.SIZED -> new Frame.Sized(u32(), u64(), u64());
+      case FrameType.PART -> new Frame.Part(ByteBuffer.wrap(raw()));
+      case FrameType.SIZED -> new Frame.Sized(u32(), size(), u64());
+      case FrameType.SELECT -> new Frame.Select();
+      case FrameType.MEASURE -> new Frame.Measure(mixing());
+      case FrameType.MEASURED -> new Frame.Measured(size(), text());
+      case FrameType.LOOK -> new Frame.Look(u32());
+      case FrameType.LOOKED -> new Frame.Looked(u32(), u32());
+      case FrameType.PICK -> new Frame.Pick(list(this::u32), u32(), named(Keep.class), u64());
+      case FrameType.PICKED -> new Frame.Picked(text());
       case FrameType.ORPHANED -> new Frame.Orphaned();
-      case FrameType.BEGIN -> new Frame.Begin(u32(), u64());
+      case FrameType.BEGIN -> new Frame.Begin(u32(), u64(), bool(), bool());
       case FrameType.PROGRESS -> new Frame.Progress(u64(), u64(), bool(), list(this::u32));
       case FrameType.END -> new Frame.End(bool());
       case FrameType.DETACH -> new Frame.Detach();
@@ -122,6 +130,14 @@ final class FrameDecoder {
     };
   }
 
+  private Frame.Mixing mixing() {
+    return new Frame.Mixing(list(body::getDouble), u32());
+  }
+
+  private Frame.EpochSize size() {
+    return new Frame.EpochSize(u64(), u64(), u64(), u64());
+  }
+
   private Frame fetch() {
     return new Frame.Fetch(
         u64(), bool(), list(() -> new Frame.BlockRange(u32(), u64(), u64())), list(this::u64));
@@ -171,7 +187,8 @@ final class FrameDecoder {
             list(body::getDouble),
             list(body::getDouble)),
         named(StreamInfo.Device.class),
-        list(() -> new StreamInfo.Shard(u32(), u32(), u32(), u64(), bool())).stream().findFirst());
+        list(() -> new StreamInfo.Shard(u32(), u32(), u32(), u64(), bool())).stream().findFirst(),
+        list(this::text));
   }
 
   private Frame hello() {

@@ -41,9 +41,13 @@ final class FrameEncoder {
               .u32(f.slicing().offset())
               .u64(f.slicing().reorderSeed())
               .bool(f.slicing().dropsLast())
-              .list(f.classes(), this::text)
+              .mixing(f.mixing())
               .u32(f.epochs());
-      case Frame.Samples f -> u8(FrameType.SAMPLES).raw(f.bits());
+      case Frame.Select _ -> u8(FrameType.SELECT);
+      case Frame.Measure f -> u8(FrameType.MEASURE).mixing(f.mixing());
+      case Frame.Look f -> u8(FrameType.LOOK).u32(f.triggerEnd());
+      case Frame.Pick f ->
+          u8(FrameType.PICK).u32s(f.bounds()).u32(f.limit()).text(f.keep().name()).u64(f.seed());
       case Frame.Import f -> u8(FrameType.IMPORT).text(f.device()).bool(f.evenAlone());
       case Frame.Fetch f ->
           u8(FrameType.FETCH)
@@ -51,7 +55,12 @@ final class FrameEncoder {
               .bool(f.writes())
               .list(f.ranges(), each -> u32(each.block()).u64(each.offset()).u64(each.bytes()))
               .list(f.released(), this::u64);
-      case Frame.Begin f -> u8(FrameType.BEGIN).u32(f.epoch()).u64(f.leastPass());
+      case Frame.Begin f ->
+          u8(FrameType.BEGIN)
+              .u32(f.epoch())
+              .u64(f.leastPass())
+              .bool(f.hasMarks())
+              .bool(f.resumes());
       case Frame.Progress f ->
           u8(FrameType.PROGRESS)
               .u64(f.taken())
@@ -78,7 +87,11 @@ final class FrameEncoder {
 
   private FrameEncoder reply(Frame.Reply frame) {
     return switch (frame) {
-      case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).u64(f.samples()).u64(f.owed());
+      case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).size(f.whole()).u64(f.owed());
+      case Frame.Part f -> u8(FrameType.PART).raw(f.bytes());
+      case Frame.Measured f -> u8(FrameType.MEASURED).size(f.size()).text(f.refusal());
+      case Frame.Looked f -> u8(FrameType.LOOKED).u32(f.sourceSamples()).u32(f.triggerEnd());
+      case Frame.Picked f -> u8(FrameType.PICKED).text(f.refusal());
       case Frame.Orphaned _ -> u8(FrameType.ORPHANED);
       case Frame.Imported f ->
           u8(FrameType.IMPORTED).bool(f.isShared()).bool(f.isOwn()).text(f.whyNot());
@@ -148,6 +161,14 @@ final class FrameEncoder {
     return text(group.name()).u32(group.rank()).u32(group.size()).u32(group.timeoutMs());
   }
 
+  private FrameEncoder mixing(Frame.Mixing mixing) {
+    return list(mixing.shares(), this::f64).u32(mixing.epochLength());
+  }
+
+  private FrameEncoder size(Frame.EpochSize size) {
+    return u64(size.samples()).u64(size.jobSamples()).u64(size.skipped()).u64(size.sourceSamples());
+  }
+
   private FrameEncoder epochInfo(EpochInfo epochInfo) {
     return bool(epochInfo.sequential())
         .bool(epochInfo.shuffled())
@@ -169,7 +190,8 @@ final class FrameEncoder {
         .list(schema.mean(), this::f64)
         .list(schema.deviation(), this::f64)
         .text(info.device().name())
-        .list(info.shard().stream().toList(), this::shard);
+        .list(info.shard().stream().toList(), this::shard)
+        .list(info.sources(), this::text);
   }
 
   private void shard(StreamInfo.Shard shard) {

@@ -18,7 +18,7 @@ final class FrameType {
   static final byte FILLED = 11;
   static final byte PULSE = 12;
   static final byte QUIT = 13;
-  static final byte SAMPLES = 14;
+  static final byte PART = 14;
   static final byte IMPORT = 15;
   static final byte SEED = 16;
   static final byte WANT = 17;
@@ -28,6 +28,10 @@ final class FrameType {
   static final byte COMPARE = 21;
   static final byte LIST_LABELS = 22;
   static final byte FETCH = 23;
+  static final byte SELECT = 24;
+  static final byte MEASURE = 25;
+  static final byte LOOK = 26;
+  static final byte PICK = 27;
 
   static final byte CLOSED = 64;
   static final byte WELCOME = 65;
@@ -46,6 +50,9 @@ final class FrameType {
   static final byte LABELS = 78;
   static final byte LABEL_SETS = 79;
   static final byte FETCHED = 80;
+  static final byte MEASURED = 81;
+  static final byte LOOKED = 82;
+  static final byte PICKED = 83;
 
   private FrameType() {}
 }

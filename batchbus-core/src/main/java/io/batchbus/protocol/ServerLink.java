@@ -7,9 +7,7 @@ import io.batchbus.os.linux.Descriptor;
 import io.batchbus.os.linux.Poller;
 import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.text.Units;
-import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.util.BitSet;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -20,8 +18,6 @@ import org.jspecify.annotations.Nullable;
 public final class ServerLink implements AutoCloseable {
   /** Waits are cut into slices, to notice an interrupt and to leave out time spent frozen. */
   private static final int SLICE_MS = 100;
-
-  private static final int SAMPLE_BYTES_PER_FRAME = 1 << 19;
 
   private final String name;
   private final int serverPid;
@@ -56,14 +52,9 @@ public final class ServerLink implements AutoCloseable {
     connection.flush();
   }
 
-  /** Sends a set of samples for the next request to refer to. */
-  public void sendSamples(BitSet samples) {
-    byte[] bits = samples.toByteArray();
-    for (int at = 0; at < bits.length; at += SAMPLE_BYTES_PER_FRAME) {
-      send(
-          new Frame.Samples(
-              ByteBuffer.wrap(bits, at, Math.min(SAMPLE_BYTES_PER_FRAME, bits.length - at))));
-    }
+  public void send(byte[] payload, Frame.Request request) {
+    Payload.partsOf(payload).forEach(this::send);
+    send(request);
   }
 
   /** Returns whether all that was sent has left this process. */

@@ -1,6 +1,7 @@
 package io.batchbus.protocol;
 
 import io.batchbus.source.RowSchema;
+import java.util.List;
 import java.util.Optional;
 
 /**
@@ -9,6 +10,7 @@ import java.util.Optional;
  * @param firstPass the pass at which the stream last started
  * @param mixSeed seeds this consumer's mixup and cutmix; each rank of a job has another
  * @param shard present if the stream is one node's part of a job on several
+ * @param sources their names, if the stream is a mixture
  */
 public record StreamInfo(
     long seed,
@@ -16,7 +18,8 @@ public record StreamInfo(
     long mixSeed,
     RowSchema schema,
     Device device,
-    Optional<Shard> shard) {
+    Optional<Shard> shard,
+    List<String> sources) {
   /** Where the blocks' tensors are. */
   public enum Device {
     HOST,

@@ -1,5 +1,6 @@
 package io.batchbus.reader;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.StreamClosedException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
@@ -7,6 +8,7 @@ import io.batchbus.batch.Node;
 import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Selection;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.protocol.StreamDirectory;
 import io.batchbus.protocol.StreamInfo;
@@ -36,7 +38,7 @@ final class Attachment {
   private final ReaderOptions options;
   private final FieldSelection selection;
   private final MappedPool pool;
-  private final StreamInfo info;
+  final StreamInfo info;
   private final List<String> channelsLast;
   private final Padding padValues;
 
@@ -58,7 +60,7 @@ final class Attachment {
     pool = new MappedPool(link.takeDescriptor(), welcome);
     leases = Leases.start(link, ReaderActivity.register(stream, epochInfo), pool::close);
     try {
-      cursor = new RowCursor(link, leases, pool, welcome, selection, whole);
+      cursor = new RowCursor(link, leases, pool, welcome, selection, whole, options.selection());
     } catch (RuntimeException e) {
       leases.detach();
       throw e;
@@ -76,6 +78,35 @@ final class Attachment {
     try (ServerLink line =
         new ServerLink(stream, socket, options.silence(), new Frame.Import("", false))) {
       line.answer(Frame.Imported.class);
+    }
+  }
+
+  /**
+   * Asks what a selection's epochs would be. It has a connection of its own, so a pass may be under
+   * way.
+   */
+  Frame.EpochSize measure(Selection chosen) {
+    StreamDirectory directory = StreamDirectory.ofUser();
+    long deadlineNs = System.nanoTime() + options.timeout().orElse(RETURN_PATIENCE).toNanos();
+    for (String name = stream; ; name = options.locator().map(StreamLocator::locate).orElse(name)) {
+      Optional<UnixSocket> socket = directory.connect(name);
+      try (ServerLink line =
+          new ServerLink(
+              name,
+              socket.orElseThrow(() -> directory.notFound(stream, "It has ended")),
+              options.silence())) {
+        line.send(chosen.toBytes(), new Frame.Measure(options.mixing()));
+        Frame.Measured answer = line.answer(Frame.Measured.class);
+        if (!answer.refusal().isEmpty()) {
+          throw new BatchbusException(answer.refusal());
+        }
+        return answer.size();
+      } catch (StreamNotFoundException | StreamFailedException e) {
+        if (System.nanoTime() - deadlineNs > 0) { // Until then, a dead server may return.
+          throw e;
+        }
+        LockSupport.parkNanos(RETRY.toNanos());
+      }
     }
   }
 
@@ -119,8 +150,7 @@ final class Attachment {
       options
           .locator()
           .ifPresent(own -> own.firstPass().ifPresent(pass -> link.send(new Frame.Seed(pass, ""))));
-      link.sendSamples(options.subset());
-      link.send(options.request(completedEpochs));
+      link.send(options.selection().toBytes(), options.request(completedEpochs));
       return new Attachment(stream, options, link);
     } catch (RuntimeException e) {
       link.close();

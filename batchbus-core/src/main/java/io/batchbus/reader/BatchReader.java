@@ -1,9 +1,10 @@
 package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Selection;
 import io.batchbus.protocol.StreamDirectory;
 import java.time.Duration;
-import java.util.BitSet;
 import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
@@ -11,6 +12,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.stream.DoubleStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -103,6 +105,51 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     epochs.restore(state);
   }
 
+  /**
+   * From the next epoch on, reads only the samples with these numbers. Other readers do not notice.
+   *
+   * @throws IllegalArgumentException if there are none, or one is negative or repeated
+   * @throws BatchbusException if the stream lacks one
+   */
+  public void setSubset(long... samples) {
+    epochs.select(old -> Selections.withSamples(old, samples));
+  }
+
+  /**
+   * From the next epoch on, reads only the samples of these classes.
+   *
+   * @throws BatchbusException if the stream lacks one
+   */
+  public void setSubset(String... classes) {
+    epochs.select(old -> Selections.withClasses(old, classes));
+  }
+
+  /**
+   * From the next epoch on, draws as many samples as the subset has, with replacement. It takes a
+   * weight for each sample of the source, also under a subset.
+   *
+   * @throws IllegalArgumentException if one is negative or not finite, or all are 0
+   * @throws BatchbusException if they are too many or too few, or leave the subset nothing
+   */
+  public void setWeights(double... weights) {
+    epochs.select(old -> Selections.withWeights(old, weights));
+  }
+
+  /** From the next epoch on, reads all samples of the source, without weights of its own. */
+  public void clearSelection() {
+    epochs.select(_ -> Selection.ALL);
+  }
+
+  /** Starts to describe when a source that grows gets a new training set. */
+  public Triggers triggers() {
+    return new Triggers(epochs);
+  }
+
+  /** Returns the sources of a mixture, in the order of the field {@code source}; otherwise none. */
+  public List<String> sources() {
+    return epochs.sources();
+  }
+
   /** Leaves the stream. Batches that are still open stay valid. Closing again does nothing. */
   @Override
   public void close() {
@@ -121,8 +168,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     private String group = "";
     private int rank;
     private int worldSize = 1;
-    private BitSet subset = new BitSet();
-    private List<String> classes = List.of();
+    private Selection selection = Selection.ALL;
+    private Frame.Mixing mixing = Frame.Mixing.NONE;
     private boolean dropLast;
     private BatchMixer mixer = new BatchMixer(0, 0, 0);
     private List<String> fields = List.of();
@@ -253,16 +300,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
      *     stream, or repeated
      */
     public Builder subset(long... samples) {
-      BitSet chosen = new BitSet();
-      for (long sample : samples) {
-        if (sample < 0 || sample >= Integer.MAX_VALUE || chosen.get((int) sample)) {
-          throw new IllegalArgumentException(
-              "the subset has sample %d twice, or no stream has it. Leave it out"
-                  .formatted(sample));
-        }
-        chosen.set((int) sample);
-      }
-      return choose(chosen, List.of());
+      selection = Selections.withSamples(selection, samples);
+      return this;
     }
 
     /**
@@ -271,15 +310,29 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
      * @throws IllegalArgumentException if there are none
      */
     public Builder subset(String... classes) {
-      return choose(new BitSet(), Stream.of(classes).distinct().sorted().toList());
+      selection = Selections.withClasses(selection, classes);
+      return this;
     }
 
-    private Builder choose(BitSet samples, List<String> names) {
-      if (samples.isEmpty() && names.isEmpty()) {
-        throw new IllegalArgumentException("the subset has no samples. Choose some");
+    /**
+     * Sets how much of its epochs comes from each source of a mixture. The default is the stream's.
+     */
+    public Builder shares(double... shares) {
+      mixing = new Frame.Mixing(DoubleStream.of(shares).boxed().toList(), mixing.epochLength());
+      return this;
+    }
+
+    /**
+     * Sets the samples in an epoch of a mixture. The default is the stream's, or else all of its
+     * sources'.
+     *
+     * @throws IllegalArgumentException if it is under 1
+     */
+    public Builder epochLength(int samples) {
+      if (samples < 1) {
+        throw new IllegalArgumentException("an epoch's length must be at least 1, not " + samples);
       }
-      subset = samples;
-      classes = names;
+      mixing = new Frame.Mixing(mixing.shares(), samples);
       return this;
     }
 
@@ -338,8 +391,8 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
               group,
               rank,
               worldSize,
-              subset,
-              classes,
+              selection,
+              mixing,
               mixer));
     }
   }

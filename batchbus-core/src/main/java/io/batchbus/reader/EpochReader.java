@@ -3,14 +3,19 @@ package io.batchbus.reader;
 import io.batchbus.BatchbusException;
 import io.batchbus.StreamFailedException;
 import io.batchbus.StreamNotFoundException;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Selection;
 import io.batchbus.protocol.StreamControl;
 import io.batchbus.protocol.StreamDirectory;
 import java.time.Duration;
+import java.util.BitSet;
 import java.util.Iterator;
 import java.util.List;
 import java.util.NoSuchElementException;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Runs the epochs of a {@link BatchReader}, keeps its place, and reconnects if the server dies. */
@@ -68,7 +73,92 @@ final class EpochReader {
   synchronized void restore(String state) {
     ReaderState place = ReaderState.of(state, attachment.epochInfo);
     endEpoch();
+    if (place.selection.isEmpty() && place.nextSelection.isEmpty()) {
+      place.nextSelection = readerState.nextSelection;
+    }
+    boolean hadSelection = readerState.selection.isPresent();
     readerState = place;
+    measure(hadSelection);
+  }
+
+  /** Tells the cursor the size of the epochs that the job has selected. */
+  private void measure(boolean mayHaveOtherSize) {
+    if (mayHaveOtherSize || readerState.selection.isPresent()) {
+      attachment.cursor.expect(
+          attachment.measure(readerState.selection.orElse(options.selection())), false);
+    }
+    readerState.nextSelection.ifPresent(
+        next -> attachment.cursor.expect(attachment.measure(next), readerState.isInAnEpoch()));
+  }
+
+  /** Changes what the epochs hold, from the next on. */
+  synchronized void select(UnaryOperator<Selection> change) {
+    requireOpen();
+    Selection next =
+        change.apply(
+            readerState.nextSelection.or(() -> readerState.selection).orElse(options.selection()));
+    attachment.cursor.expect(
+        attachment.measure(next), attachment.cursor.isReading() || readerState.isInAnEpoch());
+    readerState.nextSelection = Optional.of(next);
+  }
+
+  List<String> sources() {
+    return attachment.info.sources();
+  }
+
+  synchronized ReaderState place() {
+    return readerState;
+  }
+
+  synchronized TriggerLog triggerLog() {
+    if (!attachment.epochInfo.grows()) {
+      throw new BatchbusException("triggers need a source that grows. Serve it with --rescan");
+    }
+    return readerState.triggers.orElseGet(
+        () -> new TriggerLog(List.of(), System.currentTimeMillis(), 0, new BitSet(), false));
+  }
+
+  synchronized void log(TriggerLog log) {
+    readerState.triggers = Optional.of(log);
+  }
+
+  /** Makes the log's latest training set that of the next passes. */
+  synchronized void fire(TriggerLog log) {
+    readerState.abandonEpoch();
+    select(_ -> new Selection(log.samples(), List.of(), Selection.ALL.weights()));
+    log(log);
+  }
+
+  synchronized Frame.Looked look(int triggerEnd) {
+    return ask(new Frame.Look(triggerEnd), Frame.Looked.class);
+  }
+
+  synchronized BitSet pick(Frame.Pick request) {
+    String refusal = ask(request, Frame.Picked.class).refusal();
+    if (!refusal.isEmpty()) {
+      throw new BatchbusException(refusal);
+    }
+    return BitSet.valueOf(attachment.cursor.takePayload());
+  }
+
+  private <T extends Frame.Reply> T ask(Frame.FromConsumer request, Class<T> answer) {
+    requireOpen();
+    endEpoch();
+    for (int losses = 0; ; losses++) {
+      try {
+        return attachment.cursor.ask(request, answer);
+      } catch (StreamFailedException e) {
+        boolean resumes = readerState.resumes;
+        reconnect(e, losses);
+        readerState.resumes = resumes;
+      }
+    }
+  }
+
+  private void requireOpen() {
+    if (closed) {
+      throw new IllegalStateException("the reader is closed. Open another");
+    }
   }
 
   void close() {
@@ -109,9 +199,7 @@ final class EpochReader {
 
   /** Puts the next batch, if there is one, into the epoch. */
   private void read(Epoch epoch) {
-    if (closed) {
-      throw new IllegalStateException("the reader is closed. Open another");
-    }
+    requireOpen();
     if (!epoch.started) {
       endEpoch();
       current = epoch;
@@ -146,16 +234,18 @@ final class EpochReader {
         attachment.leases.report();
         return;
       } catch (StreamFailedException e) {
-        boolean survivable = attachment.link.isLost() && !attachment.epochInfo.sequential();
-        if (!survivable || losses == MAX_LOSSES_IN_A_ROW) {
-          throw e;
-        }
-        reconnect(e);
+        reconnect(e, losses);
       }
     }
   }
 
-  private void reconnect(StreamFailedException cause) {
+  /** Throws the cause unless another server can go on. */
+  private void reconnect(StreamFailedException cause, int earlierLosses) {
+    if (!attachment.link.isLost()
+        || attachment.epochInfo.sequential()
+        || earlierLosses == MAX_LOSSES_IN_A_ROW) {
+      throw cause;
+    }
     Attachment next = Attachment.reopen(options, completedEpochs, cause, () -> !closing);
     if (!next.epochInfo.identity().equals(readerState.source)) {
       next.leases.detach();
@@ -170,6 +260,7 @@ final class EpochReader {
     if (closing) {
       next.link.stopWaiting();
     }
+    measure(false);
   }
 
   private final class Epoch implements Iterator<SharedBatch> {

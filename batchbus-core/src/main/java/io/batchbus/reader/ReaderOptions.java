@@ -3,8 +3,8 @@ package io.batchbus.reader;
 import io.batchbus.BatchbusException;
 import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Selection;
 import java.time.Duration;
-import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
 
@@ -13,7 +13,7 @@ import java.util.Optional;
  *
  * @param stream its name, unless there is a locator
  * @param batchSize 0 for that of the producer
- * @param subset no bit is set if it has no subset by number
+ * @param selection what it attaches with, and has until the job sets another
  */
 record ReaderOptions(
     String stream,
@@ -29,8 +29,8 @@ record ReaderOptions(
     String group,
     int rank,
     int worldSize,
-    BitSet subset,
-    List<String> classes,
+    Selection selection,
+    Frame.Mixing mixing,
     BatchMixer mixer) {
   private static final Duration SILENCE_TIMEOUT = Duration.ofSeconds(30);
   private static final Duration MIN_TIMEOUT = Duration.ofSeconds(1);
@@ -48,7 +48,7 @@ record ReaderOptions(
         "java",
         new Frame.Group(group, rank, worldSize, timeoutMs),
         new Frame.Slicing(offset, reorderSeed, dropLast),
-        classes,
+        mixing,
         completedEpochs);
   }
 

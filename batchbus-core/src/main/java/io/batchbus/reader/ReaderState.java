@@ -2,24 +2,23 @@ package io.batchbus.reader;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.protocol.EpochInfo;
+import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Selection;
 import io.batchbus.text.Printable;
-import java.io.ByteArrayInputStream;
-import java.io.IOException;
-import java.io.InputStream;
-import java.io.UncheckedIOException;
-import java.util.Base64;
 import java.util.BitSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.zip.DeflaterInputStream;
-import java.util.zip.InflaterInputStream;
 
 /** Where a reader is in its epochs. It outlasts a connection, and a checkpoint is a copy of it. */
 final class ReaderState {
   private static final System.Logger LOG = System.getLogger("io.batchbus");
-  private static final int FORMAT = 1;
-  private static final int MAX_BITMAP_BYTES = 1 << 28;
+
+  /** A state is written in the first format that can hold it. */
+  private static final int PLAIN_FORMAT = 1;
+
+  private static final int FORMAT = 2;
 
   /** The identity of the source whose samples it counts. */
   String source = "";
@@ -41,19 +40,67 @@ final class ReaderState {
   /** All that another server gave come before this one. */
   private long nextForeignPass;
 
+  /** What the job has set for this epoch, and for the next. Without any, the reader's own holds. */
+  Optional<Selection> selection = Optional.empty();
+
+  Optional<Selection> nextSelection = Optional.empty();
+  Optional<TriggerLog> triggers = Optional.empty();
+
   private BitSet had = new BitSet();
 
-  /** The samples to leave out of a pass, and the first pass that is surely new. */
-  record Start(BitSet had, long leastPass) {}
+  /** Whether {@code had} is the marks of a drawn epoch, which the next epoch goes on from. */
+  private boolean hasMarks;
 
-  /** In a fixed order, that pass is the very one that the epoch gets, on every node. */
-  Start begin(boolean isFixed) {
-    if (resumes) {
-      resumes = false;
-      return new Start(had, firstPass);
+  /** Returns whether the next pass is the rest of an epoch. */
+  boolean isInAnEpoch() {
+    return resumes && (hasMarks ? batches > 0 : !had.isEmpty());
+  }
+
+  /**
+   * Returns the request for the next pass, whose payload is {@link #had()}. In a fixed order, it
+   * names the very pass that the epoch gets, on every node.
+   */
+  Frame.Begin begin(int number, boolean isFixed) {
+    boolean goesOn = isInAnEpoch();
+    if (!resumes) {
+      forgetEpoch();
     }
+    if (!goesOn && nextSelection.isPresent()) {
+      if (!nextSelection.equals(selection)) {
+        forgetMarks();
+      }
+      selection = nextSelection;
+      nextSelection = Optional.empty();
+    }
+    long leastPass = resumes || isFixed ? firstPass : nextForeignPass;
+    resumes = false;
+    return new Frame.Begin(number, leastPass, hasMarks, goesOn);
+  }
+
+  byte[] had() {
+    return had.toByteArray();
+  }
+
+  /**
+   * Takes what the server has sent as an epoch begins: its marks, or nothing if it is not drawn.
+   */
+  void takeMarks(byte[] marks) {
+    if (marks.length > 0) {
+      had = BitSet.valueOf(marks);
+      hasMarks = true;
+    } else if (hasMarks) {
+      forgetMarks();
+    }
+  }
+
+  private void forgetMarks() {
+    had = new BitSet();
+    hasMarks = false;
+  }
+
+  void abandonEpoch() {
+    resumes = false;
     forgetEpoch();
-    return new Start(had, isFixed ? firstPass : nextForeignPass);
   }
 
   void sawPass(long number) {
@@ -77,47 +124,58 @@ final class ReaderState {
   private void forgetEpoch() {
     batches = 0;
     firstPass = nextPass;
-    had = new BitSet();
+    had = hasMarks ? had : new BitSet();
   }
 
   String state() {
-    try (InputStream packed =
-        new DeflaterInputStream(new ByteArrayInputStream(had.toByteArray()))) {
-      return """
-          {"format": %d, "source": "%s", "epoch": %d, "batches": %d, "first_pass": %d, \
-          "next_pass": %d, "had": "%s"}"""
-          .formatted(
-              FORMAT,
-              source,
-              epoch,
-              batches,
-              firstPass,
-              nextPass,
-              Base64.getEncoder().encodeToString(packed.readAllBytes()));
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
+    StringBuilder more = new StringBuilder(hasMarks ? ", \"marks\": 1" : "");
+    selection.ifPresent(
+        own -> more.append(", \"selection\": \"%s\"".formatted(StateText.pack(own.toBytes()))));
+    nextSelection.ifPresent(
+        own ->
+            more.append(", \"next_selection\": \"%s\"".formatted(StateText.pack(own.toBytes()))));
+    triggers.ifPresent(log -> more.append(", ").append(log.toJson()));
+    return """
+    {"format": %d, "source": "%s", "epoch": %d, "batches": %d, "first_pass": %d, \
+    "next_pass": %d, "had": "%s"%s}"""
+        .formatted(
+            more.isEmpty() ? PLAIN_FORMAT : FORMAT,
+            source,
+            epoch,
+            batches,
+            firstPass,
+            nextPass,
+            StateText.pack(had()),
+            more);
   }
 
   /** Returns the place that a state names. */
   static ReaderState of(String state, EpochInfo epochInfo) {
-    if (number(state, "format") != FORMAT) {
+    StateText text = new StateText(state);
+    long format = text.number("format");
+    if (format < PLAIN_FORMAT || format > FORMAT) {
       throw new BatchbusException(
-          "the state has format %d, and this release reads %d. Upgrade Batchbus"
-              .formatted(number(state, "format"), FORMAT));
+          "the state has format %d, and this release reads up to %d. Upgrade Batchbus"
+              .formatted(format, FORMAT));
     }
     ReaderState place = new ReaderState();
-    place.source =
-        inFull(value(state, "source", "\"([^\"]*+)\"").replace("\\/", "/"), epochInfo.identity());
-    place.epoch = number(state, "epoch");
-    place.batches = number(state, "batches");
-    place.firstPass = number(state, "first_pass");
-    place.nextPass = number(state, "next_pass");
-    place.had = bitmap(value(state, "had", "\"([^\"]*+)\"").replace("\\/", "/"));
+    place.source = inFull(text.text("source"), epochInfo.identity());
+    place.epoch = text.number("epoch");
+    place.batches = text.number("batches");
+    place.firstPass = text.number("first_pass");
+    place.nextPass = text.number("next_pass");
+    place.had = BitSet.valueOf(text.unpack("had"));
+    place.hasMarks = text.has("marks");
+    place.selection =
+        Optional.of("selection").filter(text::has).map(text::unpack).map(Selection::of);
+    place.nextSelection =
+        Optional.of("next_selection").filter(text::has).map(text::unpack).map(Selection::of);
+    place.triggers = TriggerLog.of(text);
+    place.loseServer();
     boolean isSameData = dataOf(place.source).equals(dataOf(epochInfo.identity()));
-    if (isSameData && !place.source.equals(epochInfo.identity()) && !place.had.isEmpty()) {
+    if (isSameData && !place.source.equals(epochInfo.identity()) && place.isInAnEpoch()) {
       throw new BatchbusException(
-          "in the middle of an epoch, a job on several nodes resumes only on several, with the same seed, and a job on one only on one. Use a state from an epoch's end");
+          "in the middle of an epoch, a job on several nodes resumes only on several, with the same seed, and under bucket_by with as many ranks and the same batch size. A job on one node resumes only on one. Use a state from an epoch's end");
     }
     if (!isSameData) {
       throw new BatchbusException(
@@ -126,7 +184,6 @@ final class ReaderState {
               .formatted(Printable.of(place.source), epochInfo.identity()));
     }
     place.source = epochInfo.identity();
-    place.loseServer();
     place.resumes = !epochInfo.sequential();
     if (epochInfo.sequential() && place.batches > 0) {
       LOG.log(
@@ -146,31 +203,5 @@ final class ReaderState {
 
   private static String dataOf(String identity) {
     return identity.replaceFirst(", in the fixed order.*", "");
-  }
-
-  private static BitSet bitmap(String text) {
-    try (InputStream bits =
-        new InflaterInputStream(new ByteArrayInputStream(Base64.getDecoder().decode(text)))) {
-      return BitSet.valueOf(bits.readNBytes(MAX_BITMAP_BYTES));
-    } catch (IOException | IllegalArgumentException e) {
-      throw new BatchbusException(damaged(), e);
-    }
-  }
-
-  private static long number(String state, String key) {
-    return Long.parseLong(value(state, key, "(\\d{1,14})\\s*[,}]"));
-  }
-
-  /** The state is one flat JSON object, which is not worth a dependency of the core. */
-  private static String value(String state, String key, String pattern) {
-    Matcher found = Pattern.compile("\"" + key + "\"\\s*:\\s*" + pattern).matcher(state);
-    if (!found.find()) {
-      throw new BatchbusException(damaged());
-    }
-    return found.group(1);
-  }
-
-  private static String damaged() {
-    return "this is not a whole state from state(). Use another checkpoint";
   }
 }

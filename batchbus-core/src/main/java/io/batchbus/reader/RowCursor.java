@@ -5,6 +5,8 @@ import io.batchbus.FellBehindException;
 import io.batchbus.batch.EncodedBatch;
 import io.batchbus.batch.Node;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Payload;
+import io.batchbus.protocol.Selection;
 import io.batchbus.protocol.ServerLink;
 import io.batchbus.text.Printable;
 import java.util.ArrayDeque;
@@ -35,6 +37,16 @@ final class RowCursor {
   private final FieldSelection selection;
   private final Optional<Node> table;
   private volatile long skipped;
+  private final Selection attachedWith;
+  private final Payload payload = new Payload();
+
+  /** Frames of the next epoch, which another rank has begun. */
+  private final Deque<Frame.Reply> early = new ArrayDeque<>();
+
+  /** The selection that the server has. */
+  private Selection sent;
+
+  private Optional<Frame.EpochSize> nextSize = Optional.empty();
   private int epoch;
   private boolean reading;
   private final Deque<RowSlice> open = new ArrayDeque<>();
@@ -50,7 +62,10 @@ final class RowCursor {
       MappedPool pool,
       Frame.Welcome welcome,
       FieldSelection selection,
-      boolean whole) {
+      boolean whole,
+      Selection attachedWith) {
+    this.attachedWith = attachedWith;
+    sent = attachedWith;
     this.link = link;
     this.leases = leases;
     this.pool = pool;
@@ -83,15 +98,61 @@ final class RowCursor {
     reading = true;
     rowsSeen = 0;
     leases.activity.reading = true;
-    ReaderState.Start start = place.begin(isOfNode);
-    link.sendSamples(start.had());
-    link.send(new Frame.Begin(++epoch, start.leastPass()));
-    for (isSized = false; !isSized && (welcome.epochInfo().grows() || !start.had().isEmpty()); ) {
-      handle(link.receive());
+    Frame.Begin begin = place.begin(++epoch, isOfNode);
+    Selection wanted = place.selection.orElse(attachedWith);
+    if (!wanted.equals(sent)) {
+      sent = wanted;
+      link.send(wanted.toBytes(), new Frame.Select());
     }
-    if (!isSized) {
-      rowsLeft = welcome.epochInfo().sequential() ? UNKNOWN : rowsOf(samples.orElseThrow());
+    link.send(place.had(), begin);
+    rowsLeft = UNKNOWN;
+    for (isSized = !welcome.epochInfo().isNumbered(); !isSized; ) {
+      handle(receive());
     }
+  }
+
+  /** Epochs have that size: from now on, or from the end of the one that is under way. */
+  void expect(Frame.EpochSize size, boolean isLater) {
+    nextSize = Optional.of(size).filter(_ -> isLater);
+    if (!isLater) {
+      resize(size);
+    }
+  }
+
+  private void resize(Frame.EpochSize size) {
+    samples = OptionalLong.of(size.samples());
+    skipped = size.skipped();
+  }
+
+  boolean isReading() {
+    return reading;
+  }
+
+  /** Sends a request between two epochs, and returns its answer. */
+  <T extends Frame.Reply> T ask(Frame.FromConsumer request, Class<T> answer) {
+    link.send(request);
+    while (true) {
+      Frame.Reply reply = link.receive();
+      switch (reply) {
+        case Frame.Offer offer when offer.epoch() > epoch -> early.add(offer);
+        case Frame.Sized size when size.epoch() > epoch -> {
+          early.addAll(Payload.partsOf(payload.take()));
+          early.add(size);
+        }
+        case Frame.Offer _, Frame.FellBehind _ -> {}
+        default -> {
+          if (answer.isInstance(reply)) {
+            return answer.cast(reply);
+          }
+          handle(reply);
+        }
+      }
+    }
+  }
+
+  /** Returns the payload of the latest answer. */
+  byte[] takePayload() {
+    return payload.take();
   }
 
   private long rowsOf(long samples) {
@@ -108,6 +169,7 @@ final class RowCursor {
       open.clear();
       leases.report();
       link.send(new Frame.End(completed));
+      nextSize.ifPresent(size -> expect(size, false));
     }
   }
 
@@ -129,14 +191,7 @@ final class RowCursor {
       if (rowsLeft == 0) {
         return null;
       }
-      Frame.Reply reply = link.poll();
-      if (reply == null) {
-        leases.report();
-        long sinceNs = System.nanoTime();
-        reply = link.receive();
-        leases.waited(System.nanoTime() - sinceNs);
-      }
-      handle(reply);
+      handle(receive());
     }
     RowSlice slice = open.remove();
     if (slice.rows() > wanted) {
@@ -147,16 +202,30 @@ final class RowCursor {
     return slice;
   }
 
+  private Frame.Reply receive() {
+    Frame.Reply reply = early.isEmpty() ? link.poll() : early.remove();
+    if (reply == null) {
+      leases.report();
+      long sinceNs = System.nanoTime();
+      reply = link.receive();
+      leases.waited(System.nanoTime() - sinceNs);
+    }
+    return reply;
+  }
+
   private void handle(Frame.Reply reply) {
     switch (reply) {
       case Frame.Offer offer when offer.epoch() == epoch -> take(offer);
       case Frame.FellBehind news when news.epoch() == epoch ->
           throw new FellBehindException(news.message());
-      case Frame.Sized size when size.epoch() == epoch -> {
+      case Frame.Part part -> payload.add(part);
+      case Frame.Sized size when size.epoch() == epoch && reading -> {
         isSized = true;
-        samples = OptionalLong.of(size.samples());
+        resize(size.whole());
         rowsLeft = rowsOf(size.owed());
+        readerState.takeMarks(payload.take());
       }
+      case Frame.Sized _ -> payload.take();
       case Frame.Skipped(long total, String message) -> {
         skipped = total;
         if (!message.isEmpty()) {

@@ -2,6 +2,7 @@ package io.batchbus.server;
 
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
+import io.batchbus.protocol.Selection;
 import io.batchbus.protocol.StreamInfo;
 import io.batchbus.server.connection.ConnectionLoop;
 import io.batchbus.server.connection.QueryHandler;
@@ -19,9 +20,12 @@ import io.batchbus.server.order.ShardedOrder;
 import io.batchbus.server.pool.Pool;
 import io.batchbus.server.source.BlockPreparer;
 import io.batchbus.server.source.BlockSource;
+import io.batchbus.server.source.EpochContent;
 import io.batchbus.server.source.ProducerBlockSource;
+import io.batchbus.server.source.SelectionResolver;
 import io.batchbus.server.source.SourceSamples;
 import io.batchbus.source.IndexedSource;
+import io.batchbus.source.MixtureSource;
 import io.batchbus.source.RowSchema;
 import io.batchbus.spec.SpecMatcher;
 import io.batchbus.spec.StreamSettings;
@@ -37,12 +41,16 @@ import org.jspecify.annotations.Nullable;
 
 /** Puts a stream's parts together, passes each request to one of them, and knows when to end. */
 final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
+  private static final long SPARE_PAYLOAD_BYTES = 4 << 20;
+  private static final long MAX_PAYLOAD_BYTES = 2_000_000_000;
+
   final BlockSource source;
   final BlockDelivery delivery;
 
   private final String name;
   private final StreamSettings settings;
   private final SampleOrder order;
+  private final SelectionResolver resolver;
   private final ConnectionLoop connections;
   private final Optional<GpuSharing> gpus;
   private final ConsumerGroups groups;
@@ -69,6 +77,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
     this.connections = connections;
     this.departures = departures;
     SourceSamples samples = source.samples();
+    resolver = new SelectionResolver(samples, settings.lockstep());
     order =
         settings.ranks().isEmpty()
             ? new DirectOrder(source.plan(), samples)
@@ -181,20 +190,32 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
       }
       case Frame.Compare part -> queries.compare(session, part);
       case Frame.ListLabels from ->
-          queries.listLabels(session, from, order.epochInfo(Optional.empty()).identity());
+          queries.listLabels(session, from, source.samples().epochInfo().identity());
+      case Frame.Measure(Frame.Mixing mixing) ->
+          queries.measure(session, selection -> order.sizeOf(resolver.resolve(selection, mixing)));
       case Frame.Stop _ -> stop();
       case Frame.Import wanted -> gpusFor(session, Session.Stage.GREETED).admit(session, wanted);
       case Frame.Fetch fetch ->
           gpusFor(session, Session.Stage.IMPORTING).fetch(session, fetch, delivery.leasedBlocks());
-      case Frame.Samples part -> session.addSamples(part, order.maxBits());
+      case Frame.Part part -> session.add(part, maxPayloadBytes(session));
       case Frame.Seed wanted -> session.seed = Optional.of(wanted);
       case Frame.Attach attach -> attach(session, attach);
       case Frame.FromConsumer frame -> fromConsumer(session, frame);
       case Frame.FromProducer frame when source instanceof ProducerBlockSource producer ->
-          producer.handle(session, frame, () -> welcome(Optional.empty(), 0));
+          producer.handle(session, frame, () -> welcome(EpochContent.ALL, 0, 0));
       case Frame.FromProducer _ ->
           throw new ProtocolException("this stream has no use for a producer");
     }
+  }
+
+  /**
+   * It allows for a weight for each sample, and for the names of classes and the marks of an epoch.
+   */
+  private long maxPayloadBytes(Session session) {
+    long marks =
+        groups.member(session.id).flatMap(member -> member.group.content().length()).orElse(0)
+            / Byte.SIZE;
+    return Math.min(MAX_PAYLOAD_BYTES, SPARE_PAYLOAD_BYTES + marks + 5L * source.samples().size());
   }
 
   private void attach(Session session, Frame.Attach request) {
@@ -208,7 +229,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
             session.connection::queue,
             session.connection::queuedBytes),
         request,
-        session.takeSamples(),
+        Selection.of(session.payload.take()),
         session.seed,
         member -> {
           session.stage = Session.Stage.ATTACHED;
@@ -216,12 +237,13 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
           long firstPass = session.seed.map(Frame.Seed::firstPass).orElse(groups.firstPass());
           long mixSeed = settings.mixSeed(firstPass, request.group().rank());
           session.connection.queue(
-              welcome(member.group.samples, mixSeed), source.pool().readOnly());
+              welcome(member.group.content(), request.batchSize(), mixSeed),
+              source.pool().readOnly());
           source.samples().skipped.named().forEach(bad -> delivery.tell(member, bad));
         });
   }
 
-  private Frame.Welcome welcome(Optional<BitSet> subset, long mixSeed) {
+  private Frame.Welcome welcome(EpochContent content, int batchSize, long mixSeed) {
     SourceSamples samples = source.samples();
     StreamInfo info =
         new StreamInfo(
@@ -235,12 +257,13 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
                     ? StreamInfo.Device.WRITTEN_ON_GPU
                     : StreamInfo.Device.UPLOADED,
             order instanceof ShardedOrder sharded
-                ? Optional.of(sharded.shard(subset))
-                : Optional.empty());
+                ? Optional.of(sharded.shard(content))
+                : Optional.empty(),
+            samples.sources().stream().map(MixtureSource::name).toList());
     Pool pool = source.pool();
     return new Frame.Welcome(
-        order.epochInfo(subset),
-        order.missing(subset),
+        order.epochInfo(content, Math.max(1, batchSize)),
+        order.sizeOf(content).skipped(),
         pool.fileBytes(),
         pool.layout(),
         info,
@@ -252,7 +275,10 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
         groups.member(session.id).orElseThrow(() -> new ProtocolException("it has not attached"));
     ConsumerGroup group = member.group;
     switch (request) {
-      case Frame.Begin begin -> group.begin(member, begin, session.takeSamples());
+      case Frame.Begin begin -> group.begin(member, begin, BitSet.valueOf(session.payload.take()));
+      case Frame.Select _ -> member.selection = Selection.of(session.payload.take());
+      case Frame.Look look -> group.look(member, look);
+      case Frame.Pick pick -> group.pick(member, pick);
       case Frame.Progress progress -> group.progress(member, progress);
       case Frame.End(boolean completed) -> group.end(member, completed);
       case Frame.Want want -> group.want(want);

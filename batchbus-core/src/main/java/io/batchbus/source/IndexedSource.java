@@ -66,6 +66,11 @@ public interface IndexedSource {
     return size();
   }
 
+  /** Returns its sources, if it is a mixture. */
+  default List<MixtureSource> sources() {
+    return List.of();
+  }
+
   default Optional<Bucketing> bucketing() {
     return Optional.empty();
   }

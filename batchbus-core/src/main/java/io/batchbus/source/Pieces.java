@@ -1,6 +1,7 @@
 package io.batchbus.source;
 
 import java.util.Arrays;
+import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 
 /**
@@ -48,12 +49,17 @@ public final class Pieces {
    * list.
    */
   public Pieces among(int[] samples) {
-    int[] places =
-        IntStream.of(starts)
-            .map(start -> Arrays.binarySearch(samples, start))
-            .map(found -> found >= 0 ? found : -found - 1)
-            .distinct()
-            .toArray();
-    return new Pieces(places, perWindow);
+    return renumbered(start -> placeAmong(samples, start));
+  }
+
+  /** Returns how many of those rising numbers are under that one. */
+  public static int placeAmong(int[] numbers, int number) {
+    int found = Arrays.binarySearch(numbers, number);
+    return found >= 0 ? found : -found - 1;
+  }
+
+  /** Returns them under other numbers of the same order. A piece that gets none is dropped. */
+  public Pieces renumbered(IntUnaryOperator numbers) {
+    return new Pieces(IntStream.of(starts).map(numbers).distinct().toArray(), perWindow);
   }
 }

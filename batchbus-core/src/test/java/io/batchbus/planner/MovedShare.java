@@ -45,7 +45,7 @@ public final class MovedShare {
           new NodeSharding(
               plan,
               new NodeRanks(node, 1, nodes, true),
-              new NodeSharding.Key(Optional.empty(), batch, 0, false),
+              new NodeSharding.Key(Optional.empty(), Optional.empty(), batch, 0, false),
               holders);
       for (long ticket = 0; ticket < sharding.tickets(); ticket++) {
         int sample = (int) sharding.slot(0, ticket).sample();

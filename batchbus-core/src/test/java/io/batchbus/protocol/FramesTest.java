@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.batchbus.ElementType;
+import io.batchbus.Keep;
 import io.batchbus.source.Field;
 import io.batchbus.source.RowSchema;
 import java.io.IOException;
@@ -28,6 +29,8 @@ class FramesTest {
           new Field("image", ElementType.FLOAT16, List.of(3, 224)),
           new Field("label", ElementType.INT64, List.of()));
 
+  private static final Frame.Mixing MIXING = new Frame.Mixing(List.of(0.5), 9);
+  private static final Frame.EpochSize SIZE = new Frame.EpochSize(200, 400, 1, 500);
   private static final Map<String, Frame> FRAMES =
       Map.ofEntries(
           Map.entry("hello", new Frame.Hello(Frame.VERSION)),
@@ -39,9 +42,9 @@ class FramesTest {
                   "python",
                   new Frame.Group("job", 1, 2, 500),
                   new Frame.Slicing(4, -2, true),
-                  List.of("cat"),
+                  MIXING,
                   3)),
-          Map.entry("begin", new Frame.Begin(7, 9)),
+          Map.entry("begin", new Frame.Begin(7, 9, true, false)),
           Map.entry("progress", new Frame.Progress(3, 9, true, List.of(5, 258))),
           Map.entry("end", new Frame.End(true)),
           Map.entry("detach", new Frame.Detach()),
@@ -78,8 +81,15 @@ class FramesTest {
                           ByteBuffer.wrap(new byte[] {1, 2}))),
                   List.of(new Frame.GpuPlace(2, 65536, 258)),
                   "no")),
-          Map.entry("samples", new Frame.Samples(ByteBuffer.wrap(new byte[] {5, 1}))),
-          Map.entry("sized", new Frame.Sized(7, 200, 50)),
+          Map.entry("part", new Frame.Part(ByteBuffer.wrap(new byte[] {5, 1}))),
+          Map.entry("sized", new Frame.Sized(7, SIZE, 50)),
+          Map.entry("select", new Frame.Select()),
+          Map.entry("measure", new Frame.Measure(MIXING)),
+          Map.entry("measured", new Frame.Measured(SIZE, "no")),
+          Map.entry("look", new Frame.Look(258)),
+          Map.entry("looked", new Frame.Looked(300, 258)),
+          Map.entry("pick", new Frame.Pick(List.of(5, 258), 9, Keep.UNIFORM, 7)),
+          Map.entry("picked", new Frame.Picked("no")),
           Map.entry("orphaned", new Frame.Orphaned()),
           Map.entry("pulse", new Frame.Pulse("no")),
           Map.entry("seed", new Frame.Seed(7, "no")),
@@ -116,7 +126,8 @@ class FramesTest {
                           List.of(0.5),
                           List.of(0.25)),
                       StreamInfo.Device.UPLOADED,
-                      Optional.of(new StreamInfo.Shard(4, 2, 8, 200, true))),
+                      Optional.of(new StreamInfo.Shard(4, 2, 8, 200, true)),
+                      List.of("a")),
                   List.of(new Frame.Setting("seed", "7")))),
           Map.entry(
               "offer",

@@ -7,12 +7,16 @@ import java.util.Optional;
 
 /** What the free pace gives out: blocks that are in memory already, or else new ones. */
 sealed interface BlockSelector
-    permits ShuffledSelector, InOrderSelector, FixedOrderSelector, RequestSelector {
+    permits DrawSelector, ShuffledSelector, InOrderSelector, FixedOrderSelector, RequestSelector {
   /** The most blocks that are kept for consumers who have not reached them. */
   int MAX_KEPT_BLOCKS = 1024;
 
-  /** Some samples of a block. */
-  record Share(int block, List<Long> samples) {}
+  /** Some samples of a block. See {@link ConsumerLeases.Lease} for the marks. */
+  record Share(int block, List<Long> samples, List<Integer> marks) {
+    Share(int block, List<Long> samples) {
+      this(block, samples, List.of());
+    }
+  }
 
   void attach(ConsumerLeases leases);
 
@@ -27,6 +31,14 @@ sealed interface BlockSelector
   void leave(ConsumerLeases leases);
 
   void grow(int from, int to);
+
+  /** Tells a {@link BlockPicker} whether some consumer has yet to get that block. */
+  default boolean awaits(int block) {
+    return false;
+  }
+
+  /** That block gets other content. */
+  default void forget(int block) {}
 
   default void request(ConsumerLeases leases, long pass, List<Long> batch) {
     throw new IllegalArgumentException("this stream takes no requests");

@@ -40,13 +40,16 @@ final class InOrderSelector implements BlockSelector {
 
   private final Plan plan;
   private final BlockTable blocks;
-  private final PassNumbers passes = new PassNumbers();
+  private final BlockPicker picker;
+  private final PassNumbers passes;
   private final Map<ConsumerLeases, Cursor> cursors = new LinkedHashMap<>();
   private final Map<Integer, KeptBlock> byBlock = new HashMap<>();
   private final Map<Long, KeptBlock> bySample = new HashMap<>();
   private int size;
 
-  InOrderSelector(Plan plan, BlockTable blocks) {
+  InOrderSelector(Plan plan, BlockTable blocks, BlockPicker picker, PassNumbers passes) {
+    this.picker = picker;
+    this.passes = passes;
     size = Math.toIntExact(plan.samples());
     this.plan = plan;
     this.blocks = blocks;
@@ -55,12 +58,11 @@ final class InOrderSelector implements BlockSelector {
   @Override
   public void attach(ConsumerLeases leases) {
     cursors.put(leases, new Cursor(leases));
-    passes.attach();
   }
 
   @Override
   public void rewind(long pass) {
-    passes.rewind(pass);
+
     forgetBlocks();
   }
 
@@ -89,7 +91,6 @@ final class InOrderSelector implements BlockSelector {
   @Override
   public void leave(ConsumerLeases leases) {
     cursors.remove(leases);
-    passes.leave();
   }
 
   @Override
@@ -121,7 +122,7 @@ final class InOrderSelector implements BlockSelector {
   }
 
   private @Nullable KeptBlock make(Cursor asking, List<Action> actions) {
-    OptionalInt block = blocks.pick(number -> isAwaited(byBlock.get(number)));
+    OptionalInt block = picker.pick();
     if (block.isEmpty()) {
       return null;
     }
@@ -144,10 +145,7 @@ final class InOrderSelector implements BlockSelector {
       sample = close.stream().mapToInt(leases -> leases.nextWanted(from)).min().orElseThrow();
     }
     KeptBlock held = new KeptBlock(block.getAsInt(), passes.next(), samples);
-    KeptBlock old = byBlock.put(held.block(), held);
-    if (old != null) {
-      old.samples().forEach(sample -> bySample.remove(sample, old));
-    }
+    byBlock.put(held.block(), held);
     samples.forEach(sample -> bySample.put(sample, held));
     blocks.prepare(
         held.block(),
@@ -186,7 +184,17 @@ final class InOrderSelector implements BlockSelector {
         && !cursor.leases.wantedOf(held.samples()).isEmpty();
   }
 
-  private boolean isAwaited(@Nullable KeptBlock held) {
+  @Override
+  public void forget(int block) {
+    KeptBlock old = byBlock.remove(block);
+    if (old != null) {
+      old.samples().forEach(sample -> bySample.remove(sample, old));
+    }
+  }
+
+  @Override
+  public boolean awaits(int block) {
+    KeptBlock held = byBlock.get(block);
     return held != null
         && cursors.values().stream()
             .anyMatch(w -> isJustBehind(w, held.samples().getLast()) && isFresh(held, w));

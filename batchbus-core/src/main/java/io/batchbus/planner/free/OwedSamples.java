@@ -53,6 +53,20 @@ final class OwedSamples {
     bags.merge((BitSet) slots.clone(), samples, SampleBag::merge);
   }
 
+  /** The set of slots must not be changed afterwards. */
+  void add(BitSet slots, int sample) {
+    bags.computeIfAbsent(slots, _ -> new SampleBag()).add(sample);
+  }
+
+  /** Takes one sample out of the bag of those slots. */
+  int draw(BitSet slots, SampleRandom random) {
+    SampleBag bag = Objects.requireNonNull(bags.get(slots));
+    if (bag.size() == 1) {
+      bags.remove(slots);
+    }
+    return bag.draw(random);
+  }
+
   /** Returns the best-scoring set of slots that has that slot in it, and a bag. */
   Optional<BitSet> best(int slot, ToIntFunction<BitSet> score) {
     BitSet best = null;

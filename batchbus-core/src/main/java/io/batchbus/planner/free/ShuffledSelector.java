@@ -45,7 +45,8 @@ final class ShuffledSelector implements BlockSelector {
 
   private final Plan plan;
   private final BlockTable blocks;
-  private final PassNumbers passes = new PassNumbers();
+  private final BlockPicker picker;
+  private final PassNumbers passes;
   private OwedByWindow owedByWindow;
   private final Map<ConsumerLeases, ConsumerSlot> slots = new LinkedHashMap<>();
   private final BitSet taken = new BitSet();
@@ -55,7 +56,9 @@ final class ShuffledSelector implements BlockSelector {
   private int size;
   private long made;
 
-  ShuffledSelector(Plan plan, BlockTable blocks) {
+  ShuffledSelector(Plan plan, BlockTable blocks, BlockPicker picker, PassNumbers passes) {
+    this.picker = picker;
+    this.passes = passes;
     this.plan = plan;
     this.blocks = blocks;
     random = new SampleRandom(plan.seed(), -1, -1);
@@ -68,7 +71,7 @@ final class ShuffledSelector implements BlockSelector {
     ConsumerSlot slot = new ConsumerSlot(taken.nextClearBit(0), leases, made);
     taken.set(slot.number);
     slots.put(leases, slot);
-    passes.attach();
+
     allowOnlyUnfiltered(slot);
     inMemory.values().forEach(drawn -> drawn.takenBy.clear(slot.number));
     setAll(slot, true);
@@ -76,7 +79,7 @@ final class ShuffledSelector implements BlockSelector {
 
   @Override
   public void rewind(long pass) {
-    passes.rewind(pass);
+
     inMemory.clear();
     owedByWindow = new OwedByWindow(new WindowedShuffle(plan, size, pass), taken);
   }
@@ -117,7 +120,7 @@ final class ShuffledSelector implements BlockSelector {
   public void leave(ConsumerLeases leases) {
     ConsumerSlot slot = Objects.requireNonNull(slots.remove(leases));
     taken.clear(slot.number);
-    passes.leave();
+
     setAll(slot, false);
   }
 
@@ -127,6 +130,16 @@ final class ShuffledSelector implements BlockSelector {
     SampleBag added = new SampleBag();
     IntStream.range(from, to).forEach(added::add);
     owedByWindow.current().add(taken, added); // Epochs under way filter them.
+  }
+
+  @Override
+  public boolean awaits(int block) {
+    return awaited.contains(inMemory.get(block));
+  }
+
+  @Override
+  public void forget(int block) {
+    retire(inMemory.get(block));
   }
 
   /** The filtered parts may lack samples that it wants from now on. */
@@ -161,11 +174,11 @@ final class ShuffledSelector implements BlockSelector {
 
   /** Returns whether the slot has a new block. */
   private boolean make(ConsumerSlot asking, List<Action> actions) {
-    OptionalInt block = blocks.pick(number -> awaited.contains(inMemory.get(number)));
+    OptionalInt block = picker.pick();
     if (block.isEmpty()) {
       return false;
     }
-    retire(inMemory.get(block.getAsInt()));
+
     DrawnBlock drawn = new DrawnBlock(block.getAsInt());
     BitSet leftOut = leftOutBy(asking);
     List<Long> samples = fill(drawn, asking, leftOut);

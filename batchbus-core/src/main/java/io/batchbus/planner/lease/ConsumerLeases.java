@@ -1,5 +1,7 @@
 package io.batchbus.planner.lease;
 
+import io.batchbus.planner.draw.DrawnEpoch;
+import io.batchbus.planner.plan.Demand;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -14,8 +16,12 @@ import org.jspecify.annotations.Nullable;
  * prepared) to {@code offered} (the consumer's buffer) to {@code held} (the consumer took it).
  */
 public final class ConsumerLeases {
-  /** A place in the consumer's order, with its samples and the number owed after them. */
-  public record Lease(int block, List<Long> samples, long remaining) {}
+  /**
+   * A place in the consumer's order, with its samples and the number owed after them.
+   *
+   * @param marks what the consumer is to note of each, if that is not the sample itself
+   */
+  public record Lease(int block, List<Long> samples, List<Integer> marks, long remaining) {}
 
   /** What {@link #nextWanted} returns at the end. */
   public static final int NONE = Integer.MAX_VALUE;
@@ -53,6 +59,9 @@ public final class ConsumerLeases {
 
   /** See {@code Demand}. */
   public long leastPass;
+
+  public Optional<DrawnEpoch> drawn = Optional.empty();
+  public Optional<Demand.Chunks> chunks = Optional.empty();
 
   /** Whether its latest beginning or end changed the samples that it wants. */
   public boolean wantsOthersNow;
@@ -117,8 +126,17 @@ public final class ConsumerLeases {
   }
 
   public void lease(int block, List<Long> samples) {
+    lease(block, samples, List.of());
+  }
+
+  public void lease(int block, List<Long> samples, List<Integer> marks) {
     owed -= samples.size();
-    pending.add(new Lease(block, samples, owed));
+    pending.add(new Lease(block, samples, marks, owed));
+  }
+
+  /** Returns whether it gets no offer before it has a further block. A chunk is offered whole. */
+  public boolean hasNothingComing() {
+    return offered.isEmpty() && (pending.isEmpty() || chunks.isPresent());
   }
 
   public boolean hasLeaseOn(int block) {

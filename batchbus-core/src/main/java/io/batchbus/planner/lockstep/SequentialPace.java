@@ -175,7 +175,8 @@ public final class SequentialPace implements Pace {
         place.joined = !place.done;
         place.regular |= place.done; // It may validate before it asks for the end.
         blocks.lease(block);
-        leases.pending.add(new ConsumerLeases.Lease(block, List.of(), place.done ? 0 : 1));
+        leases.pending.add(
+            new ConsumerLeases.Lease(block, List.of(), List.of(), place.done ? 0 : 1));
       }
       if (place.served) {
         front = Math.max(front, place.position());

@@ -1,17 +1,21 @@
 package io.batchbus.planner.plan;
 
+import io.batchbus.source.TicketSampler;
 import java.util.List;
+import java.util.Optional;
 
 /** What the planner asks of the server, which owns all I/O. */
 public sealed interface Action {
   /**
    * Fill the block with these samples, or else with the next batch, then call {@link
-   * Planner#prepared}.
+   * Planner#prepared}. With a sampler, they are its tickets.
    */
-  record Prepare(int block, long pass, List<Long> samples, int recipe) implements Action {
+  record Prepare(
+      int block, long pass, List<Long> samples, int recipe, Optional<TicketSampler> sampler)
+      implements Action {
     /** A pace names no recipe. The planner repeats its order for each that needs the block. */
     public Prepare(int block, long pass, List<Long> samples) {
-      this(block, pass, samples, 0);
+      this(block, pass, samples, 0, Optional.empty());
     }
   }
 
@@ -22,8 +26,15 @@ public sealed interface Action {
 
   /**
    * Hand those samples of a prepared block to a consumer that has {@code remaining} more to come.
+   * It notes the marks as done, or without any the samples.
    */
-  record Offer(int consumer, int block, List<Long> samples, long remaining, boolean viewable)
+  record Offer(
+      int consumer,
+      int block,
+      List<Long> samples,
+      List<Integer> marks,
+      long remaining,
+      boolean viewable)
       implements ForConsumer {}
 
   /** The pieces that start with these samples come next. */

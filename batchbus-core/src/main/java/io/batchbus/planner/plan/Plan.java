@@ -156,6 +156,11 @@ public record Plan(
             < Math.min(samples, (long) batchSize * (bufferBatches + bucketBatches / 2));
   }
 
+  /** Returns the rows that a fixed order sorts at a time. */
+  public long chunkRows(int batchSize) {
+    return (long) batchSize * bucketBatches;
+  }
+
   /** Returns how many blocks may be in use as views, which last as long as their holder likes. */
   public int maxViewableBlocks() {
     return maxBlocks / 2;

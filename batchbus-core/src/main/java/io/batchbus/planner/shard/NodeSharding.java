@@ -1,8 +1,11 @@
 package io.batchbus.planner.shard;
 
+import io.batchbus.planner.draw.FixedDraws;
+import io.batchbus.planner.draw.Quotas;
 import io.batchbus.planner.order.WindowedShuffle;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Plan;
+import io.batchbus.source.SampleRandom;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
@@ -35,11 +38,17 @@ public final class NodeSharding {
    *     1
    * @param start the place in the order where the first round begins, under one such step
    * @param skipsWindows whether the order is uniform although the source has several windows
+   * @param draws present if the epochs are drawn. A row then has one of their tickets as its sample
    */
-  public record Key(Optional<BitSet> subset, int stepRounds, long start, boolean skipsWindows) {}
+  public record Key(
+      Optional<BitSet> subset,
+      Optional<Quotas> draws,
+      int stepRounds,
+      long start,
+      boolean skipsWindows) {}
 
-  /** A row, and how many samples of the order the job has had once its round is done. */
-  public record Slot(long sample, long through, boolean isRepeat) {}
+  /** A row. */
+  public record Slot(long sample, boolean isRepeat) {}
 
   private record Step(long pass, long number) {}
 
@@ -48,6 +57,7 @@ public final class NodeSharding {
   private final NodeRanks node;
   private final IntUnaryOperator holders;
   private final int @Nullable [] members;
+  private final Optional<FixedDraws> draws;
   private final long size;
   private final long rounds;
   private final Map<Long, WindowedShuffle> orders = new HashMap<>();
@@ -58,15 +68,23 @@ public final class NodeSharding {
     this.node = node;
     this.key = key;
     this.holders = holders;
-    int[] chosen = key.subset().map(subset -> subset.stream().toArray()).orElse(null);
+    int[] chosen =
+        key.subset()
+            .filter(_ -> key.draws().isEmpty())
+            .map(subset -> subset.stream().toArray())
+            .orElse(null);
     members = chosen;
-    size = chosen == null ? source.samples() : chosen.length;
+    draws = key.draws().map(quotas -> new FixedDraws(quotas, source.seed()));
+    size =
+        key.draws()
+            .map(quotas -> (long) quotas.length())
+            .orElse(chosen == null ? source.samples() : chosen.length);
     rounds = Math.ceilDiv(size - key.start(), node.world());
     plan =
         source.with(
             source
                 .pieces()
-                .filter(_ -> !key.skipsWindows())
+                .filter(_ -> !key.skipsWindows() && key.draws().isEmpty())
                 .map(pieces -> chosen == null ? pieces : pieces.among(chosen)));
   }
 
@@ -80,15 +98,21 @@ public final class NodeSharding {
   }
 
   public Slot slot(long pass, long ticket) {
-    long round = ticket / node.ranks();
-    long position = key.start() + round * node.world() + node.firstRank() + ticket % node.ranks();
+    long first = key.start() + ticket / node.ranks() * node.world();
+    // A mixture's sources take turns, which must not give each of them its own ranks.
+    long turn = draws.isEmpty() ? 0 : Math.floorMod(SampleRandom.hash(pass, first), node.world());
+    long position = first + (node.firstRank() + ticket % node.ranks() + turn) % node.world();
     if (node.localises()) {
       long rows = (long) key.stepRounds() * node.ranks();
       position =
           remembered(steps, new Step(pass, ticket / rows), this::deal)[(int) (ticket % rows)];
     }
-    long through = Math.min(size, key.start() + (round + 1) * node.world());
-    return new Slot(sampleAt(pass, position), through, position >= size);
+    return new Slot(sampleAt(pass, position), position >= size);
+  }
+
+  /** Returns how many samples of the order the job has had once that ticket's round is done. */
+  public long through(long ticket) {
+    return Math.min(size, key.start() + (ticket / node.ranks() + 1) * node.world());
   }
 
   /** Returns this node's positions in a global batch. */
@@ -101,7 +125,7 @@ public final class NodeSharding {
         held,
         i ->
             first + i < size
-                ? holders.applyAsInt((int) sampleAt(step.pass(), first + i))
+                ? holderOf(sampleAt(step.pass(), first + i))
                 : LocalityBalancer.NOBODY);
     int[] takers = LocalityBalancer.balance(held, node.world() / node.ranks());
     return IntStream.range(0, count)
@@ -110,7 +134,15 @@ public final class NodeSharding {
         .toArray();
   }
 
+  private int holderOf(long sample) {
+    return holders.applyAsInt(
+        key.draws().map(quotas -> quotas.tickets().sampleNear(sample)).orElse(sample).intValue());
+  }
+
   private long sampleAt(long pass, long position) {
+    if (draws.isPresent()) {
+      return draws.get().ticketAt(pass, position % size);
+    }
     return memberAt(plan.shuffled() ? orderOf(pass).sampleAt(position % size) : position % size);
   }
 

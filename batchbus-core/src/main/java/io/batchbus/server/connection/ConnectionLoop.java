@@ -83,7 +83,7 @@ public final class ConnectionLoop implements AutoCloseable {
       boolean silent = session.stage == Stage.CONNECTED || session.stage == Stage.GREETED;
       if (session.gone
           || session.connection.peerGone()
-          || session.connection.queuedBytes() > MAX_QUEUED_BYTES
+          || session.connection.isBackedUp(MAX_QUEUED_BYTES)
           || (silent && nowNs - session.connectedAtNs > GREETING_TIMEOUT_NS)) {
         session.gone = true;
         session.connection.flush();

@@ -4,6 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
+import io.batchbus.protocol.Selection;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.spec.SpecMatcher;
 import java.io.ByteArrayOutputStream;
@@ -18,6 +19,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BiConsumer;
+import java.util.function.Function;
 import java.util.stream.IntStream;
 
 /**
@@ -86,6 +88,18 @@ public final class QueryHandler {
 
   public void sendHeartbeats() {
     pending.keySet().forEach(session -> session.connection.queue(new Frame.Heartbeat()));
+  }
+
+  /** Tells a caller the size of its selection's epochs, or why the function refuses it. */
+  public void measure(Session session, Function<Selection, Frame.EpochSize> sizes) {
+    admit(session);
+    Selection selection = Selection.of(session.payload.take());
+    try {
+      session.connection.queue(new Frame.Measured(sizes.apply(selection), ""));
+    } catch (ProtocolException e) {
+      session.connection.queue(
+          new Frame.Measured(new Frame.EpochSize(0, 0, 0, 0), String.valueOf(e.getMessage())));
+    }
   }
 
   public void listLabels(Session session, Frame.ListLabels from, String identity) {

@@ -3,11 +3,8 @@ package io.batchbus.server.connection;
 import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.protocol.Connection;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Payload;
 import io.batchbus.protocol.ProtocolException;
-import java.io.ByteArrayOutputStream;
-import java.lang.foreign.MemorySegment;
-import java.lang.foreign.ValueLayout;
-import java.util.BitSet;
 import java.util.Optional;
 
 /** The server's record of one connection. */
@@ -40,7 +37,7 @@ public final class Session {
   /** Whether the connection is closed, or about to be. */
   boolean gone;
 
-  private final ByteArrayOutputStream sampleBits = new ByteArrayOutputStream();
+  public final Payload payload = new Payload();
 
   Session(int id, UnixSocket socket, long nowNs) {
     this.id = id;
@@ -56,20 +53,12 @@ public final class Session {
     }
   }
 
-  public void addSamples(Frame.Samples part, long sourceSize) {
-    // A little more than the source has, so that a subset that is only too large can be told so.
-    if (sampleBits.size() > sourceSize / Byte.SIZE) {
+  public void add(Frame.Part part, long maxBytes) {
+    // A little more than fits, so that a selection that is only too large can be told so.
+    if (payload.size() > maxBytes) {
       throw ProtocolException.refusal(
-          "the subset or state has samples past the stream's %d. Check that it is for this source"
-              .formatted(sourceSize));
+          "the subset, weights or state have far more samples than the stream. Check that they are for this source");
     }
-    sampleBits.writeBytes(MemorySegment.ofBuffer(part.bits()).toArray(ValueLayout.JAVA_BYTE));
-  }
-
-  /** Returns the samples that it has sent since the last call, if it has sent any. */
-  public Optional<BitSet> takeSamples() {
-    byte[] bits = sampleBits.toByteArray();
-    sampleBits.reset();
-    return bits.length == 0 ? Optional.empty() : Optional.of(BitSet.valueOf(bits));
+    payload.add(part);
   }
 }

@@ -6,6 +6,7 @@ import io.batchbus.protocol.Frame;
 import io.batchbus.server.order.SampleOrder;
 import io.batchbus.server.pool.Pool;
 import io.batchbus.server.source.BlockPreparer;
+import io.batchbus.server.source.EpochContent;
 import io.batchbus.server.source.SourceEvent;
 import io.batchbus.server.source.SourceSamples;
 import io.batchbus.spec.StreamSettings;
@@ -115,9 +116,9 @@ public final class BlockDelivery {
   }
 
   private void tell(GroupMember member, long sample, String warning) {
-    Optional<BitSet> subset = member.group.samples;
-    if (subset.map(chosen -> chosen.get((int) sample)).orElse(true)) {
-      member.send(new Frame.Skipped(order.missing(subset), warning));
+    EpochContent content = member.group.content();
+    if (content.mayHold(sample)) {
+      member.send(new Frame.Skipped(order.sizeOf(content).skipped(), warning));
     }
   }
 

@@ -1,14 +1,17 @@
 package io.batchbus.server.group;
 
 import io.batchbus.planner.Planner;
+import io.batchbus.planner.draw.DrawnEpoch;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Demand;
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.ProtocolException;
+import io.batchbus.protocol.Selection;
 import io.batchbus.server.order.SampleOrder;
 import io.batchbus.server.source.BlockPreparer;
+import io.batchbus.server.source.EpochContent;
 import io.batchbus.server.source.SourceEvent;
 import io.batchbus.server.source.SourceSamples;
-import io.batchbus.server.source.Subset;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Printable;
 import java.util.ArrayDeque;
@@ -41,10 +44,9 @@ public final class ConsumerGroup {
 
   final int id;
   final Frame.Attach request;
-  final Subset subset;
+  final Selection attachedWith;
 
-  /** The subset as of its latest pass. */
-  public Optional<BitSet> samples;
+  private final GroupSelection selection;
 
   private final Planner planner;
   private final StreamSettings settings;
@@ -59,26 +61,26 @@ public final class ConsumerGroup {
   private boolean started;
   private boolean inPass;
   private boolean allCompleted;
-  private Optional<BitSet> hadOfPass = Optional.empty();
-
-  /** The look for new samples that its next pass waits for, and the latest that has ended. */
-  private long awaitedRescan;
-
-  private long endedRescan;
+  private BitSet hadOfPass = new BitSet();
 
   private Frame.@Nullable Closed closed;
 
-  ConsumerGroup(int id, Frame.Attach request, Subset subset, Context context) {
+  ConsumerGroup(int id, Frame.Attach request, Selection first, Context context) {
     this.id = id;
     this.request = request;
-    this.subset = subset;
+    attachedWith = first;
     this.context = context;
     planner = context.shared.planner;
     settings = context.settings;
-    samples = context.source.resolve(subset);
+    selection = new GroupSelection(context, first, request.mixing());
     watchdog = new RankWatchdog(context, request.group().size(), members);
     completedEpochs = request.epochs();
     attach();
+  }
+
+  /** Returns what its latest pass holds. */
+  public EpochContent content() {
+    return selection.content();
   }
 
   /** Returns the rows of one step of all its ranks. */
@@ -89,7 +91,7 @@ public final class ConsumerGroup {
   }
 
   private void attach() {
-    planner.attach(id, context.recipe, batchRows(), request.joinsNow(), samples);
+    planner.attach(id, context.recipe, batchRows(), request.joinsNow(), content().subset());
     if (request.group().size() > 1) {
       planner.countBadSamples(id);
     }
@@ -144,7 +146,7 @@ public final class ConsumerGroup {
     return settings.epochs() > 0 && completedEpochs >= settings.epochs();
   }
 
-  public void begin(GroupMember member, Frame.Begin begin, Optional<BitSet> had) {
+  public void begin(GroupMember member, Frame.Begin begin, BitSet had) {
     end(member, false); // A KeyboardInterrupt can lose that frame.
     member.ask(begin, had);
     watchdog.moved = true;
@@ -154,8 +156,20 @@ public final class ConsumerGroup {
     advance();
   }
 
+  public void look(GroupMember member, Frame.Look look) {
+    end(member, false);
+    member.look = Optional.of(look);
+    member.hasAsked = true;
+    watchdog.moved = true;
+    advance();
+  }
+
+  public void pick(GroupMember member, Frame.Pick pick) {
+    selection.pick(member, pick, attachedWith);
+  }
+
   void rescanned(long number) {
-    endedRescan = number;
+    selection.rescanned(number);
     advance();
   }
 
@@ -181,6 +195,7 @@ public final class ConsumerGroup {
   public void leave(GroupMember member) {
     boolean wasNeeded = inPass && (member.turn != GroupMember.Turn.DONE || !allCompleted);
     member.asking = false;
+    member.look = Optional.empty();
     member.isConsuming = false;
     endTurn(member);
     if (members.remove(member.request.group().rank(), member)) {
@@ -247,16 +262,58 @@ public final class ConsumerGroup {
     if (closed == null && !inPass && members.values().stream().anyMatch(m -> m.asking)) {
       startPass();
     }
+    if (closed == null && members.values().stream().anyMatch(m -> m.look.isPresent())) {
+      answerLooks();
+    }
     for (GroupMember member : members.values()) {
-      if (member.turn == GroupMember.Turn.READING && !member.had.equals(hadOfPass)) {
-        close(
-            watchdog.failure(
-                List.of(member.request.group().rank()),
-                "resumes at another place than the others. Load the same checkpoint on every rank"));
+      if (member.turn == GroupMember.Turn.READING && !member.isChecked) {
+        member.isChecked = true;
+        requireAgreement(member);
       }
+    }
+    for (GroupMember member : members.values()) {
       if (closed != null && member.isConsuming) {
         member.isConsuming = false;
         member.send(closed);
+      }
+    }
+  }
+
+  private void requireAgreement(GroupMember member) {
+    List<Integer> rank = List.of(member.request.group().rank());
+    if (!selection.is(member.selection)) {
+      close(
+          watchdog.failure(
+              rank,
+              "has another subset or other weights than the others. Set the same on every rank, such as rank 0's"));
+    } else if (!member.had.equals(hadOfPass)) {
+      close(
+          watchdog.failure(
+              rank,
+              "resumes at another place than the others. Load the same checkpoint on every rank"));
+    }
+  }
+
+  /** Fails the group if a rank has left that the others now need. */
+  private boolean hasAllRanks() {
+    boolean hasAll = members.size() == request.group().size();
+    if (!hasAll && started) {
+      close(watchdog.whoLeft());
+    }
+    return hasAll;
+  }
+
+  /** All ranks get one answer, so that their triggers fire alike. */
+  private void answerLooks() {
+    if (!hasAllRanks() || members.values().stream().anyMatch(m -> m.look.isEmpty())) {
+      return;
+    }
+    int triggerEnd = members.firstEntry().getValue().look.orElseThrow().triggerEnd();
+    if (triggerEnd > 0 || selection.awaitRescan()) {
+      started = true;
+      for (GroupMember member : members.values()) {
+        member.look = Optional.empty();
+        member.send(new Frame.Looked(context.source.size(), triggerEnd));
       }
     }
   }
@@ -266,44 +323,52 @@ public final class ConsumerGroup {
   }
 
   private void startPass() {
-    if (members.size() < request.group().size()) {
-      if (started) {
-        close(watchdog.whoLeft());
-      }
+    if (!hasAllRanks()) {
       return;
     }
     if (hasHadItsEpochs()) { // From a server that has died since.
       close(new Frame.Closed(false, settings.epochsServed(context.stream)));
       return;
     }
-    boolean grows = context.order.epochInfo(Optional.empty()).grows();
-    awaitedRescan = grows && awaitedRescan == 0 ? context.preparer.rescan() : awaitedRescan;
-    if (endedRescan < awaitedRescan) {
+    if (!selection.awaitRescan()) {
       return;
     }
-    awaitedRescan = 0;
-    samples = grows ? context.source.resolve(subset) : samples;
     GroupMember first = members.values().stream().filter(m -> m.asking).findFirst().orElseThrow();
+    Demand demand;
+    try {
+      demand = demandOf(first);
+    } catch (ProtocolException e) { // After a rescan, no client's frame is being handled.
+      close(new Frame.Closed(true, String.valueOf(e.getMessage())));
+      return;
+    }
     hadOfPass = first.had;
-    long leastPass =
-        hadOfPass.isPresent() ? first.leastPass : Math.max(first.leastPass, firstNewPass);
-    Demand demand =
-        context.order.demand(
-            new SampleOrder.Request(id, samples, hadOfPass, leastPass, request.batchSize()));
-    planner.begin(id, demand);
-    long whole = context.order.epochInfo(samples).samples().orElse(0);
-    long wanted = demand.samples().map(some -> (long) some.cardinality()).orElse(whole);
+    Frame.EpochSize whole = context.order.sizeOf(content());
+    long wanted = demand.rows(whole.samples());
     long owed = wanted - planner.dropped(wanted);
+    byte[] marks = demand.drawn().map(DrawnEpoch::marks).orElseGet(BitSet::new).toByteArray();
+    planner.begin(id, demand);
     rowsOfPass = owed == 0 ? Double.NaN : (double) owed;
     started = true;
     inPass = true;
     allCompleted = true;
     for (GroupMember member : members.values()) {
       member.startTurn();
-      if (grows || hadOfPass.isPresent() || owed < wanted) {
-        member.tellSize(whole, owed);
+      if (context.source.epochInfo().isNumbered()) {
+        member.tellSize(whole, owed, marks);
       }
     }
+  }
+
+  private Demand demandOf(GroupMember first) {
+    if (selection.update(first.selection)) {
+      planner.select(id, content().subset());
+    }
+    Frame.Begin asked = first.begin;
+    long leastPass = Math.max(asked.leastPass(), asked.resumes() ? 0 : firstNewPass);
+    Frame.Begin begin =
+        new Frame.Begin(asked.epoch(), leastPass, asked.hasMarks(), asked.resumes());
+    return context.order.demand(
+        new SampleOrder.Request(id, content(), first.had, begin, request.batchSize()));
   }
 
   private void endPass() {

@@ -2,9 +2,8 @@ package io.batchbus.server.group;
 
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
-import io.batchbus.server.source.Subset;
+import io.batchbus.protocol.Selection;
 import io.batchbus.text.Printable;
-import java.util.BitSet;
 import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -31,11 +30,11 @@ public final class ConsumerGroups {
   public GroupMember attach(
       GroupMember.Client client,
       Frame.Attach request,
-      Optional<BitSet> subset,
+      Selection selection,
       Optional<Frame.Seed> wanted,
       Consumer<GroupMember> welcome) {
     check(request, wanted);
-    ConsumerGroup group = groupFor(client.id(), request, new Subset(subset, request.classes()));
+    ConsumerGroup group = groupFor(client.id(), request, selection);
     GroupMember member = group.admit(client, request);
     members.put(client.id(), member);
     Optional<Frame.Seed> own = wanted.filter(_ -> request.group().rank() == 0);
@@ -84,12 +83,13 @@ public final class ConsumerGroups {
             .formatted(Printable.of(origin)));
   }
 
-  private ConsumerGroup groupFor(int id, Frame.Attach request, Subset subset) {
+  private ConsumerGroup groupFor(int id, Frame.Attach request, Selection selection) {
     for (ConsumerGroup group : groups.values()) {
       if (group.hasRoomFor(request.group())) {
-        if (!group.subset.equals(subset)) {
+        if (!group.attachedWith.equals(selection)
+            || !group.request.mixing().equals(request.mixing())) {
           throw ProtocolException.refusal(
-              "the ranks of a group have different subsets. Give all the same: the group divides it");
+              "the ranks of a group have different subsets or shares. Give all the same: the group divides it");
         }
         if (!sharedOptions(group.request).equals(sharedOptions(request))) {
           throw ProtocolException.refusal(
@@ -102,7 +102,7 @@ public final class ConsumerGroups {
         return group;
       }
     }
-    ConsumerGroup group = new ConsumerGroup(id, request, subset, context);
+    ConsumerGroup group = new ConsumerGroup(id, request, selection, context);
     groups.put(id, group);
     return group;
   }

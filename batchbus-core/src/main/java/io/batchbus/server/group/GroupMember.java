@@ -1,7 +1,9 @@
 package io.batchbus.server.group;
 
 import io.batchbus.protocol.Frame;
+import io.batchbus.protocol.Payload;
 import io.batchbus.protocol.ProtocolException;
+import io.batchbus.protocol.Selection;
 import io.batchbus.server.order.SampleOrder;
 import io.batchbus.text.Printable;
 import java.util.ArrayDeque;
@@ -46,13 +48,23 @@ public final class GroupMember {
   boolean asking;
 
   boolean hasAsked;
+
+  /** Whether what it asks for has been compared with the group's pass. */
+  boolean isChecked;
+
   boolean busyElsewhere;
   public long waitedNs;
 
-  /** What it has had of the epoch that it asks for. */
-  Optional<BitSet> had = Optional.empty();
+  /** What it asks for, and the payload of that. */
+  Frame.Begin begin = new Frame.Begin(0, 0, false, false);
 
-  long leastPass;
+  BitSet had = new BitSet();
+
+  /** What it has chosen for the epochs that it asks for from now on. */
+  public Selection selection;
+
+  /** Present while it waits for the other ranks, and for a look for new samples. */
+  Optional<Frame.Look> look = Optional.empty();
 
   /** All blocks that it has been offered are of earlier passes. */
   long nextPass;
@@ -70,6 +82,7 @@ public final class GroupMember {
     this.client = client;
     this.request = request;
     this.group = group;
+    selection = group.attachedWith;
   }
 
   public void send(Frame.Reply frame) {
@@ -83,14 +96,15 @@ public final class GroupMember {
     }
   }
 
-  void ask(Frame.Begin begin, Optional<BitSet> had) {
+  void ask(Frame.Begin begin, BitSet had) {
     if (turn == Turn.DUE && begin.epoch() != epoch) {
       throw new ProtocolException("it miscounts its epochs");
     }
     owedMore |= turn != Turn.DUE;
     this.had = had;
     epoch = begin.epoch();
-    leastPass = begin.leastPass();
+    this.begin = begin;
+    isChecked = false;
     asking = true;
     hasAsked = true;
     takenRows = 0;
@@ -102,8 +116,13 @@ public final class GroupMember {
     owedMore = true;
   }
 
-  void tellSize(long samples, long owed) {
-    send(new Frame.Sized(epoch, samples, owed));
+  public void send(byte[] payload, Frame.Reply frame) {
+    Payload.partsOf(payload).forEach(this::send);
+    send(frame);
+  }
+
+  void tellSize(Frame.EpochSize whole, long owed, byte[] marks) {
+    send(marks, new Frame.Sized(epoch, whole, owed));
   }
 
   void offer(GroupOffer offer, SampleOrder order) {
@@ -172,7 +191,7 @@ public final class GroupMember {
   }
 
   boolean mayBeWaiting() {
-    return asking && open.isEmpty() && owedMore;
+    return look.isPresent() || (asking && open.isEmpty() && owedMore);
   }
 
   /**

@@ -29,6 +29,7 @@ final class GroupOffer {
     // Arrays, since the lists are of many classes, and a call for each row would cost the most.
     Object[] good = content.samples().toArray();
     Object[] owed = action.samples().toArray();
+    Object[] marks = action.marks().toArray();
     List<Integer> picks = new ArrayList<>(owed.length);
     List<Integer> samples = new ArrayList<>(owed.length);
     List<Integer> bad = new ArrayList<>();
@@ -38,8 +39,9 @@ final class GroupOffer {
       Long sample = (Long) each;
       boolean isGood = row < good.length && sample.equals(good[row]);
       if (wanted < owed.length && sample.equals(owed[wanted])) {
+        (isGood ? samples : bad)
+            .add(marks.length == 0 ? sample.intValue() : (Integer) marks[wanted]);
         wanted++;
-        (isGood ? samples : bad).add(sample.intValue());
         if (isGood) {
           picks.add(row);
         }

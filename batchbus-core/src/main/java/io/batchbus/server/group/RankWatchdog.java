@@ -34,7 +34,13 @@ final class RankWatchdog {
     Optional<GroupMember> waiter =
         members.values().stream().filter(GroupMember::mayBeWaiting).findFirst();
     List<Integer> late =
-        waiter.map(own -> inPass ? ranksHoldingUp(own) : absentRanks()).orElse(List.of());
+        waiter
+            .map(
+                own ->
+                    own.look.isPresent()
+                        ? ranksNotLooking()
+                        : inPass ? ranksHoldingUp(own) : absentRanks())
+            .orElse(List.of());
     if (late.isEmpty() || moved) {
       moved = false;
       blockedSinceNs = nowNs;
@@ -64,6 +70,13 @@ final class RankWatchdog {
     return members.values().stream()
         .filter(m -> waiter.turn == GroupMember.Turn.DONE ? m.turn != waiter.turn : m.hasUntaken())
         .map(m -> m.request.group().rank())
+        .toList();
+  }
+
+  private List<Integer> ranksNotLooking() {
+    return IntStream.range(0, size)
+        .boxed()
+        .filter(rank -> !members.containsKey(rank) || members.get(rank).look.isEmpty())
         .toList();
   }
 

@@ -1,10 +1,13 @@
 package io.batchbus.server.order;
 
+import io.batchbus.planner.draw.DrawnEpoch;
+import io.batchbus.planner.draw.Quotas;
 import io.batchbus.planner.plan.Demand;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
+import io.batchbus.server.source.EpochContent;
 import io.batchbus.server.source.SourceSamples;
 import java.util.BitSet;
 import java.util.Optional;
@@ -15,12 +18,12 @@ public record DirectOrder(Plan plan, SourceSamples samples) implements SampleOrd
   private static final String REQUESTING_CLIENT = "python sampler";
 
   @Override
-  public EpochInfo epochInfo(Optional<BitSet> subset) {
+  public EpochInfo epochInfo(EpochContent content, int batchSize) {
     EpochInfo all = samples.epochInfo();
-    if (subset.isEmpty()) {
+    if (content.length().isEmpty()) {
       return all;
     }
-    long count = subset.get().cardinality();
+    long count = content.length().get();
     EpochInfo some = all.withSamples(OptionalLong.of(count));
     return switch (plan.cutting()) {
       case ROWS -> some;
@@ -30,13 +33,14 @@ public record DirectOrder(Plan plan, SourceSamples samples) implements SampleOrd
   }
 
   @Override
-  public long missing(Optional<BitSet> subset) {
-    return samples.isWeighted ? 0 : samples.skipped.countIn(subset);
-  }
-
-  @Override
-  public long maxBits() {
-    return samples.epochInfo().samples().orElse(0);
+  public Frame.EpochSize sizeOf(EpochContent content) {
+    long length = content.length().orElse(samples.size());
+    boolean replacesBad = samples.isWeighted || content.draws().isPresent();
+    return new Frame.EpochSize(
+        length,
+        length,
+        replacesBad ? 0 : samples.skipped.countIn(content.subset()),
+        samples.size());
   }
 
   @Override
@@ -50,12 +54,32 @@ public record DirectOrder(Plan plan, SourceSamples samples) implements SampleOrd
 
   @Override
   public Demand demand(Request request) {
-    if (request.had().isEmpty()) {
-      return new Demand(request.subset(), request.leastPass());
+    Frame.Begin begin = request.begin();
+    Optional<Quotas> draws = request.content().draws();
+    Optional<BitSet> subset = request.content().subset();
+    boolean resumes = begin.resumes() && !request.had().isEmpty();
+    if (resumes && begin.hasMarks() != draws.isPresent()) {
+      throw otherSelection();
+    }
+    if (draws.isPresent()) {
+      return new Demand(
+          resumes
+              ? DrawnEpoch.resuming(draws.get(), request.had())
+                  .orElseThrow(DirectOrder::otherSelection)
+              : DrawnEpoch.after(draws.get(), request.had()),
+          begin.leastPass());
+    }
+    if (!resumes) {
+      return new Demand(subset, begin.leastPass());
     }
     BitSet owed = new BitSet();
-    request.subset().ifPresentOrElse(owed::or, () -> owed.set(0, (int) maxBits()));
-    owed.andNot(request.had().get());
-    return new Demand(Optional.of(owed), request.leastPass());
+    subset.ifPresentOrElse(owed::or, () -> owed.set(0, samples.size()));
+    owed.andNot(request.had());
+    return new Demand(Optional.of(owed), begin.leastPass());
+  }
+
+  private static ProtocolException otherSelection() {
+    return ProtocolException.refusal(
+        "the state is from the middle of an epoch that was drawn from another subset. Pass the same, or use a state from an epoch's end");
   }
 }

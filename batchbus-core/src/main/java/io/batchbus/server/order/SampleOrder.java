@@ -4,28 +4,23 @@ import io.batchbus.planner.plan.Demand;
 import io.batchbus.planner.plan.Plan;
 import io.batchbus.protocol.EpochInfo;
 import io.batchbus.protocol.Frame;
+import io.batchbus.server.source.EpochContent;
 import java.util.BitSet;
-import java.util.Optional;
 
 /**
  * Translates between the samples that consumers ask for and the numbers that the planner hands out.
- * The two are the same unless the stream is one node's part of a job. An empty subset means all.
+ * The two are the same unless the stream is one node's part of a job.
  */
 public sealed interface SampleOrder permits DirectOrder, ShardedOrder {
   /** What a group asks of its next pass, and what it has had of that. */
-  record Request(
-      int group, Optional<BitSet> subset, Optional<BitSet> had, long leastPass, int batchSize) {}
+  record Request(int group, EpochContent content, BitSet had, Frame.Begin begin, int batchSize) {}
 
   Plan plan();
 
-  /** Returns the epochs as a consumer of that subset sees them. */
-  EpochInfo epochInfo(Optional<BitSet> subset);
+  /** Returns the epochs as a consumer with that content and batch size sees them. */
+  EpochInfo epochInfo(EpochContent content, int batchSize);
 
-  /** Returns by how many bad samples the epochs of that subset are short. */
-  long missing(Optional<BitSet> subset);
-
-  /** Returns the most bits that a consumer's subset or state may have. */
-  long maxBits();
+  Frame.EpochSize sizeOf(EpochContent content);
 
   /** Refuses a consumer that the stream cannot serve. */
   void check(Frame.Attach request);

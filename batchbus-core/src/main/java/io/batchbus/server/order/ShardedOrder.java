@@ -1,6 +1,7 @@
 package io.batchbus.server.order;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.planner.draw.Quotas;
 import io.batchbus.planner.plan.Action;
 import io.batchbus.planner.plan.Demand;
 import io.batchbus.planner.plan.Plan;
@@ -11,10 +12,13 @@ import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.ProtocolException;
 import io.batchbus.protocol.StreamInfo;
 import io.batchbus.server.source.BlockPreparer;
+import io.batchbus.server.source.EpochContent;
 import io.batchbus.server.source.SourceEvent;
 import io.batchbus.server.source.SourceSamples;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.Pieces;
+import io.batchbus.source.SampleRandom;
+import io.batchbus.source.TicketSampler;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
@@ -86,45 +90,59 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   @Override
   public Plan plan() {
-    return settings.plan(
-        ticketsFor(whole.samples()),
-        whole.rowsPerBlock(),
-        Plan.Passes.FIXED,
-        Plan.Cutting.ROWS,
-        whole.maxBlocks(),
-        whole.minAhead());
+    return settings
+        .plan(
+            source.sources().isEmpty() ? ticketsFor(whole.samples()) : MAX_SAMPLES,
+            whole.rowsPerBlock(),
+            Plan.Passes.FIXED,
+            Plan.Cutting.ROWS,
+            whole.maxBlocks(),
+            whole.minAhead())
+        .with(Optional.empty(), whole.bucketBatches());
   }
 
   private long ticketsFor(long samples) {
     return Math.ceilDiv(samples, node.world()) * node.ranks();
   }
 
-  private long sizeOf(Optional<BitSet> subset) {
-    return subset.map(BitSet::cardinality).orElse((int) whole.samples());
+  private long lengthOf(EpochContent content) {
+    return content.length().orElse((int) whole.samples());
   }
 
+  /** Bucketing sorts each rank's rows of some steps, so its order depends on the size of a step. */
   @Override
-  public EpochInfo epochInfo(Optional<BitSet> subset) {
+  public EpochInfo epochInfo(EpochContent content, int batchSize) {
     EpochInfo all = source.epochInfo();
+    String buckets =
+        whole.bucketBatches() == 0
+            ? ""
+            : ", bucketed for %d ranks with batches of %d%s"
+                .formatted(node.world(), batchSize, node.localises() ? " by locality" : "");
     return new EpochInfo(
         false,
         all.shuffled(),
         true,
-        OptionalLong.of(ticketsFor(sizeOf(subset))),
+        OptionalLong.of(sizeOf(content).samples()),
         all.batches(),
         all.batchSize(),
         false,
-        "%s, in the fixed order of seed %d".formatted(all.identity(), settings.seed()));
+        "%s, in the fixed order of seed %d%s".formatted(all.identity(), settings.seed(), buckets));
   }
 
-  public StreamInfo.Shard shard(Optional<BitSet> subset) {
+  public StreamInfo.Shard shard(EpochContent content) {
     return new StreamInfo.Shard(
-        node.firstRank(), node.ranks(), node.world(), sizeOf(subset), node.localises());
+        node.firstRank(), node.ranks(), node.world(), lengthOf(content), node.localises());
   }
 
   @Override
-  public long missing(Optional<BitSet> subset) {
-    return 0;
+  public Frame.EpochSize sizeOf(EpochContent content) {
+    long length = lengthOf(content);
+    if (length > MAX_SAMPLES) {
+      throw ProtocolException.refusal(
+          "an epoch on several nodes may have %s. Shorten it"
+              .formatted(Units.count(MAX_SAMPLES, "sample")));
+    }
+    return new Frame.EpochSize(ticketsFor(length), length, 0, source.size());
   }
 
   @Override
@@ -138,6 +156,13 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
       throw ProtocolException.refusal(
           "a job on several nodes follows a fixed order. Leave offset and reorder out");
     }
+    int stepRows =
+        (int) Math.min(Integer.MAX_VALUE, (long) Math.max(1, request.batchSize()) * node.ranks());
+    if (plan().blocksAhead(stepRows) < Math.min(plan().samples(), plan().chunkRows(stepRows))) {
+      throw ProtocolException.refusal(
+          "on several nodes, bucket_by sorts %d steps at a time, and those take over a quarter of the stream's memory. Raise --memory, or lower the batch size"
+              .formatted(whole.bucketBatches()));
+    }
     if (node.localises() && (long) request.batchSize() * node.world() > MAX_GLOBAL_BATCH) {
       throw ProtocolException.refusal(
           "--locality takes global batches of up to %s. Lower the batch size"
@@ -147,21 +172,22 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   @Override
   public Demand demand(Request request) {
-    long through = request.had().map(places -> (places.length() - 1) / PLACES_PER_SAMPLE).orElse(0);
-    if (through > sizeOf(request.subset()) || request.leastPass() >= PASSES) {
+    BitSet had = request.begin().hasMarks() ? new BitSet() : request.had();
+    long pass = request.begin().leastPass();
+    long through = Math.max(0, had.length() - 1) / PLACES_PER_SAMPLE;
+    if (through > lengthOf(request.content()) || pass >= PASSES) {
       throw ProtocolException.refusal(
           "the state is past the end of this job's samples. Check that it is for this subset");
     }
     int stepRounds = node.localises() ? Math.max(1, request.batchSize()) : 1;
     boolean isUniform =
-        request
-            .had()
-            .filter(places -> !places.isEmpty())
-            .map(places -> places.stream().allMatch(place -> place % PLACES_PER_SAMPLE == 1))
-            .orElse(whole.pieces().isEmpty());
+        had.isEmpty()
+            ? whole.pieces().isEmpty()
+            : had.stream().allMatch(place -> place % PLACES_PER_SAMPLE == 1);
     NodeSharding.Key key =
         new NodeSharding.Key(
-            request.subset(),
+            request.content().subset(),
+            request.content().draws(),
             stepRounds,
             through % ((long) stepRounds * node.world()),
             isUniform && windows.isPresent());
@@ -175,9 +201,18 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
                         nextNumber++,
                         new NodeSharding(whole.with(windows), node, key, this::holder)));
     byGroup.put(request.group(), numbered);
+    int next = (int) numbered.sharding.ticketAfter(through);
+    int end = (int) numbered.sharding.tickets();
+    long chunkRows = whole.chunkRows(Math.max(1, request.batchSize()) * node.ranks());
+    int done = chunkRows == 0 || next == end ? 0 : (int) (next % chunkRows);
     BitSet tickets = new BitSet();
-    tickets.set((int) numbered.sharding.ticketAfter(through), (int) numbered.sharding.tickets());
-    return new Demand(Optional.of(tickets), numbered.number * PASSES + request.leastPass());
+    tickets.set(next - done, end);
+    return new Demand(
+        Optional.of(tickets),
+        numbered.number * PASSES + pass,
+        Optional.empty(),
+        Optional.of(new Demand.Chunks(node.ranks(), SampleRandom.hash(settings.seed(), pass), done))
+            .filter(_ -> chunkRows > 0));
   }
 
   private int holder(int sample) {
@@ -206,18 +241,27 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
   }
 
   private void prepare(Action.Prepare order, NodeSharding sharding, List<NodeSharding.Slot> slots) {
+    Optional<TicketSampler> sampler = sharding.key.draws().map(Quotas::tickets);
     List<Long> samples =
         slots.stream()
             .map(
                 slot ->
-                    sharding
-                        .goodFrom(
-                            slot.sample(), sample -> !source.isWeighted && bad.get((int) sample))
-                        .orElseThrow(
-                            () -> new BatchbusException("every sample of a job is bad. Mend them")))
+                    sampler.isPresent() || source.isWeighted
+                        ? slot.sample()
+                        : goodFrom(slot.sample(), sharding))
             .toList();
     byBlock.put(order.block(), new ShardedBlock(order, sharding, slots, samples));
-    inner.submit(new Action.Prepare(order.block(), order.pass() % PASSES, samples));
+    inner.submit(new Action.Prepare(order.block(), order.pass() % PASSES, samples, 0, sampler));
+  }
+
+  private long goodFrom(long first, NodeSharding sharding) {
+    return sharding
+        .goodFrom(first, sample -> bad.get((int) sample))
+        .orElseThrow(ShardedOrder::allBad);
+  }
+
+  private static BatchbusException allBad() {
+    return new BatchbusException("every sample of a job is bad. Mend them");
   }
 
   @Override
@@ -235,11 +279,19 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
       }
       ShardedBlock sharded = blockOf(block.order().block());
       if (block.rows() < sharded.slots.size()) {
+        if (sharded.sharding.key.draws().isPresent()) {
+          throw allBad();
+        }
         prepare(sharded.order, sharded.sharding, sharded.slots);
       } else {
         events.add(
             new SourceEvent.Prepared(
-                sharded.order, sharded.order.samples(), block.offset(), block.rows(), false));
+                sharded.order,
+                sharded.order.samples(),
+                block.offset(),
+                block.rows(),
+                false,
+                block.bucketKey()));
       }
     }
     return events;
@@ -251,9 +303,9 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
     List<Integer> places = new ArrayList<>();
     List<Integer> padding = new ArrayList<>();
     for (int row : offer.picks()) {
+      long through = sharded.sharding.through(offer.samples().get(places.size()));
       NodeSharding.Slot slot = sharded.slots.get(row);
-      places.add(
-          PLACES_PER_SAMPLE * (int) slot.through() + (sharded.sharding.key.skipsWindows() ? 1 : 0));
+      places.add(PLACES_PER_SAMPLE * (int) through + (sharded.sharding.key.skipsWindows() ? 1 : 0));
       if (slot.isRepeat() || sharded.samples.get(row) != slot.sample()) {
         padding.add(row);
       }
@@ -273,10 +325,5 @@ public final class ShardedOrder implements SampleOrder, BlockPreparer {
 
   private ShardedBlock blockOf(int block) {
     return Objects.requireNonNull(byBlock.get(block));
-  }
-
-  @Override
-  public long maxBits() {
-    return PLACES_PER_SAMPLE * (whole.samples() + 1);
   }
 }

@@ -81,7 +81,7 @@ public final class PipelineBlockSource implements BlockSource {
             1,
             pipeline.rescans(),
             source.identity() + (isWeighted ? ", weighted" : ""));
-    samples = new SourceSamples(epochInfo, isWeighted, Optional.of(source));
+    samples = new SourceSamples(epochInfo, pipeline);
     rescans = new Rescanner(source, wakeServer);
     work = new RecipeWork(pipeline, pool, workers, wakeServer);
     workers.add(work);

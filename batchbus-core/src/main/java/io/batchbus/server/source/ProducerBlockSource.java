@@ -76,7 +76,7 @@ public final class ProducerBlockSource implements BlockSource {
     this.producer = producer;
     epochInfo = producer.epochInfo();
     this.settings = settings;
-    samples = new SourceSamples(epochInfo, producer.weighted(), Optional.empty());
+    samples = new SourceSamples(epochInfo, producer.weighted());
     pool = new ExtentPool(name, settings.memoryBytes(), FreeMemory::bytes);
   }
 

@@ -7,6 +7,7 @@ import io.batchbus.server.remote.RemoteTask;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.IndexedSource;
 import io.batchbus.source.SampleRandom;
+import io.batchbus.source.TicketSampler;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -78,7 +79,7 @@ final class RecipeWork implements RemoteScheduler.LocalWorkers {
     RemoteTask task = new RemoteTask(id, new ArrayList<>(), new ArrayList<>());
     for (long ticket : order.samples()) {
       SampleRandom random = workers.randomOf(order, ticket);
-      task.samples().add(sampleOf(ticket, random));
+      task.samples().add(sampleOf(order, ticket, random));
       task.states().add(random.state());
     }
     return task.samples().stream().anyMatch(bad::contains) ? Optional.empty() : Optional.of(task);
@@ -89,12 +90,14 @@ final class RecipeWork implements RemoteScheduler.LocalWorkers {
     prepared(order, order.samples());
   }
 
-  boolean isWeighted() {
-    return pipeline.sampler().isPresent();
+  /** Returns nothing if the order names samples. */
+  Optional<TicketSampler> samplerOf(Action.Prepare order) {
+    return order.sampler().or(pipeline::sampler);
   }
 
-  long sampleOf(long ticket, SampleRandom random) {
-    return isWeighted() ? pipeline.sampler().orElseThrow().draw(random) : ticket;
+  long sampleOf(Action.Prepare order, long ticket, SampleRandom random) {
+    Optional<TicketSampler> sampler = samplerOf(order);
+    return sampler.isEmpty() ? ticket : sampler.get().sampleOf(ticket, random);
   }
 
   /** They start when they are first needed. */

@@ -7,8 +7,10 @@ import io.batchbus.source.IndexedSource.RowWriter;
 import io.batchbus.source.RowTarget;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.StoredSample;
+import io.batchbus.source.TicketSampler;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -35,7 +37,7 @@ final class RowTask implements WorkerThreads.Task {
     Action.Prepare order = blocks.getFirst().order;
     RecipeWork first = blocks.getFirst().recipe;
     random = pool.randomOf(order, order.samples().get(number));
-    drawn = first.sampleOf(order.samples().get(number), random);
+    drawn = first.sampleOf(order, order.samples().get(number), random);
     current = drawn;
     boolean isKnownBad = blocks.stream().allMatch(block -> block.recipe.isBad(drawn));
     fetched = isKnownBad ? NOTHING : first.source.fetch(drawn);
@@ -97,12 +99,15 @@ final class RowTask implements WorkerThreads.Task {
       } catch (BadSampleException e) {
         recipe.markBad(sample, e);
       }
-      if (block.isGood(number) || !recipe.isWeighted()) {
+      Optional<TicketSampler> sampler = recipe.samplerOf(block.order);
+      if (block.isGood(number) || sampler.isEmpty()) {
         return;
       }
-      sample = recipe.sampleOf(sample, own);
+      sample = sampler.get().replacementFor(block.order.samples().get(number), own);
     }
-    throw new BatchbusException("nearly all of the weight is on bad samples. Mend them");
+    if (block.order.sampler().isEmpty()) { // One job's own draws must not fail the others.
+      throw new BatchbusException("nearly all of the weight is on bad samples. Mend them");
+    }
   }
 
   private void write(

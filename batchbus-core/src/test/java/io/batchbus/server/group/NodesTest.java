@@ -34,18 +34,23 @@ class NodesTest {
 
   private static List<Row> rowsOf(NodeRanks node, int size, Set<Long> bad, Optional<BitSet> had) {
     try (SimulatedStream stream = new SimulatedStream(size, Optional.of(node), bad)) {
-      List<Rank> ranks =
-          IntStream.range(0, node.ranks())
-              .mapToObj(rank -> stream.attach(rank, node.ranks()))
-              .toList();
-      ranks.forEach(rank -> rank.begin(had));
-      for (int step = 0; step < size; step++) {
-        ranks.forEach(Rank::take);
-        ranks.forEach(Rank::release);
-      }
-      assertTrue(ranks.stream().allMatch(rank -> rank.hasEnded));
-      return ranks.getFirst().rows;
+      return rowsOf(stream, node, size, had);
     }
+  }
+
+  private static List<Row> rowsOf(
+      SimulatedStream stream, NodeRanks node, int size, Optional<BitSet> had) {
+    List<Rank> ranks =
+        IntStream.range(0, node.ranks())
+            .mapToObj(rank -> stream.attach(rank, node.ranks()))
+            .toList();
+    ranks.forEach(rank -> rank.begin(had));
+    for (int step = 0; step < size; step++) {
+      ranks.forEach(Rank::take);
+      ranks.forEach(Rank::release);
+    }
+    assertTrue(ranks.stream().allMatch(rank -> rank.hasEnded));
+    return ranks.getFirst().rows;
   }
 
   private static List<Long> samplesOf(Stream<Row> rows) {
@@ -85,6 +90,38 @@ class NodesTest {
       had.set(place);
       List<List<Row>> rest = epoch(50, 2, 1, Set.of(), Optional.of(had));
       assertEquals(38, samplesOf(rest.stream().flatMap(List::stream)).size());
+    }
+  }
+
+  private static List<Row> bucketed(NodeRanks node, int size, Optional<BitSet> had) {
+    try (SimulatedStream stream = SimulatedStream.bucketing(size, node)) {
+      return rowsOf(stream, node, size, had);
+    }
+  }
+
+  @Test
+  void bucketedNodesTakeEverySampleOnceInLikeBatchesAndResumeAtAnyStep() {
+    int size = 301;
+    List<NodeRanks> nodes = List.of(new NodeRanks(0, 2, 3, false), new NodeRanks(2, 1, 3, false));
+    List<List<Row>> epoch =
+        nodes.stream().map(node -> bucketed(node, size, Optional.empty())).toList();
+    assertEquals(
+        LongStream.range(0, size).filter(n -> n != 7).boxed().toList(),
+        samplesOf(epoch.stream().flatMap(List::stream)));
+    List<Integer> lengths =
+        epoch.getFirst().stream().map(row -> SimulatedStream.lengthOf(row.sample())).toList();
+    double gap =
+        IntStream.range(0, lengths.size() / 2)
+            .map(n -> Math.abs(lengths.get(2 * n) - lengths.get(2 * n + 1)))
+            .average()
+            .orElseThrow();
+    assertEquals(11, gap, 4); // It is 33 by chance.
+    for (int steps : List.of(1, 4, 7, 49, 50)) {
+      BitSet had = new BitSet();
+      epoch.getLast().subList(0, 2 * steps).forEach(row -> had.set(row.place()));
+      List<Row> all = epoch.getFirst();
+      assertEquals(
+          all.subList(4 * steps, all.size()), bucketed(nodes.getFirst(), size, Optional.of(had)));
     }
   }
 

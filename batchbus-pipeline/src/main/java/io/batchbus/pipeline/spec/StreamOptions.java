@@ -49,9 +49,9 @@ public final class StreamOptions {
     if (isGiven(Option.BOX_COLUMN) && !isGiven(Option.BOX_FORMAT)) {
       errors.add("--box-column needs --box-format");
     }
-    if (isGiven(Option.BUCKET_BY) && (isLockstep() || isGiven(Option.RANKS))) {
+    if (isGiven(Option.BUCKET_BY) && isLockstep()) {
       errors.add(
-          "--bucket-by excludes --pace lockstep, and a job on several nodes, which both follow one fixed order");
+          "--bucket-by excludes --pace lockstep, where all jobs have one order, whatever their batch sizes");
     }
     boolean isRescanned = isSet(Option.RESCAN);
     if (isWeighted() && (isRescanned || is(Option.SHUFFLE, false) || kindsOfWeights() > 1)) {
