@@ -69,6 +69,17 @@ def write_pictures(scenes, images, masks=None):
             save(with_palette(scene.mask), masks / f"{number:03}.png")
 
 
+def write_yolo(scenes, images, labels, names=NAMES):
+    """Number the classes by their places in the names."""
+    write_pictures(scenes, images)
+    labels.mkdir(parents=True, exist_ok=True)
+    for number, scene in enumerate(scenes):
+        if scene.labels:
+            rows = ([names.index(NAMES[place]), *box] for place, *box in scene.yolo())
+            lines = (" ".join(map(str, row)) for row in rows)
+            (labels / f"{number:03}.txt").write_text("\r\n".join(lines) + "\r\n\r\n")
+
+
 def coco_of(scenes, ids=(1, 2, 3)):
     images = [
         {"id": 100 + n, "file_name": f"{n:03}.png", "height": len(x.mask), "width": len(x.mask.T)}

@@ -28,6 +28,7 @@ from rectangles import (
     write_json,
     write_lines,
     write_pictures,
+    write_yolo,
 )
 
 pytestmark = pytest.mark.usefixtures("stops_streams")
@@ -39,15 +40,6 @@ def png(picture):
     file = io.BytesIO()
     (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(file, "PNG")
     return file.getvalue()
-
-
-def write_yolo(scenes, images, labels):
-    write_pictures(scenes, images)
-    labels.mkdir(parents=True)
-    for number, scene in enumerate(scenes):
-        if scene.labels:
-            lines = (" ".join(map(str, row)) for row in scene.yolo())
-            (labels / f"{number:03}.txt").write_text("\r\n".join(lines) + "\r\n\r\n")
 
 
 def test_coco_keeps_its_ids_crowds_and_images_without_objects(tmp_path):

@@ -115,13 +115,19 @@ final class FolderResolver {
     return paired(new LocalTree(Path.of(folder), context), folder + "/", split);
   }
 
+  boolean isPaired(String folder) {
+    return PairedFolder.of(new LocalTree(Path.of(folder), context), folder + "/", context)
+        .isPresent();
+  }
+
   private Optional<ListedSource> paired(FolderTree tree, String prefix, String split) {
     return PairedFolder.of(tree, prefix, context)
         .map(
             folder -> {
               List<Blob> files = folder.files();
               SourceVersion version = SourceResolver.versionOf(files, folder::files);
-              return new ListedSource(folder.list(files, split), version);
+              SourceVersion config = folder.versionOfConfig();
+              return new ListedSource(folder.list(files, split), version).and(config);
             });
   }
 

@@ -85,16 +85,17 @@ public final class SourceOpener {
         other ->
             contextOf(
                 storage.forAnotherSource(), diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
-    TrainingClasses training = new TrainingClasses(source, context, silent);
-    ListedSource listed = training.open();
+    TrainingData training = new TrainingData(source, silent);
+    ListedSource listed =
+        new TrainingBoxes(training, context).align(new TrainingClasses(training, context).open());
     Catalog catalog = listed.catalog();
     context.annotations().requireUsedBy(catalog.annotations());
     List<String> classes = catalog.labels().map(Labels::classes).orElse(List.of());
     if (spec.classes().isEmpty()) {
       ClassNumbers.warnOfNumbers(classes, context.report());
     }
-    if (isServed && !classes.isEmpty() && !training.isHeldOut()) {
-      ServedClasses.save(source, classes, disk);
+    if (isServed && !training.isHeldOut()) {
+      ServedClasses.save(source, catalog, disk);
     }
     Access access =
         new ShufflePolicy(

@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.TrainingData.Candidate;
 import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
@@ -11,23 +12,11 @@ import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.UnclearLabelsException;
 import io.batchbus.pipeline.source.folder.ClassNames;
 import io.batchbus.pipeline.source.layout.Splits;
-import io.batchbus.pipeline.storage.Blob;
-import io.batchbus.pipeline.storage.Locations;
-import io.batchbus.pipeline.storage.Patterns;
-import io.batchbus.pipeline.storage.Storage;
-import io.batchbus.text.Printable;
-import java.io.File;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
-import java.util.function.Function;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /**
  * Gives validation and test data the labels of the training data beside it, or else checks it
@@ -35,31 +24,17 @@ import java.util.stream.Stream;
  * ones.
  */
 final class TrainingClasses {
-  private static final int LEVELS = 3;
-
-  /** Without training data beside it, a word further up says little, as in /dev/shm/pets. */
-  private static final int TELLING_LEVELS = 2;
-
-  /** What tells the shards of one split apart: a number, a range, or a hash after them. */
-  private static final Pattern SHARD_NUMBER =
-      Pattern.compile("(?i)((?:.*train(?:ing)?)?[^\\d{*]*)[\\d{*].*?(\\.tar\\.gz|\\.\\w+)");
-
-  /** The use is what this source's name says of it, if the two names belong together. */
-  private record Candidate(String source, Optional<Splits.Use> use) {}
-
   private record Training(
       String source, List<String> classes, boolean isMultiHot, Optional<Splits.Use> use) {}
 
+  private final TrainingData data;
   private final String source;
-  private final Function<String, ListingContext> contexts;
   private final ListingContext context;
 
-  /** The function gives a silent context for listing another source. */
-  TrainingClasses(
-      String source, ListingContext context, Function<String, ListingContext> contexts) {
-    this.source = source;
+  TrainingClasses(TrainingData data, ListingContext context) {
+    this.data = data;
     this.context = context;
-    this.contexts = contexts;
+    source = data.source();
   }
 
   ListedSource open() {
@@ -87,19 +62,14 @@ final class TrainingClasses {
         .and(_ -> find(classes).equals(training));
   }
 
-  /** Returns whether its name or its folder's says that it is validation or test data. */
-  boolean isHeldOut() {
-    return candidates(TELLING_LEVELS).stream().anyMatch(candidate -> candidate.use().isPresent());
-  }
-
   private ListedSource checkedAgainstServed(ListedSource own, List<String> classes) {
-    if (classes.isEmpty() || !isHeldOut()) {
+    if (classes.isEmpty() || !data.isHeldOut()) {
       return own;
     }
     Optional<ServedClasses> other = servedWithOtherLabels(classes);
     if (other.isPresent()) {
       String name = other.get().source();
-      throw error(
+      throw data.error(
           "would have other labels than %s, which has been served with %s. For the same labels, %s. For its own, pass --layout classes"
               .formatted(
                   name,
@@ -114,14 +84,7 @@ final class TrainingClasses {
 
   /** Finds a source that has all of these classes, unless one of those also has their labels. */
   private Optional<ServedClasses> servedWithOtherLabels(List<String> own) {
-    List<ServedClasses> fitting =
-        ServedClasses.all(context.disk()).stream()
-            .filter(other -> new HashSet<>(other.classes()).containsAll(own))
-            .filter(
-                other ->
-                    Storage.isRemote(other.source())
-                        || exists(other.source(), contexts.apply(other.source())))
-            .toList();
+    List<ServedClasses> fitting = data.servedWithAll(own, ServedClasses.Kind.SAMPLES, context);
     return fitting.stream().anyMatch(other -> other.classes().subList(0, own.size()).equals(own))
         ? Optional.empty()
         : fitting.stream().findFirst();
@@ -135,7 +98,7 @@ final class TrainingClasses {
     boolean isShifted = !classes.subList(0, common).equals(theirs.subList(0, common));
     if (training.use().isEmpty()) {
       if (isShifted && extra.isEmpty()) {
-        throw error(
+        throw data.error(
             "has only %d of the %d classes of %s. For the same labels, pass --classes %3$s. For its own, pass --layout classes"
                 .formatted(classes.size(), theirs.size(), training.source()));
       }
@@ -155,7 +118,7 @@ final class TrainingClasses {
         return numberedAs(
             training); // One of them has too few rows to tell "cat dog" from "sea lion".
       }
-      throw error(
+      throw data.error(
           "has %s that %s lacks, so their labels would differ. Give both one list with --classes"
               .formatted(Examples.of(extra, "class"), training.source()));
     }
@@ -175,63 +138,19 @@ final class TrainingClasses {
   /** A test set often has no labels, and is served for predictions. A validation set needs them. */
   private ListedSource withoutLabels(Training training) {
     if (training.use().orElseThrow() == Splits.Use.VALIDATION) {
-      throw error(
+      throw data.error(
           "has none of the %s of %s. Sort it into class folders, serve a manifest with its labels, or pass --layout unlabelled"
               .formatted(Examples.of(training.classes(), "class"), training.source()));
     }
     return new SourceResolver(context.withLayout(Layout.UNLABELLED)).open(source);
   }
 
-  /** Returns what the training data may be called, the likeliest first. */
-  private List<Candidate> candidates(int levels) {
-    String first = Blob.shown(Patterns.parts(source).getFirst()).replaceFirst("/+$", "");
-    List<Candidate> found = new ArrayList<>();
-    List<Candidate> unrelated = new ArrayList<>();
-    int from = first.length();
-    for (int level = 0; level < levels && from > 1; level++) {
-      int to = from;
-      from = first.lastIndexOf('/', from - 2) + 1;
-      String start = first.substring(0, from);
-      Optional<Splits.Use> use = Splits.useOf(first.substring(from, to));
-      if (start.endsWith("://") || use.equals(Optional.of(Splits.Use.TRAINING))) {
-        break;
-      }
-      if (use.isPresent()) {
-        Splits.trainingNames(first.substring(from))
-            .forEach(name -> found.add(new Candidate(withAllShards(start + name), use)));
-        trainingFoldersIn(start)
-            .forEach(name -> unrelated.add(new Candidate(start + name, Optional.empty())));
-      }
-      boolean isSplitFolder = use.isPresent() && first.indexOf('.', from) < 0;
-      if (level == 0 && (isSplitFolder || SourceResolver.isFolder(source))) {
-        found.add(new Candidate(start + "train", use));
-      }
-    }
-    return Stream.concat(found.stream(), unrelated.stream()).distinct().toList();
-  }
-
-  private static Stream<String> trainingFoldersIn(String folder) {
-    String[] names = Storage.isRemote(folder) ? null : new File(folder).list();
-    return Stream.of(Objects.requireNonNullElse(names, new String[0]))
-        .filter(name -> Splits.useOf(name).equals(Optional.of(Splits.Use.TRAINING)))
-        .filter(name -> SourceResolver.isFolder(folder + name))
-        .sorted();
-  }
-
-  private static String withAllShards(String name) {
-    int last = name.lastIndexOf('/') + 1;
-    Matcher number = SHARD_NUMBER.matcher(name.substring(last));
-    return FileKinds.isShard(name) && Storage.canList(name) && number.matches()
-        ? name.substring(0, last) + number.group(1) + "*" + number.group(2)
-        : name;
-  }
-
   private Optional<Training> find(List<String> own) {
-    for (Candidate candidate : candidates(LEVELS)) {
+    for (Candidate candidate : data.candidates()) {
       String name = candidate.source();
-      ListingContext other = contexts.apply(name);
+      ListingContext other = data.contexts().apply(name);
       Optional<Training> found =
-          exists(name, other) ? classesOf(candidate, own, other) : Optional.empty();
+          data.exists(name) ? classesOf(candidate, own, other) : Optional.empty();
       if (found.isPresent()) {
         // A lone folder, such as images/, is a class only if this source has it too.
         return found.filter(
@@ -241,15 +160,6 @@ final class TrainingClasses {
       }
     }
     return Optional.empty();
-  }
-
-  /** What this user may not look for, such as a signed URL's neighbour, is not known to exist. */
-  private static boolean exists(String name, ListingContext other) {
-    try {
-      return new SourceResolver(other).exists(name);
-    } catch (BatchbusException e) {
-      return false;
-    }
   }
 
   private Optional<Training> classesOf(
@@ -262,10 +172,7 @@ final class TrainingClasses {
         // The usual cases, which need no listing.
         return Optional.of(new Training(name, folders, false, candidate.use()));
       }
-      if (!Storage.canList(name) && name.matches("(?s).*/[^/]*\\{[^/]*")) {
-        throw new BatchbusException("a web server does not tell which shards it has");
-      }
-      Optional<Labels> labels = new SourceResolver(other).open(name).catalog().labels();
+      Optional<Labels> labels = TrainingData.list(name, other).catalog().labels();
       List<String> classes = labels.map(Labels::classes).orElse(List.of());
       boolean isMultiHot = labels.filter(Labels::isMultiHot).isPresent();
       return Optional.of(new Training(name, classes, isMultiHot, candidate.use()));
@@ -275,13 +182,7 @@ final class TrainingClasses {
       if (candidate.use().isEmpty()) {
         return Optional.empty();
       }
-      throw error(
-          "needs the labels of %s, which cannot be listed (%s). Give both one list with --classes"
-              .formatted(name, e.getMessage()));
+      throw data.unknownLabels(name, e);
     }
-  }
-
-  private BatchbusException error(String why) {
-    return new BatchbusException(Printable.of(Locations.shown(source) + " " + why));
   }
 }

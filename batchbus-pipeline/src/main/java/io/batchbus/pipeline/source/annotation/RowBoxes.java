@@ -27,10 +27,16 @@ import org.jspecify.annotations.Nullable;
  * Finds the boxes in one sample's values: as lists side by side, or under a key such as {@code
  * objects}, which holds such lists or an object for each box.
  *
- * @param names those of the classes, from the label 1 on. Without them, the labels must be numbers
+ * @param names those of the classes, as the source numbers them. Without them, the labels must be
+ *     numbers
+ * @param labels the label that each of the names is served with
  */
 record RowBoxes(
-    BoxFormat format, List<String> boxKeys, List<String> labelKeys, List<String> names) {
+    BoxFormat format,
+    List<String> boxKeys,
+    List<String> labelKeys,
+    List<String> names,
+    List<Integer> labels) {
   static final List<String> CONTAINERS = List.of("objects", "annotations");
   static final List<String> CROWD_KEYS = List.of("iscrowd", "is_crowd");
   private static final List<String> LABEL_KEYS =
@@ -51,6 +57,8 @@ record RowBoxes(
           "category_name");
 
   static RowBoxes of(ListingContext context, List<String> declaredNames) {
+    List<String> names =
+        declaredNames.isEmpty() ? context.boxClasses().orElse(declaredNames) : declaredNames;
     return new RowBoxes(
         context.annotations().boxFormat().orElseThrow(),
         context.annotations().boxColumn().map(name -> List.of(keyOf(name))).orElse(Box.COLUMNS),
@@ -58,7 +66,8 @@ record RowBoxes(
             .labelColumn()
             .map(name -> name.equals(Table.NO_LABELS) ? List.<String>of() : List.of(keyOf(name)))
             .orElse(LABEL_KEYS),
-        declaredNames.isEmpty() ? context.classes().orElse(declaredNames) : declaredNames);
+        names,
+        context.boxLabelsOf(names, "the table"));
   }
 
   /** Returns the key of a column, which may be a struct's member such as {@code objects.bbox}. */
@@ -155,7 +164,8 @@ record RowBoxes(
     Object label = first(object, labelKeys);
     long place = label instanceof String name ? names.indexOf(Labels.normalize(name)) : -1;
     place = place < 0 ? JsonValues.whole(label).orElse(-1) : place;
-    if (place < 0 || (!names.isEmpty() && place >= names.size())) {
+    if (place < 0
+        || (!names.isEmpty() && (place >= names.size() || labels.get((int) place) == 0))) {
       throw new BadSampleException(
           "%s has the label %s, which %s"
               .formatted(
@@ -165,7 +175,7 @@ record RowBoxes(
                       ? "is no number from 0 up. List the names of the classes with --classes"
                       : "is none of the " + Examples.of(names, "class")));
     }
-    return place + 1;
+    return names.isEmpty() ? place + 1 : labels.get((int) place);
   }
 
   private static @Nullable Object first(Map<?, ?> values, List<String> keys) {

@@ -67,13 +67,9 @@ public final class TableBoxes implements Annotations.BoxReader {
             .filter(names -> !names.isEmpty())
             .findFirst()
             .orElse(List.of());
-    if (!declared.isEmpty()
-        && context.classes().filter(other -> !other.equals(declared)).isPresent()) {
-      throw new BatchbusException(
-          "the table names the classes of its boxes itself. Leave --classes out");
-    }
     TableBoxes boxes = new TableBoxes(table, used, RowBoxes.of(context, declared));
-    long checksum = 0;
+    List<String> names = context.boxClasses().orElse(declared);
+    long checksum = names.equals(boxes.reader.names()) ? 0 : boxes.reader.labels().hashCode();
     for (String name : used) {
       checksum = ContentChecksums.with(checksum, table.asWritten(name));
     }
@@ -83,8 +79,7 @@ public final class TableBoxes implements Annotations.BoxReader {
             table.names().stream()
                 .filter(name -> !used.contains(name) && !name.contains("."))
                 .toList());
-    return new Found(
-        Annotations.ofBoxes(boxes, boxes.reader.names(), checksum), rest, boxes.hasBareBoxes);
+    return new Found(Annotations.ofBoxes(boxes, names, checksum), rest, boxes.hasBareBoxes);
   }
 
   /** Returns the column of the boxes, and those beside it that belong to them. */

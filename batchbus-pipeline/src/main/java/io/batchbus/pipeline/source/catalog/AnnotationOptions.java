@@ -11,17 +11,31 @@ import java.util.regex.Pattern;
  * What the user has said of boxes and masks.
  *
  * @param fitRecipe whether the recipe can move them. If not, no column is taken for masks unasked
+ * @param boxClasses those that the training data gives its boxes
  */
 public record AnnotationOptions(
     boolean fitRecipe,
     Optional<BoxFormat> boxFormat,
     Optional<String> boxColumn,
-    Optional<String> maskColumn) {
+    Optional<String> maskColumn,
+    Optional<List<String>> boxClasses) {
   private static final String NO_MASKS = "none";
   private static final Predicate<String> MASK =
       Pattern.compile(
               "(?i)((seg|segmentation|semantic)[-_]?)?(masks?|seg|segmentation|annotation|labels?|gt)([-_](path|file|filename|file_name|image|map|column))?(\\.\\w+)?")
           .asMatchPredicate();
+
+  public AnnotationOptions(
+      boolean fitRecipe,
+      Optional<BoxFormat> boxFormat,
+      Optional<String> boxColumn,
+      Optional<String> maskColumn) {
+    this(fitRecipe, boxFormat, boxColumn, maskColumn, Optional.empty());
+  }
+
+  AnnotationOptions withBoxClasses(List<String> names) {
+    return new AnnotationOptions(fitRecipe, boxFormat, boxColumn, maskColumn, Optional.of(names));
+  }
 
   /** Returns whether a column or a suffix of that name holds masks, if it holds pictures. */
   public static boolean namesMask(String name) {

@@ -42,6 +42,11 @@ public record Annotations(
     return new Annotations(Optional.of(boxes), Optional.empty(), classes, checksum);
   }
 
+  /** Returns the classes from the label 1 on. */
+  public List<String> names() {
+    return classes.isEmpty() ? classes : classes.subList(1, classes.size());
+  }
+
   public Annotations withMasks(Optional<String> part) {
     return new Annotations(boxes, part, classes, checksum);
   }

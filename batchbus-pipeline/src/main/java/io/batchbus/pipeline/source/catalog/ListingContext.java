@@ -1,11 +1,13 @@
 package io.batchbus.pipeline.source.catalog;
 
+import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
 import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileStamp;
 import io.batchbus.pipeline.storage.Storage;
+import io.batchbus.text.Printable;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
@@ -64,24 +66,49 @@ public record ListingContext(
   }
 
   public ListingContext withClasses(List<String> pinned, boolean asMultiHot) {
-    return with(Optional.of(pinned), asMultiHot, base, layout, archiveFolder);
+    return with(Optional.of(pinned), asMultiHot, annotations, base, layout, archiveFolder);
+  }
+
+  public ListingContext withBoxClasses(List<String> pinned) {
+    return with(
+        classes, isMultiHot, annotations.withBoxClasses(pinned), base, layout, archiveFolder);
+  }
+
+  /** Returns the names that give the labels of boxes, if they are not the source's own. */
+  public Optional<List<String>> boxClasses() {
+    return annotations.boxClasses().or(() -> classes);
+  }
+
+  /** Returns the label of each of the classes that a source names for its boxes. */
+  public List<Integer> boxLabelsOf(List<String> names, String whose) {
+    BoxClasses own = new BoxClasses(names);
+    BoxClasses served = new BoxClasses(boxClasses().orElse(names));
+    List<String> missing = own.missingFrom(served);
+    if (!missing.isEmpty()) {
+      throw new BatchbusException(
+          Printable.of(
+              "%s has %s that --classes lacks. Complete that list"
+                  .formatted(whose, Examples.of(missing, "class"))));
+    }
+    return own.labelsIn(served);
   }
 
   public ListingContext withBase(Optional<String> other) {
-    return with(classes, isMultiHot, other, layout, archiveFolder);
+    return with(classes, isMultiHot, annotations, other, layout, archiveFolder);
   }
 
   public ListingContext withLayout(Layout chosen) {
-    return with(classes, isMultiHot, base, Optional.of(chosen), archiveFolder);
+    return with(classes, isMultiHot, annotations, base, Optional.of(chosen), archiveFolder);
   }
 
   public ListingContext inArchive(String folder) {
-    return with(classes, isMultiHot, base, layout, folder);
+    return with(classes, isMultiHot, annotations, base, layout, folder);
   }
 
   private ListingContext with(
       Optional<List<String>> classes,
       boolean isMultiHot,
+      AnnotationOptions annotations,
       Optional<String> base,
       Optional<Layout> layout,
       String archiveFolder) {

@@ -4,6 +4,7 @@ import io.batchbus.text.Printable;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.function.Consumer;
 
@@ -18,6 +19,7 @@ public final class SourceReport {
   private String layout = "";
   private String media = "none";
   private String labels = "none";
+  private Optional<String> labelsWarning = Optional.empty();
 
   public SourceReport(Consumer<String> warn) {
     this.warn = warn;
@@ -43,7 +45,17 @@ public final class SourceReport {
 
   /** Says where the labels come from, as in "the .cls members". */
   public void labels(String text) {
+    labels(text, Optional.empty());
+  }
+
+  /** The warning waits for {@link #warnOfLabels}, since the labels may yet be numbered anew. */
+  public void labels(String text, Optional<String> warning) {
     labels = text;
+    labelsWarning = warning;
+  }
+
+  public void warnOfLabels() {
+    labelsWarning.ifPresent(this::warn);
   }
 
   public String labels() {

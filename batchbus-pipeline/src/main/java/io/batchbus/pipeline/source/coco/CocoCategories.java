@@ -1,15 +1,18 @@
 package io.batchbus.pipeline.source.coco;
 
+import io.batchbus.pipeline.source.catalog.BoxClasses;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 
 /**
  * The labels of a COCO file's categories.
@@ -44,23 +47,19 @@ record CocoCategories(Map<Object, Long> labels, List<String> names) {
                         && first.equals(each.get("supercategory")))) {
       byId.remove(0L);
     }
-    return context.classes().isPresent()
-        ? byName(coco, byId, context.classes().get(), context)
+    return context.boxClasses().isPresent()
+        ? byName(coco, byId, context.boxClasses().get(), context)
         : byId(coco, byId, context);
   }
 
   private static CocoCategories byName(
       CocoFile coco, Map<Object, String> byId, List<String> names, ListingContext context) {
+    Iterator<Integer> places =
+        context.boxLabelsOf(List.copyOf(byId.values()), coco.file.toString()).iterator();
     Map<Object, Long> labels = new HashMap<>();
-    byId.forEach(
-        (id, name) -> {
-          if (!names.contains(name)) {
-            throw coco.error(
-                "has the category \"%s\", which --classes lacks. Add it there".formatted(name));
-          }
-          labels.put(id, names.indexOf(name) + 1L);
-        });
-    context.report().labels("boxes, each with its place in --classes + 1");
+    byId.keySet().forEach(id -> labels.put(id, (long) places.next()));
+    labels.values().removeIf(label -> label == 0);
+    context.report().labels("boxes, each with its name's place among the classes + 1");
     return new CocoCategories(labels, names);
   }
 
@@ -78,15 +77,18 @@ record CocoCategories(Map<Object, Long> labels, List<String> names) {
           }
           labels.put(id, number + shift);
           names.addAll(
-              Collections.nCopies((int) Math.max(0, number + shift - names.size()), "N/A"));
+              Collections.nCopies(
+                  (int) Math.max(0, number + shift - names.size()), BoxClasses.GAP));
           names.set((int) (number + shift) - 1, name);
         });
-    context.report().labels("boxes, each with its category's id" + (shift == 0 ? "" : " + 1"));
-    if (shift > 0) {
-      context.warn(
-          "%s numbers its categories from 0, which is the background to a detector. So each label is its category's id + 1"
-              .formatted(coco.file));
-    }
+    Optional<String> warning =
+        Optional.of(
+                "%s numbers its categories from 0, which is the background to a detector. So each label is its category's id + 1"
+                    .formatted(coco.file))
+            .filter(_ -> shift > 0);
+    context
+        .report()
+        .labels("boxes, each with its category's id" + (shift == 0 ? "" : " + 1"), warning);
     return new CocoCategories(labels, names);
   }
 }

@@ -104,7 +104,7 @@ public final class CocoFormat implements SourceFormat {
     FileCatalog pictures =
         FileCatalog.of(
             context.storage(),
-            locate(coco, paths, context),
+            context.isForLabels() ? paths : locate(coco, paths, context),
             Optional.empty(),
             Optional.empty(),
             List.of(

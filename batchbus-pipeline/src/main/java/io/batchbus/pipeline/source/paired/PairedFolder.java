@@ -1,6 +1,5 @@
 package io.batchbus.pipeline.source.paired;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
@@ -13,7 +12,7 @@ import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
-import io.batchbus.pipeline.source.folder.FileHead;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.folder.ListedFolder;
 import io.batchbus.pipeline.source.layout.ClassChecks;
 import io.batchbus.pipeline.source.layout.FolderTree;
@@ -26,7 +25,6 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.NoSuchFileException;
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -48,7 +46,6 @@ import java.util.stream.Stream;
  */
 public record PairedFolder(
     FolderTree tree, String prefix, String images, String targets, ListingContext context) {
-  private static final String CLASS_LIST = "classes.txt";
   private static final int MAX_TEXT_BYTES = 256 << 20;
 
   /** What the name of a mask, or of its image, may end in beside their common part. */
@@ -117,7 +114,8 @@ public record PairedFolder(
   }
 
   private static boolean isLabelText(String path) {
-    return FileNames.suffix(path).equals("txt") && !path.endsWith("/" + CLASS_LIST);
+    return FileNames.suffix(path).equals("txt")
+        && !FileNames.nameOf(path).equals(YoloNames.CLASS_LIST);
   }
 
   private Stream<String> textsIn(String folder) {
@@ -130,7 +128,7 @@ public record PairedFolder(
   /** Lists one split of those {@link #files}, or with an empty name a folder that has no splits. */
   public Catalog list(List<Blob> files, String split) {
     boolean hasMasks = hasMasks();
-    YoloConfig config = hasMasks ? YoloConfig.NONE : config();
+    YoloConfig config = hasMasks ? YoloConfig.NONE : new YoloNames(this).config();
     Map<String, Blob> pictures = filesIn(files, images, context.mediaType()::isFile);
     List<String> chosen =
         new SplitChooser(this, config).choose(List.copyOf(pictures.keySet()), split);
@@ -161,7 +159,7 @@ public record PairedFolder(
     Annotations annotations =
         hasMasks
             ? Annotations.NONE.withMasks(Optional.of(AnnotatedFiles.SECOND))
-            : boxesOf(seconds, config);
+            : boxesOf(seconds, new YoloNames(this).of(served, files, config));
     context.report().layout(hasMasks ? "images beside masks" : "a YOLO folder");
     context.report().media("the files in " + tree.nameOf(images));
     annotations.describe(tree.nameOf(targets), context.report());
@@ -178,7 +176,16 @@ public record PairedFolder(
         catalog, seconds.stream().map(Blob::name).toList(), versionsOf(seconds), annotations);
   }
 
-  /** Returns every file that a listing depends on, as it is now. */
+  /** Returns a version of the YAML file, which may lie above the folder and its {@link #files}. */
+  public SourceVersion versionOfConfig() {
+    if (hasMasks()) {
+      return _ -> true;
+    }
+    YoloConfig config = new YoloNames(this).config();
+    return _ -> new YoloNames(this).config().equals(config);
+  }
+
+  /** Returns every file in the folder that a listing depends on, as it is now. */
   public List<Blob> files() {
     ListedFolder all =
         new ListedFolder(
@@ -242,69 +249,19 @@ public record PairedFolder(
     return Labels.normalize(ENDING.matcher(bare).replaceFirst("")).toLowerCase(Locale.ROOT);
   }
 
-  private Annotations boxesOf(List<Blob> files, YoloConfig config) {
+  private Annotations boxesOf(List<Blob> files, List<String> own) {
     context.annotations().requireFormat(YoloBoxes.FORMAT, "YOLO");
-    List<String> names = context.classes().orElse(config.names());
-    if (!config.names().isEmpty() && !names.equals(config.names())) {
-      throw error("has its classes in %s. Leave --classes out".formatted(config.file()));
-    }
+    List<String> names = context.boxClasses().orElse(own);
+    List<Integer> labels = context.boxLabelsOf(own.isEmpty() ? names : own, name());
     long longest = files.stream().mapToLong(Blob::size).max().orElse(0);
     // The room is doubled, since a file may grow while it is served.
     int maxCount = Math.clamp(2 * longest / YoloBoxes.MIN_LINE_BYTES, 100, 100_000);
     long checksum =
         ContentChecksums.with(
-            names.hashCode(), new Column.Longs(files.stream().mapToLong(Blob::size).toArray()));
+            own.isEmpty() || own.equals(names) ? names.hashCode() : labels.hashCode(),
+            new Column.Longs(files.stream().mapToLong(Blob::size).toArray()));
     return Annotations.ofBoxes(
-        new YoloBoxes(files.stream().map(Blob::name).toList(), names.size(), maxCount),
-        names,
-        checksum);
-  }
-
-  /** Roboflow puts it above the folders of the splits, whose paths are then of no use. */
-  private YoloConfig config() {
-    List<YoloConfig> own =
-        tree.entries("").others().stream()
-            .filter(YoloConfig::mayBe)
-            .sorted(Comparator.comparing(name -> !name.equalsIgnoreCase("data.yaml")))
-            .flatMap(
-                name ->
-                    read(name).flatMap(text -> YoloConfig.parse(tree.nameOf(name), text)).stream())
-            .toList();
-    if (new HashSet<>(own.stream().map(each -> List.of(each.names(), each.splits())).toList())
-                .size()
-            > 1
-        && !FileNames.nameOf(own.getFirst().file()).equalsIgnoreCase("data.yaml")) {
-      throw error(
-          "has %s. Call the one to use data.yaml"
-              .formatted(Examples.of(own.stream().map(YoloConfig::file).toList(), "YAML file")));
-    }
-    if (!own.isEmpty()) {
-      return own.getFirst();
-    }
-    List<String> names =
-        Stream.of("data.yaml", "dataset.yaml")
-            .flatMap(
-                name ->
-                    YoloConfig.parse(
-                        "the %s above %s".formatted(name, tree.nameOf("")),
-                        new String(
-                            FileHead.above(prefix, name, context.storage()).getBytes(ISO_8859_1),
-                            UTF_8))
-                        .stream())
-            .map(YoloConfig::names)
-            .findFirst()
-            .or(
-                () ->
-                    read(CLASS_LIST)
-                        .or(() -> read(targets + CLASS_LIST))
-                        .map(
-                            text ->
-                                text.lines()
-                                    .map(String::strip)
-                                    .filter(line -> !line.isEmpty())
-                                    .toList()))
-            .orElse(List.of());
-    return new YoloConfig("its YAML or " + CLASS_LIST, names, Map.of());
+        new YoloBoxes(files.stream().map(Blob::name).toList(), labels, maxCount), names, checksum);
   }
 
   /** Returns a text file in the folder, if it exists. */
@@ -319,7 +276,11 @@ public record PairedFolder(
     }
   }
 
+  String name() {
+    return tree.nameOf("").replaceFirst("/$", "");
+  }
+
   BatchbusException error(String why) {
-    return new BatchbusException(Printable.of(tree.nameOf("").replaceFirst("/$", "") + " " + why));
+    return new BatchbusException(Printable.of(name() + " " + why));
   }
 }

@@ -1,8 +1,10 @@
 package io.batchbus.pipeline.source.paired;
 
 import io.batchbus.pipeline.source.catalog.Examples;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.layout.Splits;
 import io.batchbus.pipeline.storage.FileNames;
+import io.batchbus.text.Printable;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -48,9 +50,13 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
       entries = List.of(folder.images() + split);
     }
     if (entries == null) {
-      throw folder.error(
-          "has no split \"%s\". It has: %s"
-              .formatted(split, splits.isEmpty() ? "none" : String.join(", ", splits.keySet())));
+      throw new NoSamplesException(
+          Printable.of(
+              "%s has no split \"%s\". It has: %s"
+                  .formatted(
+                      folder.name(),
+                      split,
+                      splits.isEmpty() ? "none" : String.join(", ", splits.keySet()))));
     }
     Set<String> chosen = new HashSet<>();
     entries.forEach(

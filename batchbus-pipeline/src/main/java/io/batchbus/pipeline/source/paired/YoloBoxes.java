@@ -25,9 +25,9 @@ import java.util.regex.Pattern;
  * picture. An image without such a file has no objects.
  *
  * @param files the name of each sample's file
- * @param classCount 0 if it is unknown
+ * @param labels the label of each class, or 0 for a gap; none if the classes are unknown
  */
-record YoloBoxes(List<String> files, int classCount, int maxCount)
+record YoloBoxes(List<String> files, List<Integer> labels, int maxCount)
     implements Annotations.BoxReader {
   static final BoxFormat FORMAT = new BoxFormat(BoxFormat.Numbers.CXCYWH, true);
 
@@ -77,12 +77,18 @@ record YoloBoxes(List<String> files, int classCount, int maxCount)
     }
     List<Double> values = words.stream().map(Double::valueOf).toList();
     long number = JsonValues.whole(values.getFirst()).orElse(-1);
+    int classCount = labels.size();
     if (number < 0 || (classCount > 0 && number >= classCount)) {
       throw new BadSampleException(
           "%s has the class %s, and the classes are from 0 %s"
               .formatted(
                   where.get(), words.getFirst(), classCount > 0 ? "to " + (classCount - 1) : "up"));
     }
-    return FORMAT.read(values.subList(1, 5), number + 1, false, where);
+    long label = labels.isEmpty() ? number + 1 : labels.get((int) number);
+    if (label == 0) {
+      throw new BadSampleException(
+          "%s has the class %d, which has no name".formatted(where.get(), number));
+    }
+    return FORMAT.read(values.subList(1, 5), label, false, where);
   }
 }

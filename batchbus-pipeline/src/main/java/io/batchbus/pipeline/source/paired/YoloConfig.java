@@ -2,6 +2,7 @@ package io.batchbus.pipeline.source.paired;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.annotation.JsonValues;
+import io.batchbus.pipeline.source.catalog.BoxClasses;
 import io.batchbus.text.Printable;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -80,7 +81,8 @@ record YoloConfig(String file, List<String> names, Map<String, List<String>> spl
                 Printable.of(
                     "%s has the class %s. Write its names as in 0: person".formatted(file, key)));
           }
-          names.addAll(Collections.nCopies((int) Math.max(0, number + 1 - names.size()), "N/A"));
+          names.addAll(
+              Collections.nCopies((int) Math.max(0, number + 1 - names.size()), BoxClasses.GAP));
           names.set((int) number, String.valueOf(name));
         });
     return names;

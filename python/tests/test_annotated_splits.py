@@ -1,0 +1,151 @@
+"""Boxes and masks mean the same in each split of a dataset, however the split is named."""
+
+import io
+import shutil
+import warnings
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+import batchbus
+from pictures import save
+from processes import cli
+from rectangles import (
+    NAMES,
+    Scene,
+    assert_boxes,
+    assert_masks,
+    coco_of,
+    make_scenes,
+    samples,
+    write_json,
+    write_pictures,
+    write_yolo,
+)
+from sources import write_tar
+
+pytestmark = [
+    pytest.mark.usefixtures("stops_streams"),
+    pytest.mark.filterwarnings("ignore:this job does not share the running stream"),
+]
+
+TRAIN, VAL = make_scenes(4), make_scenes(4, 1)
+OTHER_ORDER = ("blue", "red", "green")
+
+
+def png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return file.getvalue()
+
+
+def classes_of(source, **options):
+    with batchbus.load(source, [], 2, **options) as loader:
+        return loader.dataset.classes
+
+
+def write_coco(file, scenes, ids, images=None):
+    write_pictures(scenes, images or file.parent)
+    return write_json(file, coco_of(scenes, ids))
+
+
+def write_names(file, names):
+    file.write_text("\n".join(names))
+    return file
+
+
+def test_a_coco_file_that_omits_category_0_is_shifted_as_its_training_file(tmp_path):
+    folder = tmp_path / "annotations"
+    write_coco(folder / "instances_train2017.json", TRAIN, (0, 1, 3), tmp_path / "train2017")
+    write_pictures(VAL, tmp_path / "val2017")
+    coco = coco_of(VAL, (0, 1, 3))
+    del coco["categories"][0]
+    coco["annotations"] = [each for each in coco["annotations"] if each["category_id"]]
+    source = write_json(folder / "instances_val2017.json", coco)
+    for options in {}, {"base": tmp_path / "val2017"}:
+        found = [target["labels"].tolist() for _, target in samples(source, **options)]
+        assert found == [[{2: 2, 3: 4}[n] for n in scene.labels if n > 1] for scene in VAL]
+    assert classes_of(source) == ["__background__", "red", "green", "N/A", "blue"]
+
+
+def test_roboflows_coco_files_are_numbered_by_name_without_a_stale_warning(tmp_path):
+    write_coco(tmp_path / "train/_annotations.coco.json", TRAIN, (2, 5, 3))
+    source = write_coco(tmp_path / "valid/_annotations.coco.json", VAL, (2, 0, 1))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*category's id")
+        assert_boxes(samples(source), VAL, (2, 5, 3))
+        write_coco(tmp_path / "train/_annotations.coco.json", TRAIN, (3, 2, 1))
+        assert_boxes(samples(source), VAL, (3, 2, 1))
+    assert f"numbered as in {tmp_path}/train/_annotations" in cli("check", source).stdout
+
+
+def test_a_class_that_the_training_data_lacks_takes_none_of_its_labels(tmp_path):
+    training = coco_of(TRAIN)
+    training["categories"][2]["name"] = "cyan"
+    write_json(tmp_path / "train.json", training)
+    source = write_coco(tmp_path / "val.json", VAL, (1, 2, 3))
+    with pytest.raises(batchbus.Error, match=r"1 class \(blue\) that .*train.json lacks.*--classes"):
+        samples(source)
+    names = write_names(tmp_path / "names.txt", ["red", "green", "cyan", "blue"])
+    assert_boxes(samples(source, classes=names), VAL, (1, 2, 4))
+    assert_boxes(samples(write_coco(tmp_path / "test.json", VAL, (1, 2, 7))), VAL, (1, 2, 7))
+
+
+def test_a_name_that_two_training_classes_have_is_not_guessed(tmp_path):
+    training = coco_of(TRAIN)
+    training["categories"].append({"id": 4, "name": "red"})
+    write_json(tmp_path / "train.json", training)
+    with pytest.raises(batchbus.Error, match=r"\(red\) occurs twice"):
+        samples(write_coco(tmp_path / "val.json", VAL, (3, 2, 1)))
+
+
+def test_boxes_are_checked_against_training_data_that_was_served_from_elsewhere(tmp_path):
+    samples(write_coco(tmp_path / "a/all.json", TRAIN, (1, 2, 5)))
+    assert_boxes(samples(write_coco(tmp_path / "b/val.json", VAL, (1, 2, 5))), VAL, (1, 2, 5))
+    with pytest.raises(batchbus.Error, match=r"other labels than .*a/all.json.*--classes"):
+        samples(write_coco(tmp_path / "c/val.json", VAL, (1, 2, 3)))
+
+
+@pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
+def test_yolo_splits_with_their_own_lists_get_the_training_labels(tmp_path, layout):
+    for split, scenes, names in ("train", TRAIN, NAMES), ("val", VAL, OTHER_ORDER):
+        images, labels = (tmp_path / layout.format(split=split, kind=x) for x in ("images", "labels"))
+        write_yolo(scenes, images, labels, names)
+        write_names(labels / "classes.txt", names)
+    assert_boxes(samples(tmp_path / "val"), VAL)
+    pinned = write_names(tmp_path / "names.txt", ["green", "other", "blue", "red"])
+    assert_boxes(samples(tmp_path / "val", classes=pinned), VAL, (4, 1, 3))
+    with pytest.raises(batchbus.Error, match=r"1 class \(green\) that --classes lacks"):
+        samples(tmp_path / "val", classes=write_names(tmp_path / "few.txt", ["red", "blue"]))
+    (tmp_path / "data.yaml").write_text("names: [red, green, blue]")
+    with pytest.raises(batchbus.Error, match=r"data.yaml.*classes.txt, which number them differ"):
+        samples(tmp_path / "val")
+
+
+def test_a_yolo_folder_that_may_belong_to_the_training_data_is_not_shifted_silently(tmp_path):
+    for split, names in ("train", NAMES), ("night", OTHER_ORDER):
+        write_yolo(VAL, tmp_path / split / "images", tmp_path / split / "labels", names)
+        write_names(tmp_path / split / "classes.txt", names)
+    with pytest.raises(batchbus.Error, match=r"otherwise than .*train.*--classes"):
+        samples(tmp_path / "night")
+
+
+def test_a_table_that_names_its_classes_in_another_order_gets_the_training_labels(tmp_path):
+    for split, names in ("train", NAMES), ("validation", OTHER_ORDER):
+        label = datasets.ClassLabel(names=list(names))
+        box = datasets.List(datasets.Value("float32"), 4)
+        datasets.Dataset.from_dict(
+            {
+                "image": [{"bytes": png(x.picture)} for x in VAL],
+                "bbox": [x.boxes for x in VAL],
+                "category": [[names.index(NAMES[n - 1]) for n in x.labels] for x in VAL],
+            },
+            datasets.Features(
+                image=datasets.Image(), bbox=datasets.List(box), category=datasets.List(label)
+            ),
+        ).to_parquet(tmp_path / f"{split}-00000.parquet")
+    assert_boxes(samples(tmp_path / "validation-00000.parquet", box_format="xyxy"), VAL)
