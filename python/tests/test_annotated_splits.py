@@ -149,3 +149,75 @@ def test_a_table_that_names_its_classes_in_another_order_gets_the_training_label
             ),
         ).to_parquet(tmp_path / f"{split}-00000.parquet")
     assert_boxes(samples(tmp_path / "validation-00000.parquet", box_format="xyxy"), VAL)
+
+
+def assert_images_alone(source, **options):
+    assert all(isinstance(label, np.integer) for _, label in samples(source, **options))
+
+
+@pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
+def test_yolos_folder_of_images_gives_its_boxes(tmp_path, layout):
+    root = tmp_path / "a"
+    for split, scenes, names in ("train", TRAIN, NAMES), ("val", VAL, OTHER_ORDER):
+        images, labels = (root / layout.format(split=split, kind=x) for x in ("images", "labels"))
+        write_yolo(scenes, images, labels, names)
+        write_names(labels / "classes.txt", names)
+    archive = shutil.make_archive(str(root), "zip", root)
+    for source in images, f"{archive}/{images.relative_to(root)}":
+        assert_boxes(samples(source), VAL)
+    assert_images_alone(images, layout="unlabelled")
+
+
+def test_a_folder_of_images_gives_its_masks_once_it_has_them(tmp_path):
+    write_pictures(TRAIN, tmp_path / "images/train")
+    assert_images_alone(tmp_path / "images/train")
+    write_pictures(TRAIN, tmp_path / "images/train", tmp_path / "masks/train")
+    assert_masks(samples(tmp_path / "images/train"), TRAIN)
+    assert_images_alone(tmp_path / "images/train", mask_column="none")
+
+
+def test_no_folder_of_images_gets_the_masks_of_another_split(tmp_path):
+    write_pictures(TRAIN, tmp_path / "train_images", tmp_path / "train_masks")
+    write_pictures(VAL, tmp_path / "test_images")
+    assert_masks(samples(tmp_path), TRAIN)
+    assert_images_alone(tmp_path / "test_images")
+    write_pictures(VAL, tmp_path / "val_images", tmp_path / "val_masks")
+    assert_masks(samples(tmp_path / "val_images"), VAL)
+    assert_masks(samples(tmp_path, mask_column="val_masks"), VAL)
+
+
+def test_class_folders_beside_masks_are_not_taken_for_either(tmp_path):
+    for name in "crow", "wren":
+        write_pictures(VAL, tmp_path / "images" / name, tmp_path / "segmentations" / name)
+    with pytest.raises(batchbus.Error, match=r"may be class folders.*--mask-column none"):
+        samples(tmp_path / "images")
+    assert classes_of(tmp_path / "images", mask_column="none") == ["crow", "wren"]
+
+
+def test_yolo_labels_among_their_images_give_boxes(tmp_path):
+    for split, scenes, names in ("train", TRAIN, NAMES), ("val", VAL, OTHER_ORDER):
+        write_yolo(scenes, tmp_path / split, tmp_path / split, names)
+        for file in list((tmp_path / split).iterdir()):
+            file.rename(file.with_name(f"{split}_{file.name}"))
+        write_names(tmp_path / split / "classes.txt", names)
+    assert_boxes(samples(tmp_path / "val"), VAL)
+    assert_images_alone(tmp_path / "val", layout="unlabelled")
+
+
+def test_yolo_labels_that_cannot_be_read_where_they_lie_are_refused(tmp_path):
+    for name in "day", "night":
+        write_yolo(VAL, tmp_path / "a" / name, tmp_path / "a" / name)
+    with pytest.raises(batchbus.Error, match=r"a/day has YOLO labels among its images.*Name it"):
+        samples(tmp_path / "a")
+    assert classes_of(tmp_path / "a", layout="classes") == ["day", "night"]
+    files = [(file.name, file.read_bytes()) for file in sorted((tmp_path / "a/day").iterdir())]
+    for name in "b.tar", "c.tgz":
+        with pytest.raises(batchbus.Error, match=r"YOLO labels in its .txt files.*Unpack it"):
+            samples(write_tar(tmp_path / name, files))
+    assert len(samples(tmp_path / "b.tar", layout="sidecars")) == len(VAL)
+
+
+def test_other_numbers_beside_images_stay_text(tmp_path):
+    write_pictures(VAL[:1], tmp_path)
+    (tmp_path / "000.txt").write_text("0 1 0 1 1")
+    assert samples(tmp_path, fields=("txt",)) == [["0 1 0 1 1"]]

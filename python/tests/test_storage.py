@@ -83,6 +83,15 @@ def test_the_splits_in_a_bucket_stay_apart_and_share_their_labels(serve, minio):
     assert read("label") == [(2, 1)]
 
 
+def test_a_folder_of_images_in_a_bucket_gives_its_boxes(serve, minio):
+    for number, split in enumerate(["train", "val"]):
+        minio(f"a/images/{split}/0.png", png(number))
+        minio(f"a/labels/{split}/0.txt", b"%d .5 .5 1 1" % number)
+    serve("s3://data/a/images/val", *PLAIN)
+    with batchbus.Consumer("s", framework="numpy") as loader:
+        assert [targets[0]["labels"].tolist() for _, targets in loader] == [[2]]
+
+
 def test_a_bucket_of_over_a_thousand_keys_is_a_folder_or_shards(serve, minio, tmp_path):
     keys = [f"train/{'cat' if n < 600 else 'dög+ 1'}/{n:04}.png" for n in range(1050)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

@@ -62,7 +62,7 @@ public final class RowLayout implements AutoCloseable {
     requireMedia(fetcher.catalog(), recipe);
     if (fetcher.catalog().annotations().arePresent() && !recipe.canMoveAnnotations()) {
       throw new BatchbusException(
-          "boxes and masks follow one field of images, without views, a model or steps in Python, whose geometry is unknown. Use only built-in steps, or serve the folder of the images alone");
+          "boxes and masks follow one field of images, without views, a model or steps in Python, whose geometry is unknown. Use only built-in steps, or name the folder of the images and pass --mask-column none");
     }
     preparer =
         fetcher.catalog().hasMedia() && recipe.readsMedia()

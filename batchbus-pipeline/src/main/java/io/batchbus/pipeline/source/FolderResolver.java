@@ -1,6 +1,7 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.PairedResolver.Found;
 import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.Layout;
 import io.batchbus.pipeline.source.catalog.ListedSource;
@@ -16,7 +17,7 @@ import io.batchbus.pipeline.source.folder.LocalTree;
 import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.source.layout.FolderTree;
 import io.batchbus.pipeline.source.layout.LayoutDetector;
-import io.batchbus.pipeline.source.paired.PairedFolder;
+import io.batchbus.pipeline.source.paired.YoloTexts;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Storage;
@@ -38,12 +39,14 @@ final class FolderResolver {
   private final Storage storage;
   private final SourceReport report;
   private final FolderShards shards;
+  private final PairedResolver pairs;
 
   FolderResolver(ListingContext context) {
     this.context = context;
     storage = context.storage();
     report = context.report();
     shards = new FolderShards(context);
+    pairs = new PairedResolver(context);
   }
 
   /** A large folder of classes is read from its saved listing, and is never walked here. */
@@ -51,7 +54,7 @@ final class FolderResolver {
     String prefix = source + "/";
     Supplier<ListedFolder> walk = () -> walk(prefix, prefix);
     LocalTree tree = new LocalTree(Path.of(source), context);
-    Optional<ListedSource> paired = paired(tree, prefix, "");
+    Optional<ListedSource> paired = paired(tree, prefix, prefix);
     if (paired.isPresent()) {
       return paired.get();
     }
@@ -84,7 +87,12 @@ final class FolderResolver {
     if (listed.catalog().size() == 0) {
       throw nothingIn(prefix, walk.get());
     }
-    return described(listed, found, prefix).and(layout).and(sameShards).and(size);
+    boolean hasMetadata = hasMetadata(tree);
+    return described(listed, found, prefix)
+        .and(layout)
+        .and(sameShards)
+        .and(size)
+        .and(_ -> hasMetadata || pairs.around(prefix, prefix).isEmpty());
   }
 
   /** The shown name stands for the prefix in messages. */
@@ -93,7 +101,7 @@ final class FolderResolver {
     SourceVersion version =
         SourceResolver.versionOf(usedOf(folder), () -> usedOf(walk(prefix, shown)));
     FolderTree tree = folder.tree();
-    Optional<ListedSource> paired = paired(tree, prefix, "");
+    Optional<ListedSource> paired = paired(tree, prefix, shown);
     if (paired.isPresent()) {
       return paired.get();
     }
@@ -112,23 +120,21 @@ final class FolderResolver {
 
   /** Lists a split of images beside their masks or YOLO labels, if the folder has those. */
   Optional<ListedSource> paired(String folder, String split) {
-    return paired(new LocalTree(Path.of(folder), context), folder + "/", split);
+    return pairs.in(new LocalTree(Path.of(folder), context), folder + "/", split).map(Found::list);
   }
 
   boolean isPaired(String folder) {
-    return PairedFolder.of(new LocalTree(Path.of(folder), context), folder + "/", context)
-        .isPresent();
+    return pairs.in(new LocalTree(Path.of(folder), context), folder + "/", "").isPresent();
   }
 
-  private Optional<ListedSource> paired(FolderTree tree, String prefix, String split) {
-    return PairedFolder.of(tree, prefix, context)
-        .map(
-            folder -> {
-              List<Blob> files = folder.files();
-              SourceVersion version = SourceResolver.versionOf(files, folder::files);
-              SourceVersion config = folder.versionOfConfig();
-              return new ListedSource(folder.list(files, split), version).and(config);
-            });
+  /** A dataset around the folder comes first, since it may have the YAML file and the splits. */
+  private Optional<ListedSource> paired(FolderTree tree, String prefix, String shown) {
+    Optional<Found> around = hasMetadata(tree) ? Optional.empty() : pairs.around(prefix, shown);
+    return around.or(() -> pairs.in(tree, prefix, "")).map(Found::list);
+  }
+
+  private static boolean hasMetadata(FolderTree tree) {
+    return tree.entries("").others().stream().anyMatch(ListedFolder::isMetadata);
   }
 
   private ListedFolder walk(String prefix, String shown) {
@@ -145,6 +151,13 @@ final class FolderResolver {
   private LayoutDetector.Detected detect(FolderTree tree, String prefix) {
     LayoutDetector detector = new LayoutDetector(tree, context);
     LayoutDetector.Detected found = detector.detect();
+    if (YoloTexts.areWanted(context)
+        && (found.layout() != Layout.METADATA || context.annotations().boxFormat().isEmpty())) {
+      YoloTexts.refuseAmongImages(
+          tree,
+          Stream.concat(Stream.of(found.folder()), detector.probe(found.folder()).stream())
+              .toList());
+    }
     detector.refuseLabelsElsewhere(found, name -> FileHead.above(prefix, name, storage));
     if (context.grows()
         && !EnumSet.of(Layout.CLASSES, Layout.UNLABELLED).contains(found.layout())) {

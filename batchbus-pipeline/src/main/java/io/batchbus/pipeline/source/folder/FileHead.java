@@ -28,13 +28,16 @@ public final class FileHead {
     }
   }
 
+  /** Returns whether a remote folder is a bucket, a repository or an archive, or is in one. */
+  public static boolean isInsideStore(String folder) {
+    return INSIDE_STORE.matcher(folder).lookingAt();
+  }
+
   /** Reads a file beside that folder, but none outside its bucket, repository or archive. */
   public static String above(String folder, String name, Storage storage) {
     String parent = folder.substring(0, folder.lastIndexOf('/', folder.length() - 2) + 1);
     try {
-      return !Storage.isRemote(folder) || INSIDE_STORE.matcher(parent).lookingAt()
-          ? of(parent + name, storage)
-          : "";
+      return !Storage.isRemote(folder) || isInsideStore(parent) ? of(parent + name, storage) : "";
     } catch (BatchbusException e) {
       return ""; // This user may read only the folder.
     }

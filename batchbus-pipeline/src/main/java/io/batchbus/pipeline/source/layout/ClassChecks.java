@@ -7,12 +7,14 @@ import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.text.Printable;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** Refuses folders that would give wrong labels or samples if they were taken for classes. */
 public final class ClassChecks {
@@ -21,12 +23,13 @@ public final class ClassChecks {
   /** Among more folders than this, {@code video_camera} and {@code ski_mask} are classes. */
   private static final int FEW_FOLDERS = 10;
 
-  private static final Predicate<String> INPUTS =
+  private static final Pattern INPUT_NAME =
       named("(jpeg|png)?images?|imgs?|photos|rgb|inputs?|leftimg8bit|audios?|wavs?|videos?|frames");
   private static final String TARGET =
       "(ped)?masks?|labels?|annot(ation)?s?|seg(s|mentations?|mentationclass)?|gts?|gtfine"
           + "|ground.?truths?|trimaps|depths?|targets?";
-  private static final Predicate<String> TARGETS = named(TARGET);
+  private static final Pattern TARGET_NAME = named(TARGET);
+  private static final Predicate<String> TARGETS = TARGET_NAME.asMatchPredicate();
   private static final Pattern TARGET_ENDING = Pattern.compile("(?i)[-_](" + TARGET + ")$");
 
   private final FolderTree tree;
@@ -37,8 +40,16 @@ public final class ClassChecks {
     this.context = context;
   }
 
-  private static Predicate<String> named(String words) {
-    return Pattern.compile("(?i)(.*[-_ ])?(" + words + ")(tr|ts|[-_ \\d].*)?").asMatchPredicate();
+  private static Pattern named(String words) {
+    return Pattern.compile("(?i)(?<before>.*[-_ ])?(" + words + ")(?<after>tr|ts|[-_ \\d].*)?");
+  }
+
+  /** Returns what a name has beside its word, as {@code val_} in {@code val_masks}. */
+  private static String affixesOf(String name, Pattern words) {
+    Matcher parts = words.matcher(name);
+    return parts.matches()
+        ? Objects.toString(parts.group("before"), "") + Objects.toString(parts.group("after"), "")
+        : name;
   }
 
   void refuseSplits(String folder) {
@@ -94,10 +105,33 @@ public final class ClassChecks {
     return TARGETS.test(name) && !name.matches("(?i).*(depth|target).*");
   }
 
+  public static boolean namesInputs(String name) {
+    return INPUT_NAME.matcher(name).matches() && !TARGETS.test(name);
+  }
+
   /** Returns the subfolder that holds a model's inputs, by its name. */
-  public Optional<String> inputsIn(String folder) {
+  private Optional<String> inputsIn(String folder) {
+    return inputsAmong(folder, tree.entries(folder).folders().stream());
+  }
+
+  /** Returns the folder of the inputs that those targets belong to, and never another split's. */
+  public Optional<String> inputsFor(String targets) {
+    Optional<Splits.Use> use = Splits.useOf(targets);
+    String affixes = affixesOf(targets, TARGET_NAME);
+    return inputsAmong(
+        "",
+        tree.entries("").folders().stream()
+            .filter(name -> use.isEmpty() || Splits.useOf(name).map(use.get()::equals).orElse(true))
+            .sorted(
+                Comparator.comparing(
+                        (String name) -> !affixesOf(name, INPUT_NAME).equalsIgnoreCase(affixes))
+                    .thenComparing(name -> !Splits.useOf(name).equals(use))
+                    .thenComparing(name -> Splits.useOf(name).orElse(Splits.Use.TRAINING))));
+  }
+
+  private Optional<String> inputsAmong(String folder, Stream<String> candidates) {
     List<String> names = tree.entries(folder).folders();
-    return tree.filled(folder, names.stream().filter(INPUTS.and(TARGETS.negate())))
+    return tree.filled(folder, candidates.filter(ClassChecks::namesInputs))
         .findFirst()
         .filter(_ -> tree.filled(folder, names.stream()).skip(FEW_FOLDERS).findAny().isEmpty());
   }
@@ -146,7 +180,7 @@ public final class ClassChecks {
     return context.classes().filter(names -> names.contains(Labels.normalize(name))).isPresent();
   }
 
-  boolean hasClasses(String folder) {
+  public boolean hasClasses(String folder) {
     List<String> names = tree.entries(folder).folders();
     return names.stream().anyMatch(this::isPinned)
         || tree.filled(folder, names.stream()).limit(2).count() > 1;

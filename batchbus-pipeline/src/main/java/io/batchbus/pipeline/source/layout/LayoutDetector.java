@@ -135,7 +135,7 @@ public final class LayoutDetector {
   }
 
   /** Returns the folders on the way to the first sample of a few subfolders, or else this one. */
-  private List<String> probe(String folder) {
+  public List<String> probe(String folder) {
     List<String> names = tree.entries(folder).folders();
     int step = Math.max(1, Math.ceilDiv(names.size(), PROBED_FOLDERS));
     List<String> probed = new ArrayList<>();

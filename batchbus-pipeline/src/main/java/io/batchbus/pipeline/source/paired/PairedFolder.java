@@ -14,7 +14,6 @@ import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.folder.ListedFolder;
-import io.batchbus.pipeline.source.layout.ClassChecks;
 import io.batchbus.pipeline.source.layout.FolderTree;
 import io.batchbus.pipeline.source.layout.Splits;
 import io.batchbus.pipeline.storage.Blob;
@@ -35,14 +34,14 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /**
  * A folder that holds images beside their masks or YOLO labels. Files belong together by their path
  * under each, without the suffix.
  *
  * @param prefix the folder's name in storage
- * @param images with {@code targets}, the two subfolders, each with a slash at its end
+ * @param images with {@code targets}, the two subfolders, each with a slash at its end. Both are
+ *     empty if the labels lie among the images
  */
 public record PairedFolder(
     FolderTree tree, String prefix, String images, String targets, ListingContext context) {
@@ -53,79 +52,24 @@ public record PairedFolder(
       Pattern.compile(
           "(?i)[-_.](mask|seg|segmentation|gt|label|labels|gtFine_labelTrainIds|leftImg8bit)$");
 
-  /** Returns nothing for any other folder, or if the user has chosen another layout. */
-  public static Optional<PairedFolder> of(FolderTree tree, String prefix, ListingContext context) {
-    if (!context.mediaType().name().equals("image")
-        || context.layout().isPresent()
-        || context.grows()) {
-      return Optional.empty();
-    }
-    Optional<String> chosen = context.annotations().chosenMasks();
-    ClassChecks checks = new ClassChecks(tree, context);
-    List<String> names = tree.entries("").folders();
-    if (names.stream().anyMatch(checks::isPinned)
-        || (context.annotations().maskColumn().isPresent() && chosen.isEmpty())) {
-      return Optional.empty();
-    }
-    List<String> named =
-        names.stream()
-            .filter(
-                name ->
-                    chosen
-                        .map(name::equalsIgnoreCase)
-                        .orElseGet(() -> ClassChecks.namesLabels(name)))
-            .toList();
-    Optional<String> images = named.isEmpty() ? Optional.empty() : checks.inputsIn("");
-    List<PairedFolder> found =
-        images.stream()
-            .flatMap(
-                inputs ->
-                    named.stream()
-                        .map(
-                            name ->
-                                new PairedFolder(tree, prefix, inputs + "/", name + "/", context)))
-            .filter(folder -> folder.hasMasks() || folder.hasYoloLabels())
-            .toList();
-    if (found.size() > 1) {
-      throw found
-          .getFirst()
-          .error(
-              "has labels in %s. Name one with --mask-column"
-                  .formatted(
-                      Examples.of(
-                          found.stream().map(each -> each.targets.replace("/", "")).toList(),
-                          "folder")));
-    }
-    return found.stream().findFirst();
+  /** Returns whether each image's labels are in a text file next to it. */
+  boolean isMixed() {
+    return images.equals(targets);
   }
 
-  private boolean hasMasks() {
-    return tree.holdsSamples(targets);
+  boolean hasMasks() {
+    return !isMixed() && tree.holdsSamples(targets);
   }
 
-  private boolean hasYoloLabels() {
-    return textsIn(targets)
-        .flatMap(path -> tree.head(path).replace("\u00ef\u00bb\u00bf", "").lines())
-        .map(YoloBoxes::wordsOf)
-        .filter(words -> !words.isEmpty())
-        .findFirst()
-        .filter(words -> words.size() >= 5 && YoloBoxes.areNumbers(words))
-        .isPresent();
-  }
-
-  private static boolean isLabelText(String path) {
+  static boolean isLabelText(String path) {
     return FileNames.suffix(path).equals("txt")
         && !FileNames.nameOf(path).equals(YoloNames.CLASS_LIST);
   }
 
-  private Stream<String> textsIn(String folder) {
-    FolderTree.Entries entries = tree.entries(folder);
-    return Stream.concat(
-        entries.others().stream().map(name -> folder + name).filter(PairedFolder::isLabelText),
-        entries.folders().stream().flatMap(name -> textsIn(folder + name + "/")));
-  }
-
-  /** Lists one split of those {@link #files}, or with an empty name a folder that has no splits. */
+  /**
+   * Lists one split of those {@link #files}, by its name or the path of its images, or with an
+   * empty name a folder that has no splits.
+   */
   public Catalog list(List<Blob> files, String split) {
     boolean hasMasks = hasMasks();
     YoloConfig config = hasMasks ? YoloConfig.NONE : new YoloNames(this).config();
@@ -137,13 +81,16 @@ public record PairedFolder(
     Map<String, Blob> paired = pair(pictures.keySet(), labels);
     Set<Blob> used = new HashSet<>(paired.values());
     List<String> unused =
-        labels.keySet().stream().filter(path -> !used.contains(labels.get(path))).toList();
+        labels.keySet().stream()
+            .filter(path -> !used.contains(labels.get(path)))
+            .filter(path -> !isMixed() || Splits.useOf(path).isEmpty())
+            .toList();
     paired.keySet().retainAll(new HashSet<>(chosen));
     List<String> lacking = chosen.stream().filter(path -> !paired.containsKey(path)).toList();
     if (paired.isEmpty()
         && (hasMasks || Splits.useOf(split).orElse(Splits.Use.TRAINING) != Splits.Use.TEST)) {
       throw error(
-          "has no file in %s with the name of one of its %s. Name them alike, or serve a manifest that pairs them"
+          "has no file in %s with the name of one of its %s. Name them alike, or serve a manifest that pairs them. For the images alone, name their folder and pass --mask-column none"
               .formatted(targets, Examples.of(chosen, "image")));
     }
     if (!unused.isEmpty()) {

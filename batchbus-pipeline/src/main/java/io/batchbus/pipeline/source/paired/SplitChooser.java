@@ -15,6 +15,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** Finds which images of a folder belong to a split, and refuses to serve several splits as one. */
@@ -26,7 +27,13 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
    * Takes the images by their paths in the dataset's folder. Without a split's name, it takes all.
    */
   List<String> choose(List<String> images, String split) {
+    if (split.contains("/")) {
+      return images.stream().filter(path -> path.startsWith(split + "/")).toList();
+    }
     Map<String, List<String>> splits = splits(images);
+    if (split.isEmpty() && splits.isEmpty()) {
+      return images;
+    }
     if (split.isEmpty() && new HashSet<>(splits.values()).size() > 1) {
       throw folder.error(
           "holds the splits %s. Name one, as in %s"
@@ -41,10 +48,7 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
                                       name -> Splits.useOf(name).orElse(Splits.Use.TEST)))
                               .orElseThrow())));
     }
-    List<String> entries =
-        split.isEmpty()
-            ? splits.values().stream().findFirst().orElse(List.of(folder.images()))
-            : splits.get(split);
+    List<String> entries = split.isEmpty() ? splits.values().iterator().next() : splits.get(split);
     if (entries == null
         && images.stream().anyMatch(path -> path.startsWith(folder.images() + split + "/"))) {
       entries = List.of(folder.images() + split);
@@ -98,8 +102,10 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
           .forEach(name -> splits.put(name, List.of(folder.images() + name)));
     }
     if (splits.isEmpty()) {
+      Set<String> stems = images.stream().map(FileNames::stem).collect(Collectors.toSet());
       folder.tree().entries("").others().stream()
           .filter(name -> isList(name) && Splits.useOf(name).isPresent())
+          .filter(name -> !stems.contains(FileNames.stem(name))) // That one is an image's labels.
           .forEach(name -> splits.put(FileNames.stem(name), List.of(name)));
     }
     return splits;

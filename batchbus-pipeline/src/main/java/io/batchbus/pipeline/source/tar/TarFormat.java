@@ -11,6 +11,7 @@ import io.batchbus.pipeline.source.catalog.SourceFormat;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.keyed.KeyedCatalog;
 import io.batchbus.pipeline.source.keyed.KeyedFiles;
+import io.batchbus.pipeline.source.paired.YoloTexts;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
@@ -90,6 +91,16 @@ public final class TarFormat implements SourceFormat {
             new TarShard(
                 number, files.get(number), found.parts().get(number), indexes.get(number)));
       }
+    }
+    if (YoloTexts.areWanted(context)
+        && !context.isForLabels()
+        && YoloTexts.areBoxes(
+            shards.stream()
+                .limit(1)
+                .flatMap(shard -> shard.firstText(context.storage()).stream()))) {
+      throw new BatchbusException(
+          "%s has YOLO labels in its .txt files, which are not read from tar files. Unpack it, or pack it as a zip archive. To serve them as text, pass --layout sidecars"
+              .formatted(shards.getFirst().blob));
     }
     return TarCatalog.of(shards, found.labels(), context);
   }

@@ -1,5 +1,7 @@
 package io.batchbus.pipeline.source.tar;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.catalog.ColumnTable;
 import io.batchbus.pipeline.source.keyed.KeyedFiles;
@@ -21,10 +23,14 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.LongSummaryStatistics;
+import java.util.Optional;
 import java.util.stream.IntStream;
 
 /** One indexed shard, and the reading of its samples. */
 final class TarShard {
+  private static final String TEXT = "txt";
+  private static final int HEAD_BYTES = 4096;
+
   final int number;
   final Blob blob;
   final KeyedFiles files;
@@ -80,6 +86,32 @@ final class TarShard {
             .toList();
     return new StoredSample(
         LocalFiles.read(blob, parts, buffer), TarIndex.versionOf(blob, parts.size()));
+  }
+
+  /** Returns the start of the first {@code .txt} file that is not empty, if it can be read. */
+  Optional<String> firstText(Storage storage) {
+    if (!files.fields().contains(TEXT)) {
+      return Optional.empty();
+    }
+    return IntStream.range(0, files.size())
+        .mapToObj(files::members)
+        .flatMap(List::stream)
+        .filter(member -> member.field().equals(TEXT) && member.size() > 0)
+        .min(Comparator.comparingLong(Member::offset))
+        .flatMap(member -> headOf(member, storage));
+  }
+
+  private Optional<String> headOf(Member member, Storage storage) {
+    int bytes = (int) Math.min(member.size(), HEAD_BYTES);
+    try (InputStream input =
+        isCompressed
+            ? Decompression.open(storage, blob)
+            : storage.open(blob, member.offset(), member.offset() + bytes)) {
+      input.skipNBytes(isCompressed ? member.offset() : 0);
+      return Optional.of(new String(input.readNBytes(bytes), ISO_8859_1));
+    } catch (IOException e) {
+      return Optional.empty(); // It is reported when it is served.
+    }
   }
 
   /** Reads those samples in one sweep. */
