@@ -12,6 +12,7 @@ import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.folder.ListedFolder;
 import io.batchbus.pipeline.source.layout.FolderTree;
@@ -76,6 +77,9 @@ public record PairedFolder(
     Map<String, Blob> pictures = filesIn(files, images, context.mediaType()::isFile);
     List<String> chosen =
         new SplitChooser(this, config).choose(List.copyOf(pictures.keySet()), split);
+    if (chosen.isEmpty()) {
+      throw missing("has none of the images of \"%s\". Check that they are there".formatted(split));
+    }
     Map<String, Blob> labels =
         filesIn(files, targets, hasMasks ? context.mediaType()::isFile : PairedFolder::isLabelText);
     Map<String, Blob> paired = pair(pictures.keySet(), labels);
@@ -225,6 +229,11 @@ public record PairedFolder(
 
   String name() {
     return tree.nameOf("").replaceFirst("/$", "");
+  }
+
+  /** A split may not have been downloaded. That is no fault of the splits beside it. */
+  NoSamplesException missing(String why) {
+    return new NoSamplesException(Printable.of(name() + " " + why));
   }
 
   BatchbusException error(String why) {

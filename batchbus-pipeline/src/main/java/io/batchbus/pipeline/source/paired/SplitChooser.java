@@ -1,10 +1,8 @@
 package io.batchbus.pipeline.source.paired;
 
 import io.batchbus.pipeline.source.catalog.Examples;
-import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.layout.Splits;
 import io.batchbus.pipeline.storage.FileNames;
-import io.batchbus.text.Printable;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -54,13 +52,9 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
       entries = List.of(folder.images() + split);
     }
     if (entries == null) {
-      throw new NoSamplesException(
-          Printable.of(
-              "%s has no split \"%s\". It has: %s"
-                  .formatted(
-                      folder.name(),
-                      split,
-                      splits.isEmpty() ? "none" : String.join(", ", splits.keySet()))));
+      throw folder.missing(
+          "has no split \"%s\". It has: %s"
+              .formatted(split, splits.isEmpty() ? "none" : String.join(", ", splits.keySet())));
     }
     Set<String> chosen = new HashSet<>();
     entries.forEach(
@@ -134,7 +128,8 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
   private List<String> under(String entry, List<String> images) {
     return find(entry, images)
         .orElseThrow(
-            () -> folder.error("has no images in %s. Mend that path in its YAML".formatted(entry)));
+            () ->
+                folder.missing("has no images in %s. Mend that path in its YAML".formatted(entry)));
   }
 
   private List<String> listedIn(String entry, List<String> images) {
@@ -145,7 +140,8 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
             .findFirst()
             .orElseThrow(
                 () ->
-                    folder.error("lacks the list %s. Mend that path in its YAML".formatted(entry)));
+                    folder.missing(
+                        "lacks the list %s. Mend that path in its YAML".formatted(entry)));
     Map<String, String> byName = new HashMap<>();
     images.forEach(
         path -> {

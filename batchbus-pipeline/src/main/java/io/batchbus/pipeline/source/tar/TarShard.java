@@ -97,7 +97,7 @@ final class TarShard {
         .mapToObj(files::members)
         .flatMap(List::stream)
         .filter(member -> member.field().equals(TEXT) && member.size() > 0)
-        .min(Comparator.comparingLong(Member::offset))
+        .findFirst()
         .flatMap(member -> headOf(member, storage));
   }
 
