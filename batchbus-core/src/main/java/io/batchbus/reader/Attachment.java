@@ -33,6 +33,7 @@ final class Attachment {
   final RowCursor cursor;
   final BatchSlicer slicer;
   final Leases leases;
+  final List<String> masks;
   private final ReaderOptions options;
   private final FieldSelection selection;
   private final MappedPool pool;
@@ -49,6 +50,7 @@ final class Attachment {
     info = welcome.info();
     padValues = options.padding().forFields(welcome.layout().fields());
     channelsLast = welcome.fieldsIn(RowSchema.Role.INPUT_CHANNELS_LAST);
+    masks = welcome.fieldsIn(RowSchema.Role.MASK);
     if (info.device() == StreamInfo.Device.WRITTEN_ON_GPU) {
       askForHostCopies();
     }

@@ -62,6 +62,11 @@ public final class BatchReader implements Iterable<SharedBatch>, AutoCloseable {
     return epochs.batchCount();
   }
 
+  /** Returns the fields that label each pixel. A field that is merely called mask is not one. */
+  public List<String> maskFields() {
+    return epochs.maskFields();
+  }
+
   /**
    * Returns the batches of the next epoch. The caller must close each of them. The iterator's
    * methods wait for the stream, and throw:

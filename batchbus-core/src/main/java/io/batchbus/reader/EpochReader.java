@@ -38,6 +38,10 @@ final class EpochReader {
     return cursor.samples().stream().map(all -> all - cursor.skipped()).findAny();
   }
 
+  List<String> maskFields() {
+    return attachment.masks;
+  }
+
   OptionalLong batchCount() {
     return attachment.slicer.batchCount();
   }

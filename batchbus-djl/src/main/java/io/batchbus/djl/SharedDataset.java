@@ -18,8 +18,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A stream as a DJL dataset. The tensors in the field {@code label} or {@code labels} are a batch's
- * labels, or else those in the last of several unnamed fields. Those in the other fields but {@code
- * index} are its data.
+ * labels, as is a segmentation stream's {@code mask}, or else those in the last of several unnamed
+ * fields. Those in the other fields but {@code index} are its data.
  *
  * {@snippet :
  * EasyTrain.fit(trainer, epochs, SharedDataset.of("train", 64), SharedDataset.of("val", 256));
@@ -87,9 +87,10 @@ public final class SharedDataset implements Dataset, AutoCloseable {
     uploads.close();
   }
 
-  private static boolean isLabel(String field, List<String> fields) {
+  private boolean isLabel(String field, List<String> fields) {
     return field.equals("label")
         || field.equals("labels")
+        || reader.maskFields().contains(field)
         || (fields.size() > 1 && field.equals(fields.getLast()) && fields.getFirst().equals("0"));
   }
 

@@ -28,6 +28,7 @@ import io.batchbus.server.connection.StartupResponder;
 import io.batchbus.server.source.PipelineSettings;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
+import io.batchbus.source.RowSchema;
 import io.batchbus.spec.StreamSettings;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -77,7 +78,41 @@ class SharedDatasetTest {
     }
   }
 
+  /** Its field {@code mask} has that role, and holds 7 in each pixel. */
+  private record Masked(RowSchema.Role role) implements IndexedSource {
+    @Override
+    public long size() {
+      return 1;
+    }
+
+    @Override
+    public List<Field> fields() {
+      return List.of(
+          new Field("image", ElementType.FLOAT32, List.of(3, 1, 1)),
+          new Field("mask", ElementType.INT64, List.of(1, 1)));
+    }
+
+    @Override
+    public RowSchema schema() {
+      return new RowSchema(List.of(RowSchema.Role.INPUT, role), 0, List.of(), List.of());
+    }
+
+    @Override
+    public String describe(long sample) {
+      return "sample " + sample;
+    }
+
+    @Override
+    public RowWriter newWriter() {
+      return (_, _, _, row) -> row.get(1).set(JAVA_LONG, 0, 7);
+    }
+  }
+
   private static StreamServer serve(String name) {
+    return serve(name, new Halves());
+  }
+
+  private static StreamServer serve(String name, IndexedSource source) {
     StreamSettings settings =
         new StreamSettings(
             true,
@@ -94,7 +129,7 @@ class SharedDatasetTest {
             List.of());
     return StreamServer.start(
         StartupResponder.open(StreamDirectory.ofUser().reservation(name).orElseThrow()),
-        new PipelineSettings(new Halves(), 2, 0),
+        new PipelineSettings(source, 2, 0),
         settings);
   }
 
@@ -118,6 +153,21 @@ class SharedDatasetTest {
       }
     }
     assertEquals(List.of(), poolMappings());
+  }
+
+  @Test
+  void aSegmentationMaskIsTheLabelsAndAnyOtherMaskIsData() {
+    try (StreamServer _ = serve("scenes", new Masked(RowSchema.Role.MASK));
+        StreamServer _ = serve("table", new Masked(RowSchema.Role.OTHER));
+        SharedDataset scenes = SharedDataset.of("scenes", 1);
+        SharedDataset table = SharedDataset.of("table", 1);
+        NDManager manager = NDManager.newBaseManager();
+        Batch segmented = scenes.getData(manager).iterator().next();
+        Batch plain = table.getData(manager).iterator().next()) {
+      assertEquals(new Shape(1, 3, 1, 1), segmented.getData().singletonOrThrow().getShape());
+      assertEquals(7, segmented.getLabels().singletonOrThrow().toLongArray()[0]);
+      assertEquals(List.of(2, 0), List.of(plain.getData().size(), plain.getLabels().size()));
+    }
   }
 
   @Test
