@@ -16,7 +16,6 @@ from pictures import save
 from processes import cli
 from rectangles import (
     NAMES,
-    Scene,
     assert_boxes,
     assert_masks,
     coco_of,
@@ -88,7 +87,9 @@ def test_a_class_that_the_training_data_lacks_takes_none_of_its_labels(tmp_path)
     training["categories"][2]["name"] = "cyan"
     write_json(tmp_path / "train.json", training)
     source = write_coco(tmp_path / "val.json", VAL, (1, 2, 3))
-    with pytest.raises(batchbus.Error, match=r"1 class \(blue\) that .*train.json lacks.*--classes"):
+    with pytest.raises(
+        batchbus.Error, match=r"1 class \(blue\) that .*train.json lacks.*--classes"
+    ):
         samples(source)
     names = write_names(tmp_path / "names.txt", ["red", "green", "cyan", "blue"])
     assert_boxes(samples(source, classes=names), VAL, (1, 2, 4))
@@ -113,7 +114,9 @@ def test_boxes_are_checked_against_training_data_that_was_served_from_elsewhere(
 @pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
 def test_yolo_splits_with_their_own_lists_get_the_training_labels(tmp_path, layout):
     for split, scenes, names in ("train", TRAIN, NAMES), ("val", VAL, OTHER_ORDER):
-        images, labels = (tmp_path / layout.format(split=split, kind=x) for x in ("images", "labels"))
+        images, labels = (
+            tmp_path / layout.format(split=split, kind=x) for x in ("images", "labels")
+        )
         write_yolo(scenes, images, labels, names)
         write_names(labels / "classes.txt", names)
     assert_boxes(samples(tmp_path / "val"), VAL)
@@ -221,3 +224,54 @@ def test_other_numbers_beside_images_stay_text(tmp_path):
     write_pictures(VAL[:1], tmp_path)
     (tmp_path / "000.txt").write_text("0 1 0 1 1")
     assert samples(tmp_path, fields=("txt",)) == [["0 1 0 1 1"]]
+
+
+def in_white(scenes):
+    return [np.where(scene.mask, 255, 0).astype("uint8") for scene in scenes]
+
+
+def write_masked(kind, root, split, scenes, masks):
+    """Return the source of that split, and the options that it needs."""
+    names = [f"{number:03}.png" for number in range(len(scenes))]
+    if kind in ("parquet", "tar", "tgz"):
+        stored = {"image": [png(x.picture) for x in scenes], "mask": list(map(png, masks))}
+        if kind == "parquet":
+            pq.write_table(pa.table(stored), root / f"{split}-000.parquet")
+        else:
+            files = zip(names, *stored.values(), strict=True)
+            members = [x for n, a, b in files for x in [(n, a), (n.replace(".", ".seg."), b)]]
+            write_tar(root / f"{split}-000.{kind}", members)
+        return root / f"{split}-000.{kind}", {}
+    if kind == "lists":
+        names = [split + name for name in names]
+        (root / "ImageSets/Segmentation").mkdir(parents=True, exist_ok=True)
+        write_names(root / f"ImageSets/Segmentation/{split}.txt", names)
+    folder = root if kind == "lists" else root / split
+    for name, scene, mask in zip(names, scenes, masks, strict=True):
+        save(scene.picture, folder / "images" / name)
+        save(mask, folder / "masks" / name)
+    if kind != "manifest":
+        return root / split, {}
+    rows = [f"images/{name},masks/{name}" for name in names]
+    return write_names(root / f"{split}.csv", ["image,mask", *rows]), {"base": folder}
+
+
+@pytest.mark.parametrize("kind", ["folders", "lists", "manifest", "parquet", "tar", "tgz"])
+def test_white_in_held_out_masks_means_what_it_does_in_the_training_masks(tmp_path, kind):
+    source, options = write_masked(kind, tmp_path, "val", VAL, in_white(VAL))
+    for training, white in ([x.mask for x in TRAIN], 255), (in_white(TRAIN), 1):
+        write_masked(kind, tmp_path, "train", TRAIN, training)
+        if kind == "manifest":  # A running stream notices a new manifest, but not its new files.
+            options["seed"] = white
+        for (_, mask), scene in zip(samples(source, **options), VAL, strict=True):
+            np.testing.assert_array_equal(mask, np.where(scene.mask, white, 0))
+
+
+def test_held_out_masks_without_classes_need_readable_training_masks(tmp_path):
+    write_masked("folders", tmp_path, "train", TRAIN[:3], [x.picture for x in TRAIN[:3]])
+    source, _ = write_masked("folders", tmp_path, "val", VAL, in_white(VAL))
+    with pytest.raises(batchbus.Error, match=r"training data.*cannot be read.*mask_values"):
+        samples(source)
+    assert samples(source, {"image": {"steps": [], "mask_values": "binary"}})[0][1].max() == 1
+    source, _ = write_masked("folders", tmp_path, "test", VAL, [x.mask for x in VAL])
+    assert_masks(samples(source), VAL)

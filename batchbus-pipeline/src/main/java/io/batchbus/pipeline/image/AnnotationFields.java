@@ -71,13 +71,10 @@ public final class AnnotationFields {
               image.form(),
               options.ignoreIndex()));
     }
-    if (source.maskPart().isPresent() && options.values() == MaskOptions.Values.AUTO) {
-      try (MaskReader masks = newMaskReader().orElseThrow()) {
-        maskValues = masks.detect(image.catalog(), stored);
-      }
-    } else {
-      maskValues = options.values();
-    }
+    maskValues =
+        source.maskPart().isPresent() && options.values() == MaskOptions.Values.AUTO
+            ? MaskMeaning.of(image.catalog(), stored, decoding)
+            : options.values();
   }
 
   private void add(Field field) {

@@ -3,24 +3,13 @@ package io.batchbus.pipeline.image;
 import io.batchbus.pipeline.image.decode.Mask;
 import io.batchbus.pipeline.image.decode.MaskDecoder;
 import io.batchbus.pipeline.sample.DecodeOptions;
-import io.batchbus.pipeline.sample.SamplePreparer.Probe;
-import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
-import java.util.List;
 
 /** Gives the class of each pixel of a sample, for one thread. */
 final class MaskReader implements AutoCloseable {
-  /** This many masks that are not plain settle what all are. */
-  private static final int ENOUGH = 16;
-
-  /** In a binary source, one mask in this many may look as if it had classes. */
-  private static final int TOLERATED_SHARE = 8;
-
   private final MaskDecoder decoder;
   private final String part;
 
@@ -29,31 +18,7 @@ final class MaskReader implements AutoCloseable {
     decoder = new MaskDecoder(options.appliesOrientation());
   }
 
-  /**
-   * Tells from some samples what a mask in black and white means. Among masks of classes, its white
-   * is the 255 that a loss ignores. Otherwise it is the class 1. Without evidence, each mask
-   * decides.
-   */
-  MaskOptions.Values detect(Catalog catalog, Probe<StoredSample> stored) {
-    List<MaskKind> kinds = new ArrayList<>();
-    int[] samples = Probe.someOf(catalog);
-    for (int i = 0; i < samples.length && kinds.size() < ENOUGH; i++) {
-      try {
-        kinds.add(MaskKind.of(decode(stored.at(samples[i]))));
-        kinds.remove(MaskKind.PLAIN);
-      } catch (BadSampleException _) {
-        // It is reported when it is served.
-      }
-    }
-    if (kinds.isEmpty()) {
-      return MaskOptions.Values.AUTO;
-    }
-    return Collections.frequency(kinds, MaskKind.CLASSES) * TOLERATED_SHARE > kinds.size()
-        ? MaskOptions.Values.INDICES
-        : MaskOptions.Values.BINARY;
-  }
-
-  private Mask decode(StoredSample stored) throws BadSampleException {
+  Mask decode(StoredSample stored) throws BadSampleException {
     MemorySegment file = stored.parts().get(part);
     if (file == null) {
       throw new BadSampleException("it has no mask");

@@ -1,4 +1,14 @@
 package io.batchbus.pipeline.sample;
 
-/** How stored pictures become pixels. In the decoded cache, no side is longer than maxSide. */
-public record DecodeOptions(boolean appliesOrientation, int maxSide) {}
+import io.batchbus.pipeline.source.catalog.Catalog;
+import java.util.Optional;
+import java.util.function.Supplier;
+
+/**
+ * How stored pictures become pixels.
+ *
+ * @param maxSide no side is longer in the decoded cache
+ * @param trainingMasks lists the training data of a held-out source, if that has masks
+ */
+public record DecodeOptions(
+    boolean appliesOrientation, int maxSide, Supplier<Optional<Catalog>> trainingMasks) {}

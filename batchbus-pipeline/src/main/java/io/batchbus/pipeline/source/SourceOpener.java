@@ -86,8 +86,7 @@ public final class SourceOpener {
             contextOf(
                 storage.forAnotherSource(), diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
     TrainingData training = new TrainingData(source, silent);
-    ListedSource listed =
-        new TrainingBoxes(training, context).align(new TrainingClasses(training, context).open());
+    ListedSource listed = training.open(context);
     Catalog catalog = listed.catalog();
     context.annotations().requireUsedBy(catalog.annotations());
     List<String> classes = catalog.labels().map(Labels::classes).orElse(List.of());
@@ -118,14 +117,24 @@ public final class SourceOpener {
             access,
             windowBytes,
             peers);
-    int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
-    DecodeOptions decoding = new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide);
+    TrainingMasks masks = new TrainingMasks(training);
+    DecodeOptions decoding = decodingWith(masks);
     if (catalog.annotations().arePresent() && options.isGiven(Option.CACHE_MAX_SIDE)) {
       throw new BatchbusException(
           "--cache-max-side shrinks pictures, and not their boxes and masks. Leave it out");
     }
     return new CatalogSource(
-        fetcher, listed.version(), context, decoding, options.text(Option.BUCKET_BY), recipe);
+        fetcher,
+        listed.and(masks).version(),
+        context,
+        decoding,
+        options.text(Option.BUCKET_BY),
+        recipe);
+  }
+
+  private DecodeOptions decodingWith(TrainingMasks masks) {
+    int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
+    return new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide, masks::catalog);
   }
 
   private CacheFolder diskOf(String source, Consumer<String> warn) {

@@ -39,6 +39,11 @@ record TrainingData(String source, Function<String, ListingContext> contexts) {
   /** The use is what this source's name says of it, if the two names belong together. */
   record Candidate(String source, Optional<Splits.Use> use) {}
 
+  /** Lists the source, with the labels of its training data. */
+  ListedSource open(ListingContext context) {
+    return new TrainingBoxes(this, context).align(new TrainingClasses(this, context).open());
+  }
+
   /** Returns whether its name or its folder's says that it is validation or test data. */
   boolean isHeldOut() {
     return candidates(TELLING_LEVELS).stream().anyMatch(candidate -> candidate.use().isPresent());

@@ -66,12 +66,19 @@ public record ListingContext(
   }
 
   public ListingContext withClasses(List<String> pinned, boolean asMultiHot) {
-    return with(Optional.of(pinned), asMultiHot, annotations, base, layout, archiveFolder);
+    return with(
+        Optional.of(pinned), asMultiHot, annotations, base, layout, archiveFolder, isForLabels);
   }
 
   public ListingContext withBoxClasses(List<String> pinned) {
     return with(
-        classes, isMultiHot, annotations.withBoxClasses(pinned), base, layout, archiveFolder);
+        classes,
+        isMultiHot,
+        annotations.withBoxClasses(pinned),
+        base,
+        layout,
+        archiveFolder,
+        isForLabels);
   }
 
   /** Returns the names that give the labels of boxes, if they are not the source's own. */
@@ -94,15 +101,21 @@ public record ListingContext(
   }
 
   public ListingContext withBase(Optional<String> other) {
-    return with(classes, isMultiHot, annotations, other, layout, archiveFolder);
+    return with(classes, isMultiHot, annotations, other, layout, archiveFolder, isForLabels);
+  }
+
+  /** Returns one whose files are found from that base, even if this one wants only labels. */
+  public ListingContext withFilesFrom(Optional<String> other) {
+    return with(classes, isMultiHot, annotations, other, layout, archiveFolder, false);
   }
 
   public ListingContext withLayout(Layout chosen) {
-    return with(classes, isMultiHot, annotations, base, Optional.of(chosen), archiveFolder);
+    return with(
+        classes, isMultiHot, annotations, base, Optional.of(chosen), archiveFolder, isForLabels);
   }
 
   public ListingContext inArchive(String folder) {
-    return with(classes, isMultiHot, annotations, base, layout, folder);
+    return with(classes, isMultiHot, annotations, base, layout, folder, isForLabels);
   }
 
   private ListingContext with(
@@ -111,7 +124,8 @@ public record ListingContext(
       AnnotationOptions annotations,
       Optional<String> base,
       Optional<Layout> layout,
-      String archiveFolder) {
+      String archiveFolder,
+      boolean isForLabels) {
     return new ListingContext(
         mediaType,
         mediaTypes,
