@@ -1,6 +1,7 @@
 """Sources of numbered images, in each form, and a way to read them back."""
 
 import io
+import struct
 import tarfile
 
 import numpy as np
@@ -74,3 +75,17 @@ def crc32c(data):
         for _ in range(8):
             crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
     return crc ^ 0xFFFFFFFF
+
+
+def set_texts(listing, columns):
+    """Append columns of texts to a saved listing. Each replaces an earlier one of its name."""
+
+    def packed(text):
+        return struct.pack(">i", len(text)) + text.encode()
+
+    stored = listing.read_bytes()
+    checked = stored[12:] + b"".join(
+        packed(name) + struct.pack(">Bi", 2, len(texts)) + b"".join(map(packed, texts))
+        for name, texts in columns.items()
+    )
+    listing.write_bytes(stored[:8] + struct.pack("<I", crc32c(checked)) + checked)

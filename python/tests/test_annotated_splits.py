@@ -25,7 +25,7 @@ from rectangles import (
     write_pictures,
     write_yolo,
 )
-from sources import write_tar
+from sources import PLAIN, set_texts, write_tar
 
 pytestmark = [
     pytest.mark.usefixtures("stops_streams"),
@@ -275,3 +275,21 @@ def test_held_out_masks_without_classes_need_readable_training_masks(tmp_path):
     assert samples(source, {"image": {"steps": [], "mask_values": "binary"}})[0][1].max() == 1
     source, _ = write_masked("folders", tmp_path, "test", VAL, [x.mask for x in VAL])
     assert_masks(samples(source), VAL)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_a_saved_index_that_left_ragged_lists_out_is_built_again(serve, tmp_path, suffix):
+    ids, file = [[7], [8, 9]], tmp_path / f"a.{suffix}"
+    table = pa.table({"image": [png(x.picture) for x in VAL[:2]], "label": [0, 1], "ids": ids})
+    if suffix == "parquet":
+        pq.write_table(table, file)
+    else:
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+    serve(file, *PLAIN).kill()
+    (listing,) = tmp_path.glob(".cache/*/*/listings/*")
+    set_texts(listing, {"columns": ["label"], "ragged": ["ids"]})
+    serve(file, *PLAIN)
+    with batchbus.Consumer("s", 1, framework="numpy", fields=("ids", "label")) as loader:
+        assert [row[0].tolist() for row, _ in loader] == ids
+    assert b"\6ragged" not in listing.read_bytes()

@@ -17,7 +17,7 @@ from torch.utils.data import DistributedSampler
 import batchbus
 from processes import ALL, eventually, indices
 from released import cases
-from sources import PLAIN, counters, crc32c, png, read
+from sources import PLAIN, counters, png, read, set_texts
 
 STATES = json.loads((cases.HERE / "states.json").read_text())
 OTHER_ORDER = "DistributedSampler on a node"
@@ -132,20 +132,6 @@ def test_an_index_is_not_made_again(name, serve, source, install, tmp_path):
     assert files_in(tmp_path) == before
 
 
-def replace_texts(listing, column, texts):
-    """Change a column of a listing, which is big-endian inside its checksummed file."""
-
-    def packed(text):
-        return struct.pack(">i", len(text)) + text.encode()
-
-    stored, head = listing.read_bytes(), packed(column) + struct.pack(">Bi", 2, len(texts))
-    start = end = stored.index(head) + len(head)
-    for _ in texts:
-        end += 4 + struct.unpack_from(">i", stored, end)[0]
-    checked = stored[12:start] + b"".join(map(packed, texts)) + stored[end:]
-    listing.write_bytes(stored[:8] + struct.pack("<I", crc32c(checked)) + checked)
-
-
 def test_a_large_folder_is_not_listed_again(serve, install, tmp_path):
     """Only two of the listing's files exist. No copy has a folder's inode, so that is put in."""
     root = tmp_path / "images"
@@ -154,8 +140,8 @@ def test_a_large_folder_is_not_listed_again(serve, install, tmp_path):
         path.write_bytes(png(number))
     (listing,) = install("folder", root).glob("listings/*")
     folders = [root, root / "a", root / "b"]
-    replace_texts(listing, "folders", [folder.as_uri() + "/" for folder in folders])
-    replace_texts(listing, "stamps", [cases.stamp_of(folder) for folder in folders])
+    names = [folder.as_uri() + "/" for folder in folders]
+    set_texts(listing, {"folders": names, "stamps": list(map(cases.stamp_of, folders))})
     assert "20,000 images in 2 classes" in serve(root, *PLAIN).output
     assert read("label", "index", subset=[9999, 10_000]) == [(0, 0, 9999), (1, 1, 10_000)]
 
@@ -169,19 +155,36 @@ def test_a_folder_that_has_grown_keeps_its_numbers_and_labels(serve, install, tm
     assert read("label") == [(2, 0), (1, 0), (0, 1)]
 
 
+def rewrite_unnoticed(file, table):
+    """Give a Parquet file other content, and keep its size and date."""
+    before = file.stat()
+    pq.write_table(table, file, store_schema=False)
+    smaller = file.read_bytes()
+    footer = len(smaller) - 8 - struct.unpack("<i", smaller[-8:-4])[0]
+    file.write_bytes(smaller[:footer] + bytes(before.st_size - len(smaller)) + smaller[footer:])
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def test_an_index_that_took_a_row_without_an_image_for_a_sample_is_made_again(
     serve, source, install
 ):
     """The file's footer now counts a null, and it has the size and date that the index knows."""
     file = source / "train-0.parquet"
-    before, table = file.stat(), pq.read_table(file)
+    table = pq.read_table(file)
     images = pa.array([None, table["image"][1].as_py()], table["image"].type)
     table = table.set_column(table.column_names.index("image"), "image", images)
-    pq.write_table(table, file)
-    smaller = file.read_bytes()
-    footer = len(smaller) - 8 - struct.unpack("<i", smaller[-8:-4])[0]
-    file.write_bytes(smaller[:footer] + bytes(before.st_size - len(smaller)) + smaller[footer:])
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    rewrite_unnoticed(file, table)
     install("parquet-index")
     assert "left out 1 row with no image" in serve(*cases.CACHES["parquet-index"], *PLAIN).output
     assert read("label") == [(1, 1), (2, 0), (3, 1)]
+
+
+def test_an_index_that_left_lists_unread_is_made_again(serve, source, install):
+    for file in source.glob("train-?.parquet"):
+        table = pq.read_table(file)
+        rewrite_unnoticed(file, table.append_column("ids", pa.array([[7], [8, 9]])))
+    for listing in install("parquet-index").glob("listings/*"):
+        set_texts(listing, {"unread": ["ids"]})
+    serve(*cases.CACHES["parquet-index"], *PLAIN)
+    with batchbus.Consumer("s", 1, framework="numpy", fields=("ids", "index")) as loader:
+        assert [ids.tolist() for ids, _ in loader] == [[[7]], [[8, 9]]] * 2
