@@ -85,16 +85,16 @@ public final class SourceOpener {
         other ->
             contextOf(
                 storage.forAnotherSource(), diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
-    TrainingClasses training = new TrainingClasses(source, context, silent);
-    ListedSource listed = training.open();
+    TrainingData training = new TrainingData(source, silent);
+    ListedSource listed = training.open(context);
     Catalog catalog = listed.catalog();
     context.annotations().requireUsedBy(catalog.annotations());
     List<String> classes = catalog.labels().map(Labels::classes).orElse(List.of());
     if (spec.classes().isEmpty()) {
       ClassNumbers.warnOfNumbers(classes, context.report());
     }
-    if (isServed && !classes.isEmpty() && !training.isHeldOut()) {
-      ServedClasses.save(source, classes, disk);
+    if (isServed && !training.isHeldOut()) {
+      ServedClasses.save(source, catalog, disk);
     }
     Access access =
         new ShufflePolicy(
@@ -117,14 +117,24 @@ public final class SourceOpener {
             access,
             windowBytes,
             peers);
-    int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
-    DecodeOptions decoding = new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide);
+    TrainingMasks masks = new TrainingMasks(training);
+    DecodeOptions decoding = decodingWith(masks);
     if (catalog.annotations().arePresent() && options.isGiven(Option.CACHE_MAX_SIDE)) {
       throw new BatchbusException(
           "--cache-max-side shrinks pictures, and not their boxes and masks. Leave it out");
     }
     return new CatalogSource(
-        fetcher, listed.version(), context, decoding, options.text(Option.BUCKET_BY), recipe);
+        fetcher,
+        listed.and(masks).version(),
+        context,
+        decoding,
+        options.text(Option.BUCKET_BY),
+        recipe);
+  }
+
+  private DecodeOptions decodingWith(TrainingMasks masks) {
+    int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
+    return new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide, masks::catalog);
   }
 
   private CacheFolder diskOf(String source, Consumer<String> warn) {

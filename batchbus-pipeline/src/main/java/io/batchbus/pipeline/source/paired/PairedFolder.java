@@ -1,6 +1,5 @@
 package io.batchbus.pipeline.source.paired;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
@@ -13,9 +12,9 @@ import io.batchbus.pipeline.source.catalog.Examples;
 import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.ListingContext;
-import io.batchbus.pipeline.source.folder.FileHead;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.folder.ListedFolder;
-import io.batchbus.pipeline.source.layout.ClassChecks;
 import io.batchbus.pipeline.source.layout.FolderTree;
 import io.batchbus.pipeline.source.layout.Splits;
 import io.batchbus.pipeline.storage.Blob;
@@ -26,7 +25,6 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.NoSuchFileException;
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -37,18 +35,17 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /**
  * A folder that holds images beside their masks or YOLO labels. Files belong together by their path
  * under each, without the suffix.
  *
  * @param prefix the folder's name in storage
- * @param images with {@code targets}, the two subfolders, each with a slash at its end
+ * @param images with {@code targets}, the two subfolders, each with a slash at its end. Both are
+ *     empty if the labels lie among the images
  */
 public record PairedFolder(
     FolderTree tree, String prefix, String images, String targets, ListingContext context) {
-  private static final String CLASS_LIST = "classes.txt";
   private static final int MAX_TEXT_BYTES = 256 << 20;
 
   /** What the name of a mask, or of its image, may end in beside their common part. */
@@ -56,96 +53,48 @@ public record PairedFolder(
       Pattern.compile(
           "(?i)[-_.](mask|seg|segmentation|gt|label|labels|gtFine_labelTrainIds|leftImg8bit)$");
 
-  /** Returns nothing for any other folder, or if the user has chosen another layout. */
-  public static Optional<PairedFolder> of(FolderTree tree, String prefix, ListingContext context) {
-    if (!context.mediaType().name().equals("image")
-        || context.layout().isPresent()
-        || context.grows()) {
-      return Optional.empty();
-    }
-    Optional<String> chosen = context.annotations().chosenMasks();
-    ClassChecks checks = new ClassChecks(tree, context);
-    List<String> names = tree.entries("").folders();
-    if (names.stream().anyMatch(checks::isPinned)
-        || (context.annotations().maskColumn().isPresent() && chosen.isEmpty())) {
-      return Optional.empty();
-    }
-    List<String> named =
-        names.stream()
-            .filter(
-                name ->
-                    chosen
-                        .map(name::equalsIgnoreCase)
-                        .orElseGet(() -> ClassChecks.namesLabels(name)))
-            .toList();
-    Optional<String> images = named.isEmpty() ? Optional.empty() : checks.inputsIn("");
-    List<PairedFolder> found =
-        images.stream()
-            .flatMap(
-                inputs ->
-                    named.stream()
-                        .map(
-                            name ->
-                                new PairedFolder(tree, prefix, inputs + "/", name + "/", context)))
-            .filter(folder -> folder.hasMasks() || folder.hasYoloLabels())
-            .toList();
-    if (found.size() > 1) {
-      throw found
-          .getFirst()
-          .error(
-              "has labels in %s. Name one with --mask-column"
-                  .formatted(
-                      Examples.of(
-                          found.stream().map(each -> each.targets.replace("/", "")).toList(),
-                          "folder")));
-    }
-    return found.stream().findFirst();
+  /** Returns whether each image's labels are in a text file next to it. */
+  boolean isMixed() {
+    return images.equals(targets);
   }
 
-  private boolean hasMasks() {
-    return tree.holdsSamples(targets);
+  boolean hasMasks() {
+    return !isMixed() && tree.holdsSamples(targets);
   }
 
-  private boolean hasYoloLabels() {
-    return textsIn(targets)
-        .flatMap(path -> tree.head(path).replace("\u00ef\u00bb\u00bf", "").lines())
-        .map(YoloBoxes::wordsOf)
-        .filter(words -> !words.isEmpty())
-        .findFirst()
-        .filter(words -> words.size() >= 5 && YoloBoxes.areNumbers(words))
-        .isPresent();
+  static boolean isLabelText(String path) {
+    return FileNames.suffix(path).equals("txt")
+        && !FileNames.nameOf(path).equals(YoloNames.CLASS_LIST);
   }
 
-  private static boolean isLabelText(String path) {
-    return FileNames.suffix(path).equals("txt") && !path.endsWith("/" + CLASS_LIST);
-  }
-
-  private Stream<String> textsIn(String folder) {
-    FolderTree.Entries entries = tree.entries(folder);
-    return Stream.concat(
-        entries.others().stream().map(name -> folder + name).filter(PairedFolder::isLabelText),
-        entries.folders().stream().flatMap(name -> textsIn(folder + name + "/")));
-  }
-
-  /** Lists one split of those {@link #files}, or with an empty name a folder that has no splits. */
+  /**
+   * Lists one split of those {@link #files}, by its name or the path of its images, or with an
+   * empty name a folder that has no splits.
+   */
   public Catalog list(List<Blob> files, String split) {
     boolean hasMasks = hasMasks();
-    YoloConfig config = hasMasks ? YoloConfig.NONE : config();
+    YoloConfig config = hasMasks ? YoloConfig.NONE : new YoloNames(this).config();
     Map<String, Blob> pictures = filesIn(files, images, context.mediaType()::isFile);
     List<String> chosen =
         new SplitChooser(this, config).choose(List.copyOf(pictures.keySet()), split);
+    if (chosen.isEmpty()) {
+      throw missing("has none of the images of \"%s\". Check that they are there".formatted(split));
+    }
     Map<String, Blob> labels =
         filesIn(files, targets, hasMasks ? context.mediaType()::isFile : PairedFolder::isLabelText);
     Map<String, Blob> paired = pair(pictures.keySet(), labels);
     Set<Blob> used = new HashSet<>(paired.values());
     List<String> unused =
-        labels.keySet().stream().filter(path -> !used.contains(labels.get(path))).toList();
+        labels.keySet().stream()
+            .filter(path -> !used.contains(labels.get(path)))
+            .filter(path -> !isMixed() || Splits.useOf(path).isEmpty())
+            .toList();
     paired.keySet().retainAll(new HashSet<>(chosen));
     List<String> lacking = chosen.stream().filter(path -> !paired.containsKey(path)).toList();
     if (paired.isEmpty()
         && (hasMasks || Splits.useOf(split).orElse(Splits.Use.TRAINING) != Splits.Use.TEST)) {
       throw error(
-          "has no file in %s with the name of one of its %s. Name them alike, or serve a manifest that pairs them"
+          "has no file in %s with the name of one of its %s. Name them alike, or serve a manifest that pairs them. For the images alone, name their folder and pass --mask-column none"
               .formatted(targets, Examples.of(chosen, "image")));
     }
     if (!unused.isEmpty()) {
@@ -161,7 +110,7 @@ public record PairedFolder(
     Annotations annotations =
         hasMasks
             ? Annotations.NONE.withMasks(Optional.of(AnnotatedFiles.SECOND))
-            : boxesOf(seconds, config);
+            : boxesOf(seconds, new YoloNames(this).of(served, files, config));
     context.report().layout(hasMasks ? "images beside masks" : "a YOLO folder");
     context.report().media("the files in " + tree.nameOf(images));
     annotations.describe(tree.nameOf(targets), context.report());
@@ -178,7 +127,16 @@ public record PairedFolder(
         catalog, seconds.stream().map(Blob::name).toList(), versionsOf(seconds), annotations);
   }
 
-  /** Returns every file that a listing depends on, as it is now. */
+  /** Returns a version of the YAML file, which may lie above the folder and its {@link #files}. */
+  public SourceVersion versionOfConfig() {
+    if (hasMasks()) {
+      return _ -> true;
+    }
+    YoloConfig config = new YoloNames(this).config();
+    return _ -> new YoloNames(this).config().equals(config);
+  }
+
+  /** Returns every file in the folder that a listing depends on, as it is now. */
   public List<Blob> files() {
     ListedFolder all =
         new ListedFolder(
@@ -242,69 +200,19 @@ public record PairedFolder(
     return Labels.normalize(ENDING.matcher(bare).replaceFirst("")).toLowerCase(Locale.ROOT);
   }
 
-  private Annotations boxesOf(List<Blob> files, YoloConfig config) {
+  private Annotations boxesOf(List<Blob> files, List<String> own) {
     context.annotations().requireFormat(YoloBoxes.FORMAT, "YOLO");
-    List<String> names = context.classes().orElse(config.names());
-    if (!config.names().isEmpty() && !names.equals(config.names())) {
-      throw error("has its classes in %s. Leave --classes out".formatted(config.file()));
-    }
+    List<String> names = context.boxClasses().orElse(own);
+    List<Integer> labels = context.boxLabelsOf(own.isEmpty() ? names : own, name());
     long longest = files.stream().mapToLong(Blob::size).max().orElse(0);
     // The room is doubled, since a file may grow while it is served.
     int maxCount = Math.clamp(2 * longest / YoloBoxes.MIN_LINE_BYTES, 100, 100_000);
     long checksum =
         ContentChecksums.with(
-            names.hashCode(), new Column.Longs(files.stream().mapToLong(Blob::size).toArray()));
+            own.isEmpty() || own.equals(names) ? names.hashCode() : labels.hashCode(),
+            new Column.Longs(files.stream().mapToLong(Blob::size).toArray()));
     return Annotations.ofBoxes(
-        new YoloBoxes(files.stream().map(Blob::name).toList(), names.size(), maxCount),
-        names,
-        checksum);
-  }
-
-  /** Roboflow puts it above the folders of the splits, whose paths are then of no use. */
-  private YoloConfig config() {
-    List<YoloConfig> own =
-        tree.entries("").others().stream()
-            .filter(YoloConfig::mayBe)
-            .sorted(Comparator.comparing(name -> !name.equalsIgnoreCase("data.yaml")))
-            .flatMap(
-                name ->
-                    read(name).flatMap(text -> YoloConfig.parse(tree.nameOf(name), text)).stream())
-            .toList();
-    if (new HashSet<>(own.stream().map(each -> List.of(each.names(), each.splits())).toList())
-                .size()
-            > 1
-        && !FileNames.nameOf(own.getFirst().file()).equalsIgnoreCase("data.yaml")) {
-      throw error(
-          "has %s. Call the one to use data.yaml"
-              .formatted(Examples.of(own.stream().map(YoloConfig::file).toList(), "YAML file")));
-    }
-    if (!own.isEmpty()) {
-      return own.getFirst();
-    }
-    List<String> names =
-        Stream.of("data.yaml", "dataset.yaml")
-            .flatMap(
-                name ->
-                    YoloConfig.parse(
-                        "the %s above %s".formatted(name, tree.nameOf("")),
-                        new String(
-                            FileHead.above(prefix, name, context.storage()).getBytes(ISO_8859_1),
-                            UTF_8))
-                        .stream())
-            .map(YoloConfig::names)
-            .findFirst()
-            .or(
-                () ->
-                    read(CLASS_LIST)
-                        .or(() -> read(targets + CLASS_LIST))
-                        .map(
-                            text ->
-                                text.lines()
-                                    .map(String::strip)
-                                    .filter(line -> !line.isEmpty())
-                                    .toList()))
-            .orElse(List.of());
-    return new YoloConfig("its YAML or " + CLASS_LIST, names, Map.of());
+        new YoloBoxes(files.stream().map(Blob::name).toList(), labels, maxCount), names, checksum);
   }
 
   /** Returns a text file in the folder, if it exists. */
@@ -319,7 +227,16 @@ public record PairedFolder(
     }
   }
 
+  String name() {
+    return tree.nameOf("").replaceFirst("/$", "");
+  }
+
+  /** A split may not have been downloaded. That is no fault of the splits beside it. */
+  NoSamplesException missing(String why) {
+    return new NoSamplesException(Printable.of(name() + " " + why));
+  }
+
   BatchbusException error(String why) {
-    return new BatchbusException(Printable.of(tree.nameOf("").replaceFirst("/$", "") + " " + why));
+    return new BatchbusException(Printable.of(name() + " " + why));
   }
 }

@@ -13,6 +13,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** Finds which images of a folder belong to a split, and refuses to serve several splits as one. */
@@ -24,7 +25,13 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
    * Takes the images by their paths in the dataset's folder. Without a split's name, it takes all.
    */
   List<String> choose(List<String> images, String split) {
+    if (split.contains("/")) {
+      return images.stream().filter(path -> path.startsWith(split + "/")).toList();
+    }
     Map<String, List<String>> splits = splits(images);
+    if (split.isEmpty() && splits.isEmpty()) {
+      return images;
+    }
     if (split.isEmpty() && new HashSet<>(splits.values()).size() > 1) {
       throw folder.error(
           "holds the splits %s. Name one, as in %s"
@@ -39,16 +46,13 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
                                       name -> Splits.useOf(name).orElse(Splits.Use.TEST)))
                               .orElseThrow())));
     }
-    List<String> entries =
-        split.isEmpty()
-            ? splits.values().stream().findFirst().orElse(List.of(folder.images()))
-            : splits.get(split);
+    List<String> entries = split.isEmpty() ? splits.values().iterator().next() : splits.get(split);
     if (entries == null
         && images.stream().anyMatch(path -> path.startsWith(folder.images() + split + "/"))) {
       entries = List.of(folder.images() + split);
     }
     if (entries == null) {
-      throw folder.error(
+      throw folder.missing(
           "has no split \"%s\". It has: %s"
               .formatted(split, splits.isEmpty() ? "none" : String.join(", ", splits.keySet())));
     }
@@ -92,8 +96,10 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
           .forEach(name -> splits.put(name, List.of(folder.images() + name)));
     }
     if (splits.isEmpty()) {
+      Set<String> stems = images.stream().map(FileNames::stem).collect(Collectors.toSet());
       folder.tree().entries("").others().stream()
           .filter(name -> isList(name) && Splits.useOf(name).isPresent())
+          .filter(name -> !stems.contains(FileNames.stem(name))) // That one is an image's labels.
           .forEach(name -> splits.put(FileNames.stem(name), List.of(name)));
     }
     return splits;
@@ -122,7 +128,8 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
   private List<String> under(String entry, List<String> images) {
     return find(entry, images)
         .orElseThrow(
-            () -> folder.error("has no images in %s. Mend that path in its YAML".formatted(entry)));
+            () ->
+                folder.missing("has no images in %s. Mend that path in its YAML".formatted(entry)));
   }
 
   private List<String> listedIn(String entry, List<String> images) {
@@ -133,7 +140,8 @@ record SplitChooser(PairedFolder folder, YoloConfig config) {
             .findFirst()
             .orElseThrow(
                 () ->
-                    folder.error("lacks the list %s. Mend that path in its YAML".formatted(entry)));
+                    folder.missing(
+                        "lacks the list %s. Mend that path in its YAML".formatted(entry)));
     Map<String, String> byName = new HashMap<>();
     images.forEach(
         path -> {
