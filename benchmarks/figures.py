@@ -16,6 +16,7 @@ import many_recipes
 import memory
 import pacing
 import python_step
+import selecting
 import sharing
 import standard
 import storing
@@ -37,6 +38,7 @@ _PARTS = {
     "start": 3,
     "identity": 2,
     "pace": 3,
+    "selection": 2,
     "storage": 3,
     "memory": 2,
     "recipes": 2,
@@ -75,6 +77,7 @@ def _parts(options: argparse.Namespace, scratch: Path) -> dict[str, Callable[[],
         "start": lambda: first_batch.measure(options.photos, 3 * repeats),
         "identity": lambda: identifying.measure(photos, scratch, repeats),
         "pace": lambda: pacing.measure(full, SAMPLES),
+        "selection": lambda: selecting.measure(photos, scratch, repeats),
         "storage": lambda: storing.measure(photos, full, repeats),
         "memory": lambda: memory.measure(photos),
         "recipes": lambda: many_recipes.images(full, repeats),

@@ -11,6 +11,11 @@ options for the consumer, as JSON.
     kept | drop              describe the kept batches as they are now, or let go of them
     len | close
     subset [N... | CLASS...] use that subset in each later open
+    mixing LENGTH SHARE...   use those in each later open
+    set_subset N... | set_weights W... | clear
+    triggers SAMPLES WINDOW LIMIT TIMEOUT
+                             for 0 samples it fires by time, and for -N by a function, at N or more
+    trigger                  answer with the next one's number, samples, new samples and epochs done
     state | restore STATE    answer with the state, or load one, as JSON text
     fork                     (Python only) start a child that sleeps, and answer with its pid
     show                     (Java only) read a batch of any structure, and answer with its fields
@@ -43,6 +48,34 @@ class Puppet:
     def __init__(self):
         self.batches = []
         self.chosen = None
+        self.mix = {}
+
+    def mixing(self, length, *shares):
+        self.mix = {"epoch_length": int(length), "shares": [*map(float, shares)]}
+
+    def set_subset(self, *numbers):
+        self.consumer.set_subset([*map(int, numbers)])
+
+    def set_weights(self, *weights):
+        self.consumer.set_weights([*map(float, weights)])
+
+    def clear(self):
+        self.consumer.set_weights(None)
+        self.consumer.set_subset(None)
+
+    def triggers(self, *numbers):
+        samples, window, limit, timeout = map(int, numbers)
+        fires = {"samples": samples} if samples else {"seconds": 0.3}
+        fires = {"when": lambda new: len(new) >= -samples} if samples < 0 else fires
+        self.loop = self.consumer.triggers(
+            **fires, window=window, limit=limit, keep="uniform", epochs=2, timeout=timeout
+        )
+
+    def trigger(self):
+        if (fired := next(self.loop, None)) is None:
+            return None
+        done = fired.epochs_done if fired.resumed else -1
+        return [fired.number, fired.samples.tolist(), fired.new_samples.tolist(), done]
 
     def subset(self, *chosen):
         self.chosen = [int(word) if word.isdigit() else word for word in chosen] or None
@@ -66,6 +99,7 @@ class Puppet:
             world_size=world_size,
             join=join,
             timeout=int(timeout),
+            **self.mix,
             **(OPTIONS or {"framework": "numpy"}),
         )
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from batchbus._api.dataset import StreamDataset
 from batchbus._errors import Error, OptionError
 
+_GAP = "N/A"  # Stands for a label that no class of boxes has.
 _HELD_OUT = re.compile(r"(?<![a-z])(val(id(ation)?)?|dev|test(ing)?|eval(uation)?)(?![a-z])", re.I)
 
 
@@ -36,7 +37,7 @@ def require_alike(dataset: StreamDataset, name: str, has_chosen_labels: bool) ->
 
 def _labels(dataset: StreamDataset) -> dict[str, int]:
     try:
-        return dataset.class_to_idx
+        return {name: label for name, label in dataset.class_to_idx.items() if name != _GAP}
     except (AttributeError, Error):
         return {}  # They have no names, or the stream has gone.
 

@@ -66,6 +66,9 @@ public interface IndexedSource {
     return size();
   }
 
+  /** That sample is bad. If a later {@link #rescan} finds its file changed, it runs the retry. */
+  default void watch(long sample, Runnable retry) {}
+
   /** Returns its sources, if it is a mixture. */
   default List<MixtureSource> sources() {
     return List.of();

@@ -1,10 +1,13 @@
 package io.batchbus.conformance;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.Keep;
 import io.batchbus.producer.BatchProducer;
 import io.batchbus.reader.BatchReader;
 import io.batchbus.reader.Join;
 import io.batchbus.reader.SharedBatch;
+import io.batchbus.reader.Trigger;
+import io.batchbus.reader.Triggers;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -13,6 +16,8 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.stream.DoubleStream;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import java.util.zip.CRC32;
 
@@ -20,6 +25,8 @@ import java.util.zip.CRC32;
 final class Puppet {
   private final List<SharedBatch> kept = new ArrayList<>();
   private String[] subset = {};
+  private double[] mixing = {};
+  private Iterator<Trigger> triggers;
   private BatchReader reader;
   private Iterator<SharedBatch> epoch;
 
@@ -65,7 +72,48 @@ final class Puppet {
       case "take" -> {
         return take(Integer.parseInt(words[1]), List.of(words));
       }
-      default -> throw new IllegalArgumentException(words[0]);
+      default -> {
+        return select(
+            words[0], Stream.of(words).skip(1).mapToDouble(Double::parseDouble).toArray());
+      }
+    }
+    return null;
+  }
+
+  private Object select(String command, double[] numbers) {
+    switch (command) {
+      case "mixing" -> mixing = numbers;
+      case "set_subset" ->
+          reader.setSubset(DoubleStream.of(numbers).mapToLong(n -> (long) n).toArray());
+      case "set_weights" -> reader.setWeights(numbers);
+      case "clear" -> reader.clearSelection();
+      case "triggers" -> {
+        Triggers policy =
+            reader
+                .triggers()
+                .window((int) numbers[1])
+                .limit((int) numbers[2], Keep.UNIFORM)
+                .epochs(2)
+                .timeout(Duration.ofSeconds((long) numbers[3]));
+        triggers =
+            (numbers[0] > 0
+                    ? policy.samples((int) numbers[0])
+                    : numbers[0] < 0
+                        ? policy.when(fresh -> fresh.length >= -numbers[0])
+                        : policy.every(Duration.ofMillis(300)))
+                .iterator();
+      }
+      case "trigger" -> {
+        if (triggers.hasNext()) {
+          Trigger next = triggers.next();
+          return List.of(
+              next.number(),
+              LongStream.of(next.samples()).boxed().toList(),
+              LongStream.of(next.newSamples()).boxed().toList(),
+              next.isResumed() ? next.epochsDone() : -1);
+        }
+      }
+      default -> throw new IllegalArgumentException(command);
     }
     return null;
   }
@@ -83,6 +131,9 @@ final class Puppet {
       reader.subset(Stream.of(subset).mapToLong(Long::parseLong).toArray());
     } else if (subset.length > 0) {
       reader.subset(subset);
+    }
+    if (mixing.length > 0) {
+      reader.epochLength((int) mixing[0]).shares(Arrays.copyOfRange(mixing, 1, mixing.length));
     }
     if (words.length > 6) {
       reader

@@ -52,7 +52,7 @@ public record ListedStream(StreamSpec spec, CatalogSource source) {
         options.threads(),
         options.failsOnError() ? 0 : options.number(Option.MAX_SKIPPED).orElse(defaultSkipped),
         Weights.of(spec, source).map(WeightedSampler::new),
-        Frame.Mixing.NONE,
+        options.mixing(),
         options.isSet(Option.RESCAN),
         remote,
         Optional.of((json, adds) -> match(json, adds ? adder : _ -> "")));

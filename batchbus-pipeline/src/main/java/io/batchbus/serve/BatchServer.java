@@ -6,8 +6,10 @@ import io.batchbus.StreamFailedException;
 import io.batchbus.pipeline.LocalStream;
 import io.batchbus.pipeline.StreamNames;
 import io.batchbus.pipeline.recipe.BuiltInRecipes;
+import io.batchbus.pipeline.spec.Mixtures;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.OptionErrors;
+import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.pipeline.spec.Weights;
 import io.batchbus.protocol.Frame;
@@ -17,12 +19,16 @@ import java.math.BigDecimal;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.stream.Collectors;
+import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
 
 /**
  * Serves a folder, a manifest, tar shards, Parquet or Arrow from this process, as {@code batchbus
@@ -133,10 +139,10 @@ public final class BatchServer implements AutoCloseable {
    * throws {@link IllegalArgumentException} for a value outside those limits, and names the option
    * as the command line does. A builder is for one thread.
    */
-  public static final class Builder {
+  public static final class Builder extends SourceOptions<Builder> {
     private final String source;
     private final Optional<String> name;
-    private final Map<Option, String> options = new EnumMap<>(Option.class);
+    private final List<String> mixed = new ArrayList<>();
     private Optional<Recipe> recipe = Optional.empty();
 
     private Builder(String source, Optional<String> name) {
@@ -196,92 +202,12 @@ public final class BatchServer implements AutoCloseable {
       return set(Option.FETCHERS, fetchers);
     }
 
-    /** Takes the labels from that folder's subfolders, or from that file's lines. */
-    public Builder classes(Path folderOrList) {
-      return set(Option.CLASSES, folderOrList);
-    }
-
-    /** Says how a folder makes samples: {@code classes}, {@code sidecars} or {@code unlabelled}. */
-    public Builder layout(String kind) {
-      return set(Option.LAYOUT, kind);
-    }
-
-    /** Names the column, or the suffix in tar shards, that holds the files to decode. */
-    public Builder mediaColumn(String name) {
-      return set(Option.MEDIA_COLUMN, name);
-    }
-
-    /** Names the column that holds the labels. */
-    public Builder labelColumn(String name) {
-      return set(Option.LABEL_COLUMN, name);
-    }
-
-    /**
-     * Serves the boxes of a table or of shards.
-     *
-     * @param format {@code xyxy}, {@code xywh} or {@code cxcywh}, in pixels, or after {@code
-     *     normalized-} as shares of the picture
-     */
-    public Builder boxFormat(String format) {
-      return set(Option.BOX_FORMAT, format);
-    }
-
-    /** Names the column that holds the boxes. */
-    public Builder boxColumn(String name) {
-      return set(Option.BOX_COLUMN, name);
-    }
-
-    /** Names the column, suffix or folder that holds the masks, or is {@code none}. */
-    public Builder maskColumn(String name) {
-      return set(Option.MASK_COLUMN, name);
-    }
-
     /**
      * Makes batches of like samples, by a length such as {@code audio_length}, or by {@code
      * aspect_ratio}.
      */
     public Builder bucketBy(String field) {
       return set(Option.BUCKET_BY, field);
-    }
-
-    /** Sets where a manifest's relative paths start. The default is the manifest's folder. */
-    public Builder base(String folderOrUrl) {
-      return set(Option.BASE, folderOrUrl);
-    }
-
-    /** Leaves pictures and videos as they are stored, whatever their orientation tag says. */
-    public Builder ignoreExif(boolean ignore) {
-      return set(Option.IGNORE_EXIF, ignore);
-    }
-
-    /** Sets how much of Parquet, or of remote or gzipped shards, is shuffled at a time. */
-    public Builder shuffleWindow(long bytes) {
-      return set(Option.SHUFFLE_WINDOW, bytes);
-    }
-
-    /** Chooses the cache. The default is raw for remote sources, and none for others. */
-    public Builder cache(Cache cache) {
-      return set(Option.CACHE, cache.name().toLowerCase(Locale.ROOT));
-    }
-
-    /** Limits the cache. The default is half of the free memory, or of the free disk up to 100G. */
-    public Builder cacheSize(long bytes) {
-      return set(Option.CACHE_SIZE, bytes);
-    }
-
-    /** Sets where caches and listings are kept. */
-    public Builder cacheDir(Path folder) {
-      return set(Option.CACHE_DIR, folder);
-    }
-
-    /** Keeps the cache in memory, or on disk. */
-    public Builder cacheInMemory(boolean inMemory) {
-      return set(Option.CACHE_IN, inMemory ? "memory" : "disk");
-    }
-
-    /** Shrinks pictures whose longer side is over that, before they enter a decoded cache. */
-    public Builder cacheMaxSide(int pixels) {
-      return set(Option.CACHE_MAX_SIDE, pixels);
     }
 
     /** Sets what a bad file does. By default it is skipped. */
@@ -311,7 +237,27 @@ public final class BatchServer implements AutoCloseable {
       return set(Option.BALANCE_CLASSES, balance);
     }
 
-    /** Looks for new files before each epoch. */
+    /** Mixes a further source in. Readers choose their shares, unless {@link #shares} does. */
+    public Builder mix(String other) {
+      mixed.add(Objects.requireNonNull(other));
+      return this;
+    }
+
+    /**
+     * Sets how much of an epoch comes from each source of a mixture. The default is by their sizes.
+     */
+    public Builder shares(double... shares) {
+      return set(
+          Option.SHARES,
+          DoubleStream.of(shares).mapToObj(String::valueOf).collect(Collectors.joining(",")));
+    }
+
+    /** Sets the samples in an epoch of a mixture. The default is those of all its sources. */
+    public Builder epochLength(int samples) {
+      return set(Option.EPOCH_LENGTH, samples);
+    }
+
+    /** Looks for new files, rows or shards before each epoch. */
     public Builder rescan(boolean rescan) {
       return set(Option.RESCAN, rescan);
     }
@@ -386,9 +332,8 @@ public final class BatchServer implements AutoCloseable {
       return set(Option.TLS, folder);
     }
 
-    private Builder set(Option option, Object value) {
-      var _ = option.parse(value.toString()); // So that a mistake is thrown where it is made.
-      options.put(option, value.toString());
+    @Override
+    Builder self() {
       return this;
     }
 
@@ -400,7 +345,8 @@ public final class BatchServer implements AutoCloseable {
      *     file cannot be used
      */
     public BatchServer start() {
-      StreamSpec spec = spec(source, options, recipe);
+      Map<Option, String> given = new EnumMap<>(options);
+      StreamSpec spec = spec(whole(given), given, recipe);
       String stream = name.orElseGet(() -> StreamNames.byDefault(source));
       return new BatchServer(
           stream, LocalStream.start(StreamNames.reserve(stream), spec, BatchServer::warn));
@@ -435,8 +381,20 @@ public final class BatchServer implements AutoCloseable {
       given.computeIfPresent(Option.BASE, (_, base) -> SpecLocator.resolveLinks(base));
       Optional<Recipe> own = recipe;
       boolean isShared = own.map(each -> each.addTo(given)).orElse(true);
-      String real = SpecLocator.resolveLinks(source);
-      return BatchReader.from(new SpecLocator(() -> spec(real, given, own), isShared));
+      String real = SpecLocator.resolveLinks(whole(given));
+      // They are the reader's, so that jobs with other shares find the same stream.
+      Frame.Mixing mixing = new StreamOptions(given, new OptionErrors()).mixing();
+      given.keySet().removeAll(List.of(Option.SHARES, Option.EPOCH_LENGTH));
+      BatchReader.Builder reader =
+          BatchReader.from(new SpecLocator(() -> spec(real, given, own), isShared))
+              .shares(mixing.shares().stream().mapToDouble(share -> share).toArray());
+      return mixing.epochLength() > 0 ? reader.epochLength(mixing.epochLength()) : reader;
+    }
+
+    private String whole(Map<Option, String> given) {
+      return mixed.isEmpty()
+          ? source
+          : Mixtures.join(Stream.concat(Stream.of(source), mixed.stream()).toList(), given);
     }
 
     private static StreamSpec spec(

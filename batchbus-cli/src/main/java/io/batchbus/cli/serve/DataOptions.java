@@ -2,6 +2,7 @@ package io.batchbus.cli.serve;
 
 import io.batchbus.pipeline.source.CatalogSource;
 import io.batchbus.pipeline.source.SourceOpener;
+import io.batchbus.pipeline.spec.Mixtures;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.OptionErrors;
 import io.batchbus.pipeline.spec.SpecJson;
@@ -9,6 +10,7 @@ import io.batchbus.pipeline.spec.StreamSpec;
 import io.batchbus.source.Field;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -30,6 +32,12 @@ public final class DataOptions {
           "A folder of images, audio or videos, a manifest, tar shards, Parquet or Arrow files: a path, an s3://, hf:// or http(s):// URL, or a pattern.")
   private String source = ".";
 
+  @CommandLine.Option(
+      names = "--mix",
+      paramLabel = "SOURCE",
+      description = "Mix a further source in. It may be given several times.")
+  private List<String> mixed = new ArrayList<>();
+
   /** For the Python client of the same release. Arguments would show a signed URL to all users. */
   @CommandLine.Option(names = "--spec-from-input", hidden = true)
   private boolean readsInput;
@@ -44,9 +52,14 @@ public final class DataOptions {
 
   /** Makes the spec, or throws for its errors and those collected so far. */
   public StreamSpec check(OptionErrors errors) {
-    spec = readsInput ? SpecJson.read(System.in) : StreamSpec.of(source, flags.given(), errors);
+    spec = readsInput ? SpecJson.read(System.in) : specOf(flags.given(), errors);
     errors.throwIfAny();
     return spec;
+  }
+
+  private StreamSpec specOf(Map<Option, String> given, OptionErrors errors) {
+    List<String> all = Stream.concat(Stream.of(source), mixed.stream()).toList();
+    return StreamSpec.of(mixed.isEmpty() ? source : Mixtures.join(all, given), given, errors);
   }
 
   /** Returns what was typed for the recipe; nothing if it was left out. */
@@ -61,7 +74,7 @@ public final class DataOptions {
     if (spec != null) {
       given.put(Option.SEED, String.valueOf(spec.options().seed()));
     }
-    StreamSpec made = StreamSpec.of(source, given, new OptionErrors());
+    StreamSpec made = specOf(given, new OptionErrors());
     spec = Objects.requireNonNullElse(spec, made);
     return made;
   }

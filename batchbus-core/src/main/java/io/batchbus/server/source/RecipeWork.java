@@ -131,14 +131,16 @@ final class RecipeWork implements RemoteScheduler.LocalWorkers {
         report(new Outcome.Bad(sample, String.valueOf(fault.getMessage())));
         bad.add(sample);
         fault.onRecovery(() -> recover(sample));
+        source.watch(sample, () -> recover(sample));
       }
     }
   }
 
   private void recover(long sample) {
     synchronized (bad) {
-      bad.remove(sample);
-      report(new Outcome.Recovered(sample));
+      if (bad.remove(sample)) {
+        report(new Outcome.Recovered(sample));
+      }
     }
   }
 

@@ -6,9 +6,11 @@ import io.batchbus.text.Printable;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Instant;
 import java.util.List;
@@ -17,6 +19,7 @@ import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 /** One source's caches and listings on disk. If it is not writable, the stream goes without. */
@@ -104,6 +107,20 @@ public final class CacheFolder {
           StandardCopyOption.ATOMIC_MOVE);
     } catch (IOException e) {
       warnOnce(e);
+    }
+  }
+
+  /** Reads and saves listings while no other server of the source does. */
+  public <T> T locked(Supplier<T> work) {
+    synchronized (CacheFolder.class) { // A process may hold a file's lock only once.
+      try (FileChannel lock =
+          FileChannel.open(
+              create().resolve("lock"), StandardOpenOption.CREATE, StandardOpenOption.WRITE)) {
+        lock.lock();
+        return work.get();
+      } catch (IOException e) {
+        return work.get(); // Saving will warn, unless only locks are missing.
+      }
     }
   }
 

@@ -37,7 +37,7 @@ public record ShufflePolicy(
   public enum Order {
     AS_STORED,
     SHUFFLED,
-    WEIGHTED
+    SCATTERED
   }
 
   /** How samples are read. */
@@ -61,8 +61,8 @@ public record ShufflePolicy(
     if (order == Order.AS_STORED || sizes.pieces.windows() == 1) {
       return Optional.empty();
     }
-    if (order == Order.WEIGHTED) {
-      return Optional.of("a weighted draw jumps all over the shards");
+    if (order == Order.SCATTERED) {
+      return Optional.of("a weighted draw, or a shuffle of shards that grow, jumps all over them");
     }
     return sizes
         .catalog
@@ -78,7 +78,7 @@ public record ShufflePolicy(
   private Access avoidWindows(PieceSizes sizes, String fault) {
     CacheFiller filler = new CacheFiller(sizes, peers);
     // A node cannot know what the others' caches hold, so its own has no say in the order.
-    boolean needsCache = order == Order.WEIGHTED || (isOneOfNodes && fitsAnyNode(sizes));
+    boolean needsCache = order == Order.SCATTERED || (isOneOfNodes && fitsAnyNode(sizes));
     if ((needsCache || !isOneOfNodes) && fill(filler, sizes, fault)) {
       return Access.FROM_CACHE;
     }
@@ -89,7 +89,7 @@ public record ShufflePolicy(
                 needsCache ? "most samples cost a whole piece, which is very slow" : "it stays so",
                 Units.bytes(filler.bytes()),
                 isOneOfNodes ? " on every node" : "",
-                order == Order.WEIGHTED ? "" : ", or write the data in a random order"));
+                order == Order.SCATTERED ? "" : ", or write the data in a random order"));
     return needsCache ? Access.FROM_CACHE : Access.IN_WINDOWS;
   }
 

@@ -22,8 +22,10 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.TreeMap;
 import java.util.function.Function;
 
 /** The fields of a sample's boxes and mask, which follow one field of images. */
@@ -40,7 +42,10 @@ public final class AnnotationFields {
   private final Annotations source;
   private final DecodeOptions decoding;
   private final MaskOptions options;
-  private final MaskOptions.Values maskValues;
+
+  /** By the first sample that each holds for. */
+  private final NavigableMap<Integer, MaskOptions.Values> maskValues;
+
   private final Map<String, Field> fields = new LinkedHashMap<>();
 
   AnnotationFields(ImageField image, DecodeOptions decoding, Probe<StoredSample> stored) {
@@ -74,7 +79,7 @@ public final class AnnotationFields {
     maskValues =
         source.maskPart().isPresent() && options.values() == MaskOptions.Values.AUTO
             ? MaskMeaning.of(image.catalog(), stored, decoding)
-            : options.values();
+            : new TreeMap<>(Map.of(0, options.values()));
   }
 
   private void add(Field field) {
@@ -115,7 +120,8 @@ public final class AnnotationFields {
     if (masks.isEmpty()) {
       return new Annotated(size, boxes, Optional.empty());
     }
-    Mask mask = masks.get().read(image.stored(), maskValues, options.values() == maskValues);
+    MaskOptions.Values meaning = maskValues.floorEntry(sample).getValue();
+    Mask mask = masks.get().read(image.stored(), meaning, options.values() == meaning);
     requireSize(size, mask.width(), mask.height(), "its mask has");
     return new Annotated(size, boxes, Optional.of(mask));
   }

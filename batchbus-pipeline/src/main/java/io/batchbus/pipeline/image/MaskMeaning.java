@@ -12,7 +12,9 @@ import io.batchbus.text.Printable;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.NavigableMap;
 import java.util.Optional;
+import java.util.TreeMap;
 
 /**
  * Tells from some samples what a mask in black and white means. Among masks of classes, its white
@@ -28,15 +30,28 @@ final class MaskMeaning {
 
   private MaskMeaning() {}
 
-  static Values of(Catalog catalog, Probe<StoredSample> stored, DecodeOptions decoding) {
-    // Bad samples are reported when they are served.
-    Values own = shownBy(catalog, stored, decoding).orElse(Values.AUTO);
-    if (own == Values.INDICES) {
-      return own;
+  /** Returns the meaning in each of the catalog's sources, by that source's first sample. */
+  static NavigableMap<Integer, Values> of(
+      Catalog catalog, Probe<StoredSample> stored, DecodeOptions decoding) {
+    NavigableMap<Integer, Values> meanings = new TreeMap<>();
+    int next = 0;
+    for (Catalog source : catalog.sources()) {
+      int first = next;
+      String part = catalog.annotations().maskPart().orElseThrow();
+      // Bad samples are reported when they are served.
+      Values own =
+          shownBy(source, part, sample -> stored.at(first + sample), decoding).orElse(Values.AUTO);
+      meanings.put(
+          first, own == Values.INDICES ? own : besideTraining(own, meanings.size(), decoding));
+      next += source.size();
     }
+    return meanings;
+  }
+
+  private static Values besideTraining(Values own, int source, DecodeOptions decoding) {
     return decoding
         .trainingMasks()
-        .get()
+        .apply(source)
         .map(training -> ofTraining(training, decoding))
         .filter(theirs -> theirs != Values.AUTO)
         .orElse(own);
@@ -44,7 +59,8 @@ final class MaskMeaning {
 
   private static Values ofTraining(Catalog training, DecodeOptions decoding) {
     try (SampleCursor samples = new SampleCursor(training)) {
-      return shownBy(training, samples::read, decoding)
+      return shownBy(
+              training, training.annotations().maskPart().orElseThrow(), samples::read, decoding)
           .orElseThrow(
               () ->
                   new BatchbusException(
@@ -56,12 +72,11 @@ final class MaskMeaning {
 
   /** Returns nothing if none of the masks that it tries can be read. */
   private static Optional<Values> shownBy(
-      Catalog catalog, Probe<StoredSample> stored, DecodeOptions decoding) {
+      Catalog catalog, String part, Probe<StoredSample> stored, DecodeOptions decoding) {
     List<MaskKind> kinds = new ArrayList<>();
     int[] samples = Probe.someOf(catalog);
     int bad = 0;
-    try (MaskReader masks =
-        new MaskReader(catalog.annotations().maskPart().orElseThrow(), decoding)) {
+    try (MaskReader masks = new MaskReader(part, decoding)) {
       for (int i = 0; i < samples.length && kinds.size() < ENOUGH; i++) {
         try {
           kinds.add(MaskKind.of(masks.decode(stored.at(samples[i]))));

@@ -73,9 +73,17 @@ public interface SamplePreparer {
 
     /** Returns some samples that stand for all, and are quick to read. */
     static int[] someOf(Catalog catalog) {
-      int count = Math.min(catalog.size(), catalog.isRemote() ? 8 : 200);
-      double step = catalog instanceof Catalog.BySample ? (double) catalog.size() / count : 1;
-      return IntStream.range(0, count).map(number -> (int) (number * step)).toArray();
+      IntStream.Builder some = IntStream.builder();
+      int first = 0;
+      for (Catalog source : catalog.sources()) {
+        int count = Math.min(source.size(), source.isRemote() ? 8 : 200);
+        double step = source instanceof Catalog.BySample ? (double) source.size() / count : 1;
+        for (int number = 0; number < count; number++) {
+          some.add(first + (int) (number * step));
+        }
+        first += source.size();
+      }
+      return some.build().toArray();
     }
 
     default T ofFirstGood(Catalog catalog) {

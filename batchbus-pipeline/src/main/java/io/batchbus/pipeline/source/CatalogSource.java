@@ -17,6 +17,8 @@ import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.source.joined.JoinedCatalog;
+import io.batchbus.pipeline.source.joined.MixtureCatalog;
 import io.batchbus.pipeline.stage.SharedResults;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.pipeline.storage.Storage;
@@ -24,6 +26,7 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.Bucketing;
 import io.batchbus.source.Field;
 import io.batchbus.source.IndexedSource;
+import io.batchbus.source.MixtureSource;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.RowSchema;
 import io.batchbus.source.StepOutput;
@@ -50,6 +53,9 @@ public final class CatalogSource implements IndexedSource {
   private final int onRequest;
 
   private final Optional<Bucketing> bucketing;
+  private final Optional<JoinedCatalog> joined;
+  private final List<MixtureSource> sources;
+  private final ChangedSamples changed = new ChangedSamples();
 
   /** What all recipes over one listing have in common. The last of them closes the storage. */
   private record Listing(
@@ -88,6 +94,8 @@ public final class CatalogSource implements IndexedSource {
     Catalog catalog = fetcher.catalog();
     storage = listing.context().storage();
     this.recipe = recipe;
+    joined = catalog instanceof JoinedCatalog several ? Optional.of(several) : Optional.empty();
+    sources = catalog instanceof MixtureCatalog mixture ? mixture.planned() : List.of();
     List<SourceField> sourceFields = new ArrayList<>();
     // A rescan replaces the catalog, so these ask for the current one.
     if (catalog.labels().isPresent()) {
@@ -109,6 +117,9 @@ public final class CatalogSource implements IndexedSource {
     OptionalInt pathBytes = catalog.maxPathBytes();
     pathBytes.ifPresent(
         bytes -> sourceFields.add(SourceField.text("path", bytes, n -> fetcher.catalog().path(n))));
+    if (catalog instanceof MixtureCatalog mixture) {
+      sourceFields.add(SourceField.int64(MixtureCatalog.SOURCE, mixture::sourceOf));
+    }
     onRequest = sourceFields.size() - usual;
     layout =
         new RowLayout(fetcher, listing.decoding(), listing.sharedResults(), recipe, sourceFields);
@@ -285,7 +296,25 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public long rescan() {
-    return fetcher.rescan();
+    List<String> before = classes();
+    int size = fetcher.rescan();
+    if (!classes().equals(before)) {
+      ClassOrder.save(Optional.of(fetcher.catalog()), listing.context().disk());
+    }
+    changed.retryChanged(fetcher.catalog());
+    return size;
+  }
+
+  @Override
+  public void watch(long sample, Runnable retry) {
+    if (listing.context().grows()) {
+      changed.watch(fetcher.catalog(), (int) sample, retry);
+    }
+  }
+
+  @Override
+  public List<MixtureSource> sources() {
+    return sources;
   }
 
   @Override
@@ -330,17 +359,19 @@ public final class CatalogSource implements IndexedSource {
 
   @Override
   public boolean isThrottled() {
-    return storage.isThrottled();
+    return storage.isThrottled() || joined.filter(JoinedCatalog::isThrottled).isPresent();
   }
 
   @Override
   public void foresee(long sample) {
-    fetcher.prefetch((int) sample);
+    joined.ifPresentOrElse(
+        several -> several.prefetch((int) sample), () -> fetcher.prefetch((int) sample));
   }
 
   @Override
   public Map<String, Long> counters() {
     Map<String, Long> counters = new HashMap<>(storage.counters());
+    joined.ifPresent(several -> counters.putAll(several.counters()));
     counters.putAll(layout.counters());
     counters.putAll(fetcher.counters());
     return counters;

@@ -137,6 +137,11 @@ final class FolderResolver {
     return tree.entries("").others().stream().anyMatch(ListedFolder::isMetadata);
   }
 
+  boolean holdsOnlyShards(String folder) {
+    return FolderShards.count(new LocalTree(Path.of(folder), context), "", 1) == 0
+        && !FolderShards.of(walk(folder + "/", folder + "/")).isEmpty();
+  }
+
   private ListedFolder walk(String prefix, String shown) {
     return new ListedFolder(prefix, shown, storage.list(prefix, Integer.MAX_VALUE), context);
   }
@@ -233,7 +238,7 @@ final class FolderResolver {
                     "It has %ss: give a recipe with the field %s".formatted(other.noun(), other))
             .orElse(
                 unsupported.isEmpty()
-                    ? "Batchbus looks for .%s, and without --rescan for .tar, .tgz, .zip, .parquet and .arrow"
+                    ? "Batchbus looks for .%s, and for .tar, .tgz, .zip, .parquet and .arrow"
                         .formatted(String.join(", .", mediaType.suffixes()))
                     : "It has %s with an unsupported suffix. Convert or rename them"
                         .formatted(Examples.of(unsupported, mediaType.noun())));

@@ -45,7 +45,7 @@ final class FolderShards {
   }
 
   /** Counts samples, and stops once it has that many. */
-  private static int count(FolderTree tree, String folder, int enough) {
+  static int count(FolderTree tree, String folder, int enough) {
     FolderTree.Entries entries = tree.entries(folder);
     int count = entries.samples().size();
     for (Iterator<String> inner = entries.folders().iterator();

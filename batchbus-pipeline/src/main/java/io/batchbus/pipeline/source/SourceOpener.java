@@ -1,10 +1,8 @@
 package io.batchbus.pipeline.source;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.os.linux.FreeMemory;
 import io.batchbus.pipeline.cache.Cache;
 import io.batchbus.pipeline.cache.CacheFolder;
-import io.batchbus.pipeline.cache.MemoryCache;
 import io.batchbus.pipeline.cache.Peers;
 import io.batchbus.pipeline.fetch.SampleFetcher;
 import io.batchbus.pipeline.fetch.ShufflePolicy;
@@ -16,26 +14,28 @@ import io.batchbus.pipeline.source.catalog.BoxFormat;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Labels;
 import io.batchbus.pipeline.source.catalog.Layout;
-import io.batchbus.pipeline.source.catalog.Lazy;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceReport;
+import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.source.folder.FolderCatalog;
+import io.batchbus.pipeline.source.joined.GrowingCatalog;
+import io.batchbus.pipeline.source.joined.JoinedCatalog;
+import io.batchbus.pipeline.source.joined.Member;
+import io.batchbus.pipeline.source.joined.MixtureCatalog;
 import io.batchbus.pipeline.source.layout.ClassNumbers;
 import io.batchbus.pipeline.spec.Option;
 import io.batchbus.pipeline.spec.StreamOptions;
 import io.batchbus.pipeline.spec.StreamSpec;
-import io.batchbus.pipeline.storage.Endpoints;
-import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.pipeline.storage.Locations;
 import io.batchbus.pipeline.storage.Storage;
-import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
-import java.util.OptionalLong;
 import java.util.function.Consumer;
-import java.util.function.Function;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /** Lists a spec's source, and sets up its caches. */
 public final class SourceOpener {
@@ -46,8 +46,6 @@ public final class SourceOpener {
   private final StreamOptions options;
   private final Optional<Peers> peers;
   private final boolean isServed;
-  private final String cache;
-  private final Optional<Path> cacheFolder;
 
   /**
    * A command that only looks at the source fills no cache, and uses none unless it is asked to.
@@ -57,92 +55,242 @@ public final class SourceOpener {
     this.peers = peers;
     this.isServed = isServed;
     options = spec.options();
-    cache = options.text(Option.CACHE).orElse(isServed ? "" : "off");
-    cacheFolder = options.path(Option.CACHE_DIR);
   }
 
+  /** A source with what reads it, and the training data of each of its listings. */
+  private record Opened(
+      SampleFetcher fetcher,
+      SourceVersion version,
+      ListingContext context,
+      List<TrainingMasks> training) {}
+
   public CatalogSource open(Consumer<String> warn) {
-    String source = Locations.absolute(spec.source());
-    CheckedRecipe recipe = spec.recipe();
-    long windowBytes = options.number(Option.SHUFFLE_WINDOW).orElseThrow();
-    CacheFolder disk = diskOf(source, warn);
-    boolean isDecoded = cache.equals("decoded");
-    checkCache(source, disk, isDecoded && !recipe.kind().usesDecodedCache());
-    Supplier<Optional<Cache>> raw =
-        Lazy.of(
-            () ->
-                isDecoded ? disk.open("raw", OptionalLong.empty()) : openCache(disk, "raw", false));
-    boolean usesRawCache = cache.equals("raw") || peers.isPresent();
-    Storage storage = new Storage(options.stallTimeout(), warn);
-    ListingContext context =
-        contextOf(
-            storage,
-            disk,
-            () -> usesRawCache || source.contains("://") ? raw.get() : Optional.empty(),
-            false,
-            warn);
-    Function<String, ListingContext> silent =
-        other ->
-            contextOf(
-                storage.forAnotherSource(), diskOf(other, _ -> {}), Optional::empty, true, _ -> {});
-    TrainingData training = new TrainingData(source, silent);
-    ListedSource listed = training.open(context);
-    Catalog catalog = listed.catalog();
-    context.annotations().requireUsedBy(catalog.annotations());
-    List<String> classes = catalog.labels().map(Labels::classes).orElse(List.of());
+    if (peers.isPresent() && options.is(Option.CACHE, "off")) {
+      throw new BatchbusException("--peers shares a cache. Leave --cache off out");
+    }
+    if (options.is(Option.CACHE, "decoded") && !spec.recipe().kind().usesDecodedCache()) {
+      throw new BatchbusException("--cache decoded holds only images. Use --cache raw");
+    }
+    OneSource whole = new OneSource(spec.source(), warn);
+    Opened opened = spec.sources().isEmpty() ? single(whole) : mixture(whole, warn);
+    Catalog catalog = opened.fetcher.catalog();
     if (spec.classes().isEmpty()) {
-      ClassNumbers.warnOfNumbers(classes, context.report());
+      ClassNumbers.warnOfNumbers(
+          catalog.labels().map(Labels::classes).orElse(List.of()), whole.report);
     }
-    if (isServed && !training.isHeldOut()) {
-      ServedClasses.save(source, catalog, disk);
-    }
-    Access access =
-        new ShufflePolicy(
-                order(),
-                windowBytes,
-                raw,
-                options.number(Option.CACHE_SIZE),
-                peers,
-                options.isGiven(Option.RANKS),
-                warn)
-            .accessTo(catalog);
-    SampleFetcher fetcher =
-        new SampleFetcher(
-            catalog,
-            usesRawCache || catalog.isRemote() || access == Access.FROM_CACHE
-                ? raw.get()
-                : Optional.empty(),
-            isDecoded && catalog.hasMedia() ? Optional.of(decodedCache(disk)) : Optional.empty(),
-            options.count(Option.FETCHERS).orElse(defaultFetchers(catalog, access)),
-            access,
-            windowBytes,
-            peers);
-    TrainingMasks masks = new TrainingMasks(training);
-    DecodeOptions decoding = decodingWith(masks);
     if (catalog.annotations().arePresent() && options.isGiven(Option.CACHE_MAX_SIDE)) {
       throw new BatchbusException(
           "--cache-max-side shrinks pictures, and not their boxes and masks. Leave it out");
     }
+    DecodeOptions decoding =
+        new DecodeOptions(
+            !options.isSet(Option.IGNORE_EXIF),
+            options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE),
+            source -> opened.training.get(source).catalog());
+    SourceVersion version =
+        served ->
+            opened.version.isCurrent(served)
+                && opened.training.stream().allMatch(masks -> masks.isCurrent(served));
     return new CatalogSource(
-        fetcher,
-        listed.and(masks).version(),
-        context,
+        opened.fetcher,
+        version,
+        opened.context,
         decoding,
         options.text(Option.BUCKET_BY),
-        recipe);
+        spec.recipe());
   }
 
-  private DecodeOptions decodingWith(TrainingMasks masks) {
-    int maxSide = options.count(Option.CACHE_MAX_SIDE).orElse(Integer.MAX_VALUE);
-    return new DecodeOptions(!options.isSet(Option.IGNORE_EXIF), maxSide, masks::catalog);
+  private Opened single(OneSource source) {
+    ListingContext context = source.context();
+    ListedSource listed = source.training.open(context);
+    List<TrainingMasks> training = List.of(new TrainingMasks(source.training));
+    Opened opened;
+    if (context.grows() && !(listed.catalog() instanceof FolderCatalog)) {
+      Supplier<Member> lister =
+          () -> {
+            ListingContext again = source.context();
+            return source.member(source.training.open(again), again);
+          };
+      ListingContext outer = source.context();
+      String variant =
+          Stream.of(
+                      Option.MEDIA_COLUMN,
+                      Option.LABEL_COLUMN,
+                      Option.LAYOUT,
+                      Option.BASE,
+                      Option.BOX_FORMAT,
+                      Option.MASK_COLUMN)
+                  .map(options::text)
+                  .toList()
+              + " "
+              + spec.classes()
+              + context.mediaType();
+      opened =
+          joined(
+              new GrowingCatalog(source.member(listed, context), lister, outer, variant),
+              source,
+              outer,
+              training);
+    } else {
+      opened =
+          new Opened(
+              source.fetcher(listed, context, source.caches.decodedFor(listed.catalog())),
+              listed.version(),
+              context,
+              training);
+    }
+    source.noteClasses(opened.fetcher.catalog(), context.grows());
+    return opened;
   }
 
-  private CacheFolder diskOf(String source, Consumer<String> warn) {
-    // A range of shards that has grown is still the same source.
-    return new CacheFolder(
-        cacheFolder,
-        Endpoints.cacheName(Locations.shown(source)).replaceAll("\\{\\d+\\.\\.\\d+}", "{}"),
-        warn);
+  private Opened mixture(OneSource whole, Consumer<String> warn) {
+    List<OneSource> sources =
+        spec.sources().stream().map(name -> new OneSource(name, warn)).toList();
+    List<Member> members = sources.stream().map(OneSource::inMixture).toList();
+    MixtureCatalog catalog = new MixtureCatalog(members, spec.classes(), whole.report);
+    whole.report.join(sources.stream().map(source -> source.report).toList());
+    sources.forEach(source -> source.noteClasses(catalog, true));
+    return joined(
+        catalog,
+        whole,
+        whole.context(),
+        sources.stream().map(source -> new TrainingMasks(source.training)).toList());
+  }
+
+  /** Its members have the raw caches. It has the threads that fetch, and any decoded cache. */
+  private Opened joined(
+      JoinedCatalog catalog,
+      OneSource whole,
+      ListingContext context,
+      List<TrainingMasks> training) {
+    context.storage().onClose(catalog::close);
+    int fetchers =
+        catalog.memberList().stream()
+            .mapToInt(member -> member.fetcher().fetchers())
+            .max()
+            .orElseThrow();
+    SampleFetcher fetcher =
+        new SampleFetcher(
+            catalog,
+            Optional.empty(),
+            whole.caches.decodedFor(catalog),
+            fetchers,
+            Access.IN_PLACE,
+            context.windowBytes(),
+            Optional.empty());
+    return new Opened(fetcher, _ -> catalog.isCurrent(), context, training);
+  }
+
+  /** The spec's source, or one of its mixture. */
+  private final class OneSource {
+    final String name;
+    final SourceCaches caches;
+    final SourceReport report;
+    final TrainingData training;
+    private final Storage logins;
+
+    OneSource(String typed, Consumer<String> warn) {
+      name = Locations.absolute(typed);
+      caches = new SourceCaches(name, options, isServed, warn);
+      report = new SourceReport(warn);
+      logins = new Storage(options.stallTimeout(), warn);
+      training =
+          new TrainingData(
+              name,
+              other ->
+                  contextOf(
+                      logins.forAnotherSource(),
+                      SourceCaches.diskOf(other, options, _ -> {}),
+                      Optional::empty,
+                      true,
+                      new SourceReport(_ -> {})));
+    }
+
+    private boolean usesRawCache() {
+      return options.is(Option.CACHE, "raw") || peers.isPresent();
+    }
+
+    /** Each has a storage of its own to close. */
+    ListingContext context() {
+      return contextOf(
+          logins.forAnotherSource(),
+          caches.disk,
+          () -> usesRawCache() || name.contains("://") ? caches.raw.get() : Optional.empty(),
+          false,
+          report);
+    }
+
+    /** Training data may lack classes of its neighbours, since the mixture unites them. */
+    Member inMixture() {
+      ListingContext context = context();
+      try {
+        return member(
+            training.isHeldOut() ? training.open(context) : new SourceResolver(context).open(name),
+            context);
+      } catch (BatchbusException e) {
+        return withNumbersForLabels().orElseThrow(() -> e);
+      }
+    }
+
+    /** In a mixture, labels that are numbers may be places in the list of classes. */
+    private Optional<Member> withNumbersForLabels() {
+      if (spec.classes().isEmpty()) {
+        return Optional.empty();
+      }
+      ListingContext context = context().withoutClasses();
+      ListedSource listed = new SourceResolver(context).open(name);
+      Catalog catalog = listed.catalog();
+      int count = spec.classes().orElseThrow().size();
+      return catalog
+          .labels()
+          .filter(labels -> labels.classes().isEmpty() && catalog.maxPathBytes().isEmpty())
+          .filter(
+              labels ->
+                  IntStream.range(0, catalog.size())
+                      .allMatch(n -> labels.values().applyAsLong(n) < count))
+          .map(_ -> member(listed, context));
+    }
+
+    Member member(ListedSource listed, ListingContext context) {
+      return new Member(
+          Locations.shown(name),
+          fetcher(listed, context, Optional.empty()),
+          listed.version(),
+          context.storage());
+    }
+
+    SampleFetcher fetcher(ListedSource listed, ListingContext context, Optional<Cache> decoded) {
+      Catalog catalog = listed.catalog();
+      context.annotations().requireUsedBy(catalog.annotations());
+      Access access =
+          new ShufflePolicy(
+                  order(),
+                  context.windowBytes(),
+                  caches.raw,
+                  options.number(Option.CACHE_SIZE),
+                  peers,
+                  options.isGiven(Option.RANKS),
+                  report::warn)
+              .accessTo(catalog);
+      return new SampleFetcher(
+          catalog,
+          usesRawCache() || catalog.isRemote() || access == Access.FROM_CACHE
+              ? caches.raw.get()
+              : Optional.empty(),
+          decoded,
+          options.count(Option.FETCHERS).orElse(defaultFetchers(catalog, access)),
+          access,
+          context.windowBytes(),
+          peers);
+    }
+
+    /** Keeps the labels that it is served with, for validation data. */
+    void noteClasses(Catalog served, boolean mayHaveOtherOrder) {
+      if (isServed && !training.isHeldOut()) {
+        ServedClasses.save(name, served, caches.disk);
+        ClassOrder.save(Optional.of(served).filter(_ -> mayHaveOtherOrder), caches.disk);
+      }
+    }
   }
 
   private ListingContext contextOf(
@@ -150,7 +298,7 @@ public final class SourceOpener {
       CacheFolder disk,
       Supplier<Optional<Cache>> raw,
       boolean isForLabels,
-      Consumer<String> warn) {
+      SourceReport report) {
     return new ListingContext(
         spec.recipe().kind().mediaType(),
         CheckedRecipe.MEDIA_TYPES,
@@ -174,22 +322,13 @@ public final class SourceOpener {
         !isForLabels && options.failsOnError(),
         options.number(Option.SHUFFLE_WINDOW).orElseThrow(),
         isForLabels ? Optional.empty() : peers,
-        new SourceReport(warn));
-  }
-
-  private Cache decodedCache(CacheFolder disk) {
-    String variant =
-        "decoded-%s-%s-%08x"
-            .formatted(
-                options.count(Option.CACHE_MAX_SIDE).map(String::valueOf).orElse("full"),
-                options.isSet(Option.IGNORE_EXIF) ? "as-stored" : "upright",
-                options.text(Option.MEDIA_COLUMN).orElse("").hashCode());
-    return openCache(disk, variant, cacheFolder.isEmpty()).orElseGet(() -> new MemoryCache(1));
+        report);
   }
 
   private ShufflePolicy.Order order() {
-    if (isServed && options.isWeighted()) {
-      return ShufflePolicy.Order.WEIGHTED;
+    // The planner's windows cannot grow.
+    if (isServed && (options.isWeighted() || (options.isSet(Option.RESCAN) && spec.shuffles()))) {
+      return ShufflePolicy.Order.SCATTERED;
     }
     return isServed && spec.shuffles()
         ? ShufflePolicy.Order.SHUFFLED
@@ -201,32 +340,5 @@ public final class SourceOpener {
       return PIECE_FETCHERS;
     }
     return catalog.isRemote() || peers.isPresent() ? REMOTE_FETCHERS : 0;
-  }
-
-  private void checkCache(String source, CacheFolder disk, boolean decodesNoImages) {
-    if (peers.isPresent() && cache.equals("off")) {
-      throw new BatchbusException("--peers shares a cache. Leave --cache off out");
-    }
-    if (decodesNoImages) {
-      throw new BatchbusException("--cache decoded holds only images. Use --cache raw");
-    }
-    if (cacheFolder.isPresent()
-        && !Storage.isRemote(source)
-        && disk.path().normalize().startsWith(source)
-        && !FileNames.isJunk(disk.path().normalize().toString().substring(source.length()))) {
-      throw new BatchbusException(
-          "--cache-dir is inside the source, where it would become a class. Choose another folder");
-    }
-  }
-
-  private Optional<Cache> openCache(CacheFolder disk, String name, boolean inMemoryByDefault) {
-    if (cache.equals("off")) {
-      return Optional.empty();
-    }
-    Optional<Long> cacheBytes = options.number(Option.CACHE_SIZE);
-    if (options.text(Option.CACHE_IN).map("memory"::equals).orElse(inMemoryByDefault)) {
-      return Optional.of(new MemoryCache(cacheBytes.orElseGet(() -> FreeMemory.bytes() / 2)));
-    }
-    return disk.open(name, cacheBytes.map(OptionalLong::of).orElse(OptionalLong.empty()));
   }
 }

@@ -59,12 +59,12 @@ final class SourceResolver {
   }
 
   ListedSource open(String source) {
+    if (context.grows()
+        && (!isFolder(source) || new FolderResolver(context).holdsOnlyShards(source))) {
+      return new GrowingFiles(source, context).list();
+    }
     if (isFolder(source)) {
       return new FolderResolver(context).local(source);
-    }
-    if (context.grows()) {
-      throw new BatchbusException(
-          "--rescan needs a folder of samples on this machine. Leave it out");
     }
     Optional<ListedSource> split = splitOfPairs(source);
     if (split.isPresent()) {
@@ -109,6 +109,11 @@ final class SourceResolver {
     return name.matches("[\\w-]+") && !Files.exists(Path.of(source))
         ? new FolderResolver(context).paired(folder, name)
         : Optional.empty();
+  }
+
+  /** Returns the file of that name, or those of that pattern. */
+  List<Blob> filesOf(String source) {
+    return namesOf(source).stream().map(this::stat).toList();
   }
 
   static boolean isFolder(String source) {

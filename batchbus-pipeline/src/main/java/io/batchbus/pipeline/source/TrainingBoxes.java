@@ -112,8 +112,12 @@ record TrainingBoxes(TrainingData data, ListingContext context) {
   private Optional<Training> classesOf(Candidate candidate) {
     String name = candidate.source();
     try {
-      ListedSource listed = TrainingData.list(name, data.contexts().apply(name));
-      BoxClasses classes = new BoxClasses(listed.catalog().annotations().names());
+      ListingContext other = data.contexts().apply(name);
+      ListedSource listed = TrainingData.list(name, other);
+      BoxClasses classes =
+          new BoxClasses(
+              ClassOrder.of(
+                  listed.catalog().annotations().names(), ServedClasses.Kind.BOXES, other.disk()));
       // The catalog may be large, and no format that names its boxes' classes needs it for a check.
       return Optional.of(new Training(candidate, classes, listed.version()))
           .filter(_ -> !classes.names().isEmpty());

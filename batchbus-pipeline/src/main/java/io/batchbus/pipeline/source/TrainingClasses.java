@@ -170,12 +170,21 @@ final class TrainingClasses {
           SourceResolver.isFolder(name) ? ClassNames.in(Path.of(name)) : List.of();
       if (candidate.use().isEmpty() || (!own.isEmpty() && folders.equals(own))) {
         // The usual cases, which need no listing.
-        return Optional.of(new Training(name, folders, false, candidate.use()));
+        List<String> served =
+            candidate.use().isEmpty()
+                ? folders
+                : ClassOrder.of(folders, ServedClasses.Kind.SAMPLES, other.disk());
+        return Optional.of(new Training(name, served, false, candidate.use()));
       }
       Optional<Labels> labels = TrainingData.list(name, other).catalog().labels();
       List<String> classes = labels.map(Labels::classes).orElse(List.of());
       boolean isMultiHot = labels.filter(Labels::isMultiHot).isPresent();
-      return Optional.of(new Training(name, classes, isMultiHot, candidate.use()));
+      return Optional.of(
+          new Training(
+              name,
+              ClassOrder.of(classes, ServedClasses.Kind.SAMPLES, other.disk()),
+              isMultiHot,
+              candidate.use()));
     } catch (NoSamplesException e) {
       return Optional.empty();
     } catch (BatchbusException e) {

@@ -31,6 +31,8 @@ public enum Option {
   RECIPE_JSON(DATA, new OptionType.Text("JSON")),
   /** Where the relative paths of that recipe start. */
   RECIPE_FOLDER(DATA, new OptionType.File("FOLDER")),
+  /** How many of the source's parts each source of a mixture has, as in {@code 1,3}. */
+  MIXTURE(DATA, new OptionType.Text("COUNTS")),
   SIZE(
       DATA,
       new OptionType.Count("PIXELS", Size.MAX_SIDE),
@@ -133,7 +135,15 @@ public enum Option {
       SERVING,
       new OptionType.Flag(),
       "Draw each epoch with replacement, every class equally often."),
-  RESCAN(SERVING, new OptionType.Flag(), "Look for new files before each epoch."),
+  SHARES(
+      SERVING,
+      new OptionType.Shares(),
+      "Mix the sources in these shares, such as 0.7,0.3. Default: by their sizes."),
+  EPOCH_LENGTH(
+      SERVING,
+      new OptionType.Count("N", Integer.MAX_VALUE),
+      "The samples in an epoch of a mixture. Default: those of all its sources."),
+  RESCAN(SERVING, new OptionType.Flag(), "Look for new files, rows or shards before each epoch."),
   /** Set by {@code load}: the spec names the stream, and its jobs start it again if it dies. */
   ON_DEMAND(SERVING, new OptionType.Flag()),
   /**

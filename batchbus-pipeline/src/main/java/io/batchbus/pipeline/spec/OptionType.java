@@ -44,6 +44,31 @@ public sealed interface OptionType {
     }
   }
 
+  /** Numbers from 0 up, parted by commas or colons. They are not all 0. */
+  record Shares() implements OptionType {
+    @Override
+    public String label() {
+      return "A,B,...";
+    }
+
+    @Override
+    public List<Double> parse(String option, String text) {
+      List<String> words = List.of(text.strip().split("%?\\s*[,:]\\s*|%$", 0));
+      List<Double> shares =
+          words.stream()
+              .filter(word -> word.matches("(\\d+\\.?\\d*|\\.\\d+)([eE]-?\\d{1,2})?"))
+              .map(Double::valueOf)
+              .toList();
+      if (shares.size() < words.size() || shares.stream().allMatch(share -> share == 0)) {
+        throw invalid(
+            option,
+            text,
+            "is not a number from 0 up for each source, as in 0.7,0.3, with some over 0");
+      }
+      return shares;
+    }
+  }
+
   /** On or off. */
   record Flag() implements OptionType {
     @Override

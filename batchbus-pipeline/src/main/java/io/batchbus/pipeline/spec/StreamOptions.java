@@ -2,6 +2,7 @@ package io.batchbus.pipeline.spec;
 
 import io.batchbus.device.GpuAccess;
 import io.batchbus.planner.shard.NodeRanks;
+import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.spec.StreamSettings;
 import io.batchbus.text.Units;
@@ -38,6 +39,7 @@ public final class StreamOptions {
           .ifPresent(text -> errors.check(() -> values.put(option, option.parse(text))));
     }
     checkData(errors);
+    checkMixture(errors);
     checkNetwork(errors);
     errors.throwIfAny();
   }
@@ -60,6 +62,40 @@ public final class StreamOptions {
     if (isRescanned && (isLockstep() || isGiven(Option.RANKS) || listens())) {
       errors.add("--rescan excludes --pace lockstep, --ranks, --listen and --peers");
     }
+  }
+
+  private void checkMixture(OptionErrors errors) {
+    int sources = text(Option.MIXTURE).map(counts -> counts.split(",", -1).length).orElse(0);
+    List<Double> shares = mixing().shares();
+    if (sources == 0 && !mixing().equals(Frame.Mixing.NONE)) {
+      errors.add("--shares and --epoch-length are for a mixture. Add a source with --mix");
+    } else if (!shares.isEmpty() && shares.size() != sources) {
+      errors.add(
+          "--shares has %s for %s. Give one for each, as in 0.7,0.3"
+              .formatted(Units.count(shares.size(), "number"), Units.count(sources, "source")));
+    }
+    if (sources > Mixtures.MAX_SOURCES) {
+      errors.add(
+          "a mixture may have %d sources. Name shards by one pattern"
+              .formatted(Mixtures.MAX_SOURCES));
+    }
+    if (sources > 0
+        && (isLockstep()
+            || is(Option.SHUFFLE, false)
+            || isSet(Option.RESCAN)
+            || isGiven(Option.PEERS))) {
+      errors.add(
+          "a mixture excludes --pace lockstep, --no-shuffle, --rescan and --peers. To read several files as one source, name them by one pattern");
+    }
+  }
+
+  /** Returns what the consumers of a mixture get unless they ask otherwise. */
+  public Frame.Mixing mixing() {
+    List<Double> shares =
+        values.get(Option.SHARES) instanceof List<?> all
+            ? all.stream().map(Double.class::cast).toList()
+            : List.of();
+    return new Frame.Mixing(shares, count(Option.EPOCH_LENGTH).orElse(0));
   }
 
   private void checkNetwork(OptionErrors errors) {

@@ -9,6 +9,7 @@ import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.folder.ClassNames;
 import io.batchbus.pipeline.storage.Digest;
 import io.batchbus.pipeline.storage.Locations;
+import io.batchbus.pipeline.storage.Patterns;
 import io.batchbus.protocol.Frame.Difference;
 import io.batchbus.protocol.Frame.Setting;
 import io.batchbus.text.Printable;
@@ -87,6 +88,16 @@ public final class StreamSpec {
             options.setting(Option.PEERS, "none"),
             new Setting("remote-threads", String.valueOf(options.remoteThreads())),
             options.setting(Option.TLS, "none")));
+    if (options.isGiven(Option.MIXTURE)) {
+      all.add(
+          new Setting(
+              "mixture",
+              Units.count(sources().size(), "source")
+                  + " #"
+                  + Digest.of(List.of(options.text(Option.MIXTURE).orElseThrow()))));
+      all.add(options.setting(Option.SHARES, "each job's own"));
+      all.add(options.setting(Option.EPOCH_LENGTH, "each job's own"));
+    }
     all.addAll(options.delivery(shuffles()));
     shown = List.copyOf(all);
   }
@@ -117,7 +128,8 @@ public final class StreamSpec {
     if (!isBuiltIn && given.containsKey(Option.SIZE)) {
       errors.add("--size is for the built-in recipes. Change the recipe's own sizes");
     }
-    if (source.isEmpty()) {
+    if (source.isEmpty()
+        || (given.containsKey(Option.MIXTURE) && Patterns.parts(source).contains(""))) {
       errors.add("SOURCE is empty. Name a folder, or . for this one");
     }
     return new StreamOptions(given, errors);
@@ -178,6 +190,11 @@ public final class StreamSpec {
     return source;
   }
 
+  /** Returns the sources of a mixture; otherwise none. */
+  public List<String> sources() {
+    return Mixtures.split(source, options);
+  }
+
   public StreamOptions options() {
     return options;
   }
@@ -194,7 +211,10 @@ public final class StreamSpec {
   public boolean shuffles() {
     return options.isGiven(Option.SHUFFLE)
         ? options.isSet(Option.SHUFFLE)
-        : options.isWeighted() || options.isGiven(Option.BUCKET_BY) || recipe.augments();
+        : options.isWeighted()
+            || options.isGiven(Option.BUCKET_BY)
+            || options.isGiven(Option.MIXTURE)
+            || recipe.augments();
   }
 
   /** Returns the settings that make a sample into its row, wherever the source lies. */

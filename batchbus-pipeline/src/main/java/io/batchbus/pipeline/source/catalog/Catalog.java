@@ -97,6 +97,11 @@ public interface Catalog {
     return version(sample).orElseThrow();
   }
 
+  /** Returns the listings that its samples come from, one after another. */
+  default List<Catalog> sources() {
+    return List.of(this);
+  }
+
   /** Returns the current listing, in which this one's samples keep their numbers. */
   default Catalog rescan() {
     return this;

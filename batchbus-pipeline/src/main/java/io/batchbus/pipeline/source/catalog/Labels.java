@@ -37,7 +37,7 @@ public record Labels(
     this(values, classes, Optional.empty());
   }
 
-  static Labels multiHot(IntFunction<int[]> sets, List<String> classes) {
+  public static Labels multiHot(IntFunction<int[]> sets, List<String> classes) {
     return new Labels(
         sample -> Arrays.stream(sets.apply(sample)).findFirst().orElse(-1),
         classes,

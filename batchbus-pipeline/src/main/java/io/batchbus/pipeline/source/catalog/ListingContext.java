@@ -100,6 +100,11 @@ public record ListingContext(
     return own.labelsIn(served);
   }
 
+  public ListingContext withoutClasses() {
+    return with(
+        Optional.empty(), isMultiHot, annotations, base, layout, archiveFolder, isForLabels);
+  }
+
   public ListingContext withBase(Optional<String> other) {
     return with(classes, isMultiHot, annotations, other, layout, archiveFolder, isForLabels);
   }

@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 
 /** How a source was understood. Its format fills this in, and {@code check} prints it. */
 public final class SourceReport {
@@ -23,6 +24,19 @@ public final class SourceReport {
 
   public SourceReport(Consumer<String> warn) {
     this.warn = warn;
+  }
+
+  /** Makes this the report of a mixture of those. */
+  public synchronized void join(List<SourceReport> sources) {
+    layout =
+        "a mixture of "
+            + sources.stream().map(SourceReport::layout).collect(Collectors.joining("; "));
+    media = sources.stream().map(SourceReport::media).collect(Collectors.joining("; "));
+    labels = sources.stream().map(SourceReport::labels).collect(Collectors.joining("; "));
+    for (SourceReport source : sources) {
+      leftOut.addAll(source.leftOut);
+      damage.addAll(source.damage);
+    }
   }
 
   /** Says what the source is, as in "3 tar shards". */

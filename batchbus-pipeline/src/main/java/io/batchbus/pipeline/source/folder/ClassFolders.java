@@ -1,5 +1,6 @@
 package io.batchbus.pipeline.source.folder;
 
+import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
 import io.batchbus.pipeline.source.catalog.SourceReport;
@@ -64,18 +65,28 @@ record ClassFolders(List<LabelledFile> samples, List<String> classes) {
     return scan(root, context, new SourceReport(_ -> {}), visited);
   }
 
+  String identity() {
+    return Catalog.identityOf(
+        samples.size(), sample -> String.valueOf(samples.get(sample).path().getFileName()));
+  }
+
+  Stream<LabelledFile> missingFrom(ClassFolders other) {
+    Set<Path> present = other.samples.stream().map(LabelledFile::path).collect(Collectors.toSet());
+    return samples.stream().filter(file -> !present.contains(file.path()));
+  }
+
+  long countMissingFrom(ClassFolders other) {
+    return missingFrom(other).count();
+  }
+
   /** Appends the images and classes of a later listing that are new. None is dropped or moved. */
   ClassFolders withNewOf(ClassFolders later) {
-    Set<Path> known = samples.stream().map(LabelledFile::path).collect(Collectors.toSet());
     List<String> allClasses =
         Stream.concat(classes.stream(), later.classes.stream()).distinct().toList();
     List<LabelledFile> all = new ArrayList<>(samples);
-    for (LabelledFile file : later.samples) {
-      if (!known.contains(file.path())) {
-        int label =
-            later.classes.isEmpty() ? 0 : allClasses.indexOf(later.classes.get(file.label()));
-        all.add(new LabelledFile(file.path(), label));
-      }
+    for (LabelledFile file : later.missingFrom(this).toList()) {
+      int label = later.classes.isEmpty() ? 0 : allClasses.indexOf(later.classes.get(file.label()));
+      all.add(new LabelledFile(file.path(), label));
     }
     return new ClassFolders(all, allClasses);
   }

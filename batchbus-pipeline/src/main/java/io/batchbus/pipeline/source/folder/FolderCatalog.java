@@ -13,7 +13,6 @@ import io.batchbus.pipeline.storage.LocalFiles;
 import io.batchbus.pipeline.storage.ReadBuffer;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
-import io.batchbus.text.Units;
 import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -25,8 +24,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
-import java.util.Set;
-import java.util.stream.Collectors;
 
 /** The samples of a local folder. A large listing is saved until a folder in it changes. */
 public final class FolderCatalog implements Catalog.BySample {
@@ -36,15 +33,18 @@ public final class FolderCatalog implements Catalog.BySample {
   /** A folder that is this new may change again within the grain of its clock. */
   private static final Duration SETTLED_AFTER = Duration.ofSeconds(2);
 
-  private static final String NUMBERS = "numbers of ";
-
   private final Path root;
   private final ListingContext context;
+  private final ColumnTable listing;
+  private final FolderGrowth growth;
   private final PackedFiles samples;
   private final List<String> classes;
   private final String identity;
 
-  private FolderCatalog(Path root, ListingContext context, ColumnTable listing) {
+  private FolderCatalog(
+      Path root, ListingContext context, ColumnTable listing, FolderGrowth growth) {
+    this.listing = listing;
+    this.growth = growth;
     this.root = root;
     this.context = context;
     samples = new PackedFiles(root, listing);
@@ -66,13 +66,16 @@ public final class FolderCatalog implements Catalog.BySample {
             .filter(kept -> FolderVersion.changedIn(stampsIn(kept)).isEmpty())
             .orElseGet(() -> scan(root, inner, context));
     listing.texts("warnings").forEach(context.report()::repeat);
-    FolderCatalog folder = new FolderCatalog(root, context, listing);
+    FolderGrowth growth = new FolderGrowth(root, context);
+    FolderCatalog folder = new FolderCatalog(root, context, listing, growth);
     return new ListedSource(
-        context.grows() && folder.size() > 0 ? folder.withEarlierNumbers() : folder,
+        context.grows() && folder.size() > 0
+            ? new FolderCatalog(root, context, growth.first(folder.contents()), growth)
+            : folder,
         new FolderVersion(root.resolve(inner), context, start, stampsIn(listing)));
   }
 
-  private static String variant(ListingContext context) {
+  static String variant(ListingContext context) {
     return context.classes().map(names -> String.join("\n", names)).orElse("");
   }
 
@@ -83,12 +86,9 @@ public final class FolderCatalog implements Catalog.BySample {
     ClassFolders found =
         ClassFolders.scan(
             root.resolve(inner), context, new SourceReport(warnings::add), folders::add);
-    String identity =
-        Catalog.identityOf(
-            found.samples().size(),
-            sample -> String.valueOf(found.samples().get(sample).path().getFileName()));
+
     ColumnTable listing =
-        pack(root, found, identity)
+        pack(root, found, found.identity())
             .with("warnings", warnings)
             .with("folders", folders.stream().map(folder -> folder.toUri().toString()).toList())
             .with(
@@ -105,7 +105,7 @@ public final class FolderCatalog implements Catalog.BySample {
     return listing;
   }
 
-  private static ColumnTable pack(Path root, ClassFolders folder, String identity) {
+  static ColumnTable pack(Path root, ClassFolders folder, String identity) {
     return PackedFiles.pack(root, folder.samples(), new ColumnTable())
         .with("classes", folder.classes())
         .with("identity", List.of(identity));
@@ -122,50 +122,11 @@ public final class FolderCatalog implements Catalog.BySample {
     return new ClassFolders(samples, classes);
   }
 
-  long countMissingFrom(ClassFolders later) {
-    Set<Path> present =
-        later.samples().stream().map(ClassFolders.LabelledFile::path).collect(Collectors.toSet());
-    return samples.stream().filter(file -> !present.contains(file.path())).count();
-  }
-
-  boolean keepsNumbersAfter(long gone) {
-    return gone <= Math.min(size() / 2, Math.max(100, size() / 100));
-  }
-
-  private FolderCatalog withEarlierNumbers() {
-    Optional<FolderCatalog> earlier =
-        context
-            .disk()
-            .listing(NUMBERS + context.mediaType(), variant(context))
-            .map(bytes -> new FolderCatalog(root, context, ColumnTable.of(bytes)));
-    if (earlier.isPresent()) {
-      long gone = earlier.get().countMissingFrom(contents());
-      if (earlier.get().keepsNumbersAfter(gone)) {
-        return earlier.get().withNewOf(contents());
-      }
-      context.warn(
-          "%s of the last listing are gone, so all are numbered anew. To keep the labels, pass --classes"
-              .formatted(Units.count(gone, context.mediaType().noun())));
-    }
-    return savingNumbers(contents());
-  }
-
-  private FolderCatalog withNewOf(ClassFolders later) {
-    ClassFolders grown = contents().withNewOf(later);
-    return grown.samples().size() == size() && grown.classes().equals(classes)
-        ? this
-        : savingNumbers(grown);
-  }
-
-  private FolderCatalog savingNumbers(ClassFolders folder) {
-    ColumnTable listing = pack(root, folder, identity);
-    context.disk().saveListing(NUMBERS + context.mediaType(), variant(context), listing.toBytes());
-    return new FolderCatalog(root, context, listing);
-  }
-
   @Override
+  @SuppressWarnings("ReferenceEquality") // A listing is too large to compare.
   public Catalog rescan() {
-    return withNewOf(ClassFolders.scan(root, context, _ -> {}));
+    ColumnTable later = growth.next(listing);
+    return later == listing ? this : new FolderCatalog(root, context, later, growth);
   }
 
   @Override

@@ -47,7 +47,8 @@ final class FolderVersion implements SourceVersion {
       ClassFolders found = ClassFolders.scan(root, context, stamp);
       isOutdated =
           context.grows()
-              ? !served.keepsNumbersAfter(served.countMissingFrom(found))
+              ? !FolderGrowth.keepsNumbersAfter(
+                  served.contents().countMissingFrom(found), served.size())
               : !found.equals(served.contents()) || hasReplacedFiles(found, changed);
       stamps = later;
     }

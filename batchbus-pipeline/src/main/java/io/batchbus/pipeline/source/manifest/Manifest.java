@@ -1,6 +1,5 @@
 package io.batchbus.pipeline.source.manifest;
 
-import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.source.annotation.AnnotatedFiles;
 import io.batchbus.pipeline.source.annotation.TableBoxes;
 import io.batchbus.pipeline.source.catalog.Annotations;
@@ -11,6 +10,7 @@ import io.batchbus.pipeline.source.catalog.FileCatalog;
 import io.batchbus.pipeline.source.catalog.ListedSource;
 import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.MediaType;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.source.catalog.PathResolver;
 import io.batchbus.pipeline.source.catalog.Segment;
 import io.batchbus.pipeline.source.catalog.SourceField;
@@ -19,6 +19,7 @@ import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
 import io.batchbus.pipeline.source.catalog.TableFields;
 import io.batchbus.pipeline.storage.Blob;
+import io.batchbus.pipeline.storage.FileNames;
 import io.batchbus.source.Field;
 import io.batchbus.text.Units;
 import java.util.ArrayList;
@@ -40,9 +41,16 @@ public final class Manifest {
     @Override
     public Optional<ListedSource> listFiles(
         List<Blob> files, String head, SourceVersion version, ListingContext context) {
+      if (context.grows() && !FileNames.suffix(files.getFirst().name()).equals("gz")) {
+        List<ManifestText> texts =
+            files.stream().map(file -> WholeLines.of(file, context)).toList();
+        return Optional.of(new ListedSource(list(parse(texts, context), context), version));
+      }
       List<ManifestVersion> versions =
           files.stream().map(file -> new ManifestVersion(file, context.storage())).toList();
-      List<ManifestCells> parts = parse(versions, context);
+      List<ManifestCells> parts =
+          parse(versions.stream().map(ManifestVersion::text).toList(), context);
+      versions.forEach(ManifestVersion::finishReading);
       return Optional.of(
           new ListedSource(
               list(parts, context),
@@ -51,15 +59,14 @@ public final class Manifest {
   }
 
   /** Returns the manifests that have rows. */
-  private static List<ManifestCells> parse(List<ManifestVersion> versions, ListingContext context) {
+  private static List<ManifestCells> parse(List<ManifestText> texts, ListingContext context) {
     List<String> pathColumns =
         context.mediaColumn().map(ManifestCells::nameOf).map(List::of).orElse(PathResolver.COLUMNS);
     Predicate<String> namesFile = cell -> MediaType.namesFile(cell, context.mediaTypes());
     List<ManifestCells> all =
-        ListingContext.forEach(versions, version -> version.text().parse(pathColumns, namesFile));
-    versions.forEach(ManifestVersion::finishReading);
+        ListingContext.forEach(texts, text -> text.parse(pathColumns, namesFile));
     if (all.stream().allMatch(part -> part.count() == 0)) {
-      throw new BatchbusException(all.getFirst().file + " has no rows. Add one for each sample");
+      throw new NoSamplesException(all.getFirst().file + " has no rows. Add one for each sample");
     }
     return all.stream().filter(part -> part.count() > 0).toList();
   }

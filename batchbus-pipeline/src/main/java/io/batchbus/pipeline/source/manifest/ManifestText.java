@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.pipeline.source.catalog.NoSamplesException;
 import io.batchbus.pipeline.storage.Blob;
 import io.batchbus.text.Printable;
 import java.io.BufferedInputStream;
@@ -49,7 +50,7 @@ record ManifestText(String name, IOSupplier<InputStream> bytes) {
       String head = new String(start, 0, Math.max(0, IOUtils.read(text, start)));
       text.reset();
       if (head.isBlank()) {
-        throw new BatchbusException(this + " is empty. Add a row for each sample");
+        throw new NoSamplesException(this + " is empty. Add a row for each sample");
       }
       if (head.indexOf('\0') >= 0) {
         throw new ManifestCells(this)
