@@ -16,7 +16,7 @@ def test_requests_have_their_golden_bytes():
     slicing = requests.Slicing(4, 2**64 - 2, True)
     mixing = requests.Mixing([0.5], 9)
     request = requests.Attach(64, True, requests.Group("job", 1, 2), slicing, 500, mixing, 3)
-    assert requests.payload(bytes([5, 1])) == GOLDEN["part"]
+    assert requests.with_payload(bytes([5, 1]), b"") == GOLDEN["part"]
     assert requests.attach(request) == GOLDEN["attach"]
     assert requests.begin(7, 9, True, False) == GOLDEN["begin"]
     assert requests.select() == GOLDEN["select"]

@@ -56,7 +56,7 @@ class Attachment:
         self._tasks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         try:
             private_links.add(self.link)
-            self.link.send(requests.hello() + requests.payload(selection.encode()) + request)
+            self.link.send(requests.hello() + requests.with_payload(selection.encode(), request))
             self.link.drain(lock)
             self.welcome, descriptor = self.link.welcome()
             with lock:

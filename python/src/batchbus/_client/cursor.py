@@ -70,16 +70,20 @@ class RowCursor:
         self._attachment.reading = True
         self.rows_left = _UNKNOWN
         request = state.begin(self._epoch, self._attachment.welcome.info.shard is not None)
-        wanted = self._attachment.selection if state.selection is None else state.selection
-        self._attachment.report(self._select(wanted) + request)
+        self._select(self._attachment.selection if state.selection is None else state.selection)
+        self._attachment.report(request)
         self._attachment.link.drain(lock)
         self._is_sized = not self._is_numbered
         while not self._is_sized:
             self._handle(self._receive())
 
-    def _select(self, wanted: Selection) -> bytes:
-        sent, self._sent = self._sent, wanted
-        return b"" if wanted == sent else requests.payload(wanted.encode()) + requests.select()
+    def _select(self, wanted: Selection) -> None:
+        if wanted != self._sent:
+            frames = requests.with_payload(wanted.encode(), requests.select())
+            with lock:
+                self._attachment.link.send(frames)
+                self._sent = wanted
+            self._attachment.link.drain(lock)
 
     def expect(self, size: replies.EpochSize, is_later: bool) -> None:
         """Epochs have that size: from now on, or from the end of the one that is under way."""

@@ -71,7 +71,7 @@ class ReaderState:
         least_pass = self._first_pass if self.resumes or is_fixed else self._next_foreign_pass
         self.resumes = False
         request = requests.begin(number, least_pass, self._has_marks, goes_on)
-        return requests.payload(self._bitmap()) + request
+        return requests.with_payload(self._bitmap(), request)
 
     def take_marks(self, marks: bytes) -> None:
         """Take what the server has sent as an epoch begins: nothing, unless that is drawn."""

@@ -51,7 +51,9 @@ class ServerLink:
     def send(self, frames: bytes) -> None:
         """Send what fits. The rest goes first at the next call."""
         # Cleared beforehand: a KeyboardInterrupt just after the send must not repeat the bytes.
-        data = b"".join((self._unsent, frames)) if frames else self._unsent
+        data = self._unsent or frames
+        if self._unsent and frames:
+            data = b"".join((self._unsent, frames))
         self._unsent = b""
         try:
             if (sent := self._socket.send(data, socket.MSG_NOSIGNAL)) < len(data):

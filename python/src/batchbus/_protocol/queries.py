@@ -58,7 +58,9 @@ def compare(name: str, spec: bytes, adds: bool = False) -> tuple[replies.Compare
 
 def measure(name: str, selection: bytes, mixing: requests.Mixing) -> replies.Measured:
     with connect(name) as (link, _):
-        return ask(link, requests.payload(selection) + requests.measure(mixing), replies.Measured)
+        return ask(
+            link, requests.with_payload(selection, requests.measure(mixing)), replies.Measured
+        )
 
 
 def labels(name: str) -> tuple[str, list[str], list[Any]]:

@@ -61,11 +61,13 @@ def attach(request: Attach) -> bytes:
     return frame(framing.ATTACH, body + mixing.encode() + U32.pack(epochs))
 
 
-def payload(content: bytes) -> bytes:
-    """Return the frames that bring those bytes to the next request."""
-    starts = range(0, len(content), _BYTES_PER_PART)
-    parts = (content[start : start + _BYTES_PER_PART] for start in starts)
-    return b"".join(frame(framing.PART, U32.pack(len(part)) + part) for part in parts)
+def with_payload(content: bytes, request: bytes) -> bytes:
+    """Return the frames that bring those bytes, which may be many, and then that request."""
+    pieces: list[bytes | memoryview] = []
+    for start in range(0, len(content), _BYTES_PER_PART):
+        part = memoryview(content)[start : start + _BYTES_PER_PART]
+        pieces += struct.pack("<IBI", 1 + U32.size + len(part), framing.PART, len(part)), part
+    return b"".join((*pieces, request))
 
 
 def begin(epoch: int, least_pass: int, has_marks: bool, resumes: bool) -> bytes:

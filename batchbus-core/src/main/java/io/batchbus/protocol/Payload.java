@@ -1,9 +1,5 @@
 package io.batchbus.protocol;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-
-import java.io.ByteArrayOutputStream;
-import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
@@ -15,7 +11,8 @@ import java.util.List;
 public final class Payload {
   private static final int BYTES_PER_PART = 1 << 19;
 
-  private ByteArrayOutputStream received = new ByteArrayOutputStream();
+  private final List<ByteBuffer> received = new ArrayList<>();
+  private int size;
 
   public static List<Frame.Part> partsOf(byte[] bytes) {
     List<Frame.Part> parts = new ArrayList<>();
@@ -27,17 +24,20 @@ public final class Payload {
   }
 
   public void add(Frame.Part part) {
-    received.writeBytes(MemorySegment.ofBuffer(part.bytes()).toArray(JAVA_BYTE));
+    received.add(part.bytes().duplicate());
+    size += part.bytes().remaining();
   }
 
   public int size() {
-    return received.size();
+    return size;
   }
 
   /** Returns the bytes that have come since the last call. */
   public byte[] take() {
-    byte[] bytes = received.toByteArray();
-    received = new ByteArrayOutputStream();
-    return bytes;
+    ByteBuffer all = ByteBuffer.allocate(size);
+    received.forEach(all::put);
+    received.clear();
+    size = 0;
+    return all.array();
   }
 }

@@ -14,11 +14,17 @@ final class SampleBag {
   private static final int CHUNK_BITS = 16;
 
   private static final int CHUNK = 1 << CHUNK_BITS;
+  private static final int UPCOMING = 256;
 
   private final List<int[]> chunks = new ArrayList<>();
   private int listed;
   private @Nullable SampleSequence untouched;
   private int untouchedLeft;
+
+  /** The next untouched samples, worked out together. The last that many are left. */
+  private int[] upcoming = new int[0];
+
+  private int upcomingLeft;
 
   /** Holds all samples, and gives them in that order until others are added. */
   static SampleBag of(SampleSequence order) {
@@ -46,8 +52,7 @@ final class SampleBag {
   int draw(SampleRandom random) {
     int place = listed == 0 ? 0 : (int) random.upTo(size() - 1);
     if (place >= listed) {
-      SampleSequence order = Objects.requireNonNull(untouched);
-      return (int) order.sampleAt(order.size() - untouchedLeft--);
+      return nextUntouched();
     }
     int[] chunk = chunks.get(place >> CHUNK_BITS);
     int sample = chunk[place % CHUNK];
@@ -56,6 +61,17 @@ final class SampleBag {
       chunks.removeLast();
     }
     return sample;
+  }
+
+  private int nextUntouched() {
+    if (upcomingLeft == 0) {
+      SampleSequence order = Objects.requireNonNull(untouched);
+      upcomingLeft = Math.min(UPCOMING, untouchedLeft);
+      upcoming = new int[upcomingLeft];
+      order.fill(order.size() - untouchedLeft, upcoming);
+    }
+    untouchedLeft--;
+    return upcoming[upcoming.length - upcomingLeft--];
   }
 
   /** Returns the one of the two that now holds the samples of both. */

@@ -1,6 +1,7 @@
 package io.batchbus.planner.order;
 
 import io.batchbus.source.SampleRandom;
+import java.util.Arrays;
 
 /**
  * A shuffled order of any size in constant memory: a Feistel network permutes a power of four, and
@@ -35,15 +36,43 @@ final class FeistelShuffle implements SampleSequence {
 
   @Override
   public long sampleAt(long position) {
-    long mask = (1L << halfBits) - 1;
     long value = position;
     do {
       for (long key : keys) {
-        long right = value & mask;
-        value =
-            (right << halfBits) | ((value >>> halfBits) ^ (SampleRandom.hash(key, right) & mask));
+        value = round(key, value);
       }
     } while (value >= size);
     return value;
+  }
+
+  /** Each round waits for the one before, so many values at once are twice as fast. */
+  @Override
+  public void fill(long first, int[] samples) {
+    int[] places = new int[samples.length];
+    long[] values = new long[samples.length];
+    Arrays.setAll(places, at -> at);
+    Arrays.setAll(values, at -> first + at);
+    for (int open = samples.length; open > 0; ) {
+      for (long key : keys) {
+        for (int at = 0; at < open; at++) {
+          values[at] = round(key, values[at]);
+        }
+      }
+      int tooLarge = 0;
+      for (int at = 0; at < open; at++) {
+        long value = values[at];
+        samples[places[at]] = (int) value;
+        places[tooLarge] = places[at];
+        values[tooLarge] = value;
+        tooLarge += (int) ((size - 1 - value) >>> (Long.SIZE - 1));
+      }
+      open = tooLarge;
+    }
+  }
+
+  private long round(long key, long value) {
+    long mask = (1L << halfBits) - 1;
+    long right = value & mask;
+    return (right << halfBits) | ((value >>> halfBits) ^ (SampleRandom.hash(key, right) & mask));
   }
 }

@@ -1,6 +1,7 @@
 package io.batchbus.planner.order;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -8,12 +9,23 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class FeistelShuffleTest {
+  @Test
+  void manySamplesAtOnceAreThoseOfTheirPositions() {
+    for (int size : new int[] {9, 257, 100_000}) {
+      FeistelShuffle order = new FeistelShuffle(size, 1, 2);
+      int[] samples = new int[size - 3];
+      order.fill(3, samples);
+      IntStream.range(3, size).forEach(at -> assertEquals(order.sampleAt(at), samples[at - 3]));
+    }
+  }
+
   private static LongStream order(long size, long seed, long pass) {
     return LongStream.range(0, size).map(new FeistelShuffle(size, seed, pass)::sampleAt);
   }
