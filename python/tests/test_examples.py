@@ -37,6 +37,7 @@ def test_pytorch_and_djl_learn_cifar_from_one_stream(cifar):
     [
         ("spoken_digits", "--epochs=20", 4, 0.8),
         ("frozen_encoder", "--encoder=resnet10t --untrained --size=32", 3, 0.8),
+        ("retrain_cifar", "--every=200 --pause=0.5 --patience=4", 2, 0.8),
         ("mixed_regnets", "--size=32 --epochs=3", 2, 0.7),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import warnings
 
 import numpy as np
@@ -166,6 +167,36 @@ def test_triggers_count_only_the_loaders_subset_and_a_job_may_refine_their_sets(
     assert rows_of(loader) == [20] * 6
     add(tmp_path / "incoming/a", 21, 22)
     assert next(triggers).samples.tolist() == rows_of(loader)
+
+
+def test_triggers_follow_the_arrivals_and_not_the_classes(tmp_path):
+    add(tmp_path / "in/a", *range(20))
+    add(tmp_path / "in/b", *range(20, 40))
+    loader = load(tmp_path / "in", "label")
+    probe = load(tmp_path / "in", "label", size=2)
+    assert probe.stats()["pid"] == loader.stats()["pid"]
+    for number in range(40, 60):
+        add(tmp_path / "in" / "ab"[number % 2], number)
+        time.sleep(0.02)  # The file system's clock is coarse.
+    probe.set_subset([59])  # Its stream has yet to see that.
+    sets = []
+    for trigger in loader.triggers(samples=10, window=1, limit=16, timeout=0.3):
+        probe.set_subset(trigger.samples)
+        sets.append(rows_of(probe))
+        assert sets[-1] == rows_of(loader)
+    assert (len(sets[0]), {label for _, label in sets[0]}) == (16, {0, 1})
+    assert sets[1:] == [[(n, n % 2) for n in range(at, at + 10)] for at in (40, 50)]
+
+
+def test_the_rows_of_a_growing_manifest_may_have_several_labels_and_longer_lists(tmp_path):
+    add(tmp_path, 0, 1)
+    (tmp_path / "classes.txt").write_text("a\nb\nc\n")
+    rows = tmp_path / "all.jsonl"
+    rows.write_text('{"image": "000.png", "labels": ["a", "b"], "ids": [1]}')
+    loader = load(rows, "label", "ids", classes=tmp_path / "classes.txt")
+    append(rows, '\n{"image": "001.png", "labels": ["c"], "ids": [2, 3]}\n{"image": "0')
+    with pytest.warns(UserWarning, match="no line end"):
+        assert rows_of(loader) == [(0, [1, 1, 0], [1, 0]), (1, [0, 0, 1], [2, 3])]
 
 
 def test_senseless_triggers_and_weights_are_refused(tmp_path):

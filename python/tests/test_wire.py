@@ -84,7 +84,7 @@ def test_golden_replies_are_understood_when_they_arrive_a_byte_at_a_time():
         (7, (200, 400, 1, 500), 50),
         (b"\5\1",),
         ((200, 400, 1, 500), "no"),
-        (300, 258),
+        (300, 5, 258),
         ("no",),
         (True, False, "no"),
         (7, [(b"\5", 4096, b"\1\2")], [(2, 65536, 258)], "no"),

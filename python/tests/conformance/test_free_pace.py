@@ -81,9 +81,9 @@ def test_new_files_join_the_next_epoch_and_no_number_changes(serve, swatches, cl
     server = serve(*options)
     early, other = client().open("s", 8), client().open("s", 100)
     start = early.epoch(2)
-    shutil.copy(min(folder.glob("class0/*")), folder / "class0/!first.png")
     (folder / "a new class").mkdir()
     shutil.copy(min(folder.glob("class0/0*")), folder / "a new class/x.png")
+    shutil.copy(min(folder.glob("class0/*")), folder / "class0/!first.png")
     known = [swatches.row(index, 16) for index in range(203)]
     grown = [*known, [203, 5, known[0][2]], [204, 0, known[0][2]]]
     assert sorted(rows(other.epoch())) == grown

@@ -90,6 +90,8 @@ class TriggerLoop(Iterator[Trigger]):
     def __next__(self) -> Trigger:
         state = self._state
         log = state.triggers or TriggerLog((), _now_ms())
+        if log.is_restored:  # This server may not have seen all samples of the log yet.
+            self._subscription.ask(requests.look(0), replies.Looked)
         done, last = state.epoch - log.first_epoch, len(log.ends) - 1
         if log.is_restored and log.bitmap and (done < self._policy.epochs or state.is_in_an_epoch):
             new = self._new_in(log, last, log.end_of(last))
@@ -116,6 +118,7 @@ class TriggerLoop(Iterator[Trigger]):
                 size = looked.source_samples
                 new = self._new_in(log, len(log.ends), size)
             end = self._end_among(new, len(new) > before)
+            end = end and max(end, looked.unordered)
             if not end and timeout is not None and time.monotonic() - started >= timeout:
                 end = _GIVE_UP
             time.sleep(0 if end else pause)

@@ -166,6 +166,7 @@ class Measured(NamedTuple):
 
 class Looked(NamedTuple):
     source_samples: int
+    unordered: int  # That many first samples came at once, so no trigger may divide them.
     trigger_end: int
 
 

@@ -127,7 +127,7 @@ _READERS: dict[int, Callable[[BodyReader], Reply]] = {
     framing.SIZED: lambda b: replies.Sized(b.number("I"), _size(b), b.number("Q")),
     framing.PART: lambda b: replies.Part(b.bytes()),
     framing.MEASURED: lambda b: replies.Measured(_size(b), b.text()),
-    framing.LOOKED: lambda b: replies.Looked(b.number("I"), b.number("I")),
+    framing.LOOKED: lambda b: replies.Looked._make(map(b.number, "III")),
     framing.PICKED: lambda b: replies.Picked(b.text()),
     framing.SKIPPED: lambda b: replies.Skipped(b.number("Q"), b.text()),
     framing.OUTPUT: lambda b: replies.Output(b.text(), b.text()),

@@ -81,8 +81,12 @@ public sealed interface Frame {
    */
   record Look(int triggerEnd) implements FromConsumer {}
 
-  /** Answers {@link Look}, with rank 0's trigger. If there is one, the server has not looked. */
-  record Looked(int sourceSamples, int triggerEnd) implements Reply {}
+  /**
+   * Answers {@link Look}, with rank 0's trigger. If there is one, the server has not looked.
+   *
+   * @param unordered how many of the first samples came at once, so that no trigger may divide them
+   */
+  record Looked(int sourceSamples, int unordered, int triggerEnd) implements Reply {}
 
   /**
    * Asks for a trigger's training set, of the subset that the consumer attached with.

@@ -73,7 +73,7 @@ final class FrameDecoder {
       case FrameType.MEASURE -> new Frame.Measure(mixing());
       case FrameType.MEASURED -> new Frame.Measured(size(), text());
       case FrameType.LOOK -> new Frame.Look(u32());
-      case FrameType.LOOKED -> new Frame.Looked(u32(), u32());
+      case FrameType.LOOKED -> new Frame.Looked(u32(), u32(), u32());
       case FrameType.PICK -> new Frame.Pick(list(this::u32), u32(), named(Keep.class), u64());
       case FrameType.PICKED -> new Frame.Picked(text());
       case FrameType.ORPHANED -> new Frame.Orphaned();
@@ -110,18 +110,7 @@ final class FrameDecoder {
       case FrameType.FILL -> new Frame.Fill(u64(), list(this::u64), u32(), u64(), u64());
       case FrameType.GROWN -> new Frame.Grown(u64());
       case FrameType.FELL_BEHIND -> new Frame.FellBehind(u32(), text());
-      case FrameType.OFFER ->
-          new Frame.Offer(
-              u32(),
-              u32(),
-              u64(),
-              u32(),
-              u64(),
-              u64(),
-              bool(),
-              list(this::u32),
-              list(this::u32),
-              list(this::u32));
+      case FrameType.OFFER -> offer();
       case FrameType.WARNING -> new Frame.Warning(text());
       case FrameType.SKIPPED -> new Frame.Skipped(u64(), text());
       case FrameType.HEARTBEAT -> new Frame.Heartbeat();
@@ -136,6 +125,20 @@ final class FrameDecoder {
 
   private Frame.EpochSize size() {
     return new Frame.EpochSize(u64(), u64(), u64(), u64());
+  }
+
+  private Frame offer() {
+    return new Frame.Offer(
+        u32(),
+        u32(),
+        u64(),
+        u32(),
+        u64(),
+        u64(),
+        bool(),
+        list(this::u32),
+        list(this::u32),
+        list(this::u32));
   }
 
   private Frame fetch() {

@@ -90,7 +90,8 @@ final class FrameEncoder {
       case Frame.Sized f -> u8(FrameType.SIZED).u32(f.epoch()).size(f.whole()).u64(f.owed());
       case Frame.Part f -> u8(FrameType.PART).raw(f.bytes());
       case Frame.Measured f -> u8(FrameType.MEASURED).size(f.size()).text(f.refusal());
-      case Frame.Looked f -> u8(FrameType.LOOKED).u32(f.sourceSamples()).u32(f.triggerEnd());
+      case Frame.Looked f ->
+          u8(FrameType.LOOKED).u32(f.sourceSamples()).u32(f.unordered()).u32(f.triggerEnd());
       case Frame.Picked f -> u8(FrameType.PICKED).text(f.refusal());
       case Frame.Orphaned _ -> u8(FrameType.ORPHANED);
       case Frame.Imported f ->
@@ -126,18 +127,7 @@ final class FrameEncoder {
           u8(FrameType.LABEL_SETS).text(f.identity()).list(f.classes(), this::text).raw(f.labels());
       case Frame.Grown f -> u8(FrameType.GROWN).u64(f.offset());
       case Frame.FellBehind f -> u8(FrameType.FELL_BEHIND).u32(f.epoch()).text(f.message());
-      case Frame.Offer f ->
-          u8(FrameType.OFFER)
-              .u32(f.epoch())
-              .u32(f.block())
-              .u64(f.offset())
-              .u32(f.rows())
-              .u64(f.pass())
-              .u64(f.remaining())
-              .bool(f.viewable())
-              .u32s(f.picks())
-              .u32s(f.samples())
-              .u32s(f.padding());
+      case Frame.Offer f -> offer(f);
       case Frame.Output f -> u8(FrameType.OUTPUT).text(f.channel().name()).text(f.text());
       case Frame.Warning f -> u8(FrameType.WARNING).text(f.message());
       case Frame.Skipped f -> u8(FrameType.SKIPPED).u64(f.total()).text(f.message());
@@ -155,6 +145,20 @@ final class FrameEncoder {
               .list(f.figures(), this::figure)
               .text(f.bottleneck());
     };
+  }
+
+  private FrameEncoder offer(Frame.Offer f) {
+    return u8(FrameType.OFFER)
+        .u32(f.epoch())
+        .u32(f.block())
+        .u64(f.offset())
+        .u32(f.rows())
+        .u64(f.pass())
+        .u64(f.remaining())
+        .bool(f.viewable())
+        .u32s(f.picks())
+        .u32s(f.samples())
+        .u32s(f.padding());
   }
 
   private FrameEncoder group(Frame.Group group) {

@@ -71,6 +71,9 @@ final class TriggerLoop implements Iterator<Trigger> {
   private Optional<Trigger> unfinished() {
     ReaderState state = reader.place();
     TriggerLog log = reader.triggerLog();
+    if (log.isRestored()) {
+      reader.look(0); // This server may not have seen all samples of the log yet.
+    }
     long done = state.epoch - log.firstEpoch();
     if (!log.isRestored()
         || log.samples().isEmpty()
@@ -104,6 +107,7 @@ final class TriggerLoop implements Iterator<Trigger> {
       fresh = looked.sourceSamples() == size ? fresh : newIn(log, number, looked.sourceSamples());
       size = looked.sourceSamples();
       end = endAmong(fresh, fresh.length() > before);
+      end = end == 0 ? 0 : Math.max(end, looked.unordered());
       Duration waited = Duration.ofNanos(System.nanoTime() - startNs);
       if (end == 0 && policy.timeout.filter(limit -> waited.compareTo(limit) >= 0).isPresent()) {
         end = GIVE_UP;

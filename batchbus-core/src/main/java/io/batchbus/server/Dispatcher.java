@@ -116,6 +116,7 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
       connections.wake();
     }
     source.startOrders();
+    queries.answerMeasurements(delivery.endedRescan());
     queries.poll((session, match) -> compared(session, match, nowNs));
     endIfUnattended(nowNs);
     if (metrics.step(nowNs, delivery.isPreparing())) {
@@ -192,12 +193,15 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
       case Frame.ListLabels from ->
           queries.listLabels(session, from, source.samples().epochInfo().identity());
       case Frame.Measure(Frame.Mixing mixing) ->
-          queries.measure(session, selection -> order.sizeOf(resolver.resolve(selection, mixing)));
+          queries.measure(
+              session,
+              source.samples().epochInfo().grows() ? source.rescan() : 0,
+              selection -> order.sizeOf(resolver.resolve(selection, mixing)));
       case Frame.Stop _ -> stop();
       case Frame.Import wanted -> gpusFor(session, Session.Stage.GREETED).admit(session, wanted);
       case Frame.Fetch fetch ->
           gpusFor(session, Session.Stage.IMPORTING).fetch(session, fetch, delivery.leasedBlocks());
-      case Frame.Part part -> session.add(part, maxPayloadBytes(session));
+      case Frame.Part part -> session.add(part, maxPayloadBytes(session), source.samples().size());
       case Frame.Seed wanted -> session.seed = Optional.of(wanted);
       case Frame.Attach attach -> attach(session, attach);
       case Frame.FromConsumer frame -> fromConsumer(session, frame);
@@ -212,6 +216,9 @@ final class Dispatcher implements ConnectionLoop.Handler, AutoCloseable {
    * It allows for a weight for each sample, and for the names of classes and the marks of an epoch.
    */
   private long maxPayloadBytes(Session session) {
+    if (source.samples().epochInfo().grows()) {
+      return MAX_PAYLOAD_BYTES;
+    }
     long marks =
         groups.member(session.id).flatMap(member -> member.group.content().length()).orElse(0)
             / Byte.SIZE;

@@ -66,6 +66,14 @@ public interface IndexedSource {
     return size();
   }
 
+  /**
+   * Returns how many of its first samples are not numbered as they came, and so count as equally
+   * old.
+   */
+  default int unorderedSamples() {
+    return 0;
+  }
+
   /** That sample is bad. If a later {@link #rescan} finds its file changed, it runs the retry. */
   default void watch(long sample, Runnable retry) {}
 

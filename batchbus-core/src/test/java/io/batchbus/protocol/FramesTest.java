@@ -87,7 +87,7 @@ class FramesTest {
           Map.entry("measure", new Frame.Measure(MIXING)),
           Map.entry("measured", new Frame.Measured(SIZE, "no")),
           Map.entry("look", new Frame.Look(258)),
-          Map.entry("looked", new Frame.Looked(300, 258)),
+          Map.entry("looked", new Frame.Looked(300, 5, 258)),
           Map.entry("pick", new Frame.Pick(List.of(5, 258), 9, Keep.UNIFORM, 7)),
           Map.entry("picked", new Frame.Picked("no")),
           Map.entry("orphaned", new Frame.Orphaned()),

@@ -20,7 +20,9 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * Answers those who ask what a stream serves. A comparison may read storage, so each has a thread
@@ -43,6 +45,8 @@ public final class QueryHandler {
   private final Runnable wakeServer;
   private final Map<Session, ByteArrayOutputStream> specs = new HashMap<>();
   private final Map<Session, CompletableFuture<SpecMatcher.Match>> pending = new HashMap<>();
+
+  private final Map<Session, Measurement> measurements = new HashMap<>();
 
   public QueryHandler(
       Optional<IndexedSource> source, Optional<SpecMatcher> matcher, Runnable wakeServer) {
@@ -87,18 +91,36 @@ public final class QueryHandler {
   }
 
   public void sendHeartbeats() {
-    pending.keySet().forEach(session -> session.connection.queue(new Frame.Heartbeat()));
+    Stream.concat(pending.keySet().stream(), measurements.keySet().stream())
+        .forEach(session -> session.send(new Frame.Heartbeat()));
   }
 
-  /** Tells a caller the size of its selection's epochs, or why the function refuses it. */
-  public void measure(Session session, Function<Selection, Frame.EpochSize> sizes) {
+  /**
+   * Tells a caller the size of its selection's epochs, or why the function refuses it. That waits
+   * for the look for new samples with that number.
+   */
+  public void measure(Session session, long rescan, Function<Selection, Frame.EpochSize> sizes) {
     admit(session);
     Selection selection = Selection.of(session.payload.take());
-    try {
-      session.connection.queue(new Frame.Measured(sizes.apply(selection), ""));
-    } catch (ProtocolException e) {
-      session.connection.queue(
-          new Frame.Measured(new Frame.EpochSize(0, 0, 0, 0), String.valueOf(e.getMessage())));
+    measurements.put(session, new Measurement(rescan, () -> sizes.apply(selection)));
+  }
+
+  public void answerMeasurements(long endedRescan) {
+    measurements.entrySet().removeIf(each -> each.getValue().answer(each.getKey(), endedRescan));
+  }
+
+  private record Measurement(long rescan, Supplier<Frame.EpochSize> size) {
+    boolean answer(Session session, long endedRescan) {
+      if (endedRescan < rescan) {
+        return false;
+      }
+      try {
+        session.send(new Frame.Measured(size.get(), ""));
+      } catch (ProtocolException e) {
+        session.send(
+            new Frame.Measured(new Frame.EpochSize(0, 0, 0, 0), String.valueOf(e.getMessage())));
+      }
+      return true;
     }
   }
 
@@ -144,7 +166,7 @@ public final class QueryHandler {
   private void admit(Session session) {
     boolean isFree =
         session.stage == Session.Stage.GREETED || session.stage == Session.Stage.QUERYING;
-    if (!isFree || pending.containsKey(session)) {
+    if (!isFree || pending.containsKey(session) || measurements.containsKey(session)) {
       throw new ProtocolException("it asks about the stream out of turn");
     }
     session.stage = Session.Stage.QUERYING;
@@ -153,5 +175,6 @@ public final class QueryHandler {
   public void forget(Session session) {
     specs.remove(session);
     pending.remove(session);
+    measurements.remove(session);
   }
 }

@@ -53,11 +53,12 @@ public final class Session {
     }
   }
 
-  public void add(Frame.Part part, long maxBytes) {
+  public void add(Frame.Part part, long maxBytes, int samples) {
     // A little more than fits, so that a selection that is only too large can be told so.
     if (payload.size() > maxBytes) {
       throw ProtocolException.refusal(
-          "the subset, weights or state have far more samples than the stream. Check that they are for this source");
+          "the subset, weights or state have samples past the stream's %d. Check that they are for this source"
+              .formatted(samples));
     }
     payload.add(part);
   }

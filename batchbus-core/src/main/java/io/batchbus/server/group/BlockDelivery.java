@@ -38,6 +38,7 @@ public final class BlockDelivery {
   private final Map<Integer, SourceEvent.Prepared> contents = new HashMap<>();
   private int unprepared;
   private long preparedRows;
+  private long endedRescan;
   private Optional<String> ending = Optional.empty();
 
   /** What a stream is made of. {@code wake} has it send what another stream's thread has queued. */
@@ -103,6 +104,7 @@ public final class BlockDelivery {
           groups.consumers().forEach(member -> member.show(output));
       case SourceEvent.Rescanned(long number, int size) -> {
         planner.grow(size);
+        endedRescan = number;
         groups.all().forEach(group -> group.rescanned(number));
       }
       case SourceEvent.Ended(String reason) ->
@@ -167,6 +169,11 @@ public final class BlockDelivery {
 
   public boolean isPreparing() {
     return unprepared > 0;
+  }
+
+  /** Returns the number of the latest look for new samples that has ended. */
+  public long endedRescan() {
+    return endedRescan;
   }
 
   public long preparedRows() {

@@ -313,7 +313,8 @@ public final class ConsumerGroup {
       started = true;
       for (GroupMember member : members.values()) {
         member.look = Optional.empty();
-        member.send(new Frame.Looked(context.source.size(), triggerEnd));
+        member.send(
+            new Frame.Looked(context.source.size(), context.source.unordered(), triggerEnd));
       }
     }
   }

@@ -104,7 +104,7 @@ public final class PipelineBlockSource implements BlockSource {
     Plan.Passes inOrder = source.augments() ? Plan.Passes.ORDERED : Plan.Passes.IDENTICAL;
     return settings
         .plan(
-            source.size(),
+            samples.size(),
             layout.rowsPerBlock(),
             settings.shuffled() ? Plan.Passes.SHUFFLED : inOrder,
             Plan.Cutting.ROWS,

@@ -51,6 +51,10 @@ public final class SourceSamples {
     return (int) epochInfo.samples().orElse(0);
   }
 
+  public int unordered() {
+    return indexed.map(IndexedSource::unorderedSamples).orElse(0);
+  }
+
   /** Returns its sources, if it is a mixture. */
   public List<MixtureSource> sources() {
     return indexed.map(IndexedSource::sources).orElse(List.of());

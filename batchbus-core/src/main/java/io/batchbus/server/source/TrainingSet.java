@@ -46,10 +46,15 @@ public final class TrainingSet {
     samples.set(bounds[0], end);
     subset.ifPresent(samples::and);
     int surplus = request.limit() == 0 ? 0 : samples.cardinality() - request.limit();
+    SampleRandom random = new SampleRandom(seed, request.seed(), -1);
     if (surplus > 0 && request.keep() == Keep.NEWEST) {
-      samples.clear(0, samples.stream().skip(surplus).findFirst().orElseThrow());
+      int oldestKept = samples.stream().skip(surplus).findFirst().orElseThrow();
+      BitSet equallyOld = samples.get(0, oldestKept < source.unordered() ? source.unordered() : 0);
+      samples.clear(0, Math.max(oldestKept, source.unordered()));
+      thin(equallyOld, request.limit() - samples.cardinality(), stratum, random);
+      samples.or(equallyOld);
     } else if (surplus > 0) {
-      thin(samples, request.limit(), stratum, new SampleRandom(seed, request.seed(), -1));
+      thin(samples, request.limit(), stratum, random);
     }
     return samples;
   }

@@ -147,10 +147,10 @@ class SelectionsTest {
       stream.size = 15;
       assertFalse(one.looked.isPresent());
       zero.look(0);
-      assertEquals(Optional.of(new Frame.Looked(15, 0)), one.looked);
+      assertEquals(Optional.of(new Frame.Looked(15, 0, 0)), one.looked);
       zero.look(12);
       one.look(0);
-      assertEquals(Optional.of(new Frame.Looked(15, 12)), one.looked);
+      assertEquals(Optional.of(new Frame.Looked(15, 0, 12)), one.looked);
       assertEquals(one.looked, zero.looked);
       zero.look(0);
       one.die();

@@ -92,7 +92,7 @@ public final class SampleFetcher {
     return catalog;
   }
 
-  public int rescan() {
+  public synchronized int rescan() {
     Catalog grown = catalog.rescan();
     catalog = grown;
     return grown.size();

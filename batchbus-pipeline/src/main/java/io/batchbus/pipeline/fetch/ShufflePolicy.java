@@ -62,7 +62,7 @@ public record ShufflePolicy(
       return Optional.empty();
     }
     if (order == Order.SCATTERED) {
-      return Optional.of("a weighted draw, or a shuffle of shards that grow, jumps all over them");
+      return Optional.of("a weighted draw, or a stream of shards that grow, jumps all over them");
     }
     return sizes
         .catalog

@@ -17,6 +17,7 @@ import io.batchbus.pipeline.source.catalog.ListingContext;
 import io.batchbus.pipeline.source.catalog.SourceField;
 import io.batchbus.pipeline.source.catalog.SourceReport;
 import io.batchbus.pipeline.source.catalog.SourceVersion;
+import io.batchbus.pipeline.source.folder.FolderCatalog;
 import io.batchbus.pipeline.source.joined.JoinedCatalog;
 import io.batchbus.pipeline.source.joined.MixtureCatalog;
 import io.batchbus.pipeline.stage.SharedResults;
@@ -102,7 +103,7 @@ public final class CatalogSource implements IndexedSource {
       Labels labels = catalog.labels().get();
       sourceFields.add(
           labels.isMultiHot()
-              ? SourceField.multiHot("label", labels)
+              ? SourceField.multiHot("label", Labels.multiHot(this::labels, labels.classes()))
               : SourceField.int64("label", this::labelOf));
     }
     sourceFields.add(SourceField.int64("index", sample -> sample));
@@ -303,6 +304,11 @@ public final class CatalogSource implements IndexedSource {
     }
     changed.retryChanged(fetcher.catalog());
     return size;
+  }
+
+  @Override
+  public int unorderedSamples() {
+    return fetcher.catalog() instanceof FolderCatalog ? Catalog.sizeIn(numbering()) : 0;
   }
 
   @Override

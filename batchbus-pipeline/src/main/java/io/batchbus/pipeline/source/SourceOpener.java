@@ -327,7 +327,7 @@ public final class SourceOpener {
 
   private ShufflePolicy.Order order() {
     // The planner's windows cannot grow.
-    if (isServed && (options.isWeighted() || (options.isSet(Option.RESCAN) && spec.shuffles()))) {
+    if (isServed && (options.isWeighted() || options.isSet(Option.RESCAN))) {
       return ShufflePolicy.Order.SCATTERED;
     }
     return isServed && spec.shuffles()

@@ -240,7 +240,7 @@ public final class StreamSpec {
 
   /**
    * Returns whether one listing, with its caches, serves both. They may differ in their recipes and
-   * in whether they shuffle. A growing or networked stream has its listing to itself.
+   * in whether they shuffle. A networked stream has its listing to itself.
    */
   public boolean canShareListingWith(StreamSpec other) {
     Set<String> mayDiffer = new HashSet<>(Set.of("shuffle"));
@@ -250,17 +250,18 @@ public final class StreamSpec {
         && recipe.kind().equals(other.recipe.kind())
         && SERVER_OPTIONS.stream()
             .allMatch(each -> options.setting(each, "").equals(other.options.setting(each, "")))
-        && !(options.isSet(Option.RESCAN) || options.isGiven(Option.RANKS) || options.listens());
+        && !(options.isGiven(Option.RANKS) || options.listens());
   }
 
   /**
    * Returns whether two specs of one listing can also have their blocks planned together. In
-   * lockstep, one recipe would hold the other up.
+   * lockstep, one recipe would hold the other up. Each stream of a growing source has its own size.
    */
   public boolean canShareBlocksWith(StreamSpec other) {
     return shuffles() == other.shuffles()
         && (shuffles() || recipe.augments() == other.recipe.augments())
-        && !options.isLockstep();
+        && !options.isLockstep()
+        && !options.isSet(Option.RESCAN);
   }
 
   /** Returns how a caller's spec differs from this one. An omitted seed that is random fits any. */

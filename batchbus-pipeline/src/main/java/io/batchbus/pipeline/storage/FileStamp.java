@@ -57,11 +57,15 @@ public final class FileStamp {
 
   /** Returns whether a file, or the link that stands for it, was made or changed after then. */
   public static boolean hasChangedSince(Path path, Instant time) {
+    return changedAt(path).isAfter(time);
+  }
+
+  /** Returns when a file, or the link that stands for it, was last made, moved or changed. */
+  public static Instant changedAt(Path path) {
     try {
-      return changeTime(Files.readAttributes(path, "unix:ctime", LinkOption.NOFOLLOW_LINKS))
-          .isAfter(time);
+      return changeTime(Files.readAttributes(path, "unix:ctime", LinkOption.NOFOLLOW_LINKS));
     } catch (IOException e) {
-      return true;
+      return Instant.MAX;
     }
   }
 

@@ -12,9 +12,11 @@ import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
 import java.nio.file.Path;
 import java.time.Instant;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 
 /**
@@ -134,13 +136,22 @@ final class FolderGrowth {
 
   private ColumnTable extend(ColumnTable listing, ClassFolders added, boolean saves) {
     ClassFolders known = contentsOf(listing);
-    ClassFolders grown = known.withNewOf(added);
+    ClassFolders grown = known.withNewOf(asTheyCame(added));
     if (grown.samples().size() == known.samples().size()
         && grown.classes().equals(known.classes())) {
       return listing;
     }
     ColumnTable longer = FolderCatalog.pack(root, grown, listing.texts("identity").getFirst());
     return saves ? save(longer) : longer;
+  }
+
+  /** In the order of their names, a run of new samples would have few classes. */
+  private static ClassFolders asTheyCame(ClassFolders added) {
+    Map<Path, Instant> times = new HashMap<>();
+    added.samples().forEach(file -> times.put(file.path(), FileStamp.changedAt(file.path())));
+    Comparator<ClassFolders.LabelledFile> byTime =
+        Comparator.comparing(file -> Objects.requireNonNull(times.get(file.path())));
+    return new ClassFolders(added.samples().stream().sorted(byTime).toList(), added.classes());
   }
 
   private ClassFolders contentsOf(ColumnTable listing) {
