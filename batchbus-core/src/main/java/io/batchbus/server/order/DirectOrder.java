@@ -62,11 +62,13 @@ public record DirectOrder(Plan plan, SourceSamples samples) implements SampleOrd
       throw otherSelection();
     }
     if (draws.isPresent()) {
+      // Only a mixture goes through its sources across epochs.
+      BitSet carried = samples.sources().isEmpty() ? new BitSet() : request.had();
       return new Demand(
           resumes
               ? DrawnEpoch.resuming(draws.get(), request.had())
                   .orElseThrow(DirectOrder::otherSelection)
-              : DrawnEpoch.after(draws.get(), request.had()),
+              : DrawnEpoch.after(draws.get(), carried),
           begin.leastPass());
     }
     if (!resumes) {

@@ -79,7 +79,7 @@ class SelectionsTest {
           if (job.hasEnded || !selections.containsKey(job) || random.nextInt(200) == 0) {
             selections.put(job, choices.get(random.nextInt(choices.size())));
             job.select(Objects.requireNonNull(selections.get(job)));
-            job.begin(Optional.empty());
+            job.begin(job.marks, false, 0);
           }
           job.take();
           job.release();
