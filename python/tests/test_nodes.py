@@ -145,13 +145,18 @@ TORCHRUN = """
         everyones = [None] * dist.get_world_size()
         dist.all_gather_object(everyones, rows)
         result.append(sorted(sum(everyones, [])))
-    try:
-        next(iter(batchbus.load(sys.argv[1], "cifar-eval", seed=int(dist.get_rank() == 2))))
-    except batchbus.Error as error:
-        rows = str(error)
-    dist.all_gather_object(everyones, rows)
+    is_odd = int(dist.get_rank() == 2)
+    images.set_subset(range(is_odd, 40 + is_odd))
+    for loader in images, batchbus.load(sys.argv[1], "cifar-eval", seed=is_odd):
+        try:
+            next(iter(loader))
+        except batchbus.Error as error:
+            rows = str(error)
+        dist.all_gather_object(everyones, rows)
+        result.append(next(each for each in everyones if isinstance(each, str)))
+        rows = None
     if dist.get_rank() == 0:
-        print(json.dumps([*result, next(each for each in everyones if isinstance(each, str))]))
+        print(json.dumps(result))
     dist.destroy_process_group()
 """
 
@@ -175,9 +180,10 @@ def test_load_and_share_need_no_change_under_torchrun(script, folder):
         )
         for node, ranks in enumerate([2, 1])
     ]
-    loaded, shared, disagreement = nodes[0].result()
+    loaded, shared, of_subsets, of_seeds = nodes[0].result()
     assert (loaded, shared) == (list(range(101)), list(range(50)))
-    assert "the nodes of this job disagree" in disagreement
+    assert "Set the same subset" in of_subsets
+    assert "Give all the same data, seed" in of_seeds
 
 
 def test_slurm_tasks_are_ranks_and_a_batch_script_is_not(serve, folder, monkeypatch):

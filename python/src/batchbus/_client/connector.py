@@ -96,6 +96,12 @@ class Connector:
             time.sleep(_RETRY_S)
         raise StreamFailed(f"{cause} (it did not return within {wait_s:g} s)") from None
 
+    @property
+    def mixture_text(self) -> str:
+        shares, length = self._mixing
+        parts = " : ".join(f"{share / (sum(shares) or 1):.9g}" for share in shares)
+        return (f", the shares {parts}" if shares else "") + (f", {length} rows" if length else "")
+
     def measure(self, selection: Selection, node_ranks: str) -> replies.EpochSize:
         """Ask what a selection's epochs would be, or raise why the stream refuses it."""
         timeout = self.options.get("timeout")

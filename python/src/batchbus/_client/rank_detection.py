@@ -73,18 +73,26 @@ def job_name() -> str:
     return f"{host}:{port}, start {restarts}" if port else f"children of {os.getppid()}"
 
 
-def require_agreement(summary: str) -> None:
-    """Compare with the first rank to come here, on any node. Nobody waits for another."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
-        return
-    key = f"batchbus/{job_name().rpartition(' ')[2]}/{next(_AGREEMENTS)}"
-    first = distributed.distributed_c10d._get_default_store().compare_set(key, "", summary).decode()
-    if first != summary:
-        raise Error(
-            f"the nodes of this job disagree: this rank has {summary}, and another {first}. "
-            "Give all the same data, seed, options and checkpoint"
+class Agreement:
+    """Compares a loader with that of the first rank to get there. Nobody waits for another."""
+
+    def __init__(self) -> None:
+        self._key = f"batchbus/{job_name().rpartition(' ')[2]}/{next(_AGREEMENTS)}"
+        self._checks = itertools.count()
+
+    def require(self, summary: str, remedy: str) -> None:
+        torch = sys.modules.get("torch.distributed")
+        if torch is None or not torch.is_available() or not torch.is_initialized():
+            return
+        store, key = (
+            torch.distributed_c10d._get_default_store(),
+            f"{self._key}/{next(self._checks)}",
         )
+        if (first := store.compare_set(key, "", summary).decode()) != summary:
+            raise Error(
+                f"the nodes of this job disagree: this rank has {summary}, and another {first}. "
+                f"{remedy}"
+            )
 
 
 def _number(variable: str, default: int) -> int:

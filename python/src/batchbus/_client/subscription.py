@@ -2,6 +2,7 @@
 
 import contextlib
 import weakref
+import zlib
 from typing import Any, TypeVar
 
 from batchbus._client import rank_detection
@@ -27,6 +28,7 @@ class Subscription:
         self.state = ReaderState()
         self._is_group_final = False
         self._history: PassHistory | None = None
+        self._agreement: rank_detection.Agreement | None = None  # With the other nodes.
         given = connector.seed
         connector.seed = given and PendingSeeds.add(self, given)
         self.seed = (
@@ -109,6 +111,11 @@ class Subscription:
         """Return the next batch of that pass. Raise StopIteration at its end."""
         if not self._is_group_final:
             self._finalize_group()
+        if self._agreement is not None and not iteration.started:
+            self._agreement.require(
+                self._next_content(),
+                "Set the same subset, weights and shares on every rank, such as rank 0's",
+            )
         batch = self._read_with_reconnects(iteration, form)
         if self._history is not None:
             self._history.note(self.state.next_pass)
@@ -120,7 +127,10 @@ class Subscription:
         reader, seed = self.current_reader(is_final=True), self.seed
         PendingSeeds.discard(self)
         if reader.group.node_ranks:
-            rank_detection.require_agreement(self._summary())
+            self._agreement = rank_detection.Agreement()
+            self._agreement.require(
+                self._summary(), "Give all the same data, seed, options and checkpoint"
+            )
         elif seed is not None and not reader.welcome.epoch_info.sequential:
             self._history = PassHistory(self.connector.name, self.first_pass, seed)
             self.state.avoid_passes_before(self._history.used_by_others())
@@ -156,6 +166,12 @@ class Subscription:
             f"{reader.batch_size}, locality {'yes' if shard and shard.is_local else 'no'}, "
             f"at step {state.batches} of epoch {state.epoch}"
         )
+
+    def _next_content(self) -> str:
+        """Each node has a server of its own, so no server can compare this."""
+        current = self.state.selection or self.connector.selection
+        selection = current if self.state.is_in_an_epoch else self.next_selection
+        return f"the selection {zlib.crc32(selection.encode()):08x}{self.connector.mixture_text}"
 
     def close(self, retires: bool = False) -> None:
         """If it retires the stream, that ends at once unless somebody else is attached."""
