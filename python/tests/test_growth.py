@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 import warnings
 
@@ -18,9 +19,9 @@ from sources import png, rows_of, write_tar
 pytestmark = pytest.mark.usefixtures("stops_streams")
 
 
-def load(source, *fields, size=4, **options):
+def load(source, *fields, batch_size=3, size=4, **options):
     options = {"size": size, "dtype": "uint8", "framework": "numpy", "rescan": True, **options}
-    return batchbus.load(source, "cifar-eval", 3, fields=("image", *fields), **options)
+    return batchbus.load(source, "cifar-eval", batch_size, fields=("image", *fields), **options)
 
 
 def add(folder, *numbers):
@@ -57,6 +58,43 @@ def test_a_manifest_grows_by_whole_rows_and_keeps_its_labels(tmp_path):
     kill_server(loader)
     assert [label for _, label, _ in rows_of(loader)] == [0, 1, 2, 3, 0]
     assert loader.dataset.classes == ["dog", "eel", "cat", "camel"]
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_cell_of_several_lines_is_taken_once_its_quote_is_closed(tmp_path, separator):
+    add(tmp_path, 0, 1)
+    with (tmp_path / "all.csv").open("w", buffering=1) as manifest:
+        manifest.write("path,note\n000.png,a\n".replace(",", separator))
+        loader = load(manifest.name, "note")
+        for part in f'001.png{separator}"one\n', "two\n":
+            manifest.write(part)
+            assert rows_of(loader) == [(0, "a")]
+        manifest.write('three"\n')
+    assert rows_of(loader) == [(0, "a"), (1, "one\ntwo\nthree")]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "row"), [("all.csv", "000.png,a\n"), ("all.jsonl", '{"image": "000.png"}\n')]
+)
+def test_a_manifest_may_grow_while_it_is_listed(tmp_path, name, row):
+    add(tmp_path, 0)
+    (tmp_path / name).write_text("path,label\n" * name.endswith("csv") + row)
+    done = threading.Event()
+
+    def write():
+        with (tmp_path / name).open("a", buffering=1) as manifest:
+            while not done.wait(0.003):
+                manifest.write(row)
+
+    (writer := threading.Thread(target=write)).start()
+    try:
+        loader = load(tmp_path / name, batch_size=500)
+        sizes = [len(rows_of(loader)) for _ in range(3)]
+    finally:
+        done.set()
+        writer.join()
+    assert 1 < sizes[0] <= sizes[1] <= sizes[2]
 
 
 @pytest.mark.parametrize(

@@ -210,3 +210,13 @@ def test_a_job_on_several_nodes_mixes_and_selects(serve, tmp_path):
     for rank in job.ranks:
         rank.set_weights([n in (5, 65) for n in range(70)])
     assert collections.Counter(n for step in epoch() for n in step) == {5: 30, 65: 10}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_list_of_classes_is_a_file_and_each_source_may_lack_some(tmp_path):
+    sources = {folder(tmp_path / "a", cat=[0]): 1, folder(tmp_path / "b", dog=[1]): 1}
+    with pytest.raises(ValueError, match="classes must name a file"):
+        load(sources, classes=["dog", "cat"])
+    (tmp_path / "classes.txt").write_text("dog\ncat\n")
+    loader = load(sources, "label", classes=tmp_path / "classes.txt")
+    assert sorted(rows_of(loader)) == [(0, 1), (1, 0)]

@@ -107,6 +107,8 @@ def load(
         "::".join(map(_absolute, [each] if isinstance(each, str | os.PathLike) else each))
         for each in sources
     ]
+    if classes is not None and not isinstance(classes, str | os.PathLike):
+        raise OptionError("classes must name a file. Write the names into one, one to a line")
     counts = ",".join(str(len(parts_of(name))) for name in names)
     values = {
         "source": "::".join(names),

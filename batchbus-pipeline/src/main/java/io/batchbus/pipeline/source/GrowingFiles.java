@@ -39,12 +39,17 @@ record GrowingFiles(String source, ListingContext context) {
     Predicate<Blob> isUnfinished =
         file -> FileKinds.isShard(file.name()) && unfinished.contains(Path.of(file.name()));
     List<Blob> waiting = found.stream().filter(isUnfinished).toList();
-    List<Blob> files =
-        context
-            .disk()
-            .locked(
-                () ->
-                    inTheirOrder(found.stream().filter(file -> !waiting.contains(file)).toList()));
+    // A shard may have been finished since it was found.
+    List<Blob> whole =
+        found.stream()
+            .filter(file -> !waiting.contains(file))
+            .map(
+                file ->
+                    FileKinds.isShard(file.name())
+                        ? new SourceResolver(context).stat(file.name())
+                        : file.growing())
+            .toList();
+    List<Blob> files = context.disk().locked(() -> inTheirOrder(whole));
     if (files.isEmpty()) {
       throw new NoSamplesException(
           Printable.of(

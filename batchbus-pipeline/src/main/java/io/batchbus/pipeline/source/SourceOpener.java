@@ -144,8 +144,14 @@ public final class SourceOpener {
   }
 
   private Opened mixture(OneSource whole, Consumer<String> warn) {
+    Consumer<String> ofMember =
+        warning -> {
+          if (!ClassNumbers.isOfEmptyClasses(warning)) { // Other sources may have those.
+            warn.accept(warning);
+          }
+        };
     List<OneSource> sources =
-        spec.sources().stream().map(name -> new OneSource(name, warn)).toList();
+        spec.sources().stream().map(name -> new OneSource(name, ofMember)).toList();
     List<Member> members = sources.stream().map(OneSource::inMixture).toList();
     MixtureCatalog catalog = new MixtureCatalog(members, spec.classes(), whole.report);
     whole.report.join(sources.stream().map(source -> source.report).toList());

@@ -168,7 +168,7 @@ final class SourceResolver {
     }
   }
 
-  private Blob stat(String name) {
+  Blob stat(String name) {
     try {
       return storage.stat(name);
     } catch (NoSuchFileException e) {

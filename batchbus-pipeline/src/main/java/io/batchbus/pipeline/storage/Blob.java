@@ -17,6 +17,7 @@ import java.util.stream.Stream;
  * @param version changes whenever its content does
  */
 public record Blob(String name, long size, String version) {
+  private static final String GROWING = "growing from ";
   private static final Predicate<String> SIGNING =
       Pattern.compile(
               "(?i)(x-amz-.*|x-goog-.*|signature|expires|key-pair-id|policy|awsaccesskeyid|sig|se|st)=.*")
@@ -40,6 +41,16 @@ public record Blob(String name, long size, String version) {
             .filter(SIGNING.negate())
             .collect(Collectors.joining("&"));
     return shown(name) + (rest.isEmpty() ? "" : "?" + rest);
+  }
+
+  /** Returns this as a file that is being appended to, and may be read although it has changed. */
+  public Blob growing() {
+    return new Blob(name, size, GROWING + version);
+  }
+
+  boolean isReadableAs(Blob current) {
+    return version.equals(current.version)
+        || (version.startsWith(GROWING) && !Storage.isRemote(name));
   }
 
   /** Throws if it is a local file that has changed. A remote one is checked as it is read. */

@@ -52,7 +52,7 @@ final class Download extends BulkInputStream {
             ? new MinimumRate(answer.content(), storage.retries.silence)
             : answer.content();
     try {
-      if (blob != null && !blob.version().equals(answer.blob().version())) {
+      if (blob != null && !blob.isReadableAs(answer.blob())) {
         throw isPinned ? blob.outdated("has changed") : new Changed();
       }
       blob = answer.blob();

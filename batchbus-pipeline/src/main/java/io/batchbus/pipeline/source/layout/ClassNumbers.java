@@ -26,6 +26,8 @@ public final class ClassNumbers {
   public static final Comparator<String> ORDER =
       (a, b) -> Arrays.compareUnsigned(a.getBytes(UTF_8), b.getBytes(UTF_8));
 
+  private static final String UNUSED = ", whose labels stay unused";
+
   private final List<String> folders;
   private final List<String> classes;
   private final Map<String, Integer> pinnedLabels = new HashMap<>();
@@ -77,9 +79,13 @@ public final class ClassNumbers {
             .toList();
     if (!empty.isEmpty()) {
       report.warn(
-          "no %ss for %s, whose labels stay unused"
-              .formatted(mediaType.noun(), Examples.of(empty, "class")));
+          "no %ss for %s".formatted(mediaType.noun(), Examples.of(empty, "class")) + UNUSED);
     }
+  }
+
+  /** A saved listing keeps its warnings as text. */
+  public static boolean isOfEmptyClasses(String warning) {
+    return warning.endsWith(UNUSED);
   }
 
   /** Warns if the classes are numbers that were sorted as text. */

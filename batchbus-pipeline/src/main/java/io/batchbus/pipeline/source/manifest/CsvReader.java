@@ -131,10 +131,20 @@ final class CsvReader {
       if ((isOpen || wasOpen) && cells.size() < names.size()) {
         throw rows.error(number, "has too few cells, and a quote that is not closed");
       }
+      if (isOpen && isAtEnd(lines) && file.waitsAt().test(number)) {
+        break;
+      }
       wasOpen = isOpen;
       add(cells, number, rows);
     }
     return rows;
+  }
+
+  private static boolean isAtEnd(BufferedReader lines) throws IOException {
+    lines.mark(2);
+    boolean isAtEnd = lines.read() < 0;
+    lines.reset();
+    return isAtEnd;
   }
 
   private List<String> split(String line) {
@@ -165,6 +175,10 @@ final class CsvReader {
       }
     } catch (UncheckedIOException e) {
       if (e.getCause() instanceof CSVException cause) {
+        if (String.valueOf(cause.getMessage()).contains("EOF reached")
+            && file.waitsAt().test(line)) {
+          return rows;
+        }
         throw new BatchbusException(
             "%s, line %d, has a quote that is not closed at the end of its cell. Put cells with quotes in quotes, and double those"
                 .formatted(file, line),

@@ -16,6 +16,7 @@ import java.io.Reader;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.Charset;
 import java.util.List;
+import java.util.function.LongPredicate;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import org.apache.commons.io.ByteOrderMark;
@@ -28,8 +29,10 @@ import org.apache.commons.io.input.BOMInputStream;
  *
  * @param name its path or URL
  * @param bytes opens it from its start, perhaps more than once
+ * @param waitsAt gets the line of a last row with an open quote, and says whether to leave it for
+ *     later
  */
-record ManifestText(String name, IOSupplier<InputStream> bytes) {
+record ManifestText(String name, IOSupplier<InputStream> bytes, LongPredicate waitsAt) {
   private static final int HEAD_CHARACTERS = 1 << 16;
   private static final int HEAD_BYTES = 512;
   private static final int MAX_CONTROLS = 2;

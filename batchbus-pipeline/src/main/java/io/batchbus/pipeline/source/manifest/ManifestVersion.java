@@ -36,7 +36,7 @@ final class ManifestVersion implements SourceVersion {
 
   /** The content is what is read through this, the last time that it is opened. */
   ManifestText text() {
-    return new ManifestText(listed.name(), this::open);
+    return new ManifestText(listed.name(), this::open, _ -> false);
   }
 
   private synchronized InputStream open() throws IOException {

@@ -34,7 +34,16 @@ final class WholeLines {
               .formatted(file));
     }
     return new ManifestText(
-        file.name(), () -> BoundedInputStream.builder().setPath(path).setMaxCount(end).get());
+        file.name(),
+        () -> BoundedInputStream.builder().setPath(path).setMaxCount(end).get(),
+        line -> {
+          if (!new UnfinishedFiles().contains(path)) {
+            context.warn(
+                "%s, line %d, has a quote that is not closed, so it may be unfinished. Close it, or put that cell in quotes and double its own"
+                    .formatted(file, line));
+          }
+          return true;
+        });
   }
 
   private static long endOf(FileChannel channel, long size) throws IOException {
