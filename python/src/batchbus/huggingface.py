@@ -1,6 +1,9 @@
 """A Hugging Face Trainer that takes consumers as its datasets, and resumes through their state."""
 
+import itertools
 import json
+import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,7 @@ import transformers
 from accelerate.utils import find_batch_size
 
 from batchbus._api.consumer import Consumer
-from batchbus._errors import Error
+from batchbus._errors import Error, users_frame
 from batchbus._produce import loaders
 from batchbus._share import delivery, position
 from batchbus._share.shared_loader import sharing_of
@@ -17,6 +20,10 @@ from batchbus._share.shared_loader import sharing_of
 __all__ = ["Trainer"]
 
 _FILE = "batchbus_state.json"
+_OTHER_LENGTH = (
+    "the epochs have changed their length, but the Trainer has planned its steps and its learning "
+    "rates by the first one. Pass max_steps in place of num_train_epochs"
+)
 
 
 class Trainer(transformers.Trainer):
@@ -67,6 +74,8 @@ class Trainer(transformers.Trainer):
         loader, state = self._batchbus_loader, self._batchbus_state
         if loader is None or state is None:
             return super().get_resumed_dataloader(dataloader, num_batches)
+        if isinstance(dataloader, _BegunEpoch):
+            return dataloader
         sharing = sharing_of(self.train_dataset)
         if sharing is not None and _is_prepared(loader):
             if position.is_from_share(state) or not delivery.is_map_style(sharing.own):
@@ -74,6 +83,41 @@ class Trainer(transformers.Trainer):
             loader = sharing.as_a_group()  # Such a state tells the samples of a group.
         loader.load_state_dict(state)
         return _TrainerLoader(loader, None)
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+        epochs, *rest = super().set_initial_training_values(args, dataloader)
+        self._batchbus_epochs = epochs
+        # Epochs may get shorter, and then more of them make up max_steps.
+        is_open = args.max_steps > 0 and _may_change_length(self._batchbus_loader)
+        return max(epochs, args.max_steps) if is_open else epochs, *rest
+
+    def _init_training_state(
+        self, max_steps: int, steps_per_epoch: int, _: int, checkpoint: str | None, trial: Any
+    ) -> tuple[int, int]:
+        """The Trainer finds its place by division, which needs epochs of one length."""
+        place = super()._init_training_state(
+            max_steps, steps_per_epoch, self._batchbus_epochs, checkpoint, trial
+        )
+        loader, state = self._batchbus_loader, self._saved_state(checkpoint)
+        if state is None or not _may_change_length(loader):
+            return place
+        if "selection" not in state and not loader._reader.welcome.epoch_info.grows:
+            return place
+        epochs = self.state.epoch or 0
+        return math.ceil(epochs) - bool(state["batches"]), state["batches"]
+
+    def _run_epoch(self, *arguments: Any, **epoch: Any) -> None:
+        loader = self._batchbus_loader
+        if "steps_in_epoch" in epoch and _may_change_length(loader):
+            reader, state = loader._reader, loader._subscription.state
+            if reader.welcome.epoch_info.grows or state.selection or state.next_selection:
+                begun = epoch["train_dataloader"] = _BegunEpoch(loader)
+                if len(begun) != epoch["steps_in_epoch"] and self.args.max_steps <= 0:
+                    warnings.warn(_OTHER_LENGTH, stacklevel=users_frame())
+                accumulated = self.args.gradient_accumulation_steps
+                epoch["steps_in_epoch"] = len(begun)
+                epoch["num_update_steps_per_epoch"] = -(-len(begun) // accumulated)
+        super()._run_epoch(*arguments, **epoch)  # type: ignore[no-untyped-call]
 
     def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
         loss, *rest = super().prediction_step(model, inputs, *arguments, **keywords)
@@ -93,18 +137,40 @@ class Trainer(transformers.Trainer):
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
-        loader, self._batchbus_state = self._batchbus_loader, None
-        if loader is None or not checkpoint or self.args.ignore_data_skip:
-            return
+        self._batchbus_state = self._saved_state(checkpoint)
+        if self._batchbus_state is not None and not _is_prepared(self._batchbus_loader):
+            self._batchbus_loader.load_state_dict(self._batchbus_state)
+
+    def _saved_state(self, checkpoint: str | None) -> dict[str, Any] | None:
+        if self._batchbus_loader is None or not checkpoint or self.args.ignore_data_skip:
+            return None
         try:
-            self._batchbus_state = json.loads(Path(checkpoint, _FILE).read_text())
+            return dict(json.loads(Path(checkpoint, _FILE).read_text()))
         except (OSError, ValueError) as error:
             raise Error(
                 f"cannot read {_FILE} in {checkpoint!r}: {error}. "
                 "Pass ignore_data_skip=True to start that epoch again"
             ) from None
-        if not _is_prepared(loader):
-            loader.load_state_dict(self._batchbus_state)
+
+
+def _may_change_length(loader: Any) -> bool:
+    return loader is not None and sharing_of(loader) is None and bool(loaders.length(loader))
+
+
+class _BegunEpoch:
+    """An epoch whose first batch has come, and whose length is therefore known."""
+
+    def __init__(self, consumer: Consumer) -> None:
+        self._rest = iter(consumer)
+        self._first = list(itertools.islice(self._rest, 1))
+        self._length = consumer._reader.batches_of_latest_pass() or 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Any]:
+        first, self._first = self._first, []
+        return itertools.chain(first, self._rest)
 
 
 def _is_prepared(loader: object) -> bool:

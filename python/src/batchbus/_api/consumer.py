@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
+from batchbus._api import lightning
 from batchbus._api.placeholders import DatasetPlaceholder, SamplerPlaceholder
 from batchbus._api.recipe_change import RecipeChange
 from batchbus._api.triggers import Trigger, TriggerLoop, TriggerPolicy
@@ -26,7 +25,6 @@ from batchbus._errors import (
     StreamClosed,
     StreamFailed,
     StreamNotFound,
-    users_frame,
 )
 from batchbus._protocol import queries
 
@@ -184,7 +182,7 @@ class Consumer:
         restored = ReaderState.of(state, reader.welcome.epoch_info)
         self._subscription.restore(restored)
         if not reader.job_samples:
-            warn_if_lightning_ends_early(restored, (self.batch_size or 1) * reader.group.size)
+            lightning.warn_if_it_ends_early(restored, (self.batch_size or 1) * reader.group.size)
 
     @property
     def batch_size(self) -> int | None:
@@ -208,6 +206,7 @@ class Consumer:
 
     def __len__(self) -> int:
         """Return the batches in an epoch. It falls as bad samples become known."""
+        lightning.adapt()  # It asks for this before all else.
         count = self._subscription.current_reader().batch_count()
         if count is None:
             raise TypeError(f"the length of {self!r} is unknown")
@@ -255,16 +254,6 @@ class _EpochIterator:
 
     def __del__(self) -> None:
         self._consumer._reader.abandon(self._iteration)
-
-
-def warn_if_lightning_ends_early(restored: ReaderState, step_rows: int) -> None:
-    uses_lightning = "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules
-    if uses_lightning and restored.resumes and restored.count() < restored.batches * step_rows:
-        warnings.warn(
-            "this state is of smaller steps, and Lightning ends an epoch by its count of "
-            "steps: it may leave out the end of this one. Change the batch size between epochs",
-            stacklevel=users_frame(),
-        )
 
 
 def open_consumer(

@@ -65,10 +65,15 @@ class Reader:
         rules = SlicingRules(1 if whole else self.batch_size or 1, group, slicing)
         self._slicer = BatchSlicer(self._cursor, welcome.epoch_info, rules)
         self._current: Iteration | None = None
+        self._ended_batches: int | None = None
         self._read_lock = threading.Lock()  # Held while a batch is awaited.
 
     def batch_count(self) -> int | None:
         return self._slicer.batch_count()
+
+    def batches_of_latest_pass(self) -> int | None:
+        """Unlike batch_count, it does not turn to the next epoch with the last batch."""
+        return self._ended_batches if self._current is None else self.batch_count()
 
     @property
     def pass_number(self) -> int:
@@ -272,6 +277,7 @@ class Reader:
         if iteration is not None:
             completed = self._had_every_batch(iteration) if completed is None else completed
             self._current, self._prefetcher, self._notices.are_held = None, None, False
+            self._ended_batches = self.batch_count()
             self._slicer.end(completed)
             if completed:
                 self.completed_epochs += 1

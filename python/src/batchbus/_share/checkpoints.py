@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from batchbus._api.consumer import warn_if_lightning_ends_early
+from batchbus._api import lightning
 from batchbus._client.reader_state import ReaderState
 from batchbus._errors import OptionError, users_frame
 from batchbus._identity import samples
@@ -51,7 +51,7 @@ class Checkpoints:
             position = _whole_epoch_after(progress)
         elif plan.indices is not None and _FIXED_ORDER not in progress.source:
             ranks = getattr(loaders.batching(switcher.loader)[0], "num_replicas", 1)
-            warn_if_lightning_ends_early(position.progress, plan.batch_size * ranks)
+            lightning.warn_if_it_ends_early(position.progress, plan.batch_size * ranks)
         switcher.epochs.suspend()
         switcher.epochs.idle_position = position
 
