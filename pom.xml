@@ -4,7 +4,7 @@
 
   <groupId>io.batchbus</groupId>
   <artifactId>batchbus-parent</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <packaging>pom</packaging>
   <name>Batchbus</name>
   <description>Prepares each training batch once, for every training job on the machine.</description>
@@ -31,6 +31,8 @@
   </modules>
 
   <properties>
+    <!-- The version of every artifact, and of the Python package. -->
+    <revision>0.1.0</revision>
     <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <djl.version>0.36.0</djl.version>
@@ -245,6 +247,25 @@
       </plugins>
     </pluginManagement>
     <plugins>
+      <!-- An installed POM has the version itself. -->
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+        <version>1.8.0</version>
+        <executions>
+          <execution>
+            <phase>${publishing.phase}</phase>
+            <goals>
+              <goal>flatten</goal>
+            </goals>
+            <configuration>
+              <flattenMode>resolveCiFriendliesOnly</flattenMode>
+              <updatePomFile>true</updatePomFile>
+              <outputDirectory>${project.build.directory}</outputDirectory>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
       <plugin>
         <artifactId>maven-source-plugin</artifactId>
         <version>3.4.0</version>

@@ -5,7 +5,7 @@
   <parent>
     <groupId>io.batchbus</groupId>
     <artifactId>batchbus-parent</artifactId>
-    <version>0.1.0</version>
+    <version>${revision}</version>
   </parent>
 
   <artifactId>batchbus-core</artifactId>
