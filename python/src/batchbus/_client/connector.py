@@ -13,7 +13,7 @@ from batchbus._client.reader_state import ReaderState
 from batchbus._client.seeding import Seed
 from batchbus._client.selection import Selection, Subset, parse_subset
 from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
-from batchbus._os import socket_folder
+from batchbus._os import socket_folder, system
 from batchbus._protocol import queries, replies, requests
 
 _MAX_TIMEOUT_MS = 2**31 - 1
@@ -42,6 +42,7 @@ class Connector:
         self._batch_size = batch_size
         self._subset = parse_subset(options.get("subset"))
         self.selection = Selection(self._subset.classes, self._subset.bitmap)
+        system.require_linux()
         shares = options.get("shares")
         self._mixing = requests.Mixing(
             () if shares is None else [*map(float, shares)], options.get("epoch_length") or 0

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from batchbus._errors import Error, OptionError, StreamFailed, users_frame
-from batchbus._os import socket_folder
+from batchbus._os import socket_folder, system
 
 # How long a stream that was started for a consumer outlasts the last one.
 IDLE_TIMEOUT_S = 10
@@ -37,6 +37,7 @@ _T = TypeVar("_T")
 
 
 def command() -> list[str]:
+    system.require_linux()
     bundle = _PACKAGE / "_server"
     if bundle.is_dir():
         return ["/bin/sh", *(str(bundle / part) for part in ("launch", "runtime", "lib"))]

@@ -5,13 +5,13 @@ import os
 import re
 import socket
 import struct
-import sys
 import time
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from batchbus._errors import Error, OptionError, StreamNotFound
+from batchbus._os import system
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _FULL_NAME = re.compile(_NAME.pattern + r"(@[0-9a-f]{12})?")
@@ -157,14 +157,13 @@ def start_lock(name: str) -> Iterator[None]:
 
 
 def folder_path() -> str:
+    system.require_linux()
     # Not TMPDIR or XDG_RUNTIME_DIR: those differ between ssh, cron and a batch job.
     return os.path.abspath(os.environ.get("BATCHBUS_DIR") or f"/tmp/batchbus-{os.geteuid()}")
 
 
 def _open_folder() -> int:
-    if sys.platform != "linux":
-        raise Error(f"Batchbus runs on Linux only, and this is {sys.platform}. Use Linux or WSL 2")
-    user, path = os.geteuid(), folder_path()
+    path, user = folder_path(), os.geteuid()
     remedy = "Set BATCHBUS_DIR to a folder of your own"
     try:
         os.makedirs(path, mode=0o700, exist_ok=True)

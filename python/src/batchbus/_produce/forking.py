@@ -1,7 +1,6 @@
 """Runs a function in a forked process, where the user's lambdas need no pickling."""
 
 import contextlib
-import fcntl
 import gc
 import json
 import multiprocessing
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from batchbus._errors import Error, OptionError, StreamClosed, StreamFailed, StreamNotFound
+from batchbus._os import descriptors
 
 NotifyReady = Callable[[], None]
 
@@ -94,14 +94,10 @@ def forget_rank() -> None:
         torch.distributed.GroupMember.WORLD = None
 
 
-def _descriptors() -> set[int]:
-    return set(map(int, os.listdir("/proc/self/fd")))
-
-
 def _drop_descriptors(keep: int) -> None:
     """Close pipes, sockets and devices, whose other ends would wait. Keep the dataset's files."""
     nothing = os.open(os.devnull, os.O_RDWR)
-    for number in {0, 1, 2, *_descriptors()} - {keep, nothing}:
+    for number in {0, 1, 2, *descriptors.all_open()} - {keep, nothing}:
         with contextlib.suppress(OSError):
             mode = 0 if number <= 2 else os.fstat(number).st_mode
             if number > 2 and os.readlink(f"/proc/self/fd/{number}").endswith("random"):
@@ -112,9 +108,9 @@ def _drop_descriptors(keep: int) -> None:
 
 def _reopen_files() -> None:
     """A fork shares each file's offset, so one process's seek would move another's read."""
-    for number in _descriptors():
+    for number in descriptors.all_open():
         with contextlib.suppress(OSError):
-            flags = fcntl.fcntl(number, fcntl.F_GETFL)
+            flags = descriptors.flags_of(number)
             if stat.S_ISREG(os.fstat(number).st_mode) and flags & os.O_ACCMODE != os.O_WRONLY:
                 flags &= os.O_ACCMODE | os.O_APPEND | os.O_DIRECT
                 own = os.open(f"/proc/self/fd/{number}", flags)

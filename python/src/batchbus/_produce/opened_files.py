@@ -4,7 +4,6 @@ A worker may keep what it has read from a file whose name it puts together itsel
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import stat
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from batchbus._identity import files, libraries
+from batchbus._os import descriptors
 
 # Limits for each worker. A worker with a cache may keep the contents of any file that it read.
 _MAX_FILES, _MAX_FILES_WITH_A_CACHE = 64, 100_000
@@ -47,9 +47,9 @@ class OpenedFileRecorder:
     def scan(self) -> None:
         """Record files that a library holds open in C, which the audit hook misses."""
         self._scans += 1
-        for number in os.listdir("/proc/self/fd") if self._scans <= _SCANS else ():
+        for number in descriptors.all_open() if self._scans <= _SCANS else ():
             with contextlib.suppress(OSError):
-                if fcntl.fcntl(int(number), fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+                if descriptors.flags_of(number) & os.O_ACCMODE == os.O_RDONLY:
                     self._record(os.readlink(f"/proc/self/fd/{number}"))
 
     def _record(self, name: str) -> None:

@@ -1,7 +1,6 @@
 """Collects what a host and its workers print and warn, and sends it to the jobs."""
 
 import contextlib
-import fcntl
 import os
 import select
 import socket
@@ -10,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 
 from batchbus._client import producer_output
+from batchbus._os import descriptors
 from batchbus._produce.block_writer import STOPPED_AT_A_BREAKPOINT, BlockWriter
 from batchbus._protocol import requests
 
@@ -28,8 +28,7 @@ class OutputRelay:
         self._channels: dict[int, str] = {}
         for number, channel in (1, producer_output.STDOUT), (2, producer_output.STDERR):
             reading, writing = os.pipe()
-            with contextlib.suppress(OSError):
-                fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            descriptors.enlarge_pipe(writing, _PIPE_BYTES)
             os.dup2(writing, number)
             os.close(writing)
             self._channels[reading] = channel

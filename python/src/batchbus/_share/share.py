@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import multiprocessing
 import os
 import sys
 import warnings
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from batchbus._api.consumer import Consumer
 from batchbus._client.options import Options, check_options
 from batchbus._errors import users_frame
-from batchbus._os import socket_folder
+from batchbus._os import socket_folder, system
 from batchbus._produce import loaders, server
 from batchbus._share import shared_loader
 from batchbus._share.settings import ShareSettings
@@ -39,7 +41,8 @@ def share(
 
     A job gets what its own loader would have given it, apart from the shuffle and the random
     draws. The first job forks a host for the loader. That outlives the job, and ends ten seconds
-    after the last one has left. With BATCHBUS_OFF=1, this returns the loader itself.
+    after the last one has left. With BATCHBUS_OFF=1, and on other systems than Linux, this returns
+    the loader itself.
 
     Args:
         loader: A DataLoader, a wrapper around one, or anything else that Producer takes.
@@ -69,14 +72,29 @@ def share(
         options,
         (caller.f_code.co_filename, caller.f_lineno),
     )
-    if os.environ.get("BATCHBUS_OFF", "").strip().lower() not in ("", "0", "false", "no"):
-        if settings.needs_a_stream or options.get("batch_transform"):
-            message = (
-                "BATCHBUS_OFF is set, so share() returns the loader itself, without its options"
-            )
-            warnings.warn(message, stacklevel=users_frame())
+    if _is_off(bool(settings.needs_a_stream or options.get("batch_transform"))):
         return cast(Consumer, loader)
     shared = shared_loader.make(loader, settings)
     switcher = shared._batchbus.switcher
     switcher.switch_to(switcher.inspect())
     return shared
+
+
+def _is_off(has_options: bool) -> bool:
+    is_set = os.environ.get("BATCHBUS_OFF", "").strip().lower() not in ("", "0", "false", "no")
+    if not is_set and system.is_linux():
+        return False
+    cause = "BATCHBUS_OFF is set" if is_set else "Batchbus runs on Linux only"
+    if has_options:
+        message = f"{cause}, so share() returns the loader itself, without its options"
+        warnings.warn(message, stacklevel=users_frame())
+    elif not is_set:
+        _tell_once(f"batchbus: {cause}, so share() returns the loader itself")
+    return True
+
+
+@functools.cache
+def _tell_once(notice: str) -> None:
+    """A DataLoader's spawned workers may run the script again."""
+    if multiprocessing.current_process().name == "MainProcess":
+        print(notice, file=sys.stderr)
