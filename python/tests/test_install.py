@@ -21,6 +21,8 @@ from processes import ROOT, eventually
 from recipes import write_model
 from sources import png
 
+VERSION = re.search("<revision>(.*)</revision>", (ROOT / "pom.xml").read_text())[1]
+
 JOB = """
 import sys, batchbus
 assert batchbus.__file__.startswith(sys.prefix)
@@ -66,7 +68,7 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
     for words in "init", "add --all", "commit --no-gpg-sign --no-verify --message=all":
         subprocess.run([*git, *words.split()], check=True, capture_output=True, timeout=60)
     pip("wheel", "--no-build-isolation", "--wheel-dir", tmp_path, f"git+{checkout.as_uri()}")
-    (wheel,) = tmp_path.glob("batchbus-*-py3-none-manylinux_2_34_*.whl")
+    (wheel,) = tmp_path.glob(f"batchbus-{VERSION}-py3-none-manylinux_2_34_*.whl")
     home = tmp_path / "an environment"
     venv.create(home, symlinks=True)
     pip("install", "--ignore-installed", "--prefix", home, wheel)
@@ -83,6 +85,11 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
         }
         bare |= {"AWS_ENDPOINT_URL": store.url, "AWS_EC2_METADATA_DISABLED": "true"}
         return subprocess.check_output(command, env=bare, cwd=tmp_path, text=True, timeout=60)
+
+    installed = sum(
+        file.stat().st_size for file in packages.glob("batchbus/**/*") if file.is_file()
+    )
+    assert installed < 150 << 20
 
     batches = run("python", "-c", JOB, swatches.folder)
     assert batches == f"{[('ndarray', 64)] * 3 + [('ndarray', 11)]}\n[{{'text': 'a'}}, None]\n"
@@ -117,7 +124,7 @@ POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
   <groupId>outside</groupId><artifactId>job</artifactId><version>1</version>
   <properties><maven.compiler.release>25</maven.compiler.release></properties>
   <dependencies><dependency>
-    <groupId>io.batchbus</groupId><artifactId>batchbus-djl</artifactId><version>0.1.0</version>
+    <groupId>io.batchbus</groupId><artifactId>batchbus-djl</artifactId><version>{version}</version>
   </dependency></dependencies>
   <build><plugins>{plugins}</plugins></build>
 </project>"""
@@ -151,7 +158,8 @@ def test_a_java_project_outside_the_checkout_uses_the_installed_artifacts(stream
     checkout = copy_of_checkout(tmp_path)
     maven(checkout, "install", "-Dmaven.test.skip", "--projects", "batchbus-djl", "--also-make")
     for module, kind in itertools.product(["core", "djl"], ["sources", "javadoc"]):
-        assert (checkout / f"batchbus-{module}/target/batchbus-{module}-0.1.0-{kind}.jar").exists()
+        name = f"batchbus-{module}"
+        assert (checkout / f"{name}/target/{name}-{VERSION}-{kind}.jar").exists()
     pinned = (
         r"<artifactId>maven-(?:compiler|dependency|resources)-plugin</artifactId>\s*<version>.*"
     )
@@ -160,7 +168,7 @@ def test_a_java_project_outside_the_checkout_uses_the_installed_artifacts(stream
     ]
     project = tmp_path / "project"
     (project / "src/main/java").mkdir(parents=True)
-    (project / "pom.xml").write_text(POM.format(plugins="".join(plugins)))
+    (project / "pom.xml").write_text(POM.format(plugins="".join(plugins), version=VERSION))
     (project / "src/main/java/Main.java").write_text(MAIN)
     maven(project, "compile", "dependency:copy-dependencies")
     stream()
