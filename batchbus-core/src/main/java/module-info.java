@@ -17,6 +17,7 @@ module io.batchbus {
       io.batchbus.pipeline;
   exports io.batchbus.os.linux to
       io.batchbus.cli,
+      io.batchbus.ffmpeg,
       io.batchbus.onnx,
       io.batchbus.pipeline;
   exports io.batchbus.planner to

@@ -6,14 +6,13 @@ import io.batchbus.BatchbusException;
 import io.batchbus.StreamNotFoundException;
 import io.batchbus.os.linux.Descriptor;
 import io.batchbus.os.linux.Platform;
+import io.batchbus.os.linux.PrivateFolder;
 import io.batchbus.os.linux.SystemCallException;
 import io.batchbus.os.linux.UnixSocket;
 import io.batchbus.text.Printable;
 import java.io.IOException;
-import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
@@ -37,9 +36,9 @@ public final class StreamDirectory {
   private static final String SUFFIX = ".sock";
   private static final String STEPS_SUFFIX = ".steps";
   private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(10);
+  private static final Duration MARKING_PERIOD = Duration.ofMinutes(10);
   private static final int FILE_TYPE = 0170000;
   private static final int SOCKET_TYPE = 0140000;
-  private static final int OTHERS_ACCESS = 077;
 
   private final Path path;
 
@@ -59,25 +58,9 @@ public final class StreamDirectory {
 
   /** Opens a folder, creates it if need be, and checks that nobody else can reach into it. */
   public static StreamDirectory at(Path path) {
-    String remedy = ". Set BATCHBUS_DIR to a folder of your own";
-    String shown = "the socket folder " + Printable.of(path);
-    try {
-      Files.createDirectories(
-          path, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
-      int user = Platform.userId();
-      if ((int) Files.getAttribute(path, "unix:uid", NOFOLLOW_LINKS) != user
-          || (int) Files.getAttribute(path, "unix:uid") != user) {
-        throw new BatchbusException(shown + " belongs to another user" + remedy);
-      }
-      if (((int) Files.getAttribute(path, "unix:mode") & OTHERS_ACCESS) != 0) {
-        throw new BatchbusException(shown + " is open to other users. Run chmod 700 on it");
-      }
-    } catch (FileAlreadyExistsException e) {
-      throw new BatchbusException(shown + " is not a folder" + remedy, e);
-    } catch (IOException e) {
-      throw new BatchbusException(shown + " cannot be created" + remedy, e);
-    }
-    return new StreamDirectory(path);
+    return new StreamDirectory(
+        PrivateFolder.require(
+            path, "the socket folder", "Set BATCHBUS_DIR to a folder of your own"));
   }
 
   public static boolean isValidName(String name) {
@@ -162,7 +145,8 @@ public final class StreamDirectory {
         Files.delete(file);
       }
       return Optional.of(
-          new NameReservation(name, file, UnixSocket.listen(folder.path().resolve(name + SUFFIX))));
+          new NameReservation(
+              name, file, UnixSocket.listen(folder.path().resolve(name + SUFFIX)), MARKING_PERIOD));
     } catch (IOException | SystemCallException e) {
       throw new BatchbusException(
           "cannot listen in %s (%s). Set BATCHBUS_DIR to a folder on a local disk"

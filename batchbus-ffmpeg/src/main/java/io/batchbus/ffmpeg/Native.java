@@ -1,9 +1,12 @@
 package io.batchbus.ffmpeg;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.Platform;
+import io.batchbus.os.linux.PrivateFolder;
 import io.batchbus.source.BadSampleException;
 import io.batchbus.text.Printable;
 import java.lang.foreign.MemorySegment;
+import java.nio.file.Path;
 import java.util.stream.Stream;
 import org.bytedeco.ffmpeg.global.avformat;
 import org.bytedeco.ffmpeg.global.avutil;
@@ -16,6 +19,7 @@ import org.bytedeco.javacpp.Pointer;
 /** Loads FFmpeg's libraries, and wraps their memory and error codes. */
 final class Native {
   private static final int MESSAGE_BYTES = 128;
+  private static final String FOLDER_PROPERTY = "org.bytedeco.javacpp.cachedir";
 
   private Native() {}
 
@@ -23,11 +27,18 @@ final class Native {
   static synchronized void load() {
     // JavaCPP would take the stream's shared memory for a leak of its own.
     System.getProperties().putIfAbsent("org.bytedeco.javacpp.maxPhysicalBytes", "0");
+    if (System.getProperty(FOLDER_PROPERTY) == null) { // JavaCPP would unpack into the home folder.
+      Path folder =
+          Path.of(System.getProperty("java.io.tmpdir"), "batchbus-libraries-" + Platform.userId());
+      String remedy = "Name another temporary folder: JDK_JAVA_OPTIONS=-Djava.io.tmpdir=DIR";
+      System.setProperty(
+          FOLDER_PROPERTY, PrivateFolder.require(folder, "FFmpeg's folder", remedy).toString());
+    }
     try {
       Stream.of(avformat.class, swresample.class, swscale.class).forEach(Loader::load);
     } catch (LinkageError e) {
       throw new BatchbusException(
-          "cannot load FFmpeg (%s). It needs libstdc++, and a ~/.javacpp that can be written"
+          "cannot load FFmpeg (%s). It needs libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
               .formatted(Printable.of(e)),
           e);
     }

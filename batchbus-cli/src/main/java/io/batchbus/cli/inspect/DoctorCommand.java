@@ -36,6 +36,7 @@ public final class DoctorCommand implements Callable<Integer> {
   private static final long MIN_BYTES = 128L << 20;
   private static final long ADDRESS_BYTES = 64L << 30;
   private static final int MIN_FILES = 1024;
+  private static final int MIN_PROCESSES = 1024;
 
   /** Something works, but not as well as it could. */
   private static final class Note extends RuntimeException {
@@ -147,7 +148,12 @@ public final class DoctorCommand implements Callable<Integer> {
           "only %d files may be open, which limits jobs and fetchers. Run: ulimit -n 4096"
               .formatted(ProcessLimits.of("open files")));
     }
-    return "address space, file size and open files are enough";
+    if (ProcessLimits.of("processes") < MIN_PROCESSES) {
+      throw new Note(
+          "only %d processes and threads may run, and a server of remote data takes over 100. Run: ulimit -u 4096"
+              .formatted(ProcessLimits.of("processes")));
+    }
+    return "address space, file size, open files and processes are enough";
   }
 
   private static String read(String file) {

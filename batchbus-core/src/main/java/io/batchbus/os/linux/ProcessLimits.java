@@ -36,6 +36,15 @@ public final class ProcessLimits {
             "too many files are open: the limit is %d. Raise ulimit -n, or lower --fetchers"
                 .formatted(of("open files")));
       }
+      if (message.contains("unable to create native thread")
+          && of("address space") == Long.MAX_VALUE) {
+        return Optional.of(
+            "no more threads can be started. Raise ulimit -u or the container's limit of processes, end some of yours, or lower --threads or --fetchers");
+      }
+      if (message.contains("failed to map segment") && of("address space") == Long.MAX_VALUE) {
+        return Optional.of(
+            "the temporary folder forbids programs (noexec), and native libraries are loaded from there. Set TMPDIR to a folder that allows them");
+      }
       boolean lacksMemory =
           cause instanceof OutOfMemoryError
               || message.contains("Cannot allocate memory")

@@ -41,11 +41,13 @@ public final class CacheFolder {
 
   private static Path defaultRoot() {
     Map<String, String> variables = System.getenv();
-    String partitionKey = variables.getOrDefault("HOME", System.getProperty("user.home"));
+    // The JVM says "?" for a user without a name. Nobody can write to what stands in for that.
+    String home =
+        variables.getOrDefault(
+            "HOME", System.getProperty("user.home").replaceFirst("^\\?$", "/dev/null"));
     return Path.of(
         variables.getOrDefault(
-            "BATCHBUS_CACHE_DIR",
-            variables.getOrDefault("XDG_CACHE_HOME", partitionKey + "/.cache")));
+            "BATCHBUS_CACHE_DIR", variables.getOrDefault("XDG_CACHE_HOME", home + "/.cache")));
   }
 
   public Path path() {
