@@ -5,6 +5,7 @@ import io.batchbus.batch.Node;
 import io.batchbus.os.linux.Descriptor;
 import io.batchbus.os.linux.Mapping;
 import io.batchbus.os.linux.PageMap;
+import io.batchbus.os.linux.Platform;
 import io.batchbus.protocol.Frame;
 import io.batchbus.protocol.PoolLayout;
 import io.batchbus.source.Field;
@@ -35,7 +36,9 @@ final class MappedPool implements AutoCloseable {
     for (int field = 0; field < Math.max(1, fields); field++) {
       long start = layout.regionOffset(field);
       long end = fields == 0 ? welcome.fileBytes() : layout.regionOffset(field + 1);
-      regions.put(start, new RegionViews(file, pageMap, new RegionViews.Span(start, end)));
+      regions.put(
+          start,
+          new RegionViews(file, pageMap, new RegionViews.Span(start, end), Platform.pageBytes()));
     }
   }
 

@@ -3,7 +3,6 @@ package io.batchbus.reader;
 import io.batchbus.os.linux.Descriptor;
 import io.batchbus.os.linux.Mapping;
 import io.batchbus.os.linux.PageMap;
-import io.batchbus.os.linux.Platform;
 import io.batchbus.os.linux.SystemCallException;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -41,7 +40,7 @@ final class RegionViews implements AutoCloseable {
   private final Descriptor file;
   private final PageMap pageMap;
   private final Span region;
-  private final long pageBytes = Platform.pageBytes();
+  private final long pageBytes;
   private final List<Lane> lanes = new ArrayList<>();
 
   /** The batch of each live view. */
@@ -49,7 +48,8 @@ final class RegionViews implements AutoCloseable {
 
   private boolean copiesAreBetter;
 
-  RegionViews(Descriptor file, PageMap pageMap, Span region) {
+  RegionViews(Descriptor file, PageMap pageMap, Span region, long pageBytes) {
+    this.pageBytes = pageBytes;
     this.file = file;
     this.pageMap = pageMap;
     this.region = region;

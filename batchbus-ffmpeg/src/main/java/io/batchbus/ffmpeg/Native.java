@@ -38,7 +38,7 @@ final class Native {
       Stream.of(avformat.class, swresample.class, swscale.class).forEach(Loader::load);
     } catch (LinkageError e) {
       throw new BatchbusException(
-          "cannot load FFmpeg (%s). It needs libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
+          "cannot load FFmpeg (%s). It needs glibc 2.35, libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
               .formatted(Printable.of(e)),
           e);
     }
