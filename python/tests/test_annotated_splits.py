@@ -82,6 +82,12 @@ def test_roboflows_coco_files_are_numbered_by_name_without_a_stale_warning(tmp_p
     assert f"numbered as in {tmp_path}/train/_annotations" in cli("check", source).stdout
 
 
+def test_images_beside_their_coco_file_win_over_those_of_another_dataset(tmp_path):
+    for other in "test", "test_images":
+        write_pictures(TRAIN, tmp_path / other)
+    assert_boxes(samples(write_coco(tmp_path / "own/test.json", VAL, (1, 2, 3))), VAL)
+
+
 def test_a_class_that_the_training_data_lacks_takes_none_of_its_labels(tmp_path):
     training = coco_of(TRAIN)
     training["categories"][2]["name"] = "cyan"

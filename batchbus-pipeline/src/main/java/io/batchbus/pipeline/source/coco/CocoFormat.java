@@ -150,7 +150,7 @@ public final class CocoFormat implements SourceFormat {
     return new PathResolver(base, where).locate(paths);
   }
 
-  /** A folder that is named after the file's split comes first, since splits may repeat names. */
+  /** Other datasets may lie beside the file's folder, so all in that comes first. */
   private static List<String> usualFolders(String file) {
     String home = FileNames.folderOf(file);
     if (Storage.isRemote(file)) {
@@ -158,19 +158,21 @@ public final class CocoFormat implements SourceFormat {
     }
     String above = home.replaceFirst("[^/]+/$", "");
     String stem = FileNames.stem(FileNames.nameOf(file).replaceFirst("\\.gz$", ""));
-    Stream<String> named =
+    return Stream.of(
+            foldersOfSplit(stem, home),
+            Stream.of(home, home + "images/", home + "data/"),
+            foldersOfSplit(stem, above),
+            Stream.of(above + "images/", above, home))
+        .flatMap(folders -> folders)
+        .toList();
+  }
+
+  /** These come before the folder itself, since splits may repeat the names of files. */
+  private static Stream<String> foldersOfSplit(String stem, String folder) {
+    return Stream.concat(
         Stream.of(stem, stem.replaceFirst(".*_", ""))
-            .flatMap(
-                split ->
-                    Stream.of(home, home + "images/", above, above + "images/")
-                        .map(folder -> folder + split + "/"));
-    Stream<String> alike =
-        Stream.of(home, above)
-            .flatMap(folder -> foldersOf(Splits.useOf(stem), folder))
-            .flatMap(folder -> Stream.of(folder, folder + "images/"));
-    Stream<String> others =
-        Stream.of(home, home + "images/", home + "data/", above + "images/", above, home);
-    return Stream.of(named, alike, others).flatMap(folders -> folders).toList();
+            .flatMap(split -> Stream.of(folder + split + "/", folder + "images/" + split + "/")),
+        foldersOf(Splits.useOf(stem), folder).flatMap(each -> Stream.of(each, each + "images/")));
   }
 
   /** Returns the subfolders that are named after a split of that use. */
