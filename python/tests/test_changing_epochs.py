@@ -87,8 +87,8 @@ def test_lightning_trains_and_validates_on_each_subset_and_resumes(tmp_path, hoo
 
 
 def test_lightning_follows_a_growing_source(tmp_path):
-    loader = load(add(tmp_path, range(10)), rescan=True)
-    seen, _ = fit(loader, end=lambda epoch: add(tmp_path, range(10 * epoch, 10 * epoch + 10)))
+    loader = load(photos := add(tmp_path / "photos", range(10)), rescan=True)
+    seen, _ = fit(loader, end=lambda epoch: add(photos, range(10 * epoch, 10 * epoch + 10)))
     assert seen == [[*range(size)] for size in (10, 20, 30, 40)]
 
 

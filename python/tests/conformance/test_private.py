@@ -14,9 +14,11 @@ from batchbus._protocol import requests
 from processes import ALL, ClientError, cli, eventually
 
 NOBODY = 65534
-HELLO = bytes.fromhex("09000000 01 42425553 02000000")
+HELLO = bytes.fromhex("09000000 01 42425553 03000000")
 SLICING = requests.Slicing(0, 0, False)
-ATTACH = requests.attach(requests.Attach(1, False, requests.Group("", 0, 1), SLICING, 0, [], 0))
+ATTACH = requests.attach(
+    requests.Attach(1, False, requests.Group("", 0, 1), SLICING, 0, requests.Mixing(), 0)
+)
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
 
@@ -111,7 +113,7 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
     assert b"is outside 1 to" in last_words(call(HELLO + ATTACH + struct.pack("<I", 2**20 + 1)))
     frames = [
         ATTACH,
-        requests.begin(1, 0),
+        requests.begin(1, 0, False, False),
         release,
         requests.samples(b"\xff" * 26),
         requests.end(True),
@@ -126,7 +128,7 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
 
 def test_a_dropped_client_keeps_the_blocks_that_it_may_be_reading(stream, client_in, call):
     server = stream("--stall-timeout", "1h", "--threads", 2)
-    with call(HELLO + ATTACH + requests.begin(1, 0)) as connection:
+    with call(HELLO + ATTACH + requests.begin(1, 0, False, False)) as connection:
         _, (descriptor,), _, _ = socket.recv_fds(connection, 4096, 1)
         eventually(lambda: server.status()["prepared"] == 32)
         with open(descriptor, "rb") as pool:

@@ -60,7 +60,9 @@ public final class StreamDirectory {
   public static StreamDirectory at(Path path) {
     return new StreamDirectory(
         PrivateFolder.require(
-            path, "the socket folder", "Set BATCHBUS_DIR to a folder of your own"));
+            path,
+            "the socket folder " + Printable.of(path),
+            "Set BATCHBUS_DIR to a folder of your own"));
   }
 
   public static boolean isValidName(String name) {

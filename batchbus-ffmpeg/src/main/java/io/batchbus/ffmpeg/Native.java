@@ -32,7 +32,9 @@ final class Native {
           Path.of(System.getProperty("java.io.tmpdir"), "batchbus-libraries-" + Platform.userId());
       String remedy = "Name another temporary folder: JDK_JAVA_OPTIONS=-Djava.io.tmpdir=DIR";
       System.setProperty(
-          FOLDER_PROPERTY, PrivateFolder.require(folder, "FFmpeg's folder", remedy).toString());
+          FOLDER_PROPERTY,
+          PrivateFolder.require(folder, "FFmpeg's folder " + Printable.of(folder), remedy)
+              .toString());
     }
     try {
       Stream.of(avformat.class, swresample.class, swscale.class).forEach(Loader::load);

@@ -3,7 +3,6 @@ package io.batchbus.os.linux;
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
 import io.batchbus.BatchbusException;
-import io.batchbus.text.Printable;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.FileAlreadyExistsException;
@@ -22,8 +21,8 @@ public final class PrivateFolder {
   private PrivateFolder() {}
 
   /** Creates it if need be, and checks that nobody else can reach into it. */
-  public static Path require(Path path, String what, String remedy) {
-    String shown = what + " " + Printable.of(path);
+  public static Path require(Path path, String shown, String remedy) {
+
     try {
       Files.createDirectories(
           path, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));

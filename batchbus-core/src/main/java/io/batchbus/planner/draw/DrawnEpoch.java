@@ -1,9 +1,6 @@
 package io.batchbus.planner.draw;
 
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
@@ -74,12 +71,15 @@ public final class DrawnEpoch {
 
   private static Optional<List<Region>> regionsOf(Tickets tickets, BitSet marks) {
     int start = tickets.sources() * HEADER_BITS;
-    ByteBuffer header =
-        ByteBuffer.wrap(Arrays.copyOf(marks.get(0, start).toByteArray(), start / Byte.SIZE))
-            .order(ByteOrder.LITTLE_ENDIAN);
+
     List<Region> regions = new ArrayList<>();
     for (int source = 0; source < tickets.sources(); source++) {
-      Region region = new Region(start, header.getInt(), header.getInt(), header.getInt());
+      Region region =
+          new Region(
+              start,
+              numberIn(marks, source, 0),
+              numberIn(marks, source, 1),
+              numberIn(marks, source, 2));
       long end = start + (long) region.tickets * region.rounds;
       if (region.tickets != tickets.count(source)
           || Math.min(region.rounds, region.carried) < 0
@@ -100,17 +100,17 @@ public final class DrawnEpoch {
     rounds = new int[quotas.length];
     leftInRound = new int[quotas.length];
     int start = quotas.length * HEADER_BITS;
-    ByteBuffer header = ByteBuffer.allocate(start / Byte.SIZE).order(ByteOrder.LITTLE_ENDIAN);
+    marks = new BitSet();
     for (int source = 0; source < quotas.length; source++) {
       int count = tickets.count(source);
       int bits = Math.max(done.get(source).length(), carried.get(source) + quotas[source]);
       Region region =
           new Region(start, count, count == 0 ? 0 : Math.ceilDiv(bits, count), carried.get(source));
       regions.add(region);
-      header.putInt(region.tickets).putInt(region.rounds).putInt(region.carried);
+      putHeader(source, region.tickets, region.rounds, region.carried);
       start += count * region.rounds;
     }
-    marks = BitSet.valueOf(header.array());
+
     for (int source = 0; source < quotas.length; source++) {
       Region region = regions.get(source);
       done.get(source).stream().forEach(bit -> marks.set(region.start + bit));
@@ -119,6 +119,19 @@ public final class DrawnEpoch {
       findRound(source);
     }
     counts = new SourceCounts(quotas, taken);
+  }
+
+  private static int numberIn(BitSet marks, int source, int place) {
+    int first = source * HEADER_BITS + place * Integer.SIZE;
+    return marks.get(first, first + Integer.SIZE).stream().map(bit -> 1 << bit).sum();
+  }
+
+  private void putHeader(int source, int... numbers) {
+    for (int bit = 0; bit < HEADER_BITS; bit++) {
+      marks.set(
+          source * HEADER_BITS + bit,
+          (numbers[bit / Integer.SIZE] >> (bit % Integer.SIZE) & 1) != 0);
+    }
   }
 
   private void findRound(int source) {

@@ -5,11 +5,11 @@ import io.batchbus.source.MixtureSource;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
 import io.batchbus.source.TicketSampler;
-import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.IntToDoubleFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -33,8 +33,9 @@ public final class Tickets implements TicketSampler {
   /** The weight of each chosen sample and of those before it in its source; null without any. */
   private final double @Nullable [] totals;
 
-  /** Takes a weight for each sample up to the last that is chosen, or none. */
-  public Tickets(List<MixtureSource> sources, Optional<BitSet> subset, FloatBuffer weights) {
+  /** Any weights reach up to the last sample that is chosen. */
+  public Tickets(
+      List<MixtureSource> sources, Optional<BitSet> subset, Optional<IntToDoubleFunction> weights) {
     this.sources = sources;
     chosen = subset.map(some -> some.stream().toArray()).orElse(null);
     firstSamples = new int[sources.size() + 1];
@@ -42,15 +43,15 @@ public final class Tickets implements TicketSampler {
       firstSamples[source + 1] = firstSamples[source] + sources.get(source).size();
     }
     firstTickets = IntStream.of(firstSamples).map(this::placeOf).toArray();
-    totals = weights.limit() == 0 ? null : totalsOf(weights);
+    totals = weights.map(this::totalsOf).orElse(null);
   }
 
-  private double[] totalsOf(FloatBuffer weights) {
+  private double[] totalsOf(IntToDoubleFunction weights) {
     double[] sums = new double[first(sources())];
     for (int source = 0; source < sources(); source++) {
       double total = 0;
       for (int place = first(source); place < first(source + 1); place++) {
-        total += weights.get(sampleAt(place));
+        total += weights.applyAsDouble(sampleAt(place));
         sums[place] = total;
       }
     }

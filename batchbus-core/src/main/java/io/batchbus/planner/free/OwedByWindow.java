@@ -82,7 +82,7 @@ final class OwedByWindow {
   void foresee(List<Action> actions) {
     if (foreseenAfter != current) {
       foreseenAfter = current;
-      windows.foreseeAfter(current, actions);
+      windows.piecesAfter(current).map(Action.Foresee::new).ifPresent(actions::add);
     }
   }
 }

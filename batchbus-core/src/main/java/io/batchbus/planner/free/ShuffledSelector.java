@@ -63,7 +63,8 @@ final class ShuffledSelector implements BlockSelector {
     this.blocks = blocks;
     random = new SampleRandom(plan.seed(), -1, -1);
     size = Math.toIntExact(plan.samples());
-    owedByWindow = new OwedByWindow(new WindowedShuffle(plan, size, 0), taken);
+    owedByWindow =
+        new OwedByWindow(new WindowedShuffle(plan.pieces(), size, plan.seed(), 0), taken);
   }
 
   @Override
@@ -81,7 +82,8 @@ final class ShuffledSelector implements BlockSelector {
   public void rewind(long pass) {
 
     inMemory.clear();
-    owedByWindow = new OwedByWindow(new WindowedShuffle(plan, size, pass), taken);
+    owedByWindow =
+        new OwedByWindow(new WindowedShuffle(plan.pieces(), size, plan.seed(), pass), taken);
   }
 
   @Override
@@ -95,7 +97,8 @@ final class ShuffledSelector implements BlockSelector {
     if (slots.size() == 1) { // Alone, its order depends on nothing but the seed and the pass.
       clearBacklog(slotOf(leases));
       inMemory.clear();
-      owedByWindow = new OwedByWindow(new WindowedShuffle(plan, size, pass), taken);
+      owedByWindow =
+          new OwedByWindow(new WindowedShuffle(plan.pieces(), size, plan.seed(), pass), taken);
     }
   }
 

@@ -210,7 +210,8 @@ public final class LockstepPace implements Pace {
     if (!orders.containsKey(pass)) {
       orders.keySet().retainAll(members.values().stream().map(member -> member.pass).toList());
     }
-    return orders.computeIfAbsent(pass, _ -> new WindowedShuffle(plan, plan.samples(), pass));
+    return orders.computeIfAbsent(
+        pass, _ -> new WindowedShuffle(plan.pieces(), plan.samples(), plan.seed(), pass));
   }
 
   private void foresee(long position, List<Action> actions) {
@@ -218,7 +219,7 @@ public final class LockstepPace implements Pace {
     long start = position % perPass * plan.rowsPerBlock();
     int window = order.windowAt(start);
     if (start == 0 || order.windowAt(start - plan.rowsPerBlock()) != window) {
-      order.foreseeAfter(window, actions);
+      order.piecesAfter(window).map(Action.Foresee::new).ifPresent(actions::add);
     }
   }
 

@@ -1,7 +1,5 @@
 package io.batchbus.planner.order;
 
-import io.batchbus.planner.plan.Action;
-import io.batchbus.planner.plan.Plan;
 import io.batchbus.source.Pieces;
 import io.batchbus.source.SampleRandom;
 import java.util.ArrayList;
@@ -34,10 +32,6 @@ public final class WindowedShuffle implements SampleSequence {
   private final Optional<Pieces> pieces;
   private final List<SampleSequence> windows = new ArrayList<>();
   private final int[] starts;
-
-  public WindowedShuffle(Plan plan, long size, long pass) {
-    this(plan.pieces(), size, plan.seed(), pass);
-  }
 
   public WindowedShuffle(Optional<Pieces> pieces, long size, long seed, long pass) {
     this.pass = pass;
@@ -108,12 +102,11 @@ public final class WindowedShuffle implements SampleSequence {
     return Pieces.runOf(starts, (int) position);
   }
 
-  /** Asks for the pieces of the window after that one, if there is one. */
-  public void foreseeAfter(int window, List<Action> actions) {
-    if (window + 1 < windows.size() && windows.get(window + 1) instanceof Window next) {
-      actions.add(
-          new Action.Foresee(IntStream.of(next.firstSamples()).asLongStream().boxed().toList()));
-    }
+  /** Returns the first sample of each piece of the window after that one, if there is one. */
+  public Optional<List<Long>> piecesAfter(int window) {
+    return window + 1 < windows.size() && windows.get(window + 1) instanceof Window next
+        ? Optional.of(IntStream.of(next.firstSamples()).asLongStream().boxed().toList())
+        : Optional.empty();
   }
 
   @Override

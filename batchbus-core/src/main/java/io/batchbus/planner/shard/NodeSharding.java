@@ -151,7 +151,8 @@ public final class NodeSharding {
   }
 
   private WindowedShuffle orderOf(long pass) {
-    return remembered(orders, pass, _ -> new WindowedShuffle(plan, size, pass));
+    return remembered(
+        orders, pass, _ -> new WindowedShuffle(plan.pieces(), size, plan.seed(), pass));
   }
 
   /** Returns the first good sample from that one on, to stand in for it. */
@@ -169,7 +170,7 @@ public final class NodeSharding {
     if (plan.shuffled() && plan.pieces().isPresent()) {
       int window = windowOf(pass, tickets.getLast());
       if (tickets.getFirst() == 0 || window != windowOf(pass, tickets.getFirst() - 1)) {
-        orderOf(pass).foreseeAfter(window, actions);
+        orderOf(pass).piecesAfter(window).map(Action.Foresee::new).ifPresent(actions::add);
       }
     }
     return actions.stream()

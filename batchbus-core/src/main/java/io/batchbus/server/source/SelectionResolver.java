@@ -44,7 +44,14 @@ public record SelectionResolver(SourceSamples source, boolean isLockstep) {
     List<MixtureSource> sources =
         isMixture ? source.sources() : List.of(onlySource(weights.limit()));
     return new EpochContent(
-        subset, Optional.of(quotas(new Tickets(sources, subset, weights), mixing)));
+        subset,
+        Optional.of(
+            quotas(
+                new Tickets(
+                    sources,
+                    subset,
+                    weights.limit() == 0 ? Optional.empty() : Optional.of(weights::get)),
+                mixing)));
   }
 
   /** On a source that grows, the samples that came after the weights are not drawn. */
