@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from batchbus._client.selection import Selection
 from batchbus._protocol import requests
 from processes import ALL, ClientError, cli, eventually
 
@@ -115,7 +116,11 @@ def test_a_client_that_breaks_the_protocol_is_dropped_and_nobody_else_notices(
         ATTACH,
         requests.begin(1, 0, False, False),
         release,
-        requests.samples(b"\xff" * 26),
+        requests.with_payload(b"\xff" * 26, requests.begin(1, 0, True, True)),
+        requests.with_payload(Selection(bitmap=b"\x0f").encode(), requests.select()),
+        requests.with_payload(Selection(weights=b"?" * 4 * 203).encode(), requests.select()),
+        requests.look(0),
+        requests.pick([0, 9], 3, "UNIFORM", 1),
         requests.end(True),
     ]
     frames += [requests.produce(True), requests.filled(1, True), requests.quit_stream(True, "no")]
