@@ -9,4 +9,5 @@ require_linux
 require_jdk
 require_maven
 require_cc
+[[ $arch == "$HOSTTYPE" ]] || set -- "-Dos.arch=${arch/x86_64/amd64}" "$@"
 exec "$maven" "$@"

@@ -13,6 +13,7 @@
 
   <properties>
     <ffmpeg.version>8.0.1-1.5.13</ffmpeg.version>
+    <unpacked>${project.build.directory}/unpacked</unpacked>
   </properties>
 
   <dependencies>
@@ -25,19 +26,60 @@
       <artifactId>ffmpeg</artifactId>
       <version>${ffmpeg.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>ffmpeg</artifactId>
-      <version>${ffmpeg.version}</version>
-      <classifier>${bytedeco.platform}</classifier>
-      <scope>runtime</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>javacpp</artifactId>
-      <version>1.5.13</version>
-      <classifier>${bytedeco.platform}</classifier>
-      <scope>runtime</scope>
-    </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <!-- This module's jar holds the native libraries, once Retarget.java has changed them. -->
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <executions>
+          <execution>
+            <phase>generate-resources</phase>
+            <goals>
+              <goal>unpack</goal>
+            </goals>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.bytedeco</groupId>
+                  <artifactId>ffmpeg</artifactId>
+                  <version>${ffmpeg.version}</version>
+                  <classifier>${bytedeco.platform}</classifier>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.bytedeco</groupId>
+                  <artifactId>javacpp</artifactId>
+                  <version>1.5.13</version>
+                  <classifier>${bytedeco.platform}</classifier>
+                </artifactItem>
+              </artifactItems>
+              <includes>**/lib*avcodec.*,**/lib*avformat.*,**/lib*avutil.*,**/lib*swresample.*,**/lib*swscale.*,**/libjnijavacpp.so</includes>
+              <outputDirectory>${unpacked}</outputDirectory>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>exec-maven-plugin</artifactId>
+        <executions>
+          <execution>
+            <phase>process-resources</phase>
+            <goals>
+              <goal>exec</goal>
+            </goals>
+            <configuration>
+              <executable>bash</executable>
+              <arguments>
+                <argument>src/main/native/build.sh</argument>
+                <argument>${unpacked}</argument>
+                <argument>${project.build.outputDirectory}</argument>
+              </arguments>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
 </project>

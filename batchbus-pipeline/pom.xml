@@ -15,8 +15,7 @@
     <test.jvm.modules>--add-modules jdk.incubator.vector -Djava.awt.headless=true</test.jvm.modules>
     <!-- The Vector API needs the optimising compiler. -->
     <test.jvm.compiler/>
-    <leptonica.version>1.87.0-1.5.13</leptonica.version>
-    <leptonica>${project.build.directory}/leptonica/org/bytedeco/leptonica/${bytedeco.platform}</leptonica>
+    <headers>${project.build.directory}/headers</headers>
     <!-- Not a legal package name, so the module system does not hide what is in it. -->
     <natives>${project.build.outputDirectory}/batchbus-native/${os.arch}</natives>
   </properties>
@@ -68,7 +67,7 @@
       <plugin>
         <artifactId>maven-javadoc-plugin</artifactId>
       </plugin>
-      <!-- Leptonica's build holds libjpeg-turbo, libpng, libwebp and libtiff, with their headers. -->
+      <!-- The codecs come without headers. Leptonica's build has those of the same binary interfaces. -->
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
         <configuration>
@@ -76,8 +75,9 @@
             <artifactItem>
               <groupId>org.bytedeco</groupId>
               <artifactId>leptonica</artifactId>
-              <version>${leptonica.version}</version>
-              <classifier>${bytedeco.platform}</classifier>
+              <version>1.87.0-1.5.13</version>
+              <classifier>linux-x86_64</classifier>
+              <includes>**/*.h</includes>
             </artifactItem>
           </artifactItems>
         </configuration>
@@ -88,7 +88,7 @@
               <goal>unpack</goal>
             </goals>
             <configuration>
-              <outputDirectory>${project.build.directory}/leptonica</outputDirectory>
+              <outputDirectory>${headers}</outputDirectory>
             </configuration>
           </execution>
         </executions>
@@ -103,10 +103,10 @@
               <goal>exec</goal>
             </goals>
             <configuration>
-              <executable>sh</executable>
+              <executable>bash</executable>
               <arguments>
                 <argument>src/main/c/build.sh</argument>
-                <argument>${leptonica}</argument>
+                <argument>${headers}/org/bytedeco/leptonica/linux-x86_64/include</argument>
                 <argument>${natives}</argument>
               </arguments>
             </configuration>

@@ -1,7 +1,7 @@
 """Adds the server and its Java runtime to a wheel for Linux. Other wheels have only the client."""
 
 import os
-import platform
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -25,12 +25,20 @@ class BundleServer(BuildHookInterface):  # type: ignore[type-arg]
             build_data["tag"] = f"py3-none-{client_platform}"
             return
         bundle = Path(self._scratch.name, "server")
-        if subprocess.run(["bash", Path(self.root, "scripts/bundle"), bundle]).returncode:
+        command = ["bash", str(Path(self.root, "scripts/bundle")), str(bundle)]
+        if subprocess.run(command, env=os.environ | {"BATCHBUS_PYTHON": sys.executable}).returncode:
             raise SystemExit("error: the Batchbus server could not be built; the reason is above")
         build_data["force_include"][str(bundle)] = "batchbus/_server"
         build_data["pure_python"] = False
-        # The image decoders need that version of glibc.
-        build_data["tag"] = f"py3-none-manylinux_2_34_{platform.machine()}"
+        # Hatch loads this file by its path, so its neighbour cannot be imported.
+        platforms = runpy.run_path(str(Path(__file__).with_name("wheel_platform.py")))
+        platform, reasons = platforms["earned_platform"](bundle)
+        if reasons:
+            self.app.display_warning(
+                f"The wheel is only for {platform}, since {', '.join(reasons[:5])}."
+                " For a manylinux_2_28 wheel, set JAVA_HOME to Temurin 25."
+            )
+        build_data["tag"] = f"py3-none-{platform}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

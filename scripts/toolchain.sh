@@ -1,9 +1,13 @@
 # shellcheck shell=bash
 # Finds the tools that the build needs, and fetches the missing ones where it can.
-# shellcheck disable=SC2154  # The caller sets $root to the checkout.
+# shellcheck disable=SC2154,SC2034  # The caller sets $root to the checkout, and reads the variables.
 # Sourced by ./batchbus, ./mvnw and ./test. Everything fetched goes into $cache.
 
 cache=${BATCHBUS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/batchbus}
+# The processor to build for: x86_64 or aarch64.
+arch=${BATCHBUS_ARCH:-$HOSTTYPE}
+# Some distributions' compilers assume a recent processor or loader unless they are told otherwise.
+portable=("-march=$([[ $arch == x86_64 ]] && echo x86-64 || echo armv8-a)" "-Wl,-z,nopack-relative-relocs")
 
 die() {
   echo "error: $*" >&2
@@ -111,8 +115,9 @@ require_maven() {
 
 # Exports CC. The build compiles the few lines of C that keep a bad image from ending the JVM.
 find_cc() {
-  local candidate
-  for candidate in "${CC:-}" cc gcc clang "$cache/cc/bin/gcc"; do
+  local candidate candidates=("${CC:-}" cc gcc clang "$cache/cc/bin/gcc")
+  [[ $arch == "$HOSTTYPE" ]] || candidates=("$arch-linux-gnu-gcc")
+  for candidate in "${candidates[@]}"; do
     if command -v "$candidate" >/dev/null && "$candidate" -E -include setjmp.h - </dev/null >/dev/null 2>&1; then
       export CC=$candidate
       return
@@ -126,8 +131,35 @@ fetch_cc() {
 }
 
 require_cc() {
+  [[ $arch == "$HOSTTYPE" ]] || find_cc ||
+    die "building for $arch needs $arch-linux-gnu-gcc. Install it (gcc-${arch/_/-}-linux-gnu on Debian and Ubuntu)."
   find_cc || { locked "$cache/fetch.lock" fetch_cc && find_cc; } ||
     die "no C compiler was found or could be fetched. Install gcc and the C headers (build-essential on Debian and Ubuntu)."
+}
+
+# Sets $python to a Python that has pip.
+find_pip() {
+  for python in "${BATCHBUS_PYTHON:-}" python3 python "$cache/pip/bin/python"; do
+    "$python" -c 'import pip, sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null && return
+  done
+  return 1
+}
+
+fetch_codecs() {
+  [[ -d $codecs ]] && return
+  find_pip || { from_conda "$cache/pip" pip && find_pip; } ||
+    die "the image codecs are fetched with pip, and no Python 3.8 or later with pip was found. Install one (python3-pip)."
+  echo "batchbus: fetching the image codecs with pip into $codecs" >&2
+  rm -rf "$codecs.part"
+  "$python" -m pip download --quiet --disable-pip-version-check --require-hashes --requirement "$1" --dest "$codecs.part" \
+    --no-deps --only-binary :all: --platform "manylinux_2_28_$arch" --python-version 3.12 --implementation cp --abi cp312 >&2 &&
+    "$python" -m zipfile --extract "$codecs.part"/*.whl "$codecs.part" && mv "$codecs.part" "$codecs"
+}
+
+# require_codecs PINS: sets $codecs to a folder with the files of the wheel that PINS names.
+require_codecs() {
+  codecs=$cache/codecs/$arch-$(sha256sum <"$1" | head --bytes 16)
+  locked "$cache/fetch.lock" fetch_codecs "$1" || die "the image codecs could not be fetched. The reason is above."
 }
 
 # Exports MINIO, the S3 server of the tests.
@@ -159,7 +191,7 @@ rebuild() {
   rm -rf "${root:?}/$1"/target/{lib,dependency,*.jar}
   "$root/mvnw" --batch-mode --file "$root/pom.xml" --projects "$1" --also-make -Dmaven.test.skip package \
     >"$log" 2>&1 </dev/null || {
-    grep --max-count 15 ERROR "$log" >&2
+    grep --max-count 15 --extended-regexp 'ERROR|^error:' "$log" >&2
     die "the build failed. Its whole log is in $log"
   }
   mv "$root/$1/target/dependency" "$root/$1/target/lib"

@@ -1,6 +1,7 @@
 """Every format gives the right pixels, and every bad file a skip that names it."""
 
 import io
+import itertools
 import random
 import struct
 import warnings
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 from torchvision import transforms
 
 import batchbus
@@ -89,7 +90,7 @@ def variants(side):
         yield f"16-bit.{suffix}", encoded(deep, suffix)
     for suffix in ("png", "gif"):
         yield f"see-through.{suffix}", encoded(rgb.convert("P"), suffix, transparency=140)
-    for compression in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"):
+    for compression in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg", "lzma", "zstd"):
         yield f"{compression}.tif", encoded(rgb, "TIFF", compression=compression)
     yield "fax.tif", encoded(rgb.convert("1"), "TIFF", compression="group4")
     yield "big.tif", encoded(rgb, "TIFF", big_tiff=True)
@@ -117,6 +118,38 @@ def test_every_kind_of_file_gives_the_pixels_that_pillow_gives(decoded, tmp_path
     }
     # Inks may round the other way.
     assert {name: error for name, error in errors.items() if error > ("CMYK" in name)} == {}
+
+
+def webp_tiff(picture, across, down, *, tiled):
+    """Pillow cannot write it. Tiles are all of one size, and the last strip is shorter."""
+    parts = []
+    for top, left in itertools.product(range(0, SIDE, down), range(0, SIDE, across)):
+        bottom = top + down if tiled else min(top + down, SIDE)
+        part = picture.crop((left, top, left + across, bottom))
+        parts.append(encoded(part, "WEBP", lossless=True))
+    sizes = [len(part) for part in parts]
+    starts = list(itertools.accumulate(sizes, initial=8))
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags.update({256: SIDE, 257: SIDE, 258: (8, 8, 8), 259: 50001, 262: 2, 277: 3})
+    if tiled:
+        tags.update({322: across, 323: down, 324: starts[:-1], 325: sizes})
+        return b"II*\0" + struct.pack("<I", starts[-1]) + b"".join(parts) + tags.tobytes(starts[-1])
+    # Pillow takes the places of strips as counted from the end of the tags.
+    tags.update({273: [start - 8 for start in starts[:-1]], 278: down, 279: sizes})
+    return b"II*\0\x08\0\0\0" + tags.tobytes(8) + b"".join(parts)
+
+
+def test_tiffs_of_webp_strips_and_tiles_give_their_pixels(decoded, tmp_path):
+    picture = Image.fromarray(scene(SIDE, SIDE))
+    strips = webp_tiff(picture, SIDE, 48, tiled=False)
+    files = {
+        "strips.tif": strips,
+        "tiles.tif": webp_tiff(picture, 48, 32, tiled=True),
+        "cut.tif": strips[:-20],
+    }
+    images = decoded(write_all(files.items(), tmp_path / "images"))
+    errors = {name: difference(image, picture).max() for name, image in images.items()}
+    assert errors == {"strips.tif": 0, "tiles.tif": 0}
 
 
 @pytest.mark.parametrize("kind", ["png", "exif", "jpeg", "webp", "gif", "tiff", "bmp"])

@@ -1,10 +1,12 @@
 #include "request.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include <tiffio.h>
+#include <webp/decode.h>
 
-enum { MAX_EXTRA_SAMPLES = 8, MAX_ALLOCATION_BYTES = 2000000000, ERROR_BYTES = 1024 };
+enum { MAX_EXTRA_SAMPLES = 8, MAX_ALLOCATION_BYTES = 2000000000, ERROR_BYTES = 1024, MAX_WEBP_SIDE = 16383 };
 
 struct input {
   struct request *request;
@@ -62,19 +64,52 @@ static void keep_colours(TIFF *tiff) {
   }
 }
 
+/* This build of libtiff lacks WebP, where each strip or tile is a whole WebP file. */
+static int read_webp_parts(TIFF *tiff, struct request *request) {
+  uint32_t width = request->image_width, height = request->image_height, across = width, down = height;
+  if (TIFFIsTiled(tiff)) {
+    TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &across);
+    TIFFGetField(tiff, TIFFTAG_TILELENGTH, &down);
+  } else {
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_ROWSPERSTRIP, &down);
+    down = down < height ? down : height;
+  }
+  int fits = across > 0 && across <= MAX_WEBP_SIDE && down > 0 && down <= MAX_WEBP_SIDE;
+  size_t row_bytes = (size_t)across * 4;
+  uint8_t *part = fits ? malloc(row_bytes * down) : NULL;
+  int decoded = part != NULL;
+  for (uint32_t top = 0, index = 0; decoded && top < height; top += down) {
+    for (uint32_t left = 0; decoded && left < width; left += across, index++) {
+      uint64_t at = TIFFGetStrileOffset(tiff, index), bytes = TIFFGetStrileByteCount(tiff, index);
+      int columns = width - left < across ? width - left : across, rows = height - top < down ? height - top : down;
+      int stored_columns, stored_rows;
+      decoded = at <= request->file_bytes && bytes <= request->file_bytes - at &&
+                WebPGetInfo(request->file + at, bytes, &stored_columns, &stored_rows) &&
+                stored_columns == (int)across && stored_rows >= rows &&
+                WebPDecodeRGBAInto(request->file + at, bytes, part, row_bytes * down, row_bytes) != NULL;
+      for (int y = 0; decoded && y < rows; y++) {
+        memcpy(request->pixels + ((size_t)(top + y) * width + left) * 4, part + y * row_bytes, (size_t)columns * 4);
+      }
+    }
+  }
+  free(part);
+  return decoded || refuse(request, "its WebP data is damaged");
+}
+
 static int decode(TIFF *tiff, struct request *request) {
   uint32_t width = 0, height = 0;
-  uint16_t orientation, format;
+  uint16_t orientation, format, compression;
   request->message[0] = '\0'; /* Errors in tags that libtiff got past do not touch the pixels. */
   TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &width);
   TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &height);
   TIFFGetFieldDefaulted(tiff, TIFFTAG_ORIENTATION, &orientation);
   TIFFGetFieldDefaulted(tiff, TIFFTAG_SAMPLEFORMAT, &format);
+  TIFFGetFieldDefaulted(tiff, TIFFTAG_COMPRESSION, &compression);
   if (format != SAMPLEFORMAT_UINT) {
     return refuse(request, "its samples are signed or floating-point numbers");
   }
   char error[ERROR_BYTES];
-  if (!TIFFRGBAImageOK(tiff, error)) {
+  if (compression != COMPRESSION_WEBP && !TIFFRGBAImageOK(tiff, error)) {
     return refuse(request, error);
   }
   request->image_width = width;
@@ -86,9 +121,12 @@ static int decode(TIFF *tiff, struct request *request) {
     TIFFGetFieldDefaulted(tiff, TIFFTAG_PLANARCONFIG, &planar);
     uint64_t part = TIFFIsTiled(tiff) ? TIFFTileSize64(tiff) : TIFFStripSize64(tiff);
     part = part < MAX_ALLOCATION_BYTES ? part : MAX_ALLOCATION_BYTES;
-    request->library_bytes = part * (planar == PLANARCONFIG_SEPARATE ? 4 : 1) +
+    request->library_bytes = part * (planar == PLANARCONFIG_SEPARATE || compression == COMPRESSION_WEBP ? 4 : 1) +
                              (part < request->file_bytes ? part : request->file_bytes);
     return 1;
+  }
+  if (compression == COMPRESSION_WEBP) {
+    return read_webp_parts(tiff, request);
   }
   keep_colours(tiff);
   /* Asking for the file's own orientation gives the rows as they are stored. */

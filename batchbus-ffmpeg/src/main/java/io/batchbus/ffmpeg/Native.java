@@ -1,6 +1,7 @@
 package io.batchbus.ffmpeg;
 
 import io.batchbus.BatchbusException;
+import io.batchbus.os.linux.BundledLibraries;
 import io.batchbus.os.linux.Platform;
 import io.batchbus.os.linux.PrivateFolder;
 import io.batchbus.source.BadSampleException;
@@ -21,10 +22,15 @@ final class Native {
   private static final int MESSAGE_BYTES = 128;
   private static final String FOLDER_PROPERTY = "org.bytedeco.javacpp.cachedir";
 
+  private static boolean isLoaded;
+
   private Native() {}
 
   /** Leaves out avdevice, which needs libraries for sound cards and screens. */
   static synchronized void load() {
+    if (isLoaded) {
+      return;
+    }
     // JavaCPP would take the stream's shared memory for a leak of its own.
     System.getProperties().putIfAbsent("org.bytedeco.javacpp.maxPhysicalBytes", "0");
     if (System.getProperty(FOLDER_PROPERTY) == null) { // JavaCPP would unpack into the home folder.
@@ -37,14 +43,16 @@ final class Native {
               .toString());
     }
     try {
+      new BundledLibraries(Native.class).load("libshim.so");
       Stream.of(avformat.class, swresample.class, swscale.class).forEach(Loader::load);
-    } catch (LinkageError e) {
+    } catch (LinkageError | IllegalArgumentException e) {
       throw new BatchbusException(
-          "cannot load FFmpeg (%s). It needs glibc 2.35, libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
+          "cannot load FFmpeg (%s). It needs glibc 2.28, libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
               .formatted(Printable.of(e)),
           e);
     }
     avutil.av_log_set_level(avutil.AV_LOG_QUIET);
+    isLoaded = true;
   }
 
   static MemorySegment memory(Pointer pointer, long bytes) {

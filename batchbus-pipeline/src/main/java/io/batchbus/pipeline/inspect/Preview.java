@@ -5,7 +5,6 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.batchbus.BatchbusException;
 import io.batchbus.pipeline.image.AnnotationFields;
-import io.batchbus.pipeline.image.decode.TextRenderer;
 import io.batchbus.pipeline.sample.Output;
 import io.batchbus.pipeline.sample.TensorElements;
 import io.batchbus.pipeline.source.CatalogSource;
@@ -22,7 +21,6 @@ import java.awt.image.DataBufferInt;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.BitSet;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -40,8 +38,8 @@ public final class Preview {
   private static final int SHEET_WIDTH = 1500;
   private static final int DRAWS = 3;
   private static final int MAX_TILES = 8;
-  private static final int SHRINK = 3;
-  private static final int LINE = TextRenderer.HEIGHT / SHRINK;
+  private static final int LINE = TextRenderer.HEIGHT;
+  private static final int GREY = 0x606060;
   private static final int WHITE = 0xffffff;
 
   private record CaptionedTiles(List<BufferedImage> tiles, String title, String name) {}
@@ -173,8 +171,8 @@ public final class Preview {
             entry.tiles.get(tile),
             place.getSubimage(tile * (tileWidth + GAP), 0, tileWidth, tileHeight));
       }
-      write(entry.title, place.getSubimage(0, tileHeight, width, LINE), 0);
-      write(entry.name, place.getSubimage(0, tileHeight + LINE, width, LINE), 96);
+      textRenderer.draw(entry.title, place.getSubimage(0, tileHeight, width, LINE), 0);
+      textRenderer.draw(entry.name, place.getSubimage(0, tileHeight + LINE, width, LINE), GREY);
     }
     return sheet;
   }
@@ -206,19 +204,5 @@ public final class Preview {
               << shift;
     }
     return mean;
-  }
-
-  private void write(String text, BufferedImage place, int grey) {
-    int width = place.getWidth() * SHRINK;
-    BitSet ink = textRenderer.draw(text, width);
-    for (int y = 0; y < LINE; y++) {
-      for (int x = 0; x < place.getWidth(); x++) {
-        int inked = 0;
-        for (int at = 0; at < SHRINK * SHRINK; at++) {
-          inked += ink.get((y * SHRINK + at / SHRINK) * width + x * SHRINK + at % SHRINK) ? 1 : 0;
-        }
-        place.setRGB(x, y, 0x010101 * (255 - (255 - grey) * inked / (SHRINK * SHRINK)));
-      }
-    }
   }
 }
