@@ -9,5 +9,5 @@ require_linux
 require_jdk
 require_maven
 require_cc
-[[ $arch == "$HOSTTYPE" ]] || set -- "-Dos.arch=${arch/x86_64/amd64}" "$@"
+[[ $arch == "$HOSTTYPE" ]] || export MAVEN_OPTS="${MAVEN_OPTS:-} -Dos.arch=${arch/x86_64/amd64}"
 exec "$maven" "$@"

@@ -9,11 +9,25 @@
   <name>Batchbus</name>
   <description>Prepares each training batch once, for every training job on the machine.</description>
 
+  <url>${project.address}</url>
+
   <licenses>
     <license>
       <name>Apache-2.0</name>
+      <url>https://www.apache.org/licenses/LICENSE-2.0.txt</url>
     </license>
   </licenses>
+
+  <developers>
+    <developer>
+      <name>The Batchbus contributors</name>
+    </developer>
+  </developers>
+
+  <scm>
+    <url>${project.address}</url>
+    <connection>scm:git:${project.address}</connection>
+  </scm>
 
   <modules>
     <module>batchbus-core</module>
@@ -40,11 +54,16 @@
     <!-- How the Maven artifacts that hold native libraries name this platform. -->
     <bytedeco.platform>linux-x86_64</bytedeco.platform>
     <djl.platform>linux-x86_64</djl.platform>
+    <bundled.licenses>LICENSE</bundled.licenses>
     <test.jvm.modules/>
     <!-- Most modules' tests end before the optimising compiler has repaid its work. -->
     <test.jvm.compiler>-XX:TieredStopAtLevel=1</test.jvm.compiler>
     <!-- "install" adds jars of the sources and the Javadoc. "package" and the checks do not. -->
     <publishing.phase>verify</publishing.phase>
+    <!-- Maven Central wants a jar of Javadoc also from a module that has no public API. -->
+    <no-javadoc.phase>${publishing.phase}</no-javadoc.phase>
+    <!-- scripts/release sets it. -->
+    <project.address/>
     <public.packages>io.batchbus,io.batchbus.reader,io.batchbus.producer,io.batchbus.serve,io.batchbus.djl</public.packages>
   </properties>
 
@@ -129,6 +148,19 @@
   </dependencies>
 
   <build>
+    <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+      </resource>
+      <resource>
+        <directory>${maven.multiModuleProjectDirectory}</directory>
+        <includes>
+          <include>LICENSE</include>
+          <include>${bundled.licenses}</include>
+        </includes>
+        <targetPath>META-INF</targetPath>
+      </resource>
+    </resources>
     <pluginManagement>
       <plugins>
         <plugin>
@@ -178,6 +210,19 @@
               </manifest>
             </archive>
           </configuration>
+          <executions>
+            <execution>
+              <id>no-javadoc</id>
+              <phase>${no-javadoc.phase}</phase>
+              <goals>
+                <goal>jar</goal>
+              </goals>
+              <configuration>
+                <classifier>javadoc</classifier>
+                <classesDirectory>${maven.multiModuleProjectDirectory}/config/no-javadoc</classesDirectory>
+              </configuration>
+            </execution>
+          </executions>
         </plugin>
         <plugin>
           <artifactId>maven-javadoc-plugin</artifactId>
@@ -204,6 +249,10 @@
               </configuration>
             </execution>
           </executions>
+        </plugin>
+        <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.2.0</version>
         </plugin>
         <plugin>
           <artifactId>maven-install-plugin</artifactId>
@@ -263,6 +312,10 @@
             </goals>
             <configuration>
               <flattenMode>resolveCiFriendliesOnly</flattenMode>
+              <pomElements>
+                <url>interpolate</url>
+                <scm>interpolate</scm>
+              </pomElements>
               <updatePomFile>true</updatePomFile>
               <outputDirectory>${project.build.directory}</outputDirectory>
             </configuration>

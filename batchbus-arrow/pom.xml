@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-arrow</artifactId>
+  <name>batchbus-arrow</name>
   <description>Sources in Arrow files.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-cli</artifactId>
+  <name>batchbus-cli</name>
   <description>The batchbus command.</description>
 
   <dependencies>

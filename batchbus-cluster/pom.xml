@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-cluster</artifactId>
+  <name>batchbus-cluster</name>
   <description>Peers and remote workers, through gRPC.</description>
 
   <properties>

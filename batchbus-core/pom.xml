@@ -9,9 +9,11 @@
   </parent>
 
   <artifactId>batchbus-core</artifactId>
+  <name>batchbus-core</name>
   <description>Protocol, shared memory, planner, server and the Java reader.</description>
 
   <properties>
+    <no-javadoc.phase>none</no-javadoc.phase>
     <!-- The planner's simulations run long enough for the optimising compiler. -->
     <test.jvm.compiler/>
   </properties>

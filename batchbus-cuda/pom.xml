@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-cuda</artifactId>
+  <name>batchbus-cuda</name>
   <description>Pools on NVIDIA GPUs, through the driver alone.</description>
 
   <dependencies>

@@ -9,7 +9,12 @@
   </parent>
 
   <artifactId>batchbus-djl</artifactId>
+  <name>batchbus-djl</name>
   <description>A Batchbus stream as a DJL dataset.</description>
+
+  <properties>
+    <no-javadoc.phase>none</no-javadoc.phase>
+  </properties>
 
   <dependencies>
     <dependency>

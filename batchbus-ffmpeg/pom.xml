@@ -9,10 +9,12 @@
   </parent>
 
   <artifactId>batchbus-ffmpeg</artifactId>
+  <name>batchbus-ffmpeg</name>
   <description>Decodes audio and video.</description>
 
   <properties>
     <ffmpeg.version>8.0.1-1.5.13</ffmpeg.version>
+    <bundled.licenses>licenses/**</bundled.licenses>
     <unpacked>${project.build.directory}/unpacked</unpacked>
   </properties>
 

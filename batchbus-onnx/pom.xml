@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-onnx</artifactId>
+  <name>batchbus-onnx</name>
   <description>Runs frozen ONNX models as steps of a recipe.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-parquet</artifactId>
+  <name>batchbus-parquet</name>
   <description>Sources in Parquet files.</description>
 
   <dependencies>

@@ -9,9 +9,11 @@
   </parent>
 
   <artifactId>batchbus-pipeline</artifactId>
+  <name>batchbus-pipeline</name>
   <description>Sources, storage, caches, decoders and transforms.</description>
 
   <properties>
+    <no-javadoc.phase>none</no-javadoc.phase>
     <test.jvm.modules>--add-modules jdk.incubator.vector -Djava.awt.headless=true</test.jvm.modules>
     <!-- The Vector API needs the optimising compiler. -->
     <test.jvm.compiler/>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>batchbus-s3</artifactId>
+  <name>batchbus-s3</name>
   <description>Sources in S3 buckets, through the AWS SDK.</description>
 
   <properties>

@@ -78,6 +78,7 @@ def _read(name: str, content: bytes) -> _Library:
         if isinstance(section, DynamicSection):
             for tag in section.iter_tags("DT_NEEDED"):
                 needs.setdefault(tag.needed, [])
+            name = next((tag.soname for tag in section.iter_tags("DT_SONAME")), name)
         elif isinstance(section, GNUVerNeedSection):
             for library, versions in section.iter_versions():
                 needs[library.name] = [version.name for version in versions]

@@ -7,7 +7,8 @@ cache=${BATCHBUS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/batchbus}
 # The processor to build for: x86_64 or aarch64.
 arch=${BATCHBUS_ARCH:-$HOSTTYPE}
 # Some distributions' compilers assume a recent processor or loader unless they are told otherwise.
-portable=("-march=$([[ $arch == x86_64 ]] && echo x86-64 || echo armv8-a)" "-Wl,-z,nopack-relative-relocs")
+portable=(-march=armv8-a)
+[[ $arch != x86_64 ]] || portable=(-march=x86-64 "-Wl,-z,nopack-relative-relocs")
 
 die() {
   echo "error: $*" >&2
@@ -27,13 +28,13 @@ locked() {
   (flock 9 && "$@" 9>&-) 9>"$lock"
 }
 
-# from_conda FOLDER PACKAGE: installs a conda-forge package, if a conda client is at hand.
+# from_conda FOLDER PACKAGE...: installs conda-forge packages, if a conda client is at hand.
 from_conda() {
   local client
   for client in micromamba mamba conda; do
     command -v "$client" >/dev/null || continue
     echo "batchbus: fetching $2 with $client into $1" >&2
-    "$client" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2" \
+    "$client" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" \
       >>"$cache/fetch.log" 2>&1 && return
     rm -rf "$1"
   done
@@ -132,7 +133,7 @@ fetch_cc() {
 
 require_cc() {
   [[ $arch == "$HOSTTYPE" ]] || find_cc ||
-    die "building for $arch needs $arch-linux-gnu-gcc. Install it (gcc-${arch/_/-}-linux-gnu on Debian and Ubuntu)."
+    die "building for $arch needs $arch-linux-gnu-gcc and its C headers (on Debian and Ubuntu, gcc-${arch/_/-}-linux-gnu and what it recommends)."
   find_cc || { locked "$cache/fetch.lock" fetch_cc && find_cc; } ||
     die "no C compiler was found or could be fetched. Install gcc and the C headers (build-essential on Debian and Ubuntu)."
 }
@@ -171,6 +172,15 @@ fetch_minio() {
   find_minio || from_conda "$cache/minio" minio-server
 }
 
+# Sets $actionlint, the linter of GitHub's workflows.
+find_actionlint() {
+  actionlint=$(command -v "$cache/actionlint/bin/actionlint" || command -v actionlint)
+}
+
+fetch_actionlint() {
+  find_actionlint || from_conda "$cache/actionlint" actionlint
+}
+
 # build MODULE_FOLDER: packages the module into its target/lib, if any source is newer than that.
 build() {
   is_built "$1" || locked "$root/target/build.lock" rebuild "$1"
@@ -178,7 +188,7 @@ build() {
 
 is_built() {
   local stamp=$root/$1/target/lib/built
-  [[ -e $stamp && -z $(find "$root/pom.xml" "$root"/{batchbus-*,"$1"}/{pom.xml,src/main} -newer "$stamp" -print -quit) ]]
+  [[ -e $stamp && $(<"$stamp") == "$arch" && -z $(find "$root/pom.xml" "$root"/{batchbus-*,"$1"}/{pom.xml,src/main} -newer "$stamp" -print -quit) ]]
 }
 
 rebuild() {
@@ -196,5 +206,5 @@ rebuild() {
   }
   mv "$root/$1/target/dependency" "$root/$1/target/lib"
   cp "$root/$1"/target/*.jar "$root/$1/target/lib/"
-  touch "$root/$1/target/lib/built"
+  echo "$arch" >"$root/$1/target/lib/built"
 }

@@ -18,7 +18,7 @@ from batchbus._protocol import queries, requests
 
 ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "batchbus"
-DEADLINE_S = 40
+DEADLINE_S = int(os.environ.get("BATCHBUS_TEST_DEADLINE_S", 40))  # Emulation needs more.
 ALL = 10**6
 # "real" or "fake" moves the whole conformance suite onto that kind of GPU.
 TEST_GPU = os.environ.get("BATCHBUS_TEST_GPU")
@@ -104,7 +104,7 @@ class Script(Child):
         command = [sys.executable, *launcher, path, *arguments]
         super().__init__(command, log, stdin=subprocess.DEVNULL, env=os.environ | (env or {}))
 
-    def result(self, deadline_s=100):
+    def result(self, deadline_s=2.5 * DEADLINE_S):
         assert self.process.wait(deadline_s) == 0, self.output
         return json.loads(self.output.splitlines()[-1])
 

@@ -20,6 +20,7 @@ import soundfile
 from processes import ROOT, eventually
 from recipes import write_model
 from sources import png
+from wheels import require_an_honest_tag, require_licences
 
 VERSION = re.search("<revision>(.*)</revision>", (ROOT / "pom.xml").read_text())[1]
 
@@ -68,7 +69,9 @@ def test_the_wheel_of_a_fresh_clone_runs_the_main_job(swatches, sockets, tmp_pat
     for words in "init", "add --all", "commit --no-gpg-sign --no-verify --message=all":
         subprocess.run([*git, *words.split()], check=True, capture_output=True, timeout=60)
     pip("wheel", "--no-build-isolation", "--wheel-dir", tmp_path, f"git+{checkout.as_uri()}")
-    (wheel,) = tmp_path.glob(f"batchbus-{VERSION}-py3-none-manylinux_2_34_*.whl")
+    (wheel,) = tmp_path.glob(f"batchbus-{VERSION}-py3-none-*linux*.whl")
+    require_an_honest_tag(wheel, tmp_path / "library")
+    require_licences(wheel)
     home = tmp_path / "an environment"
     venv.create(home, symlinks=True)
     pip("install", "--ignore-installed", "--prefix", home, wheel)

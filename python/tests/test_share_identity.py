@@ -10,6 +10,7 @@ import sys
 import threading
 import types
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -288,3 +289,23 @@ def test_a_setting_in_an_installed_package_counts(tmp_path, monkeypatch):
         assert next(iter(loader))[0, 1] == 2
     finally:
         del sys.modules["ours"], sys.modules["ours.config"]
+
+
+def test_packages_installed_into_a_folder_on_the_path_are_libraries(script, tmp_path):
+    """Clusters keep PyTorch in such folders. Taken for the user's code, it is too much to compare."""
+    folder = tmp_path / "packages"
+    folder.mkdir()
+    for part in Path(torch.__file__).parents[1].glob("torch*"):
+        (folder / part.name).symlink_to(part)
+    (folder / "mine.py").write_text("SCALE = 1\ndef collate(rows): return [SCALE * sum(rows)]")
+    job = f"""
+        import sys
+        sys.path.insert(0, {str(folder)!r})
+        import batchbus, mine, torch.utils.data as data
+        assert data.__file__.startswith(sys.path[0])
+        loader = batchbus.share(data.DataLoader(range(4), 4, True, collate_fn=mine.collate))
+        first = list(loader)
+        mine.SCALE = 2
+        print([*first, *loader, int(loader.stats()["prepared"] > 0)])
+    """
+    assert script(job).result() == [[6], [12], 1]

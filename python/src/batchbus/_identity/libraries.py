@@ -1,7 +1,9 @@
 """Identifies the code of installed libraries by its file and version, and not by its bytecode."""
 
 import contextlib
+import csv
 import functools
+import glob
 import hashlib
 import os
 import sys
@@ -81,7 +83,24 @@ def is_installed(module: object) -> bool:
 
 
 def is_installed_path(path: str = "", *_: str) -> bool:
+    return _is_in_an_environment(path) or any(
+        path.startswith(folder + os.sep) and path in _installed_files(folder)
+        for folder in map(os.path.abspath, sys.path)
+    )
+
+
+def _is_in_an_environment(path: str) -> bool:
     return path.startswith(_STANDARD) or "/site-packages/" in path or "/dist-packages/" in path
+
+
+@functools.cache
+def _installed_files(folder: str) -> set[str]:
+    """Return what `pip install --target` has put there. The user's files may lie beside them."""
+    files: set[str] = set()
+    for record in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "RECORD")):
+        with contextlib.suppress(OSError), open(record, encoding="utf-8", newline="") as rows:
+            files.update(os.path.join(folder, row[0]) for row in csv.reader(rows) if row)
+    return files
 
 
 def release(module: str) -> str:
