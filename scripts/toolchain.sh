@@ -70,7 +70,7 @@ find_jdk() {
   on_path=$(command -v javac) && on_path=$(readlink -f "$on_path")
   local IFS=:
   # shellcheck disable=SC2086  # BATCHBUS_JDK_PATH is a list of patterns.
-  for home in "${JAVA_HOME:-}" "${on_path%/bin/javac}" "$cache/jdk" "$cache/jdk/lib/jvm" \
+  for home in "${JAVA_HOME:-}" "${on_path%/bin/javac}" "$cache/jdk/lib/jvm" "$cache/jdk" \
     ${BATCHBUS_JDK_PATH-/usr/lib/jvm/*:/usr/lib64/jvm/*:/usr/java/*:/opt/java/*:/opt/*jdk*:$HOME/.sdkman/candidates/java/*:$HOME/.jdks/*}; do
     if [[ -x $home/bin/javac && -r $home/release && $(<"$home/release") =~ JAVA_VERSION=\"25[.\"] ]]; then
       export JAVA_HOME=$home
