@@ -47,13 +47,14 @@ def _jpegs() -> Iterator[bytes]:
         yield bytes(file)
 
 
-def _tiled_tiff(planar: int) -> bytes:
+def _tiled_tiff(tile: bytes, compression: int = 1, planar: int = 1) -> bytes:
     """Pillow writes neither tiles nor planes. All of this file's tiles are the same bytes."""
-    tags = {256: 13, 257: 9, 258: 8, 259: 1, 262: 2, 277: 3, 284: planar, 322: 16, 323: 16}
+    tags = {256: 13, 257: 9, 258: 8, 259: compression, 262: 2, 277: 3}
+    tags |= {284: planar, 322: 16, 323: 16}
     entries = [struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items()]
     entries += [struct.pack("<HHI4B", 324, 1, 3, 8, 8, 8, 0)]
-    entries += [struct.pack("<HHII", 325, 3, 1, 768)]
-    header = b"II*\0" + struct.pack("<I", 8 + 768) + bytes(range(256)) * 3
+    entries += [struct.pack("<HHII", 325, 3, 1, len(tile))]
+    header = b"II*\0" + struct.pack("<I", 8 + len(tile)) + tile
     return header + struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4)
 
 
@@ -68,7 +69,9 @@ def guards() -> Iterator[bytes]:
     for compression in ("group3", "group4"):
         yield _saved(_picture("1"), "TIFF", compression=compression)
     yield _saved(_picture("L", 13, 9), "TIFF", big_tiff=True)
-    yield from map(_tiled_tiff, (1, 2))
+    for planar in (1, 2):
+        yield _tiled_tiff(bytes(range(256)) * 3, planar=planar)
+    yield _tiled_tiff(_saved(_picture("RGB", 16, 16), "WEBP"), compression=50001)
     for lossless in (False, True):
         yield _saved(_picture("RGBA", 20, 24), "WEBP", lossless=lossless)
 

@@ -17,7 +17,12 @@ _ARCHITECTURES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 # What every manylinux_2_28 system has, by auditwheel's policy.
 _OLDEST_GLIBC = 28
 _SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)|ld-linux-[\w-]+)\.so\.\d")
-_LATEST_VERSIONS = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11), "GCC": (7, 0, 0), "ZLIB": (1, 2, 9)}
+_LATEST_VERSIONS = {
+    "GLIBCXX": (3, 4, 24),
+    "CXXABI": (1, 3, 11),
+    "GCC": (7, 0, 0),
+    "ZLIB": (1, 2, 9),
+}
 
 
 @dataclass(frozen=True)
@@ -76,11 +81,14 @@ def _read(name: str, content: bytes) -> _Library:
     needs: dict[str, list[str]] = {}
     for section in elf.iter_sections():
         if isinstance(section, DynamicSection):
-            for tag in section.iter_tags("DT_NEEDED"):
-                needs.setdefault(tag.needed, [])
-            name = next((tag.soname for tag in section.iter_tags("DT_SONAME")), name)
+            needs = {needed: [] for needed in _names(section, "needed")} | needs
+            name = next(_names(section, "soname"), name)
         elif isinstance(section, GNUVerNeedSection):
             for library, versions in section.iter_versions():
-                needs[library.name] = [version.name for version in versions]
+                needs[str(library.name)] = [version.name for version in versions]
     machine = elf.header["e_machine"]
     return _Library(name, _ARCHITECTURES.get(machine, machine), needs)
+
+
+def _names(section: DynamicSection, kind: str) -> Iterator[str]:
+    return (getattr(tag, kind) for tag in section.iter_tags(f"DT_{kind.upper()}"))

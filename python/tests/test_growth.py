@@ -115,6 +115,17 @@ def test_a_manifest_that_loses_or_changes_rows_is_an_error(tmp_path, text, words
     assert len(rows_of(load(tmp_path / "all.csv", rescan=False))) == text.count("\n")
 
 
+def test_a_new_row_may_not_change_what_earlier_numbers_mean(tmp_path):
+    add(tmp_path, 0, 1, 2)
+    (tmp_path / "all.csv").write_text("path;n\n000.png;1.200\n")
+    loader = load(tmp_path / "all.csv", "n")
+    append(tmp_path / "all.csv", "001.png;2.500\n")
+    assert rows_of(loader) == [(0, 1.2), (1, 2.5)]
+    append(tmp_path / "all.csv", "002.png;1.200,5\n")
+    with pytest.raises(batchbus.StreamFailed, match=r"1\.2 as the n of sample 0, .* as 1200\.0"):
+        rows_of(loader)
+
+
 def write_shard(path, numbers, name):
     if path.suffix == ".parquet":
         columns = {"image": [*map(png, numbers)], "label": [name] * len(numbers)}

@@ -292,7 +292,7 @@ def test_a_setting_in_an_installed_package_counts(tmp_path, monkeypatch):
 
 
 def test_packages_installed_into_a_folder_on_the_path_are_libraries(script, tmp_path):
-    """Clusters keep PyTorch in such folders. Taken for the user's code, it is too much to compare."""
+    """Clusters keep PyTorch in such folders. As the user's code, it is too much to compare."""
     folder = tmp_path / "packages"
     folder.mkdir()
     for part in Path(torch.__file__).parents[1].glob("torch*"):

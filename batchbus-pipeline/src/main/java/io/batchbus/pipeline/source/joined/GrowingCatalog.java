@@ -1,6 +1,9 @@
 package io.batchbus.pipeline.source.joined;
 
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+
 import io.batchbus.BatchbusException;
+import io.batchbus.ElementType;
 import io.batchbus.pipeline.source.catalog.Annotations;
 import io.batchbus.pipeline.source.catalog.Catalog;
 import io.batchbus.pipeline.source.catalog.Labels;
@@ -12,6 +15,7 @@ import io.batchbus.source.BadSampleException;
 import io.batchbus.source.StoredSample;
 import io.batchbus.text.Printable;
 import io.batchbus.text.Units;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -29,6 +33,7 @@ import java.util.function.Supplier;
 public final class GrowingCatalog extends JoinedCatalog {
   private static final String RECORD = "growth";
   private static final int MIN_BOXES = 1000;
+  private static final double ROUNDING = 1e-6;
 
   /** A writer that starts a file anew has this long before the file counts as shorter. */
   private static final Duration REWRITE_PATIENCE = Duration.ofSeconds(2);
@@ -181,8 +186,40 @@ public final class GrowingCatalog extends JoinedCatalog {
                     UnitedFields.describe(served.field()),
                     own.map(each -> UnitedFields.describe(each.field())).orElse("nothing")));
       }
+      Optional<String> change = changeOfNumber(served, own.orElseThrow());
+      if (change.isPresent()) {
+        return change;
+      }
     }
     return Optional.empty();
+  }
+
+  /** A new cell such as 1.200,5 changes how its column is read, the earlier cells included. */
+  private Optional<String> changeOfNumber(SourceField served, SourceField later) {
+    if (served.field().type() != ElementType.FLOAT64 || !served.field().shape().isEmpty()) {
+      return Optional.empty();
+    }
+    MemorySegment row = MemorySegment.ofArray(new double[1]);
+    for (int sample = 0; sample < record.size(); sample++) {
+      double before = numberOf(served, sample, row);
+      double after = numberOf(later, sample, row);
+      // A program that rewrites the file may round the last digits. A gap may be filled.
+      if (Math.abs(after - before) > ROUNDING * Math.abs(before)) {
+        return Optional.of(
+            "had %s as the %s of sample %d, and now reads as %s"
+                .formatted(before, served.field().name(), sample, after));
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static double numberOf(SourceField field, int sample, MemorySegment row) {
+    try {
+      field.valueWriter().fill(sample, StoredSample.NOTHING, row);
+    } catch (BadSampleException e) {
+      throw new IllegalStateException("a number is part of the listing", e);
+    }
+    return row.get(JAVA_DOUBLE, 0);
   }
 
   @Override
