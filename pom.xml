@@ -9,8 +9,6 @@
   <name>Batchbus</name>
   <description>Prepares each training batch once, for every training job on the machine.</description>
 
-  <url>${project.address}</url>
-
   <licenses>
     <license>
       <name>Apache-2.0</name>
@@ -23,11 +21,6 @@
       <name>The Batchbus contributors</name>
     </developer>
   </developers>
-
-  <scm>
-    <url>${project.address}</url>
-    <connection>scm:git:${project.address}</connection>
-  </scm>
 
   <modules>
     <module>batchbus-core</module>
@@ -62,8 +55,6 @@
     <publishing.phase>verify</publishing.phase>
     <!-- Maven Central wants a jar of Javadoc also from a module that has no public API. -->
     <no-javadoc.phase>${publishing.phase}</no-javadoc.phase>
-    <!-- scripts/release sets it. -->
-    <project.address/>
     <public.packages>io.batchbus,io.batchbus.reader,io.batchbus.producer,io.batchbus.serve,io.batchbus.djl</public.packages>
   </properties>
 
@@ -312,10 +303,6 @@
             </goals>
             <configuration>
               <flattenMode>resolveCiFriendliesOnly</flattenMode>
-              <pomElements>
-                <url>interpolate</url>
-                <scm>interpolate</scm>
-              </pomElements>
               <updatePomFile>true</updatePomFile>
               <outputDirectory>${project.build.directory}</outputDirectory>
             </configuration>
