@@ -152,6 +152,30 @@ def test_tiffs_of_webp_strips_and_tiles_give_their_pixels(decoded, tmp_path):
     assert errors == {"strips.tif": 0, "tiles.tif": 0}
 
 
+def tiled_tiff(pixels, alpha_kind):
+    """Its one tile is wider than the picture."""
+    channels = pixels.shape[2]
+    tile = np.pad(pixels, [(0, 128 - SIDE), (0, 128 - SIDE), (0, 0)]).tobytes()
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags.update({256: SIDE, 257: SIDE, 258: (8,) * channels, 262: channels // 2, 277: channels})
+    tags.update({322: 128, 323: 128, 324: 8, 325: len(tile), 338: alpha_kind})
+    return b"II*\0" + struct.pack("<I", 8 + len(tile)) + tile + tags.tobytes(8 + len(tile))
+
+
+def test_tiled_tiffs_with_alpha_give_the_pixels_that_pillow_gives(decoded, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (SIDE, SIDE, 4), np.uint8)
+    files = {
+        "grey.tif": tiled_tiff(pixels[..., :2], 2),
+        "plain.tif": tiled_tiff(pixels, 2),
+        "premultiplied.tif": tiled_tiff(pixels, 1),
+    }
+    folder = write_all(files.items(), tmp_path / "images")
+    errors = {
+        n: difference(i, as_pillow_reads(folder / n)).max() for n, i in decoded(folder).items()
+    }
+    assert errors == dict.fromkeys(files, 0)
+
+
 @pytest.mark.parametrize("kind", ["png", "exif", "jpeg", "webp", "gif", "tiff", "bmp"])
 def test_real_files_of_every_format_agree_with_pillow(decoded, data, kind):
     folder = data / "formats" / kind

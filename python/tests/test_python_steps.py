@@ -535,3 +535,11 @@ def test_a_recipe_file_cannot_have_python_steps(photos, tmp_path):
     result = cli("serve", photos, "--name=s", "--recipe", tmp_path / "r.toml")
     assert result.returncode == 2
     assert "line 1: only batchbus.load has Python steps" in result.stderr
+
+
+def test_a_deleted_socket_of_the_steps_is_named(swatches, sockets):
+    loader = batchbus.load(swatches.folder, compose(CROP, ImageOps.invert, TENSOR), 4)
+    (socket,) = sockets.glob("*.steps")
+    socket.unlink()
+    with pytest.raises(batchbus.StreamFailed, match=r"was deleted\. Set BATCHBUS_DIR"):
+        list(loader)

@@ -63,6 +63,7 @@ def run(tmp_path, sockets):
 
 def test_everything_runs_without_programs_in_tmp_a_home_or_a_name(run, tmp_path):
     mounts = 'restrict noexec /tmp; restrict ro "$HOME"; mount -t tmpfs none /var/tmp'
+    mounts += "; restrict ro /dev/shm"
     result = run(mounts, sys.executable, "-c", JOB)
     assert result.stdout == "[{'a': 'b'}]\n[(1, 3, 32, 32)]\n[(1, 5)]\n", result.stderr
 
@@ -71,6 +72,12 @@ def test_nothing_is_unpacked_into_the_home_folder(run, tmp_path):
     result = run("restrict noexec /tmp; mount -t tmpfs none /var/tmp", ROOT / "batchbus", "doctor")
     assert "Batchbus can run here" in result.stdout
     assert [*(tmp_path / "home").iterdir()] == []
+
+
+def test_a_full_temporary_folder_is_passed_over(run):
+    mounts = "restrict noexec /tmp; mount -t tmpfs -o size=9m none /var/tmp"
+    result = run(f"{mounts}; mount -t tmpfs none /dev/shm", ROOT / "batchbus", "doctor")
+    assert "Batchbus can run here" in result.stdout
 
 
 def test_without_any_folder_for_programs_the_remedy_is_named(run):

@@ -53,15 +53,65 @@ static int warn(TIFF *tiff, void *data, const char *module, const char *format, 
   return damage ? record(tiff, data, module, format, values) : 1;
 }
 
-/* libtiff multiplies the colours by an alpha channel, unless it believes that this was done. */
-static void keep_colours(TIFF *tiff) {
+/* libtiff multiplies the colours by an alpha channel, unless it believes that this was done. Returns whether it was. */
+static int keep_colours(TIFF *tiff) {
   uint16_t count, *kinds, changed[MAX_EXTRA_SAMPLES];
-  if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0 &&
-      count <= MAX_EXTRA_SAMPLES && kinds[0] == EXTRASAMPLE_UNASSALPHA) {
+  if (!TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) || count == 0) {
+    return 0;
+  }
+  if (count <= MAX_EXTRA_SAMPLES && kinds[0] == EXTRASAMPLE_UNASSALPHA) {
     memcpy(changed, kinds, count * sizeof *kinds);
     changed[0] = EXTRASAMPLE_ASSOCALPHA;
     TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, count, changed);
+    return 0;
   }
+  return kinds[0] == EXTRASAMPLE_ASSOCALPHA;
+}
+
+static void divide_by_alpha(uint8_t *pixel, size_t count) {
+  for (; count > 0; count--, pixel += 4) {
+    for (int channel = 0; channel < 3; channel++) {
+      int value = pixel[3] == 0 ? 0 : pixel[channel] * 255 / pixel[3];
+      pixel[channel] = value < 255 ? value : 255;
+    }
+  }
+}
+
+struct reader {
+  TIFFRGBAImage image;
+  tileContigRoutine put;
+};
+
+/* Where the picture ends inside a tile, libtiff's step to the next row forgets the extra samples of grey and palette pixels. */
+static void put_row_by_row(TIFFRGBAImage *image, uint32_t *target, uint32_t x, uint32_t y, uint32_t width, uint32_t height,
+                           int32_t from_skew, int32_t to_skew, unsigned char *tile) {
+  (void)from_skew;
+  tmsize_t row_bytes = TIFFTileRowSize(image->tif);
+  for (int64_t row = 0; row < height; row++) {
+    ((struct reader *)image)->put(image, target + row * ((int64_t)width + to_skew), x, y + row, width, 1, 0, 0, tile + row * row_bytes);
+  }
+}
+
+static int read_as_stored(TIFF *tiff, struct request *request) {
+  int is_multiplied = keep_colours(tiff);
+  char error[ERROR_BYTES];
+  struct reader reader;
+  TIFFRGBAImage *image = &reader.image;
+  if (!TIFFRGBAImageBegin(image, tiff, 1, error)) {
+    return refuse(request, error);
+  }
+  image->req_orientation = image->orientation;
+  if (TIFFIsTiled(tiff) && image->isContig && image->samplesperpixel > 1 &&
+      (image->photometric <= PHOTOMETRIC_MINISBLACK || image->photometric == PHOTOMETRIC_PALETTE)) {
+    reader.put = image->put.contig;
+    image->put.contig = put_row_by_row;
+  }
+  int decoded = TIFFRGBAImageGet(image, (uint32_t *)request->pixels, image->width, image->height) && request->message[0] == '\0';
+  if (decoded && is_multiplied) {
+    divide_by_alpha(request->pixels, (size_t)image->width * image->height);
+  }
+  TIFFRGBAImageEnd(image);
+  return decoded;
 }
 
 /* This build of libtiff lacks WebP, where each strip or tile is a whole WebP file. */
@@ -125,13 +175,7 @@ static int decode(TIFF *tiff, struct request *request) {
                              (part < request->file_bytes ? part : request->file_bytes);
     return 1;
   }
-  if (compression == COMPRESSION_WEBP) {
-    return read_webp_parts(tiff, request);
-  }
-  keep_colours(tiff);
-  /* Asking for the file's own orientation gives the rows as they are stored. */
-  return TIFFReadRGBAImageOriented(tiff, width, height, (uint32_t *)request->pixels, orientation, 1) &&
-         request->message[0] == '\0';
+  return compression == COMPRESSION_WEBP ? read_webp_parts(tiff, request) : read_as_stored(tiff, request);
 }
 
 /* Reads the first page's size and orientation, and decodes it whole if `pixels` is set. */

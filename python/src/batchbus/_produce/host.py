@@ -7,8 +7,10 @@ import os
 import random
 import secrets
 import signal
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from multiprocessing.heap import Arena
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,7 +54,12 @@ class _HostContext(ProducerContext):
         self._keeps_changes = identity.has_caches and not options.has_fresh_workers
         self._opened = OpenedFileRecorder(options.opened_list, identity.has_caches)
         self.relay: OutputRelay | None = OutputRelay()
-        self.activities = multiprocessing.RawArray(_Activity, workers)
+        self._workers = workers
+        # multiprocessing's own arrays need /dev/shm, which may be read-only.
+        with tempfile.TemporaryFile(dir=options.opened_list.parent) as file:
+            file.write(bytes(workers * ctypes.sizeof(_Activity)))
+            file.flush()
+            self._memory = Arena(file.tell(), os.dup(file.fileno()))
         # The salt makes a generator's numbers depend on the user's seed. A sequential stream has
         # none: there only the pass decides the numbers, so that a job can resume by skipping.
         salts = (0 if options.is_sequential else _draw(each) for each in identity.generators)
@@ -61,6 +68,10 @@ class _HostContext(ProducerContext):
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker has no relay. The host still forwards its standard output."""
         return vars(self) | {"relay": None}
+
+    @property
+    def activities(self) -> "ctypes.Array[_Activity]":
+        return (_Activity * self._workers).from_buffer(self._memory.buffer)
 
     def enter_worker(self, number: int) -> None:
         self._activity = self.activities[number]

@@ -47,7 +47,7 @@ final class Native {
       Stream.of(avformat.class, swresample.class, swscale.class).forEach(Loader::load);
     } catch (LinkageError | IllegalArgumentException e) {
       throw new BatchbusException(
-          "cannot load FFmpeg (%s). It needs glibc 2.28, libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
+          "cannot load FFmpeg (%s). It needs glibc 2.28, libstdc++, and a temporary folder that allows programs and has 100 MB free. Set TMPDIR to one"
               .formatted(Printable.of(e)),
           e);
     }

@@ -55,7 +55,7 @@ public final class OnnxModels implements Models {
         environment = System.getProperty(FOLDER_PROPERTY) == null ? startUnpacked() : start();
       } catch (IOException | OrtException | LinkageError e) {
         throw new BatchbusException(
-            "cannot load ONNX Runtime (%s). It needs libstdc++, and a temporary folder that allows programs. Set TMPDIR to one"
+            "cannot load ONNX Runtime (%s). It needs libstdc++, and a temporary folder that allows programs and has 100 MB free. Set TMPDIR to one"
                 .formatted(Printable.of(e)),
             e);
       }

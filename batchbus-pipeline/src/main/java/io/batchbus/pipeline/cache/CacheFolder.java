@@ -139,7 +139,7 @@ public final class CacheFolder {
     if (!hasWarned.getAndSet(true)) {
       warn.accept(
           Printable.of(
-              "nothing is kept on disk, since %s cannot be written (%s). Choose another --cache-dir"
+              "nothing is kept on disk, since %s cannot be written (%s). Set BATCHBUS_CACHE_DIR, or choose another --cache-dir"
                   .formatted(folder, e.getMessage())));
     }
   }

@@ -8,6 +8,7 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 
@@ -18,6 +19,10 @@ import java.util.concurrent.BlockingQueue;
 public final class PythonHost implements AutoCloseable {
   private static final byte HOLD = 'H';
   private static final byte WORK = 'W';
+  private static final String ENDED =
+      "the process that holds the recipe's Python steps has ended. Call batchbus.load again";
+  private static final String DELETED =
+      "the socket of the recipe's Python steps was deleted. Set BATCHBUS_DIR to a folder that nothing empties, and call batchbus.load again";
   static final int MAX_QUEUED_OUTPUTS = 256;
 
   /** The server gives a stuck sample the stall timeout, and at least this. */
@@ -35,23 +40,23 @@ public final class PythonHost implements AutoCloseable {
     limit =
         (stallTimeout.compareTo(MIN_STUCK_TIMEOUT) > 0 ? stallTimeout : MIN_STUCK_TIMEOUT)
             .minus(MARGIN);
-    hold = connect(HOLD);
+    hold = connect(HOLD).orElseThrow(() -> new BatchbusException(ENDED));
   }
 
-  private UnixSocket connect(byte purpose) {
-    UnixSocket socket =
-        StreamDirectory.ofUser()
-            .connectToSteps(name)
-            .orElseThrow(
-                () ->
-                    new BatchbusException(
-                        "the process that holds the recipe's Python steps has ended. Call batchbus.load again"));
-    socket.send(ByteBuffer.allocateDirect(1).put(0, purpose), null);
+  private Optional<UnixSocket> connect(byte purpose) {
+    Optional<UnixSocket> socket = StreamDirectory.ofUser().connectToSteps(name);
+    socket.ifPresent(open -> send(open, purpose));
     return socket;
   }
 
-  PythonWorker newWorker() {
-    return new PythonWorker(connect(WORK), this::show);
+  private static boolean send(UnixSocket socket, byte purpose) {
+    return socket.send(ByteBuffer.allocateDirect(1).put(0, purpose), null);
+  }
+
+  synchronized PythonWorker newWorker() {
+    return new PythonWorker(
+        connect(WORK).orElseThrow(() -> new BatchbusException(send(hold, HOLD) ? DELETED : ENDED)),
+        this::show);
   }
 
   /** Returns how long the steps may take for a block, so that a hang is reported as theirs. */
