@@ -38,7 +38,8 @@ def _call(name: str, *arguments: int) -> int:
 
 def map_shared(descriptor: int, length: int, writable: bool) -> int:
     protection = _PROT_READ_WRITE if writable else _PROT_READ
-    address = _call("mmap", 0, length, protection, _MAP_SHARED, descriptor, 0)
+    # The file is sparse, and may exceed the machine's memory. QEMU would reserve all of it.
+    address = _call("mmap", 0, length, protection, _MAP_SHARED | _MAP_NORESERVE, descriptor, 0)
     _call("madvise", address, length, _MADV_DONTFORK)
     return address
 
