@@ -20,7 +20,10 @@ SLICING = requests.Slicing(0, 0, False)
 ATTACH = requests.attach(
     requests.Attach(1, False, requests.Group("", 0, 1), SLICING, 0, requests.Mixing(), 0)
 )
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+as_root = pytest.mark.skipif(
+    os.geteuid() != 0 or Path("/proc/self/uid_map").read_text().split()[2:] == ["1"],
+    reason="only root can act as another user, and not in a namespace with one user",
+)
 
 
 @pytest.fixture

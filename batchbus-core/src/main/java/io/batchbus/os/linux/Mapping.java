@@ -12,6 +12,10 @@ public final class Mapping implements AutoCloseable {
   private static final int MAP_FIXED = 0x10;
   private static final int MAP_ANONYMOUS = 0x20;
   private static final int MAP_NORESERVE = 0x4000;
+
+  /** A file may exceed the machine's memory, and QEMU would reserve all of it. */
+  private static final int SHARED_SPARSE = MAP_SHARED | MAP_NORESERVE;
+
   private static final int MADV_DONTNEED = 4;
   private static final int MADV_HUGEPAGE = 14;
 
@@ -25,11 +29,11 @@ public final class Mapping implements AutoCloseable {
   }
 
   public static Mapping readOnly(Descriptor file, long bytes) {
-    return new Mapping(map(0, bytes, PROT_READ, MAP_SHARED, file.number(), 0), bytes);
+    return new Mapping(map(0, bytes, PROT_READ, SHARED_SPARSE, file.number(), 0), bytes);
   }
 
   public static Mapping writable(Descriptor file, long bytes) {
-    return new Mapping(map(0, bytes, PROT_READ_WRITE, MAP_SHARED, file.number(), 0), bytes);
+    return new Mapping(map(0, bytes, PROT_READ_WRITE, SHARED_SPARSE, file.number(), 0), bytes);
   }
 
   /** Returns zeroed private memory that costs nothing until it is written. */
