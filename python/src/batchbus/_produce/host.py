@@ -10,7 +10,6 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from multiprocessing.heap import Arena
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,6 +54,8 @@ class _HostContext(ProducerContext):
         self._opened = OpenedFileRecorder(options.opened_list, identity.has_caches)
         self.relay: OutputRelay | None = OutputRelay()
         self._workers = workers
+        from multiprocessing.heap import Arena  # It loads parts that differ between systems.
+
         # multiprocessing's own arrays need /dev/shm, which may be read-only.
         with tempfile.TemporaryFile(dir=options.opened_list.parent) as file:
             file.write(bytes(workers * ctypes.sizeof(_Activity)))
